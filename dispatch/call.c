@@ -1,0 +1,85 @@
+#include "call.h"
+
+#include "structs.h"
+#include "validate.h"
+
+static tkd_status check_batch(const tkd_batch *batch) {
+    if (batch->dtype > TKD_BF16)
+        return TKD_ERR_DTYPE;
+    if (batch->vocab < 1 || batch->vocab > TKD_MAX_VOCAB)
+        return TKD_ERR_VOCAB;
+    if (batch->stride < batch->vocab)
+        return TKD_ERR_STRIDE;
+    size_t element = tkd_dtype_size(batch->dtype);
+    if (batch->rows > TKD_MAX_ROWS || batch->row_index_count > TKD_MAX_ROWS ||
+        batch->rows > PTRDIFF_MAX / element / batch->stride)
+        return TKD_ERR_BATCH;
+    if ((!batch->logits && batch->rows) || (!batch->row_indices && batch->row_index_count))
+        return TKD_ERR_NULL;
+    if ((uintptr_t)batch->logits % element)
+        return TKD_ERR_ALIGNMENT;
+    if (batch->params_size < TKD_MIN_PARAMS || batch->params_size > TKD_MAX_STRUCT)
+        return TKD_ERR_UNINITIALIZED;
+    return TKD_OK;
+}
+
+tkd_status tkd_begin_call(tkd_call *call, const tkd_context *context, const tkd_batch *batch) {
+    if (!context)
+        return TKD_ERR_NULL;
+    *call = (tkd_call){.backend = context->backend};
+    tkd_status status =
+        tkd_read_struct(&call->batch, sizeof call->batch, batch, offsetof(tkd_batch, row_indices));
+    if (status != TKD_OK)
+        return status;
+    call->rows = call->batch.row_indices ? call->batch.row_index_count : call->batch.rows;
+    call->work.items = call->rows;
+    call->work.vocab = call->batch.vocab;
+    call->work.cost = (uint64_t)call->rows * call->batch.vocab;
+    return check_batch(&call->batch);
+}
+
+tkd_status tkd_expect_params(const tkd_call *call, size_t count) {
+    if (call->batch.params_count != 1 && call->batch.params_count != count)
+        return TKD_ERR_PARAMS_COUNT;
+    return call->batch.params || !count ? TKD_OK : TKD_ERR_NULL;
+}
+
+tkd_status tkd_call_params(const tkd_call *call, size_t index, uint32_t draws, tkd_params *params) {
+    const tkd_batch *batch = &call->batch;
+    bool shared = batch->params_count == 1;
+    const char *given = (const char *)batch->params + (shared ? 0 : index * batch->params_size);
+    uint32_t size;
+    memcpy(&size, given, sizeof size);
+    if (size != batch->params_size)
+        return TKD_ERR_UNINITIALIZED;
+    tkd_status status = tkd_read_params(params, given);
+    if (status != TKD_OK)
+        return status;
+    if (shared) {
+        params->stream += (uint32_t)index;
+        if (params->uniforms)
+            params->uniforms += index * draws;
+    }
+    return tkd_validate(params, batch->vocab, draws);
+}
+
+const void *tkd_call_logits(const tkd_call *call, size_t row) {
+    const tkd_batch *batch = &call->batch;
+    size_t source = batch->row_indices ? (uint32_t)batch->row_indices[row] : row;
+    if (source >= batch->rows)
+        return NULL;
+    return (const char *)batch->logits + source * batch->stride * tkd_dtype_size(batch->dtype);
+}
+
+tkd_status tkd_call_request(const tkd_call *call, size_t row, const tkd_params *params,
+                            void *scratch, tkd_request *request) {
+    const void *logits = tkd_call_logits(call, row);
+    *request = (tkd_request){.logits = logits,
+                             .dtype = call->batch.dtype,
+                             .vocab = call->batch.vocab,
+                             .params = params,
+                             .next_logits = logits,
+                             .passes = call->backend->passes,
+                             .scratch = scratch};
+    return logits ? TKD_OK : TKD_ERR_ROW_INDEX;
+}

@@ -1,0 +1,31 @@
+/* What every call on a batch does first: check the batch, and turn a row into a request. */
+#ifndef TKD_CALL_H
+#define TKD_CALL_H
+
+#include "threads.h"
+
+typedef struct {
+    tkd_work work; /* first, so that a `run` function can get back to the call */
+    const tkd_backend *backend;
+    tkd_batch batch;
+    size_t rows; /* after row_indices */
+} tkd_call;
+
+tkd_status tkd_begin_call(tkd_call *call, const tkd_context *context, const tkd_batch *batch);
+
+/* Checks that there are parameters for `count` rows or requests. */
+tkd_status tkd_expect_params(const tkd_call *call, size_t count);
+
+/* Reads and validates set `index`. */
+tkd_status tkd_call_params(const tkd_call *call, size_t index, uint32_t draws, tkd_params *params);
+
+tkd_status tkd_call_request(const tkd_call *call, size_t row, const tkd_params *params,
+                            void *scratch, tkd_request *request);
+
+/* NULL for a row index outside the logits. */
+const void *tkd_call_logits(const tkd_call *call, size_t row);
+
+/* About how many reads of a row the exact pass costs. */
+#define TKD_EXACT_READS 10u
+
+#endif

@@ -1,0 +1,22 @@
+#ifndef TKD_CONTEXT_H
+#define TKD_CONTEXT_H
+
+#include "backends.h"
+
+#include <stdatomic.h>
+
+struct tkd_context {
+    const tkd_backend *backend;
+    uint32_t threads;
+    bool force_threads;
+    atomic_flag busy;
+    /* One allocation, with an equal part for each of `workers` threads. */
+    void *memory;
+    size_t workers, bytes_each;
+};
+
+/* Makes room for this many threads to work on rows of this size. */
+tkd_status tkd_reserve(tkd_context *context, size_t workers, size_t vocab);
+void *tkd_scratch_of(const tkd_context *context, size_t worker);
+
+#endif

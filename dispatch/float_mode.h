@@ -1,0 +1,31 @@
+/* The results assume rounding to nearest, subnormals and no traps, whatever the host has set. Each
+ * thread enters that mode for its share of a call, and gives back the host's, flags included.
+ * Keep float arithmetic out of the function that switches: the compiler may move it across. */
+#ifndef TKD_FLOAT_MODE_H
+#define TKD_FLOAT_MODE_H
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+
+typedef unsigned tkd_float_mode;
+
+static inline void tkd_enter_float_mode(tkd_float_mode *host) {
+    *host = _mm_getcsr();
+    _mm_setcsr(_MM_MASK_MASK);
+}
+
+static inline void tkd_leave_float_mode(const tkd_float_mode *host) { _mm_setcsr(*host); }
+#else
+#include <fenv.h>
+
+typedef fenv_t tkd_float_mode;
+
+static inline void tkd_enter_float_mode(tkd_float_mode *host) {
+    fegetenv(host);
+    fesetenv(FE_DFL_ENV);
+}
+
+static inline void tkd_leave_float_mode(const tkd_float_mode *host) { fesetenv(host); }
+#endif
+
+#endif

@@ -1,0 +1,79 @@
+#include "tokendraw.h"
+
+#include <stdbool.h>
+
+static const char *const messages[] = {
+    [TKD_OK] = "success",
+    [TKD_ERR_ROWS] = "at least one row failed: see the status of each",
+    [TKD_ERR_NULL] = "a required pointer is NULL",
+    [TKD_ERR_UNINITIALIZED] = "a struct has the wrong size field: start it from "
+                              "tkd_default_params, tkd_batch_of or the like, not from zeros",
+    [TKD_ERR_NEWER_STRUCT] = "a struct sets a field that this release of tokendraw does not know",
+    [TKD_ERR_MEMORY] = "out of memory",
+    [TKD_ERR_BUSY] = "the context is in another call: use one context per thread",
+    [TKD_ERR_BACKEND] = "the backend named in the call or in TOKENDRAW_BACKEND is unknown, or "
+                        "cannot run on this CPU",
+    [TKD_ERR_THREADS] = "threads must be at most 1024",
+    [TKD_ERR_DTYPE] = "dtype must be TKD_F32, TKD_F16 or TKD_BF16",
+    [TKD_ERR_VOCAB] = "the vocabulary size must be from 1 to 4194304",
+    [TKD_ERR_BATCH] = "a batch has at most 16777216 rows, and must fit the address space",
+    [TKD_ERR_STRIDE] = "stride must be at least the vocabulary size",
+    [TKD_ERR_ALIGNMENT] = "the logits are not aligned to their element size",
+    [TKD_ERR_PARAMS_COUNT] = "give one set of parameters for all, or one for each row or request",
+    [TKD_ERR_OUTPUTS] = "draws must be from 1 to 65536, each width at most 4194304, and each "
+                        "output needs the arrays that go with it",
+    [TKD_ERR_PRESET] = "preset must be default, transformers, vllm, llama.cpp or sglang",
+    [TKD_ERR_BEAMS] = "beams and width must be from 1 to 1024, and beams must divide the rows",
+    [TKD_ERR_NO_TOKEN] = "no token is left to draw: every logit is -inf or masked",
+    [TKD_ERR_NAN] = "an allowed token's logit is NaN",
+    [TKD_ERR_INFINITY] = "an allowed token's logit is +inf",
+    [TKD_ERR_ROW_INDEX] = "the row index is outside the logits",
+    [TKD_ERR_RULES] = "rules has an unknown bit, or two kinds of log-probability",
+    [TKD_ERR_TEMPERATURE] = "temperature must be finite and at least 0",
+    [TKD_ERR_TOP_P] = "top_p must be in [0, 1]",
+    [TKD_ERR_MIN_P] = "min_p must be in [0, 1]",
+    [TKD_ERR_UNIFORM] = "uniforms must be in [0, 1)",
+    [TKD_ERR_PROMPT] = "prompt must be at most 16777216 ids, all in the vocabulary",
+    [TKD_ERR_OUTPUT] = "the output history must be at most 16777216 ids, all in the vocabulary, "
+                       "and cannot be rolled back past its start",
+    [TKD_ERR_COUNTS] = "counts must have ids in the vocabulary, and no count above 16777216",
+    [TKD_ERR_REPETITION_PENALTY] = "repetition_penalty must be finite and at least 1, or above 0 "
+                                   "under an engine's preset",
+    [TKD_ERR_FREQUENCY_PENALTY] = "frequency_penalty must be finite",
+    [TKD_ERR_PRESENCE_PENALTY] = "presence_penalty must be finite",
+    [TKD_ERR_PENALTY_WINDOW] = "penalty_window must be at least -1",
+    [TKD_ERR_BIAS] = "the logit bias must be at most 16777216 ids, all in the vocabulary, with "
+                     "values that are finite or -inf",
+    [TKD_ERR_ALLOWED] = "allowed must be from 1 to 16777216 ids, all in the vocabulary",
+    [TKD_ERR_BANNED] = "banned must be at most 16777216 ids, all in the vocabulary",
+    [TKD_ERR_BITMASK] = "bitmask must have both a pointer and from 1 to 16777216 words",
+    [TKD_ERR_QUERY] = "query must have ids in the vocabulary, and no more than query_width",
+    [TKD_ERR_MIN_KEEP] = "min_keep must be at least 0",
+    [TKD_ERR_TYPICAL_P] = "typical_p must be in [0, 1]",
+    [TKD_ERR_EPSILON_CUTOFF] = "epsilon_cutoff must be in [0, 1)",
+    [TKD_ERR_ETA_CUTOFF] = "eta_cutoff must be in [0, 1)",
+    [TKD_ERR_NGRAM] = "no_repeat_ngram_size must be from 0 to 4096",
+    [TKD_ERR_BAD_WORDS] = "bad_words must be non-empty sequences of ids in the vocabulary, at most "
+                          "16777216 ids in all",
+    [TKD_ERR_TOP_N_SIGMA] = "top_n_sigma must be finite",
+    [TKD_ERR_XTC] = "xtc_probability and xtc_threshold must be in [0, 1]",
+    [TKD_ERR_DRY] = "DRY needs finite dry_multiplier >= 0 and dry_base >= 1, dry_allowed_length >= "
+                    "0, dry_window >= -1, and non-empty dry_breakers of at most 65536 ids in all, "
+                    "each in the vocabulary",
+    [TKD_ERR_DYNATEMP] = "dynatemp_range and dynatemp_exponent must be finite and at least 0",
+    [TKD_ERR_MIROSTAT] = "mirostat_tau and mirostat_eta must be finite and at least 0, and "
+                         "mirostat_mu finite",
+    [TKD_ERR_DRAFT] = "a draft must be from 0 to 1024 ids in the vocabulary, and own one row of "
+                      "logits more than that",
+    [TKD_ERR_DRAFT_PROBS] = "draft probabilities must be in [0, 1]",
+    [TKD_ERR_DRAFT_PARAMS] = "a draft cannot be verified with uniforms, with Mirostat, or with "
+                             "windowed counts that lack their history",
+    [TKD_ERR_BEAM_SCORE] = "a beam's score must be finite or -inf",
+};
+
+const char *tkd_status_message(tkd_status status) {
+    bool known = status >= 0 && (size_t)status < sizeof messages / sizeof *messages;
+    return known && messages[status] ? messages[status] : "unknown status";
+}
+
+const char *tkd_version(void) { return TKD_VERSION; }

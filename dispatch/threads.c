@@ -1,0 +1,141 @@
+#include "threads.h"
+
+#include "float_mode.h"
+
+#ifdef _OPENMP
+#include <fcntl.h>
+#include <omp.h>
+#include <stdlib.h>
+#include <unistd.h>
+#endif
+
+static bool run_item(const tkd_work *work, size_t item, size_t next, void *scratch) {
+    tkd_status status = work->run(work, item, next < work->items ? next : item, scratch);
+    if (work->status)
+        work->status[item] = status;
+    return status == TKD_OK;
+}
+
+static tkd_status run_alone(tkd_context *context, const tkd_work *work) {
+    if (tkd_reserve(context, 1, work->vocab) != TKD_OK)
+        return TKD_ERR_MEMORY;
+    bool all_good = true;
+    tkd_float_mode host;
+    tkd_enter_float_mode(&host);
+    for (size_t item = 0; item < work->items; item++)
+        all_good &= run_item(work, item, item + 1, tkd_scratch_of(context, 0));
+    tkd_leave_float_mode(&host);
+    return all_good ? TKD_OK : TKD_ERR_ROWS;
+}
+
+#ifdef _OPENMP
+
+/* Waking a sleeping team takes tens of microseconds. Reading this many logits takes about 80. */
+#define COST_WORTH_A_TEAM 2000000
+#define COST_PER_THREAD 100000
+
+/* GNU OpenMP waits for ever in a child of a process that had a team, and nothing tells whether it
+ * had one. So any forked child runs alone. 0 means that the library was loaded into such a child. */
+static pid_t home_process;
+
+/* Linux marks a process that has forked and not called exec: flag 0x40, in the ninth field. */
+static bool was_born_by_fork(void) {
+    char text[512];
+    int file = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    ssize_t length = read(file, text, sizeof text - 1);
+    close(file);
+    text[length > 0 ? length : 0] = '\0';
+    const char *field = strrchr(text, ')');
+    for (int number = 2; field && number < 9; number++)
+        field = strchr(field + 1, ' ');
+    return field && (strtoul(field, NULL, 10) & 0x40);
+}
+
+__attribute__((constructor)) static void note_home_process(void) {
+    home_process = was_born_by_fork() ? 0 : getpid();
+}
+
+bool tkd_has_forked(void) { return getpid() != home_process; }
+
+uint32_t tkd_usable_threads(uint32_t wanted, bool forced) {
+    if (wanted == 1 || tkd_has_forked())
+        return 1;
+    size_t threads = wanted ? wanted : (size_t)omp_get_max_threads();
+    if (!forced)
+        threads = tkd_min_size(threads, (size_t)omp_get_num_procs());
+    return (uint32_t)tkd_min_size(threads, TKD_MAX_THREADS);
+}
+
+/* Rows differ in cost by 20 times, so threads claim them as they go: in runs while many are left,
+ * which lets a row prefetch the next, and one by one at the end. */
+static bool run_share(const tkd_work *work, atomic_size_t *claimed, size_t workers, void *scratch) {
+    bool all_good = true;
+    tkd_float_mode host;
+    tkd_enter_float_mode(&host);
+    for (size_t seen = *claimed; seen < work->items; seen = *claimed) {
+        size_t run = tkd_min_size((work->items - seen) / (8 * workers) + 1, 16);
+        size_t first = atomic_fetch_add(claimed, run);
+        size_t end = tkd_min_size(first + run, work->items);
+        for (size_t item = first; item < end; item++)
+            all_good &= run_item(work, item, item + 1 < end ? item + 1 : item, scratch);
+    }
+    tkd_leave_float_mode(&host);
+    return all_good;
+}
+
+/* The team is always whole, even for few items: GNU OpenMP ends and restarts threads whenever its
+ * size changes. */
+static tkd_status run_team(tkd_context *context, const tkd_work *work) {
+    size_t workers = tkd_min_size(context->threads, work->items);
+    if (tkd_reserve(context, workers, work->vocab) != TKD_OK)
+        return TKD_ERR_MEMORY;
+    atomic_size_t claimed = 0;
+    atomic_bool all_good = true;
+#pragma omp parallel num_threads((int)context->threads)
+    {
+        size_t worker = (size_t)omp_get_thread_num();
+        if (worker < workers && !run_share(work, &claimed, workers, tkd_scratch_of(context, worker)))
+            all_good = false;
+    }
+    return all_good ? TKD_OK : TKD_ERR_ROWS;
+}
+
+static tkd_status run_somehow(tkd_context *context, const tkd_work *work) {
+    /* One team at a time in the process: teams that outnumber the CPUs spin against each other. */
+    static atomic_flag team_is_out = ATOMIC_FLAG_INIT;
+    bool worth_it = work->cost >= COST_WORTH_A_TEAM + (uint64_t)COST_PER_THREAD * context->threads;
+    if (context->threads == 1 || work->items == 1 || !(worth_it || context->force_threads) ||
+        tkd_has_forked() || omp_get_level() > 0 || atomic_flag_test_and_set(&team_is_out))
+        return run_alone(context, work);
+    tkd_status status = run_team(context, work);
+    atomic_flag_clear(&team_is_out);
+    return status;
+}
+
+#else
+
+bool tkd_has_forked(void) { return false; }
+
+uint32_t tkd_usable_threads(uint32_t wanted, bool forced) {
+    (void)wanted;
+    (void)forced;
+    return 1;
+}
+
+static tkd_status run_somehow(tkd_context *context, const tkd_work *work) {
+    return run_alone(context, work);
+}
+
+#endif
+
+tkd_status tkd_run(tkd_context *context, const tkd_work *work) {
+    if (work->items == 0)
+        return TKD_OK;
+    if (atomic_flag_test_and_set_explicit(&context->busy, memory_order_acquire))
+        return TKD_ERR_BUSY;
+    tkd_status status = run_somehow(context, work);
+    atomic_flag_clear_explicit(&context->busy, memory_order_release);
+    return status;
+}

@@ -1,0 +1,13 @@
+#ifndef TKD_VALIDATE_H
+#define TKD_VALIDATE_H
+
+#include "request.h"
+
+bool tkd_valid_ids(tkd_ids list, size_t vocab);
+bool tkd_valid_bitmask(const uint32_t *bitmask, size_t words);
+tkd_status tkd_validate_history(const tkd_params *params, size_t vocab);
+
+/* The first fault in one row's parameters. The kernels check nothing. */
+tkd_status tkd_validate(const tkd_params *params, size_t vocab, uint32_t draws);
+
+#endif

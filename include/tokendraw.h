@@ -1,0 +1,452 @@
+/* tokendraw: [batch, V] logits in, tokens out, with the same bits on every CPU.
+ *
+ *     tkd_context *context;
+ *     tkd_context_create(NULL, &context);
+ *     tkd_params params = tkd_default_params();
+ *     params.top_k = 40;
+ *     tkd_batch batch = tkd_batch_of(logits, rows, vocab, &params);
+ *     tkd_outputs outputs = tkd_outputs_of(tokens, status);
+ *     tkd_sample(context, &batch, &outputs);
+ *
+ * Start every struct from its function here. That records the size your program was compiled with,
+ * so it keeps working when fields are appended. The caller owns every array; the library keeps no
+ * pointer after a call and never writes to an input. Outputs must not overlap inputs or each other.
+ * docs/sampling.md gives the order of the steps and each tie rule. */
+#ifndef TOKENDRAW_H
+#define TOKENDRAW_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__GNUC__)
+#define TKD_API __attribute__((visibility("default")))
+#else
+#define TKD_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Limits. Input past one is refused before it is read. ---- */
+
+#define TKD_MAX_VOCAB (1 << 22)    /* also bounds top_n, query_width and kept_width */
+#define TKD_MAX_ROWS (1 << 24)     /* rows in one call */
+#define TKD_MAX_LIST (1 << 24)     /* entries of a prompt, an output or any other list */
+#define TKD_MAX_DRAWS (1 << 16)    /* draws from one row */
+#define TKD_MAX_MATCH (1 << 12)    /* n-gram size; DRY counts a longer repeat as this long */
+#define TKD_MAX_BREAKERS (1 << 16) /* tokens in all of DRY's sequence breakers */
+#define TKD_MAX_DRAFT (1 << 10)    /* draft tokens of one request */
+#define TKD_MAX_BEAMS (1 << 10)    /* beams of one request, and continuations returned */
+#define TKD_MAX_THREADS (1 << 10)
+
+/* ---- Status. The values never change; new ones may be added. ---- */
+
+typedef int32_t tkd_status;
+enum {
+    TKD_OK = 0,
+    /* The call ran, and at least one row has a status of its own. The other rows are good. */
+    TKD_ERR_ROWS = 1,
+
+    /* The whole call is refused, and nothing was written. */
+    TKD_ERR_NULL = 2,
+    TKD_ERR_UNINITIALIZED = 3, /* a struct was not started from its function; a row can have it */
+    TKD_ERR_NEWER_STRUCT = 4,  /* it sets a field unknown to this release; a row can have it */
+    TKD_ERR_MEMORY = 5,
+    TKD_ERR_BUSY = 6,
+    TKD_ERR_BACKEND = 7,
+    TKD_ERR_THREADS = 8,
+    TKD_ERR_DTYPE = 9,
+    TKD_ERR_VOCAB = 10,
+    TKD_ERR_BATCH = 11,
+    TKD_ERR_STRIDE = 12,
+    TKD_ERR_ALIGNMENT = 13,
+    TKD_ERR_PARAMS_COUNT = 14,
+    TKD_ERR_OUTPUTS = 15,
+    TKD_ERR_PRESET = 16,
+    TKD_ERR_BEAMS = 17,
+
+    /* One row fails for its logits. */
+    TKD_ERR_NO_TOKEN = 32,
+    TKD_ERR_NAN = 33,
+    TKD_ERR_INFINITY = 34,
+
+    /* One row fails for the parameter named. */
+    TKD_ERR_ROW_INDEX = 48,
+    TKD_ERR_RULES = 49,
+    TKD_ERR_TEMPERATURE = 50,
+    TKD_ERR_TOP_P = 51,
+    TKD_ERR_MIN_P = 52,
+    TKD_ERR_UNIFORM = 53,
+    TKD_ERR_PROMPT = 54,
+    TKD_ERR_OUTPUT = 55,
+    TKD_ERR_COUNTS = 56,
+    TKD_ERR_REPETITION_PENALTY = 57,
+    TKD_ERR_FREQUENCY_PENALTY = 58,
+    TKD_ERR_PRESENCE_PENALTY = 59,
+    TKD_ERR_PENALTY_WINDOW = 60,
+    TKD_ERR_BIAS = 61,
+    TKD_ERR_ALLOWED = 62,
+    TKD_ERR_BANNED = 63,
+    TKD_ERR_BITMASK = 64,
+    TKD_ERR_QUERY = 65,
+    TKD_ERR_MIN_KEEP = 66,
+    TKD_ERR_TYPICAL_P = 67,
+    TKD_ERR_EPSILON_CUTOFF = 68,
+    TKD_ERR_ETA_CUTOFF = 69,
+    TKD_ERR_NGRAM = 70,
+    TKD_ERR_BAD_WORDS = 71,
+    TKD_ERR_TOP_N_SIGMA = 72,
+    TKD_ERR_XTC = 73,
+    TKD_ERR_DRY = 74,
+    TKD_ERR_DYNATEMP = 75,
+    TKD_ERR_MIROSTAT = 76,
+    TKD_ERR_DRAFT = 77,
+    TKD_ERR_DRAFT_PROBS = 78,
+    TKD_ERR_DRAFT_PARAMS = 79,
+    TKD_ERR_BEAM_SCORE = 80
+};
+
+/* A static sentence that names the cause and the valid range. Never NULL. */
+TKD_API const char *tkd_status_message(tkd_status status);
+
+/* The release, as "major.minor.patch". */
+TKD_API const char *tkd_version(void);
+
+/* ---- Contexts. A context owns the scratch memory and serves one call at a time. ---- */
+
+typedef struct tkd_context tkd_context;
+
+typedef struct tkd_config {
+    uint32_t size;
+    /* 1 never enters OpenMP. 0 (the default) takes OpenMP's own count. The library uses no more
+     * threads than CPUs, and only one for a batch too small to gain. */
+    uint32_t threads;
+    /* A name from tkd_backend_name. NULL (the default) takes the environment variable
+     * TOKENDRAW_BACKEND or, without it, the best one. */
+    const char *backend;
+    /* Not 0: use `threads` for every batch, whatever the CPU count. For tests and benchmarks. */
+    size_t force_threads;
+} tkd_config;
+
+static inline tkd_config tkd_default_config(void) {
+    tkd_config config;
+    memset(&config, 0, sizeof config);
+    config.size = sizeof config;
+    return config;
+}
+
+/* `config` may be NULL. On failure *context is NULL. */
+TKD_API tkd_status tkd_context_create(const tkd_config *config, tkd_context **context);
+TKD_API void tkd_context_destroy(tkd_context *context); /* accepts NULL */
+TKD_API const char *tkd_context_backend(const tkd_context *context);
+/* The most threads a call can use now: 1 in a forked child and in a build without OpenMP. */
+TKD_API uint32_t tkd_context_threads(const tkd_context *context);
+TKD_API size_t tkd_context_scratch_bytes(const tkd_context *context);
+
+/* The backends usable on this CPU, best first, then NULL. The last is "reference". */
+TKD_API const char *tkd_backend_name(size_t index);
+
+/* ---- Engine rules: where engines differ, one bit each. 0 is tokendraw's own order. ---- */
+
+enum {
+    TKD_RULE_BIAS_AFTER_PENALTIES = 1 << 0,
+    TKD_RULE_REPETITION_BELOW_ONE = 1 << 1,    /* accept 0 < repetition_penalty < 1 */
+    TKD_RULE_REPETITION_SKIPS_PROMPT = 1 << 2, /* repetition counts the output only */
+    TKD_RULE_FREQUENCY_COUNTS_PROMPT = 1 << 3, /* and so does presence */
+    TKD_RULE_WINDOW_OF_64 = 1 << 4,            /* penalty_window 0 means the last 64 tokens */
+    TKD_RULE_TEMPERATURE_LAST = 1 << 5,        /* the filters see T = 1 */
+    TKD_RULE_TOP_K_KEEPS_TIES = 1 << 6,
+    TKD_RULE_TOP_P_OF_WHOLE_ROW = 1 << 7,    /* top-p comes before top-k */
+    TKD_RULE_TOP_P_EXCEEDS = 1 << 8,         /* stop at > p, not at >= p */
+    TKD_RULE_MIN_P_FIRST = 1 << 9,           /* before top-p */
+    TKD_RULE_TYPICAL_FIRST = 1 << 10,        /* before top-p */
+    TKD_RULE_TYPICAL_EXCEEDS = 1 << 11,      /* stop at > p, not at >= p */
+    TKD_RULE_RANK_COUNTS_TIES = 1 << 12,     /* rank is the number of logits >= the token's */
+    TKD_RULE_LOGPROBS_PROCESSED = 1 << 13,   /* of the final distribution, not the raw logits */
+    TKD_RULE_LOGPROBS_UNTRUNCATED = 1 << 14, /* after edits and temperature, before the filters */
+    TKD_RULE_TOLERATE_NON_FINITE = 1 << 15,  /* NaN is masked; +inf tokens share all the mass */
+    TKD_RULE_SKIP_LOGPROBS = 1 << 16         /* this row wants none, and does not pay for them */
+};
+
+/* The rules of "default", "transformers", "vllm", "llama.cpp" or "sglang". */
+TKD_API tkd_status tkd_preset_rules(const char *preset, uint32_t *rules);
+
+/* ---- One row's parameters. Every id must be in [0, vocab). ---- */
+
+typedef struct tkd_ids {
+    const int32_t *ids;
+    size_t count;
+} tkd_ids;
+
+/* Sequences laid end to end: sequence i has lengths[i] >= 1 ids. */
+typedef struct tkd_sequences {
+    const int32_t *ids;
+    const int32_t *lengths;
+    size_t count;
+} tkd_sequences;
+
+typedef struct tkd_bias {
+    int32_t id;
+    float value; /* finite, or -inf to ban the token; the values of a repeated id add up */
+} tkd_bias;
+
+typedef struct tkd_count {
+    int32_t id;
+    uint32_t in_prompt, in_output; /* each at most TKD_MAX_LIST */
+} tkd_count;
+
+#define TKD_ALLOW_ALL SIZE_MAX
+
+/* A field's default is 0 or NULL, and means "off", unless another is given. */
+typedef struct tkd_params {
+    uint32_t size;
+    uint32_t rules;    /* TKD_RULE_ bits */
+    float temperature; /* finite and >= 0; 0 is greedy. Default 1 */
+    int32_t top_k;     /* <= 0 is off */
+    double top_p;      /* [0, 1]; 0 keeps one token. Default 1, off */
+    double min_p;      /* [0, 1] */
+
+    /* Draws are a pure function of (seed, step, stream): advance `step` for each token. Where one
+     * set of parameters serves a batch, row i takes stream + i. */
+    uint64_t seed;
+    uint64_t step;
+    uint32_t stream;
+    int32_t min_keep; /* >= 0: no filter leaves fewer tokens than this */
+    /* Your own randomness: one value in [0, 1) per draw. Where one set of parameters serves a
+     * batch, [rows, draws] values. */
+    const double *uniforms;
+
+    /* Penalties. The history is `prompt` followed by `output`. */
+    tkd_ids prompt;
+    tkd_ids output;
+    /* If not NULL, the penalties read these and leave the history uncounted. They must already
+     * respect the window. tkd_history keeps them for you. */
+    const tkd_count *counts;
+    size_t counts_count;
+    float repetition_penalty; /* finite and >= 1. Default 1, off */
+    float frequency_penalty;  /* finite */
+    float presence_penalty;   /* finite */
+    int32_t penalty_window;   /* the last n tokens; -1 is all; 0 is all, or 64 by rule */
+
+    /* Constraints. A token must pass all of them. */
+    const tkd_bias *bias;
+    size_t bias_count;
+    tkd_ids allowed; /* any order; empty is an error. Default count TKD_ALLOW_ALL, off */
+    tkd_ids banned;
+    /* As xgrammar and llguidance fill it: token t is allowed if bit t % 32 of word t / 32 is set.
+     * Tokens past the last word are forbidden. */
+    const uint32_t *bitmask;
+    size_t bitmask_words;
+
+    tkd_ids query; /* ids whose log-probabilities go to tkd_outputs.query_logprobs */
+
+    /* Samplers as transformers defines them. */
+    double typical_p;             /* [0, 1]. Default 1, off */
+    double epsilon_cutoff;        /* [0, 1) */
+    double eta_cutoff;            /* [0, 1) */
+    tkd_sequences bad_words;      /* never complete one of these after the history */
+    int32_t no_repeat_ngram_size; /* [0, TKD_MAX_MATCH] */
+
+    /* Samplers as llama.cpp defines them. */
+    float top_n_sigma;          /* finite; <= 0 is off */
+    double xtc_probability;     /* [0, 1]; the coin comes from (seed, step, stream) */
+    double xtc_threshold;       /* [0, 1]; above 0.5 is off. Default 0.1 */
+    tkd_sequences dry_breakers; /* a repeat does not reach across one of these */
+    float dry_multiplier;       /* finite and >= 0 */
+    float dry_base;             /* finite and >= 1. Default 1.75 */
+    int32_t dry_allowed_length; /* >= 0. Default 2 */
+    int32_t dry_window;         /* the last n tokens; 0 and -1 are all */
+    float dynatemp_range;       /* finite and >= 0 */
+    float dynatemp_exponent;    /* finite and >= 0. Default 1 */
+    float mirostat_tau;         /* finite and >= 0; above 0 turns Mirostat 2 on */
+    float mirostat_eta;         /* finite and >= 0. Default 0.1 */
+    float mirostat_mu;          /* finite: 2 * tau at first, then tkd_outputs.mirostat_mu */
+    uint32_t reserved;          /* 0 */
+} tkd_params;
+
+/* Writes the defaults into a struct of `size` bytes. For bindings; C calls tkd_default_params. */
+TKD_API void tkd_params_init(tkd_params *params, size_t size);
+
+static inline tkd_params tkd_default_params(void) {
+    tkd_params params;
+    tkd_params_init(&params, sizeof params);
+    return params;
+}
+
+/* ---- A batch of logits. ---- */
+
+enum { TKD_F32 = 0, TKD_F16 = 1, TKD_BF16 = 2 };
+
+typedef struct tkd_batch {
+    uint32_t size;
+    uint32_t dtype;     /* default TKD_F32 */
+    const void *logits; /* aligned as one element; nothing past a row's `vocab` is read */
+    size_t rows;        /* 0 is fine: there is nothing to do */
+    size_t vocab;       /* [1, TKD_MAX_VOCAB]; for a padded vocabulary, the real size */
+    size_t stride;      /* elements from row to row, >= vocab. Default vocab */
+    const tkd_params *params;
+    size_t params_count; /* 1 (the default) for all rows, or one set per row */
+    size_t params_size;  /* sizeof(tkd_params) */
+    /* If not NULL, the call has `row_index_count` rows, and row i reads logits row row_indices[i].
+     * Parameters and outputs follow i. An index may repeat. */
+    const int32_t *row_indices;
+    size_t row_index_count;
+} tkd_batch;
+
+static inline tkd_batch tkd_batch_of(const void *logits, size_t rows, size_t vocab,
+                                     const tkd_params *params) {
+    tkd_batch batch;
+    memset(&batch, 0, sizeof batch);
+    batch.size = sizeof batch;
+    batch.logits = logits;
+    batch.rows = rows;
+    batch.vocab = vocab;
+    batch.stride = vocab;
+    batch.params = params;
+    batch.params_count = 1;
+    batch.params_size = sizeof *params;
+    return batch;
+}
+
+/* ---- Sampling. ---- */
+
+/* Each array is dense, and may be NULL: what is not asked for is not computed. Unused entries and
+ * all those of a failed row hold id -1, probability 0, log-probability -inf and rank 0. */
+typedef struct tkd_outputs {
+    uint32_t size;
+    uint32_t draws;     /* independent draws per row, [1, TKD_MAX_DRAWS]. Default 1 */
+    int32_t *tokens;    /* [rows, draws] */
+    tkd_status *status; /* [rows] */
+
+    /* Natural logarithms, of the raw logits unless a TKD_RULE_LOGPROBS_ bit is set. */
+    float *logprobs; /* [rows, draws]; needs `tokens` */
+    int32_t *ranks;  /* [rows, draws], from 1; needs `tokens` */
+    size_t top_n;
+    int32_t *top_ids;      /* [rows, top_n], by rank; needed if top_n > 0 */
+    float *top_logprobs;   /* [rows, top_n]; needed if top_n > 0 */
+    size_t query_width;    /* at least each row's query.count */
+    float *query_logprobs; /* [rows, query_width]; needed if query_width > 0 */
+
+    /* The tokens that could be drawn. */
+    size_t kept_width;
+    int32_t *kept_ids;    /* [rows, kept_width], by rank; needed if kept_width > 0 */
+    float *kept_probs;    /* [rows, kept_width]; needed if kept_width > 0 */
+    int32_t *kept_counts; /* [rows]; can exceed kept_width */
+    float *probs;         /* [rows, vocab], in vocabulary order */
+
+    float *mirostat_mu; /* [rows, draws]: the state after each draw; needs `tokens` */
+} tkd_outputs;
+
+static inline tkd_outputs tkd_outputs_of(int32_t *tokens, tkd_status *status) {
+    tkd_outputs outputs;
+    memset(&outputs, 0, sizeof outputs);
+    outputs.size = sizeof outputs;
+    outputs.draws = 1;
+    outputs.tokens = tokens;
+    outputs.status = status;
+    return outputs;
+}
+
+/* These return TKD_OK, TKD_ERR_ROWS, or the reason why the whole call was refused. */
+TKD_API tkd_status tkd_sample(tkd_context *context, const tkd_batch *batch,
+                              const tkd_outputs *outputs);
+
+/* The filtered, renormalised distribution, [rows, vocab]. With the filters off this is the
+ * temperature-softmax. `status` may be NULL. */
+TKD_API tkd_status tkd_probs(tkd_context *context, const tkd_batch *batch, float *probs,
+                             tkd_status *status);
+
+/* The logits after bias, penalties and masks, [rows, vocab]. Only bad parameters fail a row, which
+ * is then all -inf. `status` may be NULL. */
+TKD_API tkd_status tkd_edit_logits(tkd_context *context, const tkd_batch *batch, float *edited,
+                                   tkd_status *status);
+
+/* ---- A history that keeps its own counts, so that a step does not recount it. ---- */
+
+typedef struct tkd_history tkd_history;
+
+TKD_API tkd_status tkd_history_create(const int32_t *prompt, size_t count, tkd_history **history);
+TKD_API void tkd_history_destroy(tkd_history *history); /* accepts NULL */
+/* Adds output tokens. A failure changes nothing. */
+TKD_API tkd_status tkd_history_append(tkd_history *history, const int32_t *tokens, size_t count);
+/* Takes back the last `count` output tokens, as for a rejected draft. */
+TKD_API tkd_status tkd_history_rollback(tkd_history *history, size_t count);
+/* Points prompt, output and counts at the history, for the window and rules that `params` holds.
+ * Attach again after any change to the history. The cost follows the change, not the length. */
+TKD_API tkd_status tkd_history_attach(tkd_history *history, tkd_params *params);
+
+/* ---- Speculative decoding. ---- */
+
+/* A request with k draft tokens owns k + 1 consecutive rows of the batch: the target's logits
+ * before each draft token and after the last. The batch has one set of parameters per request, or
+ * one for all. Position i uses step + i and sees the draft tokens before it as output. */
+typedef struct tkd_drafts {
+    uint32_t size;
+    uint32_t requests;
+    const int32_t *lengths; /* [requests], each in [0, TKD_MAX_DRAFT] */
+    const int32_t *tokens;  /* the requests' draft tokens, end to end */
+    /* [draft tokens, vocab]: the distributions they were drawn from. NULL for drafts that were
+     * chosen, not drawn, such as n-gram matches. */
+    const float *probs;
+    /* If not NULL, [rows, bitmask_words]: a mask for each position, in place of params.bitmask. */
+    const uint32_t *bitmasks;
+    size_t bitmask_words;
+
+    int32_t *accepted;    /* out, [requests]: how many draft tokens stand; 0 on failure */
+    int32_t *next_tokens; /* out, [requests]: the replacement or bonus token; -1 on failure */
+    tkd_status *status;   /* out, [requests]; may be NULL */
+} tkd_drafts;
+
+static inline tkd_drafts tkd_drafts_of(uint32_t requests, const int32_t *lengths,
+                                       const int32_t *tokens) {
+    tkd_drafts drafts;
+    memset(&drafts, 0, sizeof drafts);
+    drafts.size = sizeof drafts;
+    drafts.requests = requests;
+    drafts.lengths = lengths;
+    drafts.tokens = tokens;
+    return drafts;
+}
+
+/* The accepted tokens and the next one follow the target's distribution, filters included. */
+TKD_API tkd_status tkd_verify(tkd_context *context, const tkd_batch *batch,
+                              const tkd_drafts *drafts);
+
+/* ---- Beam search. ---- */
+
+/* Each request owns `beams` consecutive rows. A continuation scores its beam's score plus its raw
+ * log-probability after that row's bias, penalties and masks; temperature and filters play no
+ * part. Ties go to the lower beam, then to the better rank in that beam. */
+typedef struct tkd_beams {
+    uint32_t size;
+    uint32_t beams;      /* [1, TKD_MAX_BEAMS] */
+    size_t width;        /* continuations wanted per request, [1, TKD_MAX_BEAMS] */
+    const float *scores; /* [rows]: finite, or -inf for a beam that is out */
+
+    /* Out, each [requests, width], best first. Unused entries hold -1, -1 and -inf. */
+    int32_t *next_beams; /* within the request */
+    int32_t *next_tokens;
+    float *next_scores;
+    tkd_status *status; /* out, [requests]; may be NULL */
+} tkd_beams;
+
+static inline tkd_beams tkd_beams_of(uint32_t beams, size_t width, const float *scores) {
+    tkd_beams step;
+    memset(&step, 0, sizeof step);
+    step.size = sizeof step;
+    step.beams = beams;
+    step.width = width;
+    step.scores = scores;
+    return step;
+}
+
+TKD_API tkd_status tkd_beam_step(tkd_context *context, const tkd_batch *batch,
+                                 const tkd_beams *beams);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,39 @@
+kernel_sources = files(
+  'pipeline/bracket.c', 'pipeline/draw.c', 'pipeline/edits.c', 'pipeline/filters.c',
+  'pipeline/list.c', 'pipeline/open.c', 'pipeline/pipeline.c', 'pipeline/report.c',
+  'pipeline/scratch.c', 'pipeline/select.c', 'pipeline/sort.c',
+  'reference/edits.c', 'reference/filters.c', 'reference/reference.c',
+  'samplers/bad_words.c', 'samplers/beam.c', 'samplers/dry.c', 'samplers/dynamic_temperature.c',
+  'samplers/epsilon.c', 'samplers/eta.c', 'samplers/mirostat.c', 'samplers/ngram.c',
+  'samplers/speculative.c', 'samplers/top_n_sigma.c', 'samplers/typical.c', 'samplers/xtc.c',
+)
+
+# dispatch/cpu.h must check every extension that these flags allow.
+instruction_sets = {'scalar': []}
+backend_flags = []
+if not get_option('portable')
+  if host_machine.cpu_family() == 'x86_64'
+    avx2_flags = ['-mavx2', '-mfma', '-mf16c', '-mpopcnt']
+    instruction_sets += {
+      'avx2': avx2_flags,
+      'avx512': avx2_flags + ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl'],
+    }
+    backend_flags += '-DTKD_HAVE_X86'
+  elif host_machine.cpu_family() == 'aarch64' and host_machine.endian() == 'little'
+    instruction_sets += {'neon': []}
+    backend_flags += '-DTKD_HAVE_NEON'
+  endif
+endif
+
+# The passes count on -O3 to unroll their loops over a block, so a packager's -O2 is raised.
+pass_options = get_option('optimization') in ['2', 'plain'] ? ['optimization=3'] : []
+pass_libraries = []
+foreach name, flags : instruction_sets
+  pass_libraries += static_library('passes_' + name, 'passes/passes.c',
+                                   c_args: flags + ['-DTKD_VOCABULARY="vector/@0@.h"'.format(name)],
+                                   include_directories: private_include,
+                                   dependencies: sleef.partial_dependency(compile_args: true, includes: true),
+                                   override_options: pass_options,
+                                   gnu_symbol_visibility: 'hidden',
+                                   pic: true)
+endforeach

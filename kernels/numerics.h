@@ -1,0 +1,184 @@
+/* The arithmetic that defines a row. The reference and the pipeline both take it from here. */
+#ifndef TKD_NUMERICS_H
+#define TKD_NUMERICS_H
+
+#include "sleef_names.h"
+#include "tokendraw.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdbool.h>
+
+#if FLT_EVAL_METHOD != 0
+#error "tokendraw needs float arithmetic done in float; on 32-bit x86 use -msse2 -mfpmath=sse"
+#endif
+#ifdef __FAST_MATH__
+#error "tokendraw cannot keep its results under -ffast-math"
+#endif
+
+/* Weights are integers, so that a sum does not depend on its order. Each is also exact as a float:
+ * it is either below 2^24 or a float times a power of two. */
+#define TKD_BEST_WEIGHT 0x1p40f
+/* exp(-30) * 2^40 is 0.1, so clamping there changes no weight. */
+#define TKD_LOWEST_EXPONENT (-30.0f)
+#define TKD_LN2 0.6931471805599453
+
+typedef struct {
+    float max;
+    float temperature;
+} tkd_scale;
+
+static inline size_t tkd_min_size(size_t a, size_t b) { return a < b ? a : b; }
+static inline size_t tkd_max_size(size_t a, size_t b) { return a > b ? a : b; }
+
+static inline float tkd_float_of_bits(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static inline uint32_t tkd_bits_of_float(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+static inline float tkd_widen_bf16(uint16_t half) {
+    return tkd_float_of_bits((uint32_t)half << 16);
+}
+
+static inline float tkd_widen_f16(uint16_t half) {
+    uint32_t magnitude = half & 0x7fffu;
+    uint32_t rebias = magnitude >= 0x7c00 ? 255 - 31 : 127 - 15;
+    uint32_t bits = magnitude < 0x400 ? tkd_bits_of_float((float)(int32_t)magnitude * 0x1p-24f)
+                                      : (magnitude << 13) + (rebias << 23);
+    return tkd_float_of_bits(bits | (uint32_t)(half & 0x8000u) << 16);
+}
+
+static inline size_t tkd_dtype_size(uint32_t dtype) { return dtype == TKD_F32 ? 4 : 2; }
+
+static inline float tkd_load_logit(const void *logits, uint32_t dtype, size_t id) {
+    if (dtype == TKD_F32)
+        return ((const float *)logits)[id];
+    uint16_t half = ((const uint16_t *)logits)[id];
+    return dtype == TKD_F16 ? tkd_widen_f16(half) : tkd_widen_bf16(half);
+}
+
+/* ---- Edits ---- */
+
+static inline float tkd_add_bias(float logit, float bias) {
+    return bias == -INFINITY ? bias : logit + bias;
+}
+
+static inline float tkd_repeat(float logit, float penalty) {
+    return logit > 0 ? logit / penalty : logit * penalty;
+}
+
+/* A masked token stays masked even where the amount overflowed to -inf. */
+static inline float tkd_subtract(float logit, float amount) {
+    return logit == -INFINITY ? logit : logit - amount;
+}
+
+static inline float tkd_count_penalty(const tkd_params *params, uint32_t count) {
+    return (float)count * params->frequency_penalty + params->presence_penalty;
+}
+
+/* Saturates, since a caller's counts may name one id many times. */
+static inline uint32_t tkd_add_count(uint32_t count, uint32_t more) {
+    return count + more < 4u * TKD_MAX_LIST ? count + more : 4u * TKD_MAX_LIST;
+}
+
+static inline float tkd_dry_penalty(const tkd_params *params, size_t repeat) {
+    double excess = (double)repeat - params->dry_allowed_length;
+    return (float)fmin(params->dry_multiplier * tkd_pow(params->dry_base, excess), FLT_MAX);
+}
+
+/* ---- Weights and probabilities ---- */
+
+static inline float tkd_exponent(tkd_scale scale, float logit) {
+    return (logit - scale.max) / scale.temperature;
+}
+
+static inline float tkd_clamped_exponent(tkd_scale scale, float logit) {
+    float exponent = tkd_exponent(scale, logit);
+    return exponent > TKD_LOWEST_EXPONENT ? exponent : TKD_LOWEST_EXPONENT;
+}
+
+static inline uint64_t tkd_weight(tkd_scale scale, float logit) {
+    return (uint64_t)(tkd_expf(tkd_clamped_exponent(scale, logit)) * TKD_BEST_WEIGHT);
+}
+
+static inline float tkd_probability(float weight, uint64_t total) { return weight / (float)total; }
+
+static inline double tkd_log_total(uint64_t total) {
+    return tkd_log((double)total / TKD_BEST_WEIGHT);
+}
+
+/* Adding 0 turns -0 into +0: which zero is the maximum depends on the order of the scan. */
+static inline float tkd_logprob(tkd_scale scale, float log_total, float logit) {
+    return tkd_exponent(scale, logit) - log_total + 0.0f;
+}
+
+/* The weight a prefix must reach to hold `share` of `total`. It never falls as `total` grows. */
+static inline uint64_t tkd_share_target(double share, uint64_t total, bool exceed) {
+    uint64_t target = (uint64_t)llrint(share * (double)total) + exceed;
+    return target < 1 ? 1 : target > total ? total : target;
+}
+
+/* floor(uniform * total), exactly, so the result is below `total` for every uniform below 1. */
+static inline uint64_t tkd_draw_point(double uniform, uint64_t total) {
+    int exponent;
+    uint64_t mantissa = (uint64_t)(frexp(uniform, &exponent) * 0x1p64);
+    uint64_t mantissa_low = (uint32_t)mantissa, mantissa_high = mantissa >> 32;
+    uint64_t total_low = (uint32_t)total, total_high = total >> 32;
+    uint64_t middle = mantissa_high * total_low + (mantissa_low * total_low >> 32);
+    uint64_t carry = (mantissa_low * total_high + (uint32_t)middle) >> 32;
+    uint64_t product = mantissa_high * total_high + (middle >> 32) + carry;
+    return exponent > -64 ? product >> -exponent : 0;
+}
+
+/* ---- Statistics. `surprise` is the sum of trunc(weight * -exponent). ---- */
+
+static inline double tkd_entropy(uint64_t total, uint64_t surprise) {
+    return tkd_log_total(total) + (double)surprise / (double)total;
+}
+
+/* The logit whose -log p equals the entropy: the mean logit under the distribution. */
+static inline float tkd_typical_logit(tkd_scale scale, uint64_t total, uint64_t surprise) {
+    double mean = scale.max - scale.temperature * ((double)surprise / (double)total);
+    return (float)fmax(mean, -FLT_MAX);
+}
+
+static inline double tkd_eta_share(double cutoff, double entropy) {
+    return fmin(cutoff, sqrt(cutoff) * tkd_exp(-entropy));
+}
+
+static inline float tkd_dynamic_temperature(const tkd_params *params, double entropy,
+                                            size_t count) {
+    double low = fmax(0, (double)params->temperature - params->dynatemp_range);
+    double high = (double)params->temperature + params->dynatemp_range;
+    double evenness = count > 1 ? fmin(entropy / tkd_log((double)count), 1) : 1;
+    return (float)fmin(low + (high - low) * tkd_pow(evenness, params->dynatemp_exponent), FLT_MAX);
+}
+
+/* Top-n-sigma measures each logit's depth, (max - logit) / range, in [0, 1]. `sum` adds up
+ * trunc(value * 2^40) over `count` values. */
+static inline double tkd_fixed_mean(uint64_t sum, size_t count) {
+    return (double)sum / (double)count / TKD_BEST_WEIGHT;
+}
+
+static inline float tkd_sigma_floor(float max, float range, float sigmas, double depth_variance) {
+    return (float)fmax(max - sigmas * (range * sqrt(depth_variance)), -FLT_MAX);
+}
+
+static inline double tkd_mirostat_share(const tkd_params *params) {
+    return tkd_exp(-TKD_LN2 * params->mirostat_mu);
+}
+
+static inline float tkd_mirostat_update(const tkd_params *params, float weight, uint64_t total) {
+    double bits = -tkd_log(weight / (double)total) / TKD_LN2;
+    double mu = params->mirostat_mu - params->mirostat_eta * (bits - params->mirostat_tau);
+    return (float)fmax(fmin(mu, FLT_MAX), -FLT_MAX);
+}
+
+#endif

@@ -1,0 +1,96 @@
+/* Maps and sums over arrays. passes.h says what each does. */
+#ifndef TKD_ARRAY_PASSES_H
+#define TKD_ARRAY_PASSES_H
+
+#include "passes/common.h"
+
+static void fold(const float *values, size_t count, size_t groups, float *maxima) {
+    for (size_t group = 0; group < groups; group += LANES) {
+        vf best = vf_set(-INFINITY);
+        for (size_t i = group; i < count; i += groups)
+            best = vf_max(best, vf_load(values + i));
+        vf_store(maxima + group, best);
+    }
+}
+
+static void extremes(const float *values, size_t count, float *min, float *max) {
+    vf low = vf_set(values[0]), high = low;
+    for (size_t i = 0; i < count; i += LANES) {
+        vf value = load_padded(values + i, count - i, values[0]);
+        low = vf_min(low, value);
+        high = vf_max(high, value);
+    }
+    *min = smallest(low);
+    *max = vf_largest(high);
+}
+
+/* A step at a time over a run that stays in L1: each exp is a call that takes every register, and
+ * calls with nothing between them overlap best. */
+static void weigh(const float *logits, size_t count, tkd_scale scale, float *weights) {
+    for (size_t first = 0; first < count; first += TKD_SEGMENT) {
+        size_t end = tkd_min_size(first + TKD_SEGMENT, count);
+        for (size_t i = first; i < end; i += LANES)
+            vf_store(weights + i, exponents(scale, load_padded(logits + i, end - i, -INFINITY)));
+        for (size_t i = first; i < end; i += LANES)
+            vf_store(weights + i, vf_exp(vf_load(weights + i)));
+        for (size_t i = first; i < end; i += LANES)
+            vf_store(weights + i, to_fixed_point(vf_load(weights + i)));
+    }
+}
+
+static uint64_t sum(const float *weights, size_t count, uint64_t *running) {
+    vsum total = vsum_zero();
+    for (size_t first = 0; first < count; first += TKD_CHUNK) {
+        size_t end = tkd_min_size(first + TKD_CHUNK, count);
+        for (size_t i = first; i < end; i += LANES)
+            total = vsum_add(total, load_padded(weights + i, end - i, 0));
+        *running++ = vsum_total(total);
+    }
+    return vsum_total(total);
+}
+
+static uint64_t surprise(const tkd_list *list, tkd_scale scale) {
+    vsum total = vsum_zero();
+    for (size_t i = 0; i < list->count; i += LANES) {
+        vf exponent = exponents(scale, load_padded(list->logit + i, list->count - i, -INFINITY));
+        vf weight = load_padded(list->weight + i, list->count - i, 0);
+        total = vsum_add(total, vf_trunc(vf_mul(weight, negated(exponent))));
+    }
+    return vsum_total(total);
+}
+
+static uint64_t depth_sum(const tkd_list *list, float max, float range, const float *mean) {
+    vsum total = vsum_zero();
+    for (size_t i = 0; i < list->count; i += LANES) {
+        vf logits = load_padded(list->logit + i, list->count - i, NAN);
+        vf depth = vf_div(vf_sub(vf_set(max), logits), vf_set(range));
+        if (mean) {
+            vf deviation = vf_sub(depth, vf_set(*mean));
+            depth = vf_mul(deviation, deviation);
+        }
+        total = vsum_add(total, to_fixed_point(vf_max(depth, vf_set(0))));
+    }
+    return vsum_total(total);
+}
+
+static void rescale(float *values, size_t count, float origin, float divisor, float offset) {
+    for (size_t i = 0; i < count; i += LANES) {
+        vf scaled = vf_div(vf_sub(vf_load(values + i), vf_set(origin)), vf_set(divisor));
+        vf_store(values + i, vf_add(vf_sub(scaled, vf_set(offset)), vf_set(0)));
+    }
+}
+
+static bool residual(const float *weights, size_t count, uint64_t total, float *draft) {
+    vf zero = vf_set(0), divisor = vf_set((float)total);
+    unsigned valid = ALL_LANES;
+    for (size_t i = 0; i < count; i += LANES) {
+        vf weight = load_padded(weights + i, count - i, 0);
+        vf q = vf_select(vf_gt(weight, zero), vf_load(draft + i), zero);
+        valid &= vm_bits(vf_ge(q, zero)) & vm_bits(vf_ge(vf_set(1), q));
+        vf excess = vf_max(vf_sub(vf_div(weight, divisor), q), zero);
+        vf_store(draft + i, to_fixed_point(vf_min(excess, vf_set(1))));
+    }
+    return valid == ALL_LANES;
+}
+
+#endif

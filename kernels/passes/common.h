@@ -1,0 +1,77 @@
+/* What the passes share, written over the vector vocabulary. */
+#ifndef TKD_PASSES_COMMON_H
+#define TKD_PASSES_COMMON_H
+
+#include "passes/passes.h"
+
+#include TKD_VOCABULARY
+
+/* For functions whose constant arguments and arrays of vectors must reach the caller's loop. */
+#define INLINE static inline __attribute__((always_inline))
+
+#define BLOCK_VECTORS ((size_t)(TKD_BLOCK / LANES))
+#define ALL_LANES ((1u << LANES) - 1)
+
+/* Loads a vector of an array that has `left` values from here on, and pads the rest. */
+INLINE vf load_padded(const float *from, size_t left, float padding) {
+    vf loaded = vf_load(from);
+    if (LANES == 1 || left >= LANES)
+        return loaded;
+    return vf_select(vm_of_bits((1u << left) - 1), loaded, vf_set(padding));
+}
+
+INLINE vf negated(vf a) { return vf_sub(vf_set(0), a); }
+
+INLINE float smallest(vf a) { return -vf_largest(negated(a)); }
+
+/* As tkd_clamped_exponent. */
+INLINE vf exponents(tkd_scale scale, vf logits) {
+    vf exponent = vf_div(vf_sub(logits, vf_set(scale.max)), vf_set(scale.temperature));
+    return vf_max(exponent, vf_set(TKD_LOWEST_EXPONENT));
+}
+
+INLINE vf to_fixed_point(vf a) { return vf_trunc(vf_mul(a, vf_set(TKD_BEST_WEIGHT))); }
+
+INLINE vf load_logits(const void *logits, uint32_t dtype, size_t at) {
+    if (dtype == TKD_F32)
+        return vf_load((const float *)logits + at);
+    const uint16_t *halves = (const uint16_t *)logits + at;
+    return dtype == TKD_F16 ? vf_load_f16(halves) : vf_load_bf16(halves);
+}
+
+INLINE void load_stored(const tkd_view *view, uint32_t dtype, size_t block, vf *logits) {
+    const void *from = &view->tail;
+    if (block < view->whole_blocks)
+        from = (const char *)view->logits + block * TKD_BLOCK * tkd_dtype_size(dtype);
+    for (size_t v = 0; v < BLOCK_VECTORS; v++)
+        logits[v] = load_logits(from, dtype, v * LANES);
+}
+
+INLINE void hide(uint64_t visible, vf *logits) {
+    for (size_t v = 0; v < BLOCK_VECTORS; v++) {
+        vm shown = vm_of_bits((unsigned)(visible >> v * LANES));
+        logits[v] = vf_select(shown, logits[v], vf_set(-INFINITY));
+    }
+}
+
+/* A block as the row's steps see it: widened, masked and edited. */
+INLINE void load_block(const tkd_view *view, size_t block, vf *logits) {
+    if (view->dtype == TKD_F32)
+        load_stored(view, TKD_F32, block, logits);
+    else if (view->dtype == TKD_F16)
+        load_stored(view, TKD_F16, block, logits);
+    else
+        load_stored(view, TKD_BF16, block, logits);
+    if (!view->visible)
+        return;
+    hide(view->visible[block], logits);
+    uint64_t edited = view->edited ? view->edited[block] : 0;
+    if (!edited)
+        return;
+    for (size_t v = 0; v < BLOCK_VECTORS; v++) {
+        vf edits = vf_load(view->edits + block * TKD_BLOCK + v * LANES);
+        logits[v] = vf_select(vm_of_bits((unsigned)(edited >> v * LANES)), edits, logits[v]);
+    }
+}
+
+#endif

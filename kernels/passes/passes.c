@@ -1,0 +1,27 @@
+/* Compiled once per instruction set, with TKD_VOCABULARY naming a header of kernels/vector. */
+#include "passes/array_passes.h"
+#include "passes/estimate.h"
+#include "passes/select_passes.h"
+#include "passes/view_passes.h"
+
+const tkd_passes PASSES = {
+    .scan = scan,
+    .hide_nan = hide_nan,
+    .widen = widen,
+    .gather = gather,
+    .total_weight = total_weight,
+    .estimate = estimate,
+    .fold = fold,
+    .extremes = extremes,
+    .weigh = weigh,
+    .estimate_each = estimate_each,
+    .sum = sum,
+    .surprise = surprise,
+    .depth_sum = depth_sum,
+    .rescale = rescale,
+    .residual = residual,
+    .tally = tally,
+    .guess = guess,
+    .narrow = narrow,
+    .keep = keep,
+};

@@ -1,0 +1,119 @@
+/* The loops that touch many tokens. passes.c is compiled once per instruction set. */
+#ifndef TKD_PASSES_H
+#define TKD_PASSES_H
+
+#include "numerics.h"
+
+#define TKD_MAX_LANES 16
+#define TKD_BLOCK 64    /* tokens that share a maximum and a bitmap word */
+#define TKD_SEGMENT 512 /* tokens of a row that share a running estimate */
+#define TKD_CHUNK 128   /* tokens of a list that share a running sum */
+#define TKD_GUESS 64    /* the most keys that `guess` takes */
+
+/* How far an estimate can be from the true weight: this share of it, plus this much per token. The
+ * argument is in estimate.h. */
+#define TKD_ESTIMATE_SHARE 3.5e-6
+#define TKD_ESTIMATE_SLACK 1.5
+
+/* A row as the caller holds it, with its masks and edits laid over it. Nothing is copied but the
+ * last, partial block. */
+typedef struct {
+    const void *logits;
+    uint32_t dtype;
+    size_t blocks, whole_blocks;
+    const uint64_t *visible; /* tokens read from `logits`; NULL for all */
+    const uint64_t *edited;  /* tokens read from `edits`; NULL for none. The rest are -inf. */
+    const float *edits;      /* by id */
+    float *block_max;        /* padded with -inf to a multiple of TKD_MAX_LANES */
+    union {
+        float f32[TKD_BLOCK];
+        uint16_t half[TKD_BLOCK];
+    } tail; /* padded with -inf */
+} tkd_view;
+
+/* Tokens in vocabulary order. These arrays, and all others that a pass reads or writes, have room
+ * for a vector past their count. */
+typedef struct {
+    float *logit;
+    int32_t *id;
+    float *weight;
+    size_t count;
+} tkd_list;
+
+/* An order: the larger key first, then the earlier position. */
+typedef struct {
+    const float *values;
+    const float *weights; /* NULL: each weighs 1 */
+    size_t count;
+    bool by_distance; /* the key is -|value - center|, not the value */
+    float center;
+} tkd_order;
+
+typedef struct {
+    size_t count;
+    uint64_t weight;
+} tkd_amount;
+
+typedef struct {
+    tkd_amount above, at_least;
+} tkd_tally;
+
+/* A prefix of an order: every larger key, and the first `ties` with this key. */
+typedef struct {
+    float key;
+    size_t ties;
+} tkd_cut;
+
+#define TKD_ALL_TIES SIZE_MAX
+
+typedef struct tkd_passes {
+    /* ---- Over a view ---- */
+
+    /* Fills block_max from the visible tokens and returns their maximum, or NaN if one is NaN. */
+    float (*scan)(const tkd_view *view);
+    void (*hide_nan)(const tkd_view *view, uint64_t *visible);
+    void (*widen)(const tkd_view *view, size_t first_block, size_t blocks, float *logits);
+    /* Lists the tokens >= floor. `blocks` is scratch. */
+    void (*gather)(const tkd_view *view, float floor, int32_t *blocks, tkd_list *list);
+    /* The exact weight of these blocks, given that a logit below `floor` weighs 0. */
+    uint64_t (*total_weight)(const tkd_view *view, size_t first_block, size_t blocks,
+                             tkd_scale scale, float floor);
+    /* Estimates the weight of the tokens < ceiling, as a running sum per segment, and meanwhile
+     * prefetches the row at `next`. The temperature must be in [2^-20, 2^20]. */
+    void (*estimate)(const tkd_view *view, tkd_scale scale, float ceiling, const void *next,
+                     uint64_t *running);
+
+    /* ---- Over arrays ---- */
+
+    /* maxima[i] is the largest of values[i], values[i + groups], ... Both counts are multiples of
+     * TKD_MAX_LANES. */
+    void (*fold)(const float *values, size_t count, size_t groups, float *maxima);
+    void (*extremes)(const float *values, size_t count, float *min, float *max);
+    void (*weigh)(const float *logits, size_t count, tkd_scale scale, float *weights);
+    /* What `estimate` adds for each logit, so that its bound can be tested. */
+    void (*estimate_each)(const float *logits, size_t count, tkd_scale scale, float *estimates);
+    /* Fills a running sum per chunk and returns the total. */
+    uint64_t (*sum)(const float *weights, size_t count, uint64_t *running);
+    uint64_t (*surprise)(const tkd_list *list, tkd_scale scale);
+    /* The sum of trunc(2^40 * depth), or, given their mean, of trunc(2^40 * (depth - mean)^2). */
+    uint64_t (*depth_sum)(const tkd_list *list, float max, float range, const float *mean);
+    /* values[i] = (values[i] - origin) / divisor - offset + 0, in place. */
+    void (*rescale)(float *values, size_t count, float origin, float divisor, float offset);
+    /* Replaces each draft probability q by trunc(2^40 * max(p - q, 0)). False if a token of some
+     * weight has q outside [0, 1]. */
+    bool (*residual)(const float *weights, size_t count, uint64_t total, float *draft);
+
+    /* ---- Selection ---- */
+
+    tkd_tally (*tally)(const tkd_order *order, float key);
+    /* The key at which the order's weight, summed in float, reaches `target`. Only a guess. */
+    float (*guess)(const tkd_order *order, float target);
+    /* Copies the keys in [low, high] and their weights, which may be done in place. */
+    void (*narrow)(const tkd_order *order, float low, float high, float *keys, float *weights);
+    /* Keeps the tokens inside the cut, or those outside it. `order` is over the list. */
+    void (*keep)(tkd_list *list, const tkd_order *order, tkd_cut cut, bool outside);
+} tkd_passes;
+
+extern const tkd_passes tkd_passes_scalar, tkd_passes_avx2, tkd_passes_avx512, tkd_passes_neon;
+
+#endif

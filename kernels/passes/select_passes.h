@@ -1,0 +1,105 @@
+/* The passes behind selection. passes.h says what each does. */
+#ifndef TKD_SELECT_PASSES_H
+#define TKD_SELECT_PASSES_H
+
+#include "passes/common.h"
+
+/* Lanes past the end hold NaN, which fails every comparison. */
+INLINE vf load_keys(const tkd_order *order, size_t at) {
+    vf values = load_padded(order->values + at, order->count - at, NAN);
+    if (!order->by_distance)
+        return values;
+    vf offset = vf_sub(values, vf_set(order->center));
+    return vf_min(offset, negated(offset));
+}
+
+INLINE tkd_tally tally_as(const tkd_order *order, float key, bool weighted) {
+    size_t above = 0, at_least = 0;
+    vsum weight_above = vsum_zero(), weight_at_least = vsum_zero();
+    for (size_t i = 0; i < order->count; i += LANES) {
+        vf keys = load_keys(order, i);
+        vm larger = vf_gt(keys, vf_set(key)), reach = vf_ge(keys, vf_set(key));
+        above += count_bits(vm_bits(larger));
+        at_least += count_bits(vm_bits(reach));
+        if (weighted) {
+            vf weights = vf_load(order->weights + i);
+            weight_above = vsum_add(weight_above, vf_select(larger, weights, vf_set(0)));
+            weight_at_least = vsum_add(weight_at_least, vf_select(reach, weights, vf_set(0)));
+        }
+    }
+    return (tkd_tally){{above, weighted ? vsum_total(weight_above) : above},
+                       {at_least, weighted ? vsum_total(weight_at_least) : at_least}};
+}
+
+static tkd_tally tally(const tkd_order *order, float key) {
+    return order->weights ? tally_as(order, key, true) : tally_as(order, key, false);
+}
+
+/* Compares all pairs: for so few keys that beats any method with branches. */
+static float guess(const tkd_order *order, float target) {
+    float keys[TKD_GUESS], weights[TKD_GUESS];
+    vf lowest = vf_set(INFINITY);
+    for (size_t i = 0; i < order->count; i += LANES) {
+        vf loaded = load_keys(order, i);
+        lowest = vf_min(loaded, lowest);
+        vf_store(keys + i, loaded);
+        vf_store(weights + i, order->weights ? vf_load(order->weights + i) : vf_set(1));
+    }
+    vf best = vf_set(smallest(lowest)), zero = vf_set(0);
+    for (size_t i = 0; i < order->count; i += LANES) {
+        vf candidates = vf_load(keys + i), reached = zero;
+        for (size_t j = 0; j < order->count; j++) {
+            vm counted = vf_ge(vf_set(keys[j]), candidates);
+            reached = vf_add(reached, vf_select(counted, vf_set(weights[j]), zero));
+        }
+        best = vf_max(vf_select(vf_ge(reached, vf_set(target)), candidates, best), best);
+    }
+    return vf_largest(best);
+}
+
+static void narrow(const tkd_order *shared, float low, float high, float *keys, float *weights) {
+    const tkd_order order = *shared;
+    size_t count = 0;
+    for (size_t i = 0; i < order.count; i += LANES) {
+        vf loaded = load_keys(&order, i);
+        unsigned inside =
+            vm_bits(vf_ge(loaded, vf_set(low))) & vm_bits(vf_ge(vf_set(high), loaded));
+        vf_pack(keys + count, loaded, inside);
+        if (order.weights)
+            vf_pack(weights + count, vf_load(order.weights + i), inside);
+        count += count_bits(inside);
+    }
+}
+
+INLINE unsigned first_lanes(unsigned bits, size_t how_many) {
+    unsigned rest = bits;
+    for (; how_many; how_many--)
+        rest &= rest - 1;
+    return bits ^ rest;
+}
+
+static void keep(tkd_list *list, const tkd_order *shared, tkd_cut cut, bool outside) {
+    const tkd_order order = *shared;
+    tkd_list to = *list;
+    size_t count = 0;
+    for (size_t i = 0; i < order.count; i += LANES) {
+        vf keys = load_keys(&order, i);
+        unsigned kept = vm_bits(vf_gt(keys, vf_set(cut.key)));
+        if (cut.ties) {
+            unsigned tied = vm_bits(vf_ge(keys, vf_set(cut.key))) ^ kept;
+            if (count_bits(tied) > cut.ties)
+                tied = first_lanes(tied, cut.ties);
+            cut.ties -= count_bits(tied);
+            kept |= tied;
+        }
+        if (outside)
+            kept ^= vm_bits(vf_ge(keys, keys));
+        vf_pack(to.logit + count, vf_load(to.logit + i), kept);
+        vf_pack(to.weight + count, vf_load(to.weight + i), kept);
+        vi_pack(to.id + count, vi_load(to.id + i), kept);
+        count += count_bits(kept);
+    }
+    list->count = count;
+}
+
+#endif

@@ -1,0 +1,207 @@
+/* The reference's ranking and filters. Most filters only shorten the sorted array. */
+#include "random.h"
+#include "reference/reference.h"
+
+static bool precedes(ref_token a, ref_token b) {
+    return a.key > b.key || (a.key == b.key && a.id < b.id);
+}
+
+/* A merge sort, because qsort may allocate. */
+static void sort_by_key(ref_row *row) {
+    size_t count = row->count;
+    for (size_t width = 1; width < count; width *= 2) {
+        for (size_t first = 0; first < count; first += 2 * width) {
+            size_t middle = tkd_min_size(first + width, count);
+            size_t end = tkd_min_size(middle + width, count);
+            for (size_t to = first, a = first, b = middle; to < end; to++) {
+                bool take_a = b == end || (a < middle && precedes(row->tokens[a], row->tokens[b]));
+                row->spare[to] = row->tokens[take_a ? a++ : b++];
+            }
+        }
+        ref_token *merged = row->spare;
+        row->spare = row->tokens;
+        row->tokens = merged;
+    }
+}
+
+static void sort_by_rank(ref_row *row) {
+    for (size_t i = 0; i < row->count; i++)
+        row->tokens[i].key = row->tokens[i].logit;
+    sort_by_key(row);
+}
+
+tkd_status tkd_ref_rank(ref_row *row, bool tolerant) {
+    bool any_nan = false, any_infinite = false;
+    for (size_t id = 0; id < row->request->vocab; id++) {
+        any_nan |= isnan(row->logits[id]) != 0;
+        any_infinite |= row->logits[id] == INFINITY;
+    }
+    if (!tolerant && (any_nan || any_infinite))
+        return any_nan ? TKD_ERR_NAN : TKD_ERR_INFINITY;
+    row->count = 0;
+    row->temperature = 1;
+    for (size_t id = 0; id < row->request->vocab; id++) {
+        float logit = row->logits[id];
+        if (any_infinite ? logit == INFINITY : logit > -INFINITY)
+            row->tokens[row->count++] = (ref_token){0, any_infinite ? 0 : logit, (int32_t)id};
+    }
+    sort_by_rank(row);
+    return row->count ? TKD_OK : TKD_ERR_NO_TOKEN;
+}
+
+uint64_t tkd_ref_total(const ref_row *row) {
+    uint64_t total = 0;
+    for (size_t i = 0; i < row->count; i++)
+        total += ref_weight(row, i);
+    return total;
+}
+
+static uint64_t surprise(const ref_row *row) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < row->count; i++) {
+        float exponent = tkd_clamped_exponent(ref_scale(row), row->tokens[i].logit);
+        sum += (uint64_t)((float)ref_weight(row, i) * -exponent);
+    }
+    return sum;
+}
+
+static double entropy(const ref_row *row) { return tkd_entropy(tkd_ref_total(row), surprise(row)); }
+
+static size_t count_heavy(const ref_row *row, double weight) {
+    size_t count = 0;
+    while (count < row->count && (double)ref_weight(row, count) >= weight)
+        count++;
+    return count;
+}
+
+static size_t count_to_reach(const ref_row *row, tkd_scale scale, uint64_t target) {
+    size_t count = 0;
+    for (uint64_t reached = 0; reached < target; count++)
+        reached += tkd_weight(scale, row->tokens[count].logit);
+    return count;
+}
+
+static size_t with_ties(const ref_row *row, size_t count) {
+    while (count < row->count && row->tokens[count].key == row->tokens[count - 1].key)
+        count++;
+    return count;
+}
+
+static size_t at_least_min_keep(const ref_row *row, size_t count) {
+    return tkd_min_size(tkd_max_size(count, tkd_min_keep(row->params)), row->count);
+}
+
+static void top_n_sigma(ref_row *row) {
+    float max = row->tokens[0].logit, range = max - row->tokens[row->count - 1].logit;
+    if (row->params->top_n_sigma <= 0 || range == 0 || range == INFINITY)
+        return;
+    uint64_t depths = 0, squares = 0;
+    for (size_t i = 0; i < row->count; i++)
+        depths += (uint64_t)((max - row->tokens[i].logit) / range * TKD_BEST_WEIGHT);
+    float mean = (float)tkd_fixed_mean(depths, row->count);
+    for (size_t i = 0; i < row->count; i++) {
+        float deviation = (max - row->tokens[i].logit) / range - mean;
+        squares += (uint64_t)(deviation * deviation * TKD_BEST_WEIGHT);
+    }
+    double variance = tkd_fixed_mean(squares, row->count);
+    float floor = tkd_sigma_floor(max, range, row->params->top_n_sigma, variance);
+    while (row->tokens[row->count - 1].logit < floor)
+        row->count--;
+}
+
+static void temperature(ref_row *row) {
+    float value = row->params->temperature;
+    if (row->params->dynatemp_range > 0)
+        value = tkd_dynamic_temperature(row->params, entropy(row), row->count);
+    if (value == 0)
+        row->count = 1;
+    else
+        row->temperature = value;
+}
+
+static void top_k(ref_row *row) {
+    if (row->params->top_k <= 0)
+        return;
+    size_t count = at_least_min_keep(row, (size_t)row->params->top_k);
+    row->count = tkd_rule(row->params, TKD_RULE_TOP_K_KEEPS_TIES) ? with_ties(row, count) : count;
+}
+
+static void top_p(ref_row *row) {
+    if (row->params->top_p == 1)
+        return;
+    bool exceed = tkd_rule(row->params, TKD_RULE_TOP_P_EXCEEDS);
+    uint64_t target = tkd_share_target(row->params->top_p, tkd_ref_total(row), exceed);
+    row->count = at_least_min_keep(row, count_to_reach(row, ref_scale(row), target));
+}
+
+static void min_p(ref_row *row) {
+    if (row->params->min_p > 0)
+        row->count = at_least_min_keep(row, count_heavy(row, row->params->min_p * TKD_BEST_WEIGHT));
+}
+
+static void typical(ref_row *row) {
+    if (row->params->typical_p == 1)
+        return;
+    tkd_scale scale = ref_scale(row);
+    uint64_t total = tkd_ref_total(row);
+    float center = tkd_typical_logit(scale, total, surprise(row));
+    for (size_t i = 0; i < row->count; i++)
+        row->tokens[i].key = -fabsf(row->tokens[i].logit - center);
+    sort_by_key(row);
+    bool exceed = tkd_rule(row->params, TKD_RULE_TYPICAL_EXCEEDS);
+    uint64_t target = tkd_share_target(row->params->typical_p, total, exceed);
+    row->count = at_least_min_keep(row, with_ties(row, count_to_reach(row, scale, target)));
+    sort_by_rank(row);
+}
+
+static void cut_off(ref_row *row, double share) {
+    size_t likely = count_heavy(row, share * (double)tkd_ref_total(row));
+    row->count = with_ties(row, at_least_min_keep(row, likely));
+}
+
+static void xtc(ref_row *row) {
+    const tkd_params *params = row->params;
+    if (tkd_random(params, TKD_RANDOM_XTC) >= params->xtc_probability ||
+        params->xtc_threshold > 0.5)
+        return;
+    size_t likely = count_heavy(row, params->xtc_threshold * (double)tkd_ref_total(row));
+    if (likely < 2 || row->count - (likely - 1) < tkd_min_keep(params))
+        return;
+    row->count -= likely - 1;
+    memmove(row->tokens, row->tokens + likely - 1, row->count * sizeof *row->tokens);
+}
+
+static void mirostat(ref_row *row) {
+    if (row->params->mirostat_tau == 0)
+        return;
+    double weight = tkd_mirostat_share(row->params) * (double)tkd_ref_total(row);
+    row->count = tkd_max_size(count_heavy(row, fmax(weight, 1)), 1);
+}
+
+void tkd_ref_filter(ref_row *row) {
+    const tkd_params *params = row->params;
+    top_n_sigma(row);
+    if (!tkd_rule(params, TKD_RULE_TEMPERATURE_LAST))
+        temperature(row);
+    if (tkd_rule(params, TKD_RULE_TOP_P_OF_WHOLE_ROW))
+        top_p(row);
+    top_k(row);
+    if (tkd_rule(params, TKD_RULE_MIN_P_FIRST))
+        min_p(row);
+    if (tkd_rule(params, TKD_RULE_TYPICAL_FIRST))
+        typical(row);
+    if (!tkd_rule(params, TKD_RULE_TOP_P_OF_WHOLE_ROW))
+        top_p(row);
+    if (!tkd_rule(params, TKD_RULE_MIN_P_FIRST))
+        min_p(row);
+    if (!tkd_rule(params, TKD_RULE_TYPICAL_FIRST))
+        typical(row);
+    if (params->epsilon_cutoff > 0)
+        cut_off(row, params->epsilon_cutoff);
+    if (params->eta_cutoff > 0)
+        cut_off(row, tkd_eta_share(params->eta_cutoff, entropy(row)));
+    xtc(row);
+    if (tkd_rule(params, TKD_RULE_TEMPERATURE_LAST))
+        temperature(row);
+    mirostat(row);
+}

@@ -1,0 +1,200 @@
+/* The reference's draws and outputs. */
+#include "reference/reference.h"
+
+#include "random.h"
+
+static size_t scratch_bytes(size_t vocab) {
+    return vocab * (sizeof(uint64_t) + 2 * sizeof(ref_token) + sizeof(float));
+}
+
+static ref_row load(const tkd_request *request) {
+    size_t vocab = request->vocab;
+    ref_row row = {.request = request, .params = request->params, .numbers = request->scratch};
+    row.tokens = (ref_token *)(row.numbers + vocab);
+    row.spare = row.tokens + vocab;
+    row.logits = (float *)(row.spare + vocab);
+    for (size_t id = 0; id < vocab; id++)
+        row.logits[id] = tkd_load_logit(request->logits, request->dtype, id);
+    return row;
+}
+
+static tkd_status edit_and_rank(ref_row *row) {
+    tkd_ref_edit(row);
+    return tkd_ref_rank(row, tkd_rule(row->params, TKD_RULE_TOLERATE_NON_FINITE));
+}
+
+/* Leaves each token's final weight in row->numbers, and their sum in *total. */
+static tkd_status distribution(ref_row *row, uint64_t *total) {
+    tkd_status status = edit_and_rank(row);
+    if (status != TKD_OK)
+        return status;
+    tkd_ref_filter(row);
+    memset(row->numbers, 0, row->request->vocab * sizeof *row->numbers);
+    *total = 0;
+    for (size_t i = 0; i < row->count; i++)
+        *total += row->numbers[row->tokens[i].id] = ref_weight(row, i);
+    return TKD_OK;
+}
+
+static float probability(const ref_row *row, uint64_t total, size_t id) {
+    return tkd_probability((float)row->numbers[id], total);
+}
+
+static int32_t draw(const ref_row *row, uint64_t total, double uniform) {
+    uint64_t point = tkd_draw_point(uniform, total);
+    int32_t id = 0;
+    for (uint64_t reached = row->numbers[0]; reached <= point;)
+        reached += row->numbers[++id];
+    return id;
+}
+
+static size_t position_of(const ref_row *row, int32_t id) {
+    size_t position = 0;
+    while (position < row->count && row->tokens[position].id != id)
+        position++;
+    return position;
+}
+
+static float logprob_at(const ref_row *row, float log_total, size_t position) {
+    if (position == row->count)
+        return -INFINITY;
+    return tkd_logprob(ref_scale(row), log_total, row->tokens[position].logit);
+}
+
+static int32_t rank_at(const ref_row *row, size_t position) {
+    if (position == row->count)
+        return 0;
+    size_t rank = position + 1;
+    while (tkd_rule(row->params, TKD_RULE_RANK_COUNTS_TIES) && rank < row->count &&
+           row->tokens[rank].logit == row->tokens[position].logit)
+        rank++;
+    return (int32_t)rank;
+}
+
+static void write_logprobs(ref_row *row, const tkd_outputs *outputs) {
+    const tkd_params *params = row->params;
+    if (tkd_rule(params, TKD_RULE_LOGPROBS_UNTRUNCATED)) {
+        *row = load(row->request);
+        edit_and_rank(row);
+        row->temperature = params->temperature > 0 ? params->temperature : 1;
+    } else if (!tkd_rule(params, TKD_RULE_LOGPROBS_PROCESSED)) {
+        *row = load(row->request);
+        tkd_ref_rank(row, true);
+    }
+    float log_total = (float)tkd_log_total(tkd_ref_total(row));
+    for (uint32_t i = 0; outputs->logprobs && i < outputs->draws; i++)
+        outputs->logprobs[i] = logprob_at(row, log_total, position_of(row, outputs->tokens[i]));
+    for (uint32_t i = 0; outputs->ranks && i < outputs->draws; i++)
+        outputs->ranks[i] = rank_at(row, position_of(row, outputs->tokens[i]));
+    for (size_t i = 0; outputs->query_width && i < params->query.count; i++)
+        outputs->query_logprobs[i] =
+            logprob_at(row, log_total, position_of(row, params->query.ids[i]));
+    for (size_t i = 0; i < outputs->top_n && i < row->count; i++) {
+        outputs->top_ids[i] = row->tokens[i].id;
+        outputs->top_logprobs[i] = logprob_at(row, log_total, i);
+    }
+}
+
+static void write_kept(const ref_row *row, uint64_t total, const tkd_outputs *outputs) {
+    size_t kept = 0;
+    while (kept < row->count && row->numbers[row->tokens[kept].id])
+        kept++;
+    if (outputs->kept_counts)
+        *outputs->kept_counts = (int32_t)kept;
+    for (size_t i = 0; i < kept && i < outputs->kept_width; i++) {
+        outputs->kept_ids[i] = row->tokens[i].id;
+        outputs->kept_probs[i] = probability(row, total, (size_t)row->tokens[i].id);
+    }
+    for (size_t id = 0; outputs->probs && id < row->request->vocab; id++)
+        outputs->probs[id] = probability(row, total, id);
+}
+
+static tkd_status sample(const tkd_request *request, const tkd_outputs *outputs) {
+    const tkd_params *params = request->params;
+    ref_row row = load(request);
+    uint64_t total;
+    tkd_status status = distribution(&row, &total);
+    if (status != TKD_OK)
+        return status;
+    for (uint32_t i = 0; outputs->tokens && i < outputs->draws; i++) {
+        int32_t token = outputs->tokens[i] = draw(&row, total, tkd_uniform(params, i));
+        if (outputs->mirostat_mu && params->mirostat_tau > 0)
+            outputs->mirostat_mu[i] = tkd_mirostat_update(params, (float)row.numbers[token], total);
+    }
+    write_kept(&row, total, outputs);
+    if (tkd_wants_logprobs(params, outputs))
+        write_logprobs(&row, outputs);
+    return TKD_OK;
+}
+
+static void edit(const tkd_request *request, float *edited) {
+    ref_row row = load(request);
+    tkd_ref_edit(&row);
+    memcpy(edited, row.logits, request->vocab * sizeof *edited);
+}
+
+static uint64_t residual(const ref_row *row, uint64_t total, const float *draft, size_t id) {
+    if (!row->numbers[id])
+        return 0;
+    return (uint64_t)(fmaxf(probability(row, total, id) - draft[id], 0) * TKD_BEST_WEIGHT);
+}
+
+static tkd_status subtract_draft(ref_row *row, uint64_t *total, const float *draft) {
+    uint64_t left = 0;
+    for (size_t id = 0; id < row->request->vocab; id++) {
+        if (row->numbers[id] && !(draft[id] >= 0 && draft[id] <= 1))
+            return TKD_ERR_DRAFT_PROBS;
+        left += residual(row, *total, draft, id);
+    }
+    if (!left)
+        return TKD_OK;
+    for (size_t id = 0; id < row->request->vocab; id++)
+        row->numbers[id] = residual(row, *total, draft, id);
+    *total = left;
+    return TKD_OK;
+}
+
+static tkd_status judge(const tkd_request *request, tkd_proposal *proposal) {
+    ref_row row = load(request);
+    uint64_t total;
+    tkd_status status = distribution(&row, &total);
+    if (status != TKD_OK)
+        return status;
+    size_t drafted = (size_t)proposal->token;
+    float q = proposal->probs ? proposal->probs[drafted] : 1;
+    proposal->accepted =
+        tkd_random(row.params, TKD_RANDOM_ACCEPT) * q < probability(&row, total, drafted);
+    if (proposal->accepted)
+        return TKD_OK;
+    if (proposal->probs) {
+        status = subtract_draft(&row, &total, proposal->probs);
+    } else {
+        total -= row.numbers[drafted];
+        row.numbers[drafted] = 0;
+    }
+    proposal->token = draw(&row, total, tkd_random(row.params, TKD_RANDOM_REPLACE));
+    return status;
+}
+
+static tkd_status extend(const tkd_request *request, size_t *count, int32_t *ids, float *logprobs) {
+    ref_row row = load(request);
+    tkd_status status = tkd_ref_rank(&row, tkd_rule(row.params, TKD_RULE_TOLERATE_NON_FINITE));
+    if (status != TKD_OK)
+        return status;
+    float log_total = (float)tkd_log_total(tkd_ref_total(&row));
+    for (size_t id = 0; id < request->vocab; id++)
+        row.logits[id] = -INFINITY;
+    for (size_t i = 0; i < row.count; i++)
+        row.logits[row.tokens[i].id] = logprob_at(&row, log_total, i);
+    status = edit_and_rank(&row);
+    if (status != TKD_OK)
+        return status;
+    *count = tkd_min_size(*count, row.count);
+    for (size_t i = 0; i < *count; i++) {
+        ids[i] = row.tokens[i].id;
+        logprobs[i] = row.tokens[i].logit;
+    }
+    return TKD_OK;
+}
+
+const tkd_algorithm tkd_reference = {scratch_bytes, sample, edit, judge, extend};

@@ -1,0 +1,38 @@
+/* The reference: copy the row, sort it, and cut it. It is the specification, written to be read.
+ * It shares numerics.h and random.h with the pipeline, and nothing that selects. */
+#ifndef TKD_REFERENCE_H
+#define TKD_REFERENCE_H
+
+#include "request.h"
+
+typedef struct {
+    float key; /* what the last sort went by */
+    float logit;
+    int32_t id;
+} ref_token;
+
+typedef struct {
+    const tkd_request *request;
+    const tkd_params *params;
+    float *logits;     /* by id */
+    uint64_t *numbers; /* by id: counts, lengths or weights, as a step needs */
+    ref_token *tokens; /* the survivors, by rank */
+    ref_token *spare;
+    size_t count;
+    float temperature;
+} ref_row;
+
+static inline tkd_scale ref_scale(const ref_row *row) {
+    return (tkd_scale){row->tokens[0].logit, row->temperature};
+}
+
+static inline uint64_t ref_weight(const ref_row *row, size_t position) {
+    return tkd_weight(ref_scale(row), row->tokens[position].logit);
+}
+
+void tkd_ref_edit(ref_row *row);
+tkd_status tkd_ref_rank(ref_row *row, bool tolerant);
+uint64_t tkd_ref_total(const ref_row *row);
+void tkd_ref_filter(ref_row *row);
+
+#endif

@@ -1,0 +1,89 @@
+/* One validated row, as dispatch hands it to an algorithm. */
+#ifndef TKD_REQUEST_H
+#define TKD_REQUEST_H
+
+#include "numerics.h"
+
+struct tkd_passes;
+
+typedef struct {
+    const void *logits;
+    uint32_t dtype;
+    size_t vocab;
+    const tkd_params *params;
+    tkd_ids draft;           /* accepted draft tokens, which follow params->output */
+    const void *next_logits; /* the row this thread is likely to take next; never NULL */
+    const struct tkd_passes *passes;
+    void *scratch; /* scratch_bytes(vocab) initialised bytes, aligned to 64 */
+} tkd_request;
+
+typedef struct {
+    int32_t token;      /* in: the draft token; out: the token that stands */
+    const float *probs; /* the draft's distribution, or NULL */
+    bool accepted;
+} tkd_proposal;
+
+typedef struct {
+    size_t (*scratch_bytes)(size_t vocab);
+    /* `outputs` points at this row's entries, which start as those of a failed row. */
+    tkd_status (*sample)(const tkd_request *request, const tkd_outputs *outputs);
+    void (*edit)(const tkd_request *request, float *edited);
+    tkd_status (*judge)(const tkd_request *request, tkd_proposal *proposal);
+    /* A beam's best continuations, by rank. `count` is the most wanted, then the number found. */
+    tkd_status (*extend)(const tkd_request *request, size_t *count, int32_t *ids, float *logprobs);
+} tkd_algorithm;
+
+extern const tkd_algorithm tkd_reference;
+extern const tkd_algorithm tkd_pipeline;
+
+static inline bool tkd_rule(const tkd_params *params, uint32_t rule) {
+    return (params->rules & rule) != 0;
+}
+
+static inline size_t tkd_min_keep(const tkd_params *params) {
+    return params->min_keep > 1 ? (size_t)params->min_keep : 1;
+}
+
+static inline bool tkd_wants_logprobs(const tkd_params *params, const tkd_outputs *outputs) {
+    return (outputs->logprobs || outputs->ranks || outputs->top_n || outputs->query_width) &&
+           !tkd_rule(params, TKD_RULE_SKIP_LOGPROBS);
+}
+
+/* ---- The history: prompt, output and accepted draft, as one sequence. ---- */
+
+static inline size_t tkd_history_length(const tkd_request *request) {
+    return request->params->prompt.count + request->params->output.count + request->draft.count;
+}
+
+static inline int32_t tkd_history_at(const tkd_request *request, size_t position) {
+    const tkd_params *params = request->params;
+    if (position < params->prompt.count)
+        return params->prompt.ids[position];
+    position -= params->prompt.count;
+    return position < params->output.count ? params->output.ids[position]
+                                           : request->draft.ids[position - params->output.count];
+}
+
+/* Age 0 is the latest token. */
+static inline int32_t tkd_history_back(const tkd_request *request, size_t age) {
+    return tkd_history_at(request, tkd_history_length(request) - 1 - age);
+}
+
+static inline size_t tkd_penalty_window(const tkd_params *params) {
+    if (params->penalty_window == 0 && tkd_rule(params, TKD_RULE_WINDOW_OF_64))
+        return 64;
+    return params->penalty_window > 0 ? (size_t)params->penalty_window : SIZE_MAX;
+}
+
+static inline size_t tkd_dry_span(const tkd_request *request) {
+    int32_t window = request->params->dry_window;
+    return tkd_min_size(tkd_history_length(request), window > 0 ? (size_t)window : SIZE_MAX);
+}
+
+/* Draft tokens move a window on, which the caller's counts cannot follow. */
+static inline bool tkd_reads_counts(const tkd_request *request) {
+    return request->params->counts &&
+           (request->draft.count == 0 || tkd_penalty_window(request->params) == SIZE_MAX);
+}
+
+#endif

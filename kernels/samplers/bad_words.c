@@ -1,0 +1,14 @@
+/* Bans the last token of each bad sequence whose other tokens end the history. */
+#include "pipeline/edits.h"
+#include "samplers/repeats.h"
+#include "samplers/samplers.h"
+
+void tkd_ban_bad_words(tkd_row *row) {
+    tkd_sequences words = row->params->bad_words;
+    const int32_t *ids = words.ids;
+    for (size_t i = 0; i < words.count; ids += words.lengths[i++]) {
+        size_t lead = (size_t)words.lengths[i] - 1;
+        if (lead <= tkd_history_length(row->request) && tkd_ends_at(row->request, ids, lead, 0))
+            tkd_ban(row, ids[lead]);
+    }
+}

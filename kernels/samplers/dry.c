@@ -1,0 +1,77 @@
+/* DRY ("don't repeat yourself"): penalises a token by the longest repeat that it would extend. */
+#include "pipeline/edits.h"
+#include "samplers/repeats.h"
+#include "samplers/samplers.h"
+
+/* The length of the longest breaker that starts at `age` and is complete, or 0. */
+static size_t breaker_at(const tkd_row *row, size_t age) {
+    tkd_sequences breakers = row->params->dry_breakers;
+    const int32_t *ids = breakers.ids;
+    int32_t head = tkd_history_back(row->request, age);
+    size_t longest = 0;
+    for (size_t i = 0; i < breakers.count; ids += breakers.lengths[i++]) {
+        size_t length = (size_t)breakers.lengths[i];
+        if (*ids == head && length > longest && length <= age + 1 &&
+            tkd_ends_at(row->request, ids, length, age + 1 - length))
+            longest = length;
+    }
+    return longest;
+}
+
+/* A repeat is no longer than the run of tokens since the latest breaker. */
+static size_t longest_repeat(const tkd_row *row, size_t span) {
+    tkd_sequences breakers = row->params->dry_breakers;
+    size_t reach = tkd_min_size(span, TKD_MAX_MATCH);
+    if (!breakers.count)
+        return reach;
+    uint64_t *heads = row->scratch.running;
+    memset(heads, 0, row->view.blocks * sizeof *heads);
+    const int32_t *ids = breakers.ids;
+    for (size_t i = 0; i < breakers.count; ids += breakers.lengths[i++])
+        heads[tkd_word(*ids)] |= tkd_bit(*ids);
+    for (size_t age = 0; age < reach; age++) {
+        size_t length =
+            tkd_has(heads, tkd_history_back(row->request, age)) ? breaker_at(row, age) : 0;
+        if (length)
+            return age + 1 - length;
+    }
+    return reach;
+}
+
+void tkd_dry(tkd_row *row) {
+    const tkd_params *params = row->params;
+    if (params->dry_multiplier == 0)
+        return;
+    size_t span = tkd_dry_span(row->request), allowed = (size_t)params->dry_allowed_length;
+    size_t longest = longest_repeat(row, span);
+    if (longest < allowed)
+        return;
+
+    /* A token's counter becomes 1 + the longest repeat that it would extend. */
+    const int32_t *edited = tkd_edited_ids(row);
+    uint32_t *counters = tkd_counters(row);
+    for (size_t i = 0; i < row->edit_count; i++)
+        counters[edited[i]] = 0;
+    tkd_repeats repeats = tkd_repeats_of(row, span, longest);
+    for (size_t age = 1; age < span; age++) {
+        size_t length = tkd_repeat_at(&repeats, age);
+        if (length < allowed)
+            continue;
+        int32_t next = tkd_history_back(row->request, age - 1);
+        tkd_touch(row, next);
+        counters[next] = (uint32_t)tkd_max_size(counters[next], length + 1);
+    }
+
+    tkd_sequences breakers = params->dry_breakers;
+    const int32_t *ids = breakers.ids;
+    for (size_t i = 0; i < breakers.count; ids += breakers.lengths[i++])
+        if (breakers.lengths[i] == 1)
+            counters[*ids] = 0; /* a token that is itself a breaker goes free */
+
+    float *logits = tkd_edited_logits(row);
+    for (size_t i = 0; i < row->edit_count; i++) {
+        int32_t id = edited[i];
+        if (counters[id])
+            logits[id] = tkd_subtract(logits[id], tkd_dry_penalty(params, counters[id] - 1));
+    }
+}

@@ -1,0 +1,17 @@
+/* Top-n-sigma: keeps the logits within n standard deviations of the best. */
+#include "samplers/samplers.h"
+
+void tkd_top_n_sigma(tkd_row *row) {
+    if (row->params->top_n_sigma <= 0)
+        return;
+    tkd_list_all(row);
+    const tkd_list *list = &row->list;
+    float min, max;
+    row->passes->extremes(list->logit, list->count, &min, &max);
+    float range = max - min;
+    if (range == 0 || range == INFINITY)
+        return;
+    float mean = (float)tkd_fixed_mean(row->passes->depth_sum(list, max, range, NULL), list->count);
+    double variance = tkd_fixed_mean(row->passes->depth_sum(list, max, range, &mean), list->count);
+    tkd_list_from(row, tkd_sigma_floor(max, range, row->params->top_n_sigma, variance));
+}

@@ -1,0 +1,18 @@
+/* The SLEEF functions behind the promise. The "cinz" family uses no FMA, so it gives the same bits
+ * on every instruction set. The FMA family does not match it, and unsuffixed names, like libm,
+ * choose at run time. */
+#ifndef TKD_SLEEF_NAMES_H
+#define TKD_SLEEF_NAMES_H
+
+#include <sleef.h>
+
+#define tkd_expf Sleef_cinz_expf1_u10purec
+#define tkd_expf_avx2 Sleef_cinz_expf8_u10avx
+#define tkd_expf_avx512 Sleef_cinz_expf16_u10avx512fnofma
+#define tkd_expf_neon Sleef_cinz_expf4_u10advsimdnofma
+
+#define tkd_exp Sleef_cinz_expd1_u10purec
+#define tkd_log Sleef_cinz_logd1_u10purec
+#define tkd_pow Sleef_cinz_powd1_u10purec
+
+#endif

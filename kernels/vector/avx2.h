@@ -1,0 +1,106 @@
+/* The vector vocabulary for AVX2 with FMA and F16C. scalar.h defines each word. */
+#include <immintrin.h>
+
+#include "numerics.h"
+
+#define LANES 8
+#define PASSES tkd_passes_avx2
+
+typedef __m256 vf;
+typedef __m256i vi;
+typedef __m256 vm;
+typedef __m256i vsum;
+
+static inline __m128i load_halves(const uint16_t *from) {
+    return _mm_loadu_si128((const __m128i *)from);
+}
+
+static inline vf vf_set(float value) { return _mm256_set1_ps(value); }
+static inline vf vf_load(const float *from) { return _mm256_loadu_ps(from); }
+static inline vf vf_load_f16(const uint16_t *from) { return _mm256_cvtph_ps(load_halves(from)); }
+static inline vf vf_load_bf16(const uint16_t *from) {
+    vi to_high_halves = _mm256_setr_epi8(-1, -1, 0, 1, -1, -1, 2, 3, -1, -1, 4, 5, -1, -1, 6, 7, -1,
+                                         -1, 8, 9, -1, -1, 10, 11, -1, -1, 12, 13, -1, -1, 14, 15);
+    vi twice = _mm256_broadcastsi128_si256(load_halves(from));
+    return _mm256_castsi256_ps(_mm256_shuffle_epi8(twice, to_high_halves));
+}
+static inline void vf_store(float *to, vf a) { _mm256_storeu_ps(to, a); }
+
+static inline vf vf_add(vf a, vf b) { return _mm256_add_ps(a, b); }
+static inline vf vf_sub(vf a, vf b) { return _mm256_sub_ps(a, b); }
+static inline vf vf_mul(vf a, vf b) { return _mm256_mul_ps(a, b); }
+static inline vf vf_div(vf a, vf b) { return _mm256_div_ps(a, b); }
+static inline vf vf_muladd(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); }
+static inline vf vf_max(vf a, vf b) { return _mm256_max_ps(a, b); }
+static inline vf vf_min(vf a, vf b) { return _mm256_min_ps(a, b); }
+static inline vf vf_trunc(vf a) { return _mm256_floor_ps(a); }
+static inline vf vf_exp(vf a) { return tkd_expf_avx2(a); }
+static inline vf vf_shift_exponent(vf a, vf shift) {
+    vi field = _mm256_slli_epi32(_mm256_castps_si256(shift), 23);
+    return _mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(a), field));
+}
+static inline vf vf_max_pairs(vf a, vf b) {
+    vf by_halves = vf_max(_mm256_shuffle_ps(a, b, 0x88), _mm256_shuffle_ps(a, b, 0xdd));
+    return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(by_halves), 0xd8));
+}
+static inline float vf_largest(vf a) {
+    __m128 four = _mm_max_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));
+    __m128 two = _mm_max_ps(four, _mm_movehl_ps(four, four));
+    return _mm_cvtss_f32(_mm_max_ss(two, _mm_movehdup_ps(two)));
+}
+
+/* Only a lane's sign bit counts. */
+static inline vm vf_ge(vf a, vf b) { return _mm256_cmp_ps(a, b, _CMP_GE_OQ); }
+static inline vm vf_gt(vf a, vf b) { return _mm256_cmp_ps(a, b, _CMP_GT_OQ); }
+static inline vm vf_either_nan(vf a, vf b) { return _mm256_cmp_ps(a, b, _CMP_UNORD_Q); }
+static inline vf vf_select(vm mask, vf yes, vf no) { return _mm256_blendv_ps(no, yes, mask); }
+static inline vm vm_or(vm a, vm b) { return _mm256_or_ps(a, b); }
+static inline unsigned vm_bits(vm mask) { return (unsigned)_mm256_movemask_ps(mask); }
+static inline vm vm_of_bits(unsigned bits) {
+    vi to_sign = _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24);
+    return _mm256_castsi256_ps(_mm256_sllv_epi32(_mm256_set1_epi32((int)bits), to_sign));
+}
+static inline unsigned count_bits(unsigned bits) { return (unsigned)_mm_popcnt_u32(bits); }
+
+static inline vi vi_load(const int32_t *from) { return _mm256_loadu_si256((const vi *)from); }
+static inline vi vi_count_from(int32_t first) {
+    return _mm256_add_epi32(_mm256_set1_epi32(first), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+
+/* Entry m lists the set bits of m, a nibble each, lowest first. It is built from the top bit down:
+ * a set bit pushes its own number in below those found so far. */
+#define PUSH(list, lane) ((list) << 4 | (lane))
+#define LISTS_1(list) list, PUSH(list, 0u)
+#define LISTS_2(list) LISTS_1(list), LISTS_1(PUSH(list, 1u))
+#define LISTS_3(list) LISTS_2(list), LISTS_2(PUSH(list, 2u))
+#define LISTS_4(list) LISTS_3(list), LISTS_3(PUSH(list, 3u))
+#define LISTS_5(list) LISTS_4(list), LISTS_4(PUSH(list, 4u))
+#define LISTS_6(list) LISTS_5(list), LISTS_5(PUSH(list, 5u))
+#define LISTS_7(list) LISTS_6(list), LISTS_6(PUSH(list, 6u))
+static const uint32_t lane_lists[256] = {LISTS_7(0u), LISTS_7(7u)};
+
+static inline vi packing(unsigned bits) {
+    vi nibbles = _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28);
+    return _mm256_srlv_epi32(_mm256_set1_epi32((int)lane_lists[bits]), nibbles);
+}
+static inline void vf_pack(float *to, vf a, unsigned bits) {
+    vf_store(to, _mm256_permutevar8x32_ps(a, packing(bits)));
+}
+static inline void vi_pack(int32_t *to, vi a, unsigned bits) {
+    _mm256_storeu_si256((vi *)to, _mm256_permutevar8x32_epi32(a, packing(bits)));
+}
+
+static inline vsum vsum_zero(void) { return _mm256_setzero_si256(); }
+/* AVX2 cannot convert to 64-bit integers, but a whole number plus 2^52 holds itself in its low
+ * bits. */
+static inline vsum vsum_add(vsum sum, vf a) {
+    __m256d offset = _mm256_set1_pd(0x1p52);
+    __m256d pairs = _mm256_add_pd(_mm256_cvtps_pd(_mm256_castps256_ps128(a)),
+                                  _mm256_cvtps_pd(_mm256_extractf128_ps(a, 1)));
+    __m256d whole = _mm256_xor_pd(_mm256_add_pd(pairs, offset), offset);
+    return _mm256_add_epi64(sum, _mm256_castpd_si256(whole));
+}
+static inline uint64_t vsum_total(vsum sum) {
+    __m128i two = _mm_add_epi64(_mm256_castsi256_si128(sum), _mm256_extracti128_si256(sum, 1));
+    return (uint64_t)_mm_cvtsi128_si64(_mm_add_epi64(two, _mm_unpackhi_epi64(two, two)));
+}

@@ -1,0 +1,76 @@
+/* The vector vocabulary for AVX-512 F, DQ, BW and VL. scalar.h defines each word. */
+#include <immintrin.h>
+
+#include "numerics.h"
+
+#define LANES 16
+#define PASSES tkd_passes_avx512
+
+typedef __m512 vf;
+typedef __m512i vi;
+typedef __mmask16 vm;
+typedef __m512i vsum;
+
+static inline __m256i load_halves(const uint16_t *from) {
+    return _mm256_loadu_si256((const __m256i *)from);
+}
+
+static inline vf vf_set(float value) { return _mm512_set1_ps(value); }
+static inline vf vf_load(const float *from) { return _mm512_loadu_ps(from); }
+static inline vf vf_load_f16(const uint16_t *from) { return _mm512_cvtph_ps(load_halves(from)); }
+static inline vf vf_load_bf16(const uint16_t *from) {
+    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(load_halves(from)), 16));
+}
+static inline void vf_store(float *to, vf a) { _mm512_storeu_ps(to, a); }
+
+static inline vf vf_add(vf a, vf b) { return _mm512_add_ps(a, b); }
+static inline vf vf_sub(vf a, vf b) { return _mm512_sub_ps(a, b); }
+static inline vf vf_mul(vf a, vf b) { return _mm512_mul_ps(a, b); }
+static inline vf vf_div(vf a, vf b) { return _mm512_div_ps(a, b); }
+static inline vf vf_muladd(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
+static inline vf vf_max(vf a, vf b) { return _mm512_max_ps(a, b); }
+static inline vf vf_min(vf a, vf b) { return _mm512_min_ps(a, b); }
+static inline vf vf_trunc(vf a) { return _mm512_floor_ps(a); }
+static inline vf vf_exp(vf a) { return tkd_expf_avx512(a); }
+static inline vf vf_shift_exponent(vf a, vf shift) {
+    vi field = _mm512_slli_epi32(_mm512_castps_si512(shift), 23);
+    return _mm512_castsi512_ps(_mm512_add_epi32(_mm512_castps_si512(a), field));
+}
+static inline vf vf_max_pairs(vf a, vf b) {
+    vi even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+    vi odd = _mm512_setr_epi32(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
+    return vf_max(_mm512_permutex2var_ps(a, even, b), _mm512_permutex2var_ps(a, odd, b));
+}
+static inline float vf_largest(vf a) { return _mm512_reduce_max_ps(a); }
+
+static inline vm vf_ge(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ); }
+static inline vm vf_gt(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ); }
+static inline vm vf_either_nan(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q); }
+static inline vf vf_select(vm mask, vf yes, vf no) { return _mm512_mask_blend_ps(mask, no, yes); }
+static inline vm vm_or(vm a, vm b) { return _kor_mask16(a, b); }
+static inline unsigned vm_bits(vm mask) { return _cvtmask16_u32(mask); }
+static inline vm vm_of_bits(unsigned bits) { return (vm)bits; }
+static inline unsigned count_bits(unsigned bits) { return (unsigned)_mm_popcnt_u32(bits); }
+
+static inline vi vi_load(const int32_t *from) { return _mm512_loadu_si512(from); }
+static inline vi vi_count_from(int32_t first) {
+    vi lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    return _mm512_add_epi32(_mm512_set1_epi32(first), lanes);
+}
+
+/* In a register, since compress-to-memory is slow on Zen 4. Merging into `a` avoids the zeroing
+ * form's false dependency there. */
+static inline void vf_pack(float *to, vf a, unsigned bits) {
+    vf_store(to, _mm512_mask_compress_ps(a, (vm)bits, a));
+}
+static inline void vi_pack(int32_t *to, vi a, unsigned bits) {
+    _mm512_storeu_si512(to, _mm512_mask_compress_epi32(a, (vm)bits, a));
+}
+
+static inline vsum vsum_zero(void) { return _mm512_setzero_si512(); }
+static inline vsum vsum_add(vsum sum, vf a) {
+    vsum low = _mm512_cvttps_epi64(_mm512_castps512_ps256(a));
+    vsum high = _mm512_cvttps_epi64(_mm512_extractf32x8_ps(a, 1));
+    return _mm512_add_epi64(sum, _mm512_add_epi64(low, high));
+}
+static inline uint64_t vsum_total(vsum sum) { return (uint64_t)_mm512_reduce_add_epi64(sum); }

@@ -1,0 +1,65 @@
+/* The vector vocabulary at one lane, in portable C. This file defines what each word means; the
+ * other instruction sets give the same results lane by lane, unless a comment here frees them. */
+#include "numerics.h"
+
+#define LANES 1
+#define PASSES tkd_passes_scalar
+
+typedef float vf;      /* floats */
+typedef int32_t vi;    /* ids */
+typedef uint32_t vm;   /* a truth value per lane */
+typedef uint64_t vsum; /* a running sum of whole numbers */
+
+static inline vf vf_set(float value) { return value; }
+static inline vf vf_load(const float *from) { return *from; }
+static inline vf vf_load_f16(const uint16_t *from) { return tkd_widen_f16(*from); }
+static inline vf vf_load_bf16(const uint16_t *from) { return tkd_widen_bf16(*from); }
+static inline void vf_store(float *to, vf a) { *to = a; }
+
+static inline vf vf_add(vf a, vf b) { return a + b; }
+static inline vf vf_sub(vf a, vf b) { return a - b; }
+static inline vf vf_mul(vf a, vf b) { return a * b; }
+static inline vf vf_div(vf a, vf b) { return a / b; }
+/* Fused or not: for estimates only. */
+static inline vf vf_muladd(vf a, vf b, vf c) { return a * b + c; }
+/* These give b where a is a quiet NaN. Either zero may stand for the other. */
+static inline vf vf_max(vf a, vf b) { return a > b ? a : b; }
+static inline vf vf_min(vf a, vf b) { return a < b ? a : b; }
+/* For values in [0, 2^62]. */
+static inline vf vf_trunc(vf a) { return (float)(int64_t)a; }
+static inline vf vf_exp(vf a) { return tkd_expf(a); }
+/* Adds the low nine bits of `shift` to the exponent field of a. */
+static inline vf vf_shift_exponent(vf a, vf shift) {
+    return tkd_float_of_bits(tkd_bits_of_float(a) + (tkd_bits_of_float(shift) << 23));
+}
+/* The larger of each neighbouring pair in a followed by b. */
+static inline vf vf_max_pairs(vf a, vf b) { return vf_max(a, b); }
+static inline float vf_largest(vf a) { return a; }
+
+static inline vm vf_ge(vf a, vf b) { return a >= b; }
+static inline vm vf_gt(vf a, vf b) { return a > b; }
+static inline vm vf_either_nan(vf a, vf b) { return isunordered(a, b) ? 1u : 0u; }
+static inline vf vf_select(vm mask, vf yes, vf no) { return mask ? yes : no; }
+static inline vm vm_or(vm a, vm b) { return a | b; }
+/* Lane i is bit i. vm_of_bits ignores the higher bits. */
+static inline unsigned vm_bits(vm mask) { return mask; }
+static inline vm vm_of_bits(unsigned bits) { return bits & 1; }
+static inline unsigned count_bits(unsigned bits) { return bits; }
+
+static inline vi vi_load(const int32_t *from) { return *from; }
+static inline vi vi_count_from(int32_t first) { return first; }
+
+/* These store the lanes named in `bits` side by side, and may write a whole vector. */
+static inline void vf_pack(float *to, vf a, unsigned bits) {
+    (void)bits;
+    *to = a;
+}
+static inline void vi_pack(int32_t *to, vi a, unsigned bits) {
+    (void)bits;
+    *to = a;
+}
+
+static inline vsum vsum_zero(void) { return 0; }
+/* For whole numbers in [0, 2^50]. */
+static inline vsum vsum_add(vsum sum, vf a) { return sum + (uint64_t)(int64_t)a; }
+static inline uint64_t vsum_total(vsum sum) { return sum; }

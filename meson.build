@@ -1,0 +1,56 @@
+project('tokendraw', 'c',
+        version: '0.1.0',
+        license: 'MIT',
+        meson_version: '>=0.61',
+        default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2', 'default_library=both'])
+
+cc = meson.get_compiler('c')
+# These come after the user's flags: a fused multiply-add or fast-math would change the results.
+add_project_arguments('-fno-fast-math', '-ffp-contract=off', '-D_DEFAULT_SOURCE',
+                      '-Wshadow', '-Wconversion', '-Wstrict-prototypes', '-Wvla', language: 'c')
+
+# SLEEF 4 drops the functions that give the same bits everywhere.
+sleef = dependency('sleef', version: ['>=3.5', '<4'], required: false)
+if not sleef.found()
+  error('tokendraw needs SLEEF 3.5 or a later 3.x, and pkg-config to find it. Install libsleef-dev',
+        'and pkg-config (Debian, Ubuntu), sleef-devel (Fedora) or sleef (conda-forge, Homebrew).')
+endif
+libm = cc.find_library('m', required: false)
+openmp = dependency('openmp', required: get_option('openmp'))
+
+public_include = include_directories('include')
+private_include = include_directories('include', 'kernels', 'dispatch')
+for_python = get_option('python')
+
+subdir('kernels')
+subdir('dispatch')
+
+libtokendraw = build_target('tokendraw', kernel_sources, dispatch_sources,
+                            target_type: for_python ? 'static_library' : 'library',
+                            c_args: backend_flags + ['-DTKD_VERSION="@0@"'.format(meson.project_version())],
+                            include_directories: private_include,
+                            link_whole: pass_libraries,
+                            dependencies: [sleef, libm, openmp],
+                            gnu_symbol_visibility: 'hidden',
+                            kwargs: for_python ? {} : {'version': meson.project_version(), 'install': true})
+tokendraw_dep = declare_dependency(link_with: libtokendraw, include_directories: public_include)
+meson.override_dependency('tokendraw', tokendraw_dep)
+
+if for_python
+  subdir('bindings/python')
+  subdir_done()
+endif
+
+install_headers('include/tokendraw.h')
+import('pkgconfig').generate(libtokendraw, description: 'Fused, exact token sampling for LLM serving')
+
+subdir('tools')
+if get_option('llama') != ''
+  subdir('bindings/llama.cpp')
+endif
+if get_option('tests') or get_option('fuzzers')
+  subdir('tests')
+endif
+if get_option('benchmarks')
+  subdir('bench')
+endif
