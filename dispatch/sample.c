@@ -60,8 +60,8 @@ static tkd_status sample_row(const tkd_work *work, size_t row, size_t next, void
 }
 
 static bool valid_width(size_t width, size_t rows, bool has_arrays) {
-    return !width || (width <= TKD_MAX_VOCAB && rows <= PTRDIFF_MAX / 4 / width &&
-                      (has_arrays || !rows));
+    return !width ||
+           (width <= TKD_MAX_VOCAB && rows <= PTRDIFF_MAX / 4 / width && (has_arrays || !rows));
 }
 
 static bool valid_outputs(const tkd_outputs *outputs, size_t rows, size_t vocab) {

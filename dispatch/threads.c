@@ -35,7 +35,8 @@ static tkd_status run_alone(tkd_context *context, const tkd_work *work) {
 #define COST_PER_THREAD 100000
 
 /* GNU OpenMP waits for ever in a child of a process that had a team, and nothing tells whether it
- * had one. So any forked child runs alone. 0 means that the library was loaded into such a child. */
+ * had one. So any forked child runs alone. 0 means that the library was loaded into such a child.
+ */
 static pid_t home_process;
 
 /* Linux marks a process that has forked and not called exec: flag 0x40, in the ninth field. */
@@ -96,7 +97,8 @@ static tkd_status run_team(tkd_context *context, const tkd_work *work) {
 #pragma omp parallel num_threads((int)context->threads)
     {
         size_t worker = (size_t)omp_get_thread_num();
-        if (worker < workers && !run_share(work, &claimed, workers, tkd_scratch_of(context, worker)))
+        if (worker < workers &&
+            !run_share(work, &claimed, workers, tkd_scratch_of(context, worker)))
             all_good = false;
     }
     return all_good ? TKD_OK : TKD_ERR_ROWS;

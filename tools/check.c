@@ -2,8 +2,6 @@
 #include "command.h"
 #include "shapes.h"
 
-#include <time.h>
-
 #define MOST_ROWS 64 /* compared at a time, which bounds the memory */
 
 static const struct {
@@ -101,19 +99,14 @@ static void compare(comparison *all, const npy_logits *logits) {
 }
 
 static npy_logits synthetic(size_t vocab, uint32_t dtype) {
-    npy_logits logits = {allocate(SHAPE_COUNT, vocab * sizeof(float)), dtype, SHAPE_COUNT, vocab, ""};
+    npy_logits logits = {allocate(SHAPE_COUNT, vocab * sizeof(float)), dtype, SHAPE_COUNT, vocab,
+                         ""};
     float *rows = allocate(SHAPE_COUNT, vocab * sizeof(float));
     uint64_t random = vocab;
     for (size_t shape = 0; shape < SHAPE_COUNT; shape++)
         fill_row(rows + shape * vocab, vocab, (row_shape)shape, &random);
     store_as(dtype, rows, SHAPE_COUNT * vocab, logits.data);
     return logits;
-}
-
-static double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
 static double microseconds_per_row(tkd_context *context, const npy_logits *logits) {

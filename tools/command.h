@@ -1,4 +1,4 @@
-/* What the parts of the tokendraw command share. */
+/* What the parts of the tokendraw command share with each other and with the benchmark. */
 #ifndef COMMAND_H
 #define COMMAND_H
 
@@ -22,11 +22,12 @@ typedef struct {
 options parse_options(int count, char **arguments);
 void print_usage(FILE *to);
 
-/* main.c. These end the program on failure, and memory lasts until it ends. */
+/* command.c. These end the program on failure, and memory lasts until it ends. */
 __attribute__((format(printf, 1, 2), noreturn)) void quit(const char *format, ...);
 void *allocate(size_t count, size_t size);
 tkd_context *open_context(const tkd_config *config);
 npy_logits load_logits(const char *path);
+double seconds_now(void);
 
 /* check.c */
 int check(const options *given);

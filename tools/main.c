@@ -1,63 +1,6 @@
 /* The tokendraw command: `sample` and `info`. */
 #include "command.h"
 
-#include <stdarg.h>
-#include <stdlib.h>
-
-void quit(const char *format, ...) {
-    va_list values;
-    va_start(values, format);
-    fputs("tokendraw: ", stderr);
-    vfprintf(stderr, format, values);
-    fputc('\n', stderr);
-    va_end(values);
-    exit(EXIT_USAGE);
-}
-
-/* Everything allocated is chained here, and freed at exit. */
-typedef struct allocation {
-    struct allocation *previous;
-    void *memory;
-} allocation;
-
-static allocation *latest;
-
-static void *own(void *memory) {
-    allocation *link = malloc(sizeof *link);
-    if (!link || !memory)
-        quit("out of memory");
-    *link = (allocation){latest, memory};
-    latest = link;
-    return memory;
-}
-
-static void free_all(void) {
-    while (latest) {
-        allocation *link = latest;
-        latest = link->previous;
-        free(link->memory);
-        free(link);
-    }
-}
-
-void *allocate(size_t count, size_t size) { return own(calloc(count ? count : 1, size ? size : 1)); }
-
-tkd_context *open_context(const tkd_config *config) {
-    tkd_context *context;
-    tkd_status status = tkd_context_create(config, &context);
-    if (status != TKD_OK)
-        quit("%s", tkd_status_message(status));
-    return context;
-}
-
-npy_logits load_logits(const char *path) {
-    npy_logits logits;
-    if (!npy_load(path, &logits))
-        quit("%s: %s", path, logits.error);
-    own(logits.data);
-    return logits;
-}
-
 static tkd_outputs make_outputs(const options *given, size_t rows, size_t vocab) {
     size_t draws = (size_t)given->draws;
     if (draws < 1 || draws > TKD_MAX_DRAWS)
@@ -116,7 +59,8 @@ static int sample(const options *given) {
     for (size_t row = 0; row < rows; row++) {
         print_row(&outputs, row);
         if (outputs.status[row] != TKD_OK)
-            fprintf(stderr, "tokendraw: row %zu: %s\n", row, tkd_status_message(outputs.status[row]));
+            fprintf(stderr, "tokendraw: row %zu: %s\n", row,
+                    tkd_status_message(outputs.status[row]));
     }
     return status == TKD_OK ? 0 : EXIT_ROW_FAILED;
 }
@@ -156,7 +100,6 @@ static int run(int count, char **arguments) {
 }
 
 int main(int count, char **arguments) {
-    atexit(free_all);
     int status = run(count, arguments);
     if (fflush(stdout) != 0 || ferror(stdout))
         quit("cannot write the output");

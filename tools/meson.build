@@ -1,11 +1,12 @@
+tool_support_library = static_library('tool_support', 'command.c', 'npy.c', 'options.c', 'shapes.c',
+                                      include_directories: public_include, build_by_default: false)
 tool_support = declare_dependency(
-  link_with: static_library('tool_support', 'npy.c', 'shapes.c', include_directories: public_include,
-                            build_by_default: false),
+  link_with: tool_support_library,
   include_directories: include_directories('.'),
   dependencies: [tokendraw_dep, libm])
 
 if get_option('tools')
-  tokendraw_command = executable('tokendraw', 'main.c', 'options.c', 'check.c',
+  tokendraw_command = executable('tokendraw', 'main.c', 'check.c',
                                  dependencies: tool_support,
                                  install_rpath: get_option('prefix') / get_option('libdir'),
                                  install: not meson.is_subproject())

@@ -123,7 +123,8 @@ static bool read_header(FILE *file, header *head, npy_logits *logits) {
         return fail(logits, "format version %d.%d is unknown", lead[6], lead[7]);
     if (got < 10 || (lead[6] > 1 && fread(lead + 10, 1, 2, file) != 2))
         return fail(logits, "the file ends inside its header");
-    size_t length = lead[8] | (size_t)lead[9] << 8 | (size_t)lead[10] << 16 | (size_t)lead[11] << 24;
+    size_t length =
+        lead[8] | (size_t)lead[9] << 8 | (size_t)lead[10] << 16 | (size_t)lead[11] << 24;
     if (length > MAX_HEADER)
         return fail(logits, "the header claims to be %zu bytes long", length);
     char *text = calloc(length + 1, 1);

@@ -4,7 +4,20 @@
 #include <errno.h>
 #include <stdlib.h>
 
-typedef enum { FLOAT, DOUBLE, INT, COUNT, SEED, TEXT, IDS, SEQUENCES, BIAS, PRESET, KIND, RULE } kind;
+typedef enum {
+    FLOAT,
+    DOUBLE,
+    INT,
+    COUNT,
+    SEED,
+    TEXT,
+    IDS,
+    SEQUENCES,
+    BIAS,
+    PRESET,
+    KIND,
+    RULE
+} kind;
 
 typedef struct {
     const char *name, *placeholder;

@@ -28,7 +28,8 @@ static uint64_t estimate_below(tkd_row *row, float ceiling) {
 
 static bracket bracket_of(uint64_t estimate, size_t segments) {
     double tokens = (double)segments * TKD_SEGMENT;
-    uint64_t error = (uint64_t)((double)estimate * TKD_ESTIMATE_SHARE + tokens * TKD_ESTIMATE_SLACK);
+    uint64_t error =
+        (uint64_t)((double)estimate * TKD_ESTIMATE_SHARE + tokens * TKD_ESTIMATE_SLACK);
     return (bracket){estimate > error ? estimate - error : 0, estimate + error};
 }
 

@@ -1,0 +1,34 @@
+scenario_sources = files('scenario.c', 'scenario_params.c')
+# The library's own objects, so that tests reach its internals and the linker can watch its malloc.
+internals = {
+  'objects': libtokendraw.extract_all_objects(recursive: true),
+  'link_with': pass_libraries + [tool_support_library],
+  'include_directories': [private_include, include_directories('../tools')],
+}
+internal_dependencies = [sleef, libm, openmp, dependency('threads')]
+
+if get_option('tests')
+  suites = ['definitions', 'faults', 'serving', 'outputs', 'arguments', 'history', 'samplers',
+            'decoding', 'oracle', 'differential', 'golden', 'bounds', 'host', 'memory', 'interface']
+  suite_sources = []
+  foreach suite : suites
+    suite_sources += 'test_@0@.c'.format(suite)
+  endforeach
+  runner = executable('run_tests', 'main.c', 'support.c', scenario_sources, suite_sources,
+                      c_args: '-DDATA_DIR="@0@"'.format(meson.project_source_root() / 'data'),
+                      link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=free',
+                      dependencies: internal_dependencies + [dependency('check')],
+                      kwargs: internals)
+  foreach suite : suites
+    test(suite, runner, env: {'CK_RUN_SUITE': suite}, timeout: 900, verbose: true,
+         priority: suite in ['bounds', 'differential'] ? 1 : 0,
+         is_parallel: suite not in ['host', 'memory'])
+  endforeach
+endif
+
+if get_option('fuzzers')
+  foreach name, sources : {'fuzz_differential': scenario_sources, 'fuzz_npy': []}
+    executable(name, name + '.c', sources, link_args: '-fsanitize=fuzzer',
+               dependencies: internal_dependencies, kwargs: internals)
+  endforeach
+endif

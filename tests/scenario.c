@@ -1,0 +1,197 @@
+#include "scenario.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+size_t choose(chooser *from, size_t bound) {
+    size_t width = bound > 256 ? 2 : 1;
+    if (from->left < width)
+        return random_below(&from->state, bound);
+    size_t value = from->bytes[0] | (width == 2 ? (size_t)from->bytes[1] << 8 : 0);
+    from->bytes += width;
+    from->left -= width;
+    return value % bound;
+}
+
+void *scenario_memory(scenario *made, size_t count, size_t size) {
+    void *memory = calloc(count ? count : 1, size);
+    if (!memory || made->owned_count == sizeof made->owned / sizeof *made->owned)
+        abort();
+    return made->owned[made->owned_count++] = memory;
+}
+
+static void *result(scenario *made, size_t count) {
+    made->results[made->result_count].count = count;
+    return made->results[made->result_count++].words = scenario_memory(made, count, 4);
+}
+
+static void add_oddities(chooser *from, float *row, size_t vocab) {
+    static const float odd[] = {NAN,   INFINITY, -INFINITY, 0.0f, -0.0f, 1e-42f,
+                                3e38f, -3e38f,   -1e9f,     20,   30};
+    for (size_t left = choose(from, 5) ? 0 : 1 + choose(from, 4); left; left--) {
+        size_t id = choose(from, vocab);
+        row[id] = odd[choose(from, sizeof odd / sizeof *odd)];
+    }
+}
+
+static void choose_logits(scenario *made, chooser *from, test_level level) {
+    tkd_batch *batch = &made->batch;
+    if (level >= LEVEL_SERVING) {
+        batch->dtype = (uint32_t)choose(from, 3);
+        batch->stride += choose(from, 3);
+    }
+    size_t count = (batch->rows - 1) * batch->stride + batch->vocab;
+    float *values = scenario_memory(made, count, sizeof *values);
+    for (size_t i = 0; i < count; i++)
+        values[i] = NAN; /* the padding must not be read */
+    for (size_t row = 0; row < batch->rows; row++) {
+        float *logits = values + row * batch->stride;
+        size_t shape = choose(from, SHAPE_COUNT + 2) % SHAPE_COUNT;
+        fill_row(logits, batch->vocab, (row_shape)shape, &from->state);
+        float shift = choose(from, 4) ? 0 : 18;
+        for (size_t id = 0; id < batch->vocab; id++)
+            logits[id] -= shift;
+        add_oddities(from, logits, batch->vocab);
+    }
+    void *stored = scenario_memory(made, count, batch->dtype == TKD_F32 ? 4 : 2);
+    store_as(batch->dtype, values, count, stored);
+    batch->logits = stored;
+}
+
+static void choose_outputs(scenario *made, chooser *from, test_level level, size_t rows) {
+    static const size_t widths[] = {1, 5, 20, 150};
+    tkd_outputs *outputs = &made->outputs;
+    size_t vocab = made->batch.vocab, draws = level >= LEVEL_SERVING ? widths[choose(from, 3)] : 1;
+    *outputs = tkd_outputs_of(NULL, result(made, rows));
+    outputs->draws = (uint32_t)draws;
+    outputs->tokens = result(made, rows * draws);
+    outputs->probs = choose(from, 2) ? result(made, rows * vocab) : NULL;
+    if (level < LEVEL_SERVING || choose(from, 4) == 0)
+        return;
+    outputs->logprobs = choose(from, 2) ? result(made, rows * draws) : NULL;
+    outputs->ranks = choose(from, 2) ? result(made, rows * draws) : NULL;
+    outputs->kept_counts = choose(from, 3) ? NULL : result(made, rows);
+    outputs->mirostat_mu = level >= LEVEL_SAMPLERS ? result(made, rows * draws) : NULL;
+    outputs->top_n = choose(from, 2) ? 0 : widths[choose(from, 4)];
+    outputs->top_ids = result(made, rows * outputs->top_n);
+    outputs->top_logprobs = result(made, rows * outputs->top_n);
+    outputs->query_width = choose(from, 2) * 3;
+    outputs->query_logprobs = result(made, rows * outputs->query_width);
+    if (choose(from, 3) == 0)
+        outputs->kept_width = choose(from, 4) ? widths[choose(from, 4)] : vocab;
+    outputs->kept_ids = result(made, rows * outputs->kept_width);
+    outputs->kept_probs = result(made, rows * outputs->kept_width);
+}
+
+static size_t choose_drafts(scenario *made, chooser *from, size_t rows) {
+    size_t vocab = made->batch.vocab;
+    int32_t *lengths = scenario_memory(made, rows, sizeof *lengths);
+    uint32_t requests = 0;
+    for (size_t left = rows; left; left -= (size_t)lengths[requests++] + 1)
+        lengths[requests] = (int32_t)choose(from, left);
+    size_t count = rows - requests;
+    int32_t *tokens = scenario_memory(made, count, sizeof *tokens);
+    made->drafts = tkd_drafts_of(requests, lengths, tokens);
+    for (size_t i = 0; i < count; i++)
+        tokens[i] = (int32_t)(choose(from, 6) % vocab);
+    if (choose(from, 3)) {
+        /* A q of 0 accepts any token that can be drawn, which leads to the later positions. */
+        float *probs = scenario_memory(made, count * vocab, sizeof *probs);
+        double scale = choose(from, 8) ? 2.0 / (double)(vocab + 1) : 1.02;
+        for (size_t i = 0; i < count * vocab; i++)
+            probs[i] = (float)(scale * fmax(2 * random_unit(&from->state) - 1, 0));
+        made->drafts.probs = probs;
+    }
+    if (choose(from, 4) == 0) {
+        made->drafts.bitmask_words = (vocab + 31) / 32;
+        made->drafts.bitmasks = choose_bitmask(made, from, rows * made->drafts.bitmask_words);
+    }
+    made->drafts.accepted = result(made, requests);
+    made->drafts.next_tokens = result(made, requests);
+    made->drafts.status = result(made, requests);
+    return requests;
+}
+
+static void choose_beams(scenario *made, chooser *from, size_t rows) {
+    size_t beams = choose(from, 3) ? rows : 1, width = 1 + choose(from, 40);
+    float *scores = scenario_memory(made, rows, sizeof *scores);
+    for (size_t row = 0; row < rows; row++)
+        scores[row] = choose(from, 8) ? -(float)choose(from, 3) : -INFINITY;
+    made->beams = tkd_beams_of((uint32_t)beams, width, scores);
+    made->beams.next_beams = result(made, rows / beams * width);
+    made->beams.next_tokens = result(made, rows / beams * width);
+    made->beams.next_scores = result(made, rows / beams * width);
+    made->beams.status = result(made, rows / beams);
+}
+
+void make_scenario(scenario *made, chooser *from, test_level level, size_t rows, size_t vocab) {
+    *made = (scenario){.batch = tkd_batch_of(NULL, rows, vocab, NULL)};
+    choose_logits(made, from, level);
+    if (level >= LEVEL_SERVING && choose(from, 4) == 0) {
+        int32_t *indices = scenario_memory(made, rows, sizeof *indices);
+        for (size_t row = 0; row < rows; row++)
+            indices[row] = (int32_t)choose(from, rows);
+        made->batch.row_indices = indices;
+        made->batch.row_index_count = rows;
+    }
+
+    size_t sets = rows;
+    if (level == LEVEL_DECODING && choose(from, 2)) {
+        made->call = CALL_VERIFY;
+        sets = choose_drafts(made, from, rows);
+    } else if (level == LEVEL_DECODING) {
+        made->call = CALL_BEAMS;
+        choose_beams(made, from, rows);
+    } else if (level >= LEVEL_SERVING && choose(from, 6) == 0) {
+        made->call = CALL_EDIT;
+        made->edited = result(made, rows * vocab);
+    } else {
+        choose_outputs(made, from, level, rows);
+    }
+
+    made->batch.params_count = choose(from, 5) ? sets : 1;
+    made->batch.params = made->params = scenario_memory(made, sets, sizeof *made->params);
+    for (size_t set = 0; set < made->batch.params_count; set++)
+        choose_params(made, from, level, &made->params[set]);
+}
+
+static tkd_status call(scenario *made, tkd_context *context) {
+    switch (made->call) {
+    case CALL_SAMPLE:
+        return tkd_sample(context, &made->batch, &made->outputs);
+    case CALL_VERIFY:
+        return tkd_verify(context, &made->batch, &made->drafts);
+    case CALL_BEAMS:
+        return tkd_beam_step(context, &made->batch, &made->beams);
+    default: {
+        tkd_status status = tkd_edit_logits(context, &made->batch, made->edited, NULL);
+        /* A NaN passes through, and its payload is the processor's business. */
+        for (size_t i = 0; i < made->results[0].count; i++)
+            made->edited[i] = isnan(made->edited[i]) ? NAN : made->edited[i];
+        return status;
+    }
+    }
+}
+
+uint64_t run_scenario(scenario *made, tkd_context *context) {
+    for (size_t i = 0; i < made->result_count; i++)
+        memset(made->results[i].words, 0x5a, made->results[i].count * 4);
+    tkd_status status = call(made, context);
+    if (status != TKD_OK && status != TKD_ERR_ROWS)
+        abort();
+    uint64_t hash = (uint64_t)status;
+    for (size_t i = 0; i < made->result_count; i++) {
+        for (size_t at = 0; at < made->results[i].count; at++) {
+            uint32_t word;
+            memcpy(&word, (char *)made->results[i].words + 4 * at, sizeof word);
+            hash ^= word;
+            hash = next_random(&hash);
+        }
+    }
+    return hash;
+}
+
+void free_scenario(scenario *made) {
+    while (made->owned_count)
+        free(made->owned[--made->owned_count]);
+}

@@ -1,0 +1,50 @@
+/* A random call with random options, for the differential test, the golden hashes and the fuzzer.
+ * The golden hashes freeze what each level generates: give new options a new level. */
+#ifndef SCENARIO_H
+#define SCENARIO_H
+
+#include "shapes.h"
+#include "tokendraw.h"
+
+#include <stdbool.h>
+
+typedef enum { LEVEL_FILTERS, LEVEL_SERVING, LEVEL_SAMPLERS, LEVEL_DECODING, LEVELS } test_level;
+
+/* Choices come from `bytes` while they last, which lets a fuzzer steer them, then from `state`. */
+typedef struct {
+    uint64_t state;
+    const uint8_t *bytes;
+    size_t left;
+} chooser;
+
+typedef struct {
+    void *owned[256];
+    size_t owned_count;
+    enum { CALL_SAMPLE, CALL_EDIT, CALL_VERIFY, CALL_BEAMS } call;
+    tkd_batch batch;
+    tkd_params *params;
+    tkd_outputs outputs;
+    tkd_drafts drafts;
+    tkd_beams beams;
+    float *edited;
+    /* Every output is its own allocation of 32-bit words, so a sanitizer sees any overrun. */
+    struct {
+        void *words;
+        size_t count;
+    } results[16];
+    size_t result_count;
+} scenario;
+
+size_t choose(chooser *from, size_t bound);
+
+void make_scenario(scenario *made, chooser *from, test_level level, size_t rows, size_t vocab);
+/* Runs the call and returns a hash of its status and of every output bit. */
+uint64_t run_scenario(scenario *made, tkd_context *context);
+void free_scenario(scenario *made);
+
+/* For scenario_params.c */
+void *scenario_memory(scenario *made, size_t count, size_t size);
+void choose_params(scenario *made, chooser *from, test_level level, tkd_params *params);
+uint32_t *choose_bitmask(scenario *made, chooser *from, size_t words);
+
+#endif

@@ -1,0 +1,166 @@
+/* Random parameters. No expression makes two choices, since C leaves their order open. */
+#include "scenario.h"
+
+#include <math.h>
+
+#define ONE_OF(type, ...)                                                                          \
+    ((const type[]){__VA_ARGS__})[choose(from, sizeof((const type[]){__VA_ARGS__}) / sizeof(type))]
+
+static bool one_in(chooser *from, size_t odds) { return choose(from, odds) == 1; }
+
+static size_t choose_size(chooser *from, size_t vocab) {
+    size_t bound = ONE_OF(size_t, 3, 12, 70, 600, vocab + 2);
+    return 1 + choose(from, bound);
+}
+
+/* Half the ids come from a few values, so that lists overlap and histories repeat themselves. */
+static tkd_ids choose_ids(scenario *made, chooser *from, size_t count) {
+    size_t vocab = made->batch.vocab, few = 2 + choose(from, 5), odds = ONE_OF(size_t, 1, 2, 20);
+    int32_t *ids = scenario_memory(made, count, sizeof *ids);
+    for (size_t i = 0; i < count; i++) {
+        bool common = random_below(&from->state, odds) != 0;
+        ids[i] = (int32_t)(random_below(&from->state, common ? few : vocab) % vocab);
+    }
+    return (tkd_ids){ids, count};
+}
+
+static tkd_sequences choose_sequences(scenario *made, chooser *from) {
+    size_t count = 1 + choose(from, 4), total = 0;
+    int32_t *lengths = scenario_memory(made, count, sizeof *lengths);
+    for (size_t i = 0; i < count; i++)
+        total += (size_t)(lengths[i] = 1 + (int32_t)choose(from, 4));
+    return (tkd_sequences){choose_ids(made, from, total).ids, lengths, count};
+}
+
+uint32_t *choose_bitmask(scenario *made, chooser *from, size_t words) {
+    uint32_t *mask = scenario_memory(made, words, sizeof *mask);
+    size_t empty_odds = ONE_OF(size_t, 1, 1, 2, 100), density = choose(from, 2);
+    for (size_t i = 0; i < words; i++) {
+        uint64_t bits = next_random(&from->state);
+        if (i == 0 || random_below(&from->state, empty_odds) == 0)
+            mask[i] = (uint32_t)(density ? bits | bits >> 32 : bits & bits >> 32);
+    }
+    return mask;
+}
+
+static void choose_filters(scenario *made, chooser *from, tkd_params *params) {
+    if (one_in(from, 2))
+        params->temperature =
+            ONE_OF(float, 0, 0.05f, 0.3f, 0.7f, 0.8f, 1.3f, 4, 1e-5f, 1e-30f, 1e-45f, 1e5f, 3e38f);
+    if (one_in(from, 3))
+        params->top_k = (int32_t)choose_size(from, made->batch.vocab);
+    if (one_in(from, 2))
+        params->top_p = ONE_OF(double, 0, 0.1, 0.5, 0.75, 0.8, 0.9, 0.95, 0.99, 0.9999, 1 - 1e-12);
+    if (one_in(from, 4))
+        params->min_p = ONE_OF(double, 1e-15, 1e-6, 0.001, 0.05, 0.3, 1);
+    params->seed = next_random(&from->state);
+    params->step = next_random(&from->state) >> 20;
+    params->stream = (uint32_t)choose(from, 3);
+}
+
+static void choose_penalties(scenario *made, chooser *from, tkd_params *params) {
+    params->prompt = choose_ids(made, from, choose_size(from, 600) - 1);
+    params->output = choose_ids(made, from, choose_size(from, 600) - 1);
+    if (one_in(from, 3))
+        return;
+    params->repetition_penalty = ONE_OF(float, 1, 1.1f, 1.5f, 100);
+    if (params->rules & TKD_RULE_REPETITION_BELOW_ONE && one_in(from, 3))
+        params->repetition_penalty = 0.75f;
+    params->frequency_penalty = ONE_OF(float, 0, 0, 0.1f, 2, -0.25f);
+    params->presence_penalty = ONE_OF(float, 0, 0, 0.5f, -3);
+    params->penalty_window = ONE_OF(int32_t, 0, 0, -1, 1, 7, 100);
+    if (!one_in(from, 4))
+        return;
+    tkd_ids ids = choose_ids(made, from, choose_size(from, 600));
+    tkd_count *counts = scenario_memory(made, ids.count, sizeof *counts);
+    for (size_t i = 0; i < ids.count; i++) {
+        uint32_t both = (uint32_t)random_below(&from->state, 9);
+        counts[i] = (tkd_count){ids.ids[i], both % 3, both / 3};
+    }
+    params->counts = counts;
+    params->counts_count = ids.count;
+}
+
+static void choose_constraints(scenario *made, chooser *from, tkd_params *params) {
+    size_t vocab = made->batch.vocab;
+    if (one_in(from, 3)) {
+        tkd_ids ids = choose_ids(made, from, choose_size(from, 100));
+        tkd_bias *bias = scenario_memory(made, ids.count, sizeof *bias);
+        for (size_t i = 0; i < ids.count; i++)
+            bias[i] = (tkd_bias){ids.ids[i], ONE_OF(float, 0.5f, -2, 7, 25, -100, -INFINITY)};
+        params->bias = bias;
+        params->bias_count = ids.count;
+    }
+    if (one_in(from, 5))
+        params->allowed = choose_ids(made, from, choose_size(from, vocab));
+    if (one_in(from, 4))
+        params->banned = choose_ids(made, from, choose_size(from, vocab / 2));
+    if (one_in(from, 3)) {
+        params->bitmask_words = (vocab + 31) / 32;
+        if (one_in(from, 4))
+            params->bitmask_words = 1 + choose(from, params->bitmask_words + 2);
+        params->bitmask = choose_bitmask(made, from, params->bitmask_words);
+    }
+    params->query = choose_ids(made, from, choose(from, 4));
+}
+
+static void choose_samplers(scenario *made, chooser *from, tkd_params *params) {
+    if (one_in(from, 4))
+        params->min_keep = (int32_t)choose_size(from, 100);
+    if (one_in(from, 4))
+        params->typical_p = ONE_OF(double, 0, 0.2, 0.5, 0.9, 0.999);
+    if (one_in(from, 6))
+        params->epsilon_cutoff = ONE_OF(double, 1e-20, 3e-4, 0.02, 0.9);
+    if (one_in(from, 6))
+        params->eta_cutoff = ONE_OF(double, 1e-9, 6e-4, 0.05, 0.9);
+    if (one_in(from, 4))
+        params->no_repeat_ngram_size = 1 + (int32_t)choose(from, 5);
+    if (one_in(from, 4))
+        params->bad_words = choose_sequences(made, from);
+    if (one_in(from, 6))
+        params->top_n_sigma = ONE_OF(float, -1, 0.5f, 1, 3, 8);
+    if (one_in(from, 4)) {
+        params->xtc_probability = ONE_OF(double, 0.5, 1);
+        params->xtc_threshold = ONE_OF(double, 0, 0.001, 0.1, 0.25, 0.5, 0.6);
+    }
+    if (one_in(from, 3)) {
+        params->dry_multiplier = ONE_OF(float, 0.8f, 5);
+        params->dry_base = ONE_OF(float, 1, 1.05f, 1.75f, 1e20f);
+        params->dry_allowed_length = (int32_t)choose(from, 4);
+        params->dry_window = ONE_OF(int32_t, 0, -1, 2, 30);
+        if (one_in(from, 2))
+            params->dry_breakers = choose_sequences(made, from);
+    }
+    if (one_in(from, 6)) {
+        params->dynatemp_range = ONE_OF(float, 0.3f, 2);
+        params->dynatemp_exponent = ONE_OF(float, 0, 0.5f, 1, 3);
+    }
+    if (made->call == CALL_SAMPLE && one_in(from, 6)) {
+        params->mirostat_tau = ONE_OF(float, 2, 5);
+        params->mirostat_mu = ONE_OF(float, -1, 0.5f, 4, 10, 5000);
+    }
+}
+
+static uint32_t choose_rules(chooser *from) {
+    if (one_in(from, 3))
+        return 0;
+    uint64_t bits = next_random(&from->state);
+    uint32_t rules = (uint32_t)(bits & bits >> 32) & (2 * TKD_RULE_RANK_COUNTS_TIES - 1);
+    rules |= ONE_OF(uint32_t, 0, TKD_RULE_LOGPROBS_PROCESSED, TKD_RULE_LOGPROBS_UNTRUNCATED);
+    rules |= one_in(from, 2) ? TKD_RULE_TOLERATE_NON_FINITE : 0;
+    return rules | (one_in(from, 10) ? TKD_RULE_SKIP_LOGPROBS : 0);
+}
+
+void choose_params(scenario *made, chooser *from, test_level level, tkd_params *params) {
+    *params = tkd_default_params();
+    choose_filters(made, from, params);
+    if (level >= LEVEL_SERVING) {
+        params->rules = choose_rules(from);
+        if (!one_in(from, 4))
+            choose_penalties(made, from, params);
+        if (!one_in(from, 4))
+            choose_constraints(made, from, params);
+    }
+    if (level >= LEVEL_SAMPLERS)
+        choose_samplers(made, from, params);
+}

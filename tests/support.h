@@ -1,0 +1,60 @@
+/* What the suites share. A test added with add_backend_test runs once on each usable backend. */
+#ifndef SUPPORT_H
+#define SUPPORT_H
+
+#include "shapes.h"
+#include "tokendraw.h"
+
+#include <check.h>
+#include <math.h>
+#include <stdbool.h>
+#include <stdlib.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+#define FLOATS(...) (const float[]){__VA_ARGS__}, COUNT(((const float[]){__VA_ARGS__}))
+#define IDS(...)                                                                                   \
+    ((tkd_ids){(const int32_t[]){__VA_ARGS__}, COUNT(((const int32_t[]){__VA_ARGS__}))})
+#define NONE (-INFINITY)
+#define ALMOST_ONE 0x1.fffffffffffffp-1
+
+size_t backend_count(void); /* the last is the reference */
+tkd_context *backend(size_t index);
+tkd_context *reference(void);
+tkd_context *new_context(size_t index, uint32_t threads);
+#define BACKEND backend((size_t)_i)
+#define add_backend_test(tests, test) tcase_add_loop_test(tests, test, 0, (int)backend_count())
+
+/* TOKENDRAW_TEST_LIGHT shortens the random and exhaustive tests, for emulators and sanitizers. */
+bool is_light(void);
+
+/* Zeroed memory that lasts until the test ends. */
+void *temporary(size_t count, size_t size);
+float *make_rows(size_t rows, size_t vocab, row_shape shape, uint64_t seed);
+uint32_t rules_of(const char *preset);
+
+/* Each takes one f32 row. */
+tkd_status status_of(tkd_context *context, tkd_params params, const float *logits, size_t vocab);
+int32_t token_of(tkd_context *context, tkd_params params, const float *logits, size_t vocab);
+int32_t token_at(tkd_context *context, tkd_params params, double uniform, const float *logits,
+                 size_t vocab);
+float *probs_of(tkd_context *context, tkd_params params, const float *logits, size_t vocab);
+float *edited_of(tkd_context *context, tkd_params params, const float *logits, size_t vocab);
+size_t count_kept(tkd_context *context, tkd_params params, const float *logits, size_t vocab);
+/* Bit t is set if token t can be drawn. */
+uint64_t kept_set(tkd_context *context, tkd_params params, const float *logits, size_t vocab);
+
+void assert_close(const float *actual, const float *expected, size_t count);
+/* Pearson's test, at a false-alarm rate of about 1e-6. */
+void assert_follows(const size_t *observed, const float *probs, size_t vocab);
+
+#define SUITES(X)                                                                                  \
+    X(definitions)                                                                                 \
+    X(faults) X(serving) X(outputs) X(arguments) X(history) X(samplers) X(decoding) X(oracle)      \
+        X(differential) X(golden) X(bounds) X(host) X(memory) X(interface)
+#define DECLARE_SUITE(name) void add_##name##_tests(TCase *tests);
+SUITES(DECLARE_SUITE)
+
+void free_temporaries(void);
+void free_backends(void);
+
+#endif

@@ -1,0 +1,159 @@
+/* The shortcuts that rest on an error bound: the bounds themselves, and the exact fallbacks. */
+#include "backends.h"
+#include "pipeline/row.h"
+#include "support.h"
+
+#define RUN 4096
+
+static const tkd_passes *passes_of(size_t index) {
+    return tkd_find_backend(tkd_backend_name(index))->passes;
+}
+
+/* What is left of the bound for one token, once the block sums have had their part. */
+static size_t count_outside_bound(const float *weights, const float *estimates) {
+    size_t outside = 0;
+    for (size_t i = 0; i < RUN; i++)
+        outside += !(fabs((double)estimates[i] - weights[i]) <=
+                     estimates[i] * (TKD_ESTIMATE_SHARE - 6 * 0x1p-24) + TKD_ESTIMATE_SLACK - 0.25);
+    return outside;
+}
+
+/* Walks the floats from -0 to the clamp and beyond. Every backend must give the same weights, which
+ * must never rise, and estimates within the bound. */
+static void walk_exponents(float temperature, uint32_t step, uint32_t first) {
+    static float logits[RUN], weights[RUN + 1], others[RUN];
+    tkd_scale scale = {0, temperature};
+    size_t faults = 0;
+    weights[RUN] = TKD_BEST_WEIGHT;
+    for (uint32_t bits = first; bits <= tkd_bits_of_float(-32 * temperature); bits += RUN * step) {
+        for (uint32_t i = 0; i < RUN; i++)
+            logits[i] = tkd_float_of_bits(bits + i * step);
+        weights[0] = weights[RUN];
+        passes_of(0)->weigh(logits, RUN, scale, weights + 1);
+        for (size_t i = 0; i < RUN; i++)
+            faults += weights[i + 1] > weights[i];
+        for (size_t index = 0; index + 1 < backend_count(); index++) {
+            passes_of(index)->weigh(logits, RUN, scale, others);
+            for (size_t i = 0; i < RUN; i++)
+                faults += others[i] != weights[i + 1];
+            passes_of(index)->estimate_each(logits, RUN, scale, others);
+            faults += count_outside_bound(weights + 1, others);
+        }
+    }
+    ck_assert_uint_eq(faults, 0);
+    ck_assert(weights[RUN] == 0);
+}
+
+START_TEST(every_exponent_is_within_the_bound) {
+    walk_exponents(1, is_light() ? 1999 : 1, tkd_bits_of_float(-0.0f));
+}
+END_TEST
+
+/* At T = 1 the division is exact. These bring in its rounding, and that of log2(e) / T. */
+START_TEST(other_temperatures_are_within_the_bound) {
+    uint64_t random = 1;
+    for (int round = 0; round < (is_light() ? 4 : 100); round++) {
+        float temperature =
+            round < 2 ? (round ? 0x1p20f : 0x1p-20f) : (float)exp2(6 * random_unit(&random) - 4);
+        walk_exponents(temperature, 97, tkd_bits_of_float(-temperature / 16));
+    }
+}
+END_TEST
+
+/* Weights never rise, so it is enough to try each weight that occurs, at the floor made for it. */
+START_TEST(no_token_below_a_floor_reaches_its_weight) {
+    static const tkd_scale scales[] = {{0, 1}, {23.7f, 0.7f}, {-1e6f, 0.01f}, {1e-40f, 1e-42f}};
+    static float floors[RUN], weights[RUN];
+    tkd_row row = {.scale = scales[_i]};
+    uint32_t step = is_light() ? 4999 : _i ? 101 : 1;
+    size_t faults = 0;
+    for (uint32_t bits = tkd_bits_of_float(1); bits < tkd_bits_of_float(0x1p40f);
+         bits += RUN * step) {
+        for (uint32_t i = 0; i < RUN; i++) {
+            float weight = fminf(tkd_float_of_bits(bits + i * step), TKD_BEST_WEIGHT);
+            floors[i] = tkd_floor_of_weight(&row, weight);
+        }
+        passes_of(0)->weigh(floors, RUN, row.scale, weights);
+        for (uint32_t i = 0; i < RUN; i++)
+            faults += weights[i] >= fminf(tkd_float_of_bits(bits + i * step), TKD_BEST_WEIGHT);
+    }
+    ck_assert_uint_eq(faults, 0);
+}
+END_TEST
+
+static void open_row(tkd_row *row, tkd_request *request, size_t index, const tkd_params *params,
+                     const float *logits, size_t vocab) {
+    char *memory = temporary(tkd_scratch_bytes(vocab) + 64, 1);
+    *request = (tkd_request){.logits = logits,
+                             .vocab = vocab,
+                             .params = params,
+                             .next_logits = logits,
+                             .passes = passes_of(index),
+                             .scratch = memory + 64 - (uintptr_t)memory % 64};
+    tkd_row_init(row, request);
+    ck_assert_int_eq(tkd_open(row), TKD_OK);
+}
+
+/* One token at 0 and the rest at `tail`: every estimate errs the same way, so nothing cancels. */
+static float *spike(size_t vocab, float tail) {
+    float *logits = temporary(vocab, sizeof *logits);
+    for (size_t id = 1; id < vocab; id++)
+        logits[id] = tail;
+    return logits;
+}
+
+START_TEST(an_undecided_draw_takes_the_exact_pass) {
+    enum { VOCAB = 20000, EDGE = 9000 };
+    for (int depth = 1; depth < 28; depth += 2) {
+        const float *logits = spike(VOCAB, -0.99f * (float)depth);
+        double each = (double)tkd_weight((tkd_scale){0, 1}, logits[1]);
+        double total = TKD_BEST_WEIGHT + each * (VOCAB - 1), edge = TKD_BEST_WEIGHT + each * EDGE;
+        tkd_params params = tkd_default_params();
+        tkd_request request;
+        tkd_row row;
+        int32_t token;
+        params.uniforms = &(double){TKD_BEST_WEIGHT / 2 / total};
+        open_row(&row, &request, (size_t)_i, &params, logits, VOCAB);
+        ck_assert(tkd_bracket_draws(&row, 1, &token) && token == 0);
+        for (int side = 0; side < 2; side++) {
+            double uniform = (edge + (side ? 0.5 : -0.5)) / total;
+            uniform = nextafter(uniform, side); /* past the rounding of the quotient */
+            params.uniforms = &uniform;
+            ck_assert(!tkd_bracket_draws(&row, 1, &token));
+            ck_assert_int_eq(token_of(BACKEND, params, logits, VOCAB), EDGE + side);
+        }
+    }
+}
+END_TEST
+
+START_TEST(an_undecided_nucleus_takes_the_exact_pass) {
+    enum { VOCAB = 20000 };
+    for (int depth = 6; depth < 28; depth++) {
+        float *logits = spike(VOCAB, -0.99f * (float)depth);
+        for (size_t block = 1; block < 200; block++)
+            logits[block * TKD_BLOCK] = -0.01f * (float)block;
+        double total = 0;
+        for (size_t id = 0; id < VOCAB; id++)
+            total += (double)tkd_weight((tkd_scale){0, 1}, logits[id]);
+        tkd_params params = tkd_default_params();
+        for (int side = 0; side < 3; side++) {
+            tkd_request request;
+            tkd_row row;
+            tkd_prefix nucleus;
+            params.top_p = (TKD_BEST_WEIGHT + (side == 2 ? 1e11 : side)) / total;
+            open_row(&row, &request, (size_t)_i, &params, logits, VOCAB);
+            ck_assert(tkd_bracket_top_p(&row, &nucleus) == (side == 2));
+            ck_assert_uint_eq(count_kept(BACKEND, params, logits, VOCAB), side ? 2 : 1);
+        }
+    }
+}
+END_TEST
+
+void add_bounds_tests(TCase *tests) {
+    int fast_backends = (int)backend_count() - 1;
+    tcase_add_test(tests, every_exponent_is_within_the_bound);
+    tcase_add_test(tests, other_temperatures_are_within_the_bound);
+    tcase_add_loop_test(tests, no_token_below_a_floor_reaches_its_weight, 0, 4);
+    tcase_add_loop_test(tests, an_undecided_draw_takes_the_exact_pass, 0, fast_backends);
+    tcase_add_loop_test(tests, an_undecided_nucleus_takes_the_exact_pass, 0, fast_backends);
+}

@@ -1,0 +1,191 @@
+/* Speculative decoding and the beam step. */
+#include "support.h"
+
+typedef struct {
+    int32_t accepted, next, status;
+} verdict;
+
+static verdict verify(tkd_context *context, tkd_params params, const float *logits, size_t vocab,
+                      tkd_ids draft, const float *probs) {
+    verdict got;
+    tkd_batch batch = tkd_batch_of(logits, draft.count + 1, vocab, &params);
+    tkd_drafts drafts = tkd_drafts_of(1, &(int32_t){(int32_t)draft.count}, draft.ids);
+    drafts.probs = probs;
+    drafts.accepted = &got.accepted;
+    drafts.next_tokens = &got.next;
+    drafts.status = &got.status;
+    ck_assert_int_le(tkd_verify(context, &batch, &drafts), TKD_ERR_ROWS);
+    return got;
+}
+
+/* The first two tokens, however they came about, against the target's joint distribution. The
+ * drafter shares the target's seed and steps, as an engine's would. */
+static void assert_follows_target(tkd_context *context, bool drawn) {
+    enum { VOCAB = 6 };
+    const float *target = make_rows(3, VOCAB, SHAPE_FLAT, 1),
+                *drafter = make_rows(2, VOCAB, SHAPE_FLAT, 2);
+    tkd_params params = tkd_default_params(), plain = params;
+    params.temperature = 1.2f;
+    params.top_k = 5;
+    params.presence_penalty = 1;
+    float q[2 * VOCAB], joint[VOCAB * VOCAB];
+    tkd_batch drafter_batch = tkd_batch_of(drafter, 2, VOCAB, &plain);
+    ck_assert_int_eq(tkd_probs(context, &drafter_batch, q, NULL), TKD_OK);
+    const float *first = probs_of(context, params, target, VOCAB);
+    for (int32_t a = 0; a < VOCAB; a++) {
+        tkd_params after = params;
+        after.output = (tkd_ids){&a, 1};
+        const float *second = probs_of(context, after, target + VOCAB, VOCAB);
+        for (int32_t b = 0; b < VOCAB; b++)
+            joint[a * VOCAB + b] = first[a] * second[b];
+    }
+
+    size_t seen[VOCAB * VOCAB] = {0}, lengths_seen[3] = {0};
+    for (uint64_t seed = 0; seed < (is_light() ? 4000 : 30000); seed++) {
+        int32_t tokens[3] = {1, 3};
+        params.seed = plain.seed = seed;
+        for (plain.step = 0; drawn && plain.step < 2; plain.step++)
+            tokens[plain.step] = token_of(context, plain, drafter + plain.step * VOCAB, VOCAB);
+        verdict got =
+            verify(context, params, target, VOCAB, (tkd_ids){tokens, 2}, drawn ? q : NULL);
+        tokens[got.accepted] = got.next;
+        lengths_seen[got.accepted]++;
+        if (got.accepted == 0) {
+            tkd_params after = params;
+            after.output = (tkd_ids){tokens, 1};
+            after.step = 1;
+            tokens[1] = token_of(context, after, target + VOCAB, VOCAB);
+        }
+        seen[tokens[0] * VOCAB + tokens[1]]++;
+    }
+    ck_assert(lengths_seen[0] && lengths_seen[1] && lengths_seen[2]);
+    assert_follows(seen, joint, COUNT(joint));
+}
+
+START_TEST(drawn_drafts_follow_the_target) { assert_follows_target(BACKEND, true); }
+END_TEST
+
+START_TEST(chosen_drafts_follow_the_target) { assert_follows_target(BACKEND, false); }
+END_TEST
+
+START_TEST(greedy_drafts) {
+    const float logits[] = {0, 2, 1, 0, 2, 1, 5, 0, 0};
+    tkd_params params = tkd_default_params();
+    params.temperature = 0;
+    verdict got = verify(BACKEND, params, logits, 3, IDS(1, 1), NULL);
+    ck_assert(got.accepted == 2 && got.next == 0);
+    got = verify(BACKEND, params, logits, 3, IDS(2, 1), NULL);
+    ck_assert(got.accepted == 0 && got.next == 1);
+    params.presence_penalty = 1.5f;
+    got = verify(BACKEND, params, logits, 3, IDS(1, 1), NULL);
+    ck_assert(got.accepted == 1 && got.next == 2);
+}
+END_TEST
+
+START_TEST(a_draft_moves_the_window_of_kept_counts) {
+    const float logits[] = {0, 0, 9, 3, 1, 0};
+    tkd_params params = tkd_default_params();
+    params.temperature = 0;
+    params.presence_penalty = 5;
+    params.penalty_window = 1;
+    tkd_history *history;
+    ck_assert_int_eq(tkd_history_create(NULL, 0, &history), TKD_OK);
+    ck_assert_int_eq(tkd_history_append(history, IDS(0).ids, 1), TKD_OK);
+    ck_assert_int_eq(tkd_history_attach(history, &params), TKD_OK);
+    verdict got = verify(BACKEND, params, logits, 3, IDS(2), NULL);
+    ck_assert(got.accepted == 1 && got.next == 0);
+    params.output.count = 0;
+    ck_assert_int_eq(verify(BACKEND, params, logits, 3, IDS(2), NULL).status, TKD_ERR_DRAFT_PARAMS);
+    tkd_history_destroy(history);
+}
+END_TEST
+
+START_TEST(bad_drafts) {
+    const float logits[] = {0, 0, NONE, 0, 0, 0};
+    tkd_params params = tkd_default_params();
+    verdict got = verify(BACKEND, params, logits, 3, IDS(3), NULL);
+    ck_assert(got.status == TKD_ERR_DRAFT && got.accepted == 0 && got.next == -1);
+    got = verify(BACKEND, params, logits, 3, IDS(0), (const float[]){NAN, 0, 0});
+    ck_assert_int_eq(got.status, TKD_ERR_DRAFT_PROBS);
+    got = verify(BACKEND, params, logits, 3, IDS(2), (const float[]){0, -1, 1});
+    ck_assert_int_eq(got.status, TKD_ERR_DRAFT_PROBS);
+    params.mirostat_tau = 1;
+    ck_assert_int_eq(verify(BACKEND, params, logits, 3, IDS(0), NULL).status, TKD_ERR_DRAFT_PARAMS);
+
+    tkd_batch batch = tkd_batch_of(logits, 2, 3, &params);
+    tkd_drafts drafts = tkd_drafts_of(1, IDS(2).ids, IDS(0, 0).ids);
+    drafts.accepted = &got.accepted;
+    drafts.next_tokens = &got.next;
+    ck_assert_int_eq(tkd_verify(BACKEND, &batch, &drafts), TKD_ERR_DRAFT);
+}
+END_TEST
+
+START_TEST(many_requests_find_their_rows) {
+    enum { REQUESTS = 700, VOCAB = 32 };
+    int32_t lengths[REQUESTS], tokens[3 * REQUESTS], accepted[REQUESTS], next[REQUESTS];
+    uint32_t masks[4 * REQUESTS];
+    size_t rows = 0, count = 0;
+    for (size_t i = 0; i < REQUESTS; i++) {
+        lengths[i] = (int32_t)(i % 4);
+        for (int32_t position = 0; position <= lengths[i]; position++, rows++) {
+            masks[rows] = 1u << (i + (size_t)position) % VOCAB;
+            if (position < lengths[i])
+                tokens[count++] = (int32_t)((i + (size_t)position) % VOCAB);
+        }
+    }
+    tkd_params params = tkd_default_params();
+    tkd_batch batch = tkd_batch_of(make_rows(rows, VOCAB, SHAPE_FLAT, 1), rows, VOCAB, &params);
+    tkd_drafts drafts = tkd_drafts_of(REQUESTS, lengths, tokens);
+    drafts.bitmasks = masks;
+    drafts.bitmask_words = 1;
+    drafts.accepted = accepted;
+    drafts.next_tokens = next;
+    ck_assert_int_eq(tkd_verify(BACKEND, &batch, &drafts), TKD_OK);
+    for (int32_t i = 0; i < REQUESTS; i++)
+        ck_assert(accepted[i] == lengths[i] && next[i] == (i + lengths[i]) % VOCAB);
+}
+END_TEST
+
+START_TEST(a_beam_step) {
+    const float logits[] = {0,       0, NONE, logf(3), NONE, 0, 0, 0, NONE,
+                            /* */ 0, 0, 0,    0,       0,    0, 0, 0, 0};
+    const float scores[] = {-1, -1, -1, 0, NONE, NAN};
+    tkd_params params = tkd_default_params();
+    tkd_batch batch = tkd_batch_of(logits, 6, 3, &params);
+    int32_t beams[14], tokens[14], status[2];
+    float next_scores[14];
+    tkd_beams step = tkd_beams_of(3, 7, scores);
+    step.next_beams = beams;
+    step.next_tokens = tokens;
+    step.next_scores = next_scores;
+    step.status = status;
+    ck_assert_int_eq(tkd_beam_step(BACKEND, &batch, &step), TKD_ERR_ROWS);
+    ck_assert_mem_eq(beams, IDS(1, 0, 0, 2, 2, 1, -1, -1).ids, 8 * sizeof *beams);
+    ck_assert_mem_eq(tokens, IDS(0, 0, 1, 0, 1, 2, -1, -1).ids, 8 * sizeof *tokens);
+    float half = logf(0.5f) - 1;
+    assert_close(next_scores,
+                 FLOATS(logf(0.75f) - 1, half, half, half, half, logf(0.25f) - 1, NONE));
+    ck_assert(status[0] == TKD_OK && status[1] == TKD_ERR_BEAM_SCORE);
+
+    /* A ban does not move its mass to the other tokens, and a penalty scales the log-probability.
+     */
+    params.banned = IDS(0);
+    params.output = IDS(1);
+    params.repetition_penalty = 3;
+    batch.rows = 3;
+    ck_assert_int_eq(tkd_beam_step(BACKEND, &batch, &step), TKD_OK);
+    assert_close(next_scores, FLOATS(logf(0.25f) - 1, 3 * logf(0.5f) - 1));
+    step.beams = 2;
+    ck_assert_int_eq(tkd_beam_step(BACKEND, &batch, &step), TKD_ERR_BEAMS);
+}
+END_TEST
+
+void add_decoding_tests(TCase *tests) {
+    add_backend_test(tests, drawn_drafts_follow_the_target);
+    add_backend_test(tests, chosen_drafts_follow_the_target);
+    add_backend_test(tests, greedy_drafts);
+    add_backend_test(tests, a_draft_moves_the_window_of_kept_counts);
+    add_backend_test(tests, bad_drafts);
+    add_backend_test(tests, many_requests_find_their_rows);
+    add_backend_test(tests, a_beam_step);
+}

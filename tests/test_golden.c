@@ -1,0 +1,78 @@
+/* Frozen results. A change to one of these hashes means that a released seed lost its tokens. */
+#include "npy.h"
+#include "numerics.h"
+#include "scenario.h"
+#include "support.h"
+
+static const uint64_t golden[LEVELS] = {0x9fb5ab3779540771, 0xf96e6249cd062871, 0xdc392848f8795fd9,
+                                        0xbd864fb900a41e07};
+
+static uint64_t mix(uint64_t hash, uint64_t value) {
+    hash ^= value;
+    return next_random(&hash);
+}
+
+static void assert_hash(uint64_t actual, uint64_t expected) {
+    ck_assert_msg(actual == expected, "the hash is 0x%016llx, not 0x%016llx",
+                  (unsigned long long)actual, (unsigned long long)expected);
+}
+
+START_TEST(scenarios) {
+    static const size_t sizes[] = {1,  2,  3,   15,  16,  17,  31,  33,   63,
+                                   64, 65, 127, 129, 511, 513, 777, 1025, 4097};
+    size_t level = (size_t)_i % LEVELS;
+    tkd_context *context = backend((size_t)_i / LEVELS);
+    uint64_t hash = 0;
+    for (size_t i = 0; i < 8 * COUNT(sizes) + 2; i++) {
+        size_t vocab = i == 0 ? 128256 : i == 1 ? 50257 : sizes[i % COUNT(sizes)];
+        scenario made;
+        make_scenario(&made, &(chooser){.state = i + 1000 * level}, (test_level)level,
+                      i < 2 ? 2 : 4, vocab);
+        hash = mix(hash, run_scenario(&made, context));
+        free_scenario(&made);
+    }
+    assert_hash(hash, golden[level]);
+}
+END_TEST
+
+START_TEST(real_logits) {
+    npy_logits logits;
+    ck_assert(npy_load(DATA_DIR "/gpt2.npy", &logits));
+    tkd_params params = tkd_default_params();
+    tkd_batch batch = tkd_batch_of(logits.data, logits.rows, logits.vocab, &params);
+    int32_t *tokens = temporary(logits.rows, sizeof *tokens);
+    tkd_outputs outputs = tkd_outputs_of(tokens, NULL);
+    uint64_t hash = 0;
+    for (params.step = 0; params.step < 4; params.step++) {
+        params.top_k = params.step & 1 ? 40 : 0;
+        params.top_p = params.step & 2 ? 0.95 : 1;
+        ck_assert_int_eq(tkd_sample(BACKEND, &batch, &outputs), TKD_OK);
+        for (size_t row = 0; row < logits.rows; row++)
+            hash = mix(hash, (uint64_t)tokens[row]);
+    }
+    free(logits.data);
+    assert_hash(hash, 0x76119040ce954154);
+}
+END_TEST
+
+/* Fails if a SLEEF release changes these functions, which the hashes above would report obscurely.
+ */
+START_TEST(sleef_gives_the_pinned_bits) {
+    uint64_t hash = 0;
+    for (uint32_t bits = 0xb0000000; bits <= tkd_bits_of_float(-30); bits += 1009)
+        hash = mix(hash, tkd_bits_of_float(tkd_expf(tkd_float_of_bits(bits))));
+    for (int i = 1; i < 2000; i++) {
+        double values[] = {tkd_log(i * 0.37), tkd_exp(i * -0.01), tkd_pow(1.75, i * 0.05)};
+        uint64_t bits[3];
+        memcpy(bits, values, sizeof bits);
+        hash = mix(mix(mix(hash, bits[0]), bits[1]), bits[2]);
+    }
+    assert_hash(hash, 0x208147f38ed1b475);
+}
+END_TEST
+
+void add_golden_tests(TCase *tests) {
+    tcase_add_loop_test(tests, scenarios, 0, (int)backend_count() * LEVELS);
+    add_backend_test(tests, real_logits);
+    tcase_add_test(tests, sleef_gives_the_pinned_bits);
+}

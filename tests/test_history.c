@@ -1,0 +1,70 @@
+/* tkd_history against counting the tokens afresh. */
+#include "support.h"
+
+START_TEST(kept_counts_equal_a_recount) {
+    enum { STEPS = 1500 };
+    static const int32_t windows[] = {0, -1, 1, 9, 200};
+    size_t vocab = _i ? 3000 : 12, count = 50;
+    uint64_t random = (uint64_t)_i;
+    const float *logits = make_rows(1, vocab, SHAPE_FLAT, 1);
+    int32_t *tokens = temporary(50 + 8 * STEPS, sizeof *tokens);
+    for (size_t i = 0; i < count; i++)
+        tokens[i] = (int32_t)random_below(&random, vocab);
+    tkd_history *history;
+    ck_assert_int_eq(tkd_history_create(tokens, count, &history), TKD_OK);
+    tkd_params plain = tkd_default_params();
+    plain.repetition_penalty = 1.5f;
+    plain.frequency_penalty = 0.25f;
+    plain.prompt = (tkd_ids){tokens, 50};
+
+    for (size_t step = 0; step < STEPS; step++) {
+        size_t change = random_below(&random, 9);
+        if (random_below(&random, 3) == 0 && change <= count - 50) {
+            ck_assert_int_eq(tkd_history_rollback(history, change), TKD_OK);
+            count -= change;
+        } else {
+            for (size_t i = 0; i < change; i++)
+                tokens[count + i] = (int32_t)random_below(&random, vocab);
+            ck_assert_int_eq(tkd_history_append(history, tokens + count, change), TKD_OK);
+            count += change;
+        }
+        if (step % 20 == 0) {
+            plain.penalty_window = windows[random_below(&random, COUNT(windows))];
+            plain.rules = rules_of(step % 3 ? "llama.cpp" : "sglang");
+        }
+        if (random_below(&random, 4) == 0)
+            continue;
+        plain.output = (tkd_ids){tokens + 50, count - 50};
+        tkd_params counted = plain;
+        ck_assert_int_eq(tkd_history_attach(history, &counted), TKD_OK);
+        ck_assert(counted.counts && counted.counts_count <= vocab);
+        ck_assert_uint_eq(counted.output.count, plain.output.count);
+        ck_assert_mem_eq(edited_of(backend(0), counted, logits, vocab),
+                         edited_of(backend(0), plain, logits, vocab), vocab * sizeof(float));
+    }
+    tkd_history_destroy(history);
+}
+END_TEST
+
+START_TEST(bad_changes_leave_it_alone) {
+    tkd_history *history;
+    ck_assert_int_eq(tkd_history_create(IDS(-1).ids, 1, &history), TKD_ERR_PROMPT);
+    ck_assert_ptr_null(history);
+    ck_assert_int_eq(tkd_history_create(IDS(1).ids, 1, &history), TKD_OK);
+    ck_assert_int_eq(tkd_history_append(history, IDS(2).ids, 1), TKD_OK);
+    ck_assert_int_eq(tkd_history_append(history, IDS(2, -1).ids, 2), TKD_ERR_OUTPUT);
+    ck_assert_int_eq(tkd_history_append(history, IDS(2).ids, TKD_MAX_LIST), TKD_ERR_OUTPUT);
+    ck_assert_int_eq(tkd_history_rollback(history, 2), TKD_ERR_OUTPUT);
+    tkd_params params = tkd_default_params();
+    ck_assert_int_eq(tkd_history_attach(history, &params), TKD_OK);
+    ck_assert(params.prompt.count == 1 && params.output.count == 1 && params.counts_count == 2);
+    ck_assert_int_eq(status_of(backend(0), params, FLOATS(0, 0)), TKD_ERR_COUNTS);
+    ck_assert_int_eq(tkd_history_attach(history, NULL), TKD_ERR_NULL);
+    tkd_history_destroy(history);
+}
+END_TEST
+
+void add_history_tests(TCase *tests) {
+    tcase_add_loop_test(tests, kept_counts_equal_a_recount, 0, 2);
+    tcase_add_test(tests, bad_changes_leave_it_alone);
+}

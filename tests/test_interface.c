@@ -1,0 +1,73 @@
+/* Programs built against another release's header. abi.txt pins the symbols and the offsets. */
+#include "support.h"
+
+static const float logits[] = {1, 3, 2, 5, 0, 0};
+
+START_TEST(shorter_structs_work) {
+    size_t size = offsetof(tkd_params, prompt);
+    char *params = temporary(2, size);
+    for (size_t row = 0; row < 2; row++) {
+        tkd_params_init((tkd_params *)(params + row * size), size);
+        memcpy(params + row * size + offsetof(tkd_params, top_k), &(int32_t){1}, sizeof(int32_t));
+    }
+    int32_t tokens[2];
+    tkd_batch batch = tkd_batch_of(logits, 2, 3, (tkd_params *)params);
+    batch.params_count = 2;
+    batch.params_size = size;
+    batch.size = offsetof(tkd_batch, row_indices);
+    tkd_outputs outputs = tkd_outputs_of(tokens, NULL);
+    outputs.size = offsetof(tkd_outputs, logprobs);
+    /* Copies of exactly that size, so that a sanitizer sees a read past them. */
+    void *short_batch = memcpy(temporary(1, batch.size), &batch, batch.size);
+    void *short_outputs = memcpy(temporary(1, outputs.size), &outputs, outputs.size);
+    ck_assert_int_eq(tkd_sample(backend(0), short_batch, short_outputs), TKD_OK);
+    ck_assert(tokens[0] == 1 && tokens[1] == 0);
+}
+END_TEST
+
+START_TEST(longer_structs_work_until_they_use_the_tail) {
+    struct {
+        tkd_params known;
+        uint64_t tail;
+    } params;
+    tkd_params_init(&params.known, sizeof params);
+    tkd_status status;
+    struct {
+        tkd_batch known;
+        size_t tail;
+    } batch = {tkd_batch_of(logits, 1, 3, &params.known), 0};
+    struct {
+        tkd_outputs known;
+        size_t tail;
+    } outputs = {tkd_outputs_of(NULL, &status), 0};
+    batch.known.size = sizeof batch;
+    batch.known.params_size = sizeof params;
+    outputs.known.size = sizeof outputs;
+    ck_assert_int_eq(tkd_sample(backend(0), &batch.known, &outputs.known), TKD_OK);
+
+    params.tail = 1;
+    ck_assert_int_eq(tkd_sample(backend(0), &batch.known, &outputs.known), TKD_ERR_ROWS);
+    ck_assert_int_eq(status, TKD_ERR_NEWER_STRUCT);
+    params.tail = 0;
+    params.known.reserved = 1;
+    ck_assert_int_eq(tkd_sample(backend(0), &batch.known, &outputs.known), TKD_ERR_ROWS);
+    outputs.tail = 1;
+    ck_assert_int_eq(tkd_sample(backend(0), &batch.known, &outputs.known), TKD_ERR_NEWER_STRUCT);
+    outputs.tail = 0;
+    batch.tail = 1;
+    ck_assert_int_eq(tkd_sample(backend(0), &batch.known, &outputs.known), TKD_ERR_NEWER_STRUCT);
+
+    struct {
+        tkd_config known;
+        size_t tail;
+    } config = {tkd_default_config(), 1};
+    config.known.size = sizeof config;
+    tkd_context *context;
+    ck_assert_int_eq(tkd_context_create(&config.known, &context), TKD_ERR_NEWER_STRUCT);
+}
+END_TEST
+
+void add_interface_tests(TCase *tests) {
+    tcase_add_test(tests, shorter_structs_work);
+    tcase_add_test(tests, longer_structs_work_until_they_use_the_tail);
+}

@@ -1,0 +1,156 @@
+/* Allocation: failures, leaks and growth. The linker sends the program's allocations through here.
+ */
+#include "scenario.h"
+#include "support.h"
+
+#include <stdio.h>
+
+static _Atomic bool watching;
+static _Atomic long attempts, failing_attempt, outstanding;
+
+static bool may_allocate(void) {
+    if (!watching)
+        return true;
+    bool allowed = ++attempts != failing_attempt;
+    outstanding += allowed;
+    return allowed;
+}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
+void *__real_malloc(size_t size);
+void *__real_calloc(size_t count, size_t size);
+void __real_free(void *memory);
+
+void *__wrap_malloc(size_t size) { return may_allocate() ? __real_malloc(size) : NULL; }
+
+void *__wrap_calloc(size_t count, size_t size) {
+    return may_allocate() ? __real_calloc(count, size) : NULL;
+}
+
+void __wrap_free(void *memory) {
+    outstanding -= watching && memory;
+    __real_free(memory);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+static void watch(long failing) {
+    attempts = outstanding = 0;
+    failing_attempt = failing;
+    watching = true;
+}
+
+/* A step that runs out of memory must say so, and work when tried again. */
+#define RETRY(call)                                                                                \
+    do {                                                                                           \
+        tkd_status status = (call);                                                                \
+        *failures += status == TKD_ERR_MEMORY;                                                     \
+        good &= (status == TKD_ERR_MEMORY ? (call) : status) == TKD_OK;                            \
+    } while (0)
+
+static bool use_everything(size_t index, const float *logits, int32_t tokens[4], int *failures) {
+    static const int32_t ids[100] = {1, 2, 3};
+    bool good = true;
+    tkd_config config = tkd_default_config();
+    config.backend = tkd_backend_name(index);
+    config.threads = 2;
+    config.force_threads = 1;
+    tkd_context *context;
+    tkd_history *history;
+    tkd_params params = tkd_default_params();
+    params.frequency_penalty = 1;
+    tkd_outputs outputs = tkd_outputs_of(tokens, NULL);
+    RETRY(tkd_context_create(&config, &context));
+    RETRY(tkd_history_create(ids, 10, &history));
+    RETRY(tkd_history_append(history, ids, 100));
+    RETRY(tkd_history_attach(history, &params));
+    for (size_t rows = 1; rows <= 4; rows++) {
+        tkd_batch batch = tkd_batch_of(logits, rows, 500 * rows, &params);
+        RETRY(tkd_sample(context, &batch, &outputs));
+    }
+    tkd_history_destroy(history);
+    tkd_context_destroy(context);
+    return good;
+}
+
+START_TEST(each_allocation_can_fail) {
+    const float *logits = make_rows(4, 2000, SHAPE_FLAT, 1);
+    int32_t expected[4], tokens[4];
+    long allocations = 0;
+    for (long failing = 0; failing <= allocations; failing++) {
+        int failures = 0;
+        watch(failing);
+        bool good = use_everything((size_t)_i, logits, failing ? tokens : expected, &failures);
+        watching = false;
+        allocations = failing ? allocations : attempts;
+        ck_assert(good && outstanding == 0 && failures == (failing > 0));
+        ck_assert(!failing || memcmp(tokens, expected, sizeof tokens) == 0);
+    }
+    ck_assert_int_eq(allocations, 12);
+}
+END_TEST
+
+START_TEST(a_warm_context_allocates_nothing) {
+    tkd_context *context = new_context((size_t)_i, 2);
+    for (uint64_t seed = 0; seed < 100; seed++) {
+        scenario made;
+        make_scenario(&made, &(chooser){.state = seed}, (test_level)(seed % LEVELS), 4,
+                      2000 - (size_t)seed * 19);
+        watch(0);
+        run_scenario(&made, context);
+        watching = false;
+        ck_assert_int_eq(attempts, seed == 0);
+        free_scenario(&made);
+    }
+    tkd_context_destroy(context);
+}
+END_TEST
+
+static long resident_pages(void) {
+    char text[128] = "";
+    FILE *file = fopen("/proc/self/statm", "r");
+    ck_assert(file && fgets(text, sizeof text, file));
+    fclose(file);
+    return strtol(strchr(text, ' '), NULL, 10);
+}
+
+/* Resident memory also shows what OpenMP and SLEEF might keep. */
+START_TEST(memory_is_flat_over_ten_million_rows) {
+    enum { ROWS = 100, VOCAB = 100, CALLS = 100000 };
+    tkd_context *context = new_context(0, 2);
+    tkd_params params = tkd_default_params();
+    params.top_k = 10;
+    params.output = IDS(1, 2, 3);
+    params.repetition_penalty = 1.1f;
+    tkd_batch batch = tkd_batch_of(make_rows(ROWS, VOCAB, SHAPE_FLAT, 1), ROWS, VOCAB, &params);
+    tkd_outputs outputs = tkd_outputs_of(temporary(ROWS, sizeof(int32_t)), NULL);
+    long before = 0, failed = 0;
+    for (params.step = 0; params.step < CALLS; params.step++) {
+        failed += tkd_sample(context, &batch, &outputs) != TKD_OK;
+        before = params.step == 100 ? resident_pages() : before;
+    }
+    ck_assert_int_eq(failed, 0);
+    ck_assert_int_le(resident_pages() - before, 64); /* under 3 bytes a call */
+    tkd_context_destroy(context);
+}
+END_TEST
+
+START_TEST(scratch_is_at_most_16_bytes_per_token) {
+    for (size_t vocab = 16000; vocab <= 1024000; vocab *= 4) {
+        tkd_context *context = new_context((size_t)_i, 1);
+        tkd_params params = tkd_default_params();
+        tkd_batch batch = tkd_batch_of(temporary(vocab, 3 * sizeof(float)), 3, vocab, &params);
+        tkd_outputs outputs = tkd_outputs_of(NULL, NULL);
+        ck_assert_int_eq(tkd_sample(context, &batch, &outputs), TKD_OK);
+        ck_assert_uint_le(tkd_context_scratch_bytes(context), 16 * vocab);
+        tkd_context_destroy(context);
+    }
+}
+END_TEST
+
+void add_memory_tests(TCase *tests) {
+    add_backend_test(tests, each_allocation_can_fail);
+    add_backend_test(tests, a_warm_context_allocates_nothing);
+    if (!is_light())
+        tcase_add_test(tests, memory_is_flat_over_ten_million_rows);
+    tcase_add_loop_test(tests, scratch_is_at_most_16_bytes_per_token, 0, (int)backend_count() - 1);
+}

@@ -1,0 +1,119 @@
+/* Log-probabilities, ranks, the kept set and several draws. */
+#include "support.h"
+
+typedef struct {
+    int32_t token, rank, top_ids[3], kept_ids[3], kept_count, status;
+    float logprob, top_logprobs[3], query_logprobs[2], kept_probs[3], probs[4];
+} report;
+
+static report report_of(tkd_context *context, tkd_params params, const float logits[4]) {
+    report got;
+    memset(&got, 0x5a, sizeof got);
+    tkd_outputs outputs = tkd_outputs_of(&got.token, &got.status);
+    outputs.logprobs = &got.logprob;
+    outputs.ranks = &got.rank;
+    outputs.top_n = outputs.kept_width = 3;
+    outputs.top_ids = got.top_ids;
+    outputs.top_logprobs = got.top_logprobs;
+    outputs.query_width = 2;
+    outputs.query_logprobs = got.query_logprobs;
+    outputs.kept_ids = got.kept_ids;
+    outputs.kept_probs = got.kept_probs;
+    outputs.kept_counts = &got.kept_count;
+    outputs.probs = got.probs;
+    tkd_batch batch = tkd_batch_of(logits, 1, 4, &params);
+    ck_assert_int_le(tkd_sample(context, &batch, &outputs), TKD_ERR_ROWS);
+    return got;
+}
+
+START_TEST(the_three_kinds_of_logprob) {
+    const float logits[] = {logf(0.1f), logf(0.4f), logf(0.2f), logf(0.3f)};
+    tkd_params params = tkd_default_params();
+    params.temperature = 0.5f;
+    params.top_k = 2;
+    params.banned = IDS(1);
+    params.query = IDS(0);
+    params.uniforms = &(double){0};
+
+    report raw = report_of(BACKEND, params, logits);
+    ck_assert(raw.token == 2 && raw.rank == 3 && raw.kept_count == 2);
+    ck_assert_mem_eq(raw.top_ids, IDS(1, 3, 2).ids, sizeof raw.top_ids);
+    assert_close(&raw.logprob, FLOATS(logf(0.2f)));
+    assert_close(raw.top_logprobs, FLOATS(logf(0.4f), logf(0.3f), logf(0.2f)));
+    assert_close(raw.query_logprobs, FLOATS(logf(0.1f), NONE));
+    ck_assert_mem_eq(raw.kept_ids, IDS(3, 2, -1).ids, sizeof raw.kept_ids);
+    assert_close(raw.kept_probs, FLOATS(9 / 13.0f, 4 / 13.0f, 0));
+
+    params.rules = TKD_RULE_LOGPROBS_UNTRUNCATED;
+    report untruncated = report_of(BACKEND, params, logits);
+    ck_assert_int_eq(untruncated.rank, 2);
+    assert_close(untruncated.top_logprobs,
+                 FLOATS(logf(9 / 14.0f), logf(4 / 14.0f), logf(1 / 14.0f)));
+
+    params.rules = TKD_RULE_LOGPROBS_PROCESSED;
+    report processed = report_of(BACKEND, params, logits);
+    ck_assert_mem_eq(processed.top_ids, IDS(3, 2, -1).ids, sizeof processed.top_ids);
+    assert_close(processed.top_logprobs, FLOATS(logf(9 / 13.0f), logf(4 / 13.0f), NONE));
+    assert_close(processed.query_logprobs, FLOATS(NONE, NONE));
+
+    params.rules = TKD_RULE_SKIP_LOGPROBS;
+    report skipped = report_of(BACKEND, params, logits);
+    ck_assert(skipped.token == 2 && skipped.logprob == NONE && skipped.top_ids[0] == -1);
+}
+END_TEST
+
+START_TEST(rank_among_ties) {
+    const float logits[] = {1, 2, 1, 1};
+    tkd_params params = tkd_default_params();
+    params.allowed = IDS(2);
+    ck_assert_int_eq(report_of(BACKEND, params, logits).rank, 3);
+    params.rules = rules_of("vllm");
+    ck_assert_int_eq(report_of(BACKEND, params, logits).rank, 4);
+}
+END_TEST
+
+START_TEST(a_token_too_light_to_draw_has_a_logprob) {
+    report got = report_of(BACKEND, tkd_default_params(), (const float[]){0, -100, NONE, NONE});
+    ck_assert_int_eq(got.kept_count, 1);
+    assert_close(got.top_logprobs, FLOATS(0, -100, NONE));
+}
+END_TEST
+
+START_TEST(a_failed_row_fills_every_output) {
+    report got = report_of(BACKEND, tkd_default_params(), (const float[]){0, NAN, 0, 0});
+    ck_assert(got.token == -1 && got.rank == 0 && got.kept_count == 0 && got.logprob == NONE);
+    ck_assert(got.top_ids[2] == -1 && got.kept_ids[2] == -1 && got.query_logprobs[1] == NONE);
+    assert_close(got.probs, FLOATS(0, 0, 0, 0));
+    tkd_params params = tkd_default_params();
+    params.query = IDS(0, 1, 2);
+    ck_assert_int_eq(report_of(BACKEND, params, (const float[4]){0}).status, TKD_ERR_QUERY);
+}
+END_TEST
+
+START_TEST(shared_parameters_give_each_row_its_own_randomness) {
+    enum { VOCAB = 1024 };
+    const float *logits = temporary(3 * (size_t)VOCAB, sizeof(float));
+    tkd_params params = tkd_default_params();
+    params.stream = 10;
+    tkd_batch batch = tkd_batch_of(logits, 3, VOCAB, &params);
+    int32_t tokens[3][2];
+    tkd_outputs outputs = tkd_outputs_of(tokens[0], NULL);
+    outputs.draws = 2;
+    ck_assert_int_eq(tkd_sample(BACKEND, &batch, &outputs), TKD_OK);
+    ck_assert(tokens[0][0] != tokens[1][0] && tokens[0][0] != tokens[0][1]);
+    params.stream = 12;
+    ck_assert_int_eq(token_of(BACKEND, params, logits, VOCAB), tokens[2][0]);
+
+    params.uniforms = (const double[]){0, 0.125, 0.25, 0.375, 0.5, 0.625};
+    ck_assert_int_eq(tkd_sample(BACKEND, &batch, &outputs), TKD_OK);
+    ck_assert_mem_eq(tokens, IDS(0, 128, 256, 384, 512, 640).ids, sizeof tokens);
+}
+END_TEST
+
+void add_outputs_tests(TCase *tests) {
+    add_backend_test(tests, the_three_kinds_of_logprob);
+    add_backend_test(tests, rank_among_ties);
+    add_backend_test(tests, a_token_too_light_to_draw_has_a_logprob);
+    add_backend_test(tests, a_failed_row_fills_every_output);
+    add_backend_test(tests, shared_parameters_give_each_row_its_own_randomness);
+}

@@ -1,0 +1,156 @@
+/* The further samplers on rows worked out by hand. The engine tests compare them with the engines.
+ */
+#include "support.h"
+
+/* Entropy 1.142; -log p is 0.69, 1.20, 1.90 and 3.00. */
+#define ROW FLOATS(logf(0.5f), logf(0.3f), logf(0.15f), logf(0.05f))
+
+START_TEST(typical) {
+    tkd_params params = tkd_default_params();
+    params.typical_p = 0.25;
+    ck_assert_uint_eq(kept_set(BACKEND, params, ROW), 0x2);
+    params.min_keep = 3;
+    ck_assert_uint_eq(kept_set(BACKEND, params, ROW), 0x7);
+    params.min_keep = 0;
+    params.typical_p = 0.7;
+    assert_close(probs_of(BACKEND, params, ROW), FLOATS(0.625f, 0.375f, 0, 0));
+    ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(1, 1, 1, 1)), 0xf);
+    /* Before min-p, it sets the best token that min-p measures from. */
+    params.typical_p = 0.25;
+    params.min_p = 0.9;
+    ck_assert_uint_eq(kept_set(BACKEND, params, ROW), 0x1);
+    params.rules = rules_of("llama.cpp");
+    ck_assert_uint_eq(kept_set(BACKEND, params, ROW), 0x2);
+}
+END_TEST
+
+START_TEST(epsilon_and_eta) {
+    tkd_params params = tkd_default_params();
+    params.epsilon_cutoff = 0.2;
+    ck_assert_uint_eq(kept_set(BACKEND, params, ROW), 0x3);
+    params.epsilon_cutoff = 0.9;
+    ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(1, 0, 1)), 0x5);
+    params.epsilon_cutoff = 0;
+    params.eta_cutoff = 0.2; /* sqrt(0.2) * exp(-1.142) = 0.143 */
+    ck_assert_uint_eq(kept_set(BACKEND, params, ROW), 0x7);
+}
+END_TEST
+
+START_TEST(min_keep_holds_for_each_filter) {
+    for (int filter = 0; filter < 4; filter++) {
+        tkd_params params = tkd_default_params();
+        params.min_keep = 3;
+        params.top_k = filter == 0;
+        params.top_p = filter == 1 ? 0 : 1;
+        params.min_p = filter == 2;
+        params.epsilon_cutoff = filter == 3 ? 0.9 : 0;
+        ck_assert_uint_eq(kept_set(BACKEND, params, ROW), 0x7);
+    }
+}
+END_TEST
+
+START_TEST(sequence_bans) {
+    tkd_params params = tkd_default_params();
+    params.prompt = IDS(0, 1, 2, 3);
+    params.output = IDS(1, 3, 0, 1);
+    const uint64_t kept[] = {0x1f, 0x10, 0x13, 0x1b, 0x1f};
+    for (int32_t size = 0; size < 5; size++) {
+        params.no_repeat_ngram_size = size;
+        ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(0, 0, 0, 0, 0)), kept[size]);
+    }
+    params.bad_words = (tkd_sequences){IDS(4, 0, 1, 2, 3, 1, 0).ids, IDS(1, 3, 3).ids, 3};
+    ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(0, 0, 0, 0, 0)), 0x0b);
+}
+END_TEST
+
+START_TEST(top_n_sigma) {
+    tkd_params params = tkd_default_params();
+    params.top_n_sigma = 1.4f; /* sigma is 1.414, without the masked token */
+    ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(0, 1, 2, 3, 4, NONE)), 0x18);
+    params.top_n_sigma = 1.42f;
+    ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(0, 1, 2, 3, 4, NONE)), 0x1c);
+}
+END_TEST
+
+START_TEST(xtc) {
+    tkd_params params = tkd_default_params();
+    params.xtc_probability = 1;
+    assert_close(probs_of(BACKEND, params, ROW), FLOATS(0, 0, 0.75f, 0.25f));
+    params.min_keep = 3;
+    ck_assert_uint_eq(kept_set(BACKEND, params, ROW), 0xf);
+    params.min_keep = 0;
+    params.xtc_probability = 0.25;
+    size_t seen[2] = {0};
+    for (params.step = 0; params.step < 1000; params.step++)
+        seen[kept_set(BACKEND, params, ROW) == 0xf]++;
+    assert_follows(seen, FLOATS(0.25f, 0.75f));
+}
+END_TEST
+
+START_TEST(dry) {
+    const float logits[5] = {0};
+    tkd_params params = tkd_default_params();
+    params.prompt = IDS(0, 1, 2, 3, 1, 2);
+    params.output = IDS(4, 0, 1, 2);
+    params.dry_multiplier = 1;
+    params.dry_base = 3;
+    assert_close(edited_of(BACKEND, params, logits, 5), FLOATS(0, 0, 0, -3, -1));
+    params.dry_window = 7;
+    assert_close(edited_of(BACKEND, params, logits, 5), FLOATS(0, 0, 0, 0, -1));
+    params.dry_window = 0;
+    params.dry_breakers = (tkd_sequences){IDS(4, 0).ids, IDS(2).ids, 1};
+    assert_close(edited_of(BACKEND, params, logits, 5), FLOATS(0, 0, 0, -1, -1));
+    params.dry_breakers.lengths = IDS(1).ids;
+    assert_close(edited_of(BACKEND, params, logits, 5), FLOATS(0, 0, 0, -3, 0));
+}
+END_TEST
+
+START_TEST(a_repeat_longer_than_the_limit) {
+    tkd_params params = tkd_default_params();
+    params.output = (tkd_ids){temporary(TKD_MAX_MATCH + 300, sizeof(int32_t)), TKD_MAX_MATCH + 300};
+    params.dry_multiplier = 1;
+    params.dry_base = 2;
+    params.dry_allowed_length = TKD_MAX_MATCH - 3;
+    assert_close(edited_of(BACKEND, params, FLOATS(0, 0)), FLOATS(-8, 0));
+    params.no_repeat_ngram_size = TKD_MAX_MATCH;
+    assert_close(edited_of(BACKEND, params, FLOATS(0, 0)), FLOATS(NONE, 0));
+}
+END_TEST
+
+START_TEST(dynamic_temperature) {
+    tkd_params params = tkd_default_params(), fixed = params;
+    params.dynatemp_range = 0.5f;
+    params.dynatemp_exponent = 2;
+    fixed.temperature = 0.5f + powf(1.14212f / logf(4), 2);
+    assert_close(probs_of(BACKEND, params, ROW), probs_of(BACKEND, fixed, ROW), 4);
+}
+END_TEST
+
+START_TEST(mirostat) {
+    tkd_params params = tkd_default_params();
+    params.mirostat_tau = 3;
+    params.mirostat_mu = 2;
+    assert_close(probs_of(BACKEND, params, ROW), FLOATS(0.625f, 0.375f, 0, 0));
+    params.uniforms = &(double){0.9};
+    tkd_batch batch = tkd_batch_of((const float[]){logf(10), logf(6), logf(3), 0}, 1, 4, &params);
+    tkd_outputs outputs = tkd_outputs_of(&(int32_t){0}, NULL);
+    outputs.mirostat_mu = &(float){0};
+    ck_assert_int_eq(tkd_sample(BACKEND, &batch, &outputs), TKD_OK);
+    assert_close(outputs.mirostat_mu, FLOATS(2 - 0.1f * (-log2f(0.375f) - 3)));
+    params.mirostat_mu = -5;
+    ck_assert_uint_eq(kept_set(BACKEND, params, ROW), 0x1);
+}
+END_TEST
+
+void add_samplers_tests(TCase *tests) {
+    add_backend_test(tests, typical);
+    add_backend_test(tests, epsilon_and_eta);
+    add_backend_test(tests, min_keep_holds_for_each_filter);
+    add_backend_test(tests, sequence_bans);
+    add_backend_test(tests, top_n_sigma);
+    add_backend_test(tests, xtc);
+    add_backend_test(tests, dry);
+    add_backend_test(tests, a_repeat_longer_than_the_limit);
+    add_backend_test(tests, dynamic_temperature);
+    add_backend_test(tests, mirostat);
+}
