@@ -1,0 +1,42 @@
+/* One measurement: a sampler, its input and its settings. run.py plans them. */
+#ifndef BENCH_H
+#define BENCH_H
+
+#include "command.h"
+
+typedef struct {
+    const char *sampler; /* a backend, or "llama.cpp" with or without "-nofill" */
+    const char *source;  /* a shape of tools/shapes.h, or a .npy file */
+    const char *extra;   /* what the options cannot say: see workload.c */
+    size_t vocab, rows;
+    uint32_t dtype, threads;
+    options options;
+} job;
+
+/* More rows than one batch, so that each iteration can take different ones. */
+typedef struct {
+    char *logits;
+    size_t rows, vocab, row_bytes;
+} pool;
+
+/* pool.c */
+const pool *pool_for(const job *work);
+
+/* read.c: the fastest way found to read every byte of a batch from this pool. */
+typedef uint64_t reader(const char *bytes, size_t count);
+reader *fastest_reader(const pool *from, size_t rows);
+
+/* workload.c */
+typedef struct workload workload;
+workload *make_workload(const job *work, const pool *from);
+const tkd_params *workload_params(const workload *load, size_t row);
+void run_workload(workload *load, tkd_context *context, const void *logits, uint64_t step);
+void free_workload(workload *load);
+
+/* llama_peer.c, if llama.cpp was found. The run returns the seconds that count. */
+typedef struct llama_peer llama_peer;
+llama_peer *make_llama_peer(const job *work, const workload *load, size_t vocab);
+double run_llama_peer(llama_peer *peer, const float *logits);
+void free_llama_peer(llama_peer *peer);
+
+#endif

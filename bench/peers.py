@@ -1,0 +1,138 @@
+"""Times the Python peers that this interpreter has, on one thread. run.py starts it.
+
+Reads a JSON list of setups, and writes for each a map from peer to microseconds per row.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.metadata
+import importlib.util
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Options = dict[str, Any]
+Sampler = Callable[[Any], object]
+PLAIN = {"temperature", "top_k", "top_p"}
+
+
+def numpy_argmax(options: Options, extra: str, batch: int, vocab: int) -> Sampler | None:
+    if options == {"temperature": 0} and extra == "-":
+        return lambda logits: logits.argmax(-1)
+    return None
+
+
+def torch_topk(options: Options, extra: str, batch: int, vocab: int) -> Sampler | None:
+    """What a careful PyTorch user writes: top-k first, and the rest on k values."""
+    import torch
+
+    if "top_k" not in options or extra != "-" or set(options) - PLAIN - {"logprobs"}:
+        return None
+
+    def sample(array: Any) -> object:
+        logits = torch.from_numpy(array)
+        values, ids = logits.topk(options["top_k"])
+        probs = (values / options.get("temperature", 1)).softmax(-1)
+        probs = probs * (probs.cumsum(-1) - probs < options.get("top_p", 2))
+        if "logprobs" in options:
+            values = values[:, : options["logprobs"]] - logits.logsumexp(-1, keepdim=True)
+        return ids.gather(1, probs.multinomial(1)), values
+
+    return sample
+
+
+def transformers_chain(options: Options, extra: str, batch: int, vocab: int) -> Sampler | None:
+    import torch
+    import transformers
+
+    keep = {"min_tokens_to_keep": options.get("min_keep", 1)}
+    makers: dict[str, Callable[[Any], Any]] = {
+        "no_repeat_ngram_size": transformers.NoRepeatNGramLogitsProcessor,
+        "temperature": lambda value: transformers.TemperatureLogitsWarper(float(value)),
+        "top_k": transformers.TopKLogitsWarper,
+        "top_p": lambda value: transformers.TopPLogitsWarper(value, **keep),
+        "min_p": transformers.MinPLogitsWarper,
+        "typical_p": transformers.TypicalLogitsWarper,
+        "epsilon_cutoff": transformers.EpsilonLogitsWarper,
+        "eta_cutoff": transformers.EtaLogitsWarper,
+    }
+    if extra == "beam":
+        return lambda array: torch.from_numpy(array).log_softmax(-1).view(-1, 4 * vocab).topk(8)
+    if set(options) - set(makers) - {"min_keep"} or extra not in ("-", "history", "history+words"):
+        return None
+    steps = [make(options[name]) for name, make in makers.items() if options.get(name)]
+    history = torch.randint(vocab, (batch, 512))
+    if "words" in extra:
+        words = [history[0, 3 * i : 3 * i + 1 + i % 3].tolist() for i in range(100)]
+        steps.append(transformers.NoBadWordsLogitsProcessor(words))
+
+    def sample(array: Any) -> object:
+        scores = torch.from_numpy(array)
+        for step in steps:
+            scores = step(history, scores)
+        if options.get("temperature") == 0:
+            return scores.argmax(-1)
+        return scores.softmax(-1).multinomial(1)
+
+    return sample
+
+
+def vllm_sampler(options: Options, extra: str, batch: int, vocab: int) -> Sampler | None:
+    """vLLM's own choice of filter and draw for CPU tensors, in whichever build is installed."""
+    import torch
+    from vllm.v1.sample.ops.topk_topp_sampler import TopKTopPSampler
+
+    if set(options) - PLAIN or extra != "-" or options.get("temperature") == 0:
+        return None
+    sampler = TopKTopPSampler()
+    k, p = (torch.full((batch,), options[n]) if n in options else None for n in ("top_k", "top_p"))
+    temperature = options.get("temperature", 1)
+    return lambda array: sampler(torch.from_numpy(array) / temperature, {}, k, p)
+
+
+PEERS = {
+    "numpy": numpy_argmax,
+    "torch": torch_topk,
+    "transformers": transformers_chain,
+    "vllm": vllm_sampler,
+}
+
+
+def microseconds_per_row(sample: Sampler, pool: Any, batch: int, seconds: float) -> float:
+    sample(pool[:batch])
+    times: list[float] = []
+    while sum(times) < seconds:
+        first = (len(times) + 1) * 5 % (len(pool) - batch + 1)
+        start = time.perf_counter()
+        sample(pool[first : first + batch])
+        times.append(time.perf_counter() - start)
+    return statistics.median(times) / batch * 1e6
+
+
+def measure(request: dict[str, Any]) -> dict[str, Any]:
+    names = [name for name in PEERS if name not in request["skip"] and importlib.util.find_spec(name)]
+    results = []
+    for setup in request["setups"]:
+        dump = [request["binary"], "--dump"]
+        raw = subprocess.run(dump, input=setup["job"].encode(), capture_output=True, check=True)
+        pool = np.frombuffer(raw.stdout, np.float32).reshape(-1, setup["vocab"]).copy()
+        times = {}
+        for name in names:
+            sample = PEERS[name](setup["options"], setup["extra"], setup["batch"], setup["vocab"])
+            if sample is not None:
+                times[name] = microseconds_per_row(sample, pool, setup["batch"], request["seconds"])
+        results.append(times)
+    return {"versions": {n: importlib.metadata.version(n) for n in names}, "times": results}
+
+
+if __name__ == "__main__":
+    with contextlib.redirect_stdout(sys.stderr):  # the peers log there
+        answer = measure(json.load(sys.stdin))
+    json.dump(answer, sys.stdout)
