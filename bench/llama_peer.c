@@ -58,10 +58,9 @@ static struct llama_sampler *make_chain(const tkd_params *params, size_t vocab) 
         llama_sampler_chain_add(chain, llama_sampler_init_greedy());
     } else {
         add_filters(chain, params);
-        llama_sampler_chain_add(
-            chain, params->mirostat_tau > 0
-                       ? llama_sampler_init_mirostat_v2(seed, params->mirostat_tau, 0)
-                       : llama_sampler_init_dist(seed));
+        llama_sampler_chain_add(chain, params->mirostat_tau > 0 ? llama_sampler_init_mirostat_v2(
+                                                                      seed, params->mirostat_tau, 0)
+                                                                : llama_sampler_init_dist(seed));
     }
     for (size_t i = 0; i < params->output.count; i++)
         llama_sampler_accept(chain, params->output.ids[i]);

@@ -75,7 +75,8 @@ static double quantile(double *values, size_t count, size_t percent) {
 static double time_reads(reader *read, const pool *from, size_t rows, uint64_t *random) {
     double seconds[101];
     size_t count = 0, first = 0;
-    for (double began = seconds_now(); count < 5 || (count < 101 && seconds_now() < began + 0.01);) {
+    for (double began = seconds_now();
+         count < 5 || (count < 101 && seconds_now() < began + 0.01);) {
         const char *batch = next_batch(from, rows, random, &first);
         double start = seconds_now();
         volatile uint64_t result = read(batch, rows * from->row_bytes);
@@ -126,7 +127,8 @@ static job *read_job(const char **name, double *seconds) {
     if (!fgets(line, LONGEST, stdin))
         return NULL;
     int count = 0;
-    for (char *field = strtok(line, "\t\n"); field && count < MOST_FIELDS; field = strtok(NULL, "\t\n"))
+    for (char *field = strtok(line, "\t\n"); field && count < MOST_FIELDS;
+         field = strtok(NULL, "\t\n"))
         fields[count++] = field;
     if (count < FIXED_FIELDS)
         quit("a job needs %d fields with tabs between them: see bench/main.c", FIXED_FIELDS);

@@ -59,8 +59,8 @@ static void add_serving_mix(request *own, tkd_params *params, size_t row, size_t
         float temperature;
         int32_t top_k;
         double top_p, min_p;
-    } settings[] = {{0, 0, 1, 0},   {0.8f, 40, 0.95, 0}, {0.7f, 0, 0.9, 0},
-                    {1, 0, 1, 0.05}, {1, 0, 1, 0}};
+    } settings[] = {
+        {0, 0, 1, 0}, {0.8f, 40, 0.95, 0}, {0.7f, 0, 0.9, 0}, {1, 0, 1, 0.05}, {1, 0, 1, 0}};
     params->temperature = settings[row % 5].temperature;
     params->top_k = settings[row % 5].top_k;
     params->top_p = settings[row % 5].top_p;

@@ -1,6 +1,6 @@
 kernel_sources = files(
-  'pipeline/bracket.c', 'pipeline/draw.c', 'pipeline/edits.c', 'pipeline/filters.c',
-  'pipeline/list.c', 'pipeline/open.c', 'pipeline/pipeline.c', 'pipeline/report.c',
+  'pipeline/draw.c', 'pipeline/edits.c', 'pipeline/filters.c',
+  'pipeline/list.c', 'pipeline/nucleus.c', 'pipeline/open.c', 'pipeline/pipeline.c', 'pipeline/report.c',
   'pipeline/scratch.c', 'pipeline/select.c', 'pipeline/sort.c',
   'reference/edits.c', 'reference/filters.c', 'reference/reference.c',
   'samplers/bad_words.c', 'samplers/beam.c', 'samplers/dry.c', 'samplers/dynamic_temperature.c',
@@ -28,9 +28,11 @@ endif
 # The passes count on -O3 to unroll their loops over a block, so a packager's -O2 is raised.
 pass_options = get_option('optimization') in ['2', 'plain'] ? ['optimization=3'] : []
 pass_libraries = []
+# Without this, GCC undoes the interleaving in estimate.h.
+schedule_flags = cc.get_id() == 'gcc' ? ['-fno-tree-ter'] : []
 foreach name, flags : instruction_sets
   pass_libraries += static_library('passes_' + name, 'passes/passes.c',
-                                   c_args: flags + ['-DTKD_VOCABULARY="vector/@0@.h"'.format(name)],
+                                   c_args: flags + schedule_flags + ['-DTKD_VOCABULARY="vector/@0@.h"'.format(name)],
                                    include_directories: private_include,
                                    dependencies: sleef.partial_dependency(compile_args: true, includes: true),
                                    override_options: pass_options,

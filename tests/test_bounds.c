@@ -4,17 +4,21 @@
 #include "support.h"
 
 #define RUN 4096
+#define VOCAB 20000
 
 static const tkd_passes *passes_of(size_t index) {
     return tkd_find_backend(tkd_backend_name(index))->passes;
 }
 
-/* What is left of the bound for one token, once the block sums have had their part. */
-static size_t count_outside_bound(const float *weights, const float *estimates) {
+/* What is left of the bound for one token, once the summing has had their part. */
+static size_t count_outside_bound(tkd_accuracy accuracy, const float *weights,
+                                  const float *estimates) {
     size_t outside = 0;
-    for (size_t i = 0; i < RUN; i++)
-        outside += !(fabs((double)estimates[i] - weights[i]) <=
-                     estimates[i] * (TKD_ESTIMATE_SHARE - 6 * 0x1p-24) + TKD_ESTIMATE_SLACK - 0.25);
+    for (size_t i = 0; i < RUN; i++) {
+        double left =
+            tkd_error_bound(accuracy, estimates[i], 1) - estimates[i] * 13 * 0x1p-24 - 0.04;
+        outside += !(fabs((double)estimates[i] - weights[i]) <= left);
+    }
     return outside;
 }
 
@@ -36,8 +40,10 @@ static void walk_exponents(float temperature, uint32_t step, uint32_t first) {
             passes_of(index)->weigh(logits, RUN, scale, others);
             for (size_t i = 0; i < RUN; i++)
                 faults += others[i] != weights[i + 1];
-            passes_of(index)->estimate_each(logits, RUN, scale, others);
-            faults += count_outside_bound(weights + 1, others);
+            for (tkd_accuracy accuracy = TKD_ROUGH; accuracy < TKD_EXACT; accuracy++) {
+                passes_of(index)->estimate_each(logits, RUN, scale, accuracy, others);
+                faults += count_outside_bound(accuracy, weights + 1, others);
+            }
         }
     }
     ck_assert_uint_eq(faults, 0);
@@ -81,17 +87,39 @@ START_TEST(no_token_below_a_floor_reaches_its_weight) {
 }
 END_TEST
 
-static void open_row(tkd_row *row, tkd_request *request, size_t index, const tkd_params *params,
-                     const float *logits, size_t vocab) {
+static const tkd_passes *watched;
+static int exact_passes;
+
+static void count_exact_pass(const tkd_view *view, tkd_scale scale, float floor,
+                             uint64_t *running) {
+    exact_passes++;
+    watched->weigh_view(view, scale, floor, running);
+}
+
+static void count_whole_list(const float *logits, size_t count, tkd_scale scale, float *weights) {
+    exact_passes += count == VOCAB;
+    watched->weigh(logits, count, scale, weights);
+}
+
+/* Samples a row, and leaves in `exact_passes` how often the estimates left it undecided. */
+static int32_t watched_token(size_t index, const tkd_params *params, const float *logits,
+                             size_t vocab) {
+    watched = passes_of(index);
+    exact_passes = 0;
+    tkd_passes passes = *watched;
+    passes.weigh_view = count_exact_pass;
+    passes.weigh = count_whole_list;
     char *memory = temporary(tkd_scratch_bytes(vocab) + 64, 1);
-    *request = (tkd_request){.logits = logits,
-                             .vocab = vocab,
-                             .params = params,
-                             .next_logits = logits,
-                             .passes = passes_of(index),
-                             .scratch = memory + 64 - (uintptr_t)memory % 64};
-    tkd_row_init(row, request);
-    ck_assert_int_eq(tkd_open(row), TKD_OK);
+    tkd_request request = {.logits = logits,
+                           .vocab = vocab,
+                           .params = params,
+                           .next_logits = logits,
+                           .passes = &passes,
+                           .scratch = memory + 64 - (uintptr_t)memory % 64};
+    int32_t token = -1;
+    tkd_outputs outputs = tkd_outputs_of(&token, NULL);
+    ck_assert_int_eq(tkd_pipeline.sample(&request, &outputs), TKD_OK);
+    return token;
 }
 
 /* One token at 0 and the rest at `tail`: every estimate errs the same way, so nothing cancels. */
@@ -103,47 +131,42 @@ static float *spike(size_t vocab, float tail) {
 }
 
 START_TEST(an_undecided_draw_takes_the_exact_pass) {
-    enum { VOCAB = 20000, EDGE = 9000 };
+    enum { EDGE = 9000 };
     for (int depth = 1; depth < 28; depth += 2) {
         const float *logits = spike(VOCAB, -0.99f * (float)depth);
         double each = (double)tkd_weight((tkd_scale){0, 1}, logits[1]);
         double total = TKD_BEST_WEIGHT + each * (VOCAB - 1), edge = TKD_BEST_WEIGHT + each * EDGE;
         tkd_params params = tkd_default_params();
-        tkd_request request;
-        tkd_row row;
-        int32_t token;
         params.uniforms = &(double){TKD_BEST_WEIGHT / 2 / total};
-        open_row(&row, &request, (size_t)_i, &params, logits, VOCAB);
-        ck_assert(tkd_bracket_draws(&row, 1, &token) && token == 0);
+        ck_assert(watched_token((size_t)_i, &params, logits, VOCAB) == 0 && exact_passes == 0);
         for (int side = 0; side < 2; side++) {
             double uniform = (edge + (side ? 0.5 : -0.5)) / total;
             uniform = nextafter(uniform, side); /* past the rounding of the quotient */
             params.uniforms = &uniform;
-            ck_assert(!tkd_bracket_draws(&row, 1, &token));
-            ck_assert_int_eq(token_of(BACKEND, params, logits, VOCAB), EDGE + side);
+            ck_assert_int_eq(watched_token((size_t)_i, &params, logits, VOCAB), EDGE + side);
+            ck_assert_int_eq(exact_passes, 1);
         }
     }
 }
 END_TEST
 
 START_TEST(an_undecided_nucleus_takes_the_exact_pass) {
-    enum { VOCAB = 20000 };
     for (int depth = 6; depth < 28; depth++) {
         float *logits = spike(VOCAB, -0.99f * (float)depth);
+        /* Steep enough for the rough estimate to be tried first, and then too flat for it. */
         for (size_t block = 1; block < 200; block++)
-            logits[block * TKD_BLOCK] = -0.01f * (float)block;
+            logits[block * TKD_BLOCK] =
+                fmaxf((float)block * (depth % 2 ? -0.01f : -0.1f), logits[1] + 0.5f);
         double total = 0;
         for (size_t id = 0; id < VOCAB; id++)
             total += (double)tkd_weight((tkd_scale){0, 1}, logits[id]);
         tkd_params params = tkd_default_params();
+        params.uniforms = &(double){ALMOST_ONE}; /* the last token kept */
         for (int side = 0; side < 3; side++) {
-            tkd_request request;
-            tkd_row row;
-            tkd_prefix nucleus;
             params.top_p = (TKD_BEST_WEIGHT + (side == 2 ? 1e11 : side)) / total;
-            open_row(&row, &request, (size_t)_i, &params, logits, VOCAB);
-            ck_assert(tkd_bracket_top_p(&row, &nucleus) == (side == 2));
-            ck_assert_uint_eq(count_kept(BACKEND, params, logits, VOCAB), side ? 2 : 1);
+            ck_assert_int_eq(watched_token((size_t)_i, &params, logits, VOCAB),
+                             side ? TKD_BLOCK : 0);
+            ck_assert(side == 2 ? depth < 12 || exact_passes == 0 : exact_passes == 1);
         }
     }
 }

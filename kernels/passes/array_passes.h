@@ -24,15 +24,12 @@ static void extremes(const float *values, size_t count, float *min, float *max) 
     *max = vf_largest(high);
 }
 
-/* A step at a time over a run that stays in L1: each exp is a call that takes every register, and
- * calls with nothing between them overlap best. */
 static void weigh(const float *logits, size_t count, tkd_scale scale, float *weights) {
     for (size_t first = 0; first < count; first += TKD_SEGMENT) {
         size_t end = tkd_min_size(first + TKD_SEGMENT, count);
         for (size_t i = first; i < end; i += LANES)
             vf_store(weights + i, exponents(scale, load_padded(logits + i, end - i, -INFINITY)));
-        for (size_t i = first; i < end; i += LANES)
-            vf_store(weights + i, vf_exp(vf_load(weights + i)));
+        exp_in_place(weights + first, end - first);
         for (size_t i = first; i < end; i += LANES)
             vf_store(weights + i, to_fixed_point(vf_load(weights + i)));
     }

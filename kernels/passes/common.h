@@ -30,7 +30,19 @@ INLINE vf exponents(tkd_scale scale, vf logits) {
     return vf_max(exponent, vf_set(TKD_LOWEST_EXPONENT));
 }
 
+/* Each exp is a call that takes every register, and calls with nothing between them overlap best.
+ * So the passes take this step on its own, over a run that stays in L1. */
+INLINE void exp_in_place(float *values, size_t count) {
+    for (size_t i = 0; i < count; i += LANES)
+        vf_store(values + i, vf_exp(vf_load(values + i)));
+}
+
 INLINE vf to_fixed_point(vf a) { return vf_trunc(vf_mul(a, vf_set(TKD_BEST_WEIGHT))); }
+
+/* An address to prefetch, which may lie outside the row: a prefetch never faults. */
+INLINE const void *past(const void *from, size_t bytes) {
+    return (const void *)((uintptr_t)from + bytes); /* NOLINT(performance-no-int-to-ptr) */
+}
 
 INLINE vf load_logits(const void *logits, uint32_t dtype, size_t at) {
     if (dtype == TKD_F32)
@@ -39,10 +51,13 @@ INLINE vf load_logits(const void *logits, uint32_t dtype, size_t at) {
     return dtype == TKD_F16 ? vf_load_f16(halves) : vf_load_bf16(halves);
 }
 
-INLINE void load_stored(const tkd_view *view, uint32_t dtype, size_t block, vf *logits) {
-    const void *from = &view->tail;
-    if (block < view->whole_blocks)
-        from = (const char *)view->logits + block * TKD_BLOCK * tkd_dtype_size(dtype);
+INLINE const void *stored_block(const tkd_view *view, size_t block) {
+    if (block == view->whole_blocks)
+        return &view->tail;
+    return (const char *)view->logits + block * TKD_BLOCK * tkd_dtype_size(view->dtype);
+}
+
+INLINE void load_stored(const void *from, uint32_t dtype, vf *logits) {
     for (size_t v = 0; v < BLOCK_VECTORS; v++)
         logits[v] = load_logits(from, dtype, v * LANES);
 }
@@ -56,12 +71,13 @@ INLINE void hide(uint64_t visible, vf *logits) {
 
 /* A block as the row's steps see it: widened, masked and edited. */
 INLINE void load_block(const tkd_view *view, size_t block, vf *logits) {
+    const void *from = stored_block(view, block);
     if (view->dtype == TKD_F32)
-        load_stored(view, TKD_F32, block, logits);
+        load_stored(from, TKD_F32, logits);
     else if (view->dtype == TKD_F16)
-        load_stored(view, TKD_F16, block, logits);
+        load_stored(from, TKD_F16, logits);
     else
-        load_stored(view, TKD_BF16, block, logits);
+        load_stored(from, TKD_BF16, logits);
     if (!view->visible)
         return;
     hide(view->visible[block], logits);

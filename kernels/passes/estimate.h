@@ -5,14 +5,15 @@
  *
  *   The weight:   rounding d / T moves it by |t| r of W, SLEEF's 1 ULP by 2 r, truncation by 1.
  *   The estimate: rounding log2(e) / T, and its product with d where that is not fused, moves it by
- *                 2 |t| r. The polynomial, with its roundings, is within 7 r of 2^f. A block is
- *                 summed as a tree of at most 6 levels: 6 r. Each lane of that sum, which covers at
- *                 least 4 tokens, is truncated: 1/4 per token.
+ *                 2 |t| r. The fine polynomial, with its roundings, is within 7 r of 2^f. Summing
+ *                 takes it through at most 6 additions in its block and 7 in its segment: 13 r. The
+ *                 sum of each of at most 16 lanes is truncated: 1/32 per token.
  *
- * So they differ by at most (3 |t| + 15) r W + 1.25. For |t| <= 14 the share is below 3.4e-6. Past
- * that, the excess 3 (|t| - 14) r W peaks at 0.061. Below t = -30 the weight is 0 and the clamped
- * estimate 0.103. That gives TKD_ESTIMATE_SHARE and TKD_ESTIMATE_SLACK, with room to take the share
- * of the estimate in place of W. tests/test_bounds.c checks every float exponent. */
+ * So they differ by at most (3 |t| + 22) r W + 1.04. For |t| <= 12 the share is below 3.46e-6. Past
+ * that, the excess 3 (|t| - 12) r W peaks at 0.45. Below t = -30 the weight is 0 and the clamped
+ * estimate 0.11. The rough polynomial adds 1.73e-3 to the share. That gives tkd_error_bound, with
+ * room to take the share of the estimate in place of W. tests/test_bounds.c checks every float
+ * exponent. */
 #ifndef TKD_ESTIMATE_H
 #define TKD_ESTIMATE_H
 
@@ -27,61 +28,97 @@ INLINE estimator estimator_of(tkd_scale scale) {
                        vf_set((float)(1 / (TKD_LN2 * scale.temperature)))};
 }
 
-INLINE vf estimate_weights(estimator by, vf logits) {
-    /* 2^40 * 2^f on [-1/2, 1/2], minimax in relative error, highest power first. */
-    static const float polynomial[] = {0x1.5c08bep30f, 0x1.3d0c84p33f, 0x1.c6b6e6p35f,
-                                       0x1.ebf916p37f, 0x1.62e428p39f, 0x1.000002p40f};
+/* Each step is taken for several vectors before the next: one vector's steps form a long chain, and
+ * a processor's scheduler does not look far enough ahead to overlap enough of them. */
+#define TOGETHER 4
+#define FOR_EACH(v) for (size_t v = 0; v < TOGETHER; v++)
+
+/* 2^40 * 2^f on [-1/2, 1/2], minimax in relative error, highest power first. */
+static const float rough_polynomial[] = {0x1.e84d0cp37f, 0x1.682ae0p39f, 0x1.001d10p40f};
+static const float fine_polynomial[] = {0x1.5c08bep30f, 0x1.3d0c84p33f, 0x1.c6b6e6p35f,
+                                        0x1.ebf916p37f, 0x1.62e428p39f, 0x1.000002p40f};
+
+/* Replaces logits by estimates of their weights. */
+INLINE void estimate_weights(estimator by, bool fine, vf values[TOGETHER]) {
+    const float *polynomial = fine ? fine_polynomial : rough_polynomial;
+    size_t terms = (fine ? sizeof fine_polynomial : sizeof rough_polynomial) / sizeof(float);
     /* Adding this rounds to a whole number, and leaves that number in the low bits. */
-    vf rounder = vf_set(0x1.8p23f);
-    vf depth = vf_max(vf_sub(logits, by.max), by.lowest);
-    vf octaves = vf_muladd(depth, by.to_octaves, rounder);
-    vf fraction = vf_muladd(depth, by.to_octaves, vf_sub(rounder, octaves));
-    vf power = vf_set(polynomial[0]);
-    for (size_t i = 1; i < sizeof polynomial / sizeof *polynomial; i++)
-        power = vf_muladd(power, fraction, vf_set(polynomial[i]));
-    return vf_shift_exponent(power, octaves);
+    vf rounder = vf_set(0x1.8p23f), depth[TOGETHER], octaves[TOGETHER], fraction[TOGETHER];
+    FOR_EACH(v) depth[v] = vf_max(vf_sub(values[v], by.max), by.lowest);
+    FOR_EACH(v) octaves[v] = vf_muladd(depth[v], by.to_octaves, rounder);
+    FOR_EACH(v) fraction[v] = vf_muladd(depth[v], by.to_octaves, vf_sub(rounder, octaves[v]));
+    FOR_EACH(v) values[v] = vf_set(polynomial[0]);
+    for (size_t i = 1; i < terms; i++)
+        FOR_EACH(v) values[v] = vf_muladd(values[v], fraction[v], vf_set(polynomial[i]));
+    FOR_EACH(v) values[v] = vf_shift_exponent(values[v], octaves[v]);
 }
 
-INLINE vf estimate_block(const tkd_view *view, size_t block, estimator by, float ceiling) {
+INLINE vf estimate_block(const tkd_view *view, size_t block, estimator by, bool fine,
+                         float ceiling) {
     vf values[BLOCK_VECTORS];
     load_block(view, block, values);
-    for (size_t v = 0; v < BLOCK_VECTORS; v++)
-        values[v] = vf_select(vf_gt(vf_set(ceiling), values[v]), estimate_weights(by, values[v]),
-                              vf_set(0));
+    if (view->block_max[block] >= ceiling)
+        for (size_t v = 0; v < BLOCK_VECTORS; v++)
+            values[v] = vf_select(vf_ge(values[v], vf_set(ceiling)), vf_set(-INFINITY), values[v]);
+    for (size_t v = 0; v < BLOCK_VECTORS; v += TOGETHER)
+        estimate_weights(by, fine, values + v);
 #pragma GCC unroll 8
     for (size_t width = BLOCK_VECTORS / 2; width; width /= 2)
         for (size_t v = 0; v < width; v++)
             values[v] = vf_add(values[v], values[v + width]);
-    return vf_trunc(values[0]);
+    return values[0];
 }
 
-/* This pass is bound by arithmetic, so the memory system is free to fetch the next row. */
-INLINE void prefetch_block(const tkd_view *view, const void *row, size_t block) {
+INLINE void estimate_view(const tkd_view *view, tkd_scale scale, bool fine, float ceiling,
+                          const void *next, uint64_t *running) {
     size_t bytes = TKD_BLOCK * tkd_dtype_size(view->dtype);
-    if (block < view->whole_blocks)
-        for (size_t line = 0; line < bytes; line += 64)
-            __builtin_prefetch((const char *)row + block * bytes + line, 0, 2);
-}
-
-static void estimate(const tkd_view *shared, tkd_scale scale, float ceiling, const void *next,
-                     uint64_t *running) {
-    const tkd_view view = *shared;
     estimator by = estimator_of(scale);
-    vsum total = vsum_zero();
-    for (size_t block = 0; block < view.blocks;) {
-        size_t end = tkd_min_size(block + TKD_SEGMENT / TKD_BLOCK, view.blocks);
+    uint64_t total = 0;
+    for (size_t block = 0; block < view->blocks;) {
+        size_t end = tkd_min_size(block + TKD_SEGMENT / TKD_BLOCK, view->blocks);
+        vf sum = vf_set(0);
         for (; block < end; block++) {
-            prefetch_block(&view, next, block);
-            total = vsum_add(total, estimate_block(&view, block, by, ceiling));
+            /* This pass is bound by arithmetic, so the memory system is free for the next row. */
+            for (size_t line = 0; line < bytes; line += 64)
+                __builtin_prefetch(past(next, block * bytes + line), 0, 2);
+            sum = vf_add(sum, estimate_block(view, block, by, fine, ceiling));
         }
-        *running++ = vsum_total(total);
+        *running++ = total += vsum_total(vsum_add(vsum_zero(), vf_trunc(sum)));
     }
 }
 
-static void estimate_each(const float *logits, size_t count, tkd_scale scale, float *estimates) {
+INLINE void estimate_as(const tkd_view *shared, tkd_scale scale, bool fine, float ceiling,
+                        const void *next, uint64_t *running) {
+    const tkd_view view = *shared;
+    /* NOLINTBEGIN(bugprone-branch-clone): each branch compiles to a loop without these tests. */
+    if (view.visible)
+        estimate_view(&view, scale, fine, ceiling, next, running);
+    else if (view.dtype == TKD_F32)
+        estimate_view(&view, scale, fine, ceiling, next, running);
+    else if (view.dtype == TKD_F16)
+        estimate_view(&view, scale, fine, ceiling, next, running);
+    else
+        estimate_view(&view, scale, fine, ceiling, next, running);
+    /* NOLINTEND(bugprone-branch-clone) */
+}
+
+static void estimate(const tkd_view *view, tkd_scale scale, tkd_accuracy accuracy, float ceiling,
+                     const void *next, uint64_t *running) {
+    if (accuracy == TKD_FINE)
+        estimate_as(view, scale, true, ceiling, next, running);
+    else
+        estimate_as(view, scale, false, ceiling, next, running);
+}
+
+static void estimate_each(const float *logits, size_t count, tkd_scale scale, tkd_accuracy accuracy,
+                          float *estimates) {
     estimator by = estimator_of(scale);
-    for (size_t i = 0; i < count; i += LANES)
-        vf_store(estimates + i, estimate_weights(by, vf_load(logits + i)));
+    for (size_t i = 0; i < count; i += TOGETHER * (size_t)LANES) {
+        vf values[TOGETHER];
+        FOR_EACH(v) values[v] = vf_load(logits + i + v * LANES);
+        estimate_weights(by, accuracy == TKD_FINE, values);
+        FOR_EACH(v) vf_store(estimates + i + v * LANES, values[v]);
+    }
 }
 
 #endif

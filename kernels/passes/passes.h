@@ -10,10 +10,14 @@
 #define TKD_CHUNK 128   /* tokens of a list that share a running sum */
 #define TKD_GUESS 64    /* the most keys that `guess` takes */
 
-/* How far an estimate can be from the true weight: this share of it, plus this much per token. The
- * argument is in estimate.h. */
-#define TKD_ESTIMATE_SHARE 3.5e-6
-#define TKD_ESTIMATE_SLACK 1.5
+typedef enum { TKD_ROUGH, TKD_FINE, TKD_EXACT } tkd_accuracy;
+
+/* How far an estimate can be from the true weight: a share of it, plus some slack for each token.
+ * The argument is in estimate.h. */
+static inline double tkd_error_bound(tkd_accuracy accuracy, double estimate, double tokens) {
+    double share = accuracy == TKD_ROUGH ? 1.75e-3 : 3.5e-6;
+    return accuracy == TKD_EXACT ? 0 : estimate * share + tokens * 1.6;
+}
 
 /* A row as the caller holds it, with its masks and edits laid over it. Nothing is copied but the
  * last, partial block. */
@@ -45,6 +49,7 @@ typedef struct {
     const float *values;
     const float *weights; /* NULL: each weighs 1 */
     size_t count;
+    bool uneven_ties; /* equal keys can differ in weight */
     bool by_distance; /* the key is -|value - center|, not the value */
     float center;
 } tkd_order;
@@ -75,13 +80,12 @@ typedef struct tkd_passes {
     void (*widen)(const tkd_view *view, size_t first_block, size_t blocks, float *logits);
     /* Lists the tokens >= floor. `blocks` is scratch. */
     void (*gather)(const tkd_view *view, float floor, int32_t *blocks, tkd_list *list);
-    /* The exact weight of these blocks, given that a logit below `floor` weighs 0. */
-    uint64_t (*total_weight)(const tkd_view *view, size_t first_block, size_t blocks,
-                             tkd_scale scale, float floor);
-    /* Estimates the weight of the tokens < ceiling, as a running sum per segment, and meanwhile
-     * prefetches the row at `next`. The temperature must be in [2^-20, 2^20]. */
-    void (*estimate)(const tkd_view *view, tkd_scale scale, float ceiling, const void *next,
-                     uint64_t *running);
+    /* These fill a running sum of weights per segment. Below `floor`, a logit must weigh 0. */
+    void (*weigh_view)(const tkd_view *view, tkd_scale scale, float floor, uint64_t *running);
+    /* Rough or fine, for the tokens < ceiling. Meanwhile it prefetches the row at `next`. The
+     * temperature must be in [2^-20, 2^20]. */
+    void (*estimate)(const tkd_view *view, tkd_scale scale, tkd_accuracy accuracy, float ceiling,
+                     const void *next, uint64_t *running);
 
     /* ---- Over arrays ---- */
 
@@ -90,8 +94,10 @@ typedef struct tkd_passes {
     void (*fold)(const float *values, size_t count, size_t groups, float *maxima);
     void (*extremes)(const float *values, size_t count, float *min, float *max);
     void (*weigh)(const float *logits, size_t count, tkd_scale scale, float *weights);
-    /* What `estimate` adds for each logit, so that its bound can be tested. */
-    void (*estimate_each)(const float *logits, size_t count, tkd_scale scale, float *estimates);
+    /* What `estimate` adds for each logit, so that its bound can be tested. `count` is a multiple
+     * of TKD_BLOCK. */
+    void (*estimate_each)(const float *logits, size_t count, tkd_scale scale, tkd_accuracy accuracy,
+                          float *estimates);
     /* Fills a running sum per chunk and returns the total. */
     uint64_t (*sum)(const float *weights, size_t count, uint64_t *running);
     uint64_t (*surprise)(const tkd_list *list, tkd_scale scale);

@@ -13,46 +13,60 @@ INLINE vf load_keys(const tkd_order *order, size_t at) {
     return vf_min(offset, negated(offset));
 }
 
-INLINE tkd_tally tally_as(const tkd_order *order, float key, bool weighted) {
+INLINE tkd_tally tally_as(const tkd_order *order, float key, bool weighted, bool uneven_ties) {
     size_t above = 0, at_least = 0;
-    vsum weight_above = vsum_zero(), weight_at_least = vsum_zero();
+    vsum weight_above = vsum_zero(), weight_tied = vsum_zero();
+    vf zero = vf_set(0), tie = zero;
     for (size_t i = 0; i < order->count; i += LANES) {
         vf keys = load_keys(order, i);
         vm larger = vf_gt(keys, vf_set(key)), reach = vf_ge(keys, vf_set(key));
         above += count_bits(vm_bits(larger));
         at_least += count_bits(vm_bits(reach));
-        if (weighted) {
-            vf weights = vf_load(order->weights + i);
-            weight_above = vsum_add(weight_above, vf_select(larger, weights, vf_set(0)));
-            weight_at_least = vsum_add(weight_at_least, vf_select(reach, weights, vf_set(0)));
-        }
+        if (!weighted)
+            continue;
+        vf weights = vf_load(order->weights + i), counted = vf_select(larger, weights, zero);
+        vf tied = vf_sub(vf_select(reach, weights, zero), counted);
+        weight_above = vsum_add(weight_above, counted);
+        if (uneven_ties)
+            weight_tied = vsum_add(weight_tied, tied);
+        else
+            tie = vf_max(tied, tie);
     }
-    return (tkd_tally){{above, weighted ? vsum_total(weight_above) : above},
-                       {at_least, weighted ? vsum_total(weight_at_least) : at_least}};
+    uint64_t weight = weighted ? vsum_total(weight_above) : above;
+    uint64_t ties = uneven_ties ? vsum_total(weight_tied)
+                                : (at_least - above) * (weighted ? (uint64_t)vf_largest(tie) : 1);
+    return (tkd_tally){{above, weight}, {at_least, weight + ties}};
 }
 
 static tkd_tally tally(const tkd_order *order, float key) {
-    return order->weights ? tally_as(order, key, true) : tally_as(order, key, false);
+    if (!order->weights)
+        return tally_as(order, key, false, false);
+    return order->uneven_ties ? tally_as(order, key, true, true)
+                              : tally_as(order, key, true, false);
 }
 
 /* Compares all pairs: for so few keys that beats any method with branches. */
 static float guess(const tkd_order *order, float target) {
-    float keys[TKD_GUESS], weights[TKD_GUESS];
+    _Alignas(64) float keys[TKD_GUESS + LANES], weights[TKD_GUESS];
     vf lowest = vf_set(INFINITY);
     for (size_t i = 0; i < order->count; i += LANES) {
         vf loaded = load_keys(order, i);
         lowest = vf_min(loaded, lowest);
         vf_store(keys + i, loaded);
+        vf_store(keys + i + LANES, vf_set(NAN));
         vf_store(weights + i, order->weights ? vf_load(order->weights + i) : vf_set(1));
     }
     vf best = vf_set(smallest(lowest)), zero = vf_set(0);
-    for (size_t i = 0; i < order->count; i += LANES) {
-        vf candidates = vf_load(keys + i), reached = zero;
+    for (size_t i = 0; i < order->count; i += 2 * (size_t)LANES) {
+        vf candidates[] = {vf_load(keys + i), vf_load(keys + i + LANES)}, reached[] = {zero, zero};
         for (size_t j = 0; j < order->count; j++) {
-            vm counted = vf_ge(vf_set(keys[j]), candidates);
-            reached = vf_add(reached, vf_select(counted, vf_set(weights[j]), zero));
+            for (size_t v = 0; v < 2; v++) {
+                vm counted = vf_ge(vf_set(keys[j]), candidates[v]);
+                reached[v] = vf_add(reached[v], vf_select(counted, vf_set(weights[j]), zero));
+            }
         }
-        best = vf_max(vf_select(vf_ge(reached, vf_set(target)), candidates, best), best);
+        for (size_t v = 0; v < 2; v++)
+            best = vf_max(vf_select(vf_ge(reached[v], vf_set(target)), candidates[v], best), best);
     }
     return vf_largest(best);
 }

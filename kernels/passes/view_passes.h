@@ -4,10 +4,13 @@
 
 #include "passes/common.h"
 
+#define PREFETCH_AHEAD 4096 /* bytes */
+
 /* Reduces a block to one vector that holds its maximum, and notes any NaN. */
-INLINE vf reduce_block(const tkd_view *view, uint32_t dtype, bool masked, size_t block, vm *nan) {
+INLINE vf reduce_block(const tkd_view *view, const void *from, uint32_t dtype, bool masked,
+                       size_t block, vm *nan) {
     vf logits[BLOCK_VECTORS];
-    load_stored(view, dtype, block, logits);
+    load_stored(from, dtype, logits);
     if (masked)
         hide(view->visible[block], logits);
     for (size_t v = 0; v < BLOCK_VECTORS / 2; v++)
@@ -20,12 +23,18 @@ INLINE vf reduce_block(const tkd_view *view, uint32_t dtype, bool masked, size_t
 }
 
 /* The maxima of LANES blocks, one per lane. Reducing them together costs a third of reducing each
- * across its own lanes. */
+ * across its own lanes. The first loop stays rolled: unrolled, the compiler reorders its loads, and
+ * the hardware no longer prefetches them. */
 INLINE vf reduce_blocks(const tkd_view *view, uint32_t dtype, bool masked, size_t first, vm *nan) {
     vf maxima[LANES];
-#pragma GCC unroll 16
-    for (size_t i = 0; i < LANES; i++)
-        maxima[i] = reduce_block(view, dtype, masked, first + i, nan);
+    size_t bytes = TKD_BLOCK * tkd_dtype_size(dtype);
+#pragma GCC unroll 1
+    for (size_t i = 0; i < LANES; i++) {
+        const char *from = (const char *)view->logits + (first + i) * bytes;
+        for (size_t line = 0; line < bytes; line += 64)
+            __builtin_prefetch(past(from, PREFETCH_AHEAD + line));
+        maxima[i] = reduce_block(view, from, dtype, masked, first + i, nan);
+    }
 #pragma GCC unroll 4
     for (size_t width = LANES / 2; width; width /= 2)
         for (size_t i = 0; i < width; i++)
@@ -54,7 +63,7 @@ INLINE float scan_as(const tkd_view *shared, uint32_t dtype, bool masked) {
         best = vf_max(best, maxima);
     }
     for (; block < view.blocks; block++) {
-        vf maxima = reduce_block(&view, dtype, masked, block, &nan);
+        vf maxima = reduce_block(&view, stored_block(&view, block), dtype, masked, block, &nan);
         view.block_max[block] = vf_largest(maxima);
         best = vf_max(best, maxima);
     }
@@ -91,49 +100,73 @@ static void widen(const tkd_view *view, size_t first_block, size_t blocks, float
     }
 }
 
-/* No branch here depends on a logit: mispredictions would cost more than the stores. */
+/* The maxima of 64 blocks are tested before any is stored: most often none reaches the floor. */
+INLINE size_t choose_blocks(const tkd_view *view, float floor, int32_t *blocks) {
+    size_t chosen = 0;
+    for (size_t first = 0; first < view->blocks; first += TKD_BLOCK) {
+        size_t end = tkd_min_size(first + TKD_BLOCK, view->blocks);
+        uint64_t reach = 0;
+        for (size_t block = first; block < end; block += LANES) {
+            vm reached = vf_ge(vf_load(view->block_max + block), vf_set(floor));
+            reach |= (uint64_t)vm_bits(reached) << (block - first);
+        }
+        for (size_t block = first; reach && block < end; block += LANES) {
+            unsigned lanes = (unsigned)(reach >> (block - first)) & ALL_LANES;
+            vi_pack(blocks + chosen, vi_count_from((int32_t)block), lanes);
+            chosen += count_bits(lanes);
+        }
+    }
+    return chosen;
+}
+
 static void gather(const tkd_view *shared, float floor, int32_t *blocks, tkd_list *list) {
     const tkd_view view = *shared;
-    size_t chosen = 0;
-    for (size_t block = 0; block < view.blocks; block += LANES) {
-        unsigned reach = vm_bits(vf_ge(vf_load(view.block_max + block), vf_set(floor)));
-        vi_pack(blocks + chosen, vi_count_from((int32_t)block), reach);
-        chosen += count_bits(reach);
-    }
     float *listed_logits = list->logit;
     int32_t *listed_ids = list->id;
-    size_t count = 0;
+    size_t chosen = choose_blocks(&view, floor, blocks), count = 0;
     for (size_t i = 0; i < chosen; i++) {
-        size_t block = (size_t)blocks[i];
+        int32_t first_id = blocks[i] * TKD_BLOCK;
         vf logits[BLOCK_VECTORS];
-        load_block(&view, block, logits);
+        unsigned reach[BLOCK_VECTORS];
+        uint64_t all = 0;
+        load_block(&view, (size_t)blocks[i], logits);
         for (size_t v = 0; v < BLOCK_VECTORS; v++) {
-            unsigned reach = vm_bits(vf_ge(logits[v], vf_set(floor)));
-            vi ids = vi_count_from((int32_t)(block * TKD_BLOCK + v * LANES));
-            vf_pack(listed_logits + count, logits[v], reach);
-            vi_pack(listed_ids + count, ids, reach);
-            count += count_bits(reach);
+            reach[v] = vm_bits(vf_ge(logits[v], vf_set(floor)));
+            all |= (uint64_t)reach[v] << v * LANES;
+        }
+        if ((all & (all - 1)) == 0) { /* only the block's maximum, as is usual for top-k */
+            listed_logits[count] = view.block_max[blocks[i]];
+            listed_ids[count++] = first_id + __builtin_ctzll(all);
+            continue;
+        }
+        for (size_t v = 0; v < BLOCK_VECTORS; v++) {
+            vf_pack(listed_logits + count, logits[v], reach[v]);
+            vi_pack(listed_ids + count, vi_count_from(first_id + (int32_t)(v * LANES)), reach[v]);
+            count += count_bits(reach[v]);
         }
     }
     list->count = count;
 }
 
-static uint64_t total_weight(const tkd_view *view, size_t first_block, size_t blocks,
-                             tkd_scale scale, float floor) {
-    vsum total = vsum_zero();
-    for (size_t block = first_block; block < first_block + blocks; block++) {
-        if (view->block_max[block] < floor)
-            continue;
-        vf values[BLOCK_VECTORS];
-        load_block(view, block, values);
-        for (size_t v = 0; v < BLOCK_VECTORS; v++)
-            values[v] = exponents(scale, values[v]);
-        for (size_t v = 0; v < BLOCK_VECTORS; v++)
-            values[v] = vf_exp(values[v]);
-        for (size_t v = 0; v < BLOCK_VECTORS; v++)
-            total = vsum_add(total, to_fixed_point(values[v]));
+static void weigh_view(const tkd_view *view, tkd_scale scale, float floor, uint64_t *running) {
+    _Alignas(64) float run[TKD_SEGMENT];
+    uint64_t total = 0;
+    for (size_t block = 0; block < view->blocks;) {
+        size_t count = 0, end = tkd_min_size(block + TKD_SEGMENT / TKD_BLOCK, view->blocks);
+        for (; block < end; block++) {
+            if (view->block_max[block] < floor)
+                continue;
+            vf logits[BLOCK_VECTORS];
+            load_block(view, block, logits);
+            for (size_t v = 0; v < BLOCK_VECTORS; v++, count += LANES)
+                vf_store(run + count, exponents(scale, logits[v]));
+        }
+        exp_in_place(run, count);
+        vsum weight = vsum_zero();
+        for (size_t i = 0; i < count; i += LANES)
+            weight = vsum_add(weight, to_fixed_point(vf_load(run + i)));
+        *running++ = total += vsum_total(weight);
     }
-    return vsum_total(total);
 }
 
 #endif

@@ -1,9 +1,12 @@
 /* The draw: the inverse CDF in vocabulary order. */
-#include "pipeline/row.h"
+#include "pipeline/bracket.h"
 #include "random.h"
 
-/* The first entry that exceeds `point`. The last one must. */
-size_t tkd_find_running(const uint64_t *running, size_t count, uint64_t point) {
+#define MOST_ESTIMATED_DRAWS 8 /* with more, one is likely to need the exact pass anyway */
+#define MOST_VIEW_DRAWS 64     /* each weighs a segment again; with more, a list is cheaper */
+
+/* The first entry that exceeds `point`, or the last. */
+static size_t find_running(const uint64_t *running, size_t count, uint64_t point) {
     size_t first = 0;
     while (count > 1) {
         size_t half = count / 2;
@@ -13,20 +16,73 @@ size_t tkd_find_running(const uint64_t *running, size_t count, uint64_t point) {
     return first;
 }
 
-/* A position on the list. scratch.running holds the running sums of `weights`. */
-size_t tkd_draw_from(const tkd_row *row, const float *weights, uint64_t total, double uniform) {
-    const uint64_t *running = row->scratch.running;
-    uint64_t point = tkd_draw_point(uniform, total);
-    size_t chunk = tkd_find_running(running, (row->list.count + TKD_CHUNK - 1) / TKD_CHUNK, point);
+/* The first position whose running weight exceeds *point, which becomes that weight. */
+static size_t locate(const float *weights, size_t count, const uint64_t *chunk_ends,
+                     uint64_t *point) {
+    size_t chunk = find_running(chunk_ends, (count + TKD_CHUNK - 1) / TKD_CHUNK, *point);
     size_t position = chunk * TKD_CHUNK;
-    uint64_t reached = chunk ? running[chunk - 1] : 0;
-    while ((reached += (uint64_t)(int64_t)weights[position]) <= point)
+    uint64_t reached = chunk ? chunk_ends[chunk - 1] : 0;
+    while ((reached += (uint64_t)(int64_t)weights[position]) <= *point)
         position++;
+    *point = reached;
     return position;
 }
 
-static bool needs_every_weight(const tkd_row *row, const tkd_outputs *outputs) {
-    return outputs->probs || outputs->kept_width || outputs->kept_counts ||
+/* A position on the list. scratch.running holds the running sums of `weights`. */
+size_t tkd_draw_from(const tkd_row *row, const float *weights, uint64_t total, double uniform) {
+    uint64_t point = tkd_draw_point(uniform, total);
+    return locate(weights, row->list.count, row->scratch.running, &point);
+}
+
+/* Weighs one segment exactly, and brackets those before and after it by scratch.running. */
+static bool draw_from_view(const tkd_row *row, tkd_accuracy accuracy, double uniform,
+                           int32_t *token) {
+    const uint64_t *running = row->scratch.running;
+    size_t segments = tkd_segments(row);
+    uint64_t total = running[segments - 1];
+    size_t segment = find_running(running, segments, tkd_draw_point(uniform, total));
+    tkd_bracket before = tkd_bracket_of(accuracy, segment ? running[segment - 1] : 0, segment);
+    tkd_bracket after = tkd_bracket_of(accuracy, total - running[segment], segments - 1 - segment);
+
+    _Alignas(64) float weights[TKD_SEGMENT];
+    uint64_t chunk_ends[TKD_SEGMENT / TKD_CHUNK];
+    size_t first_block = segment * (TKD_SEGMENT / TKD_BLOCK);
+    size_t blocks = tkd_min_size(TKD_SEGMENT / TKD_BLOCK, row->view.blocks - first_block);
+    row->passes->widen(&row->view, first_block, blocks, weights);
+    row->passes->weigh(weights, blocks * TKD_BLOCK, row->scale, weights);
+    uint64_t inside = row->passes->sum(weights, blocks * TKD_BLOCK, chunk_ends);
+
+    /* Measured from the segment's start, the point moves back as the weight before it grows, since
+     * uniform < 1, and on as the weight after it grows. */
+    int64_t earliest =
+        (int64_t)tkd_draw_point(uniform, before.high + inside + after.low) - (int64_t)before.high;
+    int64_t latest =
+        (int64_t)tkd_draw_point(uniform, before.low + inside + after.high) - (int64_t)before.low;
+    if (earliest < 0 || latest >= (int64_t)inside)
+        return false;
+    uint64_t point = (uint64_t)earliest;
+    *token =
+        (int32_t)(segment * TKD_SEGMENT + locate(weights, blocks * TKD_BLOCK, chunk_ends, &point));
+    return (uint64_t)latest < point;
+}
+
+static void draw_unlisted(tkd_row *row, uint32_t draws, int32_t *tokens) {
+    uint32_t draw = 0;
+    if (draws <= MOST_ESTIMATED_DRAWS && tkd_can_estimate(row)) {
+        tkd_estimate(row, TKD_FINE, INFINITY);
+        while (draw < draws &&
+               draw_from_view(row, TKD_FINE, tkd_uniform(row->params, draw), &tokens[draw]))
+            draw++;
+    }
+    if (draw < draws)
+        tkd_view_weight(row);
+    for (; draw < draws; draw++)
+        draw_from_view(row, TKD_EXACT, tkd_uniform(row->params, draw), &tokens[draw]);
+}
+
+static bool needs_a_list(const tkd_row *row, const tkd_outputs *outputs) {
+    return outputs->draws > MOST_VIEW_DRAWS || outputs->probs || outputs->kept_width ||
+           outputs->kept_counts ||
            (tkd_wants_logprobs(row->params, outputs) &&
             tkd_rule(row->params, TKD_RULE_LOGPROBS_PROCESSED));
 }
@@ -34,10 +90,9 @@ static bool needs_every_weight(const tkd_row *row, const tkd_outputs *outputs) {
 void tkd_draw(tkd_row *row, const tkd_outputs *outputs) {
     if (!outputs->tokens)
         return;
-    if (!row->listed && !needs_every_weight(row, outputs)) {
-        if (tkd_bracket_draws(row, outputs->draws, outputs->tokens))
-            return;
-        tkd_list_from(row, tkd_floor_of_weight(row, 1));
+    if (!row->listed && !needs_a_list(row, outputs)) {
+        draw_unlisted(row, outputs->draws, outputs->tokens);
+        return;
     }
     tkd_list_all(row);
     for (uint32_t draw = 0; draw < outputs->draws; draw++) {

@@ -25,56 +25,65 @@ static void add_bias(tkd_row *row) {
     }
 }
 
-static inline void note(tkd_row *row, int32_t id, bool repeated, uint32_t occurrences) {
-    tkd_touch(row, id);
-    uint32_t *counter = &tkd_counters(row)[id];
-    uint32_t count = tkd_add_count(*counter & ~REPEATED, occurrences);
-    *counter = (*counter & REPEATED) | (repeated ? REPEATED : 0) | count;
-}
-
 /* Counts the last `*window` of `tokens`, and takes them off the window. */
-static void count_tokens(tkd_row *row, tkd_ids tokens, size_t *window, bool repeated,
-                         uint32_t occurrences) {
+static inline void count_tokens(tkd_counters *counters, tkd_ids tokens, size_t *window,
+                                uint32_t repeated, uint32_t occurrences) {
     size_t taken = tkd_min_size(tokens.count, *window);
     *window -= taken;
-    for (size_t i = tokens.count - taken; i < tokens.count; i++)
-        note(row, tokens.ids[i], repeated, occurrences);
+    for (size_t i = tokens.count - taken; i < tokens.count; i++) {
+        int32_t id = tokens.ids[i];
+        tkd_expect(counters, tokens.ids[tkd_min_size(i + TKD_LOOKAHEAD, tokens.count - 1)]);
+        tkd_set_counter(counters, id, (tkd_enter(counters, id) + occurrences) | repeated);
+    }
 }
 
-static void count_history(tkd_row *row) {
+static inline void add_counts(tkd_counters *counters, const tkd_count *counts, size_t length,
+                              bool prompt_repeats, bool prompt_counts) {
+    for (size_t i = 0; i < length; i++) {
+        tkd_count more = counts[i];
+        tkd_expect(counters, counts[tkd_min_size(i + TKD_LOOKAHEAD, length - 1)].id);
+        uint32_t counter = tkd_enter(counters, more.id);
+        counter |= more.in_output + more.in_prompt * prompt_repeats ? REPEATED : 0;
+        uint32_t count =
+            tkd_add_count(counter & ~REPEATED, more.in_output + more.in_prompt * prompt_counts);
+        tkd_set_counter(counters, more.id, (counter & REPEATED) | count);
+    }
+}
+
+static tkd_counters count_history(const tkd_row *row) {
     const tkd_params *params = row->params;
     bool prompt_repeats = !tkd_rule(params, TKD_RULE_REPETITION_SKIPS_PROMPT);
     bool prompt_counts = tkd_rule(params, TKD_RULE_FREQUENCY_COUNTS_PROMPT);
     size_t window = tkd_penalty_window(params);
-    count_tokens(row, row->request->draft, &window, true, 1);
-    if (!tkd_reads_counts(row->request)) {
-        count_tokens(row, params->output, &window, true, 1);
-        if (prompt_counts || (prompt_repeats && params->repetition_penalty != 1))
-            count_tokens(row, params->prompt, &window, prompt_repeats, prompt_counts);
-        return;
+    tkd_counters counters = tkd_start_counting(row);
+    count_tokens(&counters, row->request->draft, &window, REPEATED, 1);
+    if (tkd_reads_counts(row->request)) {
+        add_counts(&counters, params->counts, params->counts_count, prompt_repeats, prompt_counts);
+        return counters;
     }
-    for (size_t i = 0; i < params->counts_count; i++) {
-        tkd_count count = params->counts[i];
-        note(row, count.id, count.in_output || (prompt_repeats && count.in_prompt),
-             count.in_output + (prompt_counts ? count.in_prompt : 0));
-    }
+    count_tokens(&counters, params->output, &window, REPEATED, 1);
+    if (prompt_counts || (prompt_repeats && params->repetition_penalty != 1))
+        count_tokens(&counters, params->prompt, &window, prompt_repeats ? REPEATED : 0,
+                     prompt_counts);
+    return counters;
 }
 
+/* tkd_repeat and tkd_count_penalty, with look-ups in place of branches that a history would
+ * mispredict. Where a penalty does not apply, its operand changes no bit. */
 static void penalise(tkd_row *row) {
     const tkd_params *params = row->params;
-    count_history(row);
-    const int32_t *ids = tkd_edited_ids(row);
-    const uint32_t *counters = tkd_counters(row);
-    float *logits = tkd_edited_logits(row);
-    for (size_t i = 0; i < row->edit_count; i++) {
-        uint32_t counter = counters[ids[i]];
-        float logit = logits[ids[i]];
-        if (counter & REPEATED)
-            logit = tkd_repeat(logit, params->repetition_penalty);
-        if (counter & ~REPEATED)
-            logit = tkd_subtract(logit, tkd_count_penalty(params, counter & ~REPEATED));
-        logits[ids[i]] = logit;
+    const float repetition[] = {1, params->repetition_penalty};
+    const float presence[] = {0, params->presence_penalty}, frequency = params->frequency_penalty;
+    const tkd_counters counters = count_history(row);
+    for (size_t i = 0; i < counters.count; i++) {
+        uint32_t counter = tkd_counter(&counters, counters.ids[i]), count = counter & ~REPEATED;
+        float logit = counters.waiting[i];
+        uint32_t repeated = counter / REPEATED, positive = logit > 0;
+        logit = logit * repetition[repeated & ~positive] / repetition[repeated & positive];
+        counters.table[counters.ids[i]] =
+            tkd_subtract(logit, (float)(int32_t)count * frequency + presence[count != 0]);
     }
+    row->edit_count = counters.count;
 }
 
 void tkd_apply_edits(tkd_row *row) {

@@ -24,7 +24,7 @@ void tkd_top_p(tkd_row *row) {
     if (params->top_p == 1)
         return;
     tkd_prefix nucleus;
-    if (row->listed || !tkd_bracket_top_p(row, &nucleus)) {
+    if (row->listed || !tkd_find_nucleus(row, &nucleus)) {
         bool exceed = tkd_rule(params, TKD_RULE_TOP_P_EXCEEDS);
         uint64_t target = tkd_share_target(params->top_p, tkd_weigh(row), exceed);
         nucleus = tkd_select(row, tkd_by_rank(row, true), target);

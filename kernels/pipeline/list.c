@@ -57,6 +57,20 @@ uint64_t tkd_weigh(tkd_row *row) {
     return row->total;
 }
 
+/* The exact weight of the whole view, whatever has been listed. scratch.running gets a running sum
+ * for each segment, in place of the list's. */
+uint64_t tkd_view_weight(tkd_row *row) {
+    row->passes->weigh_view(&row->view, row->scale, tkd_floor_of_weight(row, 1),
+                            row->scratch.running);
+    row->total = 0;
+    return row->scratch.running[tkd_segments(row) - 1];
+}
+
+/* The weight of the survivors. Unlike tkd_weigh, this makes no list. */
+uint64_t tkd_total_weight(tkd_row *row) {
+    return row->listed ? tkd_weigh(row) : tkd_view_weight(row);
+}
+
 double tkd_row_entropy(tkd_row *row) {
     uint64_t total = tkd_weigh(row);
     return tkd_entropy(total, row->passes->surprise(&row->list, row->scale));

@@ -20,14 +20,6 @@ static void write_probs(tkd_row *row, float *probs) {
         probs[list->id[i]] = tkd_probability(list->weight[i], total);
 }
 
-/* The exact weight of the survivors. Unlike tkd_weigh, this leaves a view as it is. */
-uint64_t tkd_total_weight(tkd_row *row) {
-    if (row->listed)
-        return tkd_weigh(row);
-    return row->passes->total_weight(&row->view, 0, row->view.blocks, row->scale,
-                                     tkd_floor_of_weight(row, 1));
-}
-
 /* Leaves the best `count` survivors on the list by rank, so no longer in vocabulary order. */
 void tkd_sort_best(tkd_row *row, size_t count) {
     tkd_keep_best(row, count, false);

@@ -12,7 +12,7 @@
 typedef struct {
     size_t capacity; /* of the large arrays */
     float *logit;    /* earlier: the ids that have an edit; then the maxima of groups of blocks */
-    int32_t *id;     /* earlier: a counter per edited token */
+    int32_t *id;     /* earlier: their logits, while a step counts */
     float *weight;   /* earlier: the edited logits, by id; later: the sort's spare room */
     size_t band_capacity;
     float *band_key, *band_weight; /* the part of an order in which selection is still looking */
@@ -39,6 +39,15 @@ typedef struct {
     float raw_max;
 } tkd_row;
 
+static inline size_t tkd_segments(const tkd_row *row) {
+    return (row->request->vocab + TKD_SEGMENT - 1) / TKD_SEGMENT;
+}
+
+/* Sample i of `count` places. Golden-ratio steps spread evenly, and fall in step with no period. */
+static inline size_t tkd_spread(uint32_t i, size_t count) {
+    return (size_t)((uint64_t)((i + 1) * 0x9E3779B9u) * count >> 32);
+}
+
 /* scratch.c */
 size_t tkd_scratch_bytes(size_t vocab);
 void tkd_row_init(tkd_row *row, const tkd_request *request);
@@ -61,6 +70,8 @@ float tkd_floor_of_weight(const tkd_row *row, double weight);
 void tkd_list_from(tkd_row *row, float floor);
 void tkd_list_all(tkd_row *row);
 uint64_t tkd_weigh(tkd_row *row);
+uint64_t tkd_view_weight(tkd_row *row);
+uint64_t tkd_total_weight(tkd_row *row);
 double tkd_row_entropy(tkd_row *row);
 size_t tkd_position_of(const tkd_list *list, int32_t id);
 tkd_order tkd_by_rank(const tkd_row *row, bool weighted);
@@ -73,7 +84,7 @@ void tkd_find_max(tkd_row *row);
 /* select.c */
 typedef struct {
     tkd_cut cut;
-    tkd_amount amount; /* inside the cut, provided that equal keys weigh the same */
+    tkd_amount amount; /* inside the cut, unless the ties are uneven */
     size_t count_with_ties;
 } tkd_prefix;
 tkd_prefix tkd_select(const tkd_row *row, tkd_order order, uint64_t target);
@@ -87,18 +98,15 @@ void tkd_top_k(tkd_row *row);
 void tkd_top_p(tkd_row *row);
 void tkd_min_p(tkd_row *row);
 
-/* bracket.c: exact answers from estimates. False means undecided, with the row as it was. */
-bool tkd_bracket_top_p(tkd_row *row, tkd_prefix *nucleus);
-bool tkd_bracket_draws(tkd_row *row, uint32_t draws, int32_t *tokens);
+/* nucleus.c: top-p on a view. False leaves the row as it was, for the whole of it to be listed. */
+bool tkd_find_nucleus(tkd_row *row, tkd_prefix *nucleus);
 
 /* draw.c */
-size_t tkd_find_running(const uint64_t *running, size_t count, uint64_t point);
 size_t tkd_draw_from(const tkd_row *row, const float *weights, uint64_t total, double uniform);
 void tkd_draw(tkd_row *row, const tkd_outputs *outputs);
 
 /* report.c */
 void tkd_report(tkd_row *row, const tkd_outputs *outputs);
-uint64_t tkd_total_weight(tkd_row *row);
 void tkd_sort_best(tkd_row *row, size_t count);
 
 /* pipeline.c */

@@ -35,9 +35,8 @@ static float sampled_pivot(const tkd_row *row, const tkd_order *order, const key
                            uint64_t wanted) {
     float keys[SAMPLE + TKD_MAX_LANES];
     size_t found = 0;
-    for (uint32_t i = 1; i <= SAMPLE; i++) {
-        /* Golden-ratio steps are spread evenly, and fall in step with no period in the row. */
-        float key = order->values[(uint64_t)(i * 0x9E3779B9u) * order->count >> 32];
+    for (uint32_t i = 0; i < SAMPLE; i++) {
+        float key = order->values[tkd_spread(i, order->count)];
         if (order->by_distance)
             key = -fabsf(key - order->center);
         keys[found] = key;
@@ -95,9 +94,10 @@ tkd_prefix tkd_select(const tkd_row *row, tkd_order order, uint64_t target) {
         if (size <= scratch->band_capacity && size < order.count) {
             row->passes->narrow(&order, band.low, band.high, scratch->band_key,
                                 scratch->band_weight);
-            order = (tkd_order){.values = scratch->band_key,
-                                .weights = order.weights ? scratch->band_weight : NULL,
-                                .count = size};
+            order.values = scratch->band_key;
+            order.weights = order.weights ? scratch->band_weight : NULL;
+            order.count = size;
+            order.by_distance = false;
             dropped = band.before;
         }
     }

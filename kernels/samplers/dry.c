@@ -48,30 +48,27 @@ void tkd_dry(tkd_row *row) {
         return;
 
     /* A token's counter becomes 1 + the longest repeat that it would extend. */
-    const int32_t *edited = tkd_edited_ids(row);
-    uint32_t *counters = tkd_counters(row);
-    for (size_t i = 0; i < row->edit_count; i++)
-        counters[edited[i]] = 0;
+    tkd_counters counters = tkd_start_counting(row);
     tkd_repeats repeats = tkd_repeats_of(row, span, longest);
     for (size_t age = 1; age < span; age++) {
         size_t length = tkd_repeat_at(&repeats, age);
         if (length < allowed)
             continue;
-        int32_t next = tkd_history_back(row->request, age - 1);
-        tkd_touch(row, next);
-        counters[next] = (uint32_t)tkd_max_size(counters[next], length + 1);
+        int32_t id = tkd_history_back(row->request, age - 1);
+        tkd_set_counter(&counters, id,
+                        (uint32_t)tkd_max_size(tkd_enter(&counters, id), length + 1));
     }
 
     tkd_sequences breakers = params->dry_breakers;
     const int32_t *ids = breakers.ids;
     for (size_t i = 0; i < breakers.count; ids += breakers.lengths[i++])
-        if (breakers.lengths[i] == 1)
-            counters[*ids] = 0; /* a token that is itself a breaker goes free */
+        if (breakers.lengths[i] == 1 && tkd_has(counters.edited, *ids))
+            tkd_set_counter(&counters, *ids, 0); /* a token that is itself a breaker goes free */
 
-    float *logits = tkd_edited_logits(row);
-    for (size_t i = 0; i < row->edit_count; i++) {
-        int32_t id = edited[i];
-        if (counters[id])
-            logits[id] = tkd_subtract(logits[id], tkd_dry_penalty(params, counters[id] - 1));
+    for (size_t i = 0; i < counters.count; i++) {
+        uint32_t counter = tkd_counter(&counters, counters.ids[i]);
+        float penalty = counter ? tkd_dry_penalty(params, counter - 1) : 0;
+        counters.table[counters.ids[i]] = tkd_subtract(counters.waiting[i], penalty);
     }
+    row->edit_count = counters.count;
 }

@@ -8,7 +8,7 @@ void tkd_typical(tkd_row *row) {
         return;
     uint64_t total = tkd_weigh(row);
     tkd_order order = tkd_by_rank(row, true);
-    order.by_distance = true;
+    order.by_distance = order.uneven_ties = true;
     order.center =
         tkd_typical_logit(row->scale, total, row->passes->surprise(&row->list, row->scale));
 

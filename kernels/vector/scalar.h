@@ -39,7 +39,11 @@ static inline float vf_largest(vf a) { return a; }
 static inline vm vf_ge(vf a, vf b) { return a >= b; }
 static inline vm vf_gt(vf a, vf b) { return a > b; }
 static inline vm vf_either_nan(vf a, vf b) { return isunordered(a, b) ? 1u : 0u; }
-static inline vf vf_select(vm mask, vf yes, vf no) { return mask ? yes : no; }
+/* By bits: a branch here would be mispredicted on every mask. */
+static inline vf vf_select(vm mask, vf yes, vf no) {
+    uint32_t no_bits = tkd_bits_of_float(no);
+    return tkd_float_of_bits(no_bits ^ ((tkd_bits_of_float(yes) ^ no_bits) & -mask));
+}
 static inline vm vm_or(vm a, vm b) { return a | b; }
 /* Lane i is bit i. vm_of_bits ignores the higher bits. */
 static inline unsigned vm_bits(vm mask) { return mask; }
