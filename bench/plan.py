@@ -106,6 +106,6 @@ def plan(full: bool, threads: int, files: list[str]) -> list[Setup]:
         setups += [replace(s, dtype=dtype) for s in _setups("dtype", swept)]
     if threads > 1:
         for case in [TOP_K_TOP_P, TOP_P, TOP_P_FLAT] if full else [TOP_P_FLAT]:
-            for batch in [1, 2, 4, 16, 64] if full else [1, 16]:
+            for batch in [1, 4, 16, 64] if full else [1, 64]:
                 setups += [Setup("threads", case, case.shape, batch=batch, threads=n) for n in (1, threads)]
     return setups + _awkward_rows(full)

@@ -98,7 +98,6 @@ tkd_status tkd_beam_step(tkd_context *context, const tkd_batch *batch, const tkd
         (!step->scores || !step->next_beams || !step->next_tokens || !step->next_scores))
         return TKD_ERR_NULL;
     call->work.items = call->rows / step->beams;
-    call->work.cost *= TKD_EXACT_READS;
     call->work.run = step_request;
     call->work.status = step->status;
     return tkd_run(context, &call->work);

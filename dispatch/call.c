@@ -34,7 +34,6 @@ tkd_status tkd_begin_call(tkd_call *call, const tkd_context *context, const tkd_
     call->rows = call->batch.row_indices ? call->batch.row_index_count : call->batch.rows;
     call->work.items = call->rows;
     call->work.vocab = call->batch.vocab;
-    call->work.cost = (uint64_t)call->rows * call->batch.vocab;
     return check_batch(&call->batch);
 }
 

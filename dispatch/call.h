@@ -25,7 +25,4 @@ tkd_status tkd_call_request(const tkd_call *call, size_t row, const tkd_params *
 /* NULL for a row index outside the logits. */
 const void *tkd_call_logits(const tkd_call *call, size_t row);
 
-/* About how many reads of a row the exact pass costs. */
-#define TKD_EXACT_READS 10u
-
 #endif

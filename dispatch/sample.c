@@ -74,16 +74,6 @@ static bool valid_outputs(const tkd_outputs *outputs, size_t rows, size_t vocab)
            valid_width(outputs->probs ? vocab : 0, rows, true);
 }
 
-/* About how many reads of its row a row costs, which decides whether threads are worth waking. It
- * compares bits, because the host's float mode is still in force. */
-static uint64_t reads_per_row(const tkd_params *params, const tkd_outputs *outputs) {
-    uint64_t min_p;
-    memcpy(&min_p, &params->min_p, sizeof min_p);
-    bool has_floor = !tkd_bits_of_float(params->temperature) || params->top_k > 0 || min_p;
-    bool exact = outputs->probs || outputs->logprobs || outputs->top_n || outputs->query_width;
-    return (has_floor ? 1u : 3u) + (exact ? TKD_EXACT_READS : 0u);
-}
-
 tkd_status tkd_sample(tkd_context *context, const tkd_batch *batch, const tkd_outputs *outputs) {
     sample_call sampling = {.outputs = tkd_outputs_of(NULL, NULL)};
     tkd_call *call = &sampling.call;
@@ -97,8 +87,6 @@ tkd_status tkd_sample(tkd_context *context, const tkd_batch *batch, const tkd_ou
         return status;
     if (!valid_outputs(&sampling.outputs, call->rows, call->batch.vocab))
         return TKD_ERR_OUTPUTS;
-    if (call->rows)
-        call->work.cost *= reads_per_row(call->batch.params, &sampling.outputs);
     call->work.run = sample_row;
     call->work.status = sampling.outputs.status;
     return tkd_run(context, &call->work);

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <omp.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 #endif
 
@@ -16,23 +17,27 @@ static bool run_item(const tkd_work *work, size_t item, size_t next, void *scrat
     return status == TKD_OK;
 }
 
-static tkd_status run_alone(tkd_context *context, const tkd_work *work) {
-    if (tkd_reserve(context, 1, work->vocab) != TKD_OK)
-        return TKD_ERR_MEMORY;
+static bool run_alone(const tkd_work *work, size_t first, size_t end, void *scratch) {
     bool all_good = true;
     tkd_float_mode host;
     tkd_enter_float_mode(&host);
-    for (size_t item = 0; item < work->items; item++)
-        all_good &= run_item(work, item, item + 1, tkd_scratch_of(context, 0));
+    for (size_t item = first; item < end; item++)
+        all_good &= run_item(work, item, item + 1, scratch);
     tkd_leave_float_mode(&host);
-    return all_good ? TKD_OK : TKD_ERR_ROWS;
+    return all_good;
+}
+
+static tkd_status run_all_alone(tkd_context *context, const tkd_work *work) {
+    if (tkd_reserve(context, 1, work->vocab) != TKD_OK)
+        return TKD_ERR_MEMORY;
+    return run_alone(work, 0, work->items, tkd_scratch_of(context, 0)) ? TKD_OK : TKD_ERR_ROWS;
 }
 
 #ifdef _OPENMP
 
-/* Waking a sleeping team takes tens of microseconds. Reading this many logits takes about 80. */
-#define COST_WORTH_A_TEAM 2000000
-#define COST_PER_THREAD 100000
+/* After a model step the team is asleep, and waking it costs up to this. */
+#define WAKING_NANOSECONDS 250000
+#define LOGITS_PER_NANOSECOND 20 /* no row goes much faster */
 
 /* GNU OpenMP waits for ever in a child of a process that had a team, and nothing tells whether it
  * had one. So any forked child runs alone. 0 means that the library was loaded into such a child.
@@ -88,11 +93,9 @@ static bool run_share(const tkd_work *work, atomic_size_t *claimed, size_t worke
 
 /* The team is always whole, even for few items: GNU OpenMP ends and restarts threads whenever its
  * size changes. */
-static tkd_status run_team(tkd_context *context, const tkd_work *work) {
+static bool run_team(const tkd_context *context, const tkd_work *work, size_t first) {
     size_t workers = tkd_min_size(context->threads, work->items);
-    if (tkd_reserve(context, workers, work->vocab) != TKD_OK)
-        return TKD_ERR_MEMORY;
-    atomic_size_t claimed = 0;
+    atomic_size_t claimed = first;
     atomic_bool all_good = true;
 #pragma omp parallel num_threads((int)context->threads)
     {
@@ -101,19 +104,44 @@ static tkd_status run_team(tkd_context *context, const tkd_work *work) {
             !run_share(work, &claimed, workers, tkd_scratch_of(context, worker)))
             all_good = false;
     }
-    return all_good ? TKD_OK : TKD_ERR_ROWS;
+    return all_good;
 }
 
+static uint64_t nanoseconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static bool team_would_gain(const tkd_context *context, size_t left, uint64_t nanoseconds_each) {
+    size_t rounds = (left + context->threads - 1) / context->threads;
+    return context->force_threads || (left - rounds) * nanoseconds_each > WAKING_NANOSECONDS;
+}
+
+/* What a row costs depends on its logits, so the caller's thread starts alone and times itself. */
 static tkd_status run_somehow(tkd_context *context, const tkd_work *work) {
     /* One team at a time in the process: teams that outnumber the CPUs spin against each other. */
     static atomic_flag team_is_out = ATOMIC_FLAG_INIT;
-    bool worth_it = work->cost >= COST_WORTH_A_TEAM + (uint64_t)COST_PER_THREAD * context->threads;
-    if (context->threads == 1 || work->items == 1 || !(worth_it || context->force_threads) ||
-        tkd_has_forked() || omp_get_level() > 0 || atomic_flag_test_and_set(&team_is_out))
-        return run_alone(context, work);
-    tkd_status status = run_team(context, work);
-    atomic_flag_clear(&team_is_out);
-    return status;
+    if (context->threads == 1 || work->items == 1 || tkd_has_forked() || omp_get_level() > 0)
+        return run_all_alone(context, work);
+    if (tkd_reserve(context, tkd_min_size(context->threads, work->items), work->vocab) != TKD_OK)
+        return TKD_ERR_MEMORY;
+
+    bool all_good = true;
+    uint64_t start = nanoseconds_now(), each = work->vocab / LOGITS_PER_NANOSECOND;
+    size_t run = 16384 / work->vocab + 1; /* enough to hide the cost of the clock */
+    for (size_t done = 0; done < work->items; each = (nanoseconds_now() - start) / done) {
+        if (team_would_gain(context, work->items - done, each) &&
+            !atomic_flag_test_and_set(&team_is_out)) {
+            all_good &= run_team(context, work, done);
+            atomic_flag_clear(&team_is_out);
+            break;
+        }
+        size_t end = tkd_min_size(done + run, work->items);
+        all_good &= run_alone(work, done, end, tkd_scratch_of(context, 0));
+        done = end;
+    }
+    return all_good ? TKD_OK : TKD_ERR_ROWS;
 }
 
 #else
@@ -127,7 +155,7 @@ uint32_t tkd_usable_threads(uint32_t wanted, bool forced) {
 }
 
 static tkd_status run_somehow(tkd_context *context, const tkd_work *work) {
-    return run_alone(context, work);
+    return run_all_alone(context, work);
 }
 
 #endif

@@ -9,7 +9,6 @@ typedef struct tkd_work tkd_work;
 struct tkd_work {
     size_t items;
     size_t vocab;
-    uint64_t cost; /* roughly, in logits read */
     /* Does one item, in the library's float mode. `next` is the item likely to follow on this
      * thread, or `item` again. */
     tkd_status (*run)(const tkd_work *work, size_t item, size_t next, void *scratch);
