@@ -158,16 +158,18 @@ enum {
     TKD_RULE_WINDOW_OF_64 = 1 << 4,            /* penalty_window 0 means the last 64 tokens */
     TKD_RULE_TEMPERATURE_LAST = 1 << 5,        /* the filters see T = 1 */
     TKD_RULE_TOP_K_KEEPS_TIES = 1 << 6,
-    TKD_RULE_TOP_P_OF_WHOLE_ROW = 1 << 7,    /* top-p comes before top-k */
-    TKD_RULE_TOP_P_EXCEEDS = 1 << 8,         /* stop at > p, not at >= p */
-    TKD_RULE_MIN_P_FIRST = 1 << 9,           /* before top-p */
-    TKD_RULE_TYPICAL_FIRST = 1 << 10,        /* before top-p */
-    TKD_RULE_TYPICAL_EXCEEDS = 1 << 11,      /* stop at > p, not at >= p */
-    TKD_RULE_RANK_COUNTS_TIES = 1 << 12,     /* rank is the number of logits >= the token's */
-    TKD_RULE_LOGPROBS_PROCESSED = 1 << 13,   /* of the final distribution, not the raw logits */
-    TKD_RULE_LOGPROBS_UNTRUNCATED = 1 << 14, /* after edits and temperature, before the filters */
-    TKD_RULE_TOLERATE_NON_FINITE = 1 << 15,  /* NaN is masked; +inf tokens share all the mass */
-    TKD_RULE_SKIP_LOGPROBS = 1 << 16         /* this row wants none, and does not pay for them */
+    TKD_RULE_TOP_P_OF_WHOLE_ROW = 1 << 7,     /* top-p comes before top-k */
+    TKD_RULE_TOP_P_EXCEEDS = 1 << 8,          /* stop at > p, not at >= p */
+    TKD_RULE_MIN_P_FIRST = 1 << 9,            /* before top-p */
+    TKD_RULE_TYPICAL_FIRST = 1 << 10,         /* before top-p */
+    TKD_RULE_TYPICAL_EXCEEDS = 1 << 11,       /* stop at > p, not at >= p */
+    TKD_RULE_RANK_COUNTS_TIES = 1 << 12,      /* rank is the number of logits >= the token's */
+    TKD_RULE_LOGPROBS_PROCESSED = 1 << 13,    /* of the final distribution, not the raw logits */
+    TKD_RULE_LOGPROBS_UNTRUNCATED = 1 << 14,  /* after edits and temperature, before the filters */
+    TKD_RULE_TOLERATE_NON_FINITE = 1 << 15,   /* NaN is masked; +inf tokens share all the mass */
+    TKD_RULE_SKIP_LOGPROBS = 1 << 16,         /* this row wants none, and does not pay for them */
+    TKD_RULE_BAD_WORDS_SKIP_PROMPT = 1 << 17, /* a bad word must start in the output */
+    TKD_RULE_TOP_K_IGNORES_MIN_KEEP = 1 << 18
 };
 
 /* The rules of "default", "transformers", "vllm", "llama.cpp" or "sglang". */

@@ -44,6 +44,12 @@ static inline size_t tkd_min_keep(const tkd_params *params) {
     return params->min_keep > 1 ? (size_t)params->min_keep : 1;
 }
 
+/* For a row whose top-k is on. */
+static inline size_t tkd_top_k_count(const tkd_params *params) {
+    size_t least = tkd_rule(params, TKD_RULE_TOP_K_IGNORES_MIN_KEEP) ? 1 : tkd_min_keep(params);
+    return tkd_max_size((size_t)params->top_k, least);
+}
+
 static inline bool tkd_wants_logprobs(const tkd_params *params, const tkd_outputs *outputs) {
     return (outputs->logprobs || outputs->ranks || outputs->top_n || outputs->query_width) &&
            !tkd_rule(params, TKD_RULE_SKIP_LOGPROBS);
@@ -78,6 +84,12 @@ static inline size_t tkd_penalty_window(const tkd_params *params) {
 static inline size_t tkd_dry_span(const tkd_request *request) {
     int32_t window = request->params->dry_window;
     return tkd_min_size(tkd_history_length(request), window > 0 ? (size_t)window : SIZE_MAX);
+}
+
+static inline size_t tkd_bad_words_span(const tkd_request *request) {
+    const tkd_params *params = request->params;
+    size_t skipped = tkd_rule(params, TKD_RULE_BAD_WORDS_SKIP_PROMPT) ? params->prompt.count : 0;
+    return tkd_history_length(request) - skipped;
 }
 
 /* Draft tokens move a window on, which the caller's counts cannot follow. */

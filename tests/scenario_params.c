@@ -105,6 +105,7 @@ static void choose_constraints(scenario *made, chooser *from, tkd_params *params
 }
 
 static void choose_samplers(scenario *made, chooser *from, tkd_params *params) {
+    params->rules |= (uint32_t)choose(from, 4) * TKD_RULE_BAD_WORDS_SKIP_PROMPT; /* and the next */
     if (one_in(from, 4))
         params->min_keep = (int32_t)choose_size(from, 100);
     if (one_in(from, 4))

@@ -45,6 +45,8 @@ START_TEST(min_keep_holds_for_each_filter) {
         params.min_p = filter == 2;
         params.epsilon_cutoff = filter == 3 ? 0.9 : 0;
         ck_assert_uint_eq(kept_set(BACKEND, params, ROW), 0x7);
+        params.rules = rules_of("llama.cpp");
+        ck_assert_uint_eq(kept_set(BACKEND, params, ROW), filter ? 0x7 : 0x1);
     }
 }
 END_TEST
@@ -60,6 +62,11 @@ START_TEST(sequence_bans) {
     }
     params.bad_words = (tkd_sequences){IDS(4, 0, 1, 2, 3, 1, 0).ids, IDS(1, 3, 3).ids, 3};
     ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(0, 0, 0, 0, 0)), 0x0b);
+    params.prompt = IDS(0);
+    params.output = IDS(1);
+    ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(0, 0, 0, 0, 0)), 0x0b);
+    params.rules = rules_of("vllm");
+    ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(0, 0, 0, 0, 0)), 0x0f);
 }
 END_TEST
 

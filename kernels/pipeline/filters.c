@@ -15,8 +15,7 @@ void tkd_temperature(tkd_row *row) {
 void tkd_top_k(tkd_row *row) {
     const tkd_params *params = row->params;
     if (params->top_k > 0)
-        tkd_keep_best(row, tkd_max_size((size_t)params->top_k, tkd_min_keep(params)),
-                      tkd_rule(params, TKD_RULE_TOP_K_KEEPS_TIES));
+        tkd_keep_best(row, tkd_top_k_count(params), tkd_rule(params, TKD_RULE_TOP_K_KEEPS_TIES));
 }
 
 void tkd_top_p(tkd_row *row) {

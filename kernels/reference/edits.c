@@ -121,7 +121,7 @@ static void ban_sequences(ref_row *row) {
     const int32_t *ids = words.ids;
     for (size_t i = 0; i < words.count; ids += words.lengths[i++]) {
         size_t lead = (size_t)words.lengths[i] - 1;
-        if (lead <= length && occurs_at(request, length - lead, ids, lead))
+        if (lead <= tkd_bad_words_span(request) && occurs_at(request, length - lead, ids, lead))
             row->logits[ids[lead]] = -INFINITY;
     }
 }

@@ -122,7 +122,7 @@ static void temperature(ref_row *row) {
 static void top_k(ref_row *row) {
     if (row->params->top_k <= 0)
         return;
-    size_t count = at_least_min_keep(row, (size_t)row->params->top_k);
+    size_t count = tkd_min_size(tkd_top_k_count(row->params), row->count);
     row->count = tkd_rule(row->params, TKD_RULE_TOP_K_KEEPS_TIES) ? with_ties(row, count) : count;
 }
 
