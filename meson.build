@@ -10,7 +10,7 @@ add_project_arguments('-fno-fast-math', '-ffp-contract=off', '-D_DEFAULT_SOURCE'
                       '-Wshadow', '-Wconversion', '-Wstrict-prototypes', '-Wvla', language: 'c')
 
 # SLEEF 4 drops the functions that give the same bits everywhere.
-sleef = dependency('sleef', version: ['>=3.5', '<4'], required: false)
+sleef = dependency('sleef', version: ['>=3.5', '<4'], method: 'pkg-config', required: false)
 if not sleef.found()
   error('tokendraw needs SLEEF 3.5 or a later 3.x, and pkg-config to find it. Install libsleef-dev',
         'and pkg-config (Debian, Ubuntu), sleef-devel (Fedora) or sleef (conda-forge, Homebrew).')

@@ -9,6 +9,7 @@ import contextlib
 import importlib.metadata
 import importlib.util
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -85,16 +86,25 @@ def transformers_chain(options: Options, extra: str, batch: int, vocab: int) -> 
 
 
 def vllm_sampler(options: Options, extra: str, batch: int, vocab: int) -> Sampler | None:
-    """vLLM's own choice of filter and draw for CPU tensors, in whichever build is installed."""
-    import torch
-    from vllm.v1.sample.ops.topk_topp_sampler import TopKTopPSampler
-
+    """vLLM's top-k and top-p filter for CPU tensors, and PyTorch's draw. Its own draw and its
+    faster filters are compiled operators that its PyPI build lacks: this is not vLLM's best."""
     if set(options) - PLAIN or extra != "-" or options.get("temperature") == 0:
         return None
-    sampler = TopKTopPSampler()
+    os.environ.setdefault("VLLM_TARGET_DEVICE", "cpu")
+    import torch
+    from vllm.v1.sample.ops.topk_topp_sampler import apply_top_k_top_p
+
     k, p = (torch.full((batch,), options[n]) if n in options else None for n in ("top_k", "top_p"))
     temperature = options.get("temperature", 1)
-    return lambda array: sampler(torch.from_numpy(array) / temperature, {}, k, p)
+
+    def sample(array: Any) -> object:
+        return (
+            apply_top_k_top_p(torch.from_numpy(array) / temperature, k, p)
+            .softmax(-1)
+            .multinomial(1)
+        )
+
+    return sample
 
 
 PEERS = {
@@ -117,7 +127,9 @@ def microseconds_per_row(sample: Sampler, pool: Any, batch: int, seconds: float)
 
 
 def measure(request: dict[str, Any]) -> dict[str, Any]:
-    names = [name for name in PEERS if name not in request["skip"] and importlib.util.find_spec(name)]
+    names = [
+        name for name in PEERS if name not in request["skip"] and importlib.util.find_spec(name)
+    ]
     results = []
     for setup in request["setups"]:
         dump = [request["binary"], "--dump"]

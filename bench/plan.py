@@ -46,7 +46,13 @@ SAMPLERS = [
     Case("epsilon 3e-4", {"epsilon_cutoff": 3e-4}, llama=False),
     Case("eta 6e-4", {"eta_cutoff": 6e-4}, llama=False),
     Case("top-p 0.9, min-keep 50", {"top_p": 0.9, "min_keep": 50}, llama=False),
-    Case("greedy, 3-gram ban", {"temperature": 0, "no_repeat_ngram_size": 3}, "peaked", "history", False),
+    Case(
+        "greedy, 3-gram ban",
+        {"temperature": 0, "no_repeat_ngram_size": 3},
+        "peaked",
+        "history",
+        False,
+    ),
     Case("greedy, 100 bad words", {"temperature": 0}, extra="history+words", llama=False),
     Case("top-n-sigma 2", {"top_n_sigma": 2}),
     Case("XTC", {"xtc_probability": 1}),
@@ -79,9 +85,19 @@ def _setups(section: str, cases: list[Case], peers: bool = False) -> list[Setup]
 
 
 def _awkward_rows(full: bool) -> list[Setup]:
-    settings: list[dict[str, float]] = [{"top_k": 40}, {"top_p": 0.9999}, {"top_k": 100_000, "top_p": 0.9}]
+    settings: list[dict[str, float]] = [
+        {"top_k": 40},
+        {"top_p": 0.9999},
+        {"top_k": 100_000, "top_p": 0.9},
+    ]
     if full:
-        settings += [{"temperature": 0}, {"top_k": 1000}, {"top_k": VOCAB - 1}, {"top_p": 0.5}, {"min_p": 1e-6}]
+        settings += [
+            {"temperature": 0},
+            {"top_k": 1000},
+            {"top_k": VOCAB - 1},
+            {"top_p": 0.5},
+            {"min_p": 1e-6},
+        ]
     return [
         Setup("shape", Case(", ".join(f"{k} {v}" for k, v in options.items()), options), shape)
         for shape in ("peaked", "flat", "constant", "ascending", "descending", "tied", "sparse")
@@ -95,17 +111,23 @@ def plan(full: bool, threads: int, files: list[str]) -> list[Setup]:
     setups = [replace(s, every_backend=True) for s in _setups("core", CORE, peers=True)]
     setups += _setups("serving", SERVING, peers=full) + _setups("samplers", SAMPLERS, peers=full)
     for path in files:
-        cases = [replace(c, title=c.title.removesuffix(", peaked")) for c in CORE if c.shape != "flat"]
+        cases = [
+            replace(c, title=c.title.removesuffix(", peaked")) for c in CORE if c.shape != "flat"
+        ]
         setups += [Setup("files", case, path, vocab=0, peers=True) for case in cases]
     for vocab in vocabs + [2_621_440] * full:
         setups += [replace(s, vocab=vocab) for s in _setups("vocabulary", swept)]
     for batch in [1, 4, 64, 256] if full else [1, 256]:
         with_peers = full and batch == 256
-        setups += [replace(s, batch=batch) for s in _setups("batch", [TOP_K_TOP_P, TOP_P], with_peers)]
+        setups += [
+            replace(s, batch=batch) for s in _setups("batch", [TOP_K_TOP_P, TOP_P], with_peers)
+        ]
     for dtype in ("f16", "bf16"):
         setups += [replace(s, dtype=dtype) for s in _setups("dtype", swept)]
     if threads > 1:
         for case in [TOP_K_TOP_P, TOP_P, TOP_P_FLAT] if full else [TOP_P_FLAT]:
             for batch in [1, 4, 16, 64] if full else [1, 64]:
-                setups += [Setup("threads", case, case.shape, batch=batch, threads=n) for n in (1, threads)]
+                setups += [
+                    Setup("threads", case, case.shape, batch=batch, threads=n) for n in (1, threads)
+                ]
     return setups + _awkward_rows(full)

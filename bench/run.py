@@ -53,7 +53,7 @@ def measure_python(
     args: argparse.Namespace, setups: list[Setup], measured: list[dict[str, Result]]
 ) -> dict[str, str]:
     """Adds the Python peers to `measured`, and returns their versions."""
-    chosen = [(s, m) for s, m in zip(setups, measured) if s.peers and s.batch == 16]
+    chosen = [(s, m) for s, m in zip(setups, measured, strict=True) if s.peers and s.batch == 16]
     requests = [
         {
             "job": job_line("dump", 0, "scalar", setup),
@@ -69,12 +69,19 @@ def measure_python(
     env["OMP_NUM_THREADS"] = "1"
     versions: dict[str, str] = {}
     for python in args.python or [sys.executable]:
-        if subprocess.run([python, "-c", "import numpy"], capture_output=True, check=False).returncode:
+        if subprocess.run(
+            [python, "-c", "import numpy"], capture_output=True, check=False
+        ).returncode:
             continue
-        request = {"binary": args.binary, "seconds": args.seconds, "setups": requests, "skip": versions}
+        request = {
+            "binary": args.binary,
+            "seconds": args.seconds,
+            "setups": requests,
+            "skip": versions,
+        }
         answer = json.loads(run([python, str(HERE / "peers.py")], json.dumps(request), env))
         versions |= answer["versions"]
-        for (_, entries), times in zip(chosen, answer["times"]):
+        for (_, entries), times in zip(chosen, answer["times"], strict=True):
             entries |= {name: {"median_us": value} for name, value in times.items()}
     return versions
 
@@ -109,7 +116,9 @@ def results_of(setup: Setup, entries: dict[str, Result]) -> list[Result]:
 
 def cpu_name() -> str:
     info = Path("/proc/cpuinfo")
-    pairs = (line.partition(":") for line in (info.read_text() if info.exists() else "").splitlines())
+    pairs = (
+        line.partition(":") for line in (info.read_text() if info.exists() else "").splitlines()
+    )
     facts = {key.strip(): value.strip() for key, _, value in pairs}
     name = facts.get("model name") or platform.processor() or platform.machine()
     if "cpu family" in facts:
@@ -121,13 +130,25 @@ def print_table(report: Result) -> None:
     print(f"{report['cpu']}, {report['cpus']} CPUs. Times are microseconds per row.")
     print("Peers:", ", ".join(f"{k} {v}" for k, v in report["peers"].items()))
     layout = "{:<28}{:<11}{:>8}{:>6}{:>6}{:>4} {:<10}{:>9}{:>9}{:>7}{:>7}{:>8}  {}"
-    headings = "rows V batch dtype thr backend median p99 GB/s read reads".split()
+    headings = [
+        "rows",
+        "V",
+        "batch",
+        "dtype",
+        "thr",
+        "backend",
+        "median",
+        "p99",
+        "GB/s",
+        "read",
+        "reads",
+    ]
+    keys = "case source vocab batch dtype threads backend median_us p99_us gb_per_s read_us reads"
     section = None
     for result in report["results"]:
         if result["section"] != section:
             section = result["section"]
             print("\n" + layout.format(f"[{section}]", *headings, "times as fast as"))
-        keys = "case source vocab batch dtype threads backend median_us p99_us gb_per_s read_us reads"
         speedups = ", ".join(f"{peer} {ratio:g}" for peer, ratio in result["speedup"].items())
         print(layout.format(*(result[key] for key in keys.split()), speedups).rstrip())
 
@@ -138,7 +159,9 @@ def main() -> None:
     parser.add_argument("--full", action="store_true", help="every sweep, in several minutes")
     parser.add_argument("--only", help="only these sections, such as core,files")
     parser.add_argument("--seconds", type=float, help="the least time per measurement")
-    parser.add_argument("--python", action="append", help="an interpreter that has peers; may repeat")
+    parser.add_argument(
+        "--python", action="append", help="an interpreter that has peers; may repeat"
+    )
     parser.add_argument("--json", type=Path, default=HERE.parent / "build" / "bench.json")
     parser.add_argument("--binary", required=True, help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -159,11 +182,13 @@ def main() -> None:
     if any("llama.cpp" in entries for entries in measured):
         versions["llama.cpp"] = os.environ.get("LLAMA_VERSION", "(version unknown)")
     names = ("llama.cpp", "numpy", "torch", "transformers", "vllm")
-    report = {
+    report: Result = {
         "cpu": cpu_name(),
         "cpus": cpus,
         "peers": {name: versions.get(name, "skipped") for name in names},
-        "results": [r for s, entries in zip(setups, measured) for r in results_of(s, entries)],
+        "results": [
+            r for s, entries in zip(setups, measured, strict=True) for r in results_of(s, entries)
+        ],
     }
     print_table(report)
     lines = ",\n".join(json.dumps(result) for result in report["results"])

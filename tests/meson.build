@@ -24,6 +24,9 @@ if get_option('tests')
          priority: suite in ['bounds', 'differential'] ? 1 : 0,
          is_parallel: suite not in ['host', 'memory'])
   endforeach
+  if get_option('default_library') != 'static' and not meson.is_cross_build() and cc.sizeof('void *') == 8
+    test('abi', find_program('check_abi.sh'), args: [libtokendraw, cc.cmd_array()])
+  endif
 endif
 
 if get_option('fuzzers')

@@ -1,0 +1,31 @@
+"""Turns [..., V] logits into tokens, at about the cost of reading them, with the same bits on every
+CPU. `Options` lists the keyword arguments that the functions share."""
+
+from ._call import backends
+from ._decoding import Continuations, Verdict, beam_step, verify
+from ._errors import Error, RowError
+from ._history import History
+from ._masks import token_bitmask
+from ._native import VERSION as __version__
+from ._native import status_message
+from ._options import Options
+from ._sampling import Result, edit_logits, probs, sample
+
+__all__ = [
+    "Continuations",
+    "Error",
+    "History",
+    "Options",
+    "Result",
+    "RowError",
+    "Verdict",
+    "__version__",
+    "backends",
+    "beam_step",
+    "edit_logits",
+    "probs",
+    "sample",
+    "status_message",
+    "token_bitmask",
+    "verify",
+]

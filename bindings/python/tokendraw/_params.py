@@ -1,0 +1,267 @@
+"""From keyword arguments to an array of tkd_params."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from ._arrays import Shape, as_array, as_floats, as_ints, as_words
+from ._errors import Error, UnknownOptionError, check, integer_in
+from ._history import History
+
+_LAYOUT = _native.PARAMS_LAYOUT
+_STRUCT = np.dtype(
+    {
+        "names": list(_LAYOUT),
+        "formats": [kind for kind, _ in _LAYOUT.values()],
+        "offsets": [offset for _, offset in _LAYOUT.values()],
+        "itemsize": len(_native.DEFAULT_PARAMS),
+    }
+)
+_BIAS = np.dtype([("id", np.int32), ("value", np.float32)])
+_RULES = {name.lower(): bit for name, bit in _native.RULES.items()}
+_LOGPROB_BITS = _RULES["logprobs_processed"] | _RULES["logprobs_untruncated"]
+_PLAIN = (int, float)
+
+Convert = Callable[[str, Any], NDArray[Any]]
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes)
+
+
+def _depth(value: Any) -> int:
+    """How many levels of lists or axes there are. None counts as an empty list."""
+    if not _is_list(value):
+        return 1 if value is None or isinstance(value, History) else int(getattr(value, "ndim", 0))
+    if len(value) and type(value[0]) is int:
+        return 1
+    return 1 + max(map(_depth, value), default=0)
+
+
+class Params:
+    """One set for all rows, until an option needs one for each."""
+
+    def __init__(self, shape: Shape, draws: int = 1) -> None:
+        self.shape = shape
+        self.draws = draws
+        self.array = np.frombuffer(bytearray(_native.DEFAULT_PARAMS), _STRUCT)
+        self.kept: list[object] = []  # what the pointers point at
+        self.histories: Sequence[History | None] = ()
+
+    def read(self, options: Mapping[str, Any]) -> None:
+        for name, value in options.items():
+            setter = _SETTERS.get(name)
+            if setter is None:
+                raise UnknownOptionError(f"unknown option {name!r}: see tokendraw.Options")
+            if value is not None:
+                setter(self, name, value)
+        if options.get("seed") is None:
+            self.array["seed"] = int.from_bytes(os.urandom(8), "little")
+        if "mirostat_tau" in options and options.get("mirostat_mu") is None:
+            self.array["mirostat_mu"] = 2 * self.array["mirostat_tau"]
+        for name in _RULE_OPTIONS:  # in this order, since each refines the one before
+            if options.get(name) is not None:
+                self.set_rules(name, options[name])
+        if options.get("uniforms") is not None:  # last, since it depends on the number of sets
+            self.set_uniforms(options["uniforms"])
+
+    def split(self) -> None:
+        rows = math.prod(self.shape)
+        if len(self.array) != rows:
+            self.array = np.frombuffer(bytearray(self.array.data.cast("B")) * rows, _STRUCT)
+            self.array["stream"] = np.arange(rows)  # as C does for a shared set
+
+    def assign(self, name: str, field: str, values: NDArray[Any]) -> None:
+        if values.ndim:
+            if values.shape != self.shape and values.shape != (math.prod(self.shape),):
+                raise Error(f"{name} needs one value, or shape {self.shape}: got {values.shape}")
+            self.split()
+        self.array[field] = values.reshape(-1)
+
+    def per_row(self, name: str, value: Any) -> list[Any]:
+        """Flattens a list that is nested like the batch, or has an entry for each row."""
+        if not _is_list(value) and not getattr(value, "ndim", 0):
+            raise Error(f"{name} cannot be {value!r}")
+        entries, rows = list(value), math.prod(self.shape)
+        for _ in self.shape[1:]:
+            if len(entries) != rows and all(_is_list(entry) for entry in entries):
+                entries = [inner for entry in entries for inner in entry]
+        if len(entries) != rows:
+            raise Error(f"{name} needs one entry for each of {rows} rows: got {len(entries)}")
+        self.split()
+        return entries
+
+    # ---- Numbers ----
+
+    def set_float(self, name: str, value: Any) -> None:
+        if type(value) in _PLAIN and -3e38 < value < 3e38:
+            self.array[name] = value
+        else:
+            self.assign(name, name, as_floats(name, value, _STRUCT[name]))
+
+    def set_int(self, name: str, value: Any) -> None:
+        if type(value) is int and -(2**31) < value < 2**31:
+            self.array[name] = value
+        else:
+            self.assign(name, name, as_ints(name, value))
+
+    def set_counter(self, name: str, value: Any) -> None:
+        """A seed or a step. A negative one stands for its two's complement."""
+        if type(value) is int and 0 <= value < 2**64:
+            self.array[name] = value
+            return
+        if _is_list(value):  # NumPy would make floats of a mix of large and small integers
+            entries = self.per_row(name, value)
+            if name == "seed":
+                entries = [
+                    int.from_bytes(os.urandom(8), "little") if e is None else e for e in entries
+                ]
+            value = np.array(
+                [integer_in(name, e, -(2**63), 2**64 - 1) % 2**64 for e in entries], np.uint64
+            )
+        values = as_array(name, value)
+        if values.dtype.kind not in "iu":
+            raise Error(f"{name} must hold integers of at most 64 bits")
+        self.assign(name, name, values.astype(np.uint64))
+        if name == "seed" and values.ndim:
+            self.array["stream"] = 0  # a row with its own seed does not depend on its position
+
+    def set_uniforms(self, value: Any) -> None:
+        values, rows = as_floats("uniforms", value, np.float64), math.prod(self.shape)
+        if not values.ndim:
+            values = np.full(rows * self.draws, values)
+        if values.size != rows * self.draws:
+            raise Error(f"uniforms needs {self.draws} for each of {rows} rows: got {values.shape}")
+        self.kept.append(values)
+        self.array["uniforms"] = (
+            _native.address(values) + np.arange(len(self.array)) * self.draws * 8
+        )
+
+    # ---- Lists ----
+
+    def point(self, pointer: str, count: str | None, arrays: Sequence[NDArray[Any] | None]) -> None:
+        """`arrays` has one entry, or one per row. None leaves a row's default."""
+        self.kept.append(arrays)
+        given = slice(None) if len(arrays) == 1 else np.array([a is not None for a in arrays], bool)
+        present = [array for array in arrays if array is not None]
+        if present:
+            self.array[pointer][given] = [_native.address(array) for array in present]
+            if count:
+                self.array[count][given] = [array.size for array in present]
+
+    def set_list(self, name: str, value: Any, pointer: str, count: str, convert: Convert) -> None:
+        if _is_list(value) and _depth(value) > 1:
+            lists = [None if e is None else convert(name, e) for e in self.per_row(name, value)]
+            if any(entry is not None and entry.ndim != 1 for entry in lists):
+                raise Error(f"each row's {name} must be a flat list")
+            self.point(pointer, count, lists)
+            return
+        table = convert(name, sorted(value) if isinstance(value, set | frozenset) else value)
+        if table.ndim <= 1 or table.shape[:-1] == (1,):
+            self.point(pointer, count, [table])
+            return
+        self.kept.append(table)
+        starts = (
+            np.arange(math.prod(table.shape[:-1])).reshape(table.shape[:-1]) * table.shape[-1] * 4
+        )
+        self.assign(f"{name}, without its last axis,", pointer, _native.address(table) + starts)
+        self.array[count] = table.shape[-1]
+
+    def set_history(self, name: str, value: Any) -> None:
+        if isinstance(value, History):
+            self.histories = [value]
+        elif _is_list(value) and _depth(value) > 1 and any(isinstance(e, History) for e in value):
+            self.histories = self.per_row(name, value)
+            if not all(entry is None or isinstance(entry, History) for entry in self.histories):
+                raise Error("history cannot mix History objects and lists")
+        else:
+            self.set_list(name, value, "output.ids", "output.count", as_ints)
+
+    def set_bias(self, name: str, value: Any) -> None:
+        def pairs(bias: Any) -> NDArray[Any]:
+            if not isinstance(bias, Mapping):
+                raise Error(f"{name} must be a dict from token id to bias, or one for each row")
+            entries = np.empty(len(bias), _BIAS)
+            entries["id"] = as_ints(f"the keys of {name}", list(bias))
+            entries["value"] = as_floats(name, list(bias.values()), np.float32)
+            return entries
+
+        each = [value] if isinstance(value, Mapping) else self.per_row(name, value)
+        self.point("bias", "bias_count", [None if bias is None else pairs(bias) for bias in each])
+
+    def set_sequences(self, name: str, value: Any, field: str) -> None:
+        is_per_row = _depth(value) > 2 or (_is_list(value) and any(e is None for e in value))
+        ids: list[NDArray[Any]] = []
+        lengths: list[NDArray[Any]] = []
+        for sequences in self.per_row(name, value) if is_per_row else [value]:
+            sequences = () if sequences is None else sequences
+            if not _depth(sequences) or any(s is None or _depth(s) != 1 for s in sequences):
+                raise Error(f"{name} must be a list of lists of ids, or one such for each row")
+            ids.append(as_ints(name, [token for sequence in sequences for token in sequence]))
+            lengths.append(np.array([len(sequence) for sequence in sequences], np.int32))
+        self.point(f"{field}.ids", None, ids)
+        self.point(f"{field}.lengths", f"{field}.count", lengths)
+
+    # ---- Rules ----
+
+    def set_rules(self, name: str, value: Any) -> None:
+        is_one = isinstance(value, str | bool | np.bool_ | Mapping)
+        changes = [
+            _rule_change(name, e) for e in ([value] if is_one else self.per_row(name, value))
+        ]
+        cleared, added = np.array(changes, np.uint32).reshape(-1, 2).T
+        self.array["rules"] = self.array["rules"] & ~cleared | added
+
+
+def _rule_change(name: str, value: Any) -> tuple[int, int]:
+    """The bits that an option clears, and those that it then sets."""
+    if value is None:
+        return 0, 0
+    if name == "preset":
+        status, rules = _native.preset_rules(str(value))
+        check(status)
+        return 0, rules
+    if name == "logprobs_mode":
+        if value not in ("raw", "processed", "untruncated"):
+            raise Error(f"logprobs_mode must be raw, processed or untruncated, not {value!r}")
+        return _LOGPROB_BITS, _RULES.get(f"logprobs_{value}", 0)
+    switches = value if name == "rules" else {name: value}
+    if not isinstance(switches, Mapping) or switches.keys() - _RULES.keys():
+        raise Error(
+            f"rules must be a dict from any of these names to True or False: {list(_RULES)}"
+        )
+    return sum(_RULES[key] for key in switches), sum(_RULES[k] for k, on in switches.items() if on)
+
+
+def _read_elsewhere(params: Params, name: str, value: Any) -> None:
+    pass
+
+
+_RULE_OPTIONS = ("preset", "logprobs_mode", "tolerate_non_finite", "rules")
+_CALL_OPTIONS = ("rows", "vocab_size", "preprocessors", "backend", "threads", "on_error")
+_SETTERS: dict[str, Callable[[Params, str, Any], None]] = {
+    **{name: Params.set_float for name, (kind, _) in _LAYOUT.items() if kind[0] == "f"},
+    **{name: Params.set_int for name, (kind, _) in _LAYOUT.items() if kind[0] == "i"},
+    **{
+        name: partial(
+            Params.set_list, pointer=f"{name}.ids", count=f"{name}.count", convert=as_ints
+        )
+        for name in ("prompt", "allowed", "banned")
+    },
+    **dict.fromkeys(("uniforms", *_RULE_OPTIONS, *_CALL_OPTIONS), _read_elsewhere),
+    "seed": Params.set_counter,
+    "step": Params.set_counter,
+    "history": Params.set_history,
+    "logit_bias": Params.set_bias,
+    "bitmask": partial(Params.set_list, pointer="bitmask", count="bitmask_words", convert=as_words),
+    "bad_words_ids": partial(Params.set_sequences, field="bad_words"),
+    "dry_breakers": partial(Params.set_sequences, field="dry_breakers"),
+}

@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=scripts/setup.sh
+. scripts/setup.sh
+
+need_build_tools check g++ libbenchmark-dev git clang clang-format clang-tidy libomp-dev shellcheck
+python_env lint ruff==0.17.8 mypy==2.5.0 numpy
+files() { git ls-files --cached --others --exclude-standard "$@"; }
+
+say "Linting"
+files '*.c' '*.h' '*.cc' | xargs clang-format --dry-run --Werror
+files '*.sh' dev .ci/run | xargs shellcheck -x
+build/lint/bin/ruff format --check -q
+build/lint/bin/ruff check -q
+build/lint/bin/mypy
+
+# The compilation database covers each instruction set of this machine. The rest are named here.
+rm -rf build/tidy
+llama=() skipped=(-e llama)
+if find_llama; then llama=("-Dllama=$LLAMA_PREFIX") skipped=(-e '^$'); else say "SKIPPED clang-tidy on the llama.cpp code"; fi
+CC=clang CXX=clang++ meson setup build/tidy -Dtests=true -Dbenchmarks=true "${llama[@]}" >/dev/null
+outside=(bindings/python/*.c examples/sample.c tests/fuzz_*.c)
+printf '%s\n' "${outside[@]}" >build/tidy/outside
+tidy() { xargs -P "$(nproc)" -I{} clang-tidy --quiet "$@" 2>&1 | { grep -v 'warnings\? generated' || true; }; }
+files '*.c' '*.cc' | grep -vxFf build/tidy/outside | grep -v "${skipped[@]}" | tidy -p build/tidy {}
+tidy {} -- -std=c11 -D_DEFAULT_SOURCE -Iinclude -Itools -isystem \
+    "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')" <build/tidy/outside
+if [ -d build/cross/arm64 ]; then
+    echo kernels/passes/passes.c | tidy {} -- --target=aarch64-linux-gnu -std=c11 -Iinclude -Ikernels \
+        -isystem build/cross/arm64/usr/include/aarch64-linux-gnu '-DTKD_VOCABULARY="vector/neon.h"'
+fi

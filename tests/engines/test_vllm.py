@@ -1,0 +1,112 @@
+"""Against vLLM's CPUSampler. PyPI's build lacks its compiled CPU operators (the draw and the logit
+bias), so the comparison is of everything before the draw, and bias is checked by known answers."""
+
+import os
+from types import SimpleNamespace
+
+os.environ.update(VLLM_TARGET_DEVICE="cpu", TORCHDYNAMO_DISABLE="1", TOKENDRAW_VLLM="1")
+
+import numpy as np
+import pytest
+import tokendraw
+import torch
+from tokendraw.vllm import TokendrawSampler
+from vllm import SamplingParams
+from vllm.plugins import load_general_plugins
+from vllm.v1.worker.cpu.input_batch import InputBatch, InputBuffers
+from vllm.v1.worker.cpu.sampler import CPUSampler
+from vllm.v1.worker.cpu.states import CPURequestState
+
+CPU, VOCAB = torch.device("cpu"), 50257
+
+
+def set_up(kind, histories, settings, **keywords):
+    """A sampler and a batch of one decode step. The first half of each history is the prompt."""
+    count = len(histories)
+    states = CPURequestState(count, 128, count, VOCAB, CPU)
+    config = SimpleNamespace(reasoning_config=None)  # a whole VllmConfig needs a CPU build
+    sampler = kind(config, count, VOCAB, CPU, states, **keywords)
+    batch = InputBatch.make_dummy(count, count, InputBuffers(count, count, CPU))
+    for row, (history, own) in enumerate(zip(histories, settings, strict=True)):
+        states.add_request(str(row), (len(history) + 1) // 2, history, len(history), 50)
+        own = dict(own)
+        words = own.pop("bad_words", None)
+        params = SamplingParams(**own)
+        params._bad_words_token_ids = words
+        batch.idx_mapping[row] = batch.idx_mapping_np[row] = states.req_id_to_index[str(row)]
+        sampler.add_request(batch.idx_mapping_np[row], params)
+        batch.positions[row], batch.seq_lens[row] = len(history) - 1, len(history)
+    return sampler, batch
+
+
+SETTINGS = [
+    {"temperature": 0.7},
+    {"temperature": 0.8, "top_k": 40, "top_p": 0.95},
+    {"top_p": 0.9},
+    {"temperature": 1.2, "min_p": 0.05, "top_p": 0.8},
+    {"repetition_penalty": 1.05, "frequency_penalty": 0.4, "presence_penalty": 0.3, "top_k": 30},
+    {"bad_words": [[262], [290, 262], [262, 11, 13], [373, 287]], "top_k": 20},
+]
+
+
+@pytest.mark.parametrize("settings", SETTINGS, ids=str)
+def test_the_preset(positions, settings, assert_same_distribution):
+    logits, histories = positions
+    sampler, batch = set_up(TokendrawSampler, histories, [settings] * len(histories))
+    rows = batch.expanded_idx_mapping, batch.idx_mapping, batch.idx_mapping_np
+    context = batch.positions, batch.input_ids, batch.expanded_local_pos, None
+    theirs = CPUSampler.apply_sampling_params(sampler, torch.tensor(logits), *rows, *context)
+    options = sampler.options(batch.idx_mapping_np, batch.positions.numpy())
+    assert_same_distribution(logits, options, theirs.double().softmax(-1))
+
+
+def test_a_mixed_batch(positions):
+    logits = torch.tensor(positions[0][:6])
+    best = logits.topk(3).indices
+    settings = [
+        {"temperature": 0},
+        {"top_k": 3, "seed": 5},
+        {"temperature": 0, "logit_bias": {7: 100.0}},
+        {"allowed_token_ids": [11, 12]},
+        {"temperature": 0, "min_tokens": 3, "stop_token_ids": [int(best[4, 0])]},
+        {"temperature": 0, "min_tokens": 2, "stop_token_ids": [int(best[5, 0])]},
+    ]
+    sampler, batch = set_up(TokendrawSampler, [[1, 2, 3, 4]] * 6, settings)
+    output = sampler(logits, batch)
+    tokens = output.sampled_token_ids[:, 0].tolist()
+    assert tokens[1] in best[1] and tokens[3] in (11, 12) and output.num_sampled.tolist() == [1] * 6
+    assert [tokens[row] for row in (0, 2, 4, 5)] == [best[0, 0], 7, best[4, 1], best[5, 0]]
+    assert torch.equal(logits, torch.tensor(positions[0][:6]))
+    alone = set_up(TokendrawSampler, [[1, 2, 3, 4]], settings[1:2])
+    assert alone[0](logits[1:2], alone[1]).sampled_token_ids == tokens[1]
+
+
+@pytest.mark.parametrize("mode", ["raw", "processed"])
+def test_logprobs(positions, mode):
+    logits, settings = (
+        torch.tensor(positions[0][:8]),
+        [{"top_k": 5, "temperature": 0.8, "logprobs": 3}] * 8,
+    )
+    sampler, batch = set_up(TokendrawSampler, [[1]] * 8, settings, logprobs_mode=f"{mode}_logprobs")
+    theirs = sampler(logits, batch).logprobs_tensors
+    options = {"preset": "vllm", "top_k": 5, "temperature": 0.8, "logprobs_mode": mode}
+    seeds = sampler.sampling_states.seeds_np[batch.idx_mapping_np]
+    ours = tokendraw.sample(logits, seed=seeds, logprobs=3, **options)
+    assert np.array_equal(theirs.logprob_token_ids, np.c_[ours.tokens, ours.top_ids])
+    assert np.array_equal(theirs.selected_token_ranks, ours.rank)
+    np.testing.assert_allclose(theirs.logprobs, np.c_[ours.logprob, ours.top_logprobs], atol=1e-4)
+
+
+def test_a_failed_row_does_not_stop_the_engine(caplog):
+    sampler, batch = set_up(TokendrawSampler, [[1]] * 2, [{"temperature": 0}] * 2)
+    logits = torch.full((2, VOCAB), torch.nan)
+    logits[1, 9] = 0
+    assert sampler(logits, batch).sampled_token_ids.tolist() == [[0], [9]]
+    assert "no token is left" in caplog.text
+
+
+def test_vllm_loads_the_plugin():
+    load_general_plugins()
+    from vllm.v1.worker.cpu import standalone_model_runner
+
+    assert standalone_model_runner.CPUSampler is TokendrawSampler
