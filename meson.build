@@ -9,6 +9,11 @@ cc = meson.get_compiler('c')
 add_project_arguments('-fno-fast-math', '-ffp-contract=off', '-D_DEFAULT_SOURCE',
                       '-Wshadow', '-Wconversion', '-Wstrict-prototypes', '-Wvla', language: 'c')
 
+if host_machine.cpu_family() == 's390x' and cc.get_id() == 'gcc'
+  # In ISO mode GCC would compute floats as doubles there.
+  add_project_arguments('-fexcess-precision=fast', language: 'c')
+endif
+
 # SLEEF 4 drops the functions that give the same bits everywhere.
 sleef = dependency('sleef', version: ['>=3.5', '<4'], method: 'pkg-config', required: false)
 if not sleef.found()

@@ -4,6 +4,8 @@
 
 #include "command.h"
 
+typedef uint64_t reader(const char *bytes, size_t count);
+
 typedef struct {
     const char *sampler; /* a backend, or "llama.cpp" with or without "-nofill" */
     const char *source;  /* a shape of tools/shapes.h, or a .npy file */
@@ -11,6 +13,8 @@ typedef struct {
     size_t vocab, rows;
     uint32_t dtype, threads;
     options options;
+    reader *read; /* chosen at the first run */
+    double read_seconds;
 } job;
 
 /* More rows than one batch, so that each iteration can take different ones. */
@@ -23,7 +27,6 @@ typedef struct {
 const pool *pool_for(const job *work);
 
 /* read.c: the fastest way found to read every byte of a batch from this pool. */
-typedef uint64_t reader(const char *bytes, size_t count);
 reader *fastest_reader(const pool *from, size_t rows);
 
 /* workload.c */

@@ -89,16 +89,13 @@ static double time_reads(reader *read, const pool *from, size_t rows, uint64_t *
 /* Google Benchmark calls this several times for a job, with more iterations each time. */
 static void measure(shim_state *state, void *argument) {
     enum { KEPT = 1 << 16 };
-    static double calls[KEPT], read_seconds;
-    static const job *current;
-    static reader *read;
+    static double calls[KEPT];
     static uint64_t random;
-    const job *work = argument;
+    job *work = argument;
     const pool *from = pool_for(work);
-    if (current != work) {
-        current = work;
-        read = fastest_reader(from, work->rows);
-        read_seconds = time_reads(read, from, work->rows, &random);
+    if (!work->read) {
+        work->read = fastest_reader(from, work->rows);
+        work->read_seconds = time_reads(work->read, from, work->rows, &random);
     }
     sampler timed = make_sampler(work, from);
     time_sampler(&timed, from->logits, 0);
@@ -109,13 +106,14 @@ static void measure(shim_state *state, void *argument) {
         calls[count % KEPT] = time_sampler(&timed, batch, next_random(&random));
         shim_set_seconds(state, calls[count % KEPT]);
     }
-    read_seconds = fmin(read_seconds, time_reads(read, from, work->rows, &random));
+    work->read_seconds =
+        fmin(work->read_seconds, time_reads(work->read, from, work->rows, &random));
 
     count = count < KEPT ? count : KEPT;
     double per_row = 1e6 / (double)work->rows;
     shim_set_counter(state, "median_us", quantile(calls, count, 50) * per_row);
     shim_set_counter(state, "p99_us", quantile(calls, count, 99) * per_row);
-    shim_set_counter(state, "read_us", read_seconds * per_row);
+    shim_set_counter(state, "read_us", work->read_seconds * per_row);
     shim_set_counter(state, "vocab", (double)from->vocab);
     shim_set_counter(state, "scratch_bytes", (double)tkd_context_scratch_bytes(timed.context));
     free_sampler(&timed);

@@ -2,6 +2,7 @@
 
 #include <stdbool.h>
 
+/* NOLINTBEGIN(bugprone-suspicious-missing-comma): long sentences are split. */
 static const char *const messages[] = {
     [TKD_OK] = "success",
     [TKD_ERR_ROWS] = "at least one row failed: see the status of each",
@@ -70,6 +71,7 @@ static const char *const messages[] = {
                              "windowed counts that lack their history",
     [TKD_ERR_BEAM_SCORE] = "a beam's score must be finite or -inf",
 };
+/* NOLINTEND(bugprone-suspicious-missing-comma) */
 
 const char *tkd_status_message(tkd_status status) {
     bool known = status >= 0 && (size_t)status < sizeof messages / sizeof *messages;

@@ -130,7 +130,7 @@ static tkd_status run_somehow(tkd_context *context, const tkd_work *work) {
     bool all_good = true;
     uint64_t start = nanoseconds_now(), each = work->vocab / LOGITS_PER_NANOSECOND;
     size_t run = 16384 / work->vocab + 1; /* enough to hide the cost of the clock */
-    for (size_t done = 0; done < work->items; each = (nanoseconds_now() - start) / done) {
+    for (size_t done = 0; done < work->items;) {
         if (team_would_gain(context, work->items - done, each) &&
             !atomic_flag_test_and_set(&team_is_out)) {
             all_good &= run_team(context, work, done);
@@ -140,6 +140,7 @@ static tkd_status run_somehow(tkd_context *context, const tkd_work *work) {
         size_t end = tkd_min_size(done + run, work->items);
         all_good &= run_alone(work, done, end, tkd_scratch_of(context, 0));
         done = end;
+        each = (nanoseconds_now() - start) / tkd_max_size(done, 1);
     }
     return all_good ? TKD_OK : TKD_ERR_ROWS;
 }

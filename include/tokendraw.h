@@ -253,13 +253,13 @@ typedef struct tkd_params {
 
     /* Samplers as llama.cpp defines them. */
     float top_n_sigma;          /* finite; <= 0 is off */
-    double xtc_probability;     /* [0, 1]; the coin comes from (seed, step, stream) */
-    double xtc_threshold;       /* [0, 1]; above 0.5 is off. Default 0.1 */
     tkd_sequences dry_breakers; /* a repeat does not reach across one of these */
     float dry_multiplier;       /* finite and >= 0 */
     float dry_base;             /* finite and >= 1. Default 1.75 */
     int32_t dry_allowed_length; /* >= 0. Default 2 */
     int32_t dry_window;         /* the last n tokens; 0 and -1 are all */
+    double xtc_probability;     /* [0, 1]; the coin comes from (seed, step, stream) */
+    double xtc_threshold;       /* [0, 1]; above 0.5 is off. Default 0.1 */
     float dynatemp_range;       /* finite and >= 0 */
     float dynatemp_exponent;    /* finite and >= 0. Default 1 */
     float mirostat_tau;         /* finite and >= 0; above 0 turns Mirostat 2 on */

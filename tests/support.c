@@ -30,7 +30,7 @@ tkd_context *backend(size_t index) {
 tkd_context *reference(void) { return backend(backend_count() - 1); }
 
 void free_backends(void) {
-    for (size_t i = 0; i < COUNT(contexts); i++)
+    for (size_t i = 0; i < backend_count(); i++)
         tkd_context_destroy(contexts[i]);
 }
 

@@ -37,11 +37,11 @@ START_TEST(the_three_kinds_of_logprob) {
 
     report raw = report_of(BACKEND, params, logits);
     ck_assert(raw.token == 2 && raw.rank == 3 && raw.kept_count == 2);
-    ck_assert_mem_eq(raw.top_ids, IDS(1, 3, 2).ids, sizeof raw.top_ids);
+    ck_assert(memcmp(raw.top_ids, IDS(1, 3, 2).ids, sizeof raw.top_ids) == 0);
     assert_close(&raw.logprob, FLOATS(logf(0.2f)));
     assert_close(raw.top_logprobs, FLOATS(logf(0.4f), logf(0.3f), logf(0.2f)));
     assert_close(raw.query_logprobs, FLOATS(logf(0.1f), NONE));
-    ck_assert_mem_eq(raw.kept_ids, IDS(3, 2, -1).ids, sizeof raw.kept_ids);
+    ck_assert(memcmp(raw.kept_ids, IDS(3, 2, -1).ids, sizeof raw.kept_ids) == 0);
     assert_close(raw.kept_probs, FLOATS(9 / 13.0f, 4 / 13.0f, 0));
 
     params.rules = TKD_RULE_LOGPROBS_UNTRUNCATED;
@@ -52,7 +52,7 @@ START_TEST(the_three_kinds_of_logprob) {
 
     params.rules = TKD_RULE_LOGPROBS_PROCESSED;
     report processed = report_of(BACKEND, params, logits);
-    ck_assert_mem_eq(processed.top_ids, IDS(3, 2, -1).ids, sizeof processed.top_ids);
+    ck_assert(memcmp(processed.top_ids, IDS(3, 2, -1).ids, sizeof processed.top_ids) == 0);
     assert_close(processed.top_logprobs, FLOATS(logf(9 / 13.0f), logf(4 / 13.0f), NONE));
     assert_close(processed.query_logprobs, FLOATS(NONE, NONE));
 
@@ -106,7 +106,7 @@ START_TEST(shared_parameters_give_each_row_its_own_randomness) {
 
     params.uniforms = (const double[]){0, 0.125, 0.25, 0.375, 0.5, 0.625};
     ck_assert_int_eq(tkd_sample(BACKEND, &batch, &outputs), TKD_OK);
-    ck_assert_mem_eq(tokens, IDS(0, 128, 256, 384, 512, 640).ids, sizeof tokens);
+    ck_assert(memcmp(tokens, IDS(0, 128, 256, 384, 512, 640).ids, sizeof tokens) == 0);
 }
 END_TEST
 

@@ -196,6 +196,7 @@ static size_t fortran_start(const header *head, size_t row) {
     size_t start = 0;
     for (size_t axis = head->axes - 1; axis-- > 0;) {
         size_t size = (size_t)head->shape[axis];
+        /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): an empty axis leaves no rows. */
         start = start * size + row % size;
         row /= size;
     }

@@ -14,7 +14,9 @@ uint64_t next_random(uint64_t *state) {
     return mixed ^ mixed >> 31;
 }
 
-size_t random_below(uint64_t *state, size_t bound) { return (size_t)(next_random(state) % bound); }
+size_t random_below(uint64_t *state, size_t bound) {
+    return bound ? (size_t)(next_random(state) % bound) : 0;
+}
 
 double random_unit(uint64_t *state) { return (double)(next_random(state) >> 11) * 0x1p-53; }
 

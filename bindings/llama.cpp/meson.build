@@ -1,6 +1,6 @@
 llama_prefix = get_option('llama')
 llama = declare_dependency(
-  include_directories: include_directories(llama_prefix / 'include', is_system: true),
+  compile_args: '-isystem' + (llama_prefix / 'include'),
   dependencies: cc.find_library('llama', dirs: llama_prefix / 'lib'))
 tokendraw_llama = declare_dependency(sources: files('tokendraw_llama.c'), include_directories: include_directories('.'),
                                      dependencies: [llama, tokendraw_dep])

@@ -31,7 +31,6 @@ INLINE estimator estimator_of(tkd_scale scale) {
 /* Each step is taken for several vectors before the next: one vector's steps form a long chain, and
  * a processor's scheduler does not look far enough ahead to overlap enough of them. */
 #define TOGETHER 4
-#define FOR_EACH(v) for (size_t v = 0; v < TOGETHER; v++)
 
 /* 2^40 * 2^f on [-1/2, 1/2], minimax in relative error, highest power first. */
 static const float rough_polynomial[] = {0x1.e84d0cp37f, 0x1.682ae0p39f, 0x1.001d10p40f};
@@ -44,13 +43,19 @@ INLINE void estimate_weights(estimator by, bool fine, vf values[TOGETHER]) {
     size_t terms = (fine ? sizeof fine_polynomial : sizeof rough_polynomial) / sizeof(float);
     /* Adding this rounds to a whole number, and leaves that number in the low bits. */
     vf rounder = vf_set(0x1.8p23f), depth[TOGETHER], octaves[TOGETHER], fraction[TOGETHER];
-    FOR_EACH(v) depth[v] = vf_max(vf_sub(values[v], by.max), by.lowest);
-    FOR_EACH(v) octaves[v] = vf_muladd(depth[v], by.to_octaves, rounder);
-    FOR_EACH(v) fraction[v] = vf_muladd(depth[v], by.to_octaves, vf_sub(rounder, octaves[v]));
-    FOR_EACH(v) values[v] = vf_set(polynomial[0]);
+    for (size_t v = 0; v < TOGETHER; v++)
+        depth[v] = vf_max(vf_sub(values[v], by.max), by.lowest);
+    for (size_t v = 0; v < TOGETHER; v++)
+        octaves[v] = vf_muladd(depth[v], by.to_octaves, rounder);
+    for (size_t v = 0; v < TOGETHER; v++)
+        fraction[v] = vf_muladd(depth[v], by.to_octaves, vf_sub(rounder, octaves[v]));
+    for (size_t v = 0; v < TOGETHER; v++)
+        values[v] = vf_set(polynomial[0]);
     for (size_t i = 1; i < terms; i++)
-        FOR_EACH(v) values[v] = vf_muladd(values[v], fraction[v], vf_set(polynomial[i]));
-    FOR_EACH(v) values[v] = vf_shift_exponent(values[v], octaves[v]);
+        for (size_t v = 0; v < TOGETHER; v++)
+            values[v] = vf_muladd(values[v], fraction[v], vf_set(polynomial[i]));
+    for (size_t v = 0; v < TOGETHER; v++)
+        values[v] = vf_shift_exponent(values[v], octaves[v]);
 }
 
 INLINE vf estimate_block(const tkd_view *view, size_t block, estimator by, bool fine,
@@ -115,9 +120,11 @@ static void estimate_each(const float *logits, size_t count, tkd_scale scale, tk
     estimator by = estimator_of(scale);
     for (size_t i = 0; i < count; i += TOGETHER * (size_t)LANES) {
         vf values[TOGETHER];
-        FOR_EACH(v) values[v] = vf_load(logits + i + v * LANES);
+        for (size_t v = 0; v < TOGETHER; v++)
+            values[v] = vf_load(logits + i + v * LANES);
         estimate_weights(by, accuracy == TKD_FINE, values);
-        FOR_EACH(v) vf_store(estimates + i + v * LANES, values[v]);
+        for (size_t v = 0; v < TOGETHER; v++)
+            vf_store(estimates + i + v * LANES, values[v]);
     }
 }
 

@@ -67,7 +67,7 @@ def assert_same_distribution(request):
         both = (ours > 0) & (theirs > 0)
         disputed = (np.maximum(ours, theirs) * ~both).sum(-1)
         summary.append(
-            f"{request.node.name}: same kept set on {(disputed < 1e-9).sum()} of {len(ours)} rows, "
+            f"{request.node.name}: same kept set on {(disputed < 1e-7).sum()} of {len(ours)} rows, "
             f"at most {disputed.max():.1e} of the mass disputed"
         )
         shared = [p * both / (p * both).sum(-1, keepdims=True, dtype=float) for p in (ours, theirs)]

@@ -37,12 +37,13 @@ def test_the_preset(gpt2, positions, options, assert_same_distribution):
         settings["num_beams"] = 2  # which is how transformers comes to keep two
     config = transformers.GenerationConfig(**settings)
     config._eos_token_tensor = None
+    # In float32, its entropy is off by enough to swap two tokens on opposite sides of it.
+    dtype = torch.float64 if options.keys() == {"typical_p"} else torch.float32
     theirs = []
     for row, history in zip(logits, histories, strict=True):
         steps = gpt2[0]._get_logits_processor(config, len(history), device="cpu")
-        theirs.append(
-            steps(torch.tensor([history]), torch.tensor(row[None]))[0].double().softmax(-1)
-        )
+        scores = steps(torch.tensor([history]), torch.tensor(row[None], dtype=dtype))
+        theirs.append(scores[0].double().softmax(-1))
     options = {"prompt": histories, "preset": "transformers", **options}
     assert_same_distribution(logits, options, torch.stack(theirs))
 
