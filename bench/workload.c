@@ -99,10 +99,8 @@ static void make_request(const job *work, request *own, tkd_params *params, size
             own->lengths[i] = 1 + (int32_t)i % 3;
         params->bad_words = (tkd_sequences){own->tokens, own->lengths, 100};
     }
-    if (has(work, "mirostat")) {
+    if (has(work, "mirostat"))
         params->mirostat_tau = 5;
-        params->mirostat_mu = 10;
-    }
 }
 
 workload *make_workload(const job *work, const pool *from) {

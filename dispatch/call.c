@@ -10,11 +10,13 @@ static tkd_status check_batch(const tkd_batch *batch) {
         return TKD_ERR_VOCAB;
     if (batch->stride < batch->vocab)
         return TKD_ERR_STRIDE;
+    bool selects = batch->row_indices || batch->row_index_count != TKD_ALL;
     size_t element = tkd_dtype_size(batch->dtype);
-    if (batch->rows > TKD_MAX_ROWS || batch->row_index_count > TKD_MAX_ROWS ||
+    if (batch->rows > TKD_MAX_ROWS || (selects && batch->row_index_count > TKD_MAX_ROWS) ||
         batch->rows > PTRDIFF_MAX / element / batch->stride)
         return TKD_ERR_BATCH;
-    if ((!batch->logits && batch->rows) || (!batch->row_indices && batch->row_index_count))
+    if ((!batch->logits && batch->rows) ||
+        (selects && !batch->row_indices && batch->row_index_count))
         return TKD_ERR_NULL;
     if ((uintptr_t)batch->logits % element)
         return TKD_ERR_ALIGNMENT;
@@ -26,12 +28,13 @@ static tkd_status check_batch(const tkd_batch *batch) {
 tkd_status tkd_begin_call(tkd_call *call, const tkd_context *context, const tkd_batch *batch) {
     if (!context)
         return TKD_ERR_NULL;
-    *call = (tkd_call){.backend = context->backend};
+    *call = (tkd_call){.backend = context->backend, .batch.row_index_count = TKD_ALL};
     tkd_status status =
         tkd_read_struct(&call->batch, sizeof call->batch, batch, offsetof(tkd_batch, row_indices));
     if (status != TKD_OK)
         return status;
-    call->rows = call->batch.row_indices ? call->batch.row_index_count : call->batch.rows;
+    call->rows =
+        call->batch.row_index_count == TKD_ALL ? call->batch.rows : call->batch.row_index_count;
     call->work.items = call->rows;
     call->work.vocab = call->batch.vocab;
     return check_batch(&call->batch);

@@ -114,20 +114,31 @@ static tkd_status add_tokens(tkd_history *history, const int32_t *tokens, size_t
     return TKD_OK;
 }
 
+static tkd_status create(const int32_t *tokens, size_t count, size_t prompt_count,
+                         tkd_history **history) {
+    *history = calloc(1, sizeof **history);
+    if (!*history || add_tokens(*history, tokens, count) != TKD_OK) {
+        free(*history);
+        *history = NULL;
+        return TKD_ERR_MEMORY;
+    }
+    (*history)->prompt_count = prompt_count;
+    return TKD_OK;
+}
+
 tkd_status tkd_history_create(const int32_t *prompt, size_t count, tkd_history **history) {
     if (!history)
         return TKD_ERR_NULL;
     *history = NULL;
     if (!tkd_valid_ids((tkd_ids){prompt, count}, TKD_MAX_VOCAB))
         return TKD_ERR_PROMPT;
-    tkd_history *created = calloc(1, sizeof *created);
-    if (!created || add_tokens(created, prompt, count) != TKD_OK) {
-        free(created);
-        return TKD_ERR_MEMORY;
-    }
-    created->prompt_count = count;
-    *history = created;
-    return TKD_OK;
+    return create(prompt, count, count, history);
+}
+
+tkd_status tkd_history_copy(const tkd_history *history, tkd_history **copy) {
+    if (!history || !copy)
+        return TKD_ERR_NULL;
+    return create(history->tokens, history->count, history->prompt_count, copy);
 }
 
 void tkd_history_destroy(tkd_history *history) {

@@ -25,6 +25,9 @@ static const char *const messages[] = {
                         "output needs the arrays that go with it",
     [TKD_ERR_PRESET] = "preset must be default, transformers, vllm, llama.cpp or sglang",
     [TKD_ERR_BEAMS] = "beams and width must be from 1 to 1024, and beams must divide the rows",
+    [TKD_ERR_DRAFT_LAYOUT] =
+        "each draft must have from 0 to 1024 tokens and one more row of logits, probs_stride must "
+        "be 0 or at least the vocabulary size, and bitmasks need their width",
     [TKD_ERR_NO_TOKEN] = "no token is left to draw: every logit is -inf or masked",
     [TKD_ERR_NAN] = "an allowed token's logit is NaN",
     [TKD_ERR_INFINITY] = "an allowed token's logit is +inf",
@@ -64,8 +67,7 @@ static const char *const messages[] = {
     [TKD_ERR_DYNATEMP] = "dynatemp_range and dynatemp_exponent must be finite and at least 0",
     [TKD_ERR_MIROSTAT] = "mirostat_tau and mirostat_eta must be finite and at least 0, and "
                          "mirostat_mu finite",
-    [TKD_ERR_DRAFT] = "a draft must be from 0 to 1024 ids in the vocabulary, and own one row of "
-                      "logits more than that",
+    [TKD_ERR_DRAFT] = "draft tokens must be in the vocabulary",
     [TKD_ERR_DRAFT_PROBS] = "draft probabilities must be in [0, 1]",
     [TKD_ERR_DRAFT_PARAMS] = "a draft cannot be verified with uniforms, with Mirostat, or with "
                              "windowed counts that lack their history",

@@ -105,8 +105,8 @@ static tkd_status validate_constraints(const tkd_params *params, size_t vocab) {
     tkd_ids allowed = params->allowed;
     if (!valid_bias(params, vocab))
         return TKD_ERR_BIAS;
-    if (allowed.count == TKD_ALLOW_ALL ? allowed.ids != NULL
-                                       : !allowed.count || !tkd_valid_ids(allowed, vocab))
+    if (allowed.count == TKD_ALL ? allowed.ids != NULL
+                                 : !allowed.count || !tkd_valid_ids(allowed, vocab))
         return TKD_ERR_ALLOWED;
     if (!tkd_valid_ids(params->banned, vocab))
         return TKD_ERR_BANNED;

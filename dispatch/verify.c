@@ -22,11 +22,11 @@ static size_t tokens_before(const verify_call *verifying, size_t index) {
 }
 
 static tkd_status validate_request(const tkd_params *params, tkd_ids draft, const float *probs,
-                                   size_t vocab) {
+                                   size_t stride, size_t vocab) {
     if (!tkd_valid_ids(draft, vocab))
         return TKD_ERR_DRAFT;
     for (size_t i = 0; probs && i < draft.count; i++) {
-        float q = probs[i * vocab + (size_t)draft.ids[i]];
+        float q = probs[i * stride + (size_t)draft.ids[i]];
         if (!(q >= 0 && q <= 1))
             return TKD_ERR_DRAFT_PROBS;
     }
@@ -44,13 +44,13 @@ static tkd_status verify_chain(const verify_call *verifying, size_t index, void 
     const tkd_call *call = &verifying->call;
     const tkd_drafts *drafts = &verifying->drafts;
     size_t vocab = call->batch.vocab, first = tokens_before(verifying, index);
-    size_t length = (size_t)drafts->lengths[index];
+    size_t length = (size_t)drafts->lengths[index], stride = drafts->probs_stride;
     const int32_t *tokens = length ? drafts->tokens + first : NULL;
-    const float *probs = drafts->probs ? drafts->probs + first * vocab : NULL;
+    const float *probs = drafts->probs ? drafts->probs + first * stride : NULL;
     tkd_params params;
     tkd_status status = tkd_call_params(call, index, 0, &params);
     if (status == TKD_OK)
-        status = validate_request(&params, (tkd_ids){tokens, length}, probs, vocab);
+        status = validate_request(&params, (tkd_ids){tokens, length}, probs, stride, vocab);
 
     for (size_t position = 0; status == TKD_OK; position++, params.step++) {
         size_t row = first + index + position;
@@ -68,7 +68,7 @@ static tkd_status verify_chain(const verify_call *verifying, size_t index, void 
             tkd_outputs bonus = tkd_outputs_of(next_token, NULL);
             return call->backend->algorithm->sample(&request, &bonus);
         }
-        tkd_proposal proposal = {tokens[position], probs ? probs + position * vocab : NULL, false};
+        tkd_proposal proposal = {tokens[position], probs ? probs + position * stride : NULL, false};
         status = call->backend->algorithm->judge(&request, &proposal);
         *next_token = proposal.token;
         if (!proposal.accepted)
@@ -89,24 +89,27 @@ static tkd_status verify_request(const tkd_work *work, size_t index, size_t next
 
 /* A wrong length misplaces every later request, so it fails the whole call. */
 static tkd_status lay_out_requests(verify_call *verifying) {
-    const tkd_drafts *drafts = &verifying->drafts;
+    tkd_drafts *drafts = &verifying->drafts;
     size_t rows = verifying->call.rows, tokens = 0;
-    if (drafts->requests > rows)
-        return TKD_ERR_DRAFT;
+    drafts->probs_stride =
+        drafts->probs_stride ? drafts->probs_stride : verifying->call.batch.vocab;
+    if (drafts->requests > rows || drafts->probs_stride < verifying->call.batch.vocab ||
+        rows > PTRDIFF_MAX / sizeof(float) / drafts->probs_stride)
+        return TKD_ERR_DRAFT_LAYOUT;
     if (drafts->requests && (!drafts->lengths || !drafts->accepted || !drafts->next_tokens))
         return TKD_ERR_NULL;
     verifying->group = drafts->requests / MARKS + 1;
     for (size_t i = 0; i < drafts->requests; i++) {
         if (drafts->lengths[i] < 0 || drafts->lengths[i] > TKD_MAX_DRAFT || tokens > rows)
-            return TKD_ERR_DRAFT;
+            return TKD_ERR_DRAFT_LAYOUT;
         if (i % verifying->group == 0)
             verifying->tokens_before[i / verifying->group] = (uint32_t)tokens;
         tokens += (size_t)drafts->lengths[i];
     }
     if (tokens + drafts->requests != rows)
-        return TKD_ERR_DRAFT;
+        return TKD_ERR_DRAFT_LAYOUT;
     if (!tkd_valid_bitmask(drafts->bitmasks, drafts->bitmask_words))
-        return TKD_ERR_BITMASK;
+        return TKD_ERR_DRAFT_LAYOUT;
     return tokens && !drafts->tokens ? TKD_ERR_NULL : TKD_OK;
 }
 

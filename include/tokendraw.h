@@ -66,6 +66,7 @@ enum {
     TKD_ERR_OUTPUTS = 15,
     TKD_ERR_PRESET = 16,
     TKD_ERR_BEAMS = 17,
+    TKD_ERR_DRAFT_LAYOUT = 18,
 
     /* One row fails for its logits. */
     TKD_ERR_NO_TOKEN = 32,
@@ -199,7 +200,8 @@ typedef struct tkd_count {
     uint32_t in_prompt, in_output; /* each at most TKD_MAX_LIST */
 } tkd_count;
 
-#define TKD_ALLOW_ALL SIZE_MAX
+/* The count of a selection that is off. A count of 0 always selects nothing, even with NULL. */
+#define TKD_ALL SIZE_MAX
 
 /* A field's default is 0 or NULL, and means "off", unless another is given. */
 typedef struct tkd_params {
@@ -235,7 +237,7 @@ typedef struct tkd_params {
     /* Constraints. A token must pass all of them. */
     const tkd_bias *bias;
     size_t bias_count;
-    tkd_ids allowed; /* any order; empty is an error. Default count TKD_ALLOW_ALL, off */
+    tkd_ids allowed; /* any order; empty is an error. Default count TKD_ALL, off */
     tkd_ids banned;
     /* As xgrammar and llguidance fill it: token t is allowed if bit t % 32 of word t / 32 is set.
      * Tokens past the last word are forbidden. */
@@ -264,7 +266,7 @@ typedef struct tkd_params {
     float dynatemp_exponent;    /* finite and >= 0. Default 1 */
     float mirostat_tau;         /* finite and >= 0; above 0 turns Mirostat 2 on */
     float mirostat_eta;         /* finite and >= 0. Default 0.1 */
-    float mirostat_mu;          /* finite: 2 * tau at first, then tkd_outputs.mirostat_mu */
+    float mirostat_mu;          /* finite: the last tkd_outputs.mirostat_mu; 0 starts at 2 * tau */
     uint32_t reserved;          /* 0 */
 } tkd_params;
 
@@ -291,8 +293,8 @@ typedef struct tkd_batch {
     const tkd_params *params;
     size_t params_count; /* 1 (the default) for all rows, or one set per row */
     size_t params_size;  /* sizeof(tkd_params) */
-    /* If not NULL, the call has `row_index_count` rows, and row i reads logits row row_indices[i].
-     * Parameters and outputs follow i. An index may repeat. */
+    /* The call has `row_index_count` rows, and row i reads logits row row_indices[i]. Parameters
+     * and outputs follow i. An index may repeat. Default count TKD_ALL: every row, in order. */
     const int32_t *row_indices;
     size_t row_index_count;
 } tkd_batch;
@@ -309,6 +311,7 @@ static inline tkd_batch tkd_batch_of(const void *logits, size_t rows, size_t voc
     batch.params = params;
     batch.params_count = 1;
     batch.params_size = sizeof *params;
+    batch.row_index_count = TKD_ALL;
     return batch;
 }
 
@@ -318,7 +321,7 @@ static inline tkd_batch tkd_batch_of(const void *logits, size_t rows, size_t voc
  * all those of a failed row hold id -1, probability 0, log-probability -inf and rank 0. */
 typedef struct tkd_outputs {
     uint32_t size;
-    uint32_t draws;     /* independent draws per row, [1, TKD_MAX_DRAWS]. Default 1 */
+    uint32_t draws;     /* per row, all after one XTC coin; [1, TKD_MAX_DRAWS]. Default 1 */
     int32_t *tokens;    /* [rows, draws] */
     tkd_status *status; /* [rows] */
 
@@ -370,6 +373,8 @@ TKD_API tkd_status tkd_edit_logits(tkd_context *context, const tkd_batch *batch,
 typedef struct tkd_history tkd_history;
 
 TKD_API tkd_status tkd_history_create(const int32_t *prompt, size_t count, tkd_history **history);
+/* For a request that branches. */
+TKD_API tkd_status tkd_history_copy(const tkd_history *history, tkd_history **copy);
 TKD_API void tkd_history_destroy(tkd_history *history); /* accepts NULL */
 /* Adds output tokens. A failure changes nothing. */
 TKD_API tkd_status tkd_history_append(tkd_history *history, const int32_t *tokens, size_t count);
@@ -392,6 +397,7 @@ typedef struct tkd_drafts {
     /* [draft tokens, vocab]: the distributions they were drawn from. NULL for drafts that were
      * chosen, not drawn, such as n-gram matches. */
     const float *probs;
+    size_t probs_stride; /* elements from row to row of `probs`; 0 means vocab */
     /* If not NULL, [rows, bitmask_words]: a mask for each position, in place of params.bitmask. */
     const uint32_t *bitmasks;
     size_t bitmask_words;

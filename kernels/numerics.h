@@ -171,14 +171,20 @@ static inline float tkd_sigma_floor(float max, float range, float sigmas, double
     return (float)fmax(max - sigmas * (range * sqrt(depth_variance)), -FLT_MAX);
 }
 
+/* A state of 0 means "not started", so an update never gives it. */
+static inline double tkd_mirostat_mu(const tkd_params *params) {
+    return params->mirostat_mu != 0 ? params->mirostat_mu : 2.0 * params->mirostat_tau;
+}
+
 static inline double tkd_mirostat_share(const tkd_params *params) {
-    return tkd_exp(-TKD_LN2 * params->mirostat_mu);
+    return tkd_exp(-TKD_LN2 * tkd_mirostat_mu(params));
 }
 
 static inline float tkd_mirostat_update(const tkd_params *params, float weight, uint64_t total) {
     double bits = -tkd_log(weight / (double)total) / TKD_LN2;
-    double mu = params->mirostat_mu - params->mirostat_eta * (bits - params->mirostat_tau);
-    return (float)fmax(fmin(mu, FLT_MAX), -FLT_MAX);
+    double mu = tkd_mirostat_mu(params) - params->mirostat_eta * (bits - params->mirostat_tau);
+    float state = (float)fmax(fmin(mu, FLT_MAX), -FLT_MAX);
+    return state != 0 ? state : FLT_MIN;
 }
 
 #endif

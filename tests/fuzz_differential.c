@@ -56,7 +56,7 @@ static void corrupt(scenario *made, chooser *from, double *uniforms) {
                              params->banned,
                              params->query,
                              {params->allowed.ids, params->allowed.ids ? params->allowed.count : 0},
-                             {batch->row_indices, batch->row_index_count}};
+                             {batch->row_indices, batch->row_indices ? batch->rows : 0}};
     size_t number = choose(from, sizeof numbers / sizeof *numbers);
     switch (choose(from, 10)) {
     case 0:

@@ -27,6 +27,8 @@ START_TEST(bad_batches_and_outputs) {
     REFUSES(batch.logits = NULL, TKD_ERR_NULL);
     REFUSES(batch.params = NULL, TKD_ERR_NULL);
     REFUSES(batch.row_index_count = 1, TKD_ERR_NULL);
+    REFUSES(batch.row_index_count = 0, TKD_OK); /* an empty selection, even with NULL */
+    REFUSES(batch.row_indices = &params.top_k, TKD_ERR_BATCH);
     REFUSES(batch.logits = (const char *)logits + 2, TKD_ERR_ALIGNMENT);
     REFUSES(batch.dtype = 3, TKD_ERR_DTYPE);
     REFUSES(batch.vocab = 0, TKD_ERR_VOCAB);
@@ -144,7 +146,7 @@ END_TEST
 
 START_TEST(every_status_has_a_message) {
     for (tkd_status status = -1; status < 100; status++) {
-        bool exists = (status >= TKD_OK && status <= TKD_ERR_BEAMS) ||
+        bool exists = (status >= TKD_OK && status <= TKD_ERR_DRAFT_LAYOUT) ||
                       (status >= TKD_ERR_NO_TOKEN && status <= TKD_ERR_INFINITY) ||
                       (status >= TKD_ERR_ROW_INDEX && status <= TKD_ERR_BEAM_SCORE);
         ck_assert(exists == (strcmp(tkd_status_message(status), "unknown status") != 0));

@@ -116,7 +116,7 @@ START_TEST(bad_drafts) {
     tkd_drafts drafts = tkd_drafts_of(1, IDS(2).ids, IDS(0, 0).ids);
     drafts.accepted = &got.accepted;
     drafts.next_tokens = &got.next;
-    ck_assert_int_eq(tkd_verify(BACKEND, &batch, &drafts), TKD_ERR_DRAFT);
+    ck_assert_int_eq(tkd_verify(BACKEND, &batch, &drafts), TKD_ERR_DRAFT_LAYOUT);
 }
 END_TEST
 

@@ -28,6 +28,11 @@ START_TEST(kept_counts_equal_a_recount) {
             ck_assert_int_eq(tkd_history_append(history, tokens + count, change), TKD_OK);
             count += change;
         }
+        if (step % 400 == 0) {
+            tkd_history *original = history;
+            ck_assert_int_eq(tkd_history_copy(original, &history), TKD_OK);
+            tkd_history_destroy(original);
+        }
         if (step % 20 == 0) {
             plain.penalty_window = windows[random_below(&random, COUNT(windows))];
             plain.rules = rules_of(step % 3 ? "llama.cpp" : "sglang");

@@ -62,6 +62,9 @@ static bool use_everything(size_t index, const float *logits, int32_t tokens[4],
     RETRY(tkd_context_create(&config, &context));
     RETRY(tkd_history_create(ids, 10, &history));
     RETRY(tkd_history_append(history, ids, 100));
+    tkd_history *copy;
+    RETRY(tkd_history_copy(history, &copy));
+    tkd_history_destroy(copy);
     RETRY(tkd_history_attach(history, &params));
     for (size_t rows = 1; rows <= 4; rows++) {
         tkd_batch batch = tkd_batch_of(logits, rows, 500 * rows, &params);
@@ -85,7 +88,7 @@ START_TEST(each_allocation_can_fail) {
         ck_assert(good && outstanding == 0 && failures == (failing > 0));
         ck_assert(!failing || memcmp(tokens, expected, sizeof tokens) == 0);
     }
-    ck_assert_int_eq(allocations, 12);
+    ck_assert_int_eq(allocations, 16);
 }
 END_TEST
 

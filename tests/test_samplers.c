@@ -51,6 +51,19 @@ START_TEST(min_keep_holds_for_each_filter) {
 }
 END_TEST
 
+/* Top-p's head is then exactly the answer, and goes to the draw without being cut. */
+START_TEST(min_keep_of_a_long_row) {
+    enum { VOCAB = 20000, KEPT = 200 };
+    float *logits = temporary(VOCAB, sizeof *logits);
+    for (size_t id = 0; id < VOCAB; id++)
+        logits[id] = id % 64 == 0 && id / 64 < KEPT ? 0 : -9;
+    tkd_params params = tkd_default_params();
+    params.top_p = 0.1;
+    params.min_keep = KEPT;
+    ck_assert_int_eq(token_at(BACKEND, params, 180.5 / KEPT, logits, VOCAB), 11520);
+}
+END_TEST
+
 START_TEST(sequence_bans) {
     tkd_params params = tkd_default_params();
     params.prompt = IDS(0, 1, 2, 3);
@@ -144,6 +157,9 @@ START_TEST(mirostat) {
     outputs.mirostat_mu = &(float){0};
     ck_assert_int_eq(tkd_sample(BACKEND, &batch, &outputs), TKD_OK);
     assert_close(outputs.mirostat_mu, FLOATS(2 - 0.1f * (-log2f(0.375f) - 3)));
+    params.mirostat_tau = 1;
+    params.mirostat_mu = 0; /* not started, so 2 */
+    ck_assert_uint_eq(kept_set(BACKEND, params, ROW), 0x3);
     params.mirostat_mu = -5;
     ck_assert_uint_eq(kept_set(BACKEND, params, ROW), 0x1);
 }
@@ -153,6 +169,7 @@ void add_samplers_tests(TCase *tests) {
     add_backend_test(tests, typical);
     add_backend_test(tests, epsilon_and_eta);
     add_backend_test(tests, min_keep_holds_for_each_filter);
+    add_backend_test(tests, min_keep_of_a_long_row);
     add_backend_test(tests, sequence_bans);
     add_backend_test(tests, top_n_sigma);
     add_backend_test(tests, xtc);

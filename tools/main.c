@@ -41,7 +41,7 @@ static int sample(const options *given) {
     batch.dtype = logits.dtype;
     batch.vocab = given->vocab ? (size_t)given->vocab : logits.vocab;
     batch.row_indices = given->rows.ids;
-    batch.row_index_count = given->rows.count;
+    batch.row_index_count = given->rows.ids ? given->rows.count : TKD_ALL;
     size_t rows = given->rows.ids ? given->rows.count : logits.rows;
     tkd_outputs outputs = make_outputs(given, rows, batch.vocab);
     if (given->has_uniform) {

@@ -226,6 +226,7 @@ static const option *find_option(const char *argument) {
 options parse_options(int count, char **arguments) {
     options given = {
         .config = tkd_default_config(), .params = tkd_default_params(), .draws = 1, .logprobs = -1};
+    int seen[OPTION_COUNT] = {0};
     const char *preset = "default", *logprobs_mode = NULL;
     for (int i = 0; i < count; i++) {
         const char *argument = arguments[i];
@@ -236,6 +237,8 @@ options parse_options(int count, char **arguments) {
             continue;
         }
         const option *found = find_option(argument);
+        if (seen[found - table]++ && found->kind >= IDS && found->kind <= BIAS)
+            quit("--%s is given twice: put all its entries in one list", found->name);
         if (found->kind == RULE) {
             given.params.rules |= (uint32_t)found->place;
             continue;

@@ -8,15 +8,15 @@
 
 /* Reduces a block to one vector that holds its maximum, and notes any NaN. */
 INLINE vf reduce_block(const tkd_view *view, const void *from, uint32_t dtype, bool masked,
-                       size_t block, vm *nan) {
+                       size_t block, vnan *nan) {
     vf logits[BLOCK_VECTORS];
     load_stored(from, dtype, logits);
     if (masked)
         hide(view->visible[block], logits);
     for (size_t v = 0; v < BLOCK_VECTORS / 2; v++)
-        *nan = vm_or(*nan, vf_either_nan(logits[v], logits[v + BLOCK_VECTORS / 2]));
+        logits[v] = vf_max_noting_nan(logits[v], logits[v + BLOCK_VECTORS / 2], nan);
 #pragma GCC unroll 8
-    for (size_t width = BLOCK_VECTORS / 2; width; width /= 2)
+    for (size_t width = BLOCK_VECTORS / 4; width; width /= 2)
         for (size_t v = 0; v < width; v++)
             logits[v] = vf_max(logits[v], logits[v + width]);
     return logits[0];
@@ -25,7 +25,8 @@ INLINE vf reduce_block(const tkd_view *view, const void *from, uint32_t dtype, b
 /* The maxima of LANES blocks, one per lane. Reducing them together costs a third of reducing each
  * across its own lanes. The first loop stays rolled: unrolled, the compiler reorders its loads, and
  * the hardware no longer prefetches them. */
-INLINE vf reduce_blocks(const tkd_view *view, uint32_t dtype, bool masked, size_t first, vm *nan) {
+INLINE vf reduce_blocks(const tkd_view *view, uint32_t dtype, bool masked, size_t first,
+                        vnan *nan) {
     vf maxima[LANES];
     size_t bytes = TKD_BLOCK * tkd_dtype_size(dtype);
 #pragma GCC unroll 1
@@ -53,7 +54,7 @@ INLINE float scan_as(const tkd_view *shared, uint32_t dtype, bool masked) {
     /* A copy, so that the compiler knows that the stores below leave it alone. */
     const tkd_view view = *shared;
     vf best = vf_set(-INFINITY);
-    vm nan = vm_of_bits(0);
+    vnan nan = vnan_none();
     size_t block = 0;
     for (; block + LANES <= view.whole_blocks; block += LANES) {
         vf maxima = vf_set(-INFINITY);
@@ -69,7 +70,7 @@ INLINE float scan_as(const tkd_view *shared, uint32_t dtype, bool masked) {
     }
     for (; block % TKD_MAX_LANES; block++)
         view.block_max[block] = -INFINITY;
-    return vm_bits(nan) ? NAN : vf_largest(best);
+    return vnan_any(nan) ? NAN : vf_largest(best);
 }
 
 static float scan(const tkd_view *view) {
@@ -84,10 +85,10 @@ static void hide_nan(const tkd_view *view, uint64_t *visible) {
     for (size_t block = 0; block < view->blocks; block++) {
         vf logits[BLOCK_VECTORS];
         load_block(view, block, logits);
-        uint64_t nan = 0;
+        uint64_t numbers = 0;
         for (size_t v = 0; v < BLOCK_VECTORS; v++)
-            nan |= (uint64_t)vm_bits(vf_either_nan(logits[v], logits[v])) << v * LANES;
-        visible[block] = (view->visible ? view->visible[block] : UINT64_MAX) & ~nan;
+            numbers |= (uint64_t)vm_bits(vf_ge(logits[v], logits[v])) << v * LANES;
+        visible[block] = (view->visible ? view->visible[block] : UINT64_MAX) & numbers;
     }
 }
 

@@ -46,7 +46,7 @@ static void fill_visible(tkd_row *row) {
     const tkd_params *params = row->params;
     uint64_t *visible = row->scratch.visible;
     size_t blocks = row->view.blocks;
-    if (params->allowed.count != TKD_ALLOW_ALL) {
+    if (params->allowed.count != TKD_ALL) {
         memset(visible, 0, blocks * sizeof *visible);
         for (size_t i = 0; i < params->allowed.count; i++) {
             int32_t id = params->allowed.ids[i];
@@ -85,7 +85,7 @@ void tkd_view_edited(tkd_row *row) {
     const tkd_params *params = row->params;
     tkd_view_raw(row);
     bool has_edits = tkd_has_edits(params);
-    if (!has_edits && !params->bitmask && params->allowed.count == TKD_ALLOW_ALL)
+    if (!has_edits && !params->bitmask && params->allowed.count == TKD_ALL)
         return;
     fill_visible(row);
     row->view.visible = row->scratch.visible;

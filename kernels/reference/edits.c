@@ -128,7 +128,7 @@ static void ban_sequences(ref_row *row) {
 
 static void mask(ref_row *row) {
     const tkd_params *params = row->params;
-    bool has_allowed = params->allowed.count != TKD_ALLOW_ALL;
+    bool has_allowed = params->allowed.count != TKD_ALL;
     clear_numbers(row);
     for (size_t i = 0; has_allowed && i < params->allowed.count; i++)
         row->numbers[params->allowed.ids[i]] = 1;

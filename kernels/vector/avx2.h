@@ -52,15 +52,21 @@ static inline float vf_largest(vf a) {
 /* Only a lane's sign bit counts. */
 static inline vm vf_ge(vf a, vf b) { return _mm256_cmp_ps(a, b, _CMP_GE_OQ); }
 static inline vm vf_gt(vf a, vf b) { return _mm256_cmp_ps(a, b, _CMP_GT_OQ); }
-static inline vm vf_either_nan(vf a, vf b) { return _mm256_cmp_ps(a, b, _CMP_UNORD_Q); }
 static inline vf vf_select(vm mask, vf yes, vf no) { return _mm256_blendv_ps(no, yes, mask); }
-static inline vm vm_or(vm a, vm b) { return _mm256_or_ps(a, b); }
 static inline unsigned vm_bits(vm mask) { return (unsigned)_mm256_movemask_ps(mask); }
 static inline vm vm_of_bits(unsigned bits) {
     vi to_sign = _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24);
     return _mm256_castsi256_ps(_mm256_sllv_epi32(_mm256_set1_epi32((int)bits), to_sign));
 }
 static inline unsigned count_bits(unsigned bits) { return (unsigned)_mm_popcnt_u32(bits); }
+
+typedef vm vnan;
+static inline vnan vnan_none(void) { return vm_of_bits(0); }
+static inline vf vf_max_noting_nan(vf a, vf b, vnan *seen) {
+    *seen = _mm256_or_ps(*seen, _mm256_cmp_ps(a, b, _CMP_UNORD_Q));
+    return vf_max(a, b);
+}
+static inline bool vnan_any(vnan seen) { return vm_bits(seen) != 0; }
 
 static inline vi vi_load(const int32_t *from) { return _mm256_loadu_si256((const vi *)from); }
 static inline vi vi_count_from(int32_t first) {

@@ -45,12 +45,18 @@ static inline float vf_largest(vf a) { return _mm512_reduce_max_ps(a); }
 
 static inline vm vf_ge(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ); }
 static inline vm vf_gt(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ); }
-static inline vm vf_either_nan(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q); }
 static inline vf vf_select(vm mask, vf yes, vf no) { return _mm512_mask_blend_ps(mask, no, yes); }
-static inline vm vm_or(vm a, vm b) { return _kor_mask16(a, b); }
 static inline unsigned vm_bits(vm mask) { return _cvtmask16_u32(mask); }
 static inline vm vm_of_bits(unsigned bits) { return (vm)bits; }
 static inline unsigned count_bits(unsigned bits) { return (unsigned)_mm_popcnt_u32(bits); }
+
+typedef vm vnan;
+static inline vnan vnan_none(void) { return vm_of_bits(0); }
+static inline vf vf_max_noting_nan(vf a, vf b, vnan *seen) {
+    *seen = _kor_mask16(*seen, _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q));
+    return vf_max(a, b);
+}
+static inline bool vnan_any(vnan seen) { return seen != 0; }
 
 static inline vi vi_load(const int32_t *from) { return _mm512_loadu_si512(from); }
 static inline vi vi_count_from(int32_t first) {

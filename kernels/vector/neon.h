@@ -41,16 +41,21 @@ static inline vm lane_bits(void) { return (vm){1, 2, 4, 8}; }
 
 static inline vm vf_ge(vf a, vf b) { return vcgeq_f32(a, b); }
 static inline vm vf_gt(vf a, vf b) { return vcgtq_f32(a, b); }
-static inline vm vf_either_nan(vf a, vf b) {
-    vf larger = vmaxq_f32(a, b); /* unlike vmaxnm, this passes a NaN on */
-    return vmvnq_u32(vceqq_f32(larger, larger));
-}
 static inline vf vf_select(vm mask, vf yes, vf no) { return vbslq_f32(mask, yes, no); }
-static inline vm vm_or(vm a, vm b) { return vorrq_u32(a, b); }
 static inline unsigned vm_bits(vm mask) { return vaddvq_u32(vandq_u32(mask, lane_bits())); }
 static inline vm vm_of_bits(unsigned bits) { return vtstq_u32(vdupq_n_u32(bits), lane_bits()); }
 /* A table in one constant: popcount here would be a round trip through a vector register. */
 static inline unsigned count_bits(unsigned bits) { return 0x4332322132212110u >> 4 * bits & 7; }
+
+/* Unlike vmaxnm, vmax passes a NaN on, so a running maximum remembers it. */
+typedef vf vnan;
+static inline vnan vnan_none(void) { return vf_set(0); }
+static inline vf vf_max_noting_nan(vf a, vf b, vnan *seen) {
+    vf larger = vmaxq_f32(a, b);
+    *seen = vmaxq_f32(*seen, larger);
+    return larger;
+}
+static inline bool vnan_any(vnan seen) { return isnan(vmaxvq_f32(seen)); }
 
 static inline vi vi_load(const int32_t *from) { return vld1q_s32(from); }
 static inline vi vi_count_from(int32_t first) {

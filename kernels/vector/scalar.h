@@ -38,17 +38,24 @@ static inline float vf_largest(vf a) { return a; }
 
 static inline vm vf_ge(vf a, vf b) { return a >= b; }
 static inline vm vf_gt(vf a, vf b) { return a > b; }
-static inline vm vf_either_nan(vf a, vf b) { return isunordered(a, b) ? 1u : 0u; }
 /* By bits: a branch here would be mispredicted on every mask. */
 static inline vf vf_select(vm mask, vf yes, vf no) {
     uint32_t no_bits = tkd_bits_of_float(no);
     return tkd_float_of_bits(no_bits ^ ((tkd_bits_of_float(yes) ^ no_bits) & -mask));
 }
-static inline vm vm_or(vm a, vm b) { return a | b; }
 /* Lane i is bit i. vm_of_bits ignores the higher bits. */
 static inline unsigned vm_bits(vm mask) { return mask; }
 static inline vm vm_of_bits(unsigned bits) { return bits & 1; }
 static inline unsigned count_bits(unsigned bits) { return bits; }
+
+/* Whether a NaN has been seen. Once one has, the maxima mean nothing. */
+typedef vm vnan;
+static inline vnan vnan_none(void) { return vm_of_bits(0); }
+static inline vf vf_max_noting_nan(vf a, vf b, vnan *seen) {
+    *seen = *seen | (isunordered(a, b) ? 1u : 0u);
+    return vf_max(a, b);
+}
+static inline bool vnan_any(vnan seen) { return seen != 0; }
 
 static inline vi vi_load(const int32_t *from) { return *from; }
 static inline vi vi_count_from(int32_t first) { return first; }

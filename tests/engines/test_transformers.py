@@ -80,6 +80,17 @@ def test_greedy_generation_matches_token_for_token(gpt2, options):
         assert len(set((expected == 0).sum(1).tolist())) == 3  # each row stopped at its own time
 
 
+def test_stop_strings_and_an_ignored_prompt(gpt2):
+    model, tokenizer = gpt2
+    inputs = tokenizer(["ha ha ha ha ha ha", PROMPTS[0]], padding=True, return_tensors="pt")
+    ignoring = transformers.RepetitionPenaltyLogitsProcessor(2.0, inputs.input_ids.shape[1])
+    for options in {"stop_strings": [" five", " ha"]}, {"logits_processor": [ignoring]}:
+        options |= {"tokenizer": tokenizer, "max_new_tokens": 8}
+        assert torch.equal(
+            generate(model, **inputs, **options), model.generate(**inputs, **options)
+        )
+
+
 def test_an_encoder_decoder():
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained("google-t5/t5-small")
     inputs = transformers.AutoTokenizer.from_pretrained("google-t5/t5-small")(
@@ -129,6 +140,8 @@ def test_install_a_streamer_and_further_samplers(gpt2):
         {"output_scores": True},
         {"prompt_lookup_num_tokens": 2},
         {"synced_gpus": True},
+        {"token_healing": True},
+        {"do_sample": True, "top_h": 0.4, "temperature": 0.5, "tokendraw": {"banned": [1]}},
     ],
 )
 def test_what_it_cannot_honour_is_an_error(gpt2, options):

@@ -82,7 +82,8 @@ def test_a_bad_file_is_named(tmp_path, content, cause, piped):
 @pytest.mark.parametrize(
     "arguments",
     ["--top-k x", "--top-k 1.5", "--top-k", "--seed -1", "--nope", "--preset x", "--backend x",
-     "--n 0", "--banned 1,,2", "--logit-bias 1", "--vocab 60000", "--logprobs-mode x", "other.npy"],
+     "--n 0", "--banned 1,,2", "--logit-bias 1", "--vocab 60000", "--logprobs-mode x", "other.npy",
+     "--banned 0 --banned 1"],
 )  # fmt: skip
 def test_a_bad_option(arguments):
     status, output, error = run("sample", REAL, *arguments.split())

@@ -1,5 +1,6 @@
 """The Python surface. The C suites cover the mathematics."""
 
+import copy
 import pickle
 import threading
 import tracemalloc
@@ -78,7 +79,7 @@ def test_no_copy(dtype):
 PER_ROW = {
     "temperature": [0, 0.5, 1, 2, 1, 1],
     "top_k": np.array([0, 5, 2**40, -1, 1, 9]),
-    "top_p": [1, 0.5, 0.9, 0, 1, 1],
+    "top_p": [1, 0.5, 0.9, 0, None, 1],
     "prompt": np.arange(12).reshape(6, 2),
     "history": [[], [1, 1], None, np.array([7]), (2, 3), range(200)],
     "repetition_penalty": [1, 2, 1.1, 1, 3, 1.5],
@@ -109,6 +110,18 @@ def test_lists_nested_like_the_batch():
     banned = [[[0], [1], [2, 3]], [[], [4], [5]]]
     edited = tokendraw.edit_logits(LOGITS.reshape(2, 3, 300), banned=banned)
     assert np.argwhere(np.isinf(edited))[:, 2].tolist() == [0, 1, 2, 3, 4, 5]
+
+
+def test_a_batch_with_an_axis_of_one():
+    options = {"seed": [[1], [2]], "banned": [[[0]], [[1, 2]]], "preset": [["vllm"], ["sglang"]]}
+    flat = {name: [row for (row,) in value] for name, value in options.items()}
+    nested = tokendraw.sample(LOGITS[:2, None], n=9, **options).tokens
+    assert np.array_equal(nested[:, 0], tokendraw.sample(LOGITS[:2], n=9, **flat).tokens)
+
+
+def test_rows_without_sequences():
+    edited = tokendraw.edit_logits(LOGITS[:2], bad_words_ids=[[], []], dry_breakers=[[], []])
+    assert np.array_equal(edited, LOGITS[:2])
 
 
 NUMBERS = {
@@ -156,6 +169,12 @@ def test_logprobs():
     assert (result.kept_count == 4).all() and np.array_equal(result.kept_ids[:, :4], order[:, :4])
     processed = tokendraw.sample(LOGITS, top_k=4, logprobs=4, logprobs_mode="processed")
     np.testing.assert_allclose(np.exp(processed.top_logprobs), result.kept_probs[:, :4], atol=1e-6)
+
+
+def test_given_ids_need_no_top_list():
+    result = tokendraw.sample([[1, 0], [0, 0]], logprobs=[None, 1], logprob_ids=[[0], [1]])
+    np.testing.assert_allclose(result.id_logprobs, [[-0.313262], [-0.693147]], atol=1e-6)
+    assert tokendraw.sample(LOGITS, logprobs=False).logprob is None
 
 
 def test_rules_refine_a_preset():
@@ -215,6 +234,10 @@ def test_a_bad_row_fails_alone():
         ({"logit_bias": 3}, "logit_bias"),
         ({"bitmask": np.ones(300, bool)}, "bitmask"),
         ({"bitmask": np.ones((2, 10), np.int32)}, "bitmask"),
+        ({"bitmask": np.ones(300, np.int32)}, "bitmask"),
+        ({"uniforms": np.zeros((2, 6)), "n": 2}, "uniforms"),
+        ({"history": np.ma.masked_equal([1, 2], 2)}, "history"),
+        ({"preprocessors": 5}, "preprocessors"),
         ({"bad_words_ids": [1, 2]}, "bad_words_ids"),
         ({"preset": "openai"}, "preset"),
         ({"rules": {"nope": True}}, "rules"),
@@ -252,6 +275,7 @@ def test_preprocessors_work_on_a_copy():
 def test_token_bitmask():
     mask = tokendraw.token_bitmask(["a"] * 31 + ["1", "b", "22"], str.isdigit)
     assert np.flatnonzero(tokendraw.probs(LOGITS[0], bitmask=mask)).tolist() == [31, 33]
+    assert np.array_equal(tokendraw.token_bitmask({"22": 33, "a": 0, "1": 31}, str.isdigit), mask)
 
 
 def test_history_objects():
@@ -260,6 +284,8 @@ def test_history_objects():
         history.append([1, 1, 2, 3])
         history.rollback(2)
         history.append(4)
+    copy.copy(histories[0]).append(7)
+    histories[1] = copy.deepcopy(histories[1])
     options = {"frequency_penalty": 1, "repetition_penalty": 2, "penalty_window": 4}
     expected = tokendraw.edit_logits(LOGITS, prompt=[9], history=[1, 1, 4], **options)
     assert np.array_equal(tokendraw.edit_logits(LOGITS, history=histories, **options), expected)
@@ -268,6 +294,8 @@ def test_history_objects():
         tokendraw.sample(LOGITS, history=histories[0], penalty_window=np.arange(6))
     with pytest.raises(ValueError, match="rolled back"):
         histories[0].rollback(4)
+    with pytest.raises(ValueError, match="one request"):
+        tokendraw.History([[0], [3]])
 
 
 def test_mirostat_state():
@@ -291,6 +319,18 @@ def test_verify():
     assert (verdict.accepted, verdict.tokens) == (1, 2)
     with pytest.raises(ValueError, match="rows of logits"):
         tokendraw.verify(LOGITS, [[1]])
+    with pytest.raises(ValueError, match="one token fewer"):
+        tokendraw.verify(logits, [[1], [2], [3]])
+
+
+def test_verify_with_a_padded_vocabulary():
+    logits = LOGITS.reshape(2, 3, 300)
+    drafts = tokendraw.sample(logits[:, :2], vocab_size=290).tokens
+    probs = tokendraw.probs(logits[:, :2], vocab_size=290)
+    padded = np.pad(probs, ((0, 0), (0, 0), (0, 10)), constant_values=np.nan)
+    assert tokendraw.verify(
+        logits, drafts, draft_probs=padded, vocab_size=290
+    ).accepted.tolist() == [2, 2]
 
 
 def test_beam_step():
@@ -299,6 +339,9 @@ def test_beam_step():
     totals = (np.log(softmax(logits)) + scores[..., None]).reshape(2, -1)
     assert np.array_equal(step.beams * 300 + step.tokens, np.argsort(-totals)[:, :6])
     np.testing.assert_allclose(step.scores, -np.sort(-totals)[:, :6], atol=1e-5)
+
+    with pytest.raises(ValueError, match="scores"):
+        tokendraw.beam_step(logits, scores.T)
 
 
 def test_many_threads():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,8 @@ def as_array(name: str, value: Any) -> NDArray[Any]:
     if is_tensor(value):
         value = _cpu_tensor(name, value)
         value = value.float() if value.dtype is sys.modules["torch"].bfloat16 else value
+    elif isinstance(value, np.ma.MaskedArray) and value.mask.any():
+        raise Error(f"{name} cannot have masked entries")
     elif hasattr(value, "__cuda_array_interface__"):
         raise Error(f"{name} is on a GPU, and tokendraw runs on the CPU: copy it to the host first")
     try:
@@ -81,8 +84,12 @@ def as_rows(logits: Any) -> tuple[NDArray[Any], int, Shape]:
     """The logits as [rows, V], their dtype's code, and the shape of the batch."""
     code = None
     if type(logits) is not np.ndarray:
-        if is_tensor(logits) and logits.dtype is sys.modules["torch"].bfloat16:
-            logits, code = _cpu_tensor("logits", logits).view(sys.modules["torch"].int16), BF16
+        if is_tensor(logits):
+            logits, torch = _cpu_tensor("logits", logits), sys.modules["torch"]
+            if logits.dtype is torch.bfloat16:
+                logits, code = logits.view(torch.int16), BF16
+            with suppress(TypeError, RuntimeError):  # as_array is slower, and names the problem
+                logits = logits.numpy()
         elif isinstance(logits, np.ma.MaskedArray):
             logits = np.ma.filled(logits.astype(np.float32), -np.inf)
         logits = as_array("logits", logits)

@@ -7,7 +7,7 @@ import itertools
 import math
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, cast
 
@@ -54,6 +54,7 @@ class Call:
         self.options = options
         self.given = logits
         self.logits, self.dtype, self.shape = as_rows(logits)
+        self.padded_vocab = self.logits.shape[1]
         self.indices = None
         if options.get("vocab_size") is not None:
             vocab = integer_in("vocab_size", options["vocab_size"], 1, self.logits.shape[1])
@@ -82,7 +83,7 @@ class Call:
                 window = own["penalty_window"], own["rules"] & _native.RULES["WINDOW_OF_64"]
                 if windows.setdefault(history, window) != window:
                     raise Error("rows that share a History must share a penalty window")
-                check(_native.change_history("attach", history._handle, params.array, row))
+                check(_native.change_history("attach", history._handle, params.memory, row))
             yield
 
     def _input_ids(self, params: Params) -> Any:
@@ -111,7 +112,10 @@ class Call:
         if is_tensor(self.given):
             logits = sys.modules["torch"].from_numpy(logits)
         steps = self.options["preprocessors"]
-        for step in [steps] if callable(steps) and not isinstance(steps, list) else steps:
+        steps = steps if isinstance(steps, Sequence) else [steps]
+        if not all(map(callable, steps)):
+            raise Error("preprocessors must be a list of callables (input_ids, logits)")
+        for step in steps:
             returned = step(input_ids, logits)
             logits = logits if returned is None else returned
         expected = self.logits.shape
@@ -127,6 +131,8 @@ class Call:
         context = _context(options.get("backend"), options.get("threads"))
         if options.get("preprocessors") and math.prod(self.shape):
             self._preprocess(params)
+        if "bitmask" in options and self.vocab > 2 and self.vocab in params.array["bitmask_words"]:
+            raise Error("bitmask has a word for each token, and needs a bit: see token_bitmask")
         logits, rows = self.logits, len(self.logits)
         batch: dict[str, object] = {
             "dtype": self.dtype,
@@ -134,7 +140,7 @@ class Call:
             "rows": rows,
             "vocab": self.vocab,
             "stride": logits.strides[0] // logits.itemsize if rows > 1 else self.vocab,
-            "params": params.array,
+            "params": params.memory,
             "params_count": len(params.array),
         }
         if self.indices is not None:

@@ -63,12 +63,15 @@ def verify(
     rows = tokens.size + lengths.size
     if math.prod(call.shape) != rows:
         raise Error(f"these drafts need {rows} rows of logits, one more than each has tokens")
+    if len(call.shape) > 1 and (lengths != call.shape[-1] - 1).any():
+        raise Error(f"logits of shape [..., {call.shape[-1]}, V] need drafts of one token fewer")
     accepted, following, status = (np.empty(lengths.shape, np.int32) for _ in range(3))
     outputs: dict[str, object] = {"requests": lengths.size, "lengths": lengths, "tokens": tokens}
     outputs.update(accepted=accepted, next_tokens=following, status=status)
     if draft_probs is not None:
         outputs["probs"] = probs = as_floats("draft_probs", draft_probs, np.float32)
-        if probs.shape[-1:] != (call.vocab,) or probs.size != tokens.size * call.vocab:
+        outputs["probs_stride"] = width = probs.shape[-1] if probs.ndim else 0
+        if width not in (call.vocab, call.padded_vocab) or probs.size != tokens.size * width:
             raise Error(f"draft_probs needs {tokens.size} rows of {call.vocab}: got {probs.shape}")
     if bitmasks is not None:
         outputs["bitmasks"] = masks = np.atleast_1d(as_words("bitmasks", bitmasks))
@@ -90,7 +93,8 @@ def beam_step(
     """
     call = Call(logits, options)
     running = as_floats("scores", scores, np.float32)
-    if not running.ndim or running.size != math.prod(call.shape):
+    is_alike = len(call.shape) < 2 or running.shape == call.shape
+    if not running.ndim or running.size != math.prod(call.shape) or not is_alike:
         raise Error(f"scores needs shape [..., beams], with one for each row: got {running.shape}")
     beams = running.shape[-1]
     width = integer_in("width", beams if width is None else width, 1, _native.MAX_BEAMS)

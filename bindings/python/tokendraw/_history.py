@@ -2,11 +2,19 @@ from __future__ import annotations
 
 import threading
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._arrays import as_ints
-from ._errors import check, integer_in
+from ._errors import Error, check, integer_in
+
+
+def _one_sequence(name: str, value: ArrayLike) -> NDArray[np.int32]:
+    ids = as_ints(name, value)
+    if ids.ndim > 1 and ids.size != ids.shape[-1]:
+        raise Error(f"a History is for one request, but {name} has shape {ids.shape}")
+    return ids
 
 
 class History:
@@ -14,14 +22,29 @@ class History:
     recounted at each step. Pass it as `history`."""
 
     def __init__(self, prompt: ArrayLike = ()) -> None:
-        self._handle = _native.new_history(as_ints("prompt", prompt))
+        self._start_from(_one_sequence("prompt", prompt))
+
+    def _start_from(self, source: object) -> None:
+        self._handle = _native.new_history(source)
         if isinstance(self._handle, int):
             check(self._handle)
         self._lock = threading.Lock()  # held while a call reads the history without the GIL
 
+    def copy(self) -> History:
+        """An independent history, for a request that branches."""
+        other = object.__new__(type(self))
+        with self._lock:
+            other._start_from(self._handle)
+        return other
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: object) -> History:
+        return self.copy()
+
     def append(self, tokens: ArrayLike) -> None:
         """Adds one output token, or several."""
-        ids = as_ints("tokens", tokens)
+        ids = _one_sequence("tokens", tokens)
         with self._lock:
             check(_native.change_history("append", self._handle, ids, ids.size))
 

@@ -25,6 +25,7 @@ _STRUCT = np.dtype(
         "itemsize": len(_native.DEFAULT_PARAMS),
     }
 )
+_DEFAULTS = np.frombuffer(_native.DEFAULT_PARAMS, _STRUCT)[0]
 _BIAS = np.dtype([("id", np.int32), ("value", np.float32)])
 _RULES = {name.lower(): bit for name, bit in _native.RULES.items()}
 _LOGPROB_BITS = _RULES["logprobs_processed"] | _RULES["logprobs_untruncated"]
@@ -52,7 +53,8 @@ class Params:
     def __init__(self, shape: Shape, draws: int = 1) -> None:
         self.shape = shape
         self.draws = draws
-        self.array = np.frombuffer(bytearray(_native.DEFAULT_PARAMS), _STRUCT)
+        self.memory = bytearray(_native.DEFAULT_PARAMS)
+        self.array = np.frombuffer(self.memory, _STRUCT)
         self.kept: list[object] = []  # what the pointers point at
         self.histories: Sequence[History | None] = ()
 
@@ -65,8 +67,6 @@ class Params:
                 setter(self, name, value)
         if options.get("seed") is None:
             self.array["seed"] = int.from_bytes(os.urandom(8), "little")
-        if "mirostat_tau" in options and options.get("mirostat_mu") is None:
-            self.array["mirostat_mu"] = 2 * self.array["mirostat_tau"]
         for name in _RULE_OPTIONS:  # in this order, since each refines the one before
             if options.get(name) is not None:
                 self.set_rules(name, options[name])
@@ -76,7 +76,8 @@ class Params:
     def split(self) -> None:
         rows = math.prod(self.shape)
         if len(self.array) != rows:
-            self.array = np.frombuffer(bytearray(self.array.data.cast("B")) * rows, _STRUCT)
+            self.memory = self.memory * rows
+            self.array = np.frombuffer(self.memory, _STRUCT)
             self.array["stream"] = np.arange(rows)  # as C does for a shared set
 
     def assign(self, name: str, field: str, values: NDArray[Any]) -> None:
@@ -86,13 +87,15 @@ class Params:
             self.split()
         self.array[field] = values.reshape(-1)
 
-    def per_row(self, name: str, value: Any) -> list[Any]:
+    def per_row(self, name: str, value: Any, depth: int = 0) -> list[Any]:
         """Flattens a list that is nested like the batch, or has an entry for each row."""
         if not _is_list(value) and not getattr(value, "ndim", 0):
             raise Error(f"{name} cannot be {value!r}")
         entries, rows = list(value), math.prod(self.shape)
+        # A list for a batch such as [B, 1] is nested if it is deeper than its entries should be.
         for _ in self.shape[1:]:
-            if len(entries) != rows and all(_is_list(entry) for entry in entries):
+            is_nested = len(entries) != rows or _depth(entries) > depth + 1
+            if is_nested and all(_is_list(entry) for entry in entries):
                 entries = [inner for entry in entries for inner in entry]
         if len(entries) != rows:
             raise Error(f"{name} needs one entry for each of {rows} rows: got {len(entries)}")
@@ -101,17 +104,22 @@ class Params:
 
     # ---- Numbers ----
 
+    def with_defaults(self, name: str, value: Any) -> Any:
+        if not _is_list(value) or all(entry is not None for entry in value):
+            return value
+        return [_DEFAULTS[name] if entry is None else entry for entry in value]
+
     def set_float(self, name: str, value: Any) -> None:
         if type(value) in _PLAIN and -3e38 < value < 3e38:
             self.array[name] = value
         else:
-            self.assign(name, name, as_floats(name, value, _STRUCT[name]))
+            self.assign(name, name, as_floats(name, self.with_defaults(name, value), _STRUCT[name]))
 
     def set_int(self, name: str, value: Any) -> None:
         if type(value) is int and -(2**31) < value < 2**31:
             self.array[name] = value
         else:
-            self.assign(name, name, as_ints(name, value))
+            self.assign(name, name, as_ints(name, self.with_defaults(name, value)))
 
     def set_counter(self, name: str, value: Any) -> None:
         """A seed or a step. A negative one stands for its two's complement."""
@@ -138,8 +146,10 @@ class Params:
         values, rows = as_floats("uniforms", value, np.float64), math.prod(self.shape)
         if not values.ndim:
             values = np.full(rows * self.draws, values)
-        if values.size != rows * self.draws:
-            raise Error(f"uniforms needs {self.draws} for each of {rows} rows: got {values.shape}")
+        if values.size != rows * self.draws or (
+            values.ndim > 1 and self.draws > 1 and values.shape[-1] != self.draws
+        ):
+            raise Error(f"uniforms needs shape {(*self.shape, self.draws)}: got {values.shape}")
         self.kept.append(values)
         self.array["uniforms"] = (
             _native.address(values) + np.arange(len(self.array)) * self.draws * 8
@@ -159,7 +169,7 @@ class Params:
 
     def set_list(self, name: str, value: Any, pointer: str, count: str, convert: Convert) -> None:
         if _is_list(value) and _depth(value) > 1:
-            lists = [None if e is None else convert(name, e) for e in self.per_row(name, value)]
+            lists = [None if e is None else convert(name, e) for e in self.per_row(name, value, 1)]
             if any(entry is not None and entry.ndim != 1 for entry in lists):
                 raise Error(f"each row's {name} must be a flat list")
             self.point(pointer, count, lists)
@@ -179,7 +189,7 @@ class Params:
         if isinstance(value, History):
             self.histories = [value]
         elif _is_list(value) and _depth(value) > 1 and any(isinstance(e, History) for e in value):
-            self.histories = self.per_row(name, value)
+            self.histories = self.per_row(name, value, 1)
             if not all(entry is None or isinstance(entry, History) for entry in self.histories):
                 raise Error("history cannot mix History objects and lists")
         else:
@@ -198,10 +208,13 @@ class Params:
         self.point("bias", "bias_count", [None if bias is None else pairs(bias) for bias in each])
 
     def set_sequences(self, name: str, value: Any, field: str) -> None:
-        is_per_row = _depth(value) > 2 or (_is_list(value) and any(e is None for e in value))
+        # An empty sequence is never valid, so an empty entry is a row without any.
+        is_per_row = _depth(value) > 2 or (
+            _is_list(value) and any(e is None or (_is_list(e) and not e) for e in value)
+        )
         ids: list[NDArray[Any]] = []
         lengths: list[NDArray[Any]] = []
-        for sequences in self.per_row(name, value) if is_per_row else [value]:
+        for sequences in self.per_row(name, value, 2) if is_per_row else [value]:
             sequences = () if sequences is None else sequences
             if not _depth(sequences) or any(s is None or _depth(s) != 1 for s in sequences):
                 raise Error(f"{name} must be a list of lists of ids, or one such for each row")

@@ -50,12 +50,12 @@ _FURTHER = {
 }
 
 
-def _top_counts(params: Params, logprobs: Any) -> NDArray[np.int32]:
+def _top_counts(params: Params, logprobs: Any, may_skip: bool) -> NDArray[np.int32]:
     """How many top tokens are wanted, for all rows or for each; -1 for no log-probabilities."""
     is_one = not isinstance(logprobs, Sequence) and not getattr(logprobs, "ndim", 0)
     wanted = [logprobs] if is_one else params.per_row("logprobs", logprobs)
     counts = [-1 if n is None else integer_in("logprobs", n, 0, _native.MAX_VOCAB) for n in wanted]
-    if -1 in counts:
+    if may_skip and -1 in counts:
         params.set_rules("skip_logprobs", [count < 0 for count in counts])
     return np.array(counts, np.int32)
 
@@ -76,6 +76,7 @@ def sample(
     could have been drawn. See `Options` for the rest.
     """
     call = Call(logits, options)
+    logprobs = None if logprobs is False else logprobs
     shape = drawn = call.shape
     params = Params(shape)
     if n is not None:
@@ -88,7 +89,7 @@ def sample(
         "status": np.empty(shape, np.int32),
     }
     if logprobs is not None:
-        counts = _top_counts(params, logprobs)
+        counts = _top_counts(params, logprobs, may_skip=logprob_ids is None)
         outputs["top_n"] = width = int(counts.max(initial=0))
         outputs["logprobs"] = np.empty(drawn, np.float32)
         outputs["ranks"] = np.empty(drawn, np.int32)

@@ -60,6 +60,11 @@ class _Sampler:
             self._fuse(self.unfused.pop(), option, attribute)
         if not samples:
             self.options["temperature"] = 0
+        if own.keys() - {"seed", "backend", "threads"} and any(
+            type(processor).__name__.endswith("Warper") for processor in self.unfused
+        ):
+            last = type(self.unfused[-1]).__name__
+            raise Error(f"tokendraw's generate cannot apply its own options in order beside {last}")
         self.options.update(own)
         if self.bans and "banned" in own:
             self.bans.append((self.options.pop("banned"), np.inf))
@@ -108,8 +113,10 @@ class _Sampler:
         }
         if not _HISTORY_READERS.isdisjoint(options):
             options |= {"prompt": input_ids[:, : self.start], "history": input_ids[:, self.start :]}
-        if np.any(self.padding):  # left padding is not penalised
-            options.setdefault("penalty_window", np.maximum(length - self.padding, 1))
+        if np.any(self.padding):  # left padding, or a prompt to be ignored, is not penalised
+            window = length - self.padding
+            options.setdefault("penalty_window", np.maximum(window, 1))
+            options["repetition_penalty"] = np.where(window > 0, options["repetition_penalty"], 1)
         result = sample(logits, **options)
         if result.status[running.numpy()].any():
             raise RowError(result.status * running.numpy())
@@ -186,6 +193,16 @@ def generate(model: Any, *arguments: Any, tokendraw: Options | None = None, **ke
     for name in ("assistant_model", "synced_gpus", "custom_generate"):
         if keywords.get(name):
             raise Error(f"tokendraw's generate cannot honour {name}")
+    config = keywords.get("generation_config") or model.generation_config
+    if keywords.get("token_healing", config.token_healing):
+        raise Error("tokendraw's generate cannot honour token_healing")
+    stop_strings = keywords.get("stop_strings", config.stop_strings)
+    if stop_strings is not None and keywords.get("tokenizer") is not None:
+        stop = generation.StopStringCriteria(keywords["tokenizer"], stop_strings)
+        criteria = generation.StoppingCriteriaList(
+            [*(keywords.get("stopping_criteria") or ()), stop]
+        )
+        keywords |= {"stop_strings": None, "stopping_criteria": criteria}
     decode = partial(_decode, tokendraw or {}, keywords.get("streamer"))
     return type(model).generate(model, *arguments, **{**keywords, "custom_generate": decode})
 
