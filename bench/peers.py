@@ -139,7 +139,9 @@ def measure(request: dict[str, Any]) -> dict[str, Any]:
         for name in names:
             sample = PEERS[name](setup["options"], setup["extra"], setup["batch"], setup["vocab"])
             if sample is not None:
-                times[name] = microseconds_per_row(sample, pool, setup["batch"], request["seconds"])
+                rounds = range(request["rounds"])
+                timing = sample, pool, setup["batch"], request["seconds"]
+                times[name] = min(microseconds_per_row(*timing) for _ in rounds)
         results.append(times)
     return {"versions": {n: importlib.metadata.version(n) for n in names}, "times": results}
 

@@ -31,7 +31,9 @@ def run(command: list[str], text: str = "", env: dict[str, str] | None = None) -
     return done.stdout
 
 
-def measure_c(binary: str, setups: list[Setup], seconds: float) -> list[dict[str, Result]]:
+def measure_c(
+    binary: str, setups: list[Setup], seconds: float, rounds: int
+) -> list[dict[str, Result]]:
     """For each setup, the counters of each backend and of llama.cpp."""
     samplers = run([binary, "--samplers"]).split()
     backends = [name for name in samplers if not name.startswith("llama")]
@@ -43,9 +45,15 @@ def measure_c(binary: str, setups: list[Setup], seconds: float) -> list[dict[str
             names += samplers[len(backends) :]
         jobs += [job_line(f"{index}/{name}", seconds, name, setup) for name in names]
     measured: list[dict[str, Result]] = [{} for _ in setups]
-    for entry in json.loads(run([binary, "--benchmark_format=json"], "".join(jobs)))["benchmarks"]:
-        number, name = entry["name"].split("/")[:2]
-        measured[int(number)][name] = entry
+    for _ in range(rounds):
+        report = json.loads(run([binary, "--benchmark_format=json"], "".join(jobs)))
+        for entry in report["benchmarks"]:
+            number, name = entry["name"].split("/")[:2]
+            # Other tenants of a machine only ever slow things down, so the quietest round counts.
+            best_so_far = measured[int(number)].setdefault(name, entry)
+            read = min(best_so_far["read_us"], entry["read_us"])
+            quieter = min(best_so_far, entry, key=lambda counters: counters["median_us"])
+            measured[int(number)][name] = {**quieter, "read_us": read}
     return measured
 
 
@@ -76,6 +84,7 @@ def measure_python(
         request = {
             "binary": args.binary,
             "seconds": args.seconds,
+            "rounds": args.rounds,
             "setups": requests,
             "skip": versions,
         }
@@ -158,14 +167,15 @@ def main() -> None:
     parser.add_argument("files", nargs="*", metavar="FILE.npy", help="your own logits")
     parser.add_argument("--full", action="store_true", help="every sweep, in several minutes")
     parser.add_argument("--only", help="only these sections, such as core,files")
-    parser.add_argument("--seconds", type=float, help="the least time per measurement")
+    parser.add_argument("--seconds", type=float, default=0.1, help="the least time per measurement")
     parser.add_argument(
         "--python", action="append", help="an interpreter that has peers; may repeat"
     )
+    parser.add_argument("--rounds", type=int, help="repeat all, and keep the quietest of each")
     parser.add_argument("--json", type=Path, default=HERE.parent / "build" / "bench.json")
     parser.add_argument("--binary", required=True, help=argparse.SUPPRESS)
     args = parser.parse_args()
-    args.seconds = args.seconds or (0.3 if args.full else 0.1)
+    args.rounds = args.rounds or (3 if args.full else 1)
 
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     setups = plan(args.full, cpus, args.files or [str(HERE.parent / "data" / "gpt2.npy")])
@@ -177,7 +187,7 @@ def main() -> None:
     for path in args.files:  # a bad file should not cost a minute
         run([args.binary], job_line("try", 1e-6, "scalar", Setup("", setups[0].case, path, 0, 1)))
     print(f"Timing {len(setups)} setups. Leave the machine idle.", file=sys.stderr)
-    measured = measure_c(args.binary, setups, args.seconds)
+    measured = measure_c(args.binary, setups, args.seconds, args.rounds)
     versions = measure_python(args, setups, measured)
     if any("llama.cpp" in entries for entries in measured):
         versions["llama.cpp"] = os.environ.get("LLAMA_VERSION", "(version unknown)")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import sys
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -88,8 +87,10 @@ def as_rows(logits: Any) -> tuple[NDArray[Any], int, Shape]:
             logits, torch = _cpu_tensor("logits", logits), sys.modules["torch"]
             if logits.dtype is torch.bfloat16:
                 logits, code = logits.view(torch.int16), BF16
-            with suppress(TypeError, RuntimeError):  # as_array is slower, and names the problem
+            try:  # noqa: SIM105 (suppress costs half a microsecond)
                 logits = logits.numpy()
+            except (TypeError, RuntimeError):
+                pass  # as_array names the problem
         elif isinstance(logits, np.ma.MaskedArray):
             logits = np.ma.filled(logits.astype(np.float32), -np.inf)
         logits = as_array("logits", logits)

@@ -33,7 +33,7 @@ def backends() -> list[str]:
 def _context(backend: Any, threads: Any) -> object:
     """A context lives as long as its thread, so scratch is reused and never shared."""
     count = 0 if threads is None else integer_in("threads", threads, 0, _native.MAX_THREADS)
-    key = f"{backend} {count}"
+    key = "default" if backend is None and not count else f"{backend} {count}"
     context = getattr(_contexts, key, None)
     if context is None:
         if backend is not None and backend not in backends():

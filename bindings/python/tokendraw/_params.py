@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import struct
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -29,7 +30,20 @@ _DEFAULTS = np.frombuffer(_native.DEFAULT_PARAMS, _STRUCT)[0]
 _BIAS = np.dtype([("id", np.int32), ("value", np.float32)])
 _RULES = {name.lower(): bit for name, bit in _native.RULES.items()}
 _LOGPROB_BITS = _RULES["logprobs_processed"] | _RULES["logprobs_untruncated"]
-_PLAIN = (int, float)
+
+# For each number: the types and the range that need no conversion, and how to store them.
+_PLAIN_KINDS: dict[str, tuple[Any, ...]] = {
+    "f4": ((float, int), -3e38, 3e38, struct.Struct("=f").pack_into),
+    "f8": ((float, int), -3e38, 3e38, struct.Struct("=d").pack_into),
+    "i4": ((int,), -(2**31), 2**31 - 1, struct.Struct("=i").pack_into),
+    "u8": ((int,), 0, 2**64 - 1, struct.Struct("=Q").pack_into),
+}
+_PLAIN_FIELDS = {
+    name: (*_PLAIN_KINDS[kind], offset)
+    for name, (kind, offset) in _LAYOUT.items()
+    if kind[0] != "u" or name in ("seed", "step")
+}
+_NOT_PLAIN: tuple[Any, ...] = ((), 0, 0, None, 0)
 
 Convert = Callable[[str, Any], NDArray[Any]]
 
@@ -60,15 +74,18 @@ class Params:
 
     def read(self, options: Mapping[str, Any]) -> None:
         for name, value in options.items():
-            setter = _SETTERS.get(name)
-            if setter is None:
+            # The common case, a plain number for all rows, goes straight into the struct.
+            types, low, high, pack, offset = _PLAIN_FIELDS.get(name, _NOT_PLAIN)
+            if type(value) in types and low <= value <= high and len(self.array) == 1:
+                pack(self.memory, offset, value)
+            elif name not in _SETTERS:
                 raise UnknownOptionError(f"unknown option {name!r}: see tokendraw.Options")
-            if value is not None:
-                setter(self, name, value)
+            elif value is not None:
+                _SETTERS[name](self, name, value)
         if options.get("seed") is None:
             self.array["seed"] = int.from_bytes(os.urandom(8), "little")
         for name in _RULE_OPTIONS:  # in this order, since each refines the one before
-            if options.get(name) is not None:
+            if name in options and options[name] is not None:
                 self.set_rules(name, options[name])
         if options.get("uniforms") is not None:  # last, since it depends on the number of sets
             self.set_uniforms(options["uniforms"])
@@ -110,22 +127,13 @@ class Params:
         return [_DEFAULTS[name] if entry is None else entry for entry in value]
 
     def set_float(self, name: str, value: Any) -> None:
-        if type(value) in _PLAIN and -3e38 < value < 3e38:
-            self.array[name] = value
-        else:
-            self.assign(name, name, as_floats(name, self.with_defaults(name, value), _STRUCT[name]))
+        self.assign(name, name, as_floats(name, self.with_defaults(name, value), _STRUCT[name]))
 
     def set_int(self, name: str, value: Any) -> None:
-        if type(value) is int and -(2**31) < value < 2**31:
-            self.array[name] = value
-        else:
-            self.assign(name, name, as_ints(name, self.with_defaults(name, value)))
+        self.assign(name, name, as_ints(name, self.with_defaults(name, value)))
 
     def set_counter(self, name: str, value: Any) -> None:
         """A seed or a step. A negative one stands for its two's complement."""
-        if type(value) is int and 0 <= value < 2**64:
-            self.array[name] = value
-            return
         if _is_list(value):  # NumPy would make floats of a mix of large and small integers
             entries = self.per_row(name, value)
             if name == "seed":
