@@ -36,7 +36,7 @@ CORE = [
 ]
 SERVING = [
     Case("serving mix", extra="mix"),
-    Case("top-k 40, 32,000 counted", {"top_k": 40, **PENALTIES}, extra="counts"),
+    Case("top-k 40, 32,000 counted", {"top_k": 40, **PENALTIES}, extra="counts", llama=False),
     Case("allow list of 11", extra="allow", llama=False),
     Case("softmax", extra="probs", llama=False),
     Case("temperature alone, flat", {"temperature": 1}, "flat"),

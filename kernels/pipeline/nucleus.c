@@ -41,8 +41,9 @@ static float floor_of_later_filters(tkd_row *row) {
 }
 
 /* A guess at a floor a little below the nucleus, from a model of the row: the block maxima stand
- * for the heavy tokens, and a sample, scaled up, for the rest. A wrong guess costs only time. */
-static float guess_floor(tkd_row *row) {
+ * for the heavy tokens, and a sample, scaled up, for the rest. False if the head would be too long.
+ */
+static bool guess_floor(tkd_row *row, float needed, float *floor) {
     unlist(row);
     const tkd_view *view = &row->view;
     size_t vocab = row->request->vocab, samples = view->blocks / 4, count = view->blocks;
@@ -61,7 +62,9 @@ static float guess_floor(tkd_row *row) {
     uint64_t total = row->passes->sum(weights, count, row->scratch.running);
     uint64_t target = tkd_share_target(1 - (1 - row->params->top_p) * 0.7, total, false);
     tkd_order model = {.values = logits, .weights = weights, .uneven_ties = true, .count = count};
-    return fmaxf(tkd_select(row, model, target).cut.key, -FLT_MAX);
+    *floor = fmaxf(tkd_select(row, model, target).cut.key, needed);
+    tkd_order sample = {.values = logits + view->blocks, .count = count - view->blocks};
+    return row->passes->tally(&sample, *floor).at_least.count <= samples * 3 / 5;
 }
 
 /* In a peaked row, the tail weighs about as much as a head made of the head's lightest token. */
@@ -107,7 +110,8 @@ static bool find_nucleus(tkd_row *row, tkd_prefix *nucleus) {
         cut_head(row, &head, bracket_total(row, &head, TKD_ROUGH), nucleus))
         return true;
 
-    if (!take_head(row, &head, guess_floor(row)))
+    float floor;
+    if (!guess_floor(row, head.needed, &floor) || !take_head(row, &head, floor))
         return false;
     tkd_bracket total = bracket_total(row, &head, TKD_FINE);
     if (head.weight < target_of(row, total.high) && head.floor > head.needed) {

@@ -38,7 +38,7 @@ _PLAIN_KINDS: dict[str, tuple[Any, ...]] = {
     "i4": ((int,), -(2**31), 2**31 - 1, struct.Struct("=i").pack_into),
     "u8": ((int,), 0, 2**64 - 1, struct.Struct("=Q").pack_into),
 }
-_PLAIN_FIELDS = {
+_PLAIN_FIELDS: dict[str, tuple[Any, ...]] = {
     name: (*_PLAIN_KINDS[kind], offset)
     for name, (kind, offset) in _LAYOUT.items()
     if kind[0] != "u" or name in ("seed", "step")
