@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 # shellcheck source=scripts/setup.sh
 . scripts/setup.sh
 
-need_build_tools g++ git patchelf
+need_build_tools g++ git
 root=$PWD outside=$(mktemp -d)
 trap 'rm -rf "$outside"' EXIT
 expected=$'row 0: token 3 (success)\nrow 1: token 2 (success)'
@@ -43,9 +43,9 @@ build "$outside/host/build" "$outside/host" --force-fallback-for=tokendraw
 [ "$("$outside/host/build/host")" = "$expected" ]
 
 say "A repaired wheel, built from the sdist, carries its own SLEEF"
-python_env packaging build auditwheel
+python_env packaging build auditwheel patchelf
 build/packaging/bin/python -m build -o "$outside/dist" "$outside/host/subprojects/tokendraw" >/dev/null
-build/packaging/bin/auditwheel repair -w "$outside/wheels" "$outside"/dist/*.whl 2>/dev/null
+PATH=$root/build/packaging/bin:$PATH auditwheel repair -w "$outside/wheels" "$outside"/dist/*.whl
 python3 -m venv "$outside/python"
 cd "$outside"
 python/bin/pip install -q wheels/*.whl
