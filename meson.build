@@ -15,7 +15,8 @@ if host_machine.cpu_family() == 's390x' and cc.get_id() == 'gcc'
 endif
 
 # SLEEF 4 drops the functions that give the same bits everywhere.
-sleef = dependency('sleef', version: ['>=3.5', '<4'], method: 'pkg-config', required: false)
+sleef = dependency('sleef', version: ['>=3.5', '<4'], method: 'pkg-config', include_type: 'system',
+                   required: false)
 if not sleef.found()
   error('tokendraw needs SLEEF 3.5 or a later 3.x, and pkg-config to find it. Install libsleef-dev',
         'and pkg-config (Debian, Ubuntu), sleef-devel (Fedora) or sleef (conda-forge, Homebrew).')

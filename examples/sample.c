@@ -17,8 +17,8 @@ int main(void) {
 
     tkd_batch batch = tkd_batch_of(logits, 2, 6, params);
     batch.params_count = 2;
-    int32_t tokens[2];
-    tkd_status status[2];
+    int32_t tokens[2] = {0};
+    tkd_status status[2] = {0};
     tkd_outputs outputs = tkd_outputs_of(tokens, status);
 
     tkd_context *context; /* make one per thread, and keep it */
