@@ -143,10 +143,10 @@ static inline double tkd_entropy(uint64_t total, uint64_t surprise) {
     return tkd_log_total(total) + (double)surprise / (double)total;
 }
 
-/* The logit whose -log p equals the entropy: the mean logit under the distribution. */
-static inline float tkd_typical_logit(tkd_scale scale, uint64_t total, uint64_t surprise) {
-    double mean = scale.max - scale.temperature * ((double)surprise / (double)total);
-    return (float)fmax(mean, -FLT_MAX);
+/* The logit whose -log p equals the entropy is the mean logit under the distribution. This is its
+ * offset from the maximum, which keeps its precision where the logits are far from 0. */
+static inline float tkd_typical_offset(tkd_scale scale, uint64_t total, uint64_t surprise) {
+    return (float)fmax(-scale.temperature * ((double)surprise / (double)total), -FLT_MAX);
 }
 
 static inline double tkd_eta_share(double cutoff, double entropy) {

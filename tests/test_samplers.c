@@ -24,6 +24,20 @@ START_TEST(typical) {
 }
 END_TEST
 
+START_TEST(typical_ignores_a_shift_of_the_row) {
+    tkd_params params = tkd_default_params();
+    params.typical_p = 0.6;
+    for (uint64_t seed = 0; seed < 200; seed++) {
+        float *logits = make_rows(1, 60, SHAPE_FLAT, seed), shifted[60];
+        for (size_t id = 0; id < 60; id++) {
+            shifted[id] = logits[id] - 100000;
+            logits[id] = shifted[id] + 100000;
+        }
+        ck_assert(kept_set(BACKEND, params, shifted, 60) == kept_set(BACKEND, params, logits, 60));
+    }
+}
+END_TEST
+
 START_TEST(epsilon_and_eta) {
     tkd_params params = tkd_default_params();
     params.epsilon_cutoff = 0.2;
@@ -167,6 +181,7 @@ END_TEST
 
 void add_samplers_tests(TCase *tests) {
     add_backend_test(tests, typical);
+    add_backend_test(tests, typical_ignores_a_shift_of_the_row);
     add_backend_test(tests, epsilon_and_eta);
     add_backend_test(tests, min_keep_holds_for_each_filter);
     add_backend_test(tests, min_keep_of_a_long_row);

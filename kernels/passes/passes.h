@@ -50,8 +50,8 @@ typedef struct {
     const float *weights; /* NULL: each weighs 1 */
     size_t count;
     bool uneven_ties; /* equal keys can differ in weight */
-    bool by_distance; /* the key is -|value - center|, not the value */
-    float center;
+    bool by_distance; /* the key is -|value - origin - offset|, not the value */
+    float origin, offset;
 } tkd_order;
 
 typedef struct {

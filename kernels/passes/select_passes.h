@@ -9,7 +9,7 @@ INLINE vf load_keys(const tkd_order *order, size_t at) {
     vf values = load_padded(order->values + at, order->count - at, NAN);
     if (!order->by_distance)
         return values;
-    vf offset = vf_sub(values, vf_set(order->center));
+    vf offset = vf_sub(vf_sub(values, vf_set(order->origin)), vf_set(order->offset));
     return vf_min(offset, negated(offset));
 }
 

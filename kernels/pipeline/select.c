@@ -38,7 +38,7 @@ static float sampled_pivot(const tkd_row *row, const tkd_order *order, const key
     for (uint32_t i = 0; i < SAMPLE; i++) {
         float key = order->values[tkd_spread(i, order->count)];
         if (order->by_distance)
-            key = -fabsf(key - order->center);
+            key = -fabsf(key - order->origin - order->offset);
         keys[found] = key;
         found += (key >= band->low) & (key <= band->high);
     }

@@ -144,9 +144,9 @@ static void typical(ref_row *row) {
         return;
     tkd_scale scale = ref_scale(row);
     uint64_t total = tkd_ref_total(row);
-    float center = tkd_typical_logit(scale, total, surprise(row));
+    float offset = tkd_typical_offset(scale, total, surprise(row));
     for (size_t i = 0; i < row->count; i++)
-        row->tokens[i].key = -fabsf(row->tokens[i].logit - center);
+        row->tokens[i].key = -fabsf(row->tokens[i].logit - scale.max - offset);
     sort_by_key(row);
     bool exceed = tkd_rule(row->params, TKD_RULE_TYPICAL_EXCEEDS);
     uint64_t target = tkd_share_target(row->params->typical_p, total, exceed);

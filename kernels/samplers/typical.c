@@ -9,8 +9,9 @@ void tkd_typical(tkd_row *row) {
     uint64_t total = tkd_weigh(row);
     tkd_order order = tkd_by_rank(row, true);
     order.by_distance = order.uneven_ties = true;
-    order.center =
-        tkd_typical_logit(row->scale, total, row->passes->surprise(&row->list, row->scale));
+    order.origin = row->scale.max;
+    order.offset =
+        tkd_typical_offset(row->scale, total, row->passes->surprise(&row->list, row->scale));
 
     bool exceed = tkd_rule(params, TKD_RULE_TYPICAL_EXCEEDS);
     tkd_prefix nearest = tkd_select(row, order, tkd_share_target(params->typical_p, total, exceed));
