@@ -12,7 +12,14 @@ struct tkd_history {
     size_t distinct;
     uint32_t *slots; /* a hash table with linear probing: 1 + an index into `counts`, or 0 */
     size_t slot_mask;
+    uint32_t rules;
 };
+
+/* Ids that no vocabulary has are counted together as -1, which bounds the table. */
+static int32_t counted_id(const tkd_history *history, size_t position) {
+    int32_t id = history->tokens[position];
+    return tkd_is_token(id, TKD_MAX_VOCAB) ? id : -1;
+}
 
 static size_t home_slot(const tkd_history *history, int32_t id) {
     return (size_t)((uint64_t)((uint32_t)id * 0x9E3779B9u) * (history->slot_mask + 1) >> 32);
@@ -40,7 +47,7 @@ static void free_slot(tkd_history *history, size_t gap) {
 }
 
 static void count_in(tkd_history *history, size_t position) {
-    int32_t id = history->tokens[position];
+    int32_t id = counted_id(history, position);
     uint32_t *slot = &history->slots[find_slot(history, id)];
     if (!*slot) {
         history->counts[history->distinct++] = (tkd_count){id, 0, 0};
@@ -51,7 +58,7 @@ static void count_in(tkd_history *history, size_t position) {
 }
 
 static void count_out(tkd_history *history, size_t position) {
-    size_t slot = find_slot(history, history->tokens[position]);
+    size_t slot = find_slot(history, counted_id(history, position));
     uint32_t entry = history->slots[slot];
     tkd_count *count = &history->counts[entry - 1];
     --*(position < history->prompt_count ? &count->in_prompt : &count->in_output);
@@ -86,13 +93,14 @@ static void free_arrays(tkd_history *history) {
 static tkd_status make_room(tkd_history *history, size_t count) {
     if (history->tokens && count <= history->capacity)
         return TKD_OK;
-    tkd_history grown = {.prompt_count = history->prompt_count, .count = history->count};
+    tkd_history grown = {
+        .prompt_count = history->prompt_count, .count = history->count, .rules = history->rules};
     for (grown.capacity = 64; grown.capacity < count;)
         grown.capacity *= 2;
     size_t most_distinct = tkd_min_size(grown.capacity, TKD_MAX_VOCAB);
     grown.slot_mask = 2 * most_distinct - 1;
     grown.tokens = malloc(grown.capacity * sizeof *grown.tokens);
-    grown.counts = malloc(most_distinct * sizeof *grown.counts);
+    grown.counts = malloc((most_distinct + 1) * sizeof *grown.counts);
     grown.slots = calloc(2 * most_distinct, sizeof *grown.slots);
     if (!grown.tokens || !grown.counts || !grown.slots) {
         free_arrays(&grown);
@@ -114,7 +122,7 @@ static tkd_status add_tokens(tkd_history *history, const int32_t *tokens, size_t
     return TKD_OK;
 }
 
-static tkd_status create(const int32_t *tokens, size_t count, size_t prompt_count,
+static tkd_status create(const int32_t *tokens, size_t count, size_t prompt_count, uint32_t rules,
                          tkd_history **history) {
     *history = calloc(1, sizeof **history);
     if (!*history || add_tokens(*history, tokens, count) != TKD_OK) {
@@ -123,22 +131,28 @@ static tkd_status create(const int32_t *tokens, size_t count, size_t prompt_coun
         return TKD_ERR_MEMORY;
     }
     (*history)->prompt_count = prompt_count;
+    (*history)->rules = rules;
     return TKD_OK;
 }
 
 tkd_status tkd_history_create(const int32_t *prompt, size_t count, tkd_history **history) {
+    return tkd_history_create_with_rules(prompt, count, 0, history);
+}
+
+tkd_status tkd_history_create_with_rules(const int32_t *prompt, size_t count, uint32_t rules,
+                                         tkd_history **history) {
     if (!history)
         return TKD_ERR_NULL;
     *history = NULL;
-    if (!tkd_valid_ids((tkd_ids){prompt, count}, TKD_MAX_VOCAB))
+    if (!tkd_valid_history_ids((tkd_ids){prompt, count}, TKD_MAX_VOCAB, rules))
         return TKD_ERR_PROMPT;
-    return create(prompt, count, count, history);
+    return create(prompt, count, count, rules, history);
 }
 
 tkd_status tkd_history_copy(const tkd_history *history, tkd_history **copy) {
     if (!history || !copy)
         return TKD_ERR_NULL;
-    return create(history->tokens, history->count, history->prompt_count, copy);
+    return create(history->tokens, history->count, history->prompt_count, history->rules, copy);
 }
 
 void tkd_history_destroy(tkd_history *history) {
@@ -151,7 +165,7 @@ tkd_status tkd_history_append(tkd_history *history, const int32_t *tokens, size_
     if (!history)
         return TKD_ERR_NULL;
     if (count > TKD_MAX_LIST - (history->count - history->prompt_count) ||
-        !tkd_valid_ids((tkd_ids){tokens, count}, TKD_MAX_VOCAB))
+        !tkd_valid_history_ids((tkd_ids){tokens, count}, TKD_MAX_VOCAB, history->rules))
         return TKD_ERR_OUTPUT;
     return add_tokens(history, tokens, count);
 }

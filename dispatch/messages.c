@@ -37,9 +37,10 @@ static const char *const messages[] = {
     [TKD_ERR_TOP_P] = "top_p must be in [0, 1]",
     [TKD_ERR_MIN_P] = "min_p must be in [0, 1]",
     [TKD_ERR_UNIFORM] = "uniforms must be in [0, 1)",
-    [TKD_ERR_PROMPT] = "prompt must be at most 16777216 ids, all in the vocabulary",
-    [TKD_ERR_OUTPUT] = "the output history must be at most 16777216 ids, all in the vocabulary, "
-                       "and cannot be rolled back past its start",
+    [TKD_ERR_PROMPT] = "prompt must be at most 16777216 ids, all in the vocabulary except under an "
+                       "engine's preset",
+    [TKD_ERR_OUTPUT] = "the output history must be at most 16777216 ids, all in the vocabulary "
+                       "except under an engine's preset, and cannot be rolled back past its start",
     [TKD_ERR_COUNTS] = "counts must have ids in the vocabulary, and no count above 16777216",
     [TKD_ERR_REPETITION_PENALTY] = "repetition_penalty must be finite and at least 1, or above 0 "
                                    "under an engine's preset",

@@ -1,21 +1,22 @@
 /* Each engine's rules. docs/engines.md says what each was checked against. */
 #include "tokendraw.h"
 
+#define EVERY_ENGINE (TKD_RULE_REPETITION_BELOW_ONE | TKD_RULE_HISTORY_HOLDS_ANY_ID)
+
 static const struct {
     const char *name;
     uint32_t rules;
 } presets[] = {
     {"default", 0},
-    {"transformers",
-     TKD_RULE_REPETITION_BELOW_ONE | TKD_RULE_TOP_K_KEEPS_TIES | TKD_RULE_LOGPROBS_PROCESSED},
-    {"vllm", TKD_RULE_REPETITION_BELOW_ONE | TKD_RULE_TOP_K_KEEPS_TIES | TKD_RULE_MIN_P_FIRST |
+    {"transformers", EVERY_ENGINE | TKD_RULE_TOP_K_KEEPS_TIES | TKD_RULE_LOGPROBS_PROCESSED},
+    {"vllm", EVERY_ENGINE | TKD_RULE_TOP_K_KEEPS_TIES | TKD_RULE_MIN_P_FIRST |
                  TKD_RULE_RANK_COUNTS_TIES | TKD_RULE_BAD_WORDS_SKIP_PROMPT},
-    {"llama.cpp", TKD_RULE_REPETITION_BELOW_ONE | TKD_RULE_FREQUENCY_COUNTS_PROMPT |
-                      TKD_RULE_WINDOW_OF_64 | TKD_RULE_TEMPERATURE_LAST | TKD_RULE_TYPICAL_FIRST |
+    {"llama.cpp", EVERY_ENGINE | TKD_RULE_FREQUENCY_COUNTS_PROMPT | TKD_RULE_WINDOW_OF_64 |
+                      TKD_RULE_TEMPERATURE_LAST | TKD_RULE_TYPICAL_FIRST |
                       TKD_RULE_TYPICAL_EXCEEDS | TKD_RULE_TOP_K_IGNORES_MIN_KEEP},
-    {"sglang", TKD_RULE_BIAS_AFTER_PENALTIES | TKD_RULE_REPETITION_BELOW_ONE |
-                   TKD_RULE_REPETITION_SKIPS_PROMPT | TKD_RULE_TOP_P_OF_WHOLE_ROW |
-                   TKD_RULE_TOP_P_EXCEEDS | TKD_RULE_LOGPROBS_UNTRUNCATED},
+    {"sglang", EVERY_ENGINE | TKD_RULE_BIAS_AFTER_PENALTIES | TKD_RULE_REPETITION_SKIPS_PROMPT |
+                   TKD_RULE_TOP_P_OF_WHOLE_ROW | TKD_RULE_TOP_P_EXCEEDS |
+                   TKD_RULE_LOGPROBS_UNTRUNCATED},
 };
 
 tkd_status tkd_preset_rules(const char *preset, uint32_t *rules) {

@@ -1,6 +1,6 @@
 #include "validate.h"
 
-#define KNOWN_RULES (2u * TKD_RULE_TOP_K_IGNORES_MIN_KEEP - 1)
+#define KNOWN_RULES (2u * TKD_RULE_HISTORY_HOLDS_ANY_ID - 1)
 #define LOGPROB_KINDS (TKD_RULE_LOGPROBS_PROCESSED | TKD_RULE_LOGPROBS_UNTRUNCATED)
 
 /* Each of these is false for NaN. */
@@ -13,8 +13,6 @@ static bool valid_list(const void *entries, size_t count) {
     return count <= TKD_MAX_LIST && (entries || !count);
 }
 
-static bool valid_id(int32_t id, size_t vocab) { return (uint32_t)id < vocab; }
-
 bool tkd_valid_ids(tkd_ids list, size_t vocab) {
     if (!valid_list(list.ids, list.count))
         return false;
@@ -23,6 +21,11 @@ bool tkd_valid_ids(tkd_ids list, size_t vocab) {
     for (size_t i = 0; i < list.count; i++)
         faults |= (uint32_t)list.ids[i] | (last - (uint32_t)list.ids[i]);
     return faults >> 31 == 0;
+}
+
+bool tkd_valid_history_ids(tkd_ids list, size_t vocab, uint32_t rules) {
+    return rules & TKD_RULE_HISTORY_HOLDS_ANY_ID ? valid_list(list.ids, list.count)
+                                                 : tkd_valid_ids(list, vocab);
 }
 
 bool tkd_valid_bitmask(const uint32_t *bitmask, size_t words) {
@@ -44,9 +47,10 @@ static bool valid_sequences(tkd_sequences sequences, size_t vocab, size_t most_i
 static bool valid_counts(const tkd_params *params, size_t vocab) {
     if (!valid_list(params->counts, params->counts_count))
         return false;
+    bool any_id = tkd_rule(params, TKD_RULE_HISTORY_HOLDS_ANY_ID);
     for (size_t i = 0; i < params->counts_count; i++) {
         tkd_count count = params->counts[i];
-        if (!valid_id(count.id, vocab) || count.in_prompt > TKD_MAX_LIST ||
+        if (!(any_id || tkd_is_token(count.id, vocab)) || count.in_prompt > TKD_MAX_LIST ||
             count.in_output > TKD_MAX_LIST)
             return false;
     }
@@ -57,7 +61,7 @@ static bool valid_bias(const tkd_params *params, size_t vocab) {
     if (!valid_list(params->bias, params->bias_count))
         return false;
     for (size_t i = 0; i < params->bias_count; i++)
-        if (!valid_id(params->bias[i].id, vocab) || !(params->bias[i].value <= FLT_MAX))
+        if (!tkd_is_token(params->bias[i].id, vocab) || !(params->bias[i].value <= FLT_MAX))
             return false;
     return true;
 }
@@ -78,9 +82,9 @@ static tkd_status validate_filters(const tkd_params *params, uint32_t draws) {
 }
 
 tkd_status tkd_validate_history(const tkd_params *params, size_t vocab) {
-    if (!tkd_valid_ids(params->prompt, vocab))
+    if (!tkd_valid_history_ids(params->prompt, vocab, params->rules))
         return TKD_ERR_PROMPT;
-    return tkd_valid_ids(params->output, vocab) ? TKD_OK : TKD_ERR_OUTPUT;
+    return tkd_valid_history_ids(params->output, vocab, params->rules) ? TKD_OK : TKD_ERR_OUTPUT;
 }
 
 static tkd_status validate_penalties(const tkd_params *params, size_t vocab) {

@@ -170,13 +170,16 @@ enum {
     TKD_RULE_TOLERATE_NON_FINITE = 1 << 15,   /* NaN is masked; +inf tokens share all the mass */
     TKD_RULE_SKIP_LOGPROBS = 1 << 16,         /* this row wants none, and does not pay for them */
     TKD_RULE_BAD_WORDS_SKIP_PROMPT = 1 << 17, /* a bad word must start in the output */
-    TKD_RULE_TOP_K_IGNORES_MIN_KEEP = 1 << 18
+    TKD_RULE_TOP_K_IGNORES_MIN_KEEP = 1 << 18,
+    /* The prompt, output and counts may hold ids outside the vocabulary, such as padding. Each
+     * takes its place in windows and repeats, and is never penalised or banned. */
+    TKD_RULE_HISTORY_HOLDS_ANY_ID = 1 << 19
 };
 
 /* The rules of "default", "transformers", "vllm", "llama.cpp" or "sglang". */
 TKD_API tkd_status tkd_preset_rules(const char *preset, uint32_t *rules);
 
-/* ---- One row's parameters. Every id must be in [0, vocab). ---- */
+/* ---- One row's parameters. Every id must be in [0, vocab), unless a rule says otherwise. ---- */
 
 typedef struct tkd_ids {
     const int32_t *ids;
@@ -372,7 +375,11 @@ TKD_API tkd_status tkd_edit_logits(tkd_context *context, const tkd_batch *batch,
 
 typedef struct tkd_history tkd_history;
 
+/* Every id, here and when appended, must be in [0, TKD_MAX_VOCAB). */
 TKD_API tkd_status tkd_history_create(const int32_t *prompt, size_t count, tkd_history **history);
+/* The same, but with TKD_RULE_HISTORY_HOLDS_ANY_ID among `rules` it takes any id. */
+TKD_API tkd_status tkd_history_create_with_rules(const int32_t *prompt, size_t count,
+                                                 uint32_t rules, tkd_history **history);
 /* For a request that branches. */
 TKD_API tkd_status tkd_history_copy(const tkd_history *history, tkd_history **copy);
 TKD_API void tkd_history_destroy(tkd_history *history); /* accepts NULL */

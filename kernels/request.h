@@ -40,6 +40,8 @@ static inline bool tkd_rule(const tkd_params *params, uint32_t rule) {
     return (params->rules & rule) != 0;
 }
 
+static inline bool tkd_is_token(int32_t id, size_t vocab) { return (uint32_t)id < vocab; }
+
 static inline size_t tkd_min_keep(const tkd_params *params) {
     return params->min_keep > 1 ? (size_t)params->min_keep : 1;
 }
@@ -55,7 +57,8 @@ static inline bool tkd_wants_logprobs(const tkd_params *params, const tkd_output
            !tkd_rule(params, TKD_RULE_SKIP_LOGPROBS);
 }
 
-/* ---- The history: prompt, output and accepted draft, as one sequence. ---- */
+/* ---- The history: prompt, output and accepted draft, as one sequence. By rule, it may hold
+ * ids that are not tokens. ---- */
 
 static inline size_t tkd_history_length(const tkd_request *request) {
     return request->params->prompt.count + request->params->output.count + request->draft.count;

@@ -69,7 +69,31 @@ START_TEST(bad_changes_leave_it_alone) {
 }
 END_TEST
 
+START_TEST(any_id_by_rule) {
+    tkd_params params = tkd_default_params();
+    params.rules = TKD_RULE_HISTORY_HOLDS_ANY_ID;
+    params.repetition_penalty = 2;
+    tkd_history *first, *history;
+    ck_assert_int_eq(tkd_history_create_with_rules(IDS(0, -200, 9).ids, 3, params.rules, &first),
+                     TKD_OK);
+    ck_assert_int_eq(tkd_history_copy(first, &history), TKD_OK);
+    tkd_history_destroy(first);
+    for (int32_t i = 0; i < 100; i++)
+        ck_assert_int_eq(tkd_history_append(history, IDS(-i - 1, INT32_MAX - i).ids, 2), TKD_OK);
+    ck_assert_int_eq(tkd_history_append(history, IDS(2).ids, 1), TKD_OK);
+    ck_assert_int_eq(tkd_history_attach(history, &params), TKD_OK);
+    assert_close(edited_of(BACKEND, params, FLOATS(8, 8, 8)), FLOATS(4, 8, 4));
+    params.penalty_window = 2;
+    ck_assert_int_eq(tkd_history_attach(history, &params), TKD_OK);
+    assert_close(edited_of(BACKEND, params, FLOATS(8, 8, 8)), FLOATS(8, 8, 4));
+    params.rules = 0;
+    ck_assert_int_eq(status_of(BACKEND, params, FLOATS(8, 8, 8)), TKD_ERR_COUNTS);
+    tkd_history_destroy(history);
+}
+END_TEST
+
 void add_history_tests(TCase *tests) {
     tcase_add_loop_test(tests, kept_counts_equal_a_recount, 0, 2);
     tcase_add_test(tests, bad_changes_leave_it_alone);
+    add_backend_test(tests, any_id_by_rule);
 }

@@ -31,6 +31,35 @@ START_TEST(what_each_penalty_counts) {
 }
 END_TEST
 
+START_TEST(ids_that_are_not_tokens) {
+    static const char *const presets[] = {"transformers", "vllm", "llama.cpp", "sglang"};
+    const float logits[] = {2, 1, 0.5f, -1};
+    tkd_params params = tkd_default_params();
+    params.output = IDS(0, -200, 4, INT32_MIN, INT32_MAX, 3);
+    params.repetition_penalty = 2;
+    ck_assert_int_eq(status_of(BACKEND, params, logits, 4), TKD_ERR_OUTPUT);
+    for (size_t i = 0; i < COUNT(presets); i++) {
+        params.rules = rules_of(presets[i]);
+        assert_close(edited_of(BACKEND, params, logits, 4), FLOATS(1, 1, 0.5f, -2));
+    }
+    params.penalty_window = 5; /* they take up room in it */
+    assert_close(edited_of(BACKEND, params, logits, 4), FLOATS(2, 1, 0.5f, -2));
+
+    /* 7 was followed by 1 and by -1; 8 is not 7. */
+    params.repetition_penalty = 1;
+    params.output = IDS(7, 1, 7, -1, 8, 2, 7);
+    params.no_repeat_ngram_size = 2;
+    assert_close(edited_of(BACKEND, params, logits, 4), FLOATS(2, NONE, 0.5f, -1));
+    params.no_repeat_ngram_size = 0;
+    params.dry_multiplier = 3;
+    params.dry_allowed_length = 1;
+    params.dry_breakers = (tkd_sequences){IDS(3).ids, IDS(1).ids, 1};
+    assert_close(edited_of(BACKEND, params, logits, 4), FLOATS(2, -2, 0.5f, -1));
+    params.banned = IDS(4); /* the rule is for histories alone */
+    ck_assert_int_eq(status_of(BACKEND, params, logits, 4), TKD_ERR_BANNED);
+}
+END_TEST
+
 START_TEST(the_window_of_64) {
     int32_t output[65] = {1, 2};
     tkd_params params = tkd_default_params();
@@ -184,6 +213,7 @@ END_TEST
 
 void add_serving_tests(TCase *tests) {
     add_backend_test(tests, what_each_penalty_counts);
+    add_backend_test(tests, ids_that_are_not_tokens);
     add_backend_test(tests, the_window_of_64);
     add_backend_test(tests, bias_before_or_after_the_penalties);
     add_backend_test(tests, a_penalty_cannot_unmask);

@@ -100,9 +100,13 @@ static void free_history(PyObject *capsule) {
     tkd_history_destroy(PyCapsule_GetPointer(capsule, "tkd_history"));
 }
 
-/* From a prompt's ids, or as a copy of another history. */
-static PyObject *new_history(PyObject *module, PyObject *source) {
+/* From a prompt's ids and the rules, or as a copy of another history. */
+static PyObject *new_history(PyObject *module, PyObject *arguments) {
     (void)module;
+    PyObject *source;
+    unsigned rules = 0;
+    if (!PyArg_ParseTuple(arguments, "O|I", &source, &rules))
+        return NULL;
     tkd_history *history;
     tkd_status status;
     if (PyCapsule_IsValid(source, "tkd_history")) {
@@ -111,7 +115,8 @@ static PyObject *new_history(PyObject *module, PyObject *source) {
         Py_buffer prompt;
         if (PyObject_GetBuffer(source, &prompt, PyBUF_SIMPLE) < 0)
             return NULL;
-        status = tkd_history_create(prompt.buf, (size_t)prompt.len / sizeof(int32_t), &history);
+        status = tkd_history_create_with_rules(prompt.buf, (size_t)prompt.len / sizeof(int32_t),
+                                               rules, &history);
         PyBuffer_Release(&prompt);
     }
     return status ? PyLong_FromLong(status) : PyCapsule_New(history, "tkd_history", free_history);
@@ -204,7 +209,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     static PyMethodDef methods[] = {{"run", run, METH_VARARGS, NULL},
                                     {"address", address, METH_O, NULL},
                                     {"new_context", new_context, METH_VARARGS, NULL},
-                                    {"new_history", new_history, METH_O, NULL},
+                                    {"new_history", new_history, METH_VARARGS, NULL},
                                     {"change_history", change_history, METH_VARARGS, NULL},
                                     {"backend_name", backend_name, METH_O, NULL},
                                     {"status_message", status_message, METH_VARARGS, NULL},

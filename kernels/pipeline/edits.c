@@ -33,7 +33,8 @@ static inline void count_tokens(tkd_counters *counters, tkd_ids tokens, size_t *
     for (size_t i = tokens.count - taken; i < tokens.count; i++) {
         int32_t id = tokens.ids[i];
         tkd_expect(counters, tokens.ids[tkd_min_size(i + TKD_LOOKAHEAD, tokens.count - 1)]);
-        tkd_set_counter(counters, id, (tkd_enter(counters, id) + occurrences) | repeated);
+        if (tkd_is_token(id, counters->vocab))
+            tkd_set_counter(counters, id, (tkd_enter(counters, id) + occurrences) | repeated);
     }
 }
 
@@ -42,6 +43,8 @@ static inline void add_counts(tkd_counters *counters, const tkd_count *counts, s
     for (size_t i = 0; i < length; i++) {
         tkd_count more = counts[i];
         tkd_expect(counters, counts[tkd_min_size(i + TKD_LOOKAHEAD, length - 1)].id);
+        if (!tkd_is_token(more.id, counters->vocab))
+            continue;
         uint32_t counter = tkd_enter(counters, more.id);
         counter |= more.in_output + more.in_prompt * prompt_repeats ? REPEATED : 0;
         uint32_t count =

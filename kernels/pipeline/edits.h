@@ -32,6 +32,7 @@ typedef struct {
     float *table, *waiting;
     int32_t *ids;
     size_t count;
+    size_t vocab;
 } tkd_counters;
 
 static inline uint32_t tkd_counter(const tkd_counters *counters, int32_t id) {
@@ -48,7 +49,7 @@ static inline void tkd_set_counter(const tkd_counters *counters, int32_t id, uin
 static inline tkd_counters tkd_start_counting(const tkd_row *row) {
     tkd_counters counters = {row->view.logits,       row->view.dtype,          row->scratch.edited,
                              tkd_edited_logits(row), (float *)row->scratch.id, tkd_edited_ids(row),
-                             row->edit_count};
+                             row->edit_count,        row->request->vocab};
     for (size_t i = 0; i < counters.count; i++) {
         counters.waiting[i] = counters.table[counters.ids[i]];
         tkd_set_counter(&counters, counters.ids[i], 0);
@@ -59,6 +60,8 @@ static inline tkd_counters tkd_start_counting(const tkd_row *row) {
 /* Call this for the token TKD_LOOKAHEAD places on. */
 #define TKD_LOOKAHEAD 24
 static inline void tkd_expect(const tkd_counters *counters, int32_t id) {
+    if (!tkd_is_token(id, counters->vocab))
+        return;
     __builtin_prefetch((const char *)counters->source +
                        (size_t)id * tkd_dtype_size(counters->dtype));
     __builtin_prefetch(counters->table + id, 1);

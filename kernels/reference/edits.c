@@ -13,7 +13,8 @@ static void add_bias(ref_row *row) {
 }
 
 static void add_count(ref_row *row, int32_t id, uint32_t more) {
-    row->numbers[id] = tkd_add_count((uint32_t)row->numbers[id], more);
+    if (tkd_is_token(id, row->request->vocab))
+        row->numbers[id] = tkd_add_count((uint32_t)row->numbers[id], more);
 }
 
 static void count_history(ref_row *row, bool with_prompt) {
@@ -93,8 +94,11 @@ static void dry(ref_row *row) {
     size_t most = tokens_since_breaker(request, tkd_min_size(length - first, TKD_MAX_MATCH));
     clear_numbers(row); /* 1 + the longest repeat that each token would extend */
     for (size_t position = first + 1; position < length; position++) {
+        int32_t id = tkd_history_at(request, position);
+        if (!tkd_is_token(id, request->vocab))
+            continue;
         size_t repeat = repeat_before(request, position, tkd_min_size(most, position - first));
-        uint64_t *longest = &row->numbers[tkd_history_at(request, position)];
+        uint64_t *longest = &row->numbers[id];
         if (repeat >= (size_t)params->dry_allowed_length && repeat + 1 > *longest)
             *longest = repeat + 1;
     }
@@ -113,9 +117,11 @@ static void ban_sequences(ref_row *row) {
     size_t length = tkd_history_length(request);
     if (row->params->no_repeat_ngram_size) {
         size_t lead = (size_t)row->params->no_repeat_ngram_size - 1;
-        for (size_t position = lead; position < length; position++)
-            if (repeat_before(request, position, lead) == lead)
-                row->logits[tkd_history_at(request, position)] = -INFINITY;
+        for (size_t position = lead; position < length; position++) {
+            int32_t id = tkd_history_at(request, position);
+            if (tkd_is_token(id, request->vocab) && repeat_before(request, position, lead) == lead)
+                row->logits[id] = -INFINITY;
+        }
     }
     tkd_sequences words = row->params->bad_words;
     const int32_t *ids = words.ids;

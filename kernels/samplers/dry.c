@@ -30,8 +30,9 @@ static size_t longest_repeat(const tkd_row *row, size_t span) {
     for (size_t i = 0; i < breakers.count; ids += breakers.lengths[i++])
         heads[tkd_word(*ids)] |= tkd_bit(*ids);
     for (size_t age = 0; age < reach; age++) {
-        size_t length =
-            tkd_has(heads, tkd_history_back(row->request, age)) ? breaker_at(row, age) : 0;
+        int32_t id = tkd_history_back(row->request, age);
+        bool may_start = tkd_is_token(id, row->request->vocab) && tkd_has(heads, id);
+        size_t length = may_start ? breaker_at(row, age) : 0;
         if (length)
             return age + 1 - length;
     }
@@ -55,8 +56,9 @@ void tkd_dry(tkd_row *row) {
         if (length < allowed)
             continue;
         int32_t id = tkd_history_back(row->request, age - 1);
-        tkd_set_counter(&counters, id,
-                        (uint32_t)tkd_max_size(tkd_enter(&counters, id), length + 1));
+        if (tkd_is_token(id, counters.vocab))
+            tkd_set_counter(&counters, id,
+                            (uint32_t)tkd_max_size(tkd_enter(&counters, id), length + 1));
     }
 
     tkd_sequences breakers = params->dry_breakers;

@@ -278,6 +278,18 @@ def test_token_bitmask():
     assert np.array_equal(tokendraw.token_bitmask({"22": 33, "a": 0, "1": 31}, str.isdigit), mask)
 
 
+def test_a_history_with_ids_that_are_not_tokens():
+    row, ids = [2, 1, 0.5, -1], [0, -200, 4, 3]
+    options = {"repetition_penalty": 2, "preset": "transformers"}
+    for history in {"prompt": ids}, {"history": tokendraw.History(ids, preset="transformers")}:
+        assert tokendraw.edit_logits(row, **history, **options).tolist() == [1, 1, 0.5, -2]
+        with pytest.raises(tokendraw.RowError, match="vocabulary"):
+            tokendraw.edit_logits(row, **history, repetition_penalty=2)
+    tokendraw.History(rules={"history_holds_any_id": True}).append(-1)
+    with pytest.raises(tokendraw.Error, match="preset"):
+        tokendraw.History(ids)
+
+
 def test_history_objects():
     histories = [tokendraw.History([row, 9]) for row in range(6)]
     for history in histories:

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _native
 from ._arrays import as_ints
 from ._errors import Error, check, integer_in
+from ._rules import rule_change
 
 
 def _one_sequence(name: str, value: ArrayLike) -> NDArray[np.int32]:
@@ -19,13 +21,22 @@ def _one_sequence(name: str, value: ArrayLike) -> NDArray[np.int32]:
 
 class History:
     """A request's prompt and output, with counts kept up to date, so that a long history is not
-    recounted at each step. Pass it as `history`."""
+    recounted at each step. Pass it as `history`. To hold negative ids, such as padding, it
+    needs the `preset` or `rules` that the calls will have."""
 
-    def __init__(self, prompt: ArrayLike = ()) -> None:
-        self._start_from(_one_sequence("prompt", prompt))
+    def __init__(
+        self,
+        prompt: ArrayLike = (),
+        *,
+        preset: str | None = None,
+        rules: Mapping[str, bool] | None = None,
+    ) -> None:
+        cleared, added = rule_change("rules", rules)
+        bits = rule_change("preset", preset)[1] & ~cleared | added
+        self._start_from(_one_sequence("prompt", prompt), bits)
 
-    def _start_from(self, source: object) -> None:
-        self._handle = _native.new_history(source)
+    def _start_from(self, source: object, rules: int = 0) -> None:
+        self._handle = _native.new_history(source, rules)
         if isinstance(self._handle, int):
             check(self._handle)
         self._lock = threading.Lock()  # held while a call reads the history without the GIL

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._arrays import Shape, as_array, as_floats, as_ints, as_words
-from ._errors import Error, UnknownOptionError, check, integer_in
+from ._errors import Error, UnknownOptionError, integer_in
 from ._history import History
+from ._rules import rule_change
 
 _LAYOUT = _native.PARAMS_LAYOUT
 _STRUCT = np.dtype(
@@ -28,8 +29,6 @@ _STRUCT = np.dtype(
 )
 _DEFAULTS = np.frombuffer(_native.DEFAULT_PARAMS, _STRUCT)[0]
 _BIAS = np.dtype([("id", np.int32), ("value", np.float32)])
-_RULES = {name.lower(): bit for name, bit in _native.RULES.items()}
-_LOGPROB_BITS = _RULES["logprobs_processed"] | _RULES["logprobs_untruncated"]
 
 # For each number: the types and the range that need no conversion, and how to store them.
 _PLAIN_KINDS: dict[str, tuple[Any, ...]] = {
@@ -235,31 +234,9 @@ class Params:
 
     def set_rules(self, name: str, value: Any) -> None:
         is_one = isinstance(value, str | bool | np.bool_ | Mapping)
-        changes = [
-            _rule_change(name, e) for e in ([value] if is_one else self.per_row(name, value))
-        ]
+        changes = [rule_change(name, e) for e in ([value] if is_one else self.per_row(name, value))]
         cleared, added = np.array(changes, np.uint32).reshape(-1, 2).T
         self.array["rules"] = self.array["rules"] & ~cleared | added
-
-
-def _rule_change(name: str, value: Any) -> tuple[int, int]:
-    """The bits that an option clears, and those that it then sets."""
-    if value is None:
-        return 0, 0
-    if name == "preset":
-        status, rules = _native.preset_rules(str(value))
-        check(status)
-        return 0, rules
-    if name == "logprobs_mode":
-        if value not in ("raw", "processed", "untruncated"):
-            raise Error(f"logprobs_mode must be raw, processed or untruncated, not {value!r}")
-        return _LOGPROB_BITS, _RULES.get(f"logprobs_{value}", 0)
-    switches = value if name == "rules" else {name: value}
-    if not isinstance(switches, Mapping) or switches.keys() - _RULES.keys():
-        raise Error(
-            f"rules must be a dict from any of these names to True or False: {list(_RULES)}"
-        )
-    return sum(_RULES[key] for key in switches), sum(_RULES[k] for k, on in switches.items() if on)
 
 
 def _read_elsewhere(params: Params, name: str, value: Any) -> None:
