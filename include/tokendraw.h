@@ -173,7 +173,9 @@ enum {
     TKD_RULE_TOP_K_IGNORES_MIN_KEEP = 1 << 18,
     /* The prompt, output and counts may hold ids outside the vocabulary, such as padding. Each
      * takes its place in windows and repeats, and is never penalised or banned. */
-    TKD_RULE_HISTORY_HOLDS_ANY_ID = 1 << 19
+    TKD_RULE_HISTORY_HOLDS_ANY_ID = 1 << 19,
+    /* A greedy row has untruncated log-probabilities where it would have processed ones. */
+    TKD_RULE_GREEDY_LOGPROBS_UNTRUNCATED = 1 << 20
 };
 
 /* The rules of "default", "transformers", "vllm", "llama.cpp" or "sglang". */

@@ -57,6 +57,16 @@ static inline bool tkd_wants_logprobs(const tkd_params *params, const tkd_output
            !tkd_rule(params, TKD_RULE_SKIP_LOGPROBS);
 }
 
+typedef enum { TKD_RAW, TKD_UNTRUNCATED, TKD_PROCESSED } tkd_logprob_kind;
+
+static inline tkd_logprob_kind tkd_logprob_kind_of(const tkd_params *params) {
+    if (!tkd_rule(params, TKD_RULE_LOGPROBS_PROCESSED))
+        return tkd_rule(params, TKD_RULE_LOGPROBS_UNTRUNCATED) ? TKD_UNTRUNCATED : TKD_RAW;
+    bool greedy = params->temperature == 0 && params->dynatemp_range == 0;
+    return greedy && tkd_rule(params, TKD_RULE_GREEDY_LOGPROBS_UNTRUNCATED) ? TKD_UNTRUNCATED
+                                                                            : TKD_PROCESSED;
+}
+
 /* ---- The history: prompt, output and accepted draft, as one sequence. By rule, it may hold
  * ids that are not tokens. ---- */
 

@@ -62,6 +62,22 @@ START_TEST(the_three_kinds_of_logprob) {
 }
 END_TEST
 
+START_TEST(engines_do_not_filter_a_greedy_row) {
+    const float logits[] = {2, 1, 0.5f, -1};
+    tkd_params params = tkd_default_params();
+    params.temperature = 0;
+    params.top_k = 2;
+    params.rules = TKD_RULE_LOGPROBS_PROCESSED;
+    assert_close(report_of(BACKEND, params, logits).top_logprobs, FLOATS(0, NONE, NONE));
+    params.rules = rules_of("transformers");
+    assert_close(report_of(BACKEND, params, logits).top_logprobs,
+                 FLOATS(-0.4951819f, -1.4951819f, -1.9951819f));
+    params.banned = IDS(1, 2);
+    assert_close(report_of(BACKEND, params, logits).top_logprobs,
+                 FLOATS(-0.04858735f, -3.04858735f, NONE));
+}
+END_TEST
+
 START_TEST(rank_among_ties) {
     const float logits[] = {1, 2, 1, 1};
     tkd_params params = tkd_default_params();
@@ -112,6 +128,7 @@ END_TEST
 
 void add_outputs_tests(TCase *tests) {
     add_backend_test(tests, the_three_kinds_of_logprob);
+    add_backend_test(tests, engines_do_not_filter_a_greedy_row);
     add_backend_test(tests, rank_among_ties);
     add_backend_test(tests, a_token_too_light_to_draw_has_a_logprob);
     add_backend_test(tests, a_failed_row_fills_every_output);

@@ -129,4 +129,5 @@ const constant rule_constants[] = {RULE(BIAS_AFTER_PENALTIES),
                                    RULE(BAD_WORDS_SKIP_PROMPT),
                                    RULE(TOP_K_IGNORES_MIN_KEEP),
                                    RULE(HISTORY_HOLDS_ANY_ID),
+                                   RULE(GREEDY_LOGPROBS_UNTRUNCATED),
                                    {NULL, 0}};

@@ -84,7 +84,7 @@ static bool needs_a_list(const tkd_row *row, const tkd_outputs *outputs) {
     return outputs->draws > MOST_VIEW_DRAWS || outputs->probs || outputs->kept_width ||
            outputs->kept_counts ||
            (tkd_wants_logprobs(row->params, outputs) &&
-            tkd_rule(row->params, TKD_RULE_LOGPROBS_PROCESSED));
+            tkd_logprob_kind_of(row->params) == TKD_PROCESSED);
 }
 
 void tkd_draw(tkd_row *row, const tkd_outputs *outputs) {

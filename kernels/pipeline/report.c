@@ -92,7 +92,7 @@ static void write_kept(tkd_row *row, const tkd_outputs *outputs, uint64_t total)
 /* Goes back to the row before the filters. The row has opened once, so it cannot fail now. */
 static void reopen(tkd_row *row) {
     const tkd_params *params = row->params;
-    bool raw = !tkd_rule(params, TKD_RULE_LOGPROBS_UNTRUNCATED);
+    bool raw = tkd_logprob_kind_of(params) == TKD_RAW;
     if (row->untouched) {
         tkd_view_raw(row);
         row->scale.max = row->raw_max;
@@ -109,7 +109,7 @@ static void reopen(tkd_row *row) {
 
 void tkd_report(tkd_row *row, const tkd_outputs *outputs) {
     bool logprobs = tkd_wants_logprobs(row->params, outputs);
-    bool processed = logprobs && tkd_rule(row->params, TKD_RULE_LOGPROBS_PROCESSED);
+    bool processed = logprobs && tkd_logprob_kind_of(row->params) == TKD_PROCESSED;
     if (outputs->probs)
         write_probs(row, outputs->probs);
     if (outputs->kept_counts)

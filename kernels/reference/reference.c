@@ -73,11 +73,11 @@ static int32_t rank_at(const ref_row *row, size_t position) {
 
 static void write_logprobs(ref_row *row, const tkd_outputs *outputs) {
     const tkd_params *params = row->params;
-    if (tkd_rule(params, TKD_RULE_LOGPROBS_UNTRUNCATED)) {
+    if (tkd_logprob_kind_of(params) == TKD_UNTRUNCATED) {
         *row = load(row->request);
         edit_and_rank(row);
         row->temperature = params->temperature > 0 ? params->temperature : 1;
-    } else if (!tkd_rule(params, TKD_RULE_LOGPROBS_PROCESSED)) {
+    } else if (tkd_logprob_kind_of(params) == TKD_RAW) {
         *row = load(row->request);
         tkd_ref_rank(row, true);
     }
