@@ -136,10 +136,11 @@ void make_scenario(scenario *made, chooser *from, test_level level, size_t rows,
     }
 
     size_t sets = rows;
-    if (level == LEVEL_DECODING && choose(from, 2)) {
+    bool decodes = level == LEVEL_DECODING || (level > LEVEL_DECODING && choose(from, 3) == 0);
+    if (decodes && choose(from, 2)) {
         made->call = CALL_VERIFY;
         sets = choose_drafts(made, from, rows);
-    } else if (level == LEVEL_DECODING) {
+    } else if (decodes) {
         made->call = CALL_BEAMS;
         choose_beams(made, from, rows);
     } else if (level >= LEVEL_SERVING && choose(from, 6) == 0) {

@@ -8,7 +8,14 @@
 
 #include <stdbool.h>
 
-typedef enum { LEVEL_FILTERS, LEVEL_SERVING, LEVEL_SAMPLERS, LEVEL_DECODING, LEVELS } test_level;
+typedef enum {
+    LEVEL_FILTERS,
+    LEVEL_SERVING,
+    LEVEL_SAMPLERS,
+    LEVEL_DECODING,
+    LEVEL_ENGINES,
+    LEVELS
+} test_level;
 
 /* Choices come from `bytes` while they last, which lets a fuzzer steer them, then from `state`. */
 typedef struct {

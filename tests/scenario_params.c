@@ -142,6 +142,32 @@ static void choose_samplers(scenario *made, chooser *from, tkd_params *params) {
     }
 }
 
+/* Each id that is not a token stands for one that is, so that the history still repeats itself. */
+static void add_placeholder(chooser *from, tkd_params *params, size_t vocab) {
+    int32_t replaced = (int32_t)choose(from, 4);
+    int32_t placeholder =
+        ONE_OF(int32_t, -1, -200, INT32_MIN, INT32_MAX, (int32_t)vocab, (int32_t)vocab + 64);
+    const tkd_ids lists[] = {params->prompt, params->output};
+    for (size_t list = 0; list < 2; list++)
+        for (size_t i = 0; i < lists[list].count; i++)
+            if (lists[list].ids[i] == replaced)
+                ((int32_t *)lists[list].ids)[i] = placeholder;
+    for (size_t i = 0; i < params->counts_count; i++)
+        if (params->counts[i].id == replaced)
+            ((tkd_count *)params->counts)[i].id = placeholder;
+}
+
+static void choose_engine_rules(scenario *made, chooser *from, tkd_params *params) {
+    if (!one_in(from, 10))
+        params->rules |= TKD_RULE_HISTORY_HOLDS_ANY_ID;
+    for (size_t left = choose(from, 3); left; left--)
+        add_placeholder(from, params, made->batch.vocab);
+    if (one_in(from, 2))
+        params->rules |= TKD_RULE_GREEDY_LOGPROBS_UNTRUNCATED;
+    if (one_in(from, 4))
+        params->temperature = 0;
+}
+
 static uint32_t choose_rules(chooser *from) {
     if (one_in(from, 3))
         return 0;
@@ -164,4 +190,6 @@ void choose_params(scenario *made, chooser *from, test_level level, tkd_params *
     }
     if (level >= LEVEL_SAMPLERS)
         choose_samplers(made, from, params);
+    if (level >= LEVEL_ENGINES)
+        choose_engine_rules(made, from, params);
 }
