@@ -9,6 +9,7 @@ from ._masks import token_bitmask
 from ._native import VERSION as __version__
 from ._native import status_message
 from ._options import Options
+from ._requests import from_request
 from ._sampling import Result, edit_logits, probs, sample
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "backends",
     "beam_step",
     "edit_logits",
+    "from_request",
     "probs",
     "sample",
     "status_message",

@@ -9,6 +9,11 @@ from numpy.typing import NDArray
 from ._errors import Error
 
 
+def token_texts(tokenizer: Any) -> list[str]:
+    tokens = [[token] for token in range(len(tokenizer))]
+    return list(tokenizer.batch_decode(tokens, clean_up_tokenization_spaces=False))
+
+
 def token_bitmask(vocabulary: Any, test: Callable[[str], object]) -> NDArray[np.int32]:
     """A bitmask of the tokens whose text passes `test`. Make it once, and pass it as `bitmask`.
 
@@ -16,9 +21,7 @@ def token_bitmask(vocabulary: Any, test: Callable[[str], object]) -> NDArray[np.
     tokenizer.
     """
     if hasattr(vocabulary, "batch_decode"):
-        vocabulary = vocabulary.batch_decode(
-            [[token] for token in range(len(vocabulary))], clean_up_tokenization_spaces=False
-        )
+        vocabulary = token_texts(vocabulary)
     if isinstance(vocabulary, Mapping):
         if not all(isinstance(text, str) for text in vocabulary):
             raise Error("a vocabulary that is a dict must map each token's text to its id")

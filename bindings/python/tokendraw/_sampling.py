@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,6 +16,8 @@ from ._params import Params
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+TopCount = int | Literal["all"] | None
 
 
 @dataclass(slots=True)
@@ -50,10 +52,12 @@ _FURTHER = {
 }
 
 
-def _top_counts(params: Params, logprobs: Any, may_skip: bool) -> NDArray[np.int32]:
+def _top_counts(params: Params, logprobs: Any, vocab: int, may_skip: bool) -> NDArray[np.int32]:
     """How many top tokens are wanted, for all rows or for each; -1 for no log-probabilities."""
-    is_one = not isinstance(logprobs, Sequence) and not getattr(logprobs, "ndim", 0)
+    is_each = isinstance(logprobs, Sequence) or getattr(logprobs, "ndim", 0) > 0
+    is_one = isinstance(logprobs, str) or not is_each
     wanted = [logprobs] if is_one else params.per_row("logprobs", logprobs)
+    wanted = [vocab if isinstance(n, str) and n == "all" else n for n in wanted]
     counts = [-1 if n is None else integer_in("logprobs", n, 0, _native.MAX_VOCAB) for n in wanted]
     if may_skip and -1 in counts:
         params.set_rules("skip_logprobs", [count < 0 for count in counts])
@@ -64,7 +68,7 @@ def sample(
     logits: ArrayLike,
     *,
     n: int | None = None,
-    logprobs: int | Sequence[int | None] | None = None,
+    logprobs: TopCount | Sequence[TopCount] = None,
     logprob_ids: Ids = None,
     kept: int | None = None,
     **options: Unpack[Options],
@@ -72,8 +76,8 @@ def sample(
     """Draws a token from each row of `logits`, which has shape [..., V] and is never modified.
 
     `n` draws that many from each row. `logprobs=N` adds the token's log-probability and rank, and
-    the top N. `logprob_ids` adds those of given tokens, and `kept=N` the best N of the tokens that
-    could have been drawn. See `Options` for the rest.
+    the top N, or with "all" every token. `logprob_ids` adds those of given tokens, and `kept=N` the
+    best N of the tokens that could have been drawn. See `Options` for the rest.
     """
     call = Call(logits, options)
     logprobs = None if logprobs is False else logprobs
@@ -89,7 +93,7 @@ def sample(
         "status": np.empty(shape, np.int32),
     }
     if logprobs is not None:
-        counts = _top_counts(params, logprobs, may_skip=logprob_ids is None)
+        counts = _top_counts(params, logprobs, call.vocab, may_skip=logprob_ids is None)
         outputs["top_n"] = width = int(counts.max(initial=0))
         outputs["logprobs"] = np.empty(drawn, np.float32)
         outputs["ranks"] = np.empty(drawn, np.int32)

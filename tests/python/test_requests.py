@@ -1,0 +1,157 @@
+"""from_request, by known answers. The engines' suites compare it with the running servers."""
+
+import json
+
+import numpy as np
+import pytest
+import tokendraw
+from tokendraw import from_request
+
+L = [2, 1, 0.5, -1]
+FLAT = np.zeros(1000, np.float32)
+ENGINES = ["default", "openai", "vllm", "sglang", "llama.cpp"]
+
+
+class Tokenizer:
+    texts = ("a", "b", " a", ":", "x:", "ab", "ba")
+
+    def __len__(self):
+        return len(self.texts)
+
+    def batch_decode(self, tokens, **_):
+        return [self.texts[token] for (token,) in tokens]
+
+    def encode(self, text, **_):
+        return [self.texts.index(text)] if text in self.texts else [*map(self.texts.index, text)]
+
+
+def kept(logits, body, engine, **more):
+    return np.flatnonzero(tokendraw.probs(logits, **from_request(body, engine), **more)).tolist()
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_bias_with_string_keys(engine):
+    options = from_request(json.dumps({"logit_bias": {"5": 100}, "top_p": None}), engine)
+    assert tokendraw.sample(FLAT, **options).tokens == 5
+
+
+@pytest.mark.parametrize(
+    ("engine", "seed", "is_random"),
+    [
+        ("vllm", -1, True),
+        ("llama.cpp", -1, True),
+        ("llama.cpp", 2**32 - 1, True),
+        ("vllm", 0, False),
+        ("llama.cpp", 0, False),
+        ("sglang", -1, False),
+        ("openai", -1, False),
+    ],
+)
+def test_seeds(engine, seed, is_random):
+    options = from_request({"seed": seed}, engine)
+    tokens = {int(tokendraw.sample(FLAT, **options).tokens) for _ in range(20)}
+    assert (len(tokens) > 1) == is_random
+
+
+@pytest.mark.parametrize(
+    ("engine", "body", "count"),
+    [
+        ("vllm", {"logprobs": -1}, 4),
+        ("vllm", {"logprobs": True, "top_logprobs": -1}, 4),
+        ("openai", {"logprobs": True}, 0),
+        ("openai", {"logprobs": 2}, 2),
+        ("sglang", {"return_logprob": True, "top_logprobs_num": 3, "sampling_params": {}}, 3),
+        ("llama.cpp", {"n_probs": 2}, 2),
+    ],
+)
+def test_logprobs(engine, body, count):
+    result = tokendraw.sample(L, **from_request(body, engine))
+    np.testing.assert_allclose(
+        result.top_logprobs, [-0.495, -1.495, -1.995, -3.495][:count], atol=1e-3
+    )
+
+
+def test_all_logprobs_for_one_row_of_two():
+    result = tokendraw.sample([L, L], logprobs=["all", 1], vocab_size=3)
+    assert result.top_ids.tolist() == [[0, 1, 2], [0, -1, -1]]
+
+
+@pytest.mark.parametrize(("window", "expected"), [(0, L), (1, [2, 0.5, 0.5, -1]), (-1, [1, 0.5])])
+def test_llama_windows(window, expected):
+    options = from_request({"repeat_last_n": window, "repeat_penalty": 2}, "llama.cpp")
+    edited = tokendraw.edit_logits(L, prompt=[0], history=[1] * 70, **options)
+    assert edited.tolist()[: len(expected)] == expected
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ({}, [0, 1, 2]),
+        ({"top_p": 7, "min_p": -1}, [0, 1, 2, 3]),
+        ({"temperature": -1}, [0]),
+        ({"min_p": 2, "logit_bias": [[1, 1]]}, [0]),
+        ({"samplers": []}, [0, 1, 2, 3]),
+        ({"samplers": ["temperature", "top_p"], "temperature": 0.3}, [0]),
+        ({"samplers": "pt", "temperature": 0.3}, [0, 1, 2]),
+        ({"logit_bias": [[0, False], [-5, 1], ["junk"], [1, True]], "top_k": 2.0}, [1, 2]),
+        ({"mirostat": 2, "top_k": 1, "temperature": 1}, [0, 1, 2, 3]),
+    ],
+    ids=str,
+)
+def test_llama_special_values(body, expected):
+    assert kept(L, body, "llama.cpp") == expected
+
+
+def test_text_needs_a_tokenizer():
+    body = {"dry_multiplier": 1, "dry_sequence_breakers": [":", "ab"], "logit_bias": {"bb": 2}}
+    options = from_request(body, "llama.cpp", tokenizer=Tokenizer())
+    assert options["dry_breakers"] == [[0, 1], [2, 1], [3], [4], [5], [6, 1]]
+    assert options["logit_bias"] == {1: 4}
+    options = from_request({"bad_words": ["a"]}, "vllm", tokenizer=Tokenizer())
+    assert options["bad_words_ids"] == [[0], [2]]
+    with pytest.raises(tokendraw.Error, match="bad_words holds text"):
+        from_request({"bad_words": ["a"]}, "vllm")
+    with pytest.warns(UserWarning, match="dry_sequence_breakers") as warned:
+        from_request({"dry_multiplier": 1}, "llama.cpp")
+    assert warned[0].filename == __file__
+
+
+def test_transformers():
+    assert kept(L, {"temperature": 5}, "transformers") == [0]
+    assert len(kept(np.arange(99) / 99, {"do_sample": True}, "transformers")) == 50
+    body = {"do_sample": True, "suppress_tokens": [-1, 0], "bad_words_ids": [[1], [2]]}
+    assert kept(L, body | {"eos_token_id": 2, "top_p": 2}, "transformers") == [2, 3]
+    assert kept(L, {"sequence_bias": [[[3], 9]]}, "transformers") == [3]
+    options = from_request({"suppress_tokens": [1, 4]}, "transformers", vocab_size=4)
+    assert options["banned"] == [1]
+
+
+def test_vllm_and_sglang():
+    assert kept(L, {"top_k": -1, "allowed_token_ids": [1, 3]}, "vllm") == [1, 3]
+    assert kept([0, -0.1], {"temperature": 1e-9}, "vllm") == [0, 1]
+    assert kept([0, 150], {"logit_bias": {"0": 1e9}}, "vllm") == [1]
+    assert kept([0, 0], {"sampling_params": {"temperature": 1e-9}}, "sglang") == [0]
+
+
+@pytest.mark.parametrize(
+    ("engine", "body", "cause"),
+    [
+        ("ollama", {}, "engine"),
+        ("vllm", "{", "not JSON"),
+        ("vllm", [], "object"),
+        ("vllm", {"top_k": 1.5}, "top_k"),
+        ("vllm", {"temperature": [1, 2]}, "temperature"),
+        ("openai", {"logit_bias": {"five": 1}}, "logit_bias"),
+        ("sglang", {"sampling_params": [{}]}, "sampling_params"),
+        ("llama.cpp", {"repeat_penalty": "2"}, "repeat_penalty"),
+        ("llama.cpp", {"repeat_last_n": -2}, "repeat_last_n"),
+        ("llama.cpp", {"mirostat": 1}, "Mirostat 1"),
+        ("llama.cpp", {"samplers": ["adaptive_p"]}, "adaptive_p"),
+        ("llama.cpp", {"samplers": ["min_p", "top_k"]}, "samplers"),
+        ("transformers", {"do_sample": True, "top_h": 0.4}, "top_h"),
+        ("transformers", {"sequence_bias": [[[1, 2], 1]]}, "sequence_bias"),
+    ],
+)
+def test_errors_name_the_field(engine, body, cause):
+    with pytest.raises(tokendraw.Error, match=cause):
+        from_request(body, engine)
