@@ -178,8 +178,9 @@ def test_given_ids_need_no_top_list():
 
 
 def test_rules_refine_a_preset():
-    assert np.count_nonzero(tokendraw.probs([2, 1, 1], top_k=2, preset="vllm")) == 3
-    options = {"rules": {"top_k_keeps_ties": False}, "preset": "vllm"}
+    assert np.count_nonzero(tokendraw.probs([2, 1, 1, 1], top_k=2, preset="vllm")) == 2
+    assert np.count_nonzero(tokendraw.probs([2, 1, 1], top_k=2, preset="transformers")) == 3
+    options = {"rules": {"top_k_keeps_ties": False}, "preset": "transformers"}
     assert np.count_nonzero(tokendraw.probs([2, 1, 1], top_k=2, **options)) == 2
     assert tokendraw.probs([np.nan, 1], tolerate_non_finite=True).tolist() == [0, 1]
 
