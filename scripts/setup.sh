@@ -118,11 +118,6 @@ install_package() {
     "build/$1/bin/pip" install -q --force-reinstall --no-deps .
 }
 
-# The versions that the adapters are tested against.
-engines_env() { python_env engines pytest numpy torch==2.16.0 transformers==5.27.1 llguidance==1.9.1 gguf; }
-vllm_env() { python_env vllm pytest vllm==0.35.0; }
-sglang_env() { python_env sglang pytest sglang==0.5.23; }
-
 # Sets LLAMA_PREFIX, unless the caller has. Fails if llama.cpp cannot be had.
 find_llama() {
     [ -z "${LLAMA_PREFIX:-}" ] || return 0

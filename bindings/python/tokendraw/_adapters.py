@@ -1,0 +1,44 @@
+"""What every adapter owes its user: a version check, and a log that says who is sampling."""
+
+from __future__ import annotations
+
+import functools
+import importlib.metadata
+import logging
+import os
+import re
+import sys
+
+from . import _native
+from ._call import backends
+
+_logger = logging.getLogger("tokendraw")
+if _logger.level == logging.NOTSET:
+    _logger.setLevel(logging.INFO)
+
+
+def installed_release(package: str) -> tuple[str, tuple[int, ...]]:
+    """The version as it is written, and its first three numbers."""
+    version = importlib.metadata.version(package)
+    return version, tuple(int(part) for part in re.findall(r"\d+", version)[:3])
+
+
+@functools.cache
+def announce(engine: str) -> None:
+    backend = os.environ.get("TOKENDRAW_BACKEND") or backends()[0]
+    message = f"tokendraw {_native.VERSION} ({backend}) is sampling for {engine}"
+    if _logger.hasHandlers():
+        _logger.info(message)
+    else:  # Python's handler of last resort drops anything below a warning
+        print(message, file=sys.stderr, flush=True)
+
+
+@functools.cache
+def hand_back(engine: str, what: str) -> None:
+    """Warns once for each kind of request that tokendraw cannot serve."""
+    _logger.warning("tokendraw leaves %s to %s's own sampler", what, engine)
+
+
+def hand_back_failures(engine: str, statuses: list[int]) -> None:
+    for status in set(statuses) - {0}:
+        hand_back(engine, f"a row that it refuses ({_native.status_message(status)})")
