@@ -1,106 +1,75 @@
+/* The llama_sampler. Its parts are headers, so that programs have this one file to compile. */
 #include "tokendraw_llama.h"
 
-#include <math.h>
-#include <stdlib.h>
+#include "sampler/candidates.h"
+#include "sampler/sequences.h"
 
-typedef struct {
-    tkd_params params;
-    uint64_t first_step;
-    float first_mu;
-    size_t vocab;
-    tkd_history *history;
-    tkd_status status;
-    bool lost_history; /* a token could not be accepted, so later draws would be wrong */
-    tkd_context *context;
-    float *row; /* for use in a chain */
-} sampler_state;
-
-static const char *name(const struct llama_sampler *sampler) {
+static const char *sampler_name(const struct llama_sampler *sampler) {
     (void)sampler;
     return "tokendraw";
 }
 
-static void accept(struct llama_sampler *sampler, llama_token token) {
+static void accept_token(struct llama_sampler *sampler, llama_token token) {
     sampler_state *state = sampler->ctx;
-    tkd_status status = tkd_history_append(state->history, &token, 1);
-    if (status != TKD_OK) {
-        state->status = status;
-        state->lost_history = true;
-    }
+    take_up_new_prompt(state);
+    if (state->history_status == TKD_OK)
+        state->history_status = append(&state->history, token);
+    if (state->history_status != TKD_OK)
+        state->status = state->history_status;
+    show_history(state);
 }
 
-static tkd_status prepare(sampler_state *state) {
-    return state->lost_history ? state->status : tkd_history_attach(state->history, &state->params);
+static void apply_sampler(struct llama_sampler *sampler, llama_token_data_array *candidates) {
+    if (tkd_llama_apply(sampler, candidates) != TKD_OK)
+        select_after_failure(sampler->ctx, candidates);
 }
 
-static void advance(sampler_state *state, tkd_status status, float mu) {
-    state->status = status;
-    state->params.step++;
-    if (status == TKD_OK)
-        state->params.mirostat_mu = mu;
+/* From llama.cpp's own source of randomness, and of a size that a request can give back. */
+static uint32_t random_seed_now(void) {
+    struct llama_sampler *seeded = llama_sampler_init_dist(LLAMA_DEFAULT_SEED);
+    uint32_t seed = llama_sampler_get_seed(seeded);
+    llama_sampler_free(seeded);
+    return seed;
 }
 
-/* Earlier samplers may have dropped or reordered candidates, so they go back into a row. */
-static void apply(struct llama_sampler *sampler, llama_token_data_array *candidates) {
+static void reset_sampler(struct llama_sampler *sampler) {
     sampler_state *state = sampler->ctx;
-    for (size_t id = 0; id < state->vocab; id++)
-        state->row[id] = -INFINITY;
-    tkd_status status = prepare(state);
-    for (size_t i = 0; i < candidates->size; i++) {
-        if ((uint32_t)candidates->data[i].id < state->vocab)
-            state->row[candidates->data[i].id] = candidates->data[i].logit;
-        else
-            status = TKD_ERR_VOCAB;
-    }
-    int32_t token = -1;
-    float mu = 0;
-    tkd_batch batch = tkd_batch_of(state->row, 1, state->vocab, &state->params);
-    tkd_outputs outputs = tkd_outputs_of(&token, &status);
-    outputs.mirostat_mu = &mu;
-    if (status == TKD_OK) {
-        tkd_status returned = tkd_sample(state->context, &batch, &outputs);
-        status = returned == TKD_ERR_ROWS ? status : returned;
-    }
-    advance(state, status, mu);
-    size_t found = (size_t)token; /* where it is if the candidates are still in order */
-    if (found >= candidates->size || candidates->data[found].id != token)
-        for (found = 0; found < candidates->size && candidates->data[found].id != token;)
-            found++;
-    candidates->selected = found < candidates->size ? (int64_t)found : 0;
-}
-
-static void reset(struct llama_sampler *sampler) {
-    sampler_state *state = sampler->ctx;
-    tkd_history_attach(state->history, &state->params);
-    tkd_history_rollback(state->history, state->params.output.count);
+    forget(&state->history);
+    show_history(state);
     state->params.step = state->first_step;
     state->params.mirostat_mu = state->first_mu;
-    state->status = TKD_OK;
-    state->lost_history = false;
+    if (state->random_seed)
+        state->params.seed = random_seed_now();
+    state->status = state->history_status = TKD_OK;
 }
 
-static struct llama_sampler *clone(const struct llama_sampler *sampler) {
-    sampler_state *state = sampler->ctx;
-    if (prepare(state) != TKD_OK)
+static struct llama_sampler *clone_sampler(const struct llama_sampler *sampler) {
+    sampler_state *copy = malloc(sizeof *copy);
+    if (!copy)
         return NULL;
-    struct llama_sampler *copy = tkd_llama_sampler(&state->params, (int32_t)state->vocab, NULL);
-    if (copy) {
-        ((sampler_state *)copy->ctx)->first_step = state->first_step;
-        ((sampler_state *)copy->ctx)->first_mu = state->first_mu;
-    }
-    return copy;
+    *copy = *(const sampler_state *)sampler->ctx;
+    atomic_fetch_add(&copy->family->users, 1);
+    if (copy->history.store)
+        atomic_fetch_add(&copy->history.store->users, 1);
+    return llama_sampler_init(sampler->iface, copy);
 }
 
 static void free_state(sampler_state *state) {
-    if (state) {
-        tkd_history_destroy(state->history);
-        tkd_context_destroy(state->context);
-        free(state->row);
+    if (state->family && atomic_fetch_sub(&state->family->users, 1) == 1) {
+        return_workspace(state, NULL);
+        free(state->family->lists);
+        free(state->family);
     }
+    forget(&state->history);
     free(state);
 }
 
 static void free_sampler(struct llama_sampler *sampler) { free_state(sampler->ctx); }
+
+static sampler_state *state_of(const struct llama_sampler *sampler) {
+    return sampler && sampler->iface && sampler->iface->apply == apply_sampler ? sampler->ctx
+                                                                               : NULL;
+}
 
 static tkd_status set_up(sampler_state *state, const tkd_params *params, int32_t vocab) {
     if (!params)
@@ -111,98 +80,111 @@ static tkd_status set_up(sampler_state *state, const tkd_params *params, int32_t
                              .first_step = params->step,
                              .first_mu = params->mirostat_mu,
                              .vocab = (size_t)vocab,
-                             .row = calloc((size_t)vocab, sizeof *state->row)};
-    tkd_config config = tkd_default_config();
-    config.threads = 1;
-    tkd_status status = state->row ? tkd_context_create(&config, &state->context) : TKD_ERR_MEMORY;
+                             .family = calloc(1, sizeof *state->family)};
+    if (!state->family)
+        return TKD_ERR_MEMORY;
+    atomic_init(&state->family->users, 1);
+    atomic_init(&state->family->spare, NULL);
+    show_history(state);
+    state->params.prompt = params->prompt;
+    state->params.output = params->output;
+    workspace *space;
+    tkd_status status = take_workspace(state, state->vocab, &space);
+    if (status == TKD_OK) /* a call that asks for nothing still checks the parameters */
+        status = sample_row(space, state->vocab, &state->params, tkd_outputs_of(NULL, NULL));
+    return_workspace(state, space);
     if (status == TKD_OK)
-        status = tkd_history_create(params->prompt.ids, params->prompt.count, &state->history);
-    if (status == TKD_OK)
-        status = tkd_history_append(state->history, params->output.ids, params->output.count);
-    if (status != TKD_OK)
-        return status;
-    /* A call that asks for nothing still checks the parameters. */
-    tkd_batch batch = tkd_batch_of(state->row, 1, state->vocab, params);
-    tkd_outputs outputs = tkd_outputs_of(NULL, &status);
-    tkd_status returned = tkd_sample(state->context, &batch, &outputs);
-    return returned == TKD_ERR_ROWS ? status : returned;
+        status = rewrite(&state->history, params->prompt, params->output);
+    show_history(state);
+    return status;
 }
 
 struct llama_sampler *tkd_llama_sampler(const tkd_params *params, int32_t vocab,
                                         tkd_status *status) {
-    static struct llama_sampler_i interface = {.name = name,
-                                               .accept = accept,
-                                               .apply = apply,
-                                               .reset = reset,
-                                               .clone = clone,
-                                               .free = free_sampler};
+    static tkd_llama_hooks interface = {.hooks = {.name = sampler_name,
+                                                  .accept = accept_token,
+                                                  .apply = apply_sampler,
+                                                  .reset = reset_sampler,
+                                                  .clone = clone_sampler,
+                                                  .free = free_sampler}};
     sampler_state *state = calloc(1, sizeof *state);
     tkd_status outcome = state ? set_up(state, params, vocab) : TKD_ERR_MEMORY;
     if (status)
         *status = outcome;
     if (outcome == TKD_OK)
-        return llama_sampler_init(&interface, state);
-    free_state(state);
+        return llama_sampler_init(&interface.hooks, state);
+    if (state)
+        free_state(state);
     return NULL;
 }
 
+void tkd_llama_configure(struct llama_sampler *sampler, void *lists, bool random_seed,
+                         bool open_vocab) {
+    sampler_state *state = sampler->ctx;
+    state->family->lists = lists;
+    state->random_seed = random_seed;
+    state->open_vocab = open_vocab;
+    if (random_seed)
+        state->params.seed = random_seed_now();
+}
+
 tkd_params *tkd_llama_params(struct llama_sampler *sampler) {
-    return &((sampler_state *)sampler->ctx)->params;
+    sampler_state *state = state_of(sampler);
+    return state ? &state->params : NULL;
 }
 
 tkd_status tkd_llama_status(const struct llama_sampler *sampler) {
-    return ((const sampler_state *)sampler->ctx)->status;
+    const sampler_state *state = state_of(sampler);
+    return state ? state->status : TKD_ERR_UNINITIALIZED;
 }
 
-/* Sequences go in groups, so that their parameters fit on the stack. */
-#define GROUP 64
+tkd_status tkd_llama_apply(struct llama_sampler *sampler, llama_token_data_array *candidates) {
+    sampler_state *state = state_of(sampler);
+    if (!state || !candidates)
+        return state ? TKD_ERR_NULL : TKD_ERR_UNINITIALIZED;
+    tkd_params params = params_for_draw(state);
+    float mu = 0;
+    tkd_status status = draw_among(state, &params, candidates, &mu);
+    advance(state, status, mu);
+    return status;
+}
 
-static tkd_status sample_group(tkd_context *context, struct llama_context *llama,
-                               struct llama_sampler *const *samplers, const int32_t *positions,
-                               size_t count, llama_token *tokens) {
-    size_t vocab = (size_t)llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(llama)));
-    const float *first = llama_get_logits(llama);
-    tkd_params params[GROUP];
-    int32_t rows[GROUP];
-    tkd_status prepared[GROUP], status[GROUP];
-    float mu[GROUP];
-    tkd_batch batch = tkd_batch_of(first, 0, vocab, params);
-    for (size_t i = 0; i < count; i++) {
-        sampler_state *state = samplers[i]->ctx;
-        prepared[i] = prepare(state);
-        params[i] = state->params;
-        const float *logits = llama_get_logits_ith(llama, positions[i]);
-        rows[i] =
-            logits && prepared[i] == TKD_OK ? (int32_t)((size_t)(logits - first) / vocab) : -1;
-        batch.rows = rows[i] >= (int32_t)batch.rows ? (size_t)rows[i] + 1 : batch.rows;
-    }
-    batch.row_indices = rows;
-    batch.row_index_count = batch.params_count = count;
-    tkd_outputs outputs = tkd_outputs_of(tokens, status);
-    outputs.mirostat_mu = mu;
-    tkd_status returned = tkd_sample(context, &batch, &outputs);
-    for (size_t i = 0; returned <= TKD_ERR_ROWS && i < count; i++) {
-        advance(samplers[i]->ctx, prepared[i] == TKD_OK ? status[i] : prepared[i], mu[i]);
-        if (status[i] == TKD_OK)
-            accept(samplers[i], tokens[i]);
-    }
-    return returned;
+tkd_status tkd_llama_draw(tkd_context *context, struct llama_context *llama,
+                          struct llama_sampler *const *samplers, const int32_t *positions,
+                          size_t count, const tkd_outputs *outputs) {
+    if (!count)
+        return TKD_OK;
+    if (!llama || !samplers || !positions || !outputs || !outputs->tokens)
+        return TKD_ERR_NULL;
+    if (outputs->draws != 1)
+        return TKD_ERR_OUTPUTS;
+    for (size_t i = 0; i < count; i++)
+        if (!state_of(samplers[i]))
+            return TKD_ERR_UNINITIALIZED;
+    sequence_arrays each = {.params = calloc(count, sizeof *each.params),
+                            .rows = calloc(count, sizeof *each.rows),
+                            .backend_tokens = calloc(count, sizeof *each.backend_tokens),
+                            .status = calloc(count, sizeof *each.status),
+                            .mu = calloc(count, sizeof *each.mu)};
+    tkd_status status = TKD_ERR_MEMORY;
+    if (each.params && each.rows && each.backend_tokens && each.status && each.mu)
+        status = draw_sequences(context, llama, samplers, positions, count, *outputs, &each);
+    free(each.params);
+    free(each.rows);
+    free(each.backend_tokens);
+    free(each.status);
+    free(each.mu);
+    free(each.unpacked);
+    return status;
 }
 
 tkd_status tkd_llama_sample(tkd_context *context, struct llama_context *llama,
                             struct llama_sampler *const *samplers, const int32_t *positions,
                             size_t count, llama_token *tokens) {
-    if (count && (!llama || !samplers || !positions || !tokens))
-        return TKD_ERR_NULL;
-    for (size_t i = 0; i < count; i++)
-        if (!samplers[i] || samplers[i]->iface->apply != apply)
-            return TKD_ERR_UNINITIALIZED;
-    tkd_status worst = TKD_OK;
-    for (size_t done = 0; done < count && worst <= TKD_ERR_ROWS; done += GROUP) {
-        tkd_status status =
-            sample_group(context, llama, samplers + done, positions + done,
-                         count - done < GROUP ? count - done : GROUP, tokens + done);
-        worst = status > worst ? status : worst;
-    }
-    return worst;
+    tkd_outputs outputs = tkd_outputs_of(tokens, NULL);
+    tkd_status status = tkd_llama_draw(context, llama, samplers, positions, count, &outputs);
+    for (size_t i = 0; status <= TKD_ERR_ROWS && i < count; i++)
+        if (tokens[i] != LLAMA_TOKEN_NULL)
+            accept_token(samplers[i], tokens[i]);
+    return status;
 }

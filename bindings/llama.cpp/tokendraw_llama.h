@@ -1,4 +1,5 @@
-/* tokendraw in llama.cpp. Compile tokendraw_llama.c into your program, against your own llama.h. */
+/* tokendraw in llama.cpp. Compile tokendraw_llama.c into your program, against your own llama.h.
+ * tokendraw_llama_request.h makes a sampler from llama.cpp's own settings. */
 #ifndef TOKENDRAW_LLAMA_H
 #define TOKENDRAW_LLAMA_H
 
@@ -11,25 +12,60 @@ extern "C" {
 
 /* A sampler that ends any chain, or stands alone. It keeps the history of accepted tokens, the step
  * and Mirostat's state. Set params->rules from the "llama.cpp" preset to keep llama.cpp's
- * distribution. Lists that `params` points at are borrowed. Returns NULL on failure, with the cause
- * in *status unless that is NULL. Free it with llama_sampler_free. */
+ * distribution. The prompt and output are copied, and other lists are borrowed. Returns NULL on
+ * failure, with the cause in *status unless that is NULL. Free it with llama_sampler_free.
+ *
+ * - apply leaves the candidates that could be drawn, each with its p and the logit it came with.
+ * - accept takes any id, LLAMA_TOKEN_NULL too.
+ * - reset forgets the whole history, the prompt included, and goes back to the first step.
+ * - clone takes the same time for any history. Clones may be used on different threads.
+ *
+ * llama.cpp aborts if a sampler selects nothing. So after a failure, apply warns once, passes over
+ * NaN, and if need be selects the best token that no constraint bans. Where there is none, it
+ * leaves one candidate, whose id is LLAMA_TOKEN_NULL. */
 struct llama_sampler *tkd_llama_sampler(const tkd_params *params, int32_t vocab,
                                         tkd_status *status);
 
-/* The sampler's parameters, which may be changed between tokens: for a new bitmask, say. */
+/* The sampler's parameters, which may be changed between tokens: for a new bitmask, say. A new
+ * prompt is copied at the next draw or accept. The output is the sampler's own. NULL for any other
+ * kind of sampler. */
 tkd_params *tkd_llama_params(struct llama_sampler *sampler);
 
-/* llama.cpp aborts if a sampler selects nothing, so after a failure in a chain this one selects the
- * first candidate. This returns why the latest draw failed, or TKD_OK. */
+/* Why the latest draw failed, or TKD_OK. TKD_ERR_UNINITIALIZED for any other kind of sampler. */
 tkd_status tkd_llama_status(const struct llama_sampler *sampler);
+
+/* As llama_sampler_apply, but a failure leaves the candidates as they were, for another sampler. */
+tkd_status tkd_llama_apply(struct llama_sampler *sampler, llama_token_data_array *candidates);
 
 /* The fast way: one token for each of `count` sequences, straight from the logits of the latest
  * llama_decode. Sequence i uses samplers[i], each made by tkd_llama_sampler, and the logits of
  * batch position positions[i]. Each sampler accepts its token. A sequence that fails gets token -1.
+ * Where a backend sampler has run, its token stands, or else the draw is among its candidates.
  * Returns as tkd_sample does. */
 tkd_status tkd_llama_sample(tkd_context *context, struct llama_context *llama,
                             struct llama_sampler *const *samplers, const int32_t *positions,
                             size_t count, llama_token *tokens);
+
+/* The same, but nothing is accepted, so a grammar can check the token and ask again. Each draw has
+ * fresh randomness. `outputs` needs tokens and one draw, and may ask for log-probabilities or
+ * anything else. */
+tkd_status tkd_llama_draw(tkd_context *context, struct llama_context *llama,
+                          struct llama_sampler *const *samplers, const int32_t *positions,
+                          size_t count, const tkd_outputs *outputs);
+
+/* ---- For the other files of this folder. ---- */
+
+/* The spare zeros are for a newer libllama, which reads hooks that this llama.h lacks. */
+typedef struct {
+    struct llama_sampler_i hooks;
+    void *spare[16];
+} tkd_llama_hooks;
+
+/* The sampler and its clones own `lists`, which is from malloc. With
+ * `random_seed`, it takes a new seed now and at each reset. With `open_vocab`, the vocabulary grows
+ * to hold the candidates. */
+void tkd_llama_configure(struct llama_sampler *sampler, void *lists, bool random_seed,
+                         bool open_vocab);
 
 #ifdef __cplusplus
 }

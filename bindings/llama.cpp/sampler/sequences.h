@@ -1,0 +1,111 @@
+/* The fast way: a draw for many sequences, straight from a context's logits. */
+#ifndef TKD_LLAMA_SEQUENCES_H
+#define TKD_LLAMA_SEQUENCES_H
+
+#include "state.h"
+
+#include <llama.h>
+#include <math.h>
+
+/* An entry for each sequence of a call. */
+typedef struct {
+    tkd_params *params;
+    int32_t *rows;
+    llama_token *backend_tokens;
+    tkd_status *status;
+    float *mu;
+    float *unpacked; /* rows of logits, only where a backend sampler has run */
+} sequence_arrays;
+
+static bool backend_has_run(struct llama_context *llama, int32_t position) {
+    return llama_get_sampled_token_ith(llama, position) != LLAMA_TOKEN_NULL ||
+           llama_get_sampled_logits_ith(llama, position);
+}
+
+/* A backend sampler leaves its survivors packed at the start of the row. */
+static bool unpack_row(struct llama_context *llama, int32_t position, size_t vocab, float *row) {
+    if (!backend_has_run(llama, position)) {
+        const float *logits = llama_get_logits_ith(llama, position);
+        if (logits)
+            memcpy(row, logits, vocab * sizeof *row);
+        return logits != NULL;
+    }
+    const float *logits = llama_get_sampled_logits_ith(llama, position);
+    const llama_token *ids = llama_get_sampled_candidates_ith(llama, position);
+    size_t count = logits ? llama_get_sampled_logits_count_ith(llama, position) : 0;
+    for (size_t id = 0; id < vocab; id++)
+        row[id] = -INFINITY;
+    for (size_t i = 0; i < count; i++)
+        if ((uint32_t)ids[i] < vocab)
+            row[ids[i]] = logits[i];
+    return true;
+}
+
+/* Leaves only the backend's token to be drawn, so that the other outputs are still filled. */
+static void force_token(const llama_token *token, float *row, tkd_params *params) {
+    tkd_params forced = tkd_default_params();
+    forced.rules = params->rules;
+    forced.query = params->query;
+    forced.mirostat_mu = params->mirostat_mu;
+    forced.allowed = (tkd_ids){token, 1};
+    *params = forced;
+    row[*token] = isfinite(row[*token]) ? row[*token] : 0;
+}
+
+/* Points each sequence at its row, or at row -1, which fails it. */
+static tkd_status find_rows(struct llama_context *llama, const int32_t *positions, size_t count,
+                            sequence_arrays *each, tkd_batch *batch) {
+    size_t vocab = batch->vocab;
+    bool is_packed = false;
+    for (size_t i = 0; i < count; i++)
+        is_packed |= backend_has_run(llama, positions[i]);
+    if (is_packed) {
+        batch->logits = each->unpacked = calloc(count, vocab * sizeof(float));
+        batch->rows = count;
+        for (size_t i = 0; each->unpacked && i < count; i++) {
+            float *row = each->unpacked + i * vocab;
+            each->rows[i] = unpack_row(llama, positions[i], vocab, row) ? (int32_t)i : -1;
+            each->backend_tokens[i] = llama_get_sampled_token_ith(llama, positions[i]);
+            if ((uint32_t)each->backend_tokens[i] < vocab)
+                force_token(&each->backend_tokens[i], row, &each->params[i]);
+        }
+        return each->unpacked ? TKD_OK : TKD_ERR_MEMORY;
+    }
+    const float *first = batch->logits = llama_get_logits(llama);
+    for (size_t i = 0; i < count; i++) {
+        const float *logits = llama_get_logits_ith(llama, positions[i]);
+        each->rows[i] = logits ? (int32_t)((size_t)(logits - first) / vocab) : -1;
+        if (each->rows[i] >= (int32_t)batch->rows)
+            batch->rows = (size_t)each->rows[i] + 1;
+    }
+    return TKD_OK;
+}
+
+static tkd_status draw_sequences(tkd_context *context, struct llama_context *llama,
+                                 struct llama_sampler *const *samplers, const int32_t *positions,
+                                 size_t count, tkd_outputs outputs, sequence_arrays *each) {
+    size_t vocab = (size_t)llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(llama)));
+    tkd_batch batch = tkd_batch_of(NULL, 0, vocab, each->params);
+    batch.row_indices = each->rows;
+    batch.row_index_count = batch.params_count = count;
+    for (size_t i = 0; i < count; i++)
+        each->params[i] = params_for_draw(samplers[i]->ctx);
+    tkd_status returned = find_rows(llama, positions, count, each, &batch);
+    if (returned != TKD_OK)
+        return returned;
+    for (size_t i = 0; i < count; i++)
+        if (((const sampler_state *)samplers[i]->ctx)->history_status != TKD_OK)
+            each->rows[i] = -1;
+    outputs.status = outputs.status ? outputs.status : each->status;
+    outputs.mirostat_mu = outputs.mirostat_mu ? outputs.mirostat_mu : each->mu;
+    returned = tkd_sample(context, &batch, &outputs);
+    for (size_t i = 0; returned <= TKD_ERR_ROWS && i < count; i++) {
+        sampler_state *state = samplers[i]->ctx;
+        if (state->history_status != TKD_OK)
+            outputs.status[i] = state->history_status;
+        advance(state, outputs.status[i], outputs.mirostat_mu[i]);
+    }
+    return returned;
+}
+
+#endif
