@@ -1,0 +1,298 @@
+/* bindings/python/tokendraw/_requests/llama.py is the Python counterpart. */
+#include "tokendraw_llama_request.h"
+
+#include <stdlib.h>
+
+#define DEFAULT_ORDER "edskypmxt"
+/* llama.cpp cuts a breaker's text, and the tokens that follow its first one, to these lengths. */
+#define MOST_BREAKER_BYTES 40
+#define MOST_BREAKER_TAIL 20
+
+tkd_llama_request tkd_llama_default_request(void) {
+    static const char *const breakers[] = {"\n", ":", "\"", "*"};
+    return (tkd_llama_request){.seed = LLAMA_DEFAULT_SEED,
+                               .samplers = DEFAULT_ORDER,
+                               .top_k = 40,
+                               .top_p = 0.95f,
+                               .min_p = 0.05f,
+                               .typical_p = 1,
+                               .xtc_threshold = 0.1f,
+                               .temperature = 0.8f,
+                               .dynatemp_exponent = 1,
+                               .repeat_last_n = 64,
+                               .repeat_penalty = 1,
+                               .dry_base = 1.75f,
+                               .dry_allowed_length = 2,
+                               .dry_penalty_last_n = -1,
+                               .dry_sequence_breakers = breakers,
+                               .dry_sequence_breaker_count = sizeof breakers / sizeof *breakers,
+                               .mirostat_tau = 5,
+                               .mirostat_eta = 0.1f};
+}
+
+/* ---- Each sampler's settings. These return whether it is on, and let a NaN through to be refused.
+ * ---- */
+
+static float at_least_zero(float value) { return value < 0 ? 0 : value; }
+
+static bool read_penalties(const tkd_llama_request *request, tkd_params *params) {
+    if (request->repeat_last_n == 0 ||
+        (request->repeat_penalty == 1 && request->frequency_penalty == 0 &&
+         request->presence_penalty == 0))
+        return false;
+    params->penalty_window = request->repeat_last_n;
+    params->repetition_penalty = request->repeat_penalty;
+    params->frequency_penalty = request->frequency_penalty;
+    params->presence_penalty = request->presence_penalty;
+    return true;
+}
+
+static bool read_dry(const tkd_llama_request *request, tkd_params *params) {
+    if (request->dry_multiplier == 0 || request->dry_base < 1 || request->dry_penalty_last_n == 0)
+        return false;
+    params->dry_multiplier = request->dry_multiplier;
+    params->dry_base = request->dry_base;
+    params->dry_allowed_length = request->dry_allowed_length;
+    params->dry_window = request->dry_penalty_last_n;
+    return true;
+}
+
+static bool read_share(float given, double *share) {
+    if (given >= 1)
+        return false;
+    *share = at_least_zero(given);
+    return true;
+}
+
+static bool read_xtc(const tkd_llama_request *request, tkd_params *params) {
+    if (request->xtc_probability <= 0 || request->xtc_threshold > 0.5f)
+        return false;
+    params->xtc_probability = request->xtc_probability > 1 ? 1 : request->xtc_probability;
+    params->xtc_threshold = at_least_zero(request->xtc_threshold);
+    return true;
+}
+
+static bool read_temperature(const tkd_llama_request *request, tkd_params *params) {
+    float temperature = request->temperature, range = request->dynatemp_range;
+    params->temperature = at_least_zero(temperature);
+    if (range <= 0 || temperature + range <= 0)
+        return temperature != 1;
+    if (temperature < 0) /* the same span, from 0 to temperature + range */
+        params->temperature = range = (temperature + range) / 2;
+    params->dynatemp_range = range;
+    params->dynatemp_exponent = request->dynatemp_exponent;
+    return true;
+}
+
+static bool read_sampler(char letter, const tkd_llama_request *request, tkd_params *params) {
+    switch (letter) {
+    case 'e':
+        return read_penalties(request, params);
+    case 'd':
+        return read_dry(request, params);
+    case 's':
+        return (params->top_n_sigma = at_least_zero(request->top_n_sigma)) != 0;
+    case 'k':
+        return (params->top_k = request->top_k) > 0;
+    case 'y':
+        return read_share(request->typical_p, &params->typical_p);
+    case 'p':
+        return read_share(request->top_p, &params->top_p);
+    case 'm':
+        return (params->min_p = at_least_zero(request->min_p)) != 0;
+    case 'x':
+        return read_xtc(request, params);
+    case 't':
+        return read_temperature(request, params);
+    default: /* infill and adaptive-p are on, and fit no order; llama.cpp skips other letters */
+        return letter == 'i' || letter == 'a';
+    }
+}
+
+/* ---- Their order ---- */
+
+/* Every place that a sampler can take, with the rules that must be set and clear for it. */
+static const struct {
+    char letter;
+    uint32_t set, clear;
+} places[] = {{'e', 0, 0},
+              {'d', 0, 0},
+              {'s', 0, 0},
+              {'t', 0, TKD_RULE_TEMPERATURE_LAST},
+              {'p', TKD_RULE_TOP_P_OF_WHOLE_ROW, 0},
+              {'k', 0, 0},
+              {'m', TKD_RULE_MIN_P_FIRST, 0},
+              {'y', TKD_RULE_TYPICAL_FIRST, 0},
+              {'p', 0, TKD_RULE_TOP_P_OF_WHOLE_ROW},
+              {'m', 0, TKD_RULE_MIN_P_FIRST},
+              {'y', 0, TKD_RULE_TYPICAL_FIRST},
+              {'x', 0, 0},
+              {'t', TKD_RULE_TEMPERATURE_LAST, 0}};
+
+static bool gives_order(uint32_t rules, const char *letters) {
+    for (size_t i = 0; i < sizeof places / sizeof *places; i++)
+        if (places[i].letter == *letters && !(~rules & places[i].set) && !(rules & places[i].clear))
+            letters++;
+    return !*letters;
+}
+
+static bool find_order(const char *letters, uint32_t *rules) {
+    static const uint32_t switches[] = {TKD_RULE_TOP_P_OF_WHOLE_ROW, TKD_RULE_MIN_P_FIRST,
+                                        TKD_RULE_TYPICAL_FIRST, TKD_RULE_TEMPERATURE_LAST};
+    for (unsigned choice = 0; choice < 16; choice++) {
+        uint32_t tried = *rules;
+        for (unsigned i = 0; i < 4; i++)
+            tried ^= choice >> i & 1 ? switches[i] : 0;
+        if (gives_order(tried, letters)) {
+            *rules = tried;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool read_chain(const tkd_llama_request *request, tkd_params *params) {
+    char active[sizeof DEFAULT_ORDER] = "";
+    size_t count = 0;
+    for (const char *next = request->samplers ? request->samplers : ""; *next; next++) {
+        char letter = *next;
+        if (!read_sampler(letter, request, params))
+            continue;
+        if (letter == 'm' && params->min_p > 1) { /* the best alone, ties or not, as with top-p 0 */
+            params->min_p = params->top_p = 0;
+            count -= count && active[count - 1] == 'p';
+            letter = 'p';
+        }
+        if (count == sizeof active - 1)
+            return false;
+        active[count++] = letter;
+    }
+    params->min_keep = request->min_keep > 0 ? request->min_keep : 0;
+    return find_order(active, &params->rules);
+}
+
+/* Returns why the request cannot be served, or NULL. */
+static const char *read_numbers(const tkd_llama_request *request, tkd_params *params) {
+    tkd_preset_rules("llama.cpp", &params->rules);
+    params->seed = request->seed;
+    if (request->mirostat == 0)
+        return read_chain(request, params) ? NULL
+                                           : "tokendraw lacks one of the samplers, or their order";
+    if (request->mirostat != 2 || !(request->mirostat_tau > 0))
+        return "tokendraw has only Mirostat 2, with mirostat_tau above 0";
+    params->temperature = at_least_zero(request->temperature);
+    params->mirostat_tau = request->mirostat_tau;
+    params->mirostat_eta = request->mirostat_eta;
+    return NULL;
+}
+
+/* ---- DRY's breakers, from text to tokens ---- */
+
+typedef struct {
+    int32_t ids[TKD_MAX_BREAKERS], lengths[TKD_MAX_BREAKERS];
+    size_t id_count, count;
+} breaker_list;
+
+/* A token that holds the breaker is one. So is a token that ends with its start, followed by the
+ * tokens of the rest. False if the list is full. */
+static bool add_overlaps(breaker_list *list, const struct llama_vocab *vocab, llama_token token,
+                         const char *text, size_t text_size, const char *breaker) {
+    size_t size = 0;
+    while (breaker && size < MOST_BREAKER_BYTES && breaker[size])
+        size++;
+    for (size_t start = 0; size && start < text_size; start++) {
+        size_t overlap = text_size - start < size ? text_size - start : size;
+        if (text[start] != breaker[0] || memcmp(text + start, breaker, overlap) != 0)
+            continue;
+        llama_token sequence[4 * MOST_BREAKER_BYTES] = {token};
+        int32_t tail = overlap == size
+                           ? 0
+                           : llama_tokenize(vocab, breaker + overlap, (int32_t)(size - overlap),
+                                            sequence + 1, 4 * MOST_BREAKER_BYTES - 1, false, false);
+        size_t length = 1 + (size_t)(tail < MOST_BREAKER_TAIL ? tail : MOST_BREAKER_TAIL);
+        if (tail < 0 || list->id_count + length > TKD_MAX_BREAKERS)
+            return false;
+        memcpy(list->ids + list->id_count, sequence, length * sizeof *sequence);
+        list->id_count += length;
+        list->lengths[list->count++] = (int32_t)length;
+        if (overlap == size)
+            break;
+    }
+    return true;
+}
+
+static const char *read_breakers(const tkd_llama_request *request, const struct llama_vocab *vocab,
+                                 breaker_list *list, tkd_params *params) {
+    if (!vocab || !request->dry_sequence_breakers)
+        return "DRY's breakers need their strings and the vocabulary";
+#ifdef LLAMA_DRY_MAX_SEQ_BREAKERS
+    if (request->dry_sequence_breaker_count > LLAMA_DRY_MAX_SEQ_BREAKERS)
+        return "DRY has more breakers than llama.cpp uses";
+#endif
+    for (llama_token token = 0; token < llama_vocab_n_tokens(vocab); token++) {
+        char text[4096];
+        int32_t size = llama_detokenize(vocab, &token, 1, text, sizeof text, false, true);
+        for (size_t i = 0; i < request->dry_sequence_breaker_count; i++)
+            if (size < 0 || !add_overlaps(list, vocab, token, text, (size_t)size,
+                                          request->dry_sequence_breakers[i]))
+                return "DRY's breakers come to more than 65536 tokens";
+    }
+    params->dry_breakers = (tkd_sequences){list->ids, list->lengths, list->count};
+    return NULL;
+}
+
+/* Returns the least vocabulary that holds the biased ids. */
+static int32_t read_bias(const tkd_llama_request *request, int32_t limit, tkd_bias *bias,
+                         tkd_params *params) {
+    int32_t width = 1;
+    params->bias = bias;
+    for (size_t i = 0; i < request->logit_bias_count; i++) {
+        llama_logit_bias entry = request->logit_bias[i];
+        if (entry.token < 0 || entry.token >= limit)
+            continue;
+        bias[params->bias_count++] = (tkd_bias){entry.token, entry.bias};
+        width = entry.token < width ? width : entry.token + 1;
+    }
+    return width;
+}
+
+static const char *make_sampler(const tkd_llama_request *request, const struct llama_vocab *vocab,
+                                struct llama_sampler **sampler) {
+    if (!request || (request->logit_bias_count && !request->logit_bias))
+        return tkd_status_message(TKD_ERR_NULL);
+    if (request->logit_bias_count > TKD_MAX_LIST)
+        return tkd_status_message(TKD_ERR_BIAS);
+    tkd_params params = tkd_default_params();
+    const char *cause = read_numbers(request, &params);
+    if (cause)
+        return cause;
+
+    /* One block for the sampler to own: the breakers, if there are any, and then the bias. */
+    bool has_breakers = params.dry_multiplier != 0 && request->dry_sequence_breaker_count;
+    size_t bias_offset = has_breakers ? sizeof(breaker_list) : 0;
+    char *lists = calloc(1, bias_offset + (request->logit_bias_count + 1) * sizeof(tkd_bias));
+    if (!lists)
+        return tkd_status_message(TKD_ERR_MEMORY);
+    int32_t limit = vocab ? llama_vocab_n_tokens(vocab) : TKD_MAX_VOCAB;
+    int32_t width = read_bias(request, limit, (tkd_bias *)(lists + bias_offset), &params);
+    if (has_breakers)
+        cause = read_breakers(request, vocab, (breaker_list *)lists, &params);
+    tkd_status status = TKD_OK;
+    if (!cause)
+        *sampler = tkd_llama_sampler(&params, vocab ? limit : width, &status);
+    if (!*sampler) {
+        free(lists);
+        return cause ? cause : tkd_status_message(status);
+    }
+    tkd_llama_configure(*sampler, lists, request->seed == LLAMA_DEFAULT_SEED, !vocab);
+    return NULL;
+}
+
+struct llama_sampler *tkd_llama_from_request(const tkd_llama_request *request,
+                                             const struct llama_vocab *vocab, const char **cause) {
+    struct llama_sampler *sampler = NULL;
+    const char *problem = make_sampler(request, vocab, &sampler);
+    if (cause)
+        *cause = problem;
+    return sampler;
+}
