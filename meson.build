@@ -31,9 +31,10 @@ for_python = get_option('python')
 subdir('kernels')
 subdir('dispatch')
 
+library_flags = backend_flags + ['-DTKD_VERSION="@0@"'.format(meson.project_version())]
 libtokendraw = build_target('tokendraw', kernel_sources, dispatch_sources,
                             target_type: for_python ? 'static_library' : 'library',
-                            c_args: backend_flags + ['-DTKD_VERSION="@0@"'.format(meson.project_version())],
+                            c_args: library_flags,
                             include_directories: private_include,
                             link_whole: pass_libraries,
                             dependencies: [sleef, libm, openmp],

@@ -1,0 +1,23 @@
+/* libllama's own versions of the functions that this library stands in for. */
+#ifndef TKD_LLAMA_STOCK_H
+#define TKD_LLAMA_STOCK_H
+
+#include <llama.h>
+
+/* clang-format off */
+#define REPLACED(X)                                                                                \
+    X(init_logit_bias) X(init_penalties) X(init_dry) X(init_top_n_sigma) X(init_top_k)             \
+    X(init_typical) X(init_top_p) X(init_min_p) X(init_xtc) X(init_temp) X(init_temp_ext)          \
+    X(init_dist) X(init_greedy) X(init_mirostat_v2) X(chain_add) X(get_seed) X(clone) X(free)
+/* clang-format on */
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member. */
+#define POINTER_TO(name) __typeof__(llama_sampler_##name) *name;
+typedef struct {
+    REPLACED(POINTER_TO)
+} stock_functions;
+
+/* The first call ends the program if its libllama is not one that this library fits. */
+const stock_functions *stock(void);
+
+#endif
