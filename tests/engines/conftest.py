@@ -12,6 +12,7 @@ PASSAGE = (
     "The tide came in and the tide went out, and the tide came in and the boats rose with it, "
     "and the tide went out and the boats sank, and the tide came in and the"
 )
+PROMPTS = ["One, two, three,", "The old lighthouse keeper opened the letter and", "Hi"]
 summary = []
 
 

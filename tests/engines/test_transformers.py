@@ -1,3 +1,5 @@
+"""The preset and beam_step against transformers' own code, and the examples."""
+
 import json
 import re
 import subprocess
@@ -8,10 +10,7 @@ import pytest
 import tokendraw
 import torch
 import transformers
-from conftest import ROOT
-from tokendraw.transformers import generate, install
-
-PROMPTS = ["One, two, three,", "The old lighthouse keeper opened the letter and", "Hi"]
+from conftest import PROMPTS, ROOT
 
 SETTINGS = [
     {"temperature": 0.7},
@@ -46,107 +45,6 @@ def test_the_preset(gpt2, positions, options, assert_same_distribution):
         theirs.append(scores[0].double().softmax(-1))
     options = {"prompt": histories, "preset": "transformers", **options}
     assert_same_distribution(logits, options, torch.stack(theirs))
-
-
-class FavourCommas(transformers.LogitsProcessor):
-    def __call__(self, input_ids, scores):
-        return scores.index_add(1, torch.tensor([11]), torch.full((len(scores), 1), 2.0))
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {},
-        {"eos_token_id": [13, 11], "pad_token_id": 0},
-        {
-            "eos_token_id": 13,
-            "min_new_tokens": 9,
-            "repetition_penalty": 1.4,
-            "no_repeat_ngram_size": 2,
-        },
-        {"bad_words_ids": [[262], [11, 1936]], "suppress_tokens": [13], "min_length": 12},
-        {"sequence_bias": [[[290], 3.0]], "repetition_penalty": 1.2, "forced_eos_token_id": 50256},
-        {"logits_processor": [FavourCommas()], "repetition_penalty": 1.2, "use_cache": False},
-        {"do_sample": True, "top_k": 1, "temperature": 0.5, "num_return_sequences": 2},
-    ],
-    ids=lambda options: ",".join(options),
-)
-def test_greedy_generation_matches_token_for_token(gpt2, options):
-    model, tokenizer = gpt2
-    inputs = tokenizer(PROMPTS, padding=True, return_tensors="pt")
-    expected = model.generate(**inputs, max_new_tokens=16, **options)
-    assert torch.equal(generate(model, **inputs, max_new_tokens=16, **options), expected)
-    if options.get("pad_token_id") == 0:
-        assert len(set((expected == 0).sum(1).tolist())) == 3  # each row stopped at its own time
-
-
-def test_stop_strings_and_an_ignored_prompt(gpt2):
-    model, tokenizer = gpt2
-    inputs = tokenizer(["ha ha ha ha ha ha", PROMPTS[0]], padding=True, return_tensors="pt")
-    ignoring = transformers.RepetitionPenaltyLogitsProcessor(2.0, inputs.input_ids.shape[1])
-    for options in {"stop_strings": [" five", " ha"]}, {"logits_processor": [ignoring]}:
-        options |= {"tokenizer": tokenizer, "max_new_tokens": 8}
-        assert torch.equal(
-            generate(model, **inputs, **options), model.generate(**inputs, **options)
-        )
-
-
-def test_an_encoder_decoder():
-    model = transformers.AutoModelForSeq2SeqLM.from_pretrained("google-t5/t5-small")
-    inputs = transformers.AutoTokenizer.from_pretrained("google-t5/t5-small")(
-        "translate English to German: The house is small.", return_tensors="pt"
-    )
-    assert torch.equal(
-        generate(model, **inputs, max_new_tokens=12), model.generate(**inputs, max_new_tokens=12)
-    )
-
-
-def test_sampling_is_seeded_and_stays_inside_the_filters(gpt2):
-    model, tokenizer = gpt2
-    options = {"do_sample": True, "top_k": 3, "temperature": 5.0, "max_new_tokens": 8}
-    options |= {"return_dict_in_generate": True, "output_logits": True}
-    inputs = tokenizer(PROMPTS, padding=True, return_tensors="pt")
-    runs = []
-    for seed in (1, 1, 2):
-        transformers.set_seed(seed)
-        runs.append(generate(model, **inputs, **options))
-    assert torch.equal(runs[0].sequences, runs[1].sequences)
-    assert not torch.equal(runs[0].sequences, runs[2].sequences)
-    best = torch.stack(runs[0].logits, 1).topk(3).indices
-    assert set((best == runs[0].sequences[:, -8:, None]).nonzero()[:, 2].tolist()) == {0, 1, 2}
-    assert (best == runs[0].sequences[:, -8:, None]).any(-1).all()
-
-
-def test_install_a_streamer_and_further_samplers(gpt2):
-    model, tokenizer = gpt2
-    inputs = tokenizer("la la la la la", return_tensors="pt")
-    streamer = transformers.TextIteratorStreamer(tokenizer, timeout=5)
-    install(model)
-    try:
-        plain = model.generate(**inputs, max_new_tokens=6, streamer=streamer)
-        varied = model.generate(
-            **inputs, max_new_tokens=6, tokendraw={"dry_multiplier": 9, "mirostat_tau": 3}
-        )
-    finally:
-        del model.generate
-    assert "".join(streamer) == tokenizer.decode(plain[0]) == "la" + " la" * 10
-    assert varied[0, 5] != plain[0, 5]
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"num_beams": 2},
-        {"output_scores": True},
-        {"prompt_lookup_num_tokens": 2},
-        {"synced_gpus": True},
-        {"token_healing": True},
-        {"do_sample": True, "top_h": 0.4, "temperature": 0.5, "tokendraw": {"banned": [1]}},
-    ],
-)
-def test_what_it_cannot_honour_is_an_error(gpt2, options):
-    with pytest.raises(tokendraw.Error, match="tokendraw's generate"):
-        generate(gpt2[0], torch.tensor([[1]]), max_new_tokens=2, **options)
 
 
 @pytest.mark.parametrize(

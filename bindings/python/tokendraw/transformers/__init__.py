@@ -1,0 +1,132 @@
+"""transformers' generate() on tokendraw: `generate(model, **inputs)`, or `install(model)` once."""
+
+from __future__ import annotations
+
+import inspect
+import weakref
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from transformers.generation import GenerationMixin
+
+from .._adapters import installed_release
+from .._errors import Error
+from .._options import Options
+from . import _loops
+from ._hooks import replacing
+
+__all__ = ["generate", "install", "uninstall"]
+
+_LOOPS = {
+    "_sample": _loops.sample,
+    "_beam_search": _loops.beam_search,
+    "_assisted_decoding": _loops.assisted_decoding,
+}
+_VERSION, _NUMBERS = installed_release("transformers")
+
+
+def _require_supported_release() -> None:
+    if _NUMBERS[0] != 5:
+        raise Error(f"tokendraw supports transformers 5.x, not {_VERSION}")
+
+
+def _run(model: Any, stock_generate: Callable[[], Any], own: Options) -> Any:
+    _require_supported_release()
+    if getattr(type(model), "_sample", GenerationMixin._sample) is not GenerationMixin._sample:
+        _loops.leave_to_stock(f"{type(model).__name__}, which has a loop of its own,", own)
+        return stock_generate()
+    reached = []
+
+    def enter(
+        decode: Callable[[_loops.Loop], Any],
+        stock: Any,
+        model: Any,
+        input_ids: Any,
+        logits_processor: Any,
+        stopping_criteria: Any,
+        generation_config: Any,
+        **keywords: Any,
+    ) -> Any:
+        reached.append(True)
+        settings = logits_processor, stopping_criteria, generation_config, keywords
+        loop = _loops.Loop(stock, model, input_ids, *settings, own)
+        with replacing():  # a generate() inside the loop, such as an assistant's, is not this one
+            if not input_ids.is_cpu:
+                return loop.run_stock(f"logits on {input_ids.device.type}")
+            return decode(loop)
+
+    with replacing(**{name: partial(enter, decode) for name, decode in _LOOPS.items()}):
+        output = stock_generate()
+    if not reached:
+        _loops.leave_to_stock("a custom or paged way of decoding", own)
+    return output
+
+
+def generate(model: Any, *arguments: Any, tokendraw: Options | None = None, **keywords: Any) -> Any:
+    """Takes what `model.generate` takes. `tokendraw` adds options, such as `dry_multiplier`."""
+    method = model.generate
+    method = method.stock() if isinstance(method, _Installed) else method
+    return _run(model, partial(method, *arguments, **keywords), tokendraw or {})
+
+
+class _Installed:
+    """Stands for one of a model's methods. It refers to the model weakly, so that dropping the
+    model frees it at once."""
+
+    def __init__(self, model: Any, name: str, previous: Any) -> None:
+        self.model, self.__name__, self.previous = weakref.ref(model), name, previous
+        self.__doc__ = getattr(previous or getattr(type(model), name, None), "__doc__", None)
+
+    def _model(self) -> Any:
+        model = self.model()
+        if model is None:
+            raise ReferenceError(f"keep a reference to the model while you use its {self.__name__}")
+        return model
+
+    def stock(self) -> Any:
+        model = self._model()
+        if self.previous is not None:
+            return self.previous
+        if hasattr(type(model), self.__name__):
+            return getattr(type(model), self.__name__).__get__(model)
+        return model.__getattr__(self.__name__)  # a wrapper, such as torch.compile's
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self.stock())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that a copy of the model calls the copy."""
+        return type(self), (self._model(), self.__name__, self.previous)
+
+    def __call__(self, *arguments: Any, tokendraw: Options | None = None, **keywords: Any) -> Any:
+        call = partial(self.stock(), *arguments, **keywords)
+        if self.__name__ == "generate":
+            return _run(self._model(), call, tokendraw or {})
+        _loops.leave_to_stock("generate_batch and continuous batching", tokendraw or {})
+        return call()
+
+
+_METHODS = ("generate", "init_continuous_batching")
+
+
+def install(model: Any) -> None:
+    """Makes `model.generate`, and so any pipeline that uses the model, run on tokendraw."""
+    _require_supported_release()
+    if not hasattr(model, "generate"):
+        raise Error(f"install needs a model that can generate, not {type(model).__name__}")
+    for name in _METHODS:
+        previous = vars(model).get(name)
+        if hasattr(model, name) and not isinstance(previous, _Installed):
+            vars(model)[name] = _Installed(model, name, previous)
+
+
+def uninstall(model: Any) -> None:
+    """Undoes `install`, if it was done."""
+    for name in _METHODS:
+        method = vars(model).get(name)
+        if isinstance(method, _Installed):
+            del vars(model)[name]
+            if method.previous is not None:
+                vars(model)[name] = method.previous

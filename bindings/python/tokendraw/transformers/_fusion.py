@@ -1,0 +1,154 @@
+"""From transformers' list of logits processors to options for the kernel."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import generation
+
+from .._errors import Error
+from .._options import Options
+from .._sampling import edit_logits, probs
+
+# The processors that the kernel can take over, in the order in which it applies them, each with its
+# option and the attribute that holds the value. The bans commute, so they share a place.
+_FUSED = {
+    "RepetitionPenaltyLogitsProcessor": (0, "repetition_penalty", "penalty"),
+    "NoRepeatNGramLogitsProcessor": (1, "no_repeat_ngram_size", "ngram_size"),
+    "NoBadWordsLogitsProcessor": (1, "bad_words_ids", "sequence_bias"),
+    "MinLengthLogitsProcessor": (1, "min_length", "eos_token_id"),
+    "MinNewTokensLengthLogitsProcessor": (1, "min_new_tokens", "eos_token_id"),
+    "SuppressTokensLogitsProcessor": (1, "suppress_tokens", "suppress_tokens"),
+    "TemperatureLogitsWarper": (2, "temperature", "temperature"),
+    "TopKLogitsWarper": (3, "top_k", "top_k"),
+    "TopPLogitsWarper": (4, "top_p", "top_p"),
+    "MinPLogitsWarper": (5, "min_p", "min_p"),
+    "TypicalLogitsWarper": (6, "typical_p", "mass"),
+    "EpsilonLogitsWarper": (7, "epsilon_cutoff", "epsilon"),
+    "EtaLogitsWarper": (8, "eta_cutoff", "epsilon"),
+}
+_HISTORY_READERS = {
+    "repetition_penalty",
+    "frequency_penalty",
+    "presence_penalty",
+    "no_repeat_ngram_size",
+    "bad_words_ids",
+    "dry_multiplier",
+    "preprocessors",
+}
+# These drop every token that is too light to be drawn, so `probs` shows exactly what they keep.
+_CUTS_BY_MASS = {
+    "top_p", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff", "top_n_sigma", "xtc_probability",
+    "mirostat_tau",
+}  # fmt: skip
+
+
+def has_own_steps(own: Options) -> bool:
+    return bool(own.keys() - {"seed", "backend", "threads"})
+
+
+def run_processors(processors: list[Any], input_ids: Any, scores: Any) -> Any:
+    for processor in processors:
+        scores = processor(input_ids, scores)
+    return scores
+
+
+class Fusion:
+    """Fuses the end of a processor list into the kernel. What comes before it runs as it is."""
+
+    def __init__(self, processors: list[Any], samples: bool, start: int, own: Options) -> None:
+        self.start = start
+        # The seed comes from PyTorch's generator, so that set_seed() makes a run repeatable.
+        self.options: dict[str, Any] = {
+            "preset": "transformers",
+            "seed": int(torch.randint(2**62, ())),
+        }
+        self.bans: list[tuple[list[int], float]] = []  # ids, and the length at which the ban ends
+        self.padding: Any = 0
+        self.unfused = list(processors)
+        # It changes no draw.
+        self.normalises = bool(processors) and type(processors[-1]) is generation.LogitNormalization
+        if self.normalises:
+            self.unfused.pop()
+        place = 8 if samples else 1
+        while self.unfused and self._can_fuse(self.unfused[-1], place):
+            place, option, attribute = _FUSED[type(self.unfused[-1]).__name__]
+            self._fuse(self.unfused.pop(), option, attribute)
+        self.fused = list(processors)[len(self.unfused) :]
+        if not samples:
+            self.options["temperature"] = 0
+        if has_own_steps(own) and any(
+            type(processor).__name__.endswith("Warper") for processor in self.unfused
+        ):
+            last = type(self.unfused[-1]).__name__
+            raise Error(f"tokendraw's generate cannot apply its own options in order beside {last}")
+        self.options.update(own)
+        if self.bans and "banned" in own:
+            self.bans.append((self.options.pop("banned"), np.inf))
+
+    def _can_fuse(self, processor: Any, latest_place: int) -> bool:
+        name = type(processor).__name__
+        return (
+            name in _FUSED
+            and type(processor) is getattr(generation, name)
+            and _FUSED[name][0] <= latest_place
+            and _FUSED[name][1] not in self.options
+            and getattr(processor, "min_tokens_to_keep", 1) == 1
+            and getattr(processor, "filter_value", -np.inf) == -np.inf
+        )
+
+    def _fuse(self, processor: Any, option: str, attribute: str) -> None:
+        value = getattr(processor, attribute)
+        if option == "min_length":
+            self.bans.append((value.tolist(), processor.min_length))
+        elif option == "min_new_tokens":
+            self.bans.append(
+                (value.tolist(), processor.prompt_length_to_skip + processor.min_new_tokens)
+            )
+        elif option == "suppress_tokens":
+            self.bans.append((value.tolist(), np.inf))
+        elif option == "bad_words_ids":
+            self.options[option] = [list(word) for word in value]
+        else:
+            self.options[option] = value.item() if torch.is_tensor(value) else value
+        if getattr(processor, "prompt_ignore_length", None) is not None:
+            self.padding = np.asarray(processor.prompt_ignore_length)
+
+    def banned_at(self, length: int, vocab: int) -> list[int]:
+        return [id for ids, until in self.bans if length < until for id in ids if 0 <= id < vocab]
+
+    def options_after(self, input_ids: Any, vocab: int) -> dict[str, Any]:
+        length = input_ids.shape[1]
+        options: dict[str, Any] = {
+            "banned": self.banned_at(length, vocab),
+            **self.options,
+            "step": length - self.start,
+            "on_error": "status",
+        }
+        if not _HISTORY_READERS.isdisjoint(options):
+            options |= {"prompt": input_ids[:, : self.start], "history": input_ids[:, self.start :]}
+        if np.any(self.padding):  # left padding, or a prompt to be ignored, is not penalised
+            window = length - self.padding
+            options.setdefault("penalty_window", np.maximum(window, 1))
+            options["repetition_penalty"] = np.where(window > 0, options["repetition_penalty"], 1)
+        return options
+
+    def scores_after(self, input_ids: Any, logits: Any) -> Any:
+        """What the fused processors would have returned, for output_scores."""
+        options = self.options_after(input_ids, logits.shape[-1])
+        scores = torch.from_numpy(edit_logits(logits, **options))
+        temperature = torch.as_tensor(options.get("temperature", 1.0)).float().reshape(-1, 1)
+        if options.get("dynatemp_range") is not None:
+            scores = torch.from_numpy(probs(logits, **options)).log()
+        elif temperature.any():
+            if not _CUTS_BY_MASS.isdisjoint(options):
+                scores[torch.from_numpy(probs(logits, **options) == 0)] = -torch.inf
+            elif options.get("top_k") is not None:
+                count = torch.as_tensor(options["top_k"]).long().reshape(-1, 1)
+                count = torch.where(count > 0, count, logits.shape[-1]).clamp(max=logits.shape[-1])
+                best = scores.topk(int(count.max())).values
+                scores[scores < best.take_along_dim(count - 1, -1)] = -torch.inf
+            scores /= torch.where(temperature > 0, temperature, 1)
+        return scores.log_softmax(-1) if self.normalises else scores

@@ -1,0 +1,257 @@
+"""transformers' three decoding loops, each with its choice of tokens made by tokendraw."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import generation
+
+from .. import _decoding, _native, _sampling
+from .._adapters import announce, hand_back, hand_back_failures
+from .._errors import Error, RowError
+from .._options import Options
+from ._fusion import Fusion, has_own_steps, run_processors
+from ._hooks import replacing
+
+ENGINE = "transformers"
+
+
+def leave_to_stock(what: str, own: Options) -> None:
+    if has_own_steps(own):
+        raise Error(f"tokendraw's generate cannot apply its own options with {what}")
+    hand_back(ENGINE, what)
+
+
+@dataclass
+class Loop:
+    """One call of one of transformers' loops."""
+
+    stock: Callable[..., Any]
+    model: Any
+    input_ids: Any
+    processors: Any
+    criteria: Any
+    config: Any
+    keywords: dict[str, Any]
+    own: Options
+
+    @property
+    def keeps_scores(self) -> bool:
+        return bool(self.config.return_dict_in_generate and self.config.output_scores)
+
+    def fuse(self, processors: list[Any]) -> Fusion:
+        announce(ENGINE)
+        return Fusion(processors, bool(self.config.do_sample), self.input_ids.shape[1], self.own)
+
+    def run(self, processors: Any, criteria: Any = None, **settings: Any) -> Any:
+        config = copy.copy(self.config)
+        vars(config).update(settings)
+        return self.stock(
+            self.model,
+            self.input_ids,
+            logits_processor=processors,
+            stopping_criteria=self.criteria if criteria is None else criteria,
+            generation_config=config,
+            **self.keywords,
+        )
+
+    def run_stock(self, what: str) -> Any:
+        leave_to_stock(what, self.own)
+        return self.run(self.processors)
+
+    def note_failure(self, status: Any) -> None:
+        if has_own_steps(self.own):
+            raise RowError(status)
+        hand_back_failures(ENGINE, status.reshape(-1).tolist())
+
+
+def _choose_as_stock(scores: Any, samples: bool) -> Any:
+    return scores.softmax(-1).multinomial(1)[:, 0] if samples else scores.argmax(-1)
+
+
+# ---- Greedy search and sampling ----
+
+
+@dataclass
+class _Drawn:
+    """Stands for the processed scores in the greedy loop, which asks only for their argmax."""
+
+    tokens: Any
+
+    @classmethod
+    def __torch_function__(cls, function: Any, _: Any, arguments: Any, keywords: Any = None) -> Any:
+        return arguments[0].tokens if function is torch.argmax else NotImplemented
+
+
+class _Criteria(generation.StoppingCriteriaList):  # type: ignore[misc]
+    """Shows the criteria the real scores, and remembers which rows they have stopped."""
+
+    scores: tuple[Any, ...] | None = None
+    stopped: Any = False
+
+    def __call__(self, input_ids: Any, scores: Any, **keywords: Any) -> Any:
+        stops = super().__call__(input_ids, self.scores, **keywords)
+        self.stopped = stops.numpy() | self.stopped
+        return stops
+
+
+def sample(loop: Loop) -> Any:
+    fusion, criteria = loop.fuse(loop.processors), _Criteria(loop.criteria)
+
+    def draw(input_ids: Any, logits: Any) -> _Drawn:
+        logits = run_processors(fusion.unfused, input_ids, logits)
+        result = _sampling.sample(logits, **fusion.options_after(input_ids, logits.shape[-1]))
+        tokens, scores = torch.from_numpy(result.tokens), None
+        if result.status.any():
+            status = np.where(criteria.stopped, 0, result.status)
+            if status.any():
+                loop.note_failure(status)
+            scores = run_processors(fusion.fused, input_ids, logits)
+            tokens = torch.where(tokens < 0, scores.argmax(-1), tokens)  # a stopped row is padded
+            failed = np.flatnonzero(status)
+            tokens[failed] = _choose_as_stock(scores[failed], loop.config.do_sample)
+        if loop.keeps_scores:
+            scores = fusion.scores_after(input_ids, logits) if scores is None else scores
+            criteria.scores = (*(criteria.scores or ()), scores)
+        if result.mirostat_mu is not None:
+            fusion.options["mirostat_mu"] = result.mirostat_mu
+        return _Drawn(tokens)
+
+    output = loop.run(draw, criteria, do_sample=False)
+    if loop.keeps_scores:
+        output.scores = criteria.scores and criteria.scores[: len(output.scores)]
+    return output
+
+
+# ---- Beam search ----
+
+
+def _extend(step: Any, beams: int, arguments: dict[str, Any]) -> tuple[Any, Any, Any]:
+    """The continuations as transformers holds them: scores, sequences, and each token's beam."""
+    # Where there are too few, the best stands in for the rest, with a score of -inf.
+    chosen, tokens = (
+        torch.from_numpy(np.where(step.tokens < 0, ids[:, :1], ids))
+        for ids in (step.beams, step.tokens)
+    )
+    sequences = arguments["running_sequences"].take_along_dim(chosen[:, :, None], 1)
+    origins = arguments["running_beam_indices"].take_along_dim(chosen[:, :, None], 1)
+    sequences[:, :, arguments["cur_len"]] = tokens
+    first_rows = torch.arange(len(chosen))[:, None] * beams
+    origins[:, :, arguments["cur_len"] - arguments["decoder_prompt_len"]] = first_rows + chosen
+    return torch.from_numpy(step.scores), sequences, origins
+
+
+def beam_search(loop: Loop) -> Any:
+    beams, ends = loop.config.num_beams, loop.config._eos_token_tensor
+    if loop.config.do_sample:
+        return loop.run_stock("beam sampling")
+    if beams * max(2, 1 + (0 if ends is None else ends.numel())) > _native.MAX_BEAMS:
+        return loop.run_stock(f"more than {_native.MAX_BEAMS} continuations")
+    fusion = loop.fuse(loop.processors)
+    is_fused = not (fusion.unfused or fusion.normalises or loop.keeps_scores)
+    if not is_fused:
+        fusion = loop.fuse([])
+    latest: dict[str, Any] = {}
+
+    def process(input_ids: Any, logprobs: Any) -> Any:
+        latest.update(input_ids=input_ids, logprobs=logprobs)
+        # The loop adds each beam's score to this, so a column of zeros brings us those scores.
+        return (
+            logprobs.new_zeros(len(logprobs), 1)
+            if is_fused
+            else loop.processors(input_ids, logprobs)
+        )
+
+    def continue_beams(stock: Any, model: Any, accumulated_log_probs: Any, **arguments: Any) -> Any:
+        totals = accumulated_log_probs.unflatten(1, (beams, -1))
+        rows = latest["logprobs"].unflatten(0, (-1, beams)) if is_fused else totals
+        # beam_step normalises each row, and this undoes it for rows that were already processed.
+        scores = totals[..., 0] if is_fused else totals.logsumexp(-1)
+        options = fusion.options_after(latest["input_ids"], rows.shape[-1])
+        step = _decoding.beam_step(rows, scores, width=arguments["beams_to_keep"], **options)
+        if not step.status.any():
+            return _extend(step, beams, arguments)
+        loop.note_failure(step.status)
+        if is_fused:
+            processed = loop.processors(latest["input_ids"], latest["logprobs"])
+            totals = totals + processed.unflatten(0, (-1, beams))
+        return stock(model, accumulated_log_probs=totals.flatten(1), **arguments)
+
+    with replacing(_get_top_k_continuations=continue_beams):
+        return loop.run(process)
+
+
+# ---- Assisted and prompt-lookup decoding ----
+
+
+def _verify_as_stock(
+    stock: Any, candidates: Any, draft_logits: Any, scores: Any, samples: bool
+) -> Any:
+    count = scores.shape[1] - 1
+    if samples and draft_logits.numel():
+        return stock(candidates, draft_logits, count, scores)
+    chosen = _choose_as_stock(scores[0], samples)
+    accepted = (chosen[:-1] == candidates[0, candidates.shape[1] - count :]).cumprod(0).sum()
+    return chosen[None, : accepted + 1], accepted
+
+
+def assisted_decoding(loop: Loop) -> Any:
+    if getattr(loop.config, "assistant_ensemble_weight", None) is not None:
+        return loop.run_stock("assistant_ensemble_weight")
+    samples, fusion = bool(loop.config.do_sample), loop.fuse(loop.processors)
+    before = fusion.unfused
+    if np.any(fusion.padding):  # its window would have to grow along the draft
+        fusion, before = loop.fuse([]), loop.processors
+    generators = []
+
+    def make_generator(stock: Any, model: Any, **arguments: Any) -> Any:
+        arguments |= {"generation_config": loop.config, "logits_processor": loop.processors}
+        generator = stock(model, **arguments)
+        propose = generator.get_candidates
+
+        def get_candidates(*arguments: Any, **keywords: Any) -> tuple[Any, Any]:
+            with replacing():
+                candidates, logits = propose(*arguments, **keywords)
+            # Without logits, the loop would check the draft itself.
+            return candidates, torch.empty(0) if logits is None else logits
+
+        generator.get_candidates = get_candidates
+        generators.append(generator)
+        return generator
+
+    def check(
+        stock: Any, candidates: Any, draft_logits: Any, count: int, logits: Any, *_: Any, **__: Any
+    ) -> Any:
+        length, vocab = candidates.shape[1] - count, logits.shape[-1]
+        options = fusion.options_after(candidates[:, :length], vocab)
+        if fusion.bans:  # one can end within the draft
+            options["banned"] = None
+            for i in range(count + 1):
+                logits[0, i, fusion.banned_at(length + i, vocab)] = -torch.inf
+        draft = candidates[:, length:]
+        probs = draft_logits.softmax(-1) if samples and count and draft_logits.numel() else None
+        verdict = _decoding.verify(logits, draft, draft_probs=probs, **options)
+        if verdict.status.any():
+            loop.note_failure(verdict.status)
+            for i in range(count + 1):
+                logits[:, i] = run_processors(
+                    fusion.fused, candidates[:, : length + i], logits[:, i]
+                )
+            return _verify_as_stock(stock, candidates, draft_logits, logits, samples)
+        accepted = int(verdict.accepted[0])
+        for i in range(accepted + 1) if loop.keeps_scores else ():
+            logits[:, i] = fusion.scores_after(candidates[:, : length + i], logits[:, i])
+        following = torch.from_numpy(verdict.tokens)[:, None]
+        return torch.cat([draft[:, :accepted], following], 1), torch.tensor(accepted)
+
+    try:
+        with replacing(_get_candidate_generator=make_generator, _speculative_sampling=check):
+            return loop.run(generation.LogitsProcessorList(before), do_sample=True)
+    finally:
+        for generator in generators:
+            del generator.get_candidates  # a cycle, which would hold the assistant's cache
