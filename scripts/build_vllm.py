@@ -1,6 +1,6 @@
 """build_vllm.py SDIST: compiles as much of vLLM's CPU extension as SmolLM2 needs, for the tests.
 
-vLLM's wheels have no CPU operators, and its own CPU build fetches oneDNN. This builds eleven of its
+vLLM's wheels have no CPU operators, and its own CPU build fetches oneDNN. This builds a few of its
 files for AVX2, into the vLLM that this interpreter has. vLLM's Python stays as it is.
 """
 
@@ -17,6 +17,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+# An older release lacks some of these.
 SOURCES = [
     "cpu_attn", "torch_bindings", "utils", "block_table", "input_batch", "sampling_kernels",
     "activation", "layernorm", "pos_encoding", "cpu_isa", "topk_topp_sampler",
@@ -76,7 +77,8 @@ def main() -> None:
         sources = next(Path(folder).glob("*/csrc/cpu"))
         trim(sources)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            objects = list(pool.map(compile_one, [sources / f"{name}.cpp" for name in SOURCES]))
+            files = [file for file in sources.glob("*.cpp") if file.stem in SOURCES]
+            objects = list(pool.map(compile_one, files))
         library, stubs = sources / "extension.so", sources / "stubs.cpp"
         link(library, objects)
         write_stubs(library, stubs)

@@ -6,7 +6,6 @@ ENGINES=(transformers llama.cpp llama-cpp-python vllm sglang)
 # releases_of NAME: what `./dev test engines NAME` goes through. A bare name is the newest.
 releases_of() {
     case $1 in
-    transformers) echo transformers ;;
     vllm) echo vllm vllm@0.27.1 vllm@0.24.0 ;;
     sglang) echo sglang sglang@0.5.23 ;;
     *) echo "$1" ;;
@@ -80,32 +79,49 @@ enter_llama_python() {
     export ENGINE_TESTS=test_llama_python.py
 }
 
-# vLLM's wheels are for CUDA. This takes its Python from the sdist, and compiles its CPU operators.
-install_vllm() (
-    local folder=$PWD/build/vllm
-    say "Installing into build/vllm: vLLM 0.35.0, with PyTorch from conda-forge (about 7 minutes)"
-    rm -rf "$folder"
-    micromamba create -q -y -p "$folder" -c conda-forge python=3.13 pip pytorch-cpu=2.14 libnuma gxx_linux-64
-    export VLLM_TARGET_DEVICE=empty VLLM_SKIP_VERSION_SUFFIX=1 RUSTC=false CARGO=false
-    "$folder/bin/pip" install -q 'setuptools<81' setuptools-scm setuptools-rust jinja2 wheel
-    "$folder/bin/pip" download -q --no-deps --no-binary vllm --no-build-isolation -d "$folder" vllm==0.35.0
-    "$folder/bin/pip" install -q --no-build-isolation "$folder/vllm-0.35.0.tar.gz" triton==3.9.0 uvloop pytest
-    "$folder/bin/python" scripts/build_vllm.py "$folder/vllm-0.35.0.tar.gz"
-    touch "$folder/complete"
-)
+# vLLM's setup.py, told to compile nothing.
+vllm_pip() {
+    VLLM_TARGET_DEVICE=empty VLLM_SKIP_VERSION_SUFFIX=1 RUSTC=false CARGO=false \
+        build/vllm/bin/pip "$1" -q --no-build-isolation "${@:2}"
+}
 
+fetch_vllm_sdist() { vllm_pip download --no-deps --no-binary vllm -d build/vllm "vllm==$1"; }
+
+install_vllm() {
+    say "Installing into build/vllm: vLLM 0.35.0, with PyTorch from conda-forge"
+    rm -rf build/vllm
+    micromamba create -q -y -p "$PWD/build/vllm" -c conda-forge python=3.13 pip pytorch-cpu=2.14 \
+        libnuma gxx_linux-64
+    build/vllm/bin/pip install -q 'setuptools<81' setuptools-scm setuptools-rust jinja2 wheel
+    fetch_vllm_sdist 0.35.0
+    vllm_pip install build/vllm/vllm-0.35.0.tar.gz triton==3.9.0 uvloop pytest
+    touch build/vllm/complete
+}
+
+# vLLM's wheels are for CUDA, so its CPU operators are compiled from the sdist.
 enter_vllm() {
+    local release=${1:-0.35.0}
     export PIP_ROOT_USER_ACTION=ignore
     [ -f build/vllm/complete ] || install_vllm
     activate vllm
+    if [ "$release" = 0.35.0 ]; then
+        # x86's runner needs triton-cpu, which PyPI lacks, so its kernels are interpreted.
+        export TRITON_INTERPRET=1 CUDA_VISIBLE_DEVICES='' ENGINE_TESTS="test_vllm.py test_vllm_server.py"
+    else
+        use_release vllm "vllm==$release"
+        # These releases choose the CPU platform by their version alone.
+        sed -i "s/^Version: $release\$/&+cpu/" "build/vllm/releases/vllm-$release"/vllm-*/METADATA
+        export ENGINE_TESTS=test_vllm_metadata.py
+    fi
+    if [ ! -f "build/vllm/compiled-$release" ]; then
+        say "Compiling the CPU operators of vLLM $release"
+        [ -f "build/vllm/vllm-$release.tar.gz" ] || fetch_vllm_sdist "$release"
+        python scripts/build_vllm.py "build/vllm/vllm-$release.tar.gz"
+        touch "build/vllm/compiled-$release"
+    fi
+    export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$PWD/tests/engines/stand_ins
     export VLLM_TARGET_DEVICE=cpu VLLM_CPU_OMP_THREADS_BIND=nobind VLLM_NO_USAGE_STATS=1
     export TORCHDYNAMO_DISABLE=1 VLLM_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo
-    if [ -n "$1" ] && [ "$1" != 0.35.0 ]; then
-        use_release vllm "vllm==$1"
-        export ENGINE_TESTS=test_vllm_metadata.py
-    else # x86's runner needs triton-cpu, which PyPI lacks, so its kernels are interpreted
-        export TRITON_INTERPRET=1 CUDA_VISIBLE_DEVICES='' ENGINE_TESTS="test_vllm.py test_vllm_server.py"
-    fi
 }
 
 # SGLang's own list of dependencies needs CUDA. These are the ones that a server on a CPU imports.

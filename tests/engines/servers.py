@@ -30,8 +30,9 @@ class Server:
         try:
             with _DIRECT.open(request, timeout=300) as response:
                 return json.load(response)
-        except urllib.error.HTTPError as error:
-            raise AssertionError(f"{error.read().decode()}\n{self.log()[-3000:]}") from None
+        except OSError as error:
+            cause = error.read().decode() if isinstance(error, urllib.error.HTTPError) else error
+            raise AssertionError(f"{cause}\n{self.log()[-5000:]}") from None
 
     def is_ready(self):
         try:
@@ -68,6 +69,15 @@ def serve(command, **environment):
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+
+
+def with_package(folder, name, version, entry_points=""):
+    """A PYTHONPATH on which this package seems to be installed."""
+    info = folder / f"{name}-{version}.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
+    (info / "entry_points.txt").write_text(entry_points)
+    return os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
 
 
 @functools.cache

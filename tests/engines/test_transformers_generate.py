@@ -17,7 +17,7 @@ import tokendraw
 import torch
 import transformers
 from conftest import PROMPTS
-from servers import predict, prompt_ids, smollm2
+from servers import predict, prompt_ids, smollm2, with_package
 from tokendraw import _adapters, _native
 from tokendraw.transformers import generate, install, uninstall
 
@@ -363,7 +363,5 @@ def test_it_says_so_once_or_names_its_versions(tmp_path):
         return subprocess.run(command, env=environment, capture_output=True, text=True).stderr
 
     assert stderr().count("is sampling for transformers") == 1
-    (tmp_path / "transformers-4.57.0.dist-info").mkdir()
-    metadata = "Name: transformers\nVersion: 4.57.0\n"
-    (tmp_path / "transformers-4.57.0.dist-info/METADATA").write_text(metadata)
-    assert "supports transformers 5.x, not 4.57.0" in stderr(PYTHONPATH=str(tmp_path))
+    older = with_package(tmp_path, "transformers", "4.57.0")
+    assert "supports transformers 5.x, not 4.57.0" in stderr(PYTHONPATH=older)

@@ -1,10 +1,6 @@
-"""Against vLLM's CPUSampler. PyPI's build lacks its compiled CPU operators (the draw and the logit
-bias), so the comparison is of everything before the draw, and bias is checked by known answers."""
+"""The preset against vLLM 0.35's own filters, and rows that a real model does not give."""
 
-import os
 from types import SimpleNamespace
-
-os.environ.update(VLLM_TARGET_DEVICE="cpu", TORCHDYNAMO_DISABLE="1", TOKENDRAW_VLLM="1")
 
 import numpy as np
 import pytest
@@ -12,7 +8,7 @@ import tokendraw
 import torch
 from tokendraw.vllm import TokendrawSampler
 from vllm import SamplingParams
-from vllm.plugins import load_general_plugins
+from vllm.v1.sample.ops import topk_topp_sampler
 from vllm.v1.worker.cpu.input_batch import InputBatch, InputBuffers
 from vllm.v1.worker.cpu.sampler import CPUSampler
 from vllm.v1.worker.cpu.states import CPURequestState
@@ -24,7 +20,7 @@ def set_up(kind, histories, settings, **keywords):
     """A sampler and a batch of one decode step. The first half of each history is the prompt."""
     count = len(histories)
     states = CPURequestState(count, 128, count, VOCAB, CPU)
-    config = SimpleNamespace(reasoning_config=None)  # a whole VllmConfig needs a CPU build
+    config = SimpleNamespace(reasoning_config=None)
     sampler = kind(config, count, VOCAB, CPU, states, **keywords)
     batch = InputBatch.make_dummy(count, count, InputBuffers(count, count, CPU))
     for row, (history, own) in enumerate(zip(histories, settings, strict=True)):
@@ -39,24 +35,32 @@ def set_up(kind, histories, settings, **keywords):
     return sampler, batch
 
 
+@pytest.fixture
+def without_triton(monkeypatch):
+    """vLLM's top-k and top-p kernel does not run under Triton's interpreter."""
+    monkeypatch.setattr(topk_topp_sampler, "HAS_TRITON", False)
+
+
 SETTINGS = [
     {"temperature": 0.7},
     {"temperature": 0.8, "top_k": 40, "top_p": 0.95},
     {"top_p": 0.9},
     {"temperature": 1.2, "min_p": 0.05, "top_p": 0.8},
     {"repetition_penalty": 1.05, "frequency_penalty": 0.4, "presence_penalty": 0.3, "top_k": 30},
+    {"logit_bias": {262: 4.0, 11: -2.0}, "repetition_penalty": 1.5, "top_k": 30},
     {"bad_words": [[262], [290, 262], [262, 11, 13], [373, 287]], "top_k": 20},
 ]
 
 
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)
-def test_the_preset(positions, settings, assert_same_distribution):
+def test_the_preset(positions, settings, assert_same_distribution, without_triton):
     logits, histories = positions
     sampler, batch = set_up(TokendrawSampler, histories, [settings] * len(histories))
     rows = batch.expanded_idx_mapping, batch.idx_mapping, batch.idx_mapping_np
     context = batch.positions, batch.input_ids, batch.expanded_local_pos, None
     theirs = CPUSampler.apply_sampling_params(sampler, torch.tensor(logits), *rows, *context)
     options = sampler.options(batch.idx_mapping_np, batch.positions.numpy())
+    options |= {name: np.array(options[name]) for name in ("top_p", "min_p")}
     assert_same_distribution(logits, options, theirs.double().softmax(-1))
 
 
@@ -82,7 +86,7 @@ def test_a_mixed_batch(positions):
 
 
 @pytest.mark.parametrize("mode", ["raw", "processed"])
-def test_logprobs(positions, mode):
+def test_logprobs(positions, mode, without_triton):
     logits, settings = (
         torch.tensor(positions[0][:8]),
         [{"top_k": 5, "temperature": 0.8, "logprobs": 3}] * 8,
@@ -97,16 +101,20 @@ def test_logprobs(positions, mode):
     np.testing.assert_allclose(theirs.logprobs, np.c_[ours.logprob, ours.top_logprobs], atol=1e-4)
 
 
-def test_a_failed_row_does_not_stop_the_engine(caplog):
-    sampler, batch = set_up(TokendrawSampler, [[1]] * 2, [{"temperature": 0}] * 2)
+def test_top_k_keeps_exactly_k_of_tied_logits(positions):
+    logits = torch.tensor(positions[0][:9]).bfloat16().float()
+    assert ((logits >= logits.topk(40).values[:, -1:]).sum(-1) > 40).any()
+    theirs = topk_topp_sampler.apply_top_k_top_p_cpu(logits.clone(), torch.full((9,), 40), None)
+    ours = tokendraw.probs(logits, preset="vllm", top_k=40)
+    assert theirs.isfinite().sum(-1).tolist() == np.count_nonzero(ours, -1).tolist() == [40] * 9
+
+
+def test_rows_that_are_not_finite(caplog):
     logits = torch.full((2, VOCAB), torch.nan)
-    logits[1, 9] = 0
-    assert sampler(logits, batch).sampled_token_ids.tolist() == [[0], [9]]
+    logits[0], logits[1, 9] = -torch.inf, 0
+    tokens = []
+    for kind in (CPUSampler, TokendrawSampler):
+        sampler, batch = set_up(kind, [[1]] * 2, [{"temperature": 0}] * 2)
+        tokens.append(sampler(logits, batch).sampled_token_ids[:, 0].tolist())
+    assert tokens[1] == [tokens[0][0], 9]
     assert "no token is left" in caplog.text
-
-
-def test_vllm_loads_the_plugin():
-    load_general_plugins()
-    from vllm.v1.worker.cpu import standalone_model_runner
-
-    assert standalone_model_runner.CPUSampler is TokendrawSampler

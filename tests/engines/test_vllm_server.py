@@ -1,0 +1,143 @@
+"""`vllm serve`, stock and with TOKENDRAW_VLLM=1, on each of its CPU model runners."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import tokendraw
+from servers import SMOLLM2, predict, prompt_ids, smollm2, with_package
+from vllm_serving import STORY, complete, vllm_serve
+
+RUNNERS = {"x86": [], "standalone": ["--worker-cls=standalone_worker.Worker"]}
+
+
+@pytest.fixture(scope="module", params=RUNNERS)
+def servers(request):
+    flags = RUNNERS[request.param]
+    with vllm_serve(*flags) as stock, vllm_serve(*flags, TOKENDRAW_VLLM="1") as ours:
+        yield stock, ours
+
+
+GREEDY = [
+    {},
+    {"repetition_penalty": 1.5, "frequency_penalty": 0.5, "presence_penalty": -0.3},
+    {"logit_bias": {"260": 6, "28": -100}, "repetition_penalty": 2},
+    {"allowed_token_ids": [28, 30, 260, 284], "presence_penalty": 2},
+    {"stop_token_ids": [28], "min_tokens": 4},
+    {"bad_words": ["came", "went out"]},
+    {"structured_outputs": {"regex": "[0-9]{3}"}},
+    {"structured_outputs": {"choice": ["a"]}, "min_tokens": 5},
+    {"repetition_penalty": 1e-50},
+    {"repetition_penalty": 1e-38},
+]
+
+
+@pytest.mark.parametrize("body", GREEDY, ids=str)
+def test_greedy_matches_stock(request, servers, body):
+    if "structured_outputs" in body and request.node.callspec.params["servers"] == "x86":
+        pytest.skip("vLLM's grammar kernel does not run under Triton's interpreter")
+    stock, ours = (complete(server, temperature=0, **body)["token_ids"] for server in servers)
+    assert ours == stock and 0 not in ours
+
+
+SEEDED = [
+    {"temperature": 1.5, "min_p": 0.02},
+    {"temperature": 1.5, "top_k": 20},
+    {"temperature": 1.2, "top_p": 0.7, "min_p": 0.05, "repetition_penalty": 1.3},
+    {"top_k": 9, "logit_bias": {"260": 3}, "bad_words": ["came"], "frequency_penalty": 1},
+]
+
+
+def test_seeded_requests_get_tokendraws_tokens_in_any_batch(servers):
+    prompt = prompt_ids(STORY)
+    bodies = [{"seed": seed, **body} for seed, body in enumerate(SEEDED)]
+    with ThreadPoolExecutor() as pool:
+        spoiler = pool.submit(complete, servers[1], repetition_penalty=1e-50)
+        drawn = list(pool.map(lambda body: complete(servers[1], **body)["token_ids"], bodies))
+        spoiler.result()
+    for body, tokens in zip(bodies, drawn, strict=True):
+        options = tokendraw.from_request(body, "vllm", tokenizer=smollm2()[1])
+        assert tokens == predict(prompt, 10, len(prompt) - 1, options)
+    assert complete(servers[0], **bodies[0])["token_ids"] != drawn[0]
+
+
+def test_a_seed_of_minus_one_is_random(servers):
+    texts = {complete(servers[1], seed=-1, temperature=2, max_tokens=5)["text"] for _ in range(3)}
+    assert len(texts) > 1
+
+
+def test_logprobs_match_stock(servers):
+    stock, ours = (
+        complete(s, temperature=0, logprobs=3, max_tokens=3)["logprobs"] for s in servers
+    )
+    for theirs, own in zip(stock["top_logprobs"], ours["top_logprobs"], strict=True):
+        assert own == pytest.approx(theirs, abs=1e-4)
+
+
+def test_the_log(servers):
+    for _ in range(2):
+        complete(servers[1], repetition_penalty=1e-50, max_tokens=2)
+    assert "is sampling for" not in servers[0].log()
+    assert servers[1].log().count("is sampling for vLLM") == 1
+    assert len(re.findall("tokendraw leaves .*repetition_penalty", servers[1].log())) == 1
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_processed_logprobs_and_watermarks(runner):
+    flags = [
+        *RUNNERS[runner],
+        "--logprobs-mode=processed_logprobs",
+        '--watermark-config={"key": 7}',
+    ]
+    body = {"temperature": 1.5, "min_p": 0.6, "seed": 3, "max_tokens": 6, "logprobs": 5}
+    with vllm_serve(*flags) as server:
+        marked, plain = complete(server, **body), complete(server, **body, watermarking=False)
+    with vllm_serve(*flags, TOKENDRAW_VLLM="1") as server:
+        assert complete(server, **body)["token_ids"] == marked["token_ids"]
+        ours = complete(server, **body, watermarking=False)
+        assert server.log().count("leaves watermarked requests") == 1
+    prompt = prompt_ids(STORY)
+    options = tokendraw.from_request(body, "vllm")
+    assert ours["token_ids"] == predict(prompt, 6, len(prompt) - 1, options)
+    first = ours["logprobs"]["top_logprobs"][0]
+    assert first == pytest.approx(plain["logprobs"]["top_logprobs"][0], abs=1e-4)
+    assert np.exp(list(first.values())).sum() == pytest.approx(1, abs=1e-4)
+
+
+OFFLINE = """
+import json, math, sys, vllm
+if __name__ == "__main__":
+    llm = vllm.LLM(sys.argv[1], enforce_eager=True, dtype="float32", max_model_len=256,
+                   max_num_seqs=16, kv_cache_memory_bytes=300_000_000)
+    settings = [{"logit_bias": {5: math.inf}}, {"logit_bias": {5: math.inf}, "temperature": 0},
+                {"seed": 1, "top_k": 20}]
+    params = [vllm.SamplingParams(max_tokens=4, **own) for own in settings]
+    outputs = llm.generate([sys.argv[2]] * 3, params)
+    print("tokens:", json.dumps([output.outputs[0].token_ids for output in outputs]))
+"""
+
+
+def test_the_python_interface_with_an_infinite_bias(tmp_path):
+    (tmp_path / "offline.py").write_text(OFFLINE)
+    command = [sys.executable, tmp_path / "offline.py", SMOLLM2, STORY]
+    environment = os.environ | {"TOKENDRAW_VLLM": "1"}
+    printed = subprocess.run(
+        command, env=environment, stdout=subprocess.PIPE, text=True, check=True
+    )
+    prompt, options = prompt_ids(STORY), {"preset": "vllm", "seed": 1, "top_k": 20}
+    expected = [[5] * 4, [5] * 4, predict(prompt, 4, len(prompt) - 1, options)]
+    assert json.loads(re.search("^tokens: (.*)", printed.stdout, re.M)[1]) == expected
+
+
+def test_another_release_stops_start_up(tmp_path):
+    path = with_package(tmp_path, "vllm", "0.33.0")
+    with (
+        pytest.raises(AssertionError, match=r"supports vLLM 0\.35 .* not vLLM 0\.33\.0"),
+        vllm_serve(PYTHONPATH=path, TOKENDRAW_VLLM="1"),
+    ):
+        pass
