@@ -1,18 +1,30 @@
-"""A sampler backend for SGLang on CPUs. Start it with TOKENDRAW_SGLANG=1 and
-`--sampling-backend tokendraw`. SGLang applies its penalties, bias and grammar before this hook."""
+"""A sampler backend for SGLang on CPUs. Start it with TOKENDRAW_SGLANG=1. SGLang applies its
+penalties, bias and grammar before this hook."""
 
 from __future__ import annotations
 
-import logging
+import copy
 from typing import Any
 
 import torch
-from sglang.srt.layers import sampler as engine
-from sglang.srt.layers.logprob_processor import LogprobResult
 
-from . import Error, Result, RowError, sample
+from ._adapters import announce, hand_back, hand_back_failures, installed_release
+from ._errors import Error
+from ._sampling import Result, sample
 
-_logger = logging.getLogger(__name__)
+SUPPORTED = "SGLang 0.5.23 and 1.0, with --device cpu"
+
+_version, _numbers = installed_release("sglang")
+if _numbers != (0, 5, 23) and _numbers[:2] != (1, 0):
+    raise Error(f"tokendraw supports {SUPPORTED}, not SGLang {_version}")
+
+# Other releases may lack these, so they follow the check.
+from sglang.srt.arg_groups.overrides import declare_resolution, resolving_view  # noqa: E402
+from sglang.srt.arg_groups.resolution_hooks import register_resolution_hook  # noqa: E402
+from sglang.srt.layers import logprob_processor  # noqa: E402
+from sglang.srt.layers import sampler as engine  # noqa: E402
+
+_IS_BEFORE_1 = _numbers < (1,)
 
 
 def _finite(logprobs: Any) -> Any:
@@ -21,13 +33,11 @@ def _finite(logprobs: Any) -> Any:
 
 
 def _write_logprobs(result: Result, top_counts: list[int], ids: list[Any], output: Any) -> None:
-    written = LogprobResult(token_logprobs=_finite(result.logprob))
+    written = logprob_processor.LogprobResult(token_logprobs=_finite(result.logprob))
     if any(top_counts):
         values, tokens = _finite(result.top_logprobs), torch.from_numpy(result.top_ids)
         written.top_logprobs_val = [values[row, :n] for row, n in enumerate(top_counts)]
-        written.top_logprobs_idx = [
-            tokens[row, :n].clamp(min=0) for row, n in enumerate(top_counts)
-        ]
+        written.top_logprobs_idx = [_padded(tokens[row, :n]) for row, n in enumerate(top_counts)]
     if result.id_logprobs is not None:
         values = _finite(result.id_logprobs)
         written.token_ids_logprobs_idx = [own or [] for own in ids]
@@ -37,7 +47,53 @@ def _write_logprobs(result: Result, top_counts: list[int], ids: list[Any], outpu
     written.write_output_to(output)
 
 
+def _padded(top_ids: Any) -> Any:
+    """Where a grammar leaves too few tokens, SGLang lists masked ones, each once."""
+    missing = top_ids < 0
+    if missing.any():
+        spare = torch.arange(len(top_ids))
+        top_ids[missing] = spare[~torch.isin(spare, top_ids)][: int(missing.sum())]
+    return top_ids
+
+
+def _options(info: Any, positions: Any) -> dict[str, Any]:
+    options = {
+        "preset": "sglang",
+        "temperature": info.temperatures.view(-1),
+        "top_k": info.top_ks,
+        "top_p": info.top_ps,
+        "min_p": info.min_ps,
+    }
+    seeds = info.sampling_seed if _IS_BEFORE_1 else info.sampling_seeds
+    if seeds is None:  # from PyTorch's generator, which the ranks of one model seed alike
+        return options | {"seed": int(torch.randint(2**62, ()))}
+    return options | {"seed": seeds, "step": positions}
+
+
 class TokendrawSampler(engine.Sampler):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        announce("SGLang")
+
+    def _stock_forward(self, *arguments: Any, **keywords: Any) -> Any:
+        with engine.get_exec().kernel.override(sampling_backend="pytorch"):
+            return super().forward(*arguments, **keywords)
+
+    def _merge_with_stock(
+        self, rows: Any, tokens: Any, logits: Any, output: Any, info: Any, *rest: Any
+    ) -> None:
+        """Lets SGLang draw for `rows`. It sees zeros in the others, where a NaN would stop it."""
+        theirs, info = copy.copy(output), copy.copy(info)
+        theirs.next_token_logits = torch.where(rows[:, None], logits, 0)
+        if _IS_BEFORE_1:
+            info.has_custom_logit_processor = False  # they have run
+        tokens[rows] = self._stock_forward(theirs, info, *rest).long()[rows]
+        output.sampling_mask_output = theirs.sampling_mask_output
+        for name in ("logprobs", "top_logprobs_val", "top_logprobs_idx", "token_ids_logprobs_val"):
+            own, stock = (getattr(each, f"next_token_{name}") for each in (output, theirs))
+            for row in rows.nonzero().view(-1).tolist() if own is not None else ():
+                own[row] = stock[row]
+
     def forward(
         self,
         logits_output: Any,
@@ -49,41 +105,48 @@ class TokendrawSampler(engine.Sampler):  # type: ignore[misc]
         *,
         logprob_logits: Any = None,
     ) -> Any:
-        info = sampling_info
-        if logprob_logits is not None or info.sampling_mask_batch_indices is not None:
-            raise Error(
-                "tokendraw's sampler does not support watermarks or returned sampling masks"
-            )
-        if self.rl_on_policy_target is not None:
-            raise Error("tokendraw's sampler does not support rl_on_policy_target")
-        options: dict[str, Any] = {
-            "preset": "sglang",
-            "temperature": info.temperatures.view(-1),
-            "top_k": info.top_ks,
-            "top_p": info.top_ps,
-            "min_p": info.min_ps,
-        }
-        if info.sampling_seed is not None:
-            options |= {"seed": info.sampling_seed, "step": positions}
-        else:  # from PyTorch's generator, which the ranks of one model seed alike
-            options["seed"] = int(torch.randint(2**62, ()))
+        info, logits = sampling_info, logits_output.next_token_logits
+        rest = (return_logprob, top_logprobs_nums, token_ids_logprobs, positions)
+        if logprob_logits is not None or self.rl_on_policy_target is not None:
+            hand_back("SGLang", "watermarks and rl_on_policy_target")
+            return self._stock_forward(logits_output, info, *rest, logprob_logits=logprob_logits)
+        if _IS_BEFORE_1:
+            logits = self._preprocess_logits(logits, info)
+        options = _options(info, positions)
         if return_logprob:
-            options["logprobs"] = max(top_logprobs_nums)
+            # A table of ids is for the prompt's positions alone.
+            ids = [own if isinstance(own, list) else None for own in token_ids_logprobs]
+            options["logprobs"] = max(top_logprobs_nums, default=0)
             options["logprobs_mode"] = "raw" if engine.SGLANG_RETURN_ORIGINAL_LOGPROB else None
-            if any(ids is not None for ids in token_ids_logprobs):
-                options["logprob_ids"] = token_ids_logprobs
-
-        logits = self._preprocess_logits(logits_output.next_token_logits, info)
+            options["logprob_ids"] = ids if any(own is not None for own in ids) else None
         result = sample(logits, tolerate_non_finite=True, on_error="status", **options)
-        if result.status.any():
-            # SGLang cannot fail one request from here, and an exception would stop the engine.
-            _logger.error("%s; token 0 stands in", RowError(result.status))
+        tokens = torch.from_numpy(result.tokens)
         if return_logprob:
-            _write_logprobs(result, top_logprobs_nums, token_ids_logprobs, logits_output)
-        tokens = torch.from_numpy(result.tokens).clamp_(min=0)
+            _write_logprobs(result, top_logprobs_nums, ids, logits_output)
+
+        if result.status.any() or info.sampling_mask_batch_indices is not None:
+            hand_back_failures("SGLang", result.status.tolist())
+            left = tokens < 0
+            if info.sampling_mask_batch_indices is not None:
+                hand_back("SGLang", "requests with return_sampling_mask")
+                left[info.sampling_mask_batch_indices] = True
+            # On a row with no finite logit SGLang's draw raises, and its greedy choice does not.
+            is_empty = ~logits.isfinite().any(-1) & (tokens < 0)
+            tokens[is_empty] = logits[is_empty].argmax(-1)
+            self._merge_with_stock(left & ~is_empty, tokens, logits, logits_output, info, *rest)
         self._sync_token_ids_across_tp(tokens, info)
         return tokens
 
 
+def _choose_tokendraw(server_args: Any, previous: Any) -> None:
+    previous(server_args)
+    device = resolving_view(server_args).device
+    if device != "cpu":
+        raise Error(f"tokendraw supports {SUPPORTED}, not --device {device}")
+    declare_resolution(server_args, "tokendraw", sampling_backend="tokendraw")
+
+
 def install() -> None:
     engine.register_sampler_backend("tokendraw", TokendrawSampler)
+    # The last of the steps that set the backend. Each would choose PyTorch's.
+    register_resolution_hook("handle_deterministic_inference")(_choose_tokendraw)
