@@ -1,9 +1,10 @@
 /* Generates text from a GGUF model, for several sequences at once.
  *
- *     llama_generate MODEL.gguf PROMPT [fast|chain|stock [SEQUENCES [TOKENS [TEMPERATURE]]]]
+ *     llama_generate MODEL.gguf PROMPT [fast|chain|stock [SEQUENCES [TOKENS [TEMPERATURE
+ * [TOP_K]]]]]
  *
  * fast samples straight from the logits, chain uses tokendraw as a llama_sampler, and stock uses
- * llama.cpp's own samplers. All three take top-k 40 and top-p 0.95. */
+ * llama.cpp's own samplers. All three take top-p 0.95, and top-k 40 by default. */
 #include "tokendraw_llama.h"
 
 #include <stdio.h>
@@ -26,11 +27,11 @@ static void log_errors(enum ggml_log_level level, const char *text, void *unused
 }
 
 static struct llama_sampler *make_sampler(const char *mode, int32_t vocab, float temperature,
-                                          uint32_t seed) {
+                                          int32_t top_k, uint32_t seed) {
     if (strcmp(mode, "stock") == 0) {
         struct llama_sampler *chain =
             llama_sampler_chain_init(llama_sampler_chain_default_params());
-        llama_sampler_chain_add(chain, llama_sampler_init_top_k(40));
+        llama_sampler_chain_add(chain, llama_sampler_init_top_k(top_k));
         llama_sampler_chain_add(chain, llama_sampler_init_top_p(0.95f, 1));
         llama_sampler_chain_add(chain, llama_sampler_init_temp(temperature));
         llama_sampler_chain_add(chain, llama_sampler_init_dist(seed));
@@ -38,7 +39,7 @@ static struct llama_sampler *make_sampler(const char *mode, int32_t vocab, float
     }
     tkd_params params = tkd_default_params();
     tkd_preset_rules("llama.cpp", &params.rules);
-    params.top_k = 40;
+    params.top_k = top_k;
     params.top_p = 0.95;
     params.temperature = temperature;
     params.seed = seed;
@@ -62,12 +63,14 @@ static int32_t add(llama_batch *batch, llama_token token, llama_pos position, in
 }
 
 int main(int count, char **arguments) {
-    require(count > 2,
-            "usage: MODEL.gguf PROMPT [fast|chain|stock [SEQUENCES [TOKENS [TEMPERATURE]]]]");
+    require(
+        count > 2,
+        "usage: MODEL.gguf PROMPT [fast|chain|stock [SEQUENCES [TOKENS [TEMPERATURE [TOP_K]]]]]");
     const char *text = arguments[2], *mode = count > 3 ? arguments[3] : "fast";
     int sequences = count > 4 ? (int)strtol(arguments[4], NULL, 10) : 1;
     int steps = count > 5 ? (int)strtol(arguments[5], NULL, 10) : 48;
     float temperature = count > 6 ? strtof(arguments[6], NULL) : 0.8f;
+    int32_t top_k = count > 7 ? (int32_t)strtol(arguments[7], NULL, 10) : 40;
     bool fast = strcmp(mode, "fast") == 0;
     require(fast || !strcmp(mode, "chain") || !strcmp(mode, "stock"),
             "the mode is fast, chain or stock");
@@ -101,7 +104,8 @@ int main(int count, char **arguments) {
     for (int i = 0; i < length; i++)
         add(&batch, prompt[i], i, 0, sequences, i == length - 1);
     for (int i = 0; i < sequences; i++) {
-        samplers[i] = make_sampler(mode, llama_vocab_n_tokens(vocab), temperature, (uint32_t)i + 1);
+        samplers[i] =
+            make_sampler(mode, llama_vocab_n_tokens(vocab), temperature, top_k, (uint32_t)i + 1);
         positions[i] = length - 1;
     }
 

@@ -1,4 +1,4 @@
-"""Writes SmolLM2-135M-Instruct as a float32 GGUF file, for the llama.cpp example and tests."""
+"""make_gguf.py FILE [MODEL]: writes SmolLM2-135M-Instruct, or a model like it, as float32 GGUF."""
 
 import json
 import sys
@@ -28,7 +28,8 @@ def add_tokenizer(writer: Any, tokenizer: Any) -> None:
 
 
 def main() -> None:
-    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+    source = sys.argv[2] if len(sys.argv) > 2 else MODEL
+    model = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32)
     config = model.config
     head_size = config.hidden_size // config.num_attention_heads
     writer = gguf.GGUFWriter(sys.argv[1], "llama")
@@ -40,7 +41,7 @@ def main() -> None:
     writer.add_head_count_kv(config.num_key_value_heads)
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
     writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
-    add_tokenizer(writer, AutoTokenizer.from_pretrained(MODEL))
+    add_tokenizer(writer, AutoTokenizer.from_pretrained(source))
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     for name, parameter in model.named_parameters():

@@ -1,6 +1,8 @@
 llama_prefix = get_option('llama')
 llama_headers = declare_dependency(compile_args: '-isystem' + (llama_prefix / 'include'))
+# Newer releases deprecate llama_decode, for a function that b9222 lacks.
 llama = declare_dependency(
+  compile_args: '-Wno-deprecated-declarations',
   dependencies: [llama_headers, cc.find_library('llama', dirs: [llama_prefix / 'lib', llama_prefix / 'lib64'])])
 signature_flags = []
 foreach flag, call : {'PENALTIES_TAKE_VOCAB': 'penalties(1, 1, 1, 0, 0)',
