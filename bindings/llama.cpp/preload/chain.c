@@ -139,26 +139,26 @@ static void replace_from(struct llama_sampler *chain, int32_t first, struct llam
         llama_sampler_free(replaced);
         return;
     }
-    while (llama_sampler_chain_n(chain) > first)
-        stock()->chain_add(replaced, llama_sampler_chain_remove(chain, first));
+    while (stock()->chain_n(chain) > first)
+        stock()->chain_add(replaced, stock()->chain_remove(chain, first));
     stock()->chain_add(chain, fused);
     announce();
 }
 
 static void fuse(struct llama_sampler *chain) {
-    int32_t end = llama_sampler_chain_n(chain), first = end;
+    int32_t end = stock()->chain_n(chain), first = end;
     while (first > 0 && end - first < MOST_SAMPLERS &&
-           noted_letter(llama_sampler_chain_get(chain, first - 1)))
+           noted_letter(stock()->chain_get(chain, first - 1)))
         first--;
     for (int32_t i = 0; i < first; i++) {
-        const struct llama_sampler *earlier = llama_sampler_chain_get(chain, i);
+        const struct llama_sampler *earlier = stock()->chain_get(chain, i);
         if (noted_letter(earlier) && !is_off(earlier))
             hand_back("the start of a chain", "it comes before a sampler that tokendraw lacks");
     }
     sampler_note notes[MOST_SAMPLERS];
     size_t count = 0;
     for (int32_t i = first; i < end; i++)
-        notes[count++] = take_note(llama_sampler_chain_get(chain, i));
+        notes[count++] = take_note(stock()->chain_get(chain, i));
     struct llama_sampler *own = count ? sampler_for(notes, count) : NULL;
     while (count)
         free(notes[--count].copies);

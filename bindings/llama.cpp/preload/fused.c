@@ -78,13 +78,18 @@ struct llama_sampler *fused_sampler(struct llama_sampler *own, struct llama_samp
     return llama_sampler_init(&interface.hooks, pair);
 }
 
+struct llama_sampler *replaced_by(const struct llama_sampler *sampler) {
+    bool is_fused = sampler && sampler->iface && sampler->iface->apply == apply_pair;
+    return is_fused ? ((const sampler_pair *)sampler->ctx)->replaced : NULL;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): chains nest. */
 uint32_t llama_sampler_get_seed(const struct llama_sampler *sampler) {
     uint32_t seed = stock()->get_seed(sampler);
-    struct llama_sampler *chain = llama_sampler_chain_get((struct llama_sampler *)sampler, -1);
-    for (int32_t i = chain ? llama_sampler_chain_n(chain) : 0;
-         i-- > 0 && seed == LLAMA_DEFAULT_SEED;)
-        seed = llama_sampler_get_seed(llama_sampler_chain_get(chain, i));
-    if (sampler->iface->apply != apply_pair)
+    struct llama_sampler *chain = stock()->chain_get((struct llama_sampler *)sampler, -1);
+    for (int32_t i = chain ? stock()->chain_n(chain) : 0; i-- > 0 && seed == LLAMA_DEFAULT_SEED;)
+        seed = llama_sampler_get_seed(stock()->chain_get(chain, i));
+    if (!replaced_by(sampler))
         return seed;
     const sampler_pair *pair = sampler->ctx;
     bool has_seed = stock()->get_seed(pair->replaced) != LLAMA_DEFAULT_SEED;

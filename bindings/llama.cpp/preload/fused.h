@@ -8,6 +8,9 @@
  * On failure it returns NULL and takes over nothing. */
 struct llama_sampler *fused_sampler(struct llama_sampler *own, struct llama_sampler *replaced);
 
+/* The chain that `sampler` replaces, or NULL if it is not a fused sampler. */
+struct llama_sampler *replaced_by(const struct llama_sampler *sampler);
+
 /* Warns once for each `cause`, which must be a static string. */
 void hand_back(const char *what, const char *cause);
 

@@ -37,7 +37,7 @@ static void forget(token_history *history) {
 static tkd_status rewrite(token_history *history, tkd_ids prompt, tkd_ids output) {
     if (prompt.count > TKD_MAX_LIST || (prompt.count && !prompt.ids))
         return TKD_ERR_PROMPT;
-    if (output.count > TKD_MAX_LIST)
+    if (output.count > TKD_MAX_LIST || (output.count && !output.ids))
         return TKD_ERR_OUTPUT;
     size_t count = prompt.count + output.count, capacity = 2 * count + 64;
     token_store *store = malloc(sizeof *store + capacity * sizeof *store->ids);

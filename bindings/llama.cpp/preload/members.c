@@ -1,0 +1,55 @@
+/* A program that looks into a chain, or edits it, finds the samplers that it added. */
+#include "fused.h"
+#include "stock.h"
+
+static int32_t members_of(const struct llama_sampler *sampler) {
+    const struct llama_sampler *replaced = replaced_by(sampler);
+    return replaced ? stock()->chain_n(replaced) : 1;
+}
+
+/* The place in the real chain of the program's sampler *index, which becomes an index within it. */
+static int32_t real_place(struct llama_sampler *chain, int32_t *index) {
+    int32_t place = 0;
+    for (struct llama_sampler *sampler; (sampler = stock()->chain_get(chain, place)); place++) {
+        if (*index < members_of(sampler))
+            break;
+        *index -= members_of(sampler);
+    }
+    return place;
+}
+
+int32_t llama_sampler_chain_n(const struct llama_sampler *chain) {
+    int32_t count = 0;
+    for (int32_t i = 0; i < stock()->chain_n(chain); i++)
+        count += members_of(stock()->chain_get((struct llama_sampler *)chain, i));
+    return count;
+}
+
+struct llama_sampler *llama_sampler_chain_get(struct llama_sampler *chain, int32_t index) {
+    if (index < 0)
+        return stock()->chain_get(chain, index);
+    struct llama_sampler *sampler = stock()->chain_get(chain, real_place(chain, &index));
+    return replaced_by(sampler) ? stock()->chain_get(replaced_by(sampler), index) : sampler;
+}
+
+/* Puts llama.cpp's samplers back. They have accepted every token, so the history is whole. */
+static void unfuse(struct llama_sampler *chain, int32_t place) {
+    struct llama_sampler *fused = stock()->chain_remove(chain, place);
+    int32_t later = stock()->chain_n(chain) - place;
+    for (struct llama_sampler *member; (member = stock()->chain_remove(replaced_by(fused), 0));)
+        stock()->chain_add(chain, member);
+    while (later--)
+        stock()->chain_add(chain, stock()->chain_remove(chain, place));
+    llama_sampler_free(fused);
+}
+
+struct llama_sampler *llama_sampler_chain_remove(struct llama_sampler *chain, int32_t index) {
+    if (index < 0)
+        return NULL;
+    int32_t place = real_place(chain, &index);
+    if (replaced_by(stock()->chain_get(chain, place))) {
+        hand_back("a chain's samplers", "the program has removed one of them");
+        unfuse(chain, place);
+    }
+    return stock()->chain_remove(chain, place + index);
+}
