@@ -99,6 +99,17 @@ def test_what_it_cannot_serve_goes_to_stock_and_harms_no_other_row(positions, wr
     assert ours == [[5], stock[1], *alone]
 
 
+def test_a_subclass_with_its_own_draw_keeps_its_penalties(positions):
+    class Own(tokendraw.vllm.Sampler):
+        def sample(self, logits, sampling_metadata):
+            return logits.argmax(-1), None
+
+    settings = [{"temperature": 0, "repetition_penalty": 2}] * 8
+    expected = run(Sampler(), positions, settings).sampled_token_ids
+    assert torch.equal(run(Own(), positions, settings).sampled_token_ids, expected)
+    assert expected[:, 0].tolist() != positions[0][-8:].argmax(-1).tolist()
+
+
 def test_in_the_running_server():
     greedy = {"temperature": 0, "repetition_penalty": 1.5, "logit_bias": {"260": 3}}
     seeded = {"seed": 1, "temperature": 1.5, "top_p": 0.8, "presence_penalty": 1, "max_tokens": 1}

@@ -58,8 +58,9 @@ def test_seeded_requests_get_tokendraws_tokens_in_any_batch(servers):
     bodies = [{"seed": seed, **body} for seed, body in enumerate(SEEDED)]
     with ThreadPoolExecutor() as pool:
         spoiler = pool.submit(complete, servers[1], repetition_penalty=1e-50)
+        huge = pool.submit(complete, servers[1], top_k=2**64 - 1)
         drawn = list(pool.map(lambda body: complete(servers[1], **body)["token_ids"], bodies))
-        spoiler.result()
+        assert spoiler.result()["token_ids"] and huge.result()["token_ids"]
     for body, tokens in zip(bodies, drawn, strict=True):
         options = tokendraw.from_request(body, "vllm", tokenizer=smollm2()[1])
         assert tokens == predict(prompt, 10, len(prompt) - 1, options)

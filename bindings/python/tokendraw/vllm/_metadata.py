@@ -90,7 +90,11 @@ class Sampler(engine.Sampler):  # type: ignore[misc]
         metadata = sampling_metadata
         thinking = metadata.thinking_budget_state_holder
         is_last_edit = thinking is None or not thinking.has_tracked_requests()
-        if logits.is_cpu and not metadata.no_penalties and is_last_edit and not predict_bonus_token:
+        can_defer = logits.is_cpu and is_last_edit and not predict_bonus_token
+        kind = type(self)
+        if kind.sample is not Sampler.sample or kind.apply_penalties is not Sampler.apply_penalties:
+            hand_back("vLLM", f"the steps that {kind.__name__} overrides")
+        elif can_defer and not metadata.no_penalties:
             metadata = copy.copy(metadata)
             metadata.no_penalties = metadata.penalties_are_due = True
         return _stock_forward(self, logits, metadata, predict_bonus_token, logprobs_mode_override)
