@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import functools
 import gc
 import inspect
 import logging
@@ -309,6 +310,21 @@ def test_its_own_options_cannot_come_after_an_unfused_filter():
     options = {"do_sample": True, "top_h": 0.4, "temperature": 0.5, "tokendraw": {"banned": [1]}}
     with pytest.raises(tokendraw.Error, match="tokendraw's generate"):
         generate(tiny_model(), torch.tensor([[1]]), max_new_tokens=2, **options)
+
+
+@pytest.mark.parametrize("way", ["assistant_model", "num_beams"])
+def test_its_own_seed_repeats_a_run_in_which_pytorch_draws(way):
+    model, prompt = tiny_model(vocab=50), torch.tensor([[1]])
+    options = {"do_sample": True, "temperature": 3.0, "max_new_tokens": 12}
+    options[way] = 2 if way == "num_beams" else copy.deepcopy(model)
+    runs = [generate(model, prompt, **options, tokendraw={"seed": s}).tolist() for s in (7, 7, 8)]
+    assert runs[0] == runs[1] != runs[2]
+
+
+def test_generate_can_be_made_the_models_method():
+    model = tiny_model()
+    model.generate = functools.partial(generate, model, tokendraw={"allowed": [3]})
+    assert model.generate(torch.tensor([[1]]), max_new_tokens=2).tolist() == [[1, 3, 3]]
 
 
 def test_generate_batch_warns(warnings):

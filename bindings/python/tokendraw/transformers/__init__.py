@@ -31,11 +31,19 @@ def _require_supported_release() -> None:
         raise Error(f"tokendraw supports transformers 5.x, not {_VERSION}")
 
 
+def _class_method(model: Any, name: str) -> Any:
+    """Not the model's own attribute of that name, which may lead back here."""
+    if hasattr(type(model), name):
+        return getattr(type(model), name).__get__(model)
+    return model.__getattr__(name)  # a wrapper, such as torch.compile's
+
+
 def _run(model: Any, stock_generate: Callable[[], Any], own: Options) -> Any:
     _require_supported_release()
     if getattr(type(model), "_sample", GenerationMixin._sample) is not GenerationMixin._sample:
         _loops.leave_to_stock(f"{type(model).__name__}, which has a loop of its own,", own)
-        return stock_generate()
+        with _loops.seeding_pytorch(own):
+            return stock_generate()
     reached = []
 
     def enter(
@@ -65,9 +73,8 @@ def _run(model: Any, stock_generate: Callable[[], Any], own: Options) -> Any:
 
 def generate(model: Any, *arguments: Any, tokendraw: Options | None = None, **keywords: Any) -> Any:
     """Takes what `model.generate` takes. `tokendraw` adds options, such as `dry_multiplier`."""
-    method = model.generate
-    method = method.stock() if isinstance(method, _Installed) else method
-    return _run(model, partial(method, *arguments, **keywords), tokendraw or {})
+    call = partial(_class_method(model, "generate"), *arguments, **keywords)
+    return _run(model, call, tokendraw or {})
 
 
 class _Installed:
@@ -85,12 +92,7 @@ class _Installed:
         return model
 
     def stock(self) -> Any:
-        model = self._model()
-        if self.previous is not None:
-            return self.previous
-        if hasattr(type(model), self.__name__):
-            return getattr(type(model), self.__name__).__get__(model)
-        return model.__getattr__(self.__name__)  # a wrapper, such as torch.compile's
+        return self.previous or _class_method(self._model(), self.__name__)
 
     @property
     def __signature__(self) -> inspect.Signature:

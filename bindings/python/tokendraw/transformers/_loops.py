@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,16 @@ def leave_to_stock(what: str, own: Options) -> None:
     if has_own_steps(own):
         raise Error(f"tokendraw's generate cannot apply its own options with {what}")
     hand_back(ENGINE, what)
+
+
+@contextmanager
+def seeding_pytorch(own: Options) -> Iterator[None]:
+    """So that tokendraw={"seed": ...} repeats a run in which PyTorch draws too."""
+    seed = own.get("seed")
+    with torch.random.fork_rng(devices=[], enabled=isinstance(seed, int)):
+        if isinstance(seed, int):
+            torch.default_generator.manual_seed(seed)
+        yield
 
 
 @dataclass
@@ -62,7 +73,8 @@ class Loop:
 
     def run_stock(self, what: str) -> Any:
         leave_to_stock(what, self.own)
-        return self.run(self.processors)
+        with seeding_pytorch(self.own):
+            return self.run(self.processors)
 
     def note_failure(self, status: Any) -> None:
         if has_own_steps(self.own):
@@ -250,7 +262,10 @@ def assisted_decoding(loop: Loop) -> Any:
         return torch.cat([draft[:, :accepted], following], 1), torch.tensor(accepted)
 
     try:
-        with replacing(_get_candidate_generator=make_generator, _speculative_sampling=check):
+        with (
+            seeding_pytorch(loop.own),
+            replacing(_get_candidate_generator=make_generator, _speculative_sampling=check),
+        ):
             return loop.run(generation.LogitsProcessorList(before), do_sample=True)
     finally:
         for generator in generators:
