@@ -91,7 +91,8 @@ static tkd_status set_up(sampler_state *state, const tkd_params *params, int32_t
     workspace *space;
     tkd_status status = take_workspace(state, state->vocab, &space);
     if (status == TKD_OK) /* a call that asks for nothing still checks the parameters */
-        status = sample_row(space, state->vocab, &state->params, tkd_outputs_of(NULL, NULL));
+        status = sample_row(space, space->logits, state->vocab, &state->params,
+                            tkd_outputs_of(NULL, NULL));
     return_workspace(state, space);
     if (status == TKD_OK)
         status = rewrite(&state->history, params->prompt, params->output);

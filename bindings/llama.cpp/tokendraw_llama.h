@@ -34,7 +34,8 @@ tkd_params *tkd_llama_params(struct llama_sampler *sampler);
 /* Why the latest draw failed, or TKD_OK. TKD_ERR_UNINITIALIZED for any other kind of sampler. */
 tkd_status tkd_llama_status(const struct llama_sampler *sampler);
 
-/* As llama_sampler_apply, but a failure leaves the candidates as they were, for another sampler. */
+/* As llama_sampler_apply, but a failure leaves the candidates' ids and logits for another sampler.
+ */
 tkd_status tkd_llama_apply(struct llama_sampler *sampler, llama_token_data_array *candidates);
 
 /* The fast way: one token for each of `count` sequences, straight from the logits of the latest

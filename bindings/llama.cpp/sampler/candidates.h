@@ -8,24 +8,41 @@
 #include <math.h>
 #include <stdio.h>
 
+/* ---- From candidates to a row of logits ---- */
+
+/* Copies logits to `row` for as long as the candidates are in vocabulary order, and returns how
+ * many. `row` may be the candidates' own memory. Four at a time is twice as fast as one. */
+static size_t pack(const llama_token_data *data, size_t count, void *row) {
+    llama_token id = 0;
+    for (; (size_t)id + 4 <= count; id += 4) {
+        const llama_token_data *four = data + id;
+        if (four[0].id != id || four[1].id != id + 1 || four[2].id != id + 2 ||
+            four[3].id != id + 3)
+            break;
+        const float logits[] = {four[0].logit, four[1].logit, four[2].logit, four[3].logit};
+        memcpy((float *)row + id, logits, sizeof logits);
+    }
+    for (; (size_t)id < count && data[id].id == id; id++)
+        memmove((float *)row + id, &data[id].logit, sizeof(float));
+    return (size_t)id;
+}
+
+/* Undoes `pack` into the candidates' own memory. */
+static void unpack(llama_token_data *data, size_t count) {
+    for (size_t i = count; i-- > 0;) {
+        llama_token_data candidate = {.id = (llama_token)i};
+        memcpy(&candidate.logit, (const float *)data + i, sizeof candidate.logit);
+        memcpy(data + i, &candidate, sizeof candidate);
+    }
+}
+
 /* Earlier samplers may have dropped or reordered candidates, so they go back into a row. */
 static tkd_status fill_row(sampler_state *state, const llama_token_data_array *candidates,
                            workspace **space) {
     const llama_token_data *data = candidates->data;
     size_t count = candidates->size;
-    tkd_status status = take_workspace(state, state->vocab, space);
-    if (status != TKD_OK)
-        return status;
-    if (count == state->vocab) {
-        float *logits = (*space)->logits;
-        uint32_t moved = 0;
-        for (uint32_t i = 0; i < count; i++) {
-            logits[i] = data[i].logit;
-            moved |= (uint32_t)data[i].id ^ i;
-        }
-        if (!moved)
-            return TKD_OK;
-    }
+    if (count == state->vocab && pack(data, count, (*space)->logits) == count)
+        return TKD_OK;
     uint32_t last = 0;
     for (size_t i = 0; i < count; i++)
         last = (uint32_t)data[i].id > last ? (uint32_t)data[i].id : last;
@@ -34,7 +51,7 @@ static tkd_status fill_row(sampler_state *state, const llama_token_data_array *c
             return TKD_ERR_VOCAB;
         return_workspace(state, *space);
         state->vocab = (size_t)last + 1;
-        status = take_workspace(state, state->vocab, space);
+        tkd_status status = take_workspace(state, state->vocab, space);
         if (status != TKD_OK)
             return status;
     }
@@ -44,6 +61,8 @@ static tkd_status fill_row(sampler_state *state, const llama_token_data_array *c
         (*space)->logits[data[i].id] = data[i].logit;
     return TKD_OK;
 }
+
+/* ---- The draw, which leaves the survivors as the candidates ---- */
 
 static void keep(llama_token_data_array *candidates, llama_token_data kept, llama_token drawn) {
     if (kept.id == drawn)
@@ -55,34 +74,75 @@ static void keep(llama_token_data_array *candidates, llama_token_data kept, llam
  * no sort. */
 #define MOST_SORTED 256
 
-static tkd_status draw_and_keep(workspace *space, size_t width, const tkd_params *params,
-                                llama_token_data_array *candidates, float *mu) {
-    int32_t token, ids[MOST_SORTED], count = INT32_MAX;
-    float probs[MOST_SORTED];
-    tkd_outputs listed = tkd_outputs_of(&token, NULL);
-    listed.mirostat_mu = mu;
-    tkd_outputs whole = listed;
-    whole.probs = space->probs;
-    listed.kept_width = MOST_SORTED;
-    listed.kept_ids = ids;
-    listed.kept_probs = probs;
-    listed.kept_counts = &count;
+static tkd_status draw_few(const workspace *space, const float *logits, size_t width,
+                           const tkd_params *params, llama_token_data_array *candidates,
+                           float *mu) {
+    int32_t token, ids[MOST_SORTED], count;
+    float probs[MOST_SORTED], kept_logits[MOST_SORTED];
+    tkd_outputs outputs = tkd_outputs_of(&token, NULL);
+    outputs.mirostat_mu = mu;
+    outputs.kept_width = MOST_SORTED;
+    outputs.kept_ids = ids;
+    outputs.kept_probs = probs;
+    outputs.kept_counts = &count;
+    tkd_status status = sample_row(space, logits, width, params, outputs);
+    if (status != TKD_OK)
+        return status;
+    for (int32_t i = 0; i < count; i++) /* first, since the row may lie in the candidates */
+        memcpy(&kept_logits[i], &logits[ids[i]], sizeof *logits);
+    candidates->size = 0;
+    candidates->sorted = true;
+    for (int32_t i = 0; i < count; i++)
+        keep(candidates, (llama_token_data){ids[i], kept_logits[i], probs[i]}, token);
+    return TKD_OK;
+}
 
-    bool expects_few = params->temperature == 0 || candidates->size <= MOST_SORTED ||
-                       (params->top_k > 0 && params->top_k <= MOST_SORTED);
-    tkd_status status = expects_few ? sample_row(space, width, params, listed) : TKD_OK;
-    if (status == TKD_OK && count > MOST_SORTED)
-        status = sample_row(space, width, params, whole);
+static tkd_status draw_many(const workspace *space, size_t width, const tkd_params *params,
+                            llama_token_data_array *candidates, float *mu) {
+    int32_t token;
+    tkd_outputs outputs = tkd_outputs_of(&token, NULL);
+    outputs.mirostat_mu = mu;
+    outputs.probs = space->probs;
+    tkd_status status = sample_row(space, space->logits, width, params, outputs);
     if (status != TKD_OK)
         return status;
     candidates->size = 0;
-    candidates->sorted = count <= MOST_SORTED;
-    for (int32_t i = 0; count <= MOST_SORTED && i < count; i++)
-        keep(candidates, (llama_token_data){ids[i], space->logits[ids[i]], probs[i]}, token);
-    for (int32_t id = 0; count > MOST_SORTED && id < (int32_t)width; id++)
+    candidates->sorted = false;
+    for (int32_t id = 0; id < (int32_t)width; id++)
         if (space->probs[id] > 0)
             keep(candidates, (llama_token_data){id, space->logits[id], space->probs[id]}, token);
     return TKD_OK;
+}
+
+/* Whether at most MOST_SORTED tokens can survive. */
+static bool keeps_few(const tkd_params *params, size_t count) {
+    bool is_greedy = params->temperature == 0 && params->dynatemp_range == 0;
+    bool has_top_k = params->top_k > 0 && params->top_k <= MOST_SORTED &&
+                     params->min_keep <= MOST_SORTED &&
+                     !(params->rules & TKD_RULE_TOP_K_KEEPS_TIES);
+    return is_greedy || has_top_k || count <= MOST_SORTED;
+}
+
+static tkd_status draw_in(workspace **space, sampler_state *state, const tkd_params *params,
+                          llama_token_data_array *candidates, float *mu) {
+    size_t count = candidates->size;
+    bool few = keeps_few(params, count);
+    /* After a model's step only the candidates are in cache, so the row goes where they are. */
+    if (few && count == state->vocab) {
+        void *row = candidates->data;
+        size_t packed = pack(candidates->data, count, row);
+        tkd_status status =
+            packed == count ? draw_few(*space, row, count, params, candidates, mu) : TKD_OK;
+        if (packed < count || status != TKD_OK)
+            unpack(candidates->data, packed);
+        if (packed == count)
+            return status;
+    }
+    tkd_status status = fill_row(state, candidates, space);
+    if (status != TKD_OK)
+        return status;
+    return few ? draw_few(*space, (*space)->logits, state->vocab, params, candidates, mu)
+               : draw_many(*space, state->vocab, params, candidates, mu);
 }
 
 static tkd_status draw_among(sampler_state *state, const tkd_params *params,
@@ -90,9 +150,9 @@ static tkd_status draw_among(sampler_state *state, const tkd_params *params,
     if (state->history_status != TKD_OK)
         return state->history_status;
     workspace *space;
-    tkd_status status = fill_row(state, candidates, &space);
+    tkd_status status = take_workspace(state, state->vocab, &space);
     if (status == TKD_OK)
-        status = draw_and_keep(space, state->vocab, params, candidates, mu);
+        status = draw_in(&space, state, params, candidates, mu);
     return_workspace(state, space);
     return status;
 }

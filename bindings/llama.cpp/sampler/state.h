@@ -91,10 +91,10 @@ static void advance(sampler_state *state, tkd_status status, float mu) {
         state->params.mirostat_mu = mu;
 }
 
-static tkd_status sample_row(workspace *space, size_t width, const tkd_params *params,
-                             tkd_outputs outputs) {
+static tkd_status sample_row(const workspace *space, const float *logits, size_t width,
+                             const tkd_params *params, tkd_outputs outputs) {
     tkd_status status;
-    tkd_batch batch = tkd_batch_of(space->logits, 1, width, params);
+    tkd_batch batch = tkd_batch_of(logits, 1, width, params);
     outputs.status = &status;
     tkd_status returned = tkd_sample(space->context, &batch, &outputs);
     return returned == TKD_ERR_ROWS ? status : returned;

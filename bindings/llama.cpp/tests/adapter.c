@@ -93,6 +93,24 @@ START_TEST(it_leaves_what_llama_cpp_leaves) {
 }
 END_TEST
 
+START_TEST(candidates_may_be_out_of_order_late_in_the_row) {
+    enum { WIDE = 200 };
+    tkd_params params = tkd_default_params();
+    params.top_k = WIDE;
+    struct llama_sampler *sampler = tkd_llama_sampler(&params, WIDE, NULL);
+    llama_token_data data[WIDE];
+    llama_token_data_array candidates = rising(data, WIDE);
+    llama_token_data last = data[WIDE - 1];
+    data[WIDE - 1] = data[150];
+    data[150] = last;
+    llama_sampler_apply(sampler, &candidates);
+    ck_assert_uint_eq(candidates.size, WIDE);
+    for (llama_token i = 0; i < WIDE; i++)
+        ck_assert(data[i].id == WIDE - 1 - i && data[i].logit == (float)data[i].id / WIDE);
+    llama_sampler_free(sampler);
+}
+END_TEST
+
 START_TEST(the_history_can_be_reset_replaced_and_padded) {
     struct llama_sampler *sampler = never_repeating((tkd_ids){(int32_t[]){49}, 1});
     ck_assert_int_eq(draw(sampler), 48);
@@ -162,6 +180,7 @@ START_TEST(a_failure_is_named_and_selects_no_banned_token) {
     data[7].logit = NAN;
     ck_assert_int_eq(tkd_llama_apply(sampler, &candidates), TKD_ERR_NAN);
     ck_assert(candidates.size == VOCAB && candidates.selected == -1);
+    ck_assert(data[20].id == 20 && data[20].logit == 0.4f);
     llama_sampler_apply(sampler, &candidates);
     ck_assert_int_eq(candidates.data[candidates.selected].id, 5);
     ck_assert_int_eq(tkd_llama_status(sampler), TKD_ERR_NAN);
@@ -261,6 +280,7 @@ int main(void) {
     tcase_add_test(tests, it_follows_other_samplers_and_keeps_its_history);
     tcase_add_test(tests, a_clone_goes_on_alike_and_a_reset_starts_again);
     tcase_add_loop_test(tests, it_leaves_what_llama_cpp_leaves, 0, 2);
+    tcase_add_test(tests, candidates_may_be_out_of_order_late_in_the_row);
     tcase_add_test(tests, the_history_can_be_reset_replaced_and_padded);
     tcase_add_test(tests, clones_share_a_history_until_they_part);
     tcase_add_test(tests, a_failure_is_named_and_selects_no_banned_token);
