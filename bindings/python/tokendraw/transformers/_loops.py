@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -170,14 +171,16 @@ def beam_search(loop: Loop) -> Any:
         fusion = loop.fuse([])
     latest: dict[str, Any] = {}
 
+    # Early 5.x releases insist on a column for each token.
+    needs_width = "vocab_size" in inspect.signature(loop.model._get_top_k_continuations).parameters
+
     def process(input_ids: Any, logprobs: Any) -> Any:
         latest.update(input_ids=input_ids, logprobs=logprobs)
+        if not is_fused:
+            return loop.processors(input_ids, logprobs)
         # The loop adds each beam's score to this, so a column of zeros brings us those scores.
-        return (
-            logprobs.new_zeros(len(logprobs), 1)
-            if is_fused
-            else loop.processors(input_ids, logprobs)
-        )
+        zeros = logprobs.new_zeros(len(logprobs), 1)
+        return zeros.expand_as(logprobs) if needs_width else zeros
 
     def continue_beams(stock: Any, model: Any, accumulated_log_probs: Any, **arguments: Any) -> Any:
         totals = accumulated_log_probs.unflatten(1, (beams, -1))
@@ -201,15 +204,12 @@ def beam_search(loop: Loop) -> Any:
 # ---- Assisted and prompt-lookup decoding ----
 
 
-def _verify_as_stock(
-    stock: Any, candidates: Any, draft_logits: Any, scores: Any, samples: bool
-) -> Any:
-    count = scores.shape[1] - 1
-    if samples and draft_logits.numel():
-        return stock(candidates, draft_logits, count, scores)
+def _verify_as_stock(candidates: Any, scores: Any, samples: bool) -> tuple[int, Any]:
+    """The target's own choice at each position, for as long as the draft agrees with it."""
     chosen = _choose_as_stock(scores[0], samples)
-    accepted = (chosen[:-1] == candidates[0, candidates.shape[1] - count :]).cumprod(0).sum()
-    return chosen[None, : accepted + 1], accepted
+    draft = candidates[0, candidates.shape[1] - len(chosen) + 1 :]
+    accepted = int((chosen[:-1] == draft).cumprod(0).sum())
+    return accepted, chosen[accepted]
 
 
 def assisted_decoding(loop: Loop) -> Any:
@@ -237,8 +237,9 @@ def assisted_decoding(loop: Loop) -> Any:
         return generator
 
     def check(
-        stock: Any, candidates: Any, draft_logits: Any, count: int, logits: Any, *_: Any, **__: Any
-    ) -> Any:
+        stock: Any, candidates: Any, draft_logits: Any, count: int, logits: Any,
+        ends_text: Any = False, **_: Any,
+    ) -> Any:  # fmt: skip
         length, vocab = candidates.shape[1] - count, logits.shape[-1]
         options = fusion.options_after(candidates[:, :length], vocab)
         if fusion.bans:  # one can end within the draft
@@ -254,12 +255,15 @@ def assisted_decoding(loop: Loop) -> Any:
                 logits[:, i] = run_processors(
                     fusion.fused, candidates[:, : length + i], logits[:, i]
                 )
-            return _verify_as_stock(stock, candidates, draft_logits, logits, samples)
-        accepted = int(verdict.accepted[0])
-        for i in range(accepted + 1) if loop.keeps_scores else ():
-            logits[:, i] = fusion.scores_after(candidates[:, : length + i], logits[:, i])
-        following = torch.from_numpy(verdict.tokens)[:, None]
-        return torch.cat([draft[:, :accepted], following], 1), torch.tensor(accepted)
+            accepted, following = _verify_as_stock(candidates, logits, samples)
+        else:
+            accepted, following = int(verdict.accepted[0]), verdict.tokens[0]
+            for i in range(accepted + 1) if loop.keeps_scores else ():
+                logits[:, i] = fusion.scores_after(candidates[:, : length + i], logits[:, i])
+        if ends_text and accepted == count:  # early 5.x releases leave this cut to us
+            return draft, torch.tensor(count - 1)
+        tokens = torch.cat([draft[:, :accepted], torch.tensor([[int(following)]])], 1)
+        return tokens, torch.tensor(accepted)
 
     try:
         with (
