@@ -85,13 +85,16 @@ vllm_pip() {
         build/vllm/bin/pip "$1" -q --no-build-isolation "${@:2}"
 }
 
-fetch_vllm_sdist() { vllm_pip download --no-deps --no-binary vllm -d build/vllm "vllm==$1"; }
+# Older releases add a suffix to their version unless it is given, and pip then rejects them.
+fetch_vllm_sdist() {
+    VLLM_VERSION_OVERRIDE=$1 vllm_pip download --no-deps --no-binary vllm -d build/vllm "vllm==$1"
+}
 
 install_vllm() {
     say "Installing into build/vllm: vLLM 0.35.0, with PyTorch from conda-forge"
     rm -rf build/vllm
     micromamba create -q -y -p "$PWD/build/vllm" -c conda-forge python=3.13 pip pytorch-cpu=2.14 \
-        libnuma gxx_linux-64
+        libnuma gxx_linux-64 sleef
     build/vllm/bin/pip install -q 'setuptools<81' setuptools-scm setuptools-rust jinja2 wheel
     fetch_vllm_sdist 0.35.0
     vllm_pip install build/vllm/vllm-0.35.0.tar.gz triton==3.9.0 uvloop pytest
