@@ -131,12 +131,13 @@ static tkd_status draw_in(workspace **space, sampler_state *state, const tkd_par
     if (few && count == state->vocab) {
         void *row = candidates->data;
         size_t packed = pack(candidates->data, count, row);
-        tkd_status status =
-            packed == count ? draw_few(*space, row, count, params, candidates, mu) : TKD_OK;
-        if (packed < count || status != TKD_OK)
-            unpack(candidates->data, packed);
-        if (packed == count)
+        if (packed == count) {
+            tkd_status status = draw_few(*space, row, count, params, candidates, mu);
+            if (status != TKD_OK)
+                unpack(candidates->data, count);
             return status;
+        }
+        unpack(candidates->data, packed);
     }
     tkd_status status = fill_row(state, candidates, space);
     if (status != TKD_OK)
