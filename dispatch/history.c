@@ -10,8 +10,11 @@ struct tkd_history {
     size_t start, end; /* the counted range */
     tkd_count *counts; /* one for each distinct id in that range */
     size_t distinct;
-    uint32_t *slots; /* a hash table with linear probing: 1 + an index into `counts`, or 0 */
-    size_t slot_mask;
+    /* An index of `counts`. An id's low bits choose a tree, and each higher bit a branch, so no
+     * choice of ids makes a search longer than an id has bits. A link is 1 + an index, or 0. */
+    uint32_t *roots;
+    uint32_t (*branches)[2]; /* for each of `counts` */
+    unsigned root_bits;
     uint32_t rules;
 };
 
@@ -21,53 +24,54 @@ static int32_t counted_id(const tkd_history *history, size_t position) {
     return tkd_is_token(id, TKD_MAX_VOCAB) ? id : -1;
 }
 
-static size_t home_slot(const tkd_history *history, int32_t id) {
-    return (size_t)((uint64_t)((uint32_t)id * 0x9E3779B9u) * (history->slot_mask + 1) >> 32);
+/* The link to `id`, or the empty one where it belongs. */
+static uint32_t *find_link(const tkd_history *history, int32_t id) {
+    uint32_t *link = &history->roots[(uint32_t)id & ((1u << history->root_bits) - 1)];
+    uint32_t path = (uint32_t)id >> history->root_bits;
+    for (; *link && history->counts[*link - 1].id != id; path >>= 1)
+        link = &history->branches[*link - 1][path & 1];
+    return link;
 }
 
-/* The slot that holds `id`, or the free one where it belongs. */
-static size_t find_slot(const tkd_history *history, int32_t id) {
-    size_t slot = home_slot(history, id);
-    while (history->slots[slot] && history->counts[history->slots[slot] - 1].id != id)
-        slot = (slot + 1) & history->slot_mask;
-    return slot;
-}
-
-/* Closes the gap, so that no later entry is cut off from its home slot. */
-static void free_slot(tkd_history *history, size_t gap) {
-    size_t mask = history->slot_mask;
-    for (size_t slot = (gap + 1) & mask; history->slots[slot]; slot = (slot + 1) & mask) {
-        size_t home = home_slot(history, history->counts[history->slots[slot] - 1].id);
-        if (((slot - home) & mask) >= ((slot - gap) & mask)) {
-            history->slots[gap] = history->slots[slot];
-            gap = slot;
-        }
-    }
-    history->slots[gap] = 0;
+/* Any leaf below an entry can take its place, since it shares the path to there. */
+static void unlink_entry(tkd_history *history, uint32_t *link) {
+    uint32_t *to_leaf = link, *own = history->branches[*link - 1];
+    for (uint32_t *below = own; below[0] || below[1]; below = history->branches[*to_leaf - 1])
+        to_leaf = below[0] ? &below[0] : &below[1];
+    uint32_t leaf = *to_leaf;
+    *to_leaf = 0;
+    if (to_leaf == link)
+        return;
+    memcpy(history->branches[leaf - 1], own, sizeof *history->branches);
+    *link = leaf;
 }
 
 static void count_in(tkd_history *history, size_t position) {
     int32_t id = counted_id(history, position);
-    uint32_t *slot = &history->slots[find_slot(history, id)];
-    if (!*slot) {
-        history->counts[history->distinct++] = (tkd_count){id, 0, 0};
-        *slot = (uint32_t)history->distinct;
+    uint32_t *link = find_link(history, id);
+    if (!*link) {
+        history->counts[history->distinct] = (tkd_count){id, 0, 0};
+        memset(history->branches[history->distinct], 0, sizeof *history->branches);
+        *link = (uint32_t)++history->distinct;
     }
-    tkd_count *count = &history->counts[*slot - 1];
+    tkd_count *count = &history->counts[*link - 1];
     ++*(position < history->prompt_count ? &count->in_prompt : &count->in_output);
 }
 
 static void count_out(tkd_history *history, size_t position) {
-    size_t slot = find_slot(history, counted_id(history, position));
-    uint32_t entry = history->slots[slot];
-    tkd_count *count = &history->counts[entry - 1];
+    uint32_t *link = find_link(history, counted_id(history, position));
+    size_t entry = *link - 1;
+    tkd_count *count = &history->counts[entry];
     --*(position < history->prompt_count ? &count->in_prompt : &count->in_output);
     if (count->in_prompt || count->in_output)
         return;
-    tkd_count last = history->counts[--history->distinct];
-    history->slots[find_slot(history, last.id)] = entry;
-    *count = last;
-    free_slot(history, slot);
+    unlink_entry(history, link);
+    size_t last = --history->distinct;
+    if (entry == last)
+        return;
+    *find_link(history, history->counts[last].id) = (uint32_t)entry + 1;
+    *count = history->counts[last];
+    memcpy(history->branches[entry], history->branches[last], sizeof *history->branches);
 }
 
 static void move_range(tkd_history *history, size_t start, size_t end) {
@@ -86,7 +90,8 @@ static void move_range(tkd_history *history, size_t start, size_t end) {
 static void free_arrays(tkd_history *history) {
     free(history->tokens);
     free(history->counts);
-    free(history->slots);
+    free(history->roots);
+    free(history->branches);
 }
 
 /* Doubles every array at once, so that counting never allocates. The next attach recounts. */
@@ -98,11 +103,13 @@ static tkd_status make_room(tkd_history *history, size_t count) {
     for (grown.capacity = 64; grown.capacity < count;)
         grown.capacity *= 2;
     size_t most_distinct = tkd_min_size(grown.capacity, TKD_MAX_VOCAB);
-    grown.slot_mask = 2 * most_distinct - 1;
+    while ((size_t)1 << grown.root_bits < most_distinct)
+        grown.root_bits++;
     grown.tokens = malloc(grown.capacity * sizeof *grown.tokens);
     grown.counts = malloc((most_distinct + 1) * sizeof *grown.counts);
-    grown.slots = calloc(2 * most_distinct, sizeof *grown.slots);
-    if (!grown.tokens || !grown.counts || !grown.slots) {
+    grown.roots = calloc(most_distinct, sizeof *grown.roots);
+    grown.branches = malloc((most_distinct + 1) * sizeof *grown.branches);
+    if (!grown.tokens || !grown.counts || !grown.roots || !grown.branches) {
         free_arrays(&grown);
         return TKD_ERR_MEMORY;
     }

@@ -29,7 +29,7 @@ FAULTS = [
     ("kernels/samplers/speculative.c", "TKD_RANDOM_REPLACE", "0"),
     ("dispatch/beam_step.c", "scores[old - 1] < scores", "scores[old - 1] <= scores"),
     ("dispatch/validate.c", "(uint32_t)vocab - 1", "(uint32_t)vocab"),
-    ("dispatch/history.c", "mask) >= ((slot - gap)", "mask) > ((slot - gap)"),
+    ("dispatch/history.c", "below[0] || below[1]", "below[0]"),
     ("dispatch/float_mode.h", "_mm_setcsr(_MM_MASK_MASK)", "_mm_setcsr(*host & ~0x8040u)"),
     ("kernels/passes/passes.h", "1.75e-3 : 3.5e-6", "1.75e-3 : 2e-6"),
     ("kernels/passes/passes.h", "1.75e-3 : 3.5e-6", "1.70e-3 : 3.5e-6"),

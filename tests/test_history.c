@@ -92,8 +92,35 @@ START_TEST(any_id_by_rule) {
 }
 END_TEST
 
+/* These all fall in one tree of the index, which a moving window then builds up and takes down. */
+START_TEST(ids_that_share_their_low_bits) {
+    enum { COUNT = 2000, KINDS = 300, SHIFT = 13, WINDOW = 150 };
+    int32_t *ids = temporary(COUNT, sizeof *ids);
+    uint64_t random = 1;
+    tkd_params params = tkd_default_params();
+    params.penalty_window = WINDOW;
+    tkd_history *history;
+    ck_assert_int_eq(tkd_history_create(NULL, 0, &history), TKD_OK);
+    int due[KINDS] = {0};
+    for (size_t i = 0; i < COUNT; i++) {
+        ids[i] = (int32_t)random_below(&random, KINDS) << SHIFT;
+        due[ids[i] >> SHIFT]++;
+        if (i >= WINDOW)
+            due[ids[i - WINDOW] >> SHIFT]--;
+        ck_assert(!tkd_history_append(history, &ids[i], 1) &&
+                  !tkd_history_attach(history, &params));
+        int counted[KINDS] = {0};
+        for (size_t entry = 0; entry < params.counts_count; entry++)
+            counted[params.counts[entry].id >> SHIFT] = (int)params.counts[entry].in_output;
+        ck_assert_mem_eq(counted, due, sizeof due);
+    }
+    tkd_history_destroy(history);
+}
+END_TEST
+
 void add_history_tests(TCase *tests) {
     tcase_add_loop_test(tests, kept_counts_equal_a_recount, 0, 2);
     tcase_add_test(tests, bad_changes_leave_it_alone);
     add_backend_test(tests, any_id_by_rule);
+    tcase_add_test(tests, ids_that_share_their_low_bits);
 }

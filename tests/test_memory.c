@@ -88,7 +88,7 @@ START_TEST(each_allocation_can_fail) {
         ck_assert(good && outstanding == 0 && failures == (failing > 0));
         ck_assert(!failing || memcmp(tokens, expected, sizeof tokens) == 0);
     }
-    ck_assert_int_eq(allocations, 16);
+    ck_assert_int_eq(allocations, 19);
 }
 END_TEST
 
