@@ -6,6 +6,7 @@ kernel_sources = files(
   'samplers/bad_words.c', 'samplers/beam.c', 'samplers/dry.c', 'samplers/dynamic_temperature.c',
   'samplers/epsilon.c', 'samplers/eta.c', 'samplers/mirostat.c', 'samplers/ngram.c',
   'samplers/speculative.c', 'samplers/top_n_sigma.c', 'samplers/typical.c', 'samplers/xtc.c',
+  'samplers/breakers.c', 'samplers/suffixes.c',
 )
 
 # dispatch/cpu.h must check every extension that these flags allow.

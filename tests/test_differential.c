@@ -103,10 +103,41 @@ START_TEST(uniforms_on_and_beside_boundaries) {
 }
 END_TEST
 
+/* The breakers share their first tokens with much of the history, and a long one makes each try
+ * costly, so the search turns to its suffix array. */
+START_TEST(breakers_that_almost_match) {
+    enum { VOCAB = 4, LONGEST = 14, BREAKERS = 6, BALLAST = 5000 };
+    const float logits[VOCAB] = {0};
+    int32_t history[TKD_MAX_MATCH + 9], ids[BREAKERS * LONGEST + BALLAST] = {0};
+    int32_t lengths[BREAKERS + 1] = {[BREAKERS] = BALLAST};
+    for (uint64_t seed = 0; seed < (is_light() ? 100 : 1500); seed++) {
+        uint64_t random = seed;
+        size_t count = seed % 50 ? 1 + random_below(&random, 300) : COUNT(history);
+        size_t period = 1 + random_below(&random, 60), total = 0;
+        for (size_t i = 0; i < count; i++)
+            history[i] = i < period ? (int32_t)random_below(&random, 3) - 1 : history[i - period];
+        history[random_below(&random, count)] = 2;
+        for (size_t i = 0; i < BREAKERS; i++)
+            for (int32_t left = lengths[i] = 3 + (int32_t)random_below(&random, LONGEST - 2); left;
+                 left--)
+                ids[total++] = (int32_t)random_below(&random, left == lengths[i] - 1 ? 3 : 2);
+        tkd_params params = tkd_default_params();
+        params.rules = TKD_RULE_HISTORY_HOLDS_ANY_ID;
+        params.output = (tkd_ids){history, count};
+        params.dry_multiplier = 1;
+        params.dry_base = 1.01f;
+        params.dry_breakers = (tkd_sequences){ids, lengths, BREAKERS + 1};
+        ck_assert_mem_eq(edited_of(backend(0), params, logits, VOCAB),
+                         edited_of(reference(), params, logits, VOCAB), sizeof logits);
+    }
+}
+END_TEST
+
 void add_differential_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_short_length, 0, LEVELS);
     tcase_add_loop_test(tests, middling_lengths, 0, LEVELS);
     tcase_add_loop_test(tests, real_lengths, 0, LEVELS);
     add_backend_test(tests, one_to_four_threads);
     tcase_add_loop_test(tests, uniforms_on_and_beside_boundaries, 0, SHAPE_COUNT);
+    tcase_add_test(tests, breakers_that_almost_match);
 }

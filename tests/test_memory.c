@@ -137,14 +137,14 @@ START_TEST(memory_is_flat_over_ten_million_rows) {
 }
 END_TEST
 
-START_TEST(scratch_is_at_most_16_bytes_per_token) {
+START_TEST(scratch_is_as_documented) {
     for (size_t vocab = 16000; vocab <= 1024000; vocab *= 4) {
         tkd_context *context = new_context((size_t)_i, 1);
         tkd_params params = tkd_default_params();
         tkd_batch batch = tkd_batch_of(temporary(vocab, 3 * sizeof(float)), 3, vocab, &params);
         tkd_outputs outputs = tkd_outputs_of(NULL, NULL);
         ck_assert_int_eq(tkd_sample(context, &batch, &outputs), TKD_OK);
-        ck_assert_uint_le(tkd_context_scratch_bytes(context), 16 * vocab);
+        ck_assert_uint_le(tkd_context_scratch_bytes(context), 29 * vocab / 2 + (size_t)68 * 1024);
         tkd_context_destroy(context);
     }
 }
@@ -155,5 +155,5 @@ void add_memory_tests(TCase *tests) {
     add_backend_test(tests, a_warm_context_allocates_nothing);
     if (!is_light())
         tcase_add_test(tests, memory_is_flat_over_ten_million_rows);
-    tcase_add_loop_test(tests, scratch_is_at_most_16_bytes_per_token, 0, (int)backend_count() - 1);
+    tcase_add_loop_test(tests, scratch_is_as_documented, 0, (int)backend_count() - 1);
 }

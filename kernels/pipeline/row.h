@@ -21,6 +21,8 @@ typedef struct {
     float *block_max;
     int32_t *blocks;
     int32_t *matches; /* TKD_MAX_MATCH entries */
+    struct tkd_suffixes *suffixes;
+    uint16_t *run_ends; /* TKD_MAX_MATCH entries */
 } tkd_scratch;
 
 typedef struct {

@@ -1,5 +1,6 @@
-/* The layout of one thread's scratch: 14.5 bytes per token, and 19 KiB. */
+/* The layout of one thread's scratch: 14.5 bytes per token, and 67 KiB. */
 #include "pipeline/row.h"
+#include "samplers/suffixes.h"
 
 typedef struct {
     char *base;
@@ -28,6 +29,8 @@ static tkd_scratch lay_out(arena *from, size_t vocab) {
     scratch.block_max = take(from, blocks, sizeof(float));
     scratch.blocks = take(from, blocks, sizeof(int32_t));
     scratch.matches = take(from, TKD_MAX_MATCH, sizeof(int32_t));
+    scratch.suffixes = take(from, 1, sizeof(tkd_suffixes));
+    scratch.run_ends = take(from, TKD_MAX_MATCH, sizeof(uint16_t));
     return scratch;
 }
 

@@ -3,48 +3,12 @@
 #include "samplers/repeats.h"
 #include "samplers/samplers.h"
 
-/* The length of the longest breaker that starts at `age` and is complete, or 0. */
-static size_t breaker_at(const tkd_row *row, size_t age) {
-    tkd_sequences breakers = row->params->dry_breakers;
-    const int32_t *ids = breakers.ids;
-    int32_t head = tkd_history_back(row->request, age);
-    size_t longest = 0;
-    for (size_t i = 0; i < breakers.count; ids += breakers.lengths[i++]) {
-        size_t length = (size_t)breakers.lengths[i];
-        if (*ids == head && length > longest && length <= age + 1 &&
-            tkd_ends_at(row->request, ids, length, age + 1 - length))
-            longest = length;
-    }
-    return longest;
-}
-
-/* A repeat is no longer than the run of tokens since the latest breaker. */
-static size_t longest_repeat(const tkd_row *row, size_t span) {
-    tkd_sequences breakers = row->params->dry_breakers;
-    size_t reach = tkd_min_size(span, TKD_MAX_MATCH);
-    if (!breakers.count)
-        return reach;
-    uint64_t *heads = row->scratch.running;
-    memset(heads, 0, row->view.blocks * sizeof *heads);
-    const int32_t *ids = breakers.ids;
-    for (size_t i = 0; i < breakers.count; ids += breakers.lengths[i++])
-        heads[tkd_word(*ids)] |= tkd_bit(*ids);
-    for (size_t age = 0; age < reach; age++) {
-        int32_t id = tkd_history_back(row->request, age);
-        bool may_start = tkd_is_token(id, row->request->vocab) && tkd_has(heads, id);
-        size_t length = may_start ? breaker_at(row, age) : 0;
-        if (length)
-            return age + 1 - length;
-    }
-    return reach;
-}
-
 void tkd_dry(tkd_row *row) {
     const tkd_params *params = row->params;
     if (params->dry_multiplier == 0)
         return;
     size_t span = tkd_dry_span(row->request), allowed = (size_t)params->dry_allowed_length;
-    size_t longest = longest_repeat(row, span);
+    size_t longest = tkd_tokens_since_breaker(row, tkd_min_size(span, TKD_MAX_MATCH));
     if (longest < allowed)
         return;
 

@@ -6,6 +6,7 @@
 
 /* Edits */
 void tkd_dry(tkd_row *row);
+size_t tkd_tokens_since_breaker(const tkd_row *row, size_t reach); /* breakers.c */
 void tkd_ban_ngrams(tkd_row *row);
 void tkd_ban_bad_words(tkd_row *row);
 
