@@ -126,6 +126,33 @@ START_TEST(shared_parameters_give_each_row_its_own_randomness) {
 }
 END_TEST
 
+START_TEST(many_draws_have_the_ranks_of_few) {
+    enum { VOCAB = 700, MANY = 300, FEW = 100, TOP = 30 };
+    static const uint32_t rules[] = {0, TKD_RULE_RANK_COUNTS_TIES, TKD_RULE_LOGPROBS_PROCESSED};
+    for (size_t i = 0; i < COUNT(rules) * SHAPE_COUNT; i++) {
+        tkd_params params = tkd_default_params();
+        params.rules = rules[i % COUNT(rules)];
+        params.temperature = 3;
+        params.top_p = 0.95;
+        const float *logits = make_rows(1, VOCAB, (row_shape)(i / COUNT(rules)), i);
+        tkd_batch batch = tkd_batch_of(logits, 1, VOCAB, &params);
+        int32_t tokens[MANY], ranks[2][MANY], top_ids[2][TOP];
+        float top_logprobs[TOP];
+        for (size_t many = 0; many < 2; many++) {
+            tkd_outputs outputs = tkd_outputs_of(tokens, NULL);
+            outputs.draws = many ? MANY : FEW;
+            outputs.ranks = ranks[many];
+            outputs.top_n = TOP;
+            outputs.top_ids = top_ids[many];
+            outputs.top_logprobs = top_logprobs;
+            ck_assert_int_eq(tkd_sample(BACKEND, &batch, &outputs), TKD_OK);
+        }
+        ck_assert_mem_eq(ranks[0], ranks[1], FEW * sizeof **ranks);
+        ck_assert_mem_eq(top_ids[0], top_ids[1], sizeof *top_ids);
+    }
+}
+END_TEST
+
 void add_outputs_tests(TCase *tests) {
     add_backend_test(tests, the_three_kinds_of_logprob);
     add_backend_test(tests, engines_do_not_filter_a_greedy_row);
@@ -133,4 +160,5 @@ void add_outputs_tests(TCase *tests) {
     add_backend_test(tests, a_token_too_light_to_draw_has_a_logprob);
     add_backend_test(tests, a_failed_row_fills_every_output);
     add_backend_test(tests, shared_parameters_give_each_row_its_own_randomness);
+    add_backend_test(tests, many_draws_have_the_ranks_of_few);
 }

@@ -2,6 +2,8 @@
  * part uses up more of the row than the one before, so their order matters. */
 #include "pipeline/row.h"
 
+#define MOST_COUNTED_RANKS 128 /* each takes a pass; with more, one sort is cheaper */
+
 static void write_probs(tkd_row *row, float *probs) {
     const tkd_list *list = &row->list;
     uint64_t total = tkd_weigh(row);
@@ -44,12 +46,33 @@ static int32_t rank_of(const tkd_row *row, int32_t token) {
     return (int32_t)(all.above.count + earlier.at_least.count - earlier.above.count + 1);
 }
 
+/* Leaves the list by rank. */
+static void write_ranks_by_sorting(tkd_row *row, const tkd_outputs *outputs) {
+    const tkd_list *list = &row->list;
+    bool counts_ties = tkd_rule(row->params, TKD_RULE_RANK_COUNTS_TIES);
+    tkd_sort_best(row, list->count);
+    float *ranks = row->scratch.weight; /* by id; a float holds any rank exactly */
+    for (uint32_t draw = 0; draw < outputs->draws; draw++)
+        ranks[outputs->tokens[draw]] = 0;
+    for (size_t i = list->count, rank = i; i-- > 0;) {
+        if (!counts_ties || list->logit[i] != list->logit[rank - 1])
+            rank = i + 1;
+        ranks[list->id[i]] = (float)rank;
+    }
+    for (uint32_t draw = 0; draw < outputs->draws; draw++)
+        outputs->ranks[draw] = (int32_t)ranks[outputs->tokens[draw]];
+}
+
 static void write_ranks(tkd_row *row, const tkd_outputs *outputs) {
     if (!row->listed) {
         float floor = tkd_floor_of_best(row, tkd_max_size(outputs->top_n, 1));
         for (uint32_t draw = 0; draw < outputs->draws; draw++)
             floor = fminf(floor, tkd_logit_of(row, outputs->tokens[draw]));
         tkd_list_from(row, fmaxf(floor, -FLT_MAX));
+    }
+    if (outputs->draws > MOST_COUNTED_RANKS) {
+        write_ranks_by_sorting(row, outputs);
+        return;
     }
     for (uint32_t draw = 0; draw < outputs->draws; draw++)
         outputs->ranks[draw] = rank_of(row, outputs->tokens[draw]);

@@ -29,6 +29,8 @@ static void insertion_sort(pairs run, size_t count) {
 
 /* Merges from the back, so that only the second run, the shorter, needs spare room. */
 static void merge(pairs run, size_t left, size_t right, pairs spare) {
+    if (run.keys[left - 1] >= run.keys[left])
+        return;
     memcpy(spare.keys, run.keys + left, right * sizeof *run.keys);
     memcpy(spare.ids, run.ids + left, right * sizeof *run.ids);
     while (right) {
