@@ -52,8 +52,10 @@ tkd_status tkd_call_params(const tkd_call *call, size_t index, uint32_t draws, t
     const char *given = (const char *)batch->params + (shared ? 0 : index * batch->params_size);
     uint32_t size;
     memcpy(&size, given, sizeof size);
-    if (size != batch->params_size)
+    if (size != batch->params_size) {
+        *params = tkd_default_params();
         return TKD_ERR_UNINITIALIZED;
+    }
     tkd_status status = tkd_read_params(params, given);
     if (status != TKD_OK)
         return status;

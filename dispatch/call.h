@@ -16,7 +16,7 @@ tkd_status tkd_begin_call(tkd_call *call, const tkd_context *context, const tkd_
 /* Checks that there are parameters for `count` rows or requests. */
 tkd_status tkd_expect_params(const tkd_call *call, size_t count);
 
-/* Reads and validates set `index`. */
+/* Reads and validates set `index`. `params` is filled even on failure. */
 tkd_status tkd_call_params(const tkd_call *call, size_t index, uint32_t draws, tkd_params *params);
 
 tkd_status tkd_call_request(const tkd_call *call, size_t row, const tkd_params *params,

@@ -106,7 +106,8 @@ enum {
     TKD_ERR_DRAFT = 77,
     TKD_ERR_DRAFT_PROBS = 78,
     TKD_ERR_DRAFT_PARAMS = 79,
-    TKD_ERR_BEAM_SCORE = 80
+    TKD_ERR_BEAM_SCORE = 80,
+    TKD_ERR_TOP_WANTED = 81
 };
 
 /* A static sentence that names the cause and the valid range. Never NULL. */
@@ -347,6 +348,10 @@ typedef struct tkd_outputs {
     float *probs;         /* [rows, vocab], in vocabulary order */
 
     float *mirostat_mu; /* [rows, draws]: the state after each draw; needs `tokens` */
+
+    /* If not NULL, [rows]: how many of the top tokens each row wants, at most top_n. A row writes
+     * only that many of its entries, so that it does not pay for another's longer list. */
+    const uint32_t *top_wanted;
 } tkd_outputs;
 
 static inline tkd_outputs tkd_outputs_of(int32_t *tokens, tkd_status *status) {

@@ -153,6 +153,23 @@ START_TEST(many_draws_have_the_ranks_of_few) {
 }
 END_TEST
 
+START_TEST(each_row_writes_the_top_tokens_that_it_wants) {
+    const float logits[] = {1, 3, 2, 1, 3, 2, 1, 3, 2, 1, 3, 2};
+    tkd_params params = tkd_default_params();
+    tkd_batch batch = tkd_batch_of(logits, 4, 3, &params);
+    int32_t status[4], ids[8] = {9, 9, 9, 9, 9, 9, 9, 9};
+    float logprobs[8];
+    tkd_outputs outputs = tkd_outputs_of(NULL, status);
+    outputs.top_n = 2;
+    outputs.top_ids = ids;
+    outputs.top_logprobs = logprobs;
+    outputs.top_wanted = (const uint32_t[]){2, 0, 3, 1};
+    ck_assert_int_eq(tkd_sample(BACKEND, &batch, &outputs), TKD_ERR_ROWS);
+    ck_assert_mem_eq(ids, IDS(1, 2, 9, 9, -1, -1, 1, 9).ids, sizeof ids);
+    ck_assert_mem_eq(status, IDS(0, 0, TKD_ERR_TOP_WANTED, 0).ids, sizeof status);
+}
+END_TEST
+
 void add_outputs_tests(TCase *tests) {
     add_backend_test(tests, the_three_kinds_of_logprob);
     add_backend_test(tests, engines_do_not_filter_a_greedy_row);
@@ -161,4 +178,5 @@ void add_outputs_tests(TCase *tests) {
     add_backend_test(tests, a_failed_row_fills_every_output);
     add_backend_test(tests, shared_parameters_give_each_row_its_own_randomness);
     add_backend_test(tests, many_draws_have_the_ranks_of_few);
+    add_backend_test(tests, each_row_writes_the_top_tokens_that_it_wants);
 }

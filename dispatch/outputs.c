@@ -1,0 +1,72 @@
+#include "outputs.h"
+
+#include "structs.h"
+
+bool tkd_valid_width(size_t width, size_t rows, bool has_arrays) {
+    return !width ||
+           (width <= TKD_MAX_VOCAB && rows <= PTRDIFF_MAX / 4 / width && (has_arrays || !rows));
+}
+
+static bool valid_outputs(const tkd_outputs *outputs, size_t rows, size_t vocab) {
+    bool needs_tokens = outputs->logprobs || outputs->ranks || outputs->mirostat_mu;
+    return outputs->draws >= 1 && outputs->draws <= TKD_MAX_DRAWS &&
+           tkd_valid_width(outputs->draws, rows, outputs->tokens || !needs_tokens) &&
+           tkd_valid_width(outputs->top_n, rows, outputs->top_ids && outputs->top_logprobs) &&
+           tkd_valid_width(outputs->query_width, rows, outputs->query_logprobs != NULL) &&
+           tkd_valid_width(outputs->kept_width, rows, outputs->kept_ids && outputs->kept_probs) &&
+           tkd_valid_width(outputs->probs ? vocab : 0, rows, true);
+}
+
+tkd_status tkd_read_outputs(tkd_outputs *outputs, const tkd_outputs *given, size_t rows,
+                            size_t vocab) {
+    *outputs = tkd_outputs_of(NULL, NULL);
+    tkd_status status =
+        tkd_read_struct(outputs, sizeof *outputs, given, offsetof(tkd_outputs, logprobs));
+    return status == TKD_OK && !valid_outputs(outputs, rows, vocab) ? TKD_ERR_OUTPUTS : status;
+}
+
+tkd_status tkd_check_row_outputs(const tkd_outputs *all, size_t row, const tkd_params *params) {
+    if (all->query_width && params->query.count > all->query_width)
+        return TKD_ERR_QUERY;
+    return all->top_wanted && all->top_wanted[row] > all->top_n ? TKD_ERR_TOP_WANTED : TKD_OK;
+}
+
+/* These fill `count` entries from `first`, and return their address. */
+static int32_t *fill_ints(int32_t *array, size_t first, size_t count, int32_t blank) {
+    for (size_t i = 0; array && i < count; i++)
+        array[first + i] = blank;
+    return array ? array + first : NULL;
+}
+
+static float *fill_floats(float *array, size_t first, size_t count, float blank) {
+    for (size_t i = 0; array && i < count; i++)
+        array[first + i] = blank;
+    return array ? array + first : NULL;
+}
+
+tkd_outputs tkd_row_outputs(const tkd_outputs *all, size_t row, size_t vocab,
+                            const tkd_params *params) {
+    tkd_outputs own = *all;
+    size_t draws = all->draws, query = all->query_width, kept = all->kept_width;
+    own.tokens = fill_ints(all->tokens, row * draws, draws, -1);
+    own.logprobs = fill_floats(all->logprobs, row * draws, draws, -INFINITY);
+    own.ranks = fill_ints(all->ranks, row * draws, draws, 0);
+    own.mirostat_mu = fill_floats(all->mirostat_mu, row * draws, draws, params->mirostat_mu);
+
+    own.top_n = all->top_wanted ? tkd_min_size(all->top_wanted[row], all->top_n) : all->top_n;
+    own.top_ids = fill_ints(all->top_ids, row * all->top_n, own.top_n, -1);
+    own.top_logprobs = fill_floats(all->top_logprobs, row * all->top_n, own.top_n, -INFINITY);
+    own.query_width = tkd_min_size(params->query.count, query);
+    own.query_logprobs = fill_floats(all->query_logprobs, row * query, query, -INFINITY);
+
+    own.kept_ids = fill_ints(all->kept_ids, row * kept, kept, -1);
+    own.kept_probs = fill_floats(all->kept_probs, row * kept, kept, 0);
+    own.kept_counts = fill_ints(all->kept_counts, row, 1, 0);
+    own.probs = all->probs ? all->probs + row * vocab : NULL;
+    return own;
+}
+
+void tkd_blank_row(const tkd_outputs *all, size_t row, size_t vocab, const tkd_params *params) {
+    tkd_row_outputs(all, row, vocab, params);
+    fill_floats(all->probs, row * vocab, vocab, 0);
+}

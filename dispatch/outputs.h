@@ -1,0 +1,26 @@
+/* A call's tkd_outputs, and each row's part of them. */
+#ifndef TKD_OUTPUTS_H
+#define TKD_OUTPUTS_H
+
+#include "request.h"
+
+/* Reads and checks the caller's struct. */
+tkd_status tkd_read_outputs(tkd_outputs *outputs, const tkd_outputs *given, size_t rows,
+                            size_t vocab);
+
+/* Whether [rows, width] is within the limits, and has its arrays. */
+bool tkd_valid_width(size_t width, size_t rows, bool has_arrays);
+
+/* Whether the outputs have room for what the row asks. */
+tkd_status tkd_check_row_outputs(const tkd_outputs *all, size_t row, const tkd_params *params);
+
+/* The row's entries, filled as those of a failed row, but for `probs`: it is too long to fill
+ * twice.
+ */
+tkd_outputs tkd_row_outputs(const tkd_outputs *all, size_t row, size_t vocab,
+                            const tkd_params *params);
+
+/* Fills them all as those of a failed row. */
+void tkd_blank_row(const tkd_outputs *all, size_t row, size_t vocab, const tkd_params *params);
+
+#endif
