@@ -374,7 +374,7 @@ TKD_API tkd_status tkd_probs(tkd_context *context, const tkd_batch *batch, float
                              tkd_status *status);
 
 /* The logits after bias, penalties and masks, [rows, vocab]. Only bad parameters fail a row, which
- * is then all -inf. `status` may be NULL. */
+ * is then all -inf. Every NaN has the bits 0x7fc00000. `status` may be NULL. */
 TKD_API tkd_status tkd_edit_logits(tkd_context *context, const tkd_batch *batch, float *edited,
                                    tkd_status *status);
 

@@ -21,6 +21,8 @@
 #define TKD_BEST_WEIGHT 0x1p40f
 /* exp(-30) * 2^40 is 0.1, so clamping there changes no weight. */
 #define TKD_LOWEST_EXPONENT (-30.0f)
+/* The one NaN that is ever written. Processors differ in the bits that they make and pass on. */
+#define TKD_NAN_BITS 0x7fc00000u
 #define TKD_LN2 0.6931471805599453
 
 typedef struct {

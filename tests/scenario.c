@@ -164,13 +164,8 @@ static tkd_status call(scenario *made, tkd_context *context) {
         return tkd_verify(context, &made->batch, &made->drafts);
     case CALL_BEAMS:
         return tkd_beam_step(context, &made->batch, &made->beams);
-    default: {
-        tkd_status status = tkd_edit_logits(context, &made->batch, made->edited, NULL);
-        /* A NaN passes through, and its payload is the processor's business. */
-        for (size_t i = 0; i < made->results[0].count; i++)
-            made->edited[i] = isnan(made->edited[i]) ? NAN : made->edited[i];
-        return status;
-    }
+    default:
+        return tkd_edit_logits(context, &made->batch, made->edited, NULL);
     }
 }
 

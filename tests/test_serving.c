@@ -146,7 +146,9 @@ START_TEST(every_half_widens_exactly) {
         ck_assert_int_eq(tkd_edit_logits(BACKEND, &batch, widened, NULL), TKD_OK);
         for (size_t bits = 0; bits < 65536; bits++) {
             float expected = value_of_half(batch.dtype, bits);
-            if (isnan(expected) ? !isnan(widened[bits]) : widened[bits] != expected)
+            uint32_t word;
+            memcpy(&word, &widened[bits], sizeof word);
+            if (isnan(expected) ? word != 0x7fc00000 : widened[bits] != expected)
                 ck_abort_msg("dtype %u widens %zx to %g", batch.dtype, bits, widened[bits]);
         }
     }

@@ -77,6 +77,7 @@ typedef struct tkd_passes {
     /* Fills block_max from the visible tokens and returns their maximum, or NaN if one is NaN. */
     float (*scan)(const tkd_view *view);
     void (*hide_nan)(const tkd_view *view, uint64_t *visible);
+    /* Copies blocks out, with TKD_NAN_BITS for any NaN. */
     void (*widen)(const tkd_view *view, size_t first_block, size_t blocks, float *logits);
     /* Lists the tokens >= floor. `blocks` is scratch. */
     void (*gather)(const tkd_view *view, float floor, int32_t *blocks, tkd_list *list);

@@ -93,11 +93,13 @@ static void hide_nan(const tkd_view *view, uint64_t *visible) {
 }
 
 static void widen(const tkd_view *view, size_t first_block, size_t blocks, float *out) {
+    vf nan = vf_set(tkd_float_of_bits(TKD_NAN_BITS));
     for (size_t i = 0; i < blocks; i++) {
         vf logits[BLOCK_VECTORS];
         load_block(view, first_block + i, logits);
         for (size_t v = 0; v < BLOCK_VECTORS; v++)
-            vf_store(out + i * TKD_BLOCK + v * LANES, logits[v]);
+            vf_store(out + i * TKD_BLOCK + v * LANES,
+                     vf_select(vf_ge(logits[v], logits[v]), logits[v], nan));
     }
 }
 

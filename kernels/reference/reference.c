@@ -130,7 +130,8 @@ static tkd_status sample(const tkd_request *request, const tkd_outputs *outputs)
 static void edit(const tkd_request *request, float *edited) {
     ref_row row = load(request);
     tkd_ref_edit(&row);
-    memcpy(edited, row.logits, request->vocab * sizeof *edited);
+    for (size_t id = 0; id < request->vocab; id++)
+        edited[id] = isnan(row.logits[id]) ? tkd_float_of_bits(TKD_NAN_BITS) : row.logits[id];
 }
 
 static uint64_t residual(const ref_row *row, uint64_t total, const float *draft, size_t id) {
