@@ -31,6 +31,7 @@ static const char *const messages[] = {
     [TKD_ERR_NO_TOKEN] = "no token is left to draw: every logit is -inf or masked",
     [TKD_ERR_NAN] = "an allowed token's logit is NaN",
     [TKD_ERR_INFINITY] = "an allowed token's logit is +inf",
+    [TKD_ERR_CHANGED] = "the logits or a mask changed while the call was reading them",
     [TKD_ERR_ROW_INDEX] = "the row index is outside the logits",
     [TKD_ERR_RULES] = "rules has an unknown bit, or two kinds of log-probability",
     [TKD_ERR_TEMPERATURE] = "temperature must be finite and at least 0",

@@ -11,6 +11,8 @@
  * Start every struct from its function here. That records the size your program was compiled with,
  * so it keeps working when fields are appended. The caller owns every array; the library keeps no
  * pointer after a call and never writes to an input. Outputs must not overlap inputs or each other.
+ * Inputs must not change during a call. If logits, masks or draft probabilities do, the row gets
+ * some token or an error, and no harm is done.
  * docs/sampling.md gives the order of the steps and each tie rule. */
 #ifndef TOKENDRAW_H
 #define TOKENDRAW_H
@@ -72,6 +74,7 @@ enum {
     TKD_ERR_NO_TOKEN = 32,
     TKD_ERR_NAN = 33,
     TKD_ERR_INFINITY = 34,
+    TKD_ERR_CHANGED = 35, /* they were seen to change during the call */
 
     /* One row fails for the parameter named. */
     TKD_ERR_ROW_INDEX = 48,

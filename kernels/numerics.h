@@ -124,7 +124,8 @@ static inline float tkd_logprob(tkd_scale scale, float log_total, float logit) {
 /* The weight a prefix must reach to hold `share` of `total`. It never falls as `total` grows. */
 static inline uint64_t tkd_share_target(double share, uint64_t total, bool exceed) {
     uint64_t target = (uint64_t)llrint(share * (double)total) + exceed;
-    return target < 1 ? 1 : target > total ? total : target;
+    target = target > total ? total : target;
+    return target < 1 ? 1 : target;
 }
 
 /* floor(uniform * total), exactly, so the result is below `total` for every uniform below 1. */

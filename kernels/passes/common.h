@@ -24,10 +24,10 @@ INLINE vf negated(vf a) { return vf_sub(vf_set(0), a); }
 
 INLINE float smallest(vf a) { return -vf_largest(negated(a)); }
 
-/* As tkd_clamped_exponent. */
+/* As tkd_clamped_exponent. Only a logit that changed after the scan could give one above 0. */
 INLINE vf exponents(tkd_scale scale, vf logits) {
     vf exponent = vf_div(vf_sub(logits, vf_set(scale.max)), vf_set(scale.temperature));
-    return vf_max(exponent, vf_set(TKD_LOWEST_EXPONENT));
+    return vf_min(vf_max(exponent, vf_set(TKD_LOWEST_EXPONENT)), vf_set(0));
 }
 
 /* Each exp is a call that takes every register, and calls with nothing between them overlap best.

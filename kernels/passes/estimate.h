@@ -88,6 +88,8 @@ INLINE void estimate_view(const tkd_view *view, tkd_scale scale, bool fine, floa
                 __builtin_prefetch(past(next, block * bytes + line), 0, 2);
             sum = vf_add(sum, estimate_block(view, block, by, fine, ceiling));
         }
+        /* Only logits that changed after the scan can leave this range. */
+        sum = vf_min(vf_max(sum, vf_set(0)), vf_set(1.01f * TKD_BEST_WEIGHT * TKD_SEGMENT / LANES));
         *running++ = total += vsum_total(vsum_add(vsum_zero(), vf_trunc(sum)));
     }
 }

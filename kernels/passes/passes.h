@@ -79,8 +79,9 @@ typedef struct tkd_passes {
     void (*hide_nan)(const tkd_view *view, uint64_t *visible);
     /* Copies blocks out, with TKD_NAN_BITS for any NaN. */
     void (*widen)(const tkd_view *view, size_t first_block, size_t blocks, float *logits);
-    /* Lists the tokens >= floor. `blocks` is scratch. */
-    void (*gather)(const tkd_view *view, float floor, int32_t *blocks, tkd_list *list);
+    /* Lists the tokens >= floor, and returns the largest logit that it read. `blocks` is scratch.
+     */
+    float (*gather)(const tkd_view *view, float floor, int32_t *blocks, tkd_list *list);
     /* These fill a running sum of weights per segment. Below `floor`, a logit must weigh 0. */
     void (*weigh_view)(const tkd_view *view, tkd_scale scale, float floor, uint64_t *running);
     /* Rough or fine, for the tokens < ceiling. Meanwhile it prefetches the row at `next`. The

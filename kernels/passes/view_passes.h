@@ -122,11 +122,12 @@ INLINE size_t choose_blocks(const tkd_view *view, float floor, int32_t *blocks) 
     return chosen;
 }
 
-static void gather(const tkd_view *shared, float floor, int32_t *blocks, tkd_list *list) {
+static float gather(const tkd_view *shared, float floor, int32_t *blocks, tkd_list *list) {
     const tkd_view view = *shared;
     float *listed_logits = list->logit;
     int32_t *listed_ids = list->id;
     size_t chosen = choose_blocks(&view, floor, blocks), count = 0;
+    vf best = vf_set(-INFINITY);
     for (size_t i = 0; i < chosen; i++) {
         int32_t first_id = blocks[i] * TKD_BLOCK;
         vf logits[BLOCK_VECTORS];
@@ -137,18 +138,21 @@ static void gather(const tkd_view *shared, float floor, int32_t *blocks, tkd_lis
             reach[v] = vm_bits(vf_ge(logits[v], vf_set(floor)));
             all |= (uint64_t)reach[v] << v * LANES;
         }
-        if ((all & (all - 1)) == 0) { /* only the block's maximum, as is usual for top-k */
+        if (all && !(all & (all - 1))) { /* only the block's maximum, as is usual for top-k */
             listed_logits[count] = view.block_max[blocks[i]];
+            best = vf_max(vf_set(listed_logits[count]), best);
             listed_ids[count++] = first_id + __builtin_ctzll(all);
             continue;
         }
         for (size_t v = 0; v < BLOCK_VECTORS; v++) {
+            best = vf_max(logits[v], best);
             vf_pack(listed_logits + count, logits[v], reach[v]);
             vi_pack(listed_ids + count, vi_count_from(first_id + (int32_t)(v * LANES)), reach[v]);
             count += count_bits(reach[v]);
         }
     }
     list->count = count;
+    return vf_largest(best);
 }
 
 static void weigh_view(const tkd_view *view, tkd_scale scale, float floor, uint64_t *running) {

@@ -16,13 +16,14 @@ static size_t find_running(const uint64_t *running, size_t count, uint64_t point
     return first;
 }
 
-/* The first position whose running weight exceeds *point, which becomes that weight. */
+/* The first position whose running weight exceeds *point, or the last. *point becomes that weight.
+ */
 static size_t locate(const float *weights, size_t count, const uint64_t *chunk_ends,
                      uint64_t *point) {
     size_t chunk = find_running(chunk_ends, (count + TKD_CHUNK - 1) / TKD_CHUNK, *point);
     size_t position = chunk * TKD_CHUNK;
     uint64_t reached = chunk ? chunk_ends[chunk - 1] : 0;
-    while ((reached += (uint64_t)(int64_t)weights[position]) <= *point)
+    while ((reached += (uint64_t)(int64_t)weights[position]) <= *point && position + 1 < count)
         position++;
     *point = reached;
     return position;
@@ -63,7 +64,7 @@ static bool draw_from_view(const tkd_row *row, tkd_accuracy accuracy, double uni
     uint64_t point = (uint64_t)earliest;
     *token =
         (int32_t)(segment * TKD_SEGMENT + locate(weights, blocks * TKD_BLOCK, chunk_ends, &point));
-    return (uint64_t)latest < point;
+    return (uint64_t)latest < point && tkd_is_token(*token, row->request->vocab);
 }
 
 static void draw_unlisted(tkd_row *row, uint32_t draws, int32_t *tokens) {
@@ -76,8 +77,9 @@ static void draw_unlisted(tkd_row *row, uint32_t draws, int32_t *tokens) {
     }
     if (draw < draws)
         tkd_view_weight(row);
-    for (; draw < draws; draw++)
-        draw_from_view(row, TKD_EXACT, tkd_uniform(row->params, draw), &tokens[draw]);
+    for (; draw < draws; draw++) /* the exact sum is undecided only if the logits have changed */
+        row->changed |=
+            !draw_from_view(row, TKD_EXACT, tkd_uniform(row->params, draw), &tokens[draw]);
 }
 
 static bool needs_a_list(const tkd_row *row, const tkd_outputs *outputs) {

@@ -35,7 +35,14 @@ void tkd_list_from(tkd_row *row, float floor) {
         tkd_keep(row, &order, (tkd_cut){floor, TKD_ALL_TIES}, false);
         return;
     }
-    row->passes->gather(&row->view, floor, row->scratch.blocks, &row->list);
+    /* Every step counts on the list's best logit being the maximum. Another thread can break that
+     * by writing to the logits. The steps then run on a stand-in, and the row fails at the end. */
+    if (row->passes->gather(&row->view, floor, row->scratch.blocks, &row->list) != row->scale.max) {
+        row->changed = true;
+        row->list.logit[0] = row->scale.max;
+        row->list.id[0] = 0;
+        row->list.count = 1;
+    }
     row->listed = true;
 }
 

@@ -50,9 +50,10 @@ static tkd_status sample(const tkd_request *request, const tkd_outputs *outputs)
     if (status != TKD_OK)
         return status;
     tkd_draw(&row, outputs);
+    if (row.changed)
+        return TKD_ERR_CHANGED;
     tkd_mirostat_learn(&row, outputs);
-    tkd_report(&row, outputs);
-    return TKD_OK;
+    return tkd_report(&row, outputs);
 }
 
 static void edit(const tkd_request *request, float *edited) {

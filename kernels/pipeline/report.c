@@ -112,8 +112,10 @@ static void write_kept(tkd_row *row, const tkd_outputs *outputs, uint64_t total)
     }
 }
 
-/* Goes back to the row before the filters. The row has opened once, so it cannot fail now. */
-static void reopen(tkd_row *row) {
+/* Goes back to the row before the filters. The row has opened once, so only a change fails it now.
+ */
+static bool reopen(tkd_row *row) {
+    tkd_status status = TKD_OK;
     const tkd_params *params = row->params;
     bool raw = tkd_logprob_kind_of(params) == TKD_RAW;
     if (row->untouched) {
@@ -122,15 +124,16 @@ static void reopen(tkd_row *row) {
     } else if (raw) {
         /* A NaN under the mask did not fail the draw, and must not fail its log-probability. */
         tkd_view_raw(row);
-        tkd_scan(row, true);
+        status = tkd_scan(row, true);
     } else {
-        tkd_open(row);
+        status = tkd_open(row);
     }
     if (!raw && params->temperature > 0)
         row->scale.temperature = params->temperature;
+    return status == TKD_OK;
 }
 
-void tkd_report(tkd_row *row, const tkd_outputs *outputs) {
+tkd_status tkd_report(tkd_row *row, const tkd_outputs *outputs) {
     bool logprobs = tkd_wants_logprobs(row->params, outputs);
     bool processed = logprobs && tkd_logprob_kind_of(row->params) == TKD_PROCESSED;
     if (outputs->probs)
@@ -146,11 +149,13 @@ void tkd_report(tkd_row *row, const tkd_outputs *outputs) {
         write_kept(row, outputs, total);
     }
     if (logprobs && !processed) {
-        reopen(row);
+        if (!reopen(row))
+            return TKD_ERR_CHANGED;
         log_total = write_token_logprobs(row, outputs);
         if (outputs->top_n)
             tkd_sort_best(row, outputs->top_n);
     }
     if (logprobs)
         write_top(row, outputs, log_total);
+    return tkd_row_status(row);
 }

@@ -39,10 +39,15 @@ typedef struct {
     uint64_t total;  /* the list's weight, with scratch.running filled; 0 if not yet summed */
     bool untouched;  /* the view is the raw row, already scanned; its maximum is raw_max */
     float raw_max;
+    bool changed; /* the caller's logits no longer agree with the scan, so the row will fail */
 } tkd_row;
 
 static inline size_t tkd_segments(const tkd_row *row) {
     return (row->request->vocab + TKD_SEGMENT - 1) / TKD_SEGMENT;
+}
+
+static inline tkd_status tkd_row_status(const tkd_row *row) {
+    return row->changed ? TKD_ERR_CHANGED : TKD_OK;
 }
 
 /* Sample i of `count` places. Golden-ratio steps spread evenly, and fall in step with no period. */
@@ -108,7 +113,7 @@ size_t tkd_draw_from(const tkd_row *row, const float *weights, uint64_t total, d
 void tkd_draw(tkd_row *row, const tkd_outputs *outputs);
 
 /* report.c */
-void tkd_report(tkd_row *row, const tkd_outputs *outputs);
+tkd_status tkd_report(tkd_row *row, const tkd_outputs *outputs);
 void tkd_sort_best(tkd_row *row, size_t count);
 
 /* pipeline.c */

@@ -45,5 +45,6 @@ void tkd_row_init(tkd_row *row, const tkd_request *request) {
     row->request = request;
     row->params = request->params;
     row->passes = request->passes;
+    row->changed = false;
     row->scratch = lay_out(&memory, request->vocab);
 }

@@ -23,16 +23,21 @@ static tkd_status edit_and_rank(ref_row *row) {
     return tkd_ref_rank(row, tkd_rule(row->params, TKD_RULE_TOLERATE_NON_FINITE));
 }
 
-/* Leaves each token's final weight in row->numbers, and their sum in *total. */
+/* Leaves each token's weight in row->numbers, and returns their sum. */
+static uint64_t weigh_by_id(ref_row *row) {
+    memset(row->numbers, 0, row->request->vocab * sizeof *row->numbers);
+    uint64_t total = 0;
+    for (size_t i = 0; i < row->count; i++)
+        total += row->numbers[row->tokens[i].id] = ref_weight(row, i);
+    return total;
+}
+
 static tkd_status distribution(ref_row *row, uint64_t *total) {
     tkd_status status = edit_and_rank(row);
     if (status != TKD_OK)
         return status;
     tkd_ref_filter(row);
-    memset(row->numbers, 0, row->request->vocab * sizeof *row->numbers);
-    *total = 0;
-    for (size_t i = 0; i < row->count; i++)
-        *total += row->numbers[row->tokens[i].id] = ref_weight(row, i);
+    *total = weigh_by_id(row);
     return TKD_OK;
 }
 
@@ -134,24 +139,17 @@ static void edit(const tkd_request *request, float *edited) {
         edited[id] = isnan(row.logits[id]) ? tkd_float_of_bits(TKD_NAN_BITS) : row.logits[id];
 }
 
-static uint64_t residual(const ref_row *row, uint64_t total, const float *draft, size_t id) {
-    if (!row->numbers[id])
-        return 0;
-    return (uint64_t)(fmaxf(probability(row, total, id) - draft[id], 0) * TKD_BEST_WEIGHT);
-}
-
+/* Rounding, or a q that sums to more than 1, can leave nothing: then p itself serves. */
 static tkd_status subtract_draft(ref_row *row, uint64_t *total, const float *draft) {
     uint64_t left = 0;
     for (size_t id = 0; id < row->request->vocab; id++) {
-        if (row->numbers[id] && !(draft[id] >= 0 && draft[id] <= 1))
+        float q = row->numbers[id] ? draft[id] : 0;
+        if (!(q >= 0 && q <= 1))
             return TKD_ERR_DRAFT_PROBS;
-        left += residual(row, *total, draft, id);
+        float excess = fmaxf(probability(row, *total, id) - q, 0);
+        left += row->numbers[id] = (uint64_t)(excess * TKD_BEST_WEIGHT);
     }
-    if (!left)
-        return TKD_OK;
-    for (size_t id = 0; id < row->request->vocab; id++)
-        row->numbers[id] = residual(row, *total, draft, id);
-    *total = left;
+    *total = left ? left : weigh_by_id(row);
     return TKD_OK;
 }
 
@@ -169,6 +167,8 @@ static tkd_status judge(const tkd_request *request, tkd_proposal *proposal) {
         return TKD_OK;
     if (proposal->probs) {
         status = subtract_draft(&row, &total, proposal->probs);
+        if (status != TKD_OK)
+            return status;
     } else {
         total -= row.numbers[drafted];
         row.numbers[drafted] = 0;

@@ -39,5 +39,5 @@ tkd_status tkd_extend(const tkd_request *request, size_t *count, int32_t *ids, f
     *count = row.list.count;
     memcpy(ids, row.list.id, *count * sizeof *ids);
     memcpy(logprobs, row.list.logit, *count * sizeof *logprobs);
-    return TKD_OK;
+    return tkd_row_status(&row);
 }

@@ -10,6 +10,8 @@ tkd_status tkd_judge(const tkd_request *request, tkd_proposal *proposal) {
     if (status != TKD_OK)
         return status;
     uint64_t total = tkd_weigh(&row);
+    if (row.changed)
+        return TKD_ERR_CHANGED;
     tkd_list *list = &row.list;
     size_t drafted = tkd_position_of(list, proposal->token);
     float p = drafted < list->count ? tkd_probability(list->weight[drafted], total) : 0;
