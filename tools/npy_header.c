@@ -1,0 +1,153 @@
+/* The header of one array: a signature, a version, a length and a Python dict literal. */
+#include "npy_header.h"
+
+#include "tokendraw.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#define MAX_HEADER (1 << 20)
+
+bool npy_fail(npy_logits *logits, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    vsnprintf(logits->error, sizeof logits->error, format, values);
+    va_end(values);
+    return false;
+}
+
+static bool host_is_big_endian(void) {
+    const uint16_t one = 1;
+    return *(const unsigned char *)&one == 0;
+}
+
+static bool accept(const char **at, const char *text) {
+    while (isspace((unsigned char)**at))
+        ++*at;
+    if (strncmp(*at, text, strlen(text)) != 0)
+        return false;
+    *at += strlen(text);
+    return true;
+}
+
+static bool parse_string(const char **at, char *text, size_t room) {
+    if (!accept(at, "'") && !accept(at, "\""))
+        return false;
+    const char *end = strchr(*at, (*at)[-1]);
+    if (!end)
+        return false;
+    size_t length = 0;
+    for (; *at < end; ++*at)
+        if (length + 1 < room)
+            text[length++] = isprint((unsigned char)**at) ? **at : '?';
+    text[length] = '\0';
+    ++*at;
+    return true;
+}
+
+static bool parse_shape(const char **at, npy_header *head) {
+    head->axes = 0;
+    head->has_shape = true;
+    if (!accept(at, "("))
+        return false;
+    while (!accept(at, ")")) {
+        if (!isdigit((unsigned char)**at) || head->axes == NPY_MAX_AXES)
+            return false;
+        char *end;
+        head->shape[head->axes++] = strtoull(*at, &end, 10); /* saturates */
+        *at = end;
+        accept(at, "L"); /* written by Python 2 */
+        if (!accept(at, ","))
+            return accept(at, ")");
+    }
+    return true;
+}
+
+static bool parse_dtype(const char **at, npy_header *head, npy_logits *logits) {
+    char name[24];
+    if (!parse_string(at, name, sizeof name))
+        return npy_fail(logits, "the array has a structured dtype; logits must be plain floats");
+    const char *kind = name + (*name && strchr("<>=|", *name));
+    if (strcmp(kind, "f2") != 0 && strcmp(kind, "f4") != 0 && strcmp(kind, "f8") != 0)
+        return npy_fail(logits, "dtype '%s' is not float16, float32 or float64; save it as float32",
+                        name);
+    head->item_size = (size_t)(kind[1] - '0');
+    head->big_endian = *name == '>' || (*name != '<' && host_is_big_endian());
+    head->swapped = head->big_endian != host_is_big_endian();
+    return true;
+}
+
+static bool parse_header(const char *at, npy_header *head, npy_logits *logits) {
+    bool well_formed = accept(&at, "{");
+    while (well_formed && !accept(&at, "}")) {
+        char key[24];
+        if (!parse_string(&at, key, sizeof key) || !accept(&at, ":")) {
+            well_formed = false;
+        } else if (strcmp(key, "descr") == 0) {
+            if (!parse_dtype(&at, head, logits))
+                return false;
+        } else if (strcmp(key, "fortran_order") == 0) {
+            head->fortran_order = accept(&at, "True");
+            well_formed = head->has_order = head->fortran_order || accept(&at, "False");
+        } else {
+            well_formed = strcmp(key, "shape") == 0 && parse_shape(&at, head);
+        }
+        accept(&at, ",");
+    }
+    if (!well_formed || !head->item_size || !head->has_order || !head->has_shape)
+        return npy_fail(logits, "the header is not a dict of descr, fortran_order and shape");
+    return true;
+}
+
+static bool read_header(FILE *file, npy_header *head, npy_logits *logits) {
+    unsigned char lead[12] = {0};
+    size_t got = fread(lead, 1, 10, file);
+    if (ferror(file))
+        return npy_fail(logits, "%s", strerror(errno));
+    if (memcmp(lead, "PK", 2) == 0)
+        return npy_fail(logits,
+                        "this is a zip archive (.npz or .pt); save one array with numpy.save");
+    if (memcmp(lead, "\x93NUMPY", 6) != 0)
+        return npy_fail(logits, got ? "not a .npy file" : "the file is empty");
+    if (got == 10 && (lead[6] < 1 || lead[6] > 3))
+        return npy_fail(logits, "format version %d.%d is unknown", lead[6], lead[7]);
+    if (got < 10 || (lead[6] > 1 && fread(lead + 10, 1, 2, file) != 2))
+        return npy_fail(logits, "the file ends inside its header");
+    size_t length =
+        lead[8] | (size_t)lead[9] << 8 | (size_t)lead[10] << 16 | (size_t)lead[11] << 24;
+    if (length > MAX_HEADER)
+        return npy_fail(logits, "the header claims to be %zu bytes long", length);
+    char *text = calloc(length + 1, 1);
+    if (!text)
+        return npy_fail(logits, "out of memory");
+    bool parsed = fread(text, 1, length, file) == length
+                      ? parse_header(text, head, logits)
+                      : npy_fail(logits, "the file ends inside its header");
+    free(text);
+    return parsed;
+}
+
+static bool measure(npy_header *head, npy_logits *logits) {
+    if (head->axes == 0)
+        return npy_fail(logits, "the array is a single number; logits need at least one axis");
+    uint64_t vocab = head->shape[head->axes - 1], rows = 1;
+    if (vocab < 1 || vocab > TKD_MAX_VOCAB)
+        return npy_fail(logits, "the last axis has %llu entries; a vocabulary has from 1 to %d",
+                        (unsigned long long)vocab, TKD_MAX_VOCAB);
+    for (size_t axis = 0; axis + 1 < head->axes; axis++) {
+        if (head->shape[axis] > TKD_MAX_ROWS || (rows *= head->shape[axis]) > TKD_MAX_ROWS)
+            return npy_fail(logits, "the array has more than %d rows", TKD_MAX_ROWS);
+    }
+    if (rows * vocab > PTRDIFF_MAX / sizeof(double))
+        return npy_fail(logits, "the array is too large for this machine");
+    head->rows = (size_t)rows;
+    head->vocab = (size_t)vocab;
+    return true;
+}
+
+bool npy_read_header(FILE *file, npy_header *head, npy_logits *logits) {
+    *head = (npy_header){0};
+    return read_header(file, head, logits) && measure(head, logits);
+}
