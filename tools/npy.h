@@ -11,7 +11,7 @@ typedef struct {
     void *data;     /* the caller frees it */
     uint32_t dtype; /* TKD_F16 for float16, otherwise TKD_F32 */
     size_t rows, vocab;
-    char error[200]; /* what is wrong, after a failure */
+    char error[320]; /* what is wrong, after a failure */
 } npy_logits;
 
 bool npy_read(FILE *file, npy_logits *logits);

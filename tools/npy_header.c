@@ -70,6 +70,12 @@ static bool parse_dtype(const char **at, npy_header *head, npy_logits *logits) {
     if (!parse_string(at, name, sizeof name))
         return npy_fail(logits, "the array has a structured dtype; logits must be plain floats");
     const char *kind = name + (*name && strchr("<>=|", *name));
+    if (strcmp(kind, "V2") == 0)
+        return npy_fail(
+            logits,
+            "dtype '%s' is how NumPy saves bfloat16. Convert it with numpy.save('logits.npy', "
+            "(numpy.load(FILE).view('u2').astype('u4') << 16).view('f4'))",
+            name);
     if (strcmp(kind, "f2") != 0 && strcmp(kind, "f4") != 0 && strcmp(kind, "f8") != 0)
         return npy_fail(logits, "dtype '%s' is not float16, float32 or float64; save it as float32",
                         name);
@@ -102,15 +108,18 @@ static bool parse_header(const char *at, npy_header *head, npy_logits *logits) {
 }
 
 static bool read_header(FILE *file, npy_header *head, npy_logits *logits) {
-    unsigned char lead[12] = {0};
+    unsigned char lead[64] = {0};
     size_t got = fread(lead, 1, 10, file);
     if (ferror(file))
-        return npy_fail(logits, "%s", strerror(errno));
-    if (memcmp(lead, "PK", 2) == 0)
-        return npy_fail(logits,
-                        "this is a zip archive (.npz or .pt); save one array with numpy.save");
-    if (memcmp(lead, "\x93NUMPY", 6) != 0)
-        return npy_fail(logits, got ? "not a .npy file" : "the file is empty");
+        return npy_fail(logits, "%s",
+                        errno == EISDIR ? "this is a directory: name a .npy file in it"
+                                        : strerror(errno));
+    if (!got)
+        return npy_fail(logits, "the file is empty");
+    if (memcmp(lead, "\x93NUMPY", got < 6 ? got : 6) != 0) {
+        got += fread(lead + got, 1, sizeof lead - got, file);
+        return npy_fail(logits, "not a .npy file: %s", npy_advice(lead, got));
+    }
     if (got == 10 && (lead[6] < 1 || lead[6] > 3))
         return npy_fail(logits, "format version %d.%d is unknown", lead[6], lead[7]);
     if (got < 10 || (lead[6] > 1 && fread(lead + 10, 1, 2, file) != 2))

@@ -20,4 +20,7 @@ __attribute__((format(printf, 2, 3))) bool npy_fail(npy_logits *logits, const ch
 
 bool npy_read_header(FILE *file, npy_header *head, npy_logits *logits);
 
+/* What to do with a file that has these first bytes, at least one, and is not .npy. */
+const char *npy_advice(const unsigned char *start, size_t size);
+
 #endif

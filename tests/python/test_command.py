@@ -1,7 +1,9 @@
 """The tokendraw command, on files as NumPy saves them. TOKENDRAW_COMMAND names the program."""
 
+import gzip
 import io
 import os
+import pickle
 import subprocess
 from pathlib import Path
 
@@ -124,3 +126,35 @@ def test_check_and_info():
     status, output, _ = run("check")
     assert status == 0 and output.count("agrees") == len(tokendraw.backends()) - 1
     assert f"usable: {' '.join(tokendraw.backends())}" in run("info")[1]
+
+
+def refusal(*arguments, stdin=None):
+    """The one line that a refused command prints."""
+    status, output, error = run(*arguments, stdin=stdin)
+    assert (status, output, error.count("\n")) == (2, "", 1), error
+    return error
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"),
+    [
+        ((60).to_bytes(8, "little") + b'{"logits":{"dtype":"F32"', "safetensors.torch.load_file"),
+        (np.linspace(-3, 3, 50, dtype="f4").tobytes(), "numpy.fromfile"),
+        (bytes(100), "numpy.fromfile"),
+        (b"PK\x03\x04" + bytes(20), "torch.load(FILE).detach().float().cpu().numpy())\n"),
+        (pickle.dumps(0x1950A86A20F9469CFC6C, 2), "torch.load"),
+        (pickle.dumps(np.zeros(3)), "pickle"),
+        (b"GGUF\x03\0\0\0", "Run the model"),
+        (gzip.compress(saved([1.0]), mtime=0), "gzip -dc"),
+        (b"1.5,2\r\n3,4\r\n", "numpy.loadtxt"),
+        (b"\xef\xbb\xbf1.5,2\r\n", "numpy.loadtxt"),
+        (b"[[1.5, 2]]", "json.load"),
+        (saved(np.zeros(3, "V2")), "bfloat16"),
+    ],
+)
+def test_another_format_gets_advice(content, advice):
+    assert advice in refusal("sample", "-", stdin=content)
+
+
+def test_a_directory_gets_advice(tmp_path):
+    assert "name a .npy file" in refusal("sample", tmp_path)
