@@ -99,8 +99,10 @@ static void compare(comparison *all, const npy_logits *logits) {
 }
 
 static npy_logits synthetic(size_t vocab, uint32_t dtype) {
-    npy_logits logits = {allocate(SHAPE_COUNT, vocab * sizeof(float)), dtype, SHAPE_COUNT, vocab,
-                         ""};
+    npy_logits logits = {.data = allocate(SHAPE_COUNT, vocab * sizeof(float)),
+                         .dtype = dtype,
+                         .rows = SHAPE_COUNT,
+                         .vocab = vocab};
     float *rows = allocate(SHAPE_COUNT, vocab * sizeof(float));
     uint64_t random = vocab;
     for (size_t shape = 0; shape < SHAPE_COUNT; shape++)

@@ -60,6 +60,11 @@ npy_logits load_logits(const char *path) {
     if (!npy_load(path, &logits))
         quit("%s: %s", path, logits.error);
     own(logits.data);
+    if (logits.has_trailing_bytes)
+        fprintf(stderr,
+                "tokendraw: %s: warning: the bytes after the last array are not .npy, and are "
+                "ignored\n",
+                path);
     return logits;
 }
 

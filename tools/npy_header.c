@@ -9,6 +9,8 @@
 #include <stdlib.h>
 
 #define MAX_HEADER (1 << 20)
+#define SIGNATURE "\x93NUMPY"
+#define SIGNATURE_SIZE (sizeof SIGNATURE - 1)
 
 bool npy_fail(npy_logits *logits, const char *format, ...) {
     va_list values;
@@ -66,7 +68,7 @@ static bool parse_shape(const char **at, npy_header *head) {
 }
 
 static bool parse_dtype(const char **at, npy_header *head, npy_logits *logits) {
-    char name[24];
+    char name[24] = "";
     if (!parse_string(at, name, sizeof name))
         return npy_fail(logits, "the array has a structured dtype; logits must be plain floats");
     const char *kind = name + (*name && strchr("<>=|", *name));
@@ -107,25 +109,15 @@ static bool parse_header(const char *at, npy_header *head, npy_logits *logits) {
     return true;
 }
 
-static bool read_header(FILE *file, npy_header *head, npy_logits *logits) {
-    unsigned char lead[64] = {0};
-    size_t got = fread(lead, 1, 10, file);
-    if (ferror(file))
-        return npy_fail(logits, "%s",
-                        errno == EISDIR ? "this is a directory: name a .npy file in it"
-                                        : strerror(errno));
-    if (!got)
-        return npy_fail(logits, "the file is empty");
-    if (memcmp(lead, "\x93NUMPY", got < 6 ? got : 6) != 0) {
-        got += fread(lead + got, 1, sizeof lead - got, file);
-        return npy_fail(logits, "not a .npy file: %s", npy_advice(lead, got));
-    }
-    if (got == 10 && (lead[6] < 1 || lead[6] > 3))
-        return npy_fail(logits, "format version %d.%d is unknown", lead[6], lead[7]);
-    if (got < 10 || (lead[6] > 1 && fread(lead + 10, 1, 2, file) != 2))
+static bool read_after_signature(FILE *file, npy_header *head, npy_logits *logits) {
+    unsigned char version[2], size[4] = {0};
+    if (fread(version, 2, 1, file) != 1)
         return npy_fail(logits, "the file ends inside its header");
-    size_t length =
-        lead[8] | (size_t)lead[9] << 8 | (size_t)lead[10] << 16 | (size_t)lead[11] << 24;
+    if (version[0] < 1 || version[0] > 3)
+        return npy_fail(logits, "format version %d.%d is unknown", version[0], version[1]);
+    if (fread(size, version[0] == 1 ? 2 : 4, 1, file) != 1)
+        return npy_fail(logits, "the file ends inside its header");
+    size_t length = size[0] | (size_t)size[1] << 8 | (size_t)size[2] << 16 | (size_t)size[3] << 24;
     if (length > MAX_HEADER)
         return npy_fail(logits, "the header claims to be %zu bytes long", length);
     char *text = calloc(length + 1, 1);
@@ -149,14 +141,47 @@ static bool measure(npy_header *head, npy_logits *logits) {
         if (head->shape[axis] > TKD_MAX_ROWS || (rows *= head->shape[axis]) > TKD_MAX_ROWS)
             return npy_fail(logits, "the array has more than %d rows", TKD_MAX_ROWS);
     }
-    if (rows * vocab > PTRDIFF_MAX / sizeof(double))
+    if (rows * vocab > NPY_MAX_LOGITS)
         return npy_fail(logits, "the array is too large for this machine");
     head->rows = (size_t)rows;
     head->vocab = (size_t)vocab;
     return true;
 }
 
-bool npy_read_header(FILE *file, npy_header *head, npy_logits *logits) {
+/* Leaves the first bytes in `start`, and their number in `size`. */
+static npy_found read_header(FILE *file, unsigned char *start, size_t *size, npy_header *head,
+                             npy_logits *logits) {
     *head = (npy_header){0};
-    return read_header(file, head, logits) && measure(head, logits);
+    *size = fread(start, 1, SIGNATURE_SIZE, file);
+    if (ferror(file)) {
+        npy_fail(logits, "%s",
+                 errno == EISDIR ? "this is a directory: name a .npy file in it" : strerror(errno));
+        return NPY_FAULT;
+    }
+    if (!*size)
+        return NPY_END;
+    /* Part of a signature counts as an array that was cut short. */
+    if (memcmp(start, SIGNATURE, *size) != 0)
+        return NPY_OTHER_BYTES;
+    return read_after_signature(file, head, logits) && measure(head, logits) ? NPY_ARRAY
+                                                                             : NPY_FAULT;
+}
+
+bool npy_read_first_header(FILE *file, npy_header *head, npy_logits *logits) {
+    unsigned char start[64];
+    size_t size;
+    npy_found found = read_header(file, start, &size, head, logits);
+    if (found == NPY_END)
+        return npy_fail(logits, "the file is empty");
+    if (found == NPY_OTHER_BYTES) {
+        size += fread(start + size, 1, sizeof start - size, file);
+        return npy_fail(logits, "not a .npy file: %s", npy_advice(start, size));
+    }
+    return found == NPY_ARRAY;
+}
+
+npy_found npy_read_next_header(FILE *file, npy_header *head, npy_logits *logits) {
+    unsigned char start[SIGNATURE_SIZE];
+    size_t size;
+    return read_header(file, start, &size, head, logits);
 }

@@ -158,3 +158,57 @@ def test_another_format_gets_advice(content, advice):
 
 def test_a_directory_gets_advice(tmp_path):
     assert "name a .npy file" in refusal("sample", tmp_path)
+
+
+@pytest.fixture(params=["file", "pipe"])
+def sample_bytes(request, tmp_path):
+    """Samples from the bytes given. Files and pipes take different paths through the reader."""
+
+    def sample(content, *arguments, through=run):
+        if request.param == "pipe":
+            return through("sample", "-", *arguments, stdin=content)
+        (tmp_path / "x.npy").write_bytes(content)
+        return through("sample", tmp_path / "x.npy", *arguments)
+
+    return sample
+
+
+@pytest.mark.parametrize("dtypes", [["<f4", ">f4", "<f8"], ["<f2", ">f2"]])
+def test_arrays_saved_in_turn_are_one(sample_bytes, dtypes):
+    rng = np.random.default_rng(0)
+    shapes = [(0, 50), (50,), (700, 50), (2, 3, 50), (0, 50)]
+    arrays = [
+        rng.normal(size=shape).astype(dtype, order=order)
+        for dtype in dtypes
+        for order in "CF"
+        for shape in shapes
+    ]
+    joined = np.concatenate([array.reshape(-1, 50) for array in arrays])
+    expected = "".join(f"{token}\n" for token in tokendraw.sample(joined, seed=7).tokens)
+    assert sample_bytes(b"".join(map(saved, arrays)), "--seed=7") == (0, expected, "")
+
+
+ROW = saved(np.float32([0, 99]))
+
+
+@pytest.mark.parametrize(
+    ("third", "cause"),
+    [
+        (saved(np.zeros(3, "f4")), "3 entries, but the first array's has 2"),
+        (saved(np.zeros(2, "f2")), "float16 is mixed"),
+        (saved(np.zeros(2, "i8")), "'<i8'"),
+        (ROW[:-1], "promises 8 bytes of data, but the file holds 7"),
+        (ROW[:30], "inside its header"),
+        (ROW[:3], "inside its header"),
+        (with_header(HUGE % "16777215, 2"), "16777216 rows in all"),
+    ],
+)
+def test_a_bad_later_array_is_named(sample_bytes, third, cause):
+    error = sample_bytes(ROW + ROW + third, through=refusal)
+    assert "array 3: " in error and cause in error
+
+
+@pytest.mark.parametrize("trailer", [b"\n", bytes(4096)], ids=["newline", "padding"])
+def test_trailing_bytes_get_one_warning(sample_bytes, trailer):
+    status, output, error = sample_bytes(ROW + ROW + trailer)
+    assert (status, output, error.count("\n")) == (0, "1\n1\n", 1) and "warning" in error
