@@ -29,7 +29,8 @@ tkd_context *open_context(const tkd_config *config);
 npy_logits load_logits(const char *path);
 double seconds_now(void);
 
-/* check.c */
+/* sample.c and check.c. Each returns the exit status. */
+int sample(const options *given);
 int check(const options *given);
 
 #endif

@@ -7,7 +7,7 @@ tool_support = declare_dependency(
   dependencies: [tokendraw_dep, libm])
 
 if get_option('tools')
-  tokendraw_command = executable('tokendraw', 'main.c', 'check.c',
+  tokendraw_command = executable('tokendraw', 'main.c', 'check.c', 'sample.c',
                                  dependencies: tool_support,
                                  install_rpath: get_option('prefix') / get_option('libdir'),
                                  install: not meson.is_subproject())

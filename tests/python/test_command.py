@@ -212,3 +212,13 @@ def test_a_bad_later_array_is_named(sample_bytes, third, cause):
 def test_trailing_bytes_get_one_warning(sample_bytes, trailer):
     status, output, error = sample_bytes(ROW + ROW + trailer)
     assert (status, output, error.count("\n")) == (0, "1\n1\n", 1) and "warning" in error
+
+
+@pytest.mark.parametrize("rows", [None, [7, 0, 7, 3, 1, 2, 6, 5, 4]])
+def test_chunks_give_the_tokens_of_one_call(rows):
+    logits = np.random.default_rng(0).normal(size=(8, 9)).astype("f2")
+    draws = 65536  # so many that a chunk holds six rows
+    selection = ["--rows", ",".join(map(str, rows))] if rows else []
+    output = run("sample", "-", "--n", draws, "--vocab=8", *selection, stdin=saved(logits))[1]
+    expected = tokendraw.sample(logits, seed=0, n=draws, vocab_size=8, rows=rows).tokens
+    assert np.array_equal(np.loadtxt(io.StringIO(output), "i4"), expected)

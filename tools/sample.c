@@ -1,0 +1,120 @@
+/* `tokendraw sample`. It works through the rows in chunks, so that the outputs need little memory.
+ */
+#include "command.h"
+
+#define CHUNK_BYTES (8 << 20)
+
+static size_t least(size_t a, size_t b) { return a < b ? a : b; }
+
+static size_t top_n_of(const options *given, size_t vocab) {
+    return given->logprobs > 0 ? least((size_t)given->logprobs, vocab) : 0;
+}
+
+static size_t rows_per_chunk(const options *given, size_t vocab) {
+    /* A token, its log-probability, its rank and its uniform. */
+    size_t per_draw = 2 * sizeof(int32_t) + sizeof(float) + sizeof(double);
+    size_t per_top_token = sizeof(int32_t) + sizeof(float);
+    size_t per_row = sizeof(tkd_status) + (size_t)given->draws * per_draw +
+                     top_n_of(given, vocab) * per_top_token;
+    return per_row < CHUNK_BYTES ? CHUNK_BYTES / per_row : 1;
+}
+
+static tkd_outputs make_outputs(const options *given, size_t rows, size_t vocab) {
+    size_t draws = (size_t)given->draws;
+    tkd_outputs outputs =
+        tkd_outputs_of(allocate(rows, draws * sizeof(int32_t)), allocate(rows, sizeof(tkd_status)));
+    outputs.draws = (uint32_t)draws;
+    if (given->logprobs >= 0) {
+        outputs.logprobs = allocate(rows, draws * sizeof(float));
+        outputs.ranks = allocate(rows, draws * sizeof(int32_t));
+        outputs.top_n = top_n_of(given, vocab);
+        outputs.top_ids = allocate(rows, outputs.top_n * sizeof(int32_t));
+        outputs.top_logprobs = allocate(rows, outputs.top_n * sizeof(float));
+    }
+    return outputs;
+}
+
+static double *repeated(double value, size_t count) {
+    double *values = allocate(count, sizeof *values);
+    for (size_t i = 0; i < count; i++)
+        values[i] = value;
+    return values;
+}
+
+static size_t vocab_of(const options *given, const npy_logits *logits) {
+    return given->vocab ? (size_t)given->vocab : logits->vocab;
+}
+
+/* `count` of the rows to be sampled, from the one at `first`. */
+static tkd_batch chunk_of(const options *given, const npy_logits *logits, size_t first,
+                          size_t count, const tkd_params *params) {
+    tkd_batch batch = tkd_batch_of(logits->data, logits->rows, logits->vocab, params);
+    batch.dtype = logits->dtype;
+    batch.vocab = vocab_of(given, logits);
+    if (given->rows.ids) {
+        batch.row_indices = given->rows.ids + first;
+        batch.row_index_count = count;
+    } else {
+        size_t row_bytes = logits->vocab * (logits->dtype == TKD_F32 ? 4 : 2);
+        batch.logits = (const char *)logits->data + first * row_bytes;
+        batch.rows = count;
+    }
+    return batch;
+}
+
+static void print_row(const tkd_outputs *outputs, size_t row) {
+    for (size_t draw = 0, at = row * outputs->draws; draw < outputs->draws; draw++, at++) {
+        printf("%s%d", draw ? " " : "", outputs->tokens[at]);
+        if (outputs->logprobs && outputs->status[row] == TKD_OK)
+            printf(" logprob=%.6g rank=%d", outputs->logprobs[at], outputs->ranks[at]);
+    }
+    for (size_t i = 0, at = row * outputs->top_n; i < outputs->top_n; i++, at++)
+        if (outputs->top_ids[at] >= 0)
+            printf("%s%d:%.6g", i ? "," : " top=", outputs->top_ids[at], outputs->top_logprobs[at]);
+    putchar('\n');
+}
+
+static int sample_rows(const options *given, const npy_logits *logits) {
+    size_t vocab = vocab_of(given, logits),
+           rows = given->rows.ids ? given->rows.count : logits->rows;
+    size_t most = least(rows, rows_per_chunk(given, vocab));
+    tkd_outputs outputs = make_outputs(given, most, vocab);
+    tkd_params params = given->params;
+    if (given->has_uniform)
+        params.uniforms = repeated(given->uniform, most * outputs.draws);
+
+    int exit_status = 0;
+    tkd_context *context = open_context(&given->config);
+    for (size_t first = 0; first < rows && !ferror(stdout); first += most) {
+        size_t count = least(most, rows - first);
+        /* Row i of a call takes stream + i, so the tokens are those of one call on every row. */
+        params.stream = given->params.stream + (uint32_t)first;
+        tkd_batch batch = chunk_of(given, logits, first, count, &params);
+        tkd_status status = tkd_sample(context, &batch, &outputs);
+        if (status != TKD_OK && status != TKD_ERR_ROWS) {
+            tkd_context_destroy(context);
+            quit("%s", tkd_status_message(status));
+        }
+        for (size_t i = 0; i < count; i++) {
+            print_row(&outputs, i);
+            if (outputs.status[i] != TKD_OK) {
+                fprintf(stderr, "tokendraw: row %zu: %s\n", first + i,
+                        tkd_status_message(outputs.status[i]));
+                exit_status = EXIT_ROW_FAILED;
+            }
+        }
+    }
+    tkd_context_destroy(context);
+    return exit_status;
+}
+
+int sample(const options *given) {
+    if (!given->file)
+        quit("sample needs a .npy file: see tokendraw --help");
+    if (given->draws < 1 || given->draws > TKD_MAX_DRAWS)
+        quit("--n must be from 1 to %d", TKD_MAX_DRAWS);
+    npy_logits logits = load_logits(given->file);
+    if ((size_t)given->vocab > logits.vocab)
+        quit("--vocab is %d, but the rows hold %zu logits", given->vocab, logits.vocab);
+    return sample_rows(given, &logits);
+}
