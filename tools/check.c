@@ -123,7 +123,7 @@ static double microseconds_per_row(tkd_context *context, const npy_logits *logit
 }
 
 int check(const options *given) {
-    npy_logits logits = given->file ? load_logits(given->file) : synthetic(50257, TKD_F32);
+    npy_logits logits = given->file ? load_logits(given) : synthetic(50257, TKD_F32);
     if (!logits.rows)
         quit("%s has no rows", given->file);
     comparison all = {0};

@@ -1,6 +1,7 @@
 /* Helpers that end the program on failure. */
 #include "command.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <time.h>
@@ -48,6 +49,8 @@ void *allocate(size_t count, size_t size) {
 }
 
 tkd_context *open_context(const tkd_config *config) {
+    if (config && config->threads > TKD_MAX_THREADS)
+        quit("--threads must be at most %d", TKD_MAX_THREADS);
     tkd_context *context;
     tkd_status status = tkd_context_create(config, &context);
     if (status != TKD_OK)
@@ -55,11 +58,23 @@ tkd_context *open_context(const tkd_config *config) {
     return context;
 }
 
-npy_logits load_logits(const char *path) {
+npy_logits load_logits(const options *given) {
+    const char *path = given->file;
+    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");
+    if (!file)
+        quit("%s: %s", path, strerror(errno));
+    npy_reader reader;
     npy_logits logits;
-    if (!npy_load(path, &logits))
+    if (!npy_begin(file, &reader, &logits))
         quit("%s: %s", path, logits.error);
+    require_vocab(given, logits.vocab);
+    if (reader.knows_rows)
+        require_rows(given, logits.rows);
+    if (!npy_finish(&reader, &logits))
+        quit("%s: %s", path, logits.error);
+    fclose(file);
     own(logits.data);
+    require_rows(given, logits.rows);
     if (logits.has_trailing_bytes)
         fprintf(stderr,
                 "tokendraw: %s: warning: the bytes after the last array are not .npy, and are "

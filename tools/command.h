@@ -22,11 +22,17 @@ typedef struct {
 options parse_options(int count, char **arguments);
 void print_usage(FILE *to);
 
+/* ranges.c. Each ends the program if an option is out of range. */
+void require_ranges(const options *given); /* those that do not depend on the file */
+void require_vocab(const options *given, size_t width);
+void require_rows(const options *given, size_t rows);
+
 /* command.c. These end the program on failure, and memory lasts until it ends. */
 __attribute__((format(printf, 1, 2), noreturn)) void quit(const char *format, ...);
 void *allocate(size_t count, size_t size);
 tkd_context *open_context(const tkd_config *config);
-npy_logits load_logits(const char *path);
+/* Reads given->file. Options that do not fit its shape are refused as soon as that is known. */
+npy_logits load_logits(const options *given);
 double seconds_now(void);
 
 /* sample.c and check.c. Each returns the exit status. */

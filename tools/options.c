@@ -1,4 +1,4 @@
-/* The command line. The library checks the ranges; this file checks only the syntax. */
+/* The command line. This file checks only the syntax; ranges.c checks the values. */
 #include "command.h"
 
 #include <errno.h>
@@ -26,6 +26,7 @@ typedef struct {
     const char *help;
 } option;
 
+#define PRESETS "default, transformers, vllm, llama.cpp or sglang"
 #define OWN(field) offsetof(options, field)
 #define PARAM(field) offsetof(options, params.field)
 
@@ -40,7 +41,7 @@ static const option table[] = {
     {"n", "N", COUNT, OWN(draws), "draws per row (1)"},
     {"logprobs", "N", COUNT, OWN(logprobs), "add log-probability and rank, and the top N"},
     {"logprobs-mode", "M", KIND, 0, "raw, processed or untruncated (the preset's)"},
-    {"preset", "NAME", PRESET, 0, "default, transformers, vllm, llama.cpp or sglang"},
+    {"preset", "NAME", PRESET, 0, PRESETS},
     {"tolerate-non-finite", "", RULE, TKD_RULE_TOLERATE_NON_FINITE, "mask NaN, share among +inf"},
     {"prompt", "IDS", IDS, PARAM(prompt), "the prompt, for the penalties"},
     {"history", "IDS", IDS, PARAM(output), "the output so far"},
@@ -93,8 +94,29 @@ typedef struct {
     const char *text, *at;
 } cursor;
 
+static const char *syntax_of(const option *of) {
+    switch (of->kind) {
+    case INT:
+        return "a whole number that fits in 32 bits";
+    case COUNT:
+        return "a whole number that fits in 32 bits and is not negative";
+    case SEED:
+        return "a whole number from 0 to 2^64 - 1";
+    case IDS:
+        return "a list such as 5,17,3";
+    case SEQUENCES:
+        return "lists such as 5,17/3, none of them empty";
+    case BIAS:
+        return "a list such as 5:1.5,17:-inf";
+    default:
+        return "a number such as 0.5";
+    }
+}
+
 __attribute__((noreturn)) static void reject(const cursor *value) {
-    quit("--%s cannot take '%s': see tokendraw --help", value->option->name, value->text);
+    const int shown = 60;
+    quit("--%s cannot take '%.*s%s': it needs %s", value->option->name, shown, value->text,
+         strlen(value->text) > (size_t)shown ? "..." : "", syntax_of(value->option));
 }
 
 static double read_real(cursor *value) {
@@ -143,6 +165,8 @@ static tkd_sequences read_sequences(cursor *value, size_t room) {
     size_t count = 0, total = 0;
     for (bool more = *value->at; more; more = skip(value, '/')) {
         lengths[count] = (int32_t)read_ids(value, ids + total);
+        if (!lengths[count])
+            reject(value);
         total += (size_t)lengths[count++];
     }
     return (tkd_sequences){ids, lengths, count};
@@ -200,7 +224,7 @@ static void read_value(cursor *value, options *given) {
 static uint32_t rules_of(const char *preset, const char *logprobs_mode) {
     uint32_t rules;
     if (tkd_preset_rules(preset, &rules) != TKD_OK)
-        quit("%s", tkd_status_message(TKD_ERR_PRESET));
+        quit("--preset must be " PRESETS);
     if (!logprobs_mode)
         return rules;
     rules &= ~(uint32_t)(TKD_RULE_LOGPROBS_PROCESSED | TKD_RULE_LOGPROBS_UNTRUNCATED);

@@ -111,10 +111,9 @@ static int sample_rows(const options *given, const npy_logits *logits) {
 int sample(const options *given) {
     if (!given->file)
         quit("sample needs a .npy file: see tokendraw --help");
-    if (given->draws < 1 || given->draws > TKD_MAX_DRAWS)
-        quit("--n must be from 1 to %d", TKD_MAX_DRAWS);
-    npy_logits logits = load_logits(given->file);
-    if ((size_t)given->vocab > logits.vocab)
-        quit("--vocab is %d, but the rows hold %zu logits", given->vocab, logits.vocab);
+    require_ranges(given);
+    tkd_context_destroy(
+        open_context(&given->config)); /* a bad one is refused before the file is read */
+    npy_logits logits = load_logits(given);
     return sample_rows(given, &logits);
 }

@@ -222,3 +222,60 @@ def test_chunks_give_the_tokens_of_one_call(rows):
     output = run("sample", "-", "--n", draws, "--vocab=8", *selection, stdin=saved(logits))[1]
     expected = tokendraw.sample(logits, seed=0, n=draws, vocab_size=8, rows=rows).tokens
     assert np.array_equal(np.loadtxt(io.StringIO(output), "i4"), expected)
+
+
+@pytest.mark.parametrize(
+    ("argument", "valid"),
+    [("--top-p=7", "from 0 to 1"), ("--min-p=nan", "from 0 to 1"), ("--uniform=1", "below 1"),
+     ("--temperature=1e39", "finite"), ("--dry-base=.5", "at least 1"), ("--n=65537", "1 to 65536"),
+     ("--repetition-penalty=.5", "--preset"), ("--logit-bias=1:inf", "-inf"), ("--allowed=", "one"),
+     ("--rows=-1", "at least 0"), ("--threads=1025", "1024"), ("--preset=hf", "transformers"),
+     ("--bad-words=1/", "5,17/3"), ("--history=[1]", "5,17,3"), ("--top-k=.5", "whole number")],
+)  # fmt: skip
+def test_a_bad_value_is_refused_before_the_file_is_opened(argument, valid):
+    error = refusal("sample", "missing.npy", argument)
+    assert argument.split("=")[0] in error and valid in error and "_" not in error
+
+
+@pytest.mark.parametrize(
+    "argument",
+    ["--prompt=0,3", "--history=-1", "--logit-bias=3:1", "--allowed=3", "--banned=3",
+     "--bad-words=0/1,3", "--dry-breakers=3"],
+)  # fmt: skip
+def test_an_id_outside_the_vocabulary_is_refused_before_the_data(argument):
+    error = refusal("sample", "-", "--vocab=3", argument, stdin=with_header(HUGE % "9, 4"))
+    assert argument.split("=")[0] in error and "from 0 to 2" in error
+
+
+def test_rows_counts_through_every_array(sample_bytes):
+    assert sample_bytes(ROW + ROW, "--rows=1") == (0, "1\n", "")
+    assert "--rows holds 2" in sample_bytes(ROW + ROW, "--rows=2", through=refusal)
+
+
+def test_a_preset_widens_the_ranges():
+    arguments = ["--preset=transformers", "--prompt=-200,7", "--repetition-penalty=.5"]
+    assert run("sample", "-", *arguments, stdin=ROW) == (0, "1\n", "")
+
+
+REAL_EDGES = [-1.0, 0.0, 0.5, 1.0, 2.0, np.inf, np.nan]
+WHOLE_EDGES = [-2, -1, 0, 4096, 4097]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [(name, REAL_EDGES) for name in [
+        "temperature", "top_p", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff", "top_n_sigma",
+        "xtc_probability", "xtc_threshold", "dynatemp_range", "dynatemp_exponent", "dry_base",
+        "dry_multiplier", "repetition_penalty", "frequency_penalty", "presence_penalty"]]
+    + [(name, WHOLE_EDGES) for name in [
+        "top_k", "min_keep", "penalty_window", "no_repeat_ngram_size", "dry_allowed_length",
+        "dry_window"]],
+)  # fmt: skip
+def test_the_ranges_are_those_of_the_library(name, values):
+    flag = "--" + name.replace("_", "-")
+    for value in values:
+        status, _, error = run("sample", "-", flag, value, stdin=ROW)
+        if tokendraw.sample([0.0, 99.0], on_error="status", **{name: value}).status:
+            assert status == 2 and f"{flag} must be" in error, value
+        else:
+            assert status == 0, value
