@@ -74,6 +74,40 @@ static void print_row(const tkd_outputs *outputs, size_t row) {
     putchar('\n');
 }
 
+/* The rows that failed, by status. Those from TKD_ERR_ROW_INDEX on blame an option. */
+typedef struct {
+    size_t count[TKD_ERR_ROW_INDEX], first_row[TKD_ERR_ROW_INDEX];
+} failures;
+
+/* Returns what stops the whole run, or TKD_OK. */
+static tkd_status sample_chunk(tkd_context *context, const tkd_batch *batch,
+                               const tkd_outputs *outputs, size_t count) {
+    tkd_status status = tkd_sample(context, batch, outputs);
+    if (status != TKD_ERR_ROWS)
+        return status;
+    for (size_t i = 0; i < count; i++)
+        if (outputs->status[i] >= TKD_ERR_ROW_INDEX)
+            return outputs->status[i];
+    return TKD_OK;
+}
+
+static int report(const failures *failed) {
+    int exit_status = 0;
+    fflush(stdout); /* so that the messages follow the tokens where both go to one place */
+    for (tkd_status cause = 0; cause < TKD_ERR_ROW_INDEX; cause++) {
+        if (!failed->count[cause])
+            continue;
+        fprintf(stderr, "tokendraw: row %zu", failed->first_row[cause]);
+        if (failed->count[cause] > 1)
+            fprintf(stderr, " and %zu more", failed->count[cause] - 1);
+        bool tolerable = cause == TKD_ERR_NAN || cause == TKD_ERR_INFINITY;
+        fprintf(stderr, ": %s%s\n", tkd_status_message(cause),
+                tolerable ? "; --tolerate-non-finite accepts it" : "");
+        exit_status = EXIT_ROW_FAILED;
+    }
+    return exit_status;
+}
+
 static int sample_rows(const options *given, const npy_logits *logits) {
     size_t vocab = vocab_of(given, logits),
            rows = given->rows.ids ? given->rows.count : logits->rows;
@@ -83,29 +117,28 @@ static int sample_rows(const options *given, const npy_logits *logits) {
     if (given->has_uniform)
         params.uniforms = repeated(given->uniform, most * outputs.draws);
 
-    int exit_status = 0;
+    failures failed = {0};
     tkd_context *context = open_context(&given->config);
     for (size_t first = 0; first < rows && !ferror(stdout); first += most) {
         size_t count = least(most, rows - first);
         /* Row i of a call takes stream + i, so the tokens are those of one call on every row. */
         params.stream = given->params.stream + (uint32_t)first;
         tkd_batch batch = chunk_of(given, logits, first, count, &params);
-        tkd_status status = tkd_sample(context, &batch, &outputs);
-        if (status != TKD_OK && status != TKD_ERR_ROWS) {
+        tkd_status status = sample_chunk(context, &batch, &outputs, count);
+        if (status != TKD_OK) {
             tkd_context_destroy(context);
             quit("%s", tkd_status_message(status));
         }
         for (size_t i = 0; i < count; i++) {
             print_row(&outputs, i);
-            if (outputs.status[i] != TKD_OK) {
-                fprintf(stderr, "tokendraw: row %zu: %s\n", first + i,
-                        tkd_status_message(outputs.status[i]));
-                exit_status = EXIT_ROW_FAILED;
-            }
+            tkd_status cause = outputs.status[i];
+            if (cause != TKD_OK && failed.count[cause]++ == 0)
+                failed.first_row[cause] =
+                    given->rows.ids ? (size_t)given->rows.ids[first + i] : first + i;
         }
     }
     tkd_context_destroy(context);
-    return exit_status;
+    return report(&failed);
 }
 
 int sample(const options *given) {

@@ -279,3 +279,13 @@ def test_the_ranges_are_those_of_the_library(name, values):
             assert status == 2 and f"{flag} must be" in error, value
         else:
             assert status == 0, value
+
+
+def test_failed_rows_get_one_message_for_each_cause():
+    logits = saved([[0, 99], *[[np.nan, 0]] * 3, [-np.inf, -np.inf]])
+    status, output, error = run("sample", "-", stdin=logits)
+    assert (status, output) == (1, "1\n" + "-1\n" * 4)
+    masked, nan = error.splitlines()
+    assert "row 4: no token" in masked
+    assert "row 1 and 2 more: " in nan and "--tolerate-non-finite" in nan
+    assert "row 3 and 1 more: " in run("sample", "-", "--rows=0,3,2", stdin=logits)[2]
