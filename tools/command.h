@@ -27,6 +27,9 @@ void require_ranges(const options *given); /* those that do not depend on the fi
 void require_vocab(const options *given, size_t width);
 void require_rows(const options *given, size_t rows);
 
+/* suggest.c. NULL if no name is near. */
+const char *nearest_name(const char *typed, const char *const *names, size_t count);
+
 /* command.c. These end the program on failure, and memory lasts until it ends. */
 __attribute__((format(printf, 1, 2), noreturn)) void quit(const char *format, ...);
 void *allocate(size_t count, size_t size);

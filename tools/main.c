@@ -11,6 +11,18 @@ static int info(const options *given) {
     return 0;
 }
 
+static void require_command(const char *typed) {
+    static const char *const commands[] = {"sample", "check", "info", "--version", "--help"};
+    const size_t count = sizeof commands / sizeof *commands;
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(typed, commands[i]) == 0)
+            return;
+    const char *nearest = nearest_name(typed, commands, count);
+    if (nearest)
+        quit("unknown command '%s': did you mean %s?", typed, nearest);
+    quit("unknown command '%s': it must be sample, check or info", typed);
+}
+
 static int run(int count, char **arguments) {
     for (int i = 1; i < count; i++) {
         if (strcmp(arguments[i], "--help") == 0 || strcmp(arguments[i], "-h") == 0) {
@@ -22,6 +34,7 @@ static int run(int count, char **arguments) {
         print_usage(stderr);
         return EXIT_USAGE;
     }
+    require_command(arguments[1]);
     options given = parse_options(count - 2, arguments + 2);
     if (strcmp(arguments[1], "sample") == 0)
         return sample(&given);
@@ -30,9 +43,7 @@ static int run(int count, char **arguments) {
             quit("check takes a file and no options");
         return check(&given);
     }
-    if (strcmp(arguments[1], "info") == 0 || strcmp(arguments[1], "--version") == 0)
-        return info(&given);
-    quit("unknown command '%s': it must be sample, check or info", arguments[1]);
+    return info(&given);
 }
 
 int main(int count, char **arguments) {

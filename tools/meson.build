@@ -1,5 +1,6 @@
 tool_support_library = static_library('tool_support', 'command.c', 'npy.c', 'npy_advice.c',
                                       'npy_header.c', 'options.c', 'ranges.c', 'shapes.c',
+                                      'suggest.c',
                                       include_directories: public_include, build_by_default: false)
 tool_support = declare_dependency(
   link_with: tool_support_library,

@@ -238,12 +238,17 @@ static uint32_t rules_of(const char *preset, const char *logprobs_mode) {
 }
 
 static const option *find_option(const char *argument) {
+    const char *names[OPTION_COUNT];
     size_t length = strcspn(argument + 2, "=");
-    for (const option *each = table; each < table + OPTION_COUNT; each++)
-        if (argument[1] == '-' && strlen(each->name) == length &&
-            strncmp(each->name, argument + 2, length) == 0 &&
-            (each->kind != RULE || !argument[2 + length]))
-            return each;
+    for (size_t i = 0; i < OPTION_COUNT; i++) {
+        names[i] = table[i].name;
+        if (argument[1] == '-' && strlen(names[i]) == length &&
+            strncmp(names[i], argument + 2, length) == 0)
+            return &table[i];
+    }
+    const char *nearest = nearest_name(argument, names, OPTION_COUNT);
+    if (nearest)
+        quit("unknown option %s: did you mean --%s?", argument, nearest);
     quit("unknown option %s: see tokendraw --help", argument);
 }
 
@@ -263,11 +268,13 @@ options parse_options(int count, char **arguments) {
         const option *found = find_option(argument);
         if (seen[found - table]++ && found->kind >= IDS && found->kind <= BIAS)
             quit("--%s is given twice: put all its entries in one list", found->name);
+        const char *equals = strchr(argument, '=');
         if (found->kind == RULE) {
+            if (equals)
+                quit("--%s takes no value", found->name);
             given.params.rules |= (uint32_t)found->place;
             continue;
         }
-        const char *equals = strchr(argument, '=');
         if (!equals && ++i == count)
             quit("%s needs a value", argument);
         const char *text = equals ? equals + 1 : arguments[i];

@@ -289,3 +289,24 @@ def test_failed_rows_get_one_message_for_each_cause():
     assert "row 4: no token" in masked
     assert "row 1 and 2 more: " in nan and "--tolerate-non-finite" in nan
     assert "row 3 and 1 more: " in run("sample", "-", "--rows=0,3,2", stdin=logits)[2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [("sample --top_k 4", "--top-k?"), ("sample -top-k 4", "--top-k?"), ("sample -n 2", "--n?"),
+     ("sample --temp=1", "--temperature?"), ("sample --repeat-penalty 2", "--repetition-penalty?"),
+     ("sample --vocab_size 9", "--vocab?"), ("sample --logprobs-mdoe raw", "--logprobs-mode?"),
+     ("sample --TOPP 1", "--top-p?"), ("sample -x", "--help"), ("sample --", "--help"),
+     ("sample --" + "z" * 99, "--help"), ("sample --tolerate-non-finite=1", "takes no value"),
+     ("smaple --nope", "sample?"), ("help", "--help?"), ("x.npy", "sample, check or info")],
+)  # fmt: skip
+def test_a_mistyped_name_gets_the_nearest(arguments, advice):
+    assert refusal(*arguments.split()).endswith(f" {advice}\n")
+
+
+def test_an_unknown_backend_gets_the_usable_ones(monkeypatch):
+    usable = ", ".join(tokendraw.backends())
+    monkeypatch.setenv("TOKENDRAW_BACKEND", "cuda")
+    for arguments, source in [(["--backend=gpu"], "--backend"), ([], "TOKENDRAW_BACKEND")]:
+        error = refusal("sample", "missing.npy", *arguments)
+        assert source in error and usable in error
