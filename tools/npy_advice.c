@@ -39,11 +39,10 @@ static bool is_safetensors(const unsigned char *start, size_t size) {
     return size >= 9 && memcmp(start + 4, "\0\0\0\0{", 5) == 0;
 }
 
+/* About one byte in ten of raw floats is a control character. */
 static bool is_text(const unsigned char *start, size_t size) {
-    if (starts_with(start, size, "\xef\xbb\xbf")) /* as spreadsheets begin UTF-8 */
-        return true;
     for (size_t i = 0; i < size; i++)
-        if (!isprint(start[i]) && !isspace(start[i]))
+        if (iscntrl(start[i]) && !isspace(start[i]))
             return false;
     return true;
 }

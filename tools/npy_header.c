@@ -168,7 +168,7 @@ static npy_found read_header(FILE *file, unsigned char *start, size_t *size, npy
 }
 
 bool npy_read_first_header(FILE *file, npy_header *head, npy_logits *logits) {
-    unsigned char start[64];
+    unsigned char start[256];
     size_t size;
     npy_found found = read_header(file, start, &size, head, logits);
     if (found == NPY_END)

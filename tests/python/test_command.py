@@ -148,6 +148,7 @@ def refusal(*arguments, stdin=None):
         (gzip.compress(saved([1.0]), mtime=0), "gzip -dc"),
         (b"1.5,2\r\n3,4\r\n", "numpy.loadtxt"),
         (b"\xef\xbb\xbf1.5,2\r\n", "numpy.loadtxt"),
+        ("\N{MINUS SIGN}1.5,2".encode(), "it is text"),
         (b"[[1.5, 2]]", "json.load"),
         (saved(np.zeros(3, "V2")), "bfloat16"),
     ],
