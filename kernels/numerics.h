@@ -170,8 +170,24 @@ static inline double tkd_fixed_mean(uint64_t sum, size_t count) {
     return (double)sum / (double)count / TKD_BEST_WEIGHT;
 }
 
-static inline float tkd_sigma_floor(float max, float range, float sigmas, double depth_variance) {
-    return (float)fmax(max - sigmas * (range * sqrt(depth_variance)), -FLT_MAX);
+typedef struct {
+    float max, range;
+    float
+        factor; /* on the logits, and so on both of these: 1, or 1/2 if the range would overflow */
+} tkd_span;
+
+static inline tkd_span tkd_span_of(float min, float max) {
+    float factor = max - min == INFINITY ? 0.5f : 1;
+    return (tkd_span){max * factor, max * factor - min * factor, factor};
+}
+
+static inline float tkd_depth(tkd_span span, float logit) {
+    return (span.max - logit * span.factor) / span.range;
+}
+
+static inline float tkd_sigma_floor(tkd_span span, float sigmas, double depth_variance) {
+    double floor = span.max - sigmas * (span.range * sqrt(depth_variance));
+    return (float)fmax(floor / span.factor, -FLT_MAX);
 }
 
 /* A state of 0 means "not started", so an update never gives it. */

@@ -179,6 +179,16 @@ START_TEST(mirostat) {
 }
 END_TEST
 
+START_TEST(top_n_sigma_over_the_whole_range_of_floats) {
+    tkd_params params = tkd_default_params();
+    params.temperature = 3e38f;
+    params.top_n_sigma = 0.1f; /* sigma is 1.07e38 */
+    ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(2e38f, 0, 0, 0, 0, 0, -2e38f)), 0x01);
+    params.top_n_sigma = 1.9f;
+    ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(2e38f, 0, 0, 0, 0, 0, -2e38f)), 0x3f);
+}
+END_TEST
+
 void add_samplers_tests(TCase *tests) {
     add_backend_test(tests, typical);
     add_backend_test(tests, typical_ignores_a_shift_of_the_row);
@@ -192,4 +202,5 @@ void add_samplers_tests(TCase *tests) {
     add_backend_test(tests, a_repeat_longer_than_the_limit);
     add_backend_test(tests, dynamic_temperature);
     add_backend_test(tests, mirostat);
+    add_backend_test(tests, top_n_sigma_over_the_whole_range_of_floats);
 }

@@ -56,11 +56,12 @@ static uint64_t surprise(const tkd_list *list, tkd_scale scale) {
     return vsum_total(total);
 }
 
-static uint64_t depth_sum(const tkd_list *list, float max, float range, const float *mean) {
+static uint64_t depth_sum(const tkd_list *list, tkd_span span, const float *mean) {
     vsum total = vsum_zero();
     for (size_t i = 0; i < list->count; i += LANES) {
         vf logits = load_padded(list->logit + i, list->count - i, NAN);
-        vf depth = vf_div(vf_sub(vf_set(max), logits), vf_set(range));
+        vf below = vf_sub(vf_set(span.max), vf_mul(logits, vf_set(span.factor)));
+        vf depth = vf_div(below, vf_set(span.range));
         if (mean) {
             vf deviation = vf_sub(depth, vf_set(*mean));
             depth = vf_mul(deviation, deviation);

@@ -92,19 +92,19 @@ static size_t at_least_min_keep(const ref_row *row, size_t count) {
 }
 
 static void top_n_sigma(ref_row *row) {
-    float max = row->tokens[0].logit, range = max - row->tokens[row->count - 1].logit;
-    if (row->params->top_n_sigma <= 0 || range == 0 || range == INFINITY)
+    tkd_span span = tkd_span_of(row->tokens[row->count - 1].logit, row->tokens[0].logit);
+    if (row->params->top_n_sigma <= 0 || span.range == 0)
         return;
     uint64_t depths = 0, squares = 0;
     for (size_t i = 0; i < row->count; i++)
-        depths += (uint64_t)((max - row->tokens[i].logit) / range * TKD_BEST_WEIGHT);
+        depths += (uint64_t)(tkd_depth(span, row->tokens[i].logit) * TKD_BEST_WEIGHT);
     float mean = (float)tkd_fixed_mean(depths, row->count);
     for (size_t i = 0; i < row->count; i++) {
-        float deviation = (max - row->tokens[i].logit) / range - mean;
+        float deviation = tkd_depth(span, row->tokens[i].logit) - mean;
         squares += (uint64_t)(deviation * deviation * TKD_BEST_WEIGHT);
     }
     double variance = tkd_fixed_mean(squares, row->count);
-    float floor = tkd_sigma_floor(max, range, row->params->top_n_sigma, variance);
+    float floor = tkd_sigma_floor(span, row->params->top_n_sigma, variance);
     while (row->tokens[row->count - 1].logit < floor)
         row->count--;
 }

@@ -8,10 +8,10 @@ void tkd_top_n_sigma(tkd_row *row) {
     const tkd_list *list = &row->list;
     float min, max;
     row->passes->extremes(list->logit, list->count, &min, &max);
-    float range = max - min;
-    if (range == 0 || range == INFINITY)
+    tkd_span span = tkd_span_of(min, max);
+    if (span.range == 0)
         return;
-    float mean = (float)tkd_fixed_mean(row->passes->depth_sum(list, max, range, NULL), list->count);
-    double variance = tkd_fixed_mean(row->passes->depth_sum(list, max, range, &mean), list->count);
-    tkd_list_from(row, tkd_sigma_floor(max, range, row->params->top_n_sigma, variance));
+    float mean = (float)tkd_fixed_mean(row->passes->depth_sum(list, span, NULL), list->count);
+    double variance = tkd_fixed_mean(row->passes->depth_sum(list, span, &mean), list->count);
+    tkd_list_from(row, tkd_sigma_floor(span, row->params->top_n_sigma, variance));
 }
