@@ -61,6 +61,8 @@ static tkd_status add_beam(const beam_call *stepping, size_t row, void *scratch,
         return status == TKD_ERR_NO_TOKEN ? TKD_OK : status; /* a dead end, not a fault */
     for (size_t i = 0; i < count; i++)
         scores[i] += score;
+    if (count && scores[0] == INFINITY)
+        return TKD_ERR_BEAM_SCORE;
     merge(best, (int32_t)(row % stepping->step.beams), tokens, scores, count);
     return TKD_OK;
 }

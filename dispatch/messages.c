@@ -73,7 +73,7 @@ static const char *const messages[] = {
     [TKD_ERR_DRAFT_PROBS] = "draft probabilities must be in [0, 1]",
     [TKD_ERR_DRAFT_PARAMS] = "a draft cannot be verified with uniforms, with Mirostat, or with "
                              "windowed counts that lack their history",
-    [TKD_ERR_BEAM_SCORE] = "a beam's score must be finite or -inf",
+    [TKD_ERR_BEAM_SCORE] = "a beam's score must be finite or -inf, before the step and after it",
     [TKD_ERR_TOP_WANTED] = "top_wanted must be at most top_n",
 };
 /* NOLINTEND(bugprone-suspicious-missing-comma) */

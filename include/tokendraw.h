@@ -443,7 +443,8 @@ TKD_API tkd_status tkd_verify(tkd_context *context, const tkd_batch *batch,
 
 /* Each request owns `beams` consecutive rows. A continuation scores its beam's score plus its raw
  * log-probability after that row's bias, penalties and masks; temperature and filters play no
- * part. Ties go to the lower beam, then to the better rank in that beam. */
+ * part. Ties go to the lower beam, then to the better rank in that beam. A score that overflows
+ * to +inf fails its request. */
 typedef struct tkd_beams {
     uint32_t size;
     uint32_t beams;      /* [1, TKD_MAX_BEAMS] */

@@ -180,6 +180,25 @@ START_TEST(a_beam_step) {
 }
 END_TEST
 
+START_TEST(a_beam_score_that_overflows) {
+    const float logits[4] = {0};
+    tkd_params params = tkd_default_params();
+    params.bias = &(tkd_bias){1, 3e38f};
+    params.bias_count = 1;
+    tkd_batch batch = tkd_batch_of(logits, 2, 2, &params);
+    int32_t beams[2], tokens[2], status[2];
+    float scores[2];
+    tkd_beams step = tkd_beams_of(1, 1, (const float[]){3e38f, 0});
+    step.next_beams = beams;
+    step.next_tokens = tokens;
+    step.next_scores = scores;
+    step.status = status;
+    ck_assert_int_eq(tkd_beam_step(BACKEND, &batch, &step), TKD_ERR_ROWS);
+    ck_assert(status[0] == TKD_ERR_BEAM_SCORE && tokens[0] == -1 && scores[0] == NONE);
+    ck_assert(status[1] == TKD_OK && tokens[1] == 1 && scores[1] == 3e38f);
+}
+END_TEST
+
 void add_decoding_tests(TCase *tests) {
     add_backend_test(tests, drawn_drafts_follow_the_target);
     add_backend_test(tests, chosen_drafts_follow_the_target);
@@ -188,4 +207,5 @@ void add_decoding_tests(TCase *tests) {
     add_backend_test(tests, bad_drafts);
     add_backend_test(tests, many_requests_find_their_rows);
     add_backend_test(tests, a_beam_step);
+    add_backend_test(tests, a_beam_score_that_overflows);
 }
