@@ -15,6 +15,39 @@ static inline void tkd_enter_float_mode(tkd_float_mode *host) {
 }
 
 static inline void tkd_leave_float_mode(const tkd_float_mode *host) { _mm_setcsr(*host); }
+#elif defined(__aarch64__)
+#include <stdint.h>
+
+/* fesetenv would leave the half-precision format and the default-NaN mode as the host set them. */
+typedef struct {
+    uint64_t control, status;
+} tkd_float_mode;
+
+static inline void tkd_enter_float_mode(tkd_float_mode *host) {
+    __asm__ volatile("mrs %0, fpcr" : "=r"(host->control));
+    __asm__ volatile("mrs %0, fpsr" : "=r"(host->status));
+    if (host->control)
+        __asm__ volatile("msr fpcr, xzr" : : : "memory");
+}
+
+static inline void tkd_leave_float_mode(const tkd_float_mode *host) {
+    if (host->control)
+        __asm__ volatile("msr fpcr, %0" : : "r"(host->control) : "memory");
+    __asm__ volatile("msr fpsr, %0" : : "r"(host->status) : "memory");
+}
+#elif defined(__arm__) && defined(__ARM_FP)
+#include <stdint.h>
+
+typedef uint32_t tkd_float_mode;
+
+static inline void tkd_enter_float_mode(tkd_float_mode *host) {
+    __asm__ volatile("vmrs %0, fpscr" : "=r"(*host));
+    __asm__ volatile("vmsr fpscr, %0" : : "r"(0) : "memory");
+}
+
+static inline void tkd_leave_float_mode(const tkd_float_mode *host) {
+    __asm__ volatile("vmsr fpscr, %0" : : "r"(*host) : "memory");
+}
 #else
 #include <fenv.h>
 

@@ -188,6 +188,32 @@ START_TEST(the_hosts_float_mode_changes_nothing) {
 }
 END_TEST
 
+#ifdef __aarch64__
+static uint64_t swap_control_register(uint64_t value) {
+    uint64_t before;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(before));
+    __asm__ volatile("msr fpcr, %0" : : "r"(value) : "memory");
+    return before;
+}
+
+/* In Arm's alternative format, these halves would be -65536, 65536 and 98304. */
+START_TEST(arms_half_precision_modes_change_nothing) {
+    const uint64_t alternative_halves = 1 << 26, default_nan = 1 << 25;
+    const uint16_t halves[] = {0xfc00, 0x7c00, 0x7e00, 0x0001};
+    const uint32_t expected[] = {0xff800000, 0x7f800000, 0x7fc00000, 0x33800000};
+    tkd_params params = tkd_default_params();
+    tkd_batch batch = tkd_batch_of(halves, 1, COUNT(halves), &params);
+    batch.dtype = TKD_F16;
+    float widened[COUNT(halves)];
+    tkd_context *context = BACKEND;
+    uint64_t usual = swap_control_register(alternative_halves | default_nan);
+    tkd_status status = tkd_edit_logits(context, &batch, widened, NULL);
+    ck_assert(swap_control_register(usual) == (alternative_halves | default_nan) && !status);
+    ck_assert_mem_eq(widened, expected, sizeof expected);
+}
+END_TEST
+#endif
+
 START_TEST(a_64_kib_stack_is_enough) {
     job own = {BACKEND, is_light() ? 4 : 8, 1, 262144, 0};
     pthread_attr_t attributes;
@@ -227,6 +253,9 @@ void add_host_tests(TCase *tests) {
     tcase_add_test(tests, no_team_inside_the_hosts_team);
 #endif
     add_backend_test(tests, the_hosts_float_mode_changes_nothing);
+#ifdef __aarch64__
+    add_backend_test(tests, arms_half_precision_modes_change_nothing);
+#endif
     add_backend_test(tests, a_64_kib_stack_is_enough);
     tcase_add_test(tests, a_backend_needs_the_cpu_and_the_system);
 }
