@@ -1,6 +1,7 @@
 #include "threads.h"
 
 #include "float_mode.h"
+#include "quota.h"
 
 #ifdef _OPENMP
 #include <fcntl.h>
@@ -68,7 +69,7 @@ bool tkd_has_forked(void) { return getpid() != home_process; }
 uint32_t tkd_usable_threads(uint32_t wanted, bool forced) {
     if (wanted == 1 || tkd_has_forked())
         return 1;
-    size_t threads = wanted ? wanted : (size_t)omp_get_max_threads();
+    size_t threads = wanted ? wanted : tkd_min_size((size_t)omp_get_max_threads(), tkd_cpu_quota());
     if (!forced)
         threads = tkd_min_size(threads, (size_t)omp_get_num_procs());
     return (uint32_t)tkd_min_size(threads, TKD_MAX_THREADS);

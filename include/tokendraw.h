@@ -125,8 +125,9 @@ typedef struct tkd_context tkd_context;
 
 typedef struct tkd_config {
     uint32_t size;
-    /* 1 never enters OpenMP. 0 (the default) takes OpenMP's own count. The library uses no more
-     * threads than CPUs, and only one for a batch too small to gain. */
+    /* 1 never enters OpenMP. 0 (the default) takes OpenMP's own count, or a container's CPU quota
+     * if that is less. The library uses no more threads than CPUs, and only one for a batch too
+     * small to gain. */
     uint32_t threads;
     /* A name from tkd_backend_name. NULL (the default) takes the environment variable
      * TOKENDRAW_BACKEND or, without it, the best one. */

@@ -10,14 +10,14 @@ internal_dependencies = [sleef, libm, openmp, dependency('threads')]
 if get_option('tests')
   suites = ['definitions', 'faults', 'serving', 'outputs', 'arguments', 'history', 'samplers',
             'decoding', 'oracle', 'differential', 'golden', 'bounds', 'host', 'memory', 'interface',
-            'changes']
+            'changes', 'quota']
   suite_sources = []
   foreach suite : suites
     suite_sources += 'test_@0@.c'.format(suite)
   endforeach
   runner = executable('run_tests', 'main.c', 'support.c', scenario_sources, suite_sources,
                       c_args: '-DDATA_DIR="@0@"'.format(meson.project_source_root() / 'data'),
-                      link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=free',
+                      link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=free,--wrap=fopen64',
                       dependencies: internal_dependencies + [dependency('check')],
                       kwargs: internals)
   foreach suite : suites
