@@ -1,6 +1,6 @@
 #include "validate.h"
 
-#define KNOWN_RULES (2u * TKD_RULE_GREEDY_LOGPROBS_UNTRUNCATED - 1)
+#define KNOWN_RULES (2u * TKD_RULE_MASK_LOW_LOGITS - 1)
 #define LOGPROB_KINDS (TKD_RULE_LOGPROBS_PROCESSED | TKD_RULE_LOGPROBS_UNTRUNCATED)
 
 /* Each of these is false for NaN. */

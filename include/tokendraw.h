@@ -180,8 +180,13 @@ enum {
      * takes its place in windows and repeats, and is never penalised or banned. */
     TKD_RULE_HISTORY_HOLDS_ANY_ID = 1 << 19,
     /* A greedy row has untruncated log-probabilities where it would have processed ones. */
-    TKD_RULE_GREEDY_LOGPROBS_UNTRUNCATED = 1 << 20
+    TKD_RULE_GREEDY_LOGPROBS_UNTRUNCATED = 1 << 20,
+    /* An input logit below TKD_LOW_LOGIT is read as -inf, for hosts that mask with a number. */
+    TKD_RULE_MASK_LOW_LOGITS = 1 << 21
 };
+
+/* Above -1e4 in any dtype, and far below what a model gives. */
+#define TKD_LOW_LOGIT (-8192.0f)
 
 /* The rules of "default", "transformers", "vllm", "llama.cpp" or "sglang". */
 TKD_API tkd_status tkd_preset_rules(const char *preset, uint32_t *rules);
@@ -227,7 +232,7 @@ typedef struct tkd_params {
     uint64_t seed;
     uint64_t step;
     uint32_t stream;
-    int32_t min_keep; /* >= 0: no filter leaves fewer tokens than this */
+    int32_t min_keep; /* >= 0: no filter but top-n-sigma and Mirostat leaves fewer tokens */
     /* Your own randomness: one value in [0, 1) per draw. Where one set of parameters serves a
      * batch, [rows, draws] values. */
     const double *uniforms;

@@ -42,6 +42,10 @@ static inline bool tkd_rule(const tkd_params *params, uint32_t rule) {
 
 static inline bool tkd_is_token(int32_t id, size_t vocab) { return (uint32_t)id < vocab; }
 
+static inline bool tkd_is_masked_low(const tkd_params *params, float input) {
+    return tkd_rule(params, TKD_RULE_MASK_LOW_LOGITS) && input < TKD_LOW_LOGIT;
+}
+
 static inline size_t tkd_min_keep(const tkd_params *params) {
     return params->min_keep > 1 ? (size_t)params->min_keep : 1;
 }

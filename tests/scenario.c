@@ -34,6 +34,14 @@ static void add_oddities(chooser *from, float *row, size_t vocab) {
     }
 }
 
+static void add_low_logits(chooser *from, float *row, size_t vocab) {
+    static const float low[] = {-8192, -8200, -1e4f, -1e9f};
+    for (size_t left = choose(from, 2) * choose(from, vocab); left; left--) {
+        size_t id = random_below(&from->state, vocab);
+        row[id] = low[random_below(&from->state, sizeof low / sizeof *low)];
+    }
+}
+
 static void choose_logits(scenario *made, chooser *from, test_level level) {
     tkd_batch *batch = &made->batch;
     if (level >= LEVEL_SERVING) {
@@ -52,6 +60,8 @@ static void choose_logits(scenario *made, chooser *from, test_level level) {
         for (size_t id = 0; id < batch->vocab; id++)
             logits[id] -= shift;
         add_oddities(from, logits, batch->vocab);
+        if (level >= LEVEL_HOSTS)
+            add_low_logits(from, logits, batch->vocab);
     }
     void *stored = scenario_memory(made, count, batch->dtype == TKD_F32 ? 4 : 2);
     store_as(batch->dtype, values, count, stored);
@@ -62,6 +72,8 @@ static void choose_outputs(scenario *made, chooser *from, test_level level, size
     static const size_t widths[] = {1, 5, 20, 150};
     tkd_outputs *outputs = &made->outputs;
     size_t vocab = made->batch.vocab, draws = level >= LEVEL_SERVING ? widths[choose(from, 3)] : 1;
+    if (level >= LEVEL_HOSTS && choose(from, 8) == 0)
+        draws = widths[3];
     *outputs = tkd_outputs_of(NULL, result(made, rows));
     outputs->draws = (uint32_t)draws;
     outputs->tokens = result(made, rows * draws);
@@ -81,6 +93,12 @@ static void choose_outputs(scenario *made, chooser *from, test_level level, size
         outputs->kept_width = choose(from, 4) ? widths[choose(from, 4)] : vocab;
     outputs->kept_ids = result(made, rows * outputs->kept_width);
     outputs->kept_probs = result(made, rows * outputs->kept_width);
+    if (level >= LEVEL_HOSTS && choose(from, 2)) {
+        uint32_t *wanted = scenario_memory(made, rows, sizeof *wanted);
+        for (size_t row = 0; row < rows; row++)
+            wanted[row] = (uint32_t)choose(from, outputs->top_n + 1);
+        outputs->top_wanted = wanted;
+    }
 }
 
 static size_t choose_drafts(scenario *made, chooser *from, size_t rows) {

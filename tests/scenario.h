@@ -14,6 +14,7 @@ typedef enum {
     LEVEL_SAMPLERS,
     LEVEL_DECODING,
     LEVEL_ENGINES,
+    LEVEL_HOSTS,
     LEVELS
 } test_level;
 

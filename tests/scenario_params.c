@@ -192,4 +192,6 @@ void choose_params(scenario *made, chooser *from, test_level level, tkd_params *
         choose_samplers(made, from, params);
     if (level >= LEVEL_ENGINES)
         choose_engine_rules(made, from, params);
+    if (level >= LEVEL_HOSTS && one_in(from, 2))
+        params->rules |= TKD_RULE_MASK_LOW_LOGITS;
 }

@@ -82,7 +82,7 @@ START_TEST(logits_that_change_between_passes) {
         const tkd_outputs *got = &made.outputs;
         if (made.call == CALL_SAMPLE) {
             assert_ids(got->tokens, got->draws, *got->status ? -1 : 0, *got->status ? 0 : vocab);
-            assert_ids(got->top_ids, got->top_n, -1, vocab);
+            assert_ids(got->top_ids, got->top_wanted ? *got->top_wanted : got->top_n, -1, vocab);
             assert_ids(got->kept_ids, got->kept_width, -1, vocab);
             noticed += *got->status == TKD_ERR_CHANGED;
         } else if (made.call == CALL_BEAMS) {

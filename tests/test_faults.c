@@ -297,6 +297,15 @@ START_TEST(offsets_past_32_bits) {
 END_TEST
 #endif
 
+/* A documented limit: logit - max is taken in f32, before the temperature. */
+START_TEST(a_gap_wider_than_a_float_holds) {
+    tkd_params params = tkd_default_params();
+    params.temperature = 3e38f;
+    assert_close(probs_of(BACKEND, params, FLOATS(3e38f, -3e38f)), FLOATS(1, 0));
+    assert_close(probs_of(BACKEND, params, FLOATS(3e38f, 0)), FLOATS(0.7310586f, 0.2689414f));
+}
+END_TEST
+
 void add_faults_tests(TCase *tests) {
     add_backend_test(tests, a_row_with_no_token);
     add_backend_test(tests, nan_and_infinity_anywhere);
@@ -316,4 +325,5 @@ void add_faults_tests(TCase *tests) {
 #if SIZE_MAX > UINT32_MAX
     add_backend_test(tests, offsets_past_32_bits);
 #endif
+    add_backend_test(tests, a_gap_wider_than_a_float_holds);
 }

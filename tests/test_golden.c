@@ -5,7 +5,7 @@
 #include "support.h"
 
 static const uint64_t golden[LEVELS] = {0x9fb5ab3779540771, 0xf96e6249cd062871, 0x87cf71ef47139758,
-                                        0xd4859777967c8791, 0xd96960bbcba157e8};
+                                        0xd4859777967c8791, 0xd96960bbcba157e8, 0x32d899b421b09e7b};
 
 static uint64_t mix(uint64_t hash, uint64_t value) {
     hash ^= value;

@@ -2,6 +2,8 @@
  */
 #include "support.h"
 
+#include <float.h>
+
 /* Entropy 1.142; -log p is 0.69, 1.20, 1.90 and 3.00. */
 #define ROW FLOATS(logf(0.5f), logf(0.3f), logf(0.15f), logf(0.05f))
 
@@ -189,6 +191,31 @@ START_TEST(top_n_sigma_over_the_whole_range_of_floats) {
 }
 END_TEST
 
+START_TEST(a_finite_mask_can_count_as_one) {
+    static const float masks[] = {-9984, -65504, -1e9f, -FLT_MAX};
+    for (size_t i = 0; i < COUNT(masks); i++) {
+        const float logits[] = {9, 8, 0, -1, -2, 1, masks[i], masks[i]};
+        tkd_params params = tkd_default_params();
+        params.top_n_sigma = 1;
+        ck_assert_uint_eq(kept_set(BACKEND, params, logits, 8), 0x3f);
+        params.rules = TKD_RULE_MASK_LOW_LOGITS;
+        ck_assert_uint_eq(kept_set(BACKEND, params, logits, 8), 0x03);
+        ck_assert(edited_of(BACKEND, params, logits, 8)[7] == NONE);
+        params.allowed = IDS(6, 7);
+        ck_assert_int_eq(status_of(BACKEND, params, logits, 8), TKD_ERR_NO_TOKEN);
+    }
+}
+END_TEST
+
+START_TEST(min_keep_is_not_for_top_n_sigma_or_mirostat) {
+    tkd_params sigma = tkd_default_params(), steered = sigma;
+    sigma.min_keep = steered.min_keep = 3;
+    sigma.top_n_sigma = steered.mirostat_tau = 0.1f;
+    ck_assert_uint_eq(count_kept(BACKEND, sigma, ROW), 1);
+    ck_assert_uint_eq(count_kept(BACKEND, steered, ROW), 1);
+}
+END_TEST
+
 void add_samplers_tests(TCase *tests) {
     add_backend_test(tests, typical);
     add_backend_test(tests, typical_ignores_a_shift_of_the_row);
@@ -203,4 +230,6 @@ void add_samplers_tests(TCase *tests) {
     add_backend_test(tests, dynamic_temperature);
     add_backend_test(tests, mirostat);
     add_backend_test(tests, top_n_sigma_over_the_whole_range_of_floats);
+    add_backend_test(tests, a_finite_mask_can_count_as_one);
+    add_backend_test(tests, min_keep_is_not_for_top_n_sigma_or_mirostat);
 }

@@ -43,6 +43,7 @@ static const option table[] = {
     {"logprobs-mode", "M", KIND, 0, "raw, processed or untruncated (the preset's)"},
     {"preset", "NAME", PRESET, 0, PRESETS},
     {"tolerate-non-finite", "", RULE, TKD_RULE_TOLERATE_NON_FINITE, "mask NaN, share among +inf"},
+    {"mask-low-logits", "", RULE, TKD_RULE_MASK_LOW_LOGITS, "read a logit below -8192 as -inf"},
     {"prompt", "IDS", IDS, PARAM(prompt), "the prompt, for the penalties"},
     {"history", "IDS", IDS, PARAM(output), "the output so far"},
     {"repetition-penalty", "X", FLOAT, PARAM(repetition_penalty), "(1)"},

@@ -122,4 +122,5 @@ const constant rule_constants[] = {RULE(BIAS_AFTER_PENALTIES),
                                    RULE(TOP_K_IGNORES_MIN_KEEP),
                                    RULE(HISTORY_HOLDS_ANY_ID),
                                    RULE(GREEDY_LOGPROBS_UNTRUNCATED),
+                                   RULE(MASK_LOW_LOGITS),
                                    {NULL, 0}};

@@ -7,6 +7,7 @@
 const tkd_passes PASSES = {
     .scan = scan,
     .hide_nan = hide_nan,
+    .hide_low = hide_low,
     .widen = widen,
     .gather = gather,
     .weigh_view = weigh_view,

@@ -76,7 +76,9 @@ typedef struct tkd_passes {
 
     /* Fills block_max from the visible tokens and returns their maximum, or NaN if one is NaN. */
     float (*scan)(const tkd_view *view);
+    /* These write the view's `visible`, less the NaNs or the logits below TKD_LOW_LOGIT. */
     void (*hide_nan)(const tkd_view *view, uint64_t *visible);
+    void (*hide_low)(const tkd_view *view, uint64_t *visible);
     /* Copies blocks out, with TKD_NAN_BITS for any NaN. */
     void (*widen)(const tkd_view *view, size_t first_block, size_t blocks, float *logits);
     /* Lists the tokens >= floor, and returns the largest logit that it read. `blocks` is scratch.

@@ -81,16 +81,22 @@ static float scan(const tkd_view *view) {
     return view->visible ? scan_as(view, TKD_BF16, true) : scan_as(view, TKD_BF16, false);
 }
 
-static void hide_nan(const tkd_view *view, uint64_t *visible) {
+INLINE void hide_some(const tkd_view *view, bool low, uint64_t *visible) {
     for (size_t block = 0; block < view->blocks; block++) {
         vf logits[BLOCK_VECTORS];
         load_block(view, block, logits);
-        uint64_t numbers = 0;
-        for (size_t v = 0; v < BLOCK_VECTORS; v++)
-            numbers |= (uint64_t)vm_bits(vf_ge(logits[v], logits[v])) << v * LANES;
-        visible[block] = (view->visible ? view->visible[block] : UINT64_MAX) & numbers;
+        uint64_t shown = 0;
+        for (size_t v = 0; v < BLOCK_VECTORS; v++) {
+            unsigned lanes = low ? vm_bits(vf_gt(vf_set(TKD_LOW_LOGIT), logits[v])) ^ ALL_LANES
+                                 : vm_bits(vf_ge(logits[v], logits[v]));
+            shown |= (uint64_t)lanes << v * LANES;
+        }
+        visible[block] = (view->visible ? view->visible[block] : UINT64_MAX) & shown;
     }
 }
+
+static void hide_nan(const tkd_view *view, uint64_t *visible) { hide_some(view, false, visible); }
+static void hide_low(const tkd_view *view, uint64_t *visible) { hide_some(view, true, visible); }
 
 static void widen(const tkd_view *view, size_t first_block, size_t blocks, float *out) {
     vf nan = vf_set(tkd_float_of_bits(TKD_NAN_BITS));

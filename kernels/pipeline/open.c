@@ -7,7 +7,7 @@ static void forget_list(tkd_row *row) {
     row->total = 0;
 }
 
-void tkd_view_raw(tkd_row *row) {
+void tkd_view_stored(tkd_row *row) {
     const tkd_request *request = row->request;
     tkd_view *view = &row->view;
     view->logits = request->logits;
@@ -33,6 +33,18 @@ void tkd_view_raw(tkd_row *row) {
 }
 
 /* ---- Masks ---- */
+
+static void hide_low(tkd_row *row) {
+    if (!tkd_rule(row->params, TKD_RULE_MASK_LOW_LOGITS))
+        return;
+    row->passes->hide_low(&row->view, row->scratch.visible);
+    row->view.visible = row->scratch.visible;
+}
+
+void tkd_view_raw(tkd_row *row) {
+    tkd_view_stored(row);
+    hide_low(row);
+}
 
 static uint64_t bitmask_block(const tkd_params *params, size_t block) {
     if (!params->bitmask)
@@ -83,12 +95,13 @@ static void settle_edits(tkd_row *row) {
 
 void tkd_view_edited(tkd_row *row) {
     const tkd_params *params = row->params;
-    tkd_view_raw(row);
+    tkd_view_stored(row);
     bool has_edits = tkd_has_edits(params);
-    if (!has_edits && !params->bitmask && params->allowed.count == TKD_ALL)
-        return;
-    fill_visible(row);
-    row->view.visible = row->scratch.visible;
+    if (has_edits || params->bitmask || params->allowed.count != TKD_ALL) {
+        fill_visible(row);
+        row->view.visible = row->scratch.visible;
+    }
+    hide_low(row);
     if (has_edits) {
         memset(row->scratch.edited, 0, row->view.blocks * sizeof(uint64_t));
         tkd_apply_edits(row);
@@ -147,7 +160,7 @@ tkd_status tkd_scan(tkd_row *row, bool tolerant) {
 static tkd_status open_allowed(tkd_row *row, bool tolerant) {
     const tkd_params *params = row->params;
     tkd_scratch *scratch = &row->scratch;
-    tkd_view_raw(row);
+    tkd_view_stored(row);
     /* Only these tokens' bitmap words are set up. An edit to any other word meets stale bits, and
      * lands on a token that is never read. */
     float *negated_ids = scratch->band_key;
@@ -164,12 +177,11 @@ static tkd_status open_allowed(tkd_row *row, bool tolerant) {
     float max = -INFINITY;
     for (size_t i = 0; i < params->allowed.count; i++) {
         int32_t id = (int32_t)-negated_ids[i];
-        if (!tkd_has(scratch->visible, id))
+        float input = tkd_load_logit(row->view.logits, row->view.dtype, (size_t)id);
+        if (!tkd_has(scratch->visible, id) || tkd_is_masked_low(params, input))
             continue;
         tkd_ban(row, id); /* so that a repeated id is listed once */
-        float logit = tkd_has(scratch->edited, id)
-                          ? tkd_edited_logits(row)[id]
-                          : tkd_load_logit(row->view.logits, row->view.dtype, (size_t)id);
+        float logit = tkd_has(scratch->edited, id) ? tkd_edited_logits(row)[id] : input;
         if (isnan(logit) && !tolerant)
             return TKD_ERR_NAN;
         list->logit[list->count] = logit;

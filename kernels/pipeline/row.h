@@ -60,6 +60,7 @@ size_t tkd_scratch_bytes(size_t vocab);
 void tkd_row_init(tkd_row *row, const tkd_request *request);
 
 /* open.c: from the caller's logits to a scanned view */
+void tkd_view_stored(tkd_row *row);
 void tkd_view_raw(tkd_row *row);
 void tkd_view_edited(tkd_row *row);
 tkd_status tkd_scan(tkd_row *row, bool tolerant);

@@ -13,8 +13,10 @@ static ref_row load(const tkd_request *request) {
     row.tokens = (ref_token *)(row.numbers + vocab);
     row.spare = row.tokens + vocab;
     row.logits = (float *)(row.spare + vocab);
-    for (size_t id = 0; id < vocab; id++)
-        row.logits[id] = tkd_load_logit(request->logits, request->dtype, id);
+    for (size_t id = 0; id < vocab; id++) {
+        float logit = tkd_load_logit(request->logits, request->dtype, id);
+        row.logits[id] = tkd_is_masked_low(row.params, logit) ? -INFINITY : logit;
+    }
     return row;
 }
 

@@ -27,7 +27,10 @@ tkd_status tkd_extend(const tkd_request *request, size_t *count, int32_t *ids, f
     if (status != TKD_OK)
         return status;
 
+    tkd_params params = *request->params;
+    params.rules &= ~(uint32_t)TKD_RULE_MASK_LOW_LOGITS; /* the rule is for the input alone */
     tkd_request normalised = *request;
+    normalised.params = row.params = &params;
     normalised.logits = log_softmax(&row);
     normalised.dtype = TKD_F32;
     row.request = &normalised;
