@@ -26,8 +26,8 @@ static const char *const messages[] = {
     [TKD_ERR_PRESET] = "preset must be default, transformers, vllm, llama.cpp or sglang",
     [TKD_ERR_BEAMS] = "beams and width must be from 1 to 1024, and beams must divide the rows",
     [TKD_ERR_DRAFT_LAYOUT] =
-        "each draft must have from 0 to 1024 tokens and one more row of logits, probs_stride must "
-        "be 0 or at least the vocabulary size, and bitmasks need their width",
+        "each draft needs one more row of logits than it has tokens, draft_vocab must be at most "
+        "4194304, probs_stride 0 or at least draft_vocab, and bitmasks need their width",
     [TKD_ERR_NO_TOKEN] = "no token is left to draw: every logit is -inf or masked",
     [TKD_ERR_NAN] = "an allowed token's logit is NaN",
     [TKD_ERR_INFINITY] = "an allowed token's logit is +inf",
@@ -69,7 +69,8 @@ static const char *const messages[] = {
     [TKD_ERR_DYNATEMP] = "dynatemp_range and dynatemp_exponent must be finite and at least 0",
     [TKD_ERR_MIROSTAT] = "mirostat_tau and mirostat_eta must be finite and at least 0, and "
                          "mirostat_mu finite",
-    [TKD_ERR_DRAFT] = "draft tokens must be in the vocabulary",
+    [TKD_ERR_DRAFT] =
+        "a draft must be at most 1024 tokens, each in the vocabulary, or -1 to end it",
     [TKD_ERR_DRAFT_PROBS] = "draft probabilities must be in [0, 1]",
     [TKD_ERR_DRAFT_PARAMS] = "a draft cannot be verified with uniforms, with Mirostat, or with "
                              "windowed counts that lack their history",

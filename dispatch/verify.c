@@ -21,12 +21,21 @@ static size_t tokens_before(const verify_call *verifying, size_t index) {
     return tokens;
 }
 
+static size_t unpadded_length(const int32_t *tokens, size_t length) {
+    size_t count = 0;
+    while (count < length && tokens[count] != -1)
+        count++;
+    return count;
+}
+
 static tkd_status validate_request(const tkd_params *params, tkd_ids draft, const float *probs,
-                                   size_t stride, size_t vocab) {
-    if (!tkd_valid_ids(draft, vocab))
+                                   const tkd_drafts *drafts, size_t vocab) {
+    if (draft.count > TKD_MAX_DRAFT ||
+        !tkd_valid_ids(draft, tkd_max_size(vocab, drafts->draft_vocab)))
         return TKD_ERR_DRAFT;
     for (size_t i = 0; probs && i < draft.count; i++) {
-        float q = probs[i * stride + (size_t)draft.ids[i]];
+        size_t id = (size_t)draft.ids[i];
+        float q = id < drafts->draft_vocab ? probs[i * drafts->probs_stride + id] : 0;
         if (!(q >= 0 && q <= 1))
             return TKD_ERR_DRAFT_PROBS;
     }
@@ -47,10 +56,11 @@ static tkd_status verify_chain(const verify_call *verifying, size_t index, void 
     size_t length = (size_t)drafts->lengths[index], stride = drafts->probs_stride;
     const int32_t *tokens = length ? drafts->tokens + first : NULL;
     const float *probs = drafts->probs ? drafts->probs + first * stride : NULL;
+    length = unpadded_length(tokens, length);
     tkd_params params;
     tkd_status status = tkd_call_params(call, index, 0, &params);
     if (status == TKD_OK)
-        status = validate_request(&params, (tkd_ids){tokens, length}, probs, stride, vocab);
+        status = validate_request(&params, (tkd_ids){tokens, length}, probs, drafts, vocab);
 
     for (size_t position = 0; status == TKD_OK; position++, params.step++) {
         size_t row = first + index + position;
@@ -68,7 +78,8 @@ static tkd_status verify_chain(const verify_call *verifying, size_t index, void 
             tkd_outputs bonus = tkd_outputs_of(next_token, NULL);
             return call->backend->algorithm->sample(&request, &bonus);
         }
-        tkd_proposal proposal = {tokens[position], probs ? probs + position * stride : NULL, false};
+        tkd_proposal proposal = {tokens[position], probs ? probs + position * stride : NULL,
+                                 drafts->draft_vocab, false};
         status = call->backend->algorithm->judge(&request, &proposal);
         *next_token = proposal.token;
         if (!proposal.accepted)
@@ -91,16 +102,17 @@ static tkd_status verify_request(const tkd_work *work, size_t index, size_t next
 static tkd_status lay_out_requests(verify_call *verifying) {
     tkd_drafts *drafts = &verifying->drafts;
     size_t rows = verifying->call.rows, tokens = 0;
-    drafts->probs_stride =
-        drafts->probs_stride ? drafts->probs_stride : verifying->call.batch.vocab;
-    if (drafts->requests > rows || drafts->probs_stride < verifying->call.batch.vocab ||
-        rows > PTRDIFF_MAX / sizeof(float) / drafts->probs_stride)
+    drafts->draft_vocab = drafts->draft_vocab ? drafts->draft_vocab : verifying->call.batch.vocab;
+    drafts->probs_stride = drafts->probs_stride ? drafts->probs_stride : drafts->draft_vocab;
+    if (drafts->requests > rows || drafts->draft_vocab > TKD_MAX_VOCAB ||
+        drafts->probs_stride < drafts->draft_vocab ||
+        (drafts->probs && rows > PTRDIFF_MAX / sizeof(float) / drafts->probs_stride))
         return TKD_ERR_DRAFT_LAYOUT;
     if (drafts->requests && (!drafts->lengths || !drafts->accepted || !drafts->next_tokens))
         return TKD_ERR_NULL;
     verifying->group = drafts->requests / MARKS + 1;
     for (size_t i = 0; i < drafts->requests; i++) {
-        if (drafts->lengths[i] < 0 || drafts->lengths[i] > TKD_MAX_DRAFT || tokens > rows)
+        if (drafts->lengths[i] < 0 || tokens > rows)
             return TKD_ERR_DRAFT_LAYOUT;
         if (i % verifying->group == 0)
             verifying->tokens_before[i / verifying->group] = (uint32_t)tokens;

@@ -416,11 +416,13 @@ typedef struct tkd_drafts {
     uint32_t size;
     uint32_t requests;
     const int32_t *lengths; /* [requests], each in [0, TKD_MAX_DRAFT] */
-    const int32_t *tokens;  /* the requests' draft tokens, end to end */
-    /* [draft tokens, vocab]: the distributions they were drawn from. NULL for drafts that were
-     * chosen, not drawn, such as n-gram matches. */
+    /* The requests' draft tokens, end to end. A draft ends early at its first -1, and the entries
+     * and rows that pad it are not read. */
+    const int32_t *tokens;
+    /* [draft tokens, draft_vocab]: the distributions they were drawn from. NULL for drafts that
+     * were chosen, not drawn, such as n-gram matches. */
     const float *probs;
-    size_t probs_stride; /* elements from row to row of `probs`; 0 means vocab */
+    size_t probs_stride; /* elements from row to row of `probs`; 0 means draft_vocab */
     /* If not NULL, [rows, bitmask_words]: a mask for each position, in place of params.bitmask. */
     const uint32_t *bitmasks;
     size_t bitmask_words;
@@ -428,6 +430,10 @@ typedef struct tkd_drafts {
     int32_t *accepted;    /* out, [requests]: how many draft tokens stand; 0 on failure */
     int32_t *next_tokens; /* out, [requests]: the replacement or bonus token; -1 on failure */
     tkd_status *status;   /* out, [requests]; may be NULL */
+
+    /* The size of the drafter's vocabulary, where it is padded otherwise than the target's; 0 means
+     * vocab. A draft token that only the drafter has is rejected. */
+    size_t draft_vocab;
 } tkd_drafts;
 
 static inline tkd_drafts tkd_drafts_of(uint32_t requests, const int32_t *lengths,

@@ -20,8 +20,13 @@ typedef struct {
 typedef struct {
     int32_t token;      /* in: the draft token; out: the token that stands */
     const float *probs; /* the draft's distribution, or NULL */
+    size_t probs_count; /* a later token has probability 0 */
     bool accepted;
 } tkd_proposal;
+
+static inline float tkd_draft_probability(const tkd_proposal *proposal, size_t id) {
+    return id < proposal->probs_count ? proposal->probs[id] : 0;
+}
 
 typedef struct {
     size_t (*scratch_bytes)(size_t vocab);

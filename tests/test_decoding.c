@@ -5,12 +5,13 @@ typedef struct {
     int32_t accepted, next, status;
 } verdict;
 
-static verdict verify(tkd_context *context, tkd_params params, const float *logits, size_t vocab,
-                      tkd_ids draft, const float *probs) {
+static verdict verify_from(size_t draft_vocab, tkd_context *context, tkd_params params,
+                           const float *logits, size_t vocab, tkd_ids draft, const float *probs) {
     verdict got;
     tkd_batch batch = tkd_batch_of(logits, draft.count + 1, vocab, &params);
     tkd_drafts drafts = tkd_drafts_of(1, &(int32_t){(int32_t)draft.count}, draft.ids);
     drafts.probs = probs;
+    drafts.draft_vocab = draft_vocab;
     drafts.accepted = &got.accepted;
     drafts.next_tokens = &got.next;
     drafts.status = &got.status;
@@ -18,18 +19,23 @@ static verdict verify(tkd_context *context, tkd_params params, const float *logi
     return got;
 }
 
+static verdict verify(tkd_context *context, tkd_params params, const float *logits, size_t vocab,
+                      tkd_ids draft, const float *probs) {
+    return verify_from(0, context, params, logits, vocab, draft, probs);
+}
+
 /* The first two tokens, however they came about, against the target's joint distribution. The
  * drafter shares the target's seed and steps, as an engine's would. */
-static void assert_follows_target(tkd_context *context, bool drawn) {
+static void assert_follows_target(tkd_context *context, bool drawn, size_t draft_vocab) {
     enum { VOCAB = 6 };
     const float *target = make_rows(3, VOCAB, SHAPE_FLAT, 1),
-                *drafter = make_rows(2, VOCAB, SHAPE_FLAT, 2);
+                *drafter = make_rows(2, draft_vocab, SHAPE_FLAT, 2);
     tkd_params params = tkd_default_params(), plain = params;
     params.temperature = 1.2f;
     params.top_k = 5;
     params.presence_penalty = 1;
-    float q[2 * VOCAB], joint[VOCAB * VOCAB];
-    tkd_batch drafter_batch = tkd_batch_of(drafter, 2, VOCAB, &plain);
+    float *q = temporary(2 * draft_vocab, sizeof *q), joint[VOCAB * VOCAB];
+    tkd_batch drafter_batch = tkd_batch_of(drafter, 2, draft_vocab, &plain);
     ck_assert_int_eq(tkd_probs(context, &drafter_batch, q, NULL), TKD_OK);
     const float *first = probs_of(context, params, target, VOCAB);
     for (int32_t a = 0; a < VOCAB; a++) {
@@ -45,9 +51,10 @@ static void assert_follows_target(tkd_context *context, bool drawn) {
         int32_t tokens[3] = {1, 3};
         params.seed = plain.seed = seed;
         for (plain.step = 0; drawn && plain.step < 2; plain.step++)
-            tokens[plain.step] = token_of(context, plain, drafter + plain.step * VOCAB, VOCAB);
-        verdict got =
-            verify(context, params, target, VOCAB, (tkd_ids){tokens, 2}, drawn ? q : NULL);
+            tokens[plain.step] =
+                token_of(context, plain, drafter + plain.step * draft_vocab, draft_vocab);
+        verdict got = verify_from(draft_vocab, context, params, target, VOCAB, (tkd_ids){tokens, 2},
+                                  drawn ? q : NULL);
         tokens[got.accepted] = got.next;
         lengths_seen[got.accepted]++;
         if (got.accepted == 0) {
@@ -62,10 +69,16 @@ static void assert_follows_target(tkd_context *context, bool drawn) {
     assert_follows(seen, joint, COUNT(joint));
 }
 
-START_TEST(drawn_drafts_follow_the_target) { assert_follows_target(BACKEND, true); }
+START_TEST(drawn_drafts_follow_the_target) { assert_follows_target(BACKEND, true, 6); }
 END_TEST
 
-START_TEST(chosen_drafts_follow_the_target) { assert_follows_target(BACKEND, false); }
+START_TEST(drafts_from_another_padding_follow_the_target) {
+    assert_follows_target(BACKEND, true, 5);
+    assert_follows_target(BACKEND, true, 9);
+}
+END_TEST
+
+START_TEST(chosen_drafts_follow_the_target) { assert_follows_target(BACKEND, false, 6); }
 END_TEST
 
 START_TEST(greedy_drafts) {
@@ -199,8 +212,26 @@ START_TEST(a_beam_score_that_overflows) {
 }
 END_TEST
 
+START_TEST(padding_ends_a_draft) {
+    const float logits[] = {2, 1, 0, 0, 1, 2, NAN, NAN, NAN, NAN, NAN, NAN};
+    const float probs[] = {1, 0, 0, NAN, NAN, NAN, NAN, NAN, NAN};
+    tkd_params params = tkd_default_params();
+    params.temperature = 0;
+    verdict got = verify(BACKEND, params, logits, 3, IDS(0, -1, 99), probs);
+    ck_assert(got.status == TKD_OK && got.accepted == 1 && got.next == 2);
+    got = verify_from(8, BACKEND, params, logits, 3, IDS(7), NULL);
+    ck_assert(got.status == TKD_OK && got.accepted == 0 && got.next == 0);
+    ck_assert_int_eq(verify(BACKEND, params, logits, 3, IDS(-2), NULL).status, TKD_ERR_DRAFT);
+
+    const tkd_ids too_long = {temporary(TKD_MAX_DRAFT + 1, sizeof(int32_t)), TKD_MAX_DRAFT + 1};
+    got = verify(BACKEND, params, temporary(TKD_MAX_DRAFT + 2, sizeof(float)), 1, too_long, NULL);
+    ck_assert_int_eq(got.status, TKD_ERR_DRAFT);
+}
+END_TEST
+
 void add_decoding_tests(TCase *tests) {
     add_backend_test(tests, drawn_drafts_follow_the_target);
+    add_backend_test(tests, drafts_from_another_padding_follow_the_target);
     add_backend_test(tests, chosen_drafts_follow_the_target);
     add_backend_test(tests, greedy_drafts);
     add_backend_test(tests, a_draft_moves_the_window_of_kept_counts);
@@ -208,4 +239,5 @@ void add_decoding_tests(TCase *tests) {
     add_backend_test(tests, many_requests_find_their_rows);
     add_backend_test(tests, a_beam_step);
     add_backend_test(tests, a_beam_score_that_overflows);
+    add_backend_test(tests, padding_ends_a_draft);
 }

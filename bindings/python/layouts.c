@@ -80,17 +80,12 @@ const field outputs_fields[] = {FIELD(tkd_outputs, draws),       FIELD(tkd_outpu
                                 FIELD(tkd_outputs, probs),       FIELD(tkd_outputs, mirostat_mu),
                                 FIELD(tkd_outputs, top_wanted),  {NULL, 0, 0, 0}};
 
-const field drafts_fields[] = {FIELD(tkd_drafts, requests),
-                               FIELD(tkd_drafts, lengths),
-                               FIELD(tkd_drafts, tokens),
-                               FIELD(tkd_drafts, probs),
-                               FIELD(tkd_drafts, probs_stride),
-                               FIELD(tkd_drafts, bitmasks),
-                               FIELD(tkd_drafts, bitmask_words),
-                               FIELD(tkd_drafts, accepted),
-                               FIELD(tkd_drafts, next_tokens),
-                               FIELD(tkd_drafts, status),
-                               {NULL, 0, 0, 0}};
+const field drafts_fields[] = {FIELD(tkd_drafts, requests),      FIELD(tkd_drafts, lengths),
+                               FIELD(tkd_drafts, tokens),        FIELD(tkd_drafts, probs),
+                               FIELD(tkd_drafts, probs_stride),  FIELD(tkd_drafts, bitmasks),
+                               FIELD(tkd_drafts, bitmask_words), FIELD(tkd_drafts, accepted),
+                               FIELD(tkd_drafts, next_tokens),   FIELD(tkd_drafts, status),
+                               FIELD(tkd_drafts, draft_vocab),   {NULL, 0, 0, 0}};
 
 const field beams_fields[] = {FIELD(tkd_beams, beams),       FIELD(tkd_beams, width),
                               FIELD(tkd_beams, scores),      FIELD(tkd_beams, next_beams),

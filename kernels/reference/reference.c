@@ -142,10 +142,10 @@ static void edit(const tkd_request *request, float *edited) {
 }
 
 /* Rounding, or a q that sums to more than 1, can leave nothing: then p itself serves. */
-static tkd_status subtract_draft(ref_row *row, uint64_t *total, const float *draft) {
+static tkd_status subtract_draft(ref_row *row, uint64_t *total, const tkd_proposal *proposal) {
     uint64_t left = 0;
     for (size_t id = 0; id < row->request->vocab; id++) {
-        float q = row->numbers[id] ? draft[id] : 0;
+        float q = row->numbers[id] ? tkd_draft_probability(proposal, id) : 0;
         if (!(q >= 0 && q <= 1))
             return TKD_ERR_DRAFT_PROBS;
         float excess = fmaxf(probability(row, *total, id) - q, 0);
@@ -162,16 +162,17 @@ static tkd_status judge(const tkd_request *request, tkd_proposal *proposal) {
     if (status != TKD_OK)
         return status;
     size_t drafted = (size_t)proposal->token;
-    float q = proposal->probs ? proposal->probs[drafted] : 1;
-    proposal->accepted =
-        tkd_random(row.params, TKD_RANDOM_ACCEPT) * q < probability(&row, total, drafted);
+    bool is_token = drafted < request->vocab;
+    float p = is_token ? probability(&row, total, drafted) : 0;
+    float q = proposal->probs ? tkd_draft_probability(proposal, drafted) : 1;
+    proposal->accepted = tkd_random(row.params, TKD_RANDOM_ACCEPT) * q < p;
     if (proposal->accepted)
         return TKD_OK;
     if (proposal->probs) {
-        status = subtract_draft(&row, &total, proposal->probs);
+        status = subtract_draft(&row, &total, proposal);
         if (status != TKD_OK)
             return status;
-    } else {
+    } else if (is_token) {
         total -= row.numbers[drafted];
         row.numbers[drafted] = 0;
     }

@@ -15,7 +15,7 @@ tkd_status tkd_judge(const tkd_request *request, tkd_proposal *proposal) {
     tkd_list *list = &row.list;
     size_t drafted = tkd_position_of(list, proposal->token);
     float p = drafted < list->count ? tkd_probability(list->weight[drafted], total) : 0;
-    float q = proposal->probs ? proposal->probs[proposal->token] : 1;
+    float q = proposal->probs ? tkd_draft_probability(proposal, (size_t)proposal->token) : 1;
     proposal->accepted = tkd_random(row.params, TKD_RANDOM_ACCEPT) * q < p;
     if (proposal->accepted)
         return TKD_OK;
@@ -24,7 +24,7 @@ tkd_status tkd_judge(const tkd_request *request, tkd_proposal *proposal) {
     if (proposal->probs) {
         float *residual = list->logit; /* the logits have served */
         for (size_t i = 0; i < list->count; i++)
-            residual[i] = proposal->probs[list->id[i]];
+            residual[i] = tkd_draft_probability(proposal, (size_t)list->id[i]);
         if (!row.passes->residual(list->weight, list->count, total, residual))
             return TKD_ERR_DRAFT_PROBS;
         /* Rounding, or a q that sums to more than 1, can leave nothing: then p itself serves. */
