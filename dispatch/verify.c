@@ -1,5 +1,5 @@
-/* tkd_verify: walks each request's chain of draft tokens. */
-#include "call.h"
+/* tkd_verify: finds and checks each request's draft. chain.c then walks it. */
+#include "chain.h"
 #include "structs.h"
 #include "validate.h"
 
@@ -28,17 +28,12 @@ static size_t unpadded_length(const int32_t *tokens, size_t length) {
     return count;
 }
 
-static tkd_status validate_request(const tkd_params *params, tkd_ids draft, const float *probs,
-                                   const tkd_drafts *drafts, size_t vocab) {
-    if (draft.count > TKD_MAX_DRAFT ||
-        !tkd_valid_ids(draft, tkd_max_size(vocab, drafts->draft_vocab)))
+static tkd_status validate_chain(const tkd_chain *chain) {
+    const tkd_params *params = &chain->params;
+    size_t vocab = chain->call->batch.vocab;
+    if (chain->tokens.count > TKD_MAX_DRAFT ||
+        !tkd_valid_ids(chain->tokens, tkd_max_size(vocab, chain->drafts->draft_vocab)))
         return TKD_ERR_DRAFT;
-    for (size_t i = 0; probs && i < draft.count; i++) {
-        size_t id = (size_t)draft.ids[i];
-        float q = id < drafts->draft_vocab ? probs[i * drafts->probs_stride + id] : 0;
-        if (!(q >= 0 && q <= 1))
-            return TKD_ERR_DRAFT_PROBS;
-    }
     if (params->uniforms || params->mirostat_tau > 0)
         return TKD_ERR_DRAFT_PARAMS;
     if (!params->counts || tkd_penalty_window(params) == SIZE_MAX)
@@ -48,51 +43,27 @@ static tkd_status validate_request(const tkd_params *params, tkd_ids draft, cons
     return tkd_validate_history(params, vocab);
 }
 
-static tkd_status verify_chain(const verify_call *verifying, size_t index, void *scratch,
-                               int32_t *accepted, int32_t *next_token) {
-    const tkd_call *call = &verifying->call;
+static tkd_status find_chain(const verify_call *verifying, size_t index, tkd_chain *chain) {
     const tkd_drafts *drafts = &verifying->drafts;
-    size_t vocab = call->batch.vocab, first = tokens_before(verifying, index);
-    size_t length = (size_t)drafts->lengths[index], stride = drafts->probs_stride;
+    size_t first = tokens_before(verifying, index), length = (size_t)drafts->lengths[index];
     const int32_t *tokens = length ? drafts->tokens + first : NULL;
-    const float *probs = drafts->probs ? drafts->probs + first * stride : NULL;
-    length = unpadded_length(tokens, length);
-    tkd_params params;
-    tkd_status status = tkd_call_params(call, index, 0, &params);
-    if (status == TKD_OK)
-        status = validate_request(&params, (tkd_ids){tokens, length}, probs, drafts, vocab);
-
-    for (size_t position = 0; status == TKD_OK; position++, params.step++) {
-        size_t row = first + index + position;
-        if (drafts->bitmasks) {
-            params.bitmask = drafts->bitmasks + row * drafts->bitmask_words;
-            params.bitmask_words = drafts->bitmask_words;
-        }
-        tkd_request request;
-        status = tkd_call_request(call, row, &params, scratch, &request);
-        if (status != TKD_OK)
-            break;
-        request.draft = (tkd_ids){tokens, position};
-        *accepted = (int32_t)position;
-        if (position == length) {
-            tkd_outputs bonus = tkd_outputs_of(next_token, NULL);
-            return call->backend->algorithm->sample(&request, &bonus);
-        }
-        tkd_proposal proposal = {tokens[position], probs ? probs + position * stride : NULL,
-                                 drafts->draft_vocab, false};
-        status = call->backend->algorithm->judge(&request, &proposal);
-        *next_token = proposal.token;
-        if (!proposal.accepted)
-            break;
-    }
-    return status;
+    chain->call = &verifying->call;
+    chain->drafts = drafts;
+    chain->first_row = first + index;
+    chain->tokens = (tkd_ids){tokens, unpadded_length(tokens, length)};
+    chain->probs = drafts->probs ? drafts->probs + first * drafts->probs_stride : NULL;
+    tkd_status status = tkd_call_params(chain->call, index, 0, &chain->params);
+    return status == TKD_OK ? validate_chain(chain) : status;
 }
 
 static tkd_status verify_request(const tkd_work *work, size_t index, size_t next, void *scratch) {
     (void)next;
     const verify_call *verifying = (const verify_call *)work;
     int32_t accepted = 0, next_token = -1;
-    tkd_status status = verify_chain(verifying, index, scratch, &accepted, &next_token);
+    tkd_chain chain = {.scratch = scratch};
+    tkd_status status = find_chain(verifying, index, &chain);
+    if (status == TKD_OK)
+        status = tkd_walk_chain(&chain, &accepted, &next_token);
     verifying->drafts.accepted[index] = status == TKD_OK ? accepted : 0;
     verifying->drafts.next_tokens[index] = status == TKD_OK ? next_token : -1;
     return status;

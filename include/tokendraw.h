@@ -447,7 +447,8 @@ static inline tkd_drafts tkd_drafts_of(uint32_t requests, const int32_t *lengths
     return drafts;
 }
 
-/* The accepted tokens and the next one follow the target's distribution, filters included. */
+/* The accepted tokens and the next one follow the target's distribution, filters included, or
+ * else the request fails. Which of the two does not depend on the seed. */
 TKD_API tkd_status tkd_verify(tkd_context *context, const tkd_batch *batch,
                               const tkd_drafts *drafts);
 

@@ -17,12 +17,30 @@ typedef struct {
     void *scratch; /* scratch_bytes(vocab) initialised bytes, aligned to 64 */
 } tkd_request;
 
+/* One draft token, and what became of it. */
 typedef struct {
-    int32_t token;      /* in: the draft token; out: the token that stands */
-    const float *probs; /* the draft's distribution, or NULL */
+    int32_t token;
+    /* The chance that the drafter gave it: 1 if it was chosen, and 0 if it cannot have come from
+     * the drafter's distribution. */
+    float chance;
+    const float *probs; /* that distribution, where the token was drawn from it; or NULL */
     size_t probs_count; /* a later token has probability 0 */
-    bool accepted;
 } tkd_proposal;
+
+typedef struct {
+    bool accepted;
+    bool acceptable;     /* under some seed, for this row's XTC coin */
+    int32_t replacement; /* if it was not accepted */
+} tkd_verdict;
+
+/* A token that the drafter cannot have drawn stands only if the target has no other. */
+static inline tkd_verdict tkd_verdict_of(const tkd_proposal *proposal, double uniform,
+                                         uint64_t weight, uint64_t total) {
+    if (proposal->chance == 0)
+        return (tkd_verdict){weight == total, weight == total, -1};
+    float p = tkd_probability((float)weight, total);
+    return (tkd_verdict){uniform * proposal->chance<p, weight> 0, -1};
+}
 
 static inline float tkd_draft_probability(const tkd_proposal *proposal, size_t id) {
     return id < proposal->probs_count ? proposal->probs[id] : 0;
@@ -33,7 +51,11 @@ typedef struct {
     /* `outputs` points at this row's entries, which start as those of a failed row. */
     tkd_status (*sample)(const tkd_request *request, const tkd_outputs *outputs);
     void (*edit)(const tkd_request *request, float *edited);
-    tkd_status (*judge)(const tkd_request *request, tkd_proposal *proposal);
+    tkd_status (*judge)(const tkd_request *request, const tkd_proposal *proposal,
+                        tkd_verdict *verdict);
+    /* Sums trunc(2^40 * q) over a drafter's probabilities. False if one is outside [0, 1]. */
+    bool (*draft_mass)(const struct tkd_passes *passes, const float *probs, size_t count,
+                       uint64_t *mass);
     /* A beam's best continuations, by rank. `count` is the most wanted, then the number found. */
     tkd_status (*extend)(const tkd_request *request, size_t *count, int32_t *ids, float *logprobs);
 } tkd_algorithm;

@@ -229,6 +229,54 @@ START_TEST(padding_ends_a_draft) {
 }
 END_TEST
 
+/* The draft is always token 1, which none of these distributions can explain. */
+START_TEST(probabilities_that_are_wrong) {
+    static const float wrong[][3] = {{0, 0, 1}, {0, 0, 0},         {0.1f, 0.1f, 0.1f},
+                                     {1, 1, 1}, {0.5f, 0.5f, NAN}, {0, NAN, 0}};
+    const float logits[] = {1, 0, 0.5f, 0, 0, 0};
+    tkd_params params = tkd_default_params();
+    params.rules = TKD_RULE_TOLERATE_NON_FINITE;
+    for (size_t i = 0; i < COUNT(wrong); i++) {
+        size_t seen[3] = {0}, accepted = 0;
+        for (params.seed = 0; params.seed < 2000; params.seed++) {
+            verdict got = verify(BACKEND, params, logits, 3, IDS(1), wrong[i]);
+            seen[got.accepted ? 1 : got.next]++;
+            accepted += (size_t)got.accepted;
+        }
+        assert_follows(seen, probs_of(BACKEND, params, logits, 3), 3);
+        ck_assert_uint_eq(accepted, wrong[i][1] == 0 ? 0 : seen[1]);
+    }
+    params.temperature = 0; /* engines leave a greedy request's probabilities at 0 */
+    ck_assert_int_eq(verify(BACKEND, params, logits, 3, IDS(0), wrong[1]).accepted, 1);
+}
+END_TEST
+
+static void assert_status_for_any_seed(tkd_context *context, tkd_params params, const float *logits,
+                                       tkd_ids draft, const float *probs, tkd_status expected) {
+    for (params.seed = 0; params.seed < 60; params.seed++)
+        ck_assert_int_eq(verify(context, params, logits, 3, draft, probs).status, expected);
+}
+
+START_TEST(failure_does_not_depend_on_the_seed) {
+    const float good[9] = {0}, late_nan[] = {0, 0, NONE, 0, 0, NONE, 0, NAN, 0};
+    tkd_params params = tkd_default_params();
+    const float first[] = {0.5f, NAN, 0}, second[] = {1, 0, 0, 0.5f, 0.5f, -1};
+    assert_status_for_any_seed(BACKEND, params, good, IDS(0), first, TKD_ERR_DRAFT_PROBS);
+    assert_status_for_any_seed(BACKEND, params, good, IDS(0, 0), second, TKD_ERR_DRAFT_PROBS);
+    assert_status_for_any_seed(BACKEND, params, late_nan, IDS(0, 1), NULL, TKD_ERR_NAN);
+    assert_status_for_any_seed(BACKEND, params, late_nan, IDS(0, 2), NULL, TKD_OK);
+    params.no_repeat_ngram_size = 1; /* the draft itself bans the last tokens */
+    params.banned = IDS(2);
+    assert_status_for_any_seed(BACKEND, params, good, IDS(0, 1), NULL, TKD_ERR_NO_TOKEN);
+
+    params = tkd_default_params();
+    params.xtc_probability = 0.5; /* one side of the coin removes token 0 */
+    assert_status_for_any_seed(BACKEND, params, late_nan, IDS(0, 0), NULL, TKD_ERR_NAN);
+    params.xtc_probability = 1;
+    assert_status_for_any_seed(BACKEND, params, late_nan, IDS(0, 0), NULL, TKD_OK);
+}
+END_TEST
+
 void add_decoding_tests(TCase *tests) {
     add_backend_test(tests, drawn_drafts_follow_the_target);
     add_backend_test(tests, drafts_from_another_padding_follow_the_target);
@@ -240,4 +288,6 @@ void add_decoding_tests(TCase *tests) {
     add_backend_test(tests, a_beam_step);
     add_backend_test(tests, a_beam_score_that_overflows);
     add_backend_test(tests, padding_ends_a_draft);
+    add_backend_test(tests, probabilities_that_are_wrong);
+    add_backend_test(tests, failure_does_not_depend_on_the_seed);
 }

@@ -5,7 +5,7 @@
 #include "support.h"
 
 static const uint64_t golden[LEVELS] = {0x9fb5ab3779540771, 0xf96e6249cd062871, 0x87cf71ef47139758,
-                                        0xd4859777967c8791, 0xd96960bbcba157e8, 0x32d899b421b09e7b};
+                                        0xbd5c2407e757f882, 0xa2cfd078c68bc872, 0xcca9c5c9e1c7e578};
 
 static uint64_t mix(uint64_t hash, uint64_t value) {
     hash ^= value;
@@ -17,21 +17,32 @@ static void assert_hash(uint64_t actual, uint64_t expected) {
                   (unsigned long long)actual, (unsigned long long)expected);
 }
 
-START_TEST(scenarios) {
+static uint64_t hash_of_level(tkd_context *context, size_t level, bool with_draft_probs) {
     static const size_t sizes[] = {1,  2,  3,   15,  16,  17,  31,  33,   63,
                                    64, 65, 127, 129, 511, 513, 777, 1025, 4097};
-    size_t level = (size_t)_i % LEVELS;
-    tkd_context *context = backend((size_t)_i / LEVELS);
     uint64_t hash = 0;
     for (size_t i = 0; i < 8 * COUNT(sizes) + 2; i++) {
         size_t vocab = i == 0 ? 128256 : i == 1 ? 50257 : sizes[i % COUNT(sizes)];
         scenario made;
         make_scenario(&made, &(chooser){.state = i + 1000 * level}, (test_level)level,
                       i < 2 ? 2 : 4, vocab);
+        made.drafts.probs = with_draft_probs ? made.drafts.probs : NULL;
         hash = mix(hash, run_scenario(&made, context));
         free_scenario(&made);
     }
-    assert_hash(hash, golden[level]);
+    return hash;
+}
+
+START_TEST(scenarios) {
+    size_t level = (size_t)_i % LEVELS;
+    assert_hash(hash_of_level(backend((size_t)_i / LEVELS), level, true), golden[level]);
+}
+END_TEST
+
+/* Release 0.1.0 trusted draft probabilities that are no distribution, as that level's are. Without
+ * them, this is the release's own hash. */
+START_TEST(decoding_without_draft_probabilities) {
+    assert_hash(hash_of_level(BACKEND, LEVEL_DECODING, false), 0x8fd0108a9a0a2978);
 }
 END_TEST
 
@@ -73,6 +84,7 @@ END_TEST
 
 void add_golden_tests(TCase *tests) {
     tcase_add_loop_test(tests, scenarios, 0, (int)backend_count() * LEVELS);
+    add_backend_test(tests, decoding_without_draft_probabilities);
     add_backend_test(tests, real_logits);
     tcase_add_test(tests, sleef_gives_the_pinned_bits);
 }

@@ -91,4 +91,17 @@ static bool residual(const float *weights, size_t count, uint64_t total, float *
     return valid == ALL_LANES;
 }
 
+static bool add_mass(const float *probs, size_t count, uint64_t *mass) {
+    vf zero = vf_set(0), one = vf_set(1);
+    vsum total = vsum_zero();
+    unsigned valid = ALL_LANES;
+    for (size_t i = 0; i < count; i += LANES) {
+        vf q = vf_load(probs + i);
+        valid &= vm_bits(vf_ge(q, zero)) & vm_bits(vf_ge(one, q));
+        total = vsum_add(total, to_fixed_point(vf_min(vf_max(q, zero), one)));
+    }
+    *mass += vsum_total(total);
+    return valid == ALL_LANES;
+}
+
 #endif

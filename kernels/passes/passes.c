@@ -21,6 +21,7 @@ const tkd_passes PASSES = {
     .depth_sum = depth_sum,
     .rescale = rescale,
     .residual = residual,
+    .add_mass = add_mass,
     .tally = tally,
     .guess = guess,
     .narrow = narrow,

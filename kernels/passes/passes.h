@@ -112,6 +112,9 @@ typedef struct tkd_passes {
     /* Replaces each draft probability q by trunc(2^40 * max(p - q, 0)). False if a token of some
      * weight has q outside [0, 1]. */
     bool (*residual)(const float *weights, size_t count, uint64_t total, float *draft);
+    /* Adds each trunc(2^40 * q) to *mass. False if one is outside [0, 1]. `count` is a multiple of
+     * TKD_MAX_LANES. */
+    bool (*add_mass)(const float *probs, size_t count, uint64_t *mass);
 
     /* ---- Selection ---- */
 

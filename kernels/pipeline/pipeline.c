@@ -63,4 +63,5 @@ static void edit(const tkd_request *request, float *edited) {
     tkd_copy_view(&row, edited);
 }
 
-const tkd_algorithm tkd_pipeline = {tkd_scratch_bytes, sample, edit, tkd_judge, tkd_extend};
+const tkd_algorithm tkd_pipeline = {tkd_scratch_bytes, sample,         edit,
+                                    tkd_judge,         tkd_draft_mass, tkd_extend};

@@ -155,29 +155,41 @@ static tkd_status subtract_draft(ref_row *row, uint64_t *total, const tkd_propos
     return TKD_OK;
 }
 
-static tkd_status judge(const tkd_request *request, tkd_proposal *proposal) {
+static tkd_status judge(const tkd_request *request, const tkd_proposal *proposal,
+                        tkd_verdict *verdict) {
     ref_row row = load(request);
     uint64_t total;
     tkd_status status = distribution(&row, &total);
     if (status != TKD_OK)
         return status;
     size_t drafted = (size_t)proposal->token;
-    bool is_token = drafted < request->vocab;
-    float p = is_token ? probability(&row, total, drafted) : 0;
-    float q = proposal->probs ? tkd_draft_probability(proposal, drafted) : 1;
-    proposal->accepted = tkd_random(row.params, TKD_RANDOM_ACCEPT) * q < p;
-    if (proposal->accepted)
+    uint64_t weight = drafted < request->vocab ? row.numbers[drafted] : 0;
+    *verdict = tkd_verdict_of(proposal, tkd_random(row.params, TKD_RANDOM_ACCEPT), weight, total);
+    if (verdict->accepted)
         return TKD_OK;
     if (proposal->probs) {
         status = subtract_draft(&row, &total, proposal);
         if (status != TKD_OK)
             return status;
-    } else if (is_token) {
-        total -= row.numbers[drafted];
+    } else if (proposal->chance > 0 && weight) {
+        total -= weight;
         row.numbers[drafted] = 0;
     }
-    proposal->token = draw(&row, total, tkd_random(row.params, TKD_RANDOM_REPLACE));
-    return status;
+    verdict->replacement = draw(&row, total, tkd_random(row.params, TKD_RANDOM_REPLACE));
+    return TKD_OK;
+}
+
+static bool draft_mass(const struct tkd_passes *passes, const float *probs, size_t count,
+                       uint64_t *mass) {
+    (void)passes;
+    *mass = 0;
+    for (size_t id = 0; id < count; id++) {
+        float q = probs[id];
+        if (!(q >= 0 && q <= 1))
+            return false;
+        *mass += (uint64_t)(q * TKD_BEST_WEIGHT);
+    }
+    return true;
 }
 
 static tkd_status extend(const tkd_request *request, size_t *count, int32_t *ids, float *logprobs) {
@@ -201,4 +213,4 @@ static tkd_status extend(const tkd_request *request, size_t *count, int32_t *ids
     return TKD_OK;
 }
 
-const tkd_algorithm tkd_reference = {scratch_bytes, sample, edit, judge, extend};
+const tkd_algorithm tkd_reference = {scratch_bytes, sample, edit, judge, draft_mass, extend};

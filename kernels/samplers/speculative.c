@@ -3,7 +3,8 @@
 #include "random.h"
 #include "samplers/samplers.h"
 
-tkd_status tkd_judge(const tkd_request *request, tkd_proposal *proposal) {
+tkd_status tkd_judge(const tkd_request *request, const tkd_proposal *proposal,
+                     tkd_verdict *verdict) {
     tkd_row row;
     tkd_row_init(&row, request);
     tkd_status status = tkd_filter(&row);
@@ -14,10 +15,9 @@ tkd_status tkd_judge(const tkd_request *request, tkd_proposal *proposal) {
         return TKD_ERR_CHANGED;
     tkd_list *list = &row.list;
     size_t drafted = tkd_position_of(list, proposal->token);
-    float p = drafted < list->count ? tkd_probability(list->weight[drafted], total) : 0;
-    float q = proposal->probs ? tkd_draft_probability(proposal, (size_t)proposal->token) : 1;
-    proposal->accepted = tkd_random(row.params, TKD_RANDOM_ACCEPT) * q < p;
-    if (proposal->accepted)
+    uint64_t weight = drafted < list->count ? (uint64_t)list->weight[drafted] : 0;
+    *verdict = tkd_verdict_of(proposal, tkd_random(row.params, TKD_RANDOM_ACCEPT), weight, total);
+    if (verdict->accepted)
         return TKD_OK;
 
     const float *weights = list->weight;
@@ -30,11 +30,20 @@ tkd_status tkd_judge(const tkd_request *request, tkd_proposal *proposal) {
         /* Rounding, or a q that sums to more than 1, can leave nothing: then p itself serves. */
         if (row.passes->sum(residual, list->count, row.scratch.running))
             weights = residual;
-    } else if (drafted < list->count) {
+    } else if (proposal->chance > 0 && drafted < list->count) {
         list->weight[drafted] = 0;
     }
     total = row.passes->sum(weights, list->count, row.scratch.running);
     double uniform = tkd_random(row.params, TKD_RANDOM_REPLACE);
-    proposal->token = list->id[tkd_draw_from(&row, weights, total, uniform)];
+    verdict->replacement = list->id[tkd_draw_from(&row, weights, total, uniform)];
     return TKD_OK;
+}
+
+bool tkd_draft_mass(const tkd_passes *passes, const float *probs, size_t count, uint64_t *mass) {
+    /* The pass works in whole vectors, and must not read past the caller's row. */
+    size_t whole = count - count % TKD_MAX_LANES;
+    float tail[TKD_MAX_LANES] = {0};
+    memcpy(tail, probs + whole, (count - whole) * sizeof *tail);
+    *mass = 0;
+    return passes->add_mass(probs, whole, mass) && passes->add_mass(tail, TKD_MAX_LANES, mass);
 }

@@ -1,0 +1,135 @@
+#include "chain.h"
+
+/* Probabilities that were rounded to bf16 can be this far from summing to 1. */
+#define MASS_TOLERANCE 0.01
+
+/* A position's row. `request` points at `params`, so this is never copied. */
+typedef struct {
+    tkd_params params;
+    tkd_request request;
+} position;
+
+static tkd_status go_to(const tkd_chain *chain, size_t index, position *at) {
+    const tkd_drafts *drafts = chain->drafts;
+    size_t row = chain->first_row + index;
+    at->params = chain->params;
+    at->params.step += index;
+    if (drafts->bitmasks) {
+        at->params.bitmask = drafts->bitmasks + row * drafts->bitmask_words;
+        at->params.bitmask_words = drafts->bitmask_words;
+    }
+    tkd_status status =
+        tkd_call_request(chain->call, row, &at->params, chain->scratch, &at->request);
+    at->request.draft = (tkd_ids){chain->tokens.ids, index};
+    return status;
+}
+
+/* ---- What the drafter claims ---- */
+
+static bool is_whole(uint64_t mass) {
+    return fabs((double)mass / TKD_BEST_WEIGHT - 1) <= MASS_TOLERANCE;
+}
+
+/* Judging a token as if it were chosen is exact wherever it came from. So that is what becomes of
+ * probabilities that are not a distribution. */
+static tkd_status read_proposal(const tkd_chain *chain, size_t index, tkd_proposal *proposal) {
+    *proposal = (tkd_proposal){.token = chain->tokens.ids[index], .chance = 1};
+    if (!chain->probs)
+        return TKD_OK;
+    const tkd_backend *backend = chain->call->backend;
+    const float *probs = chain->probs + index * chain->drafts->probs_stride;
+    size_t width = chain->drafts->draft_vocab,
+           shared = tkd_min_size(width, chain->call->batch.vocab);
+    float chance = tkd_is_token(proposal->token, width) ? probs[proposal->token] : 0;
+    if (chance == 0)
+        proposal->chance = 0;
+
+    uint64_t mass, padding;
+    if (!backend->algorithm->draft_mass(backend->passes, probs, shared, &mass))
+        return tkd_rule(&chain->params, TKD_RULE_TOLERATE_NON_FINITE) ? TKD_OK
+                                                                      : TKD_ERR_DRAFT_PROBS;
+    /* Past the target's vocabulary lies either more of the drafter's mass, or anything at all. */
+    if (!is_whole(mass) &&
+        backend->algorithm->draft_mass(backend->passes, probs + shared, width - shared, &padding))
+        mass += padding;
+    if (is_whole(mass) && chance > 0)
+        *proposal = (tkd_proposal){proposal->token, chance, probs, shared};
+    return TKD_OK;
+}
+
+static tkd_status judge(const tkd_chain *chain, const position *at, tkd_verdict *verdict) {
+    tkd_proposal proposal;
+    tkd_status status = read_proposal(chain, at->request.draft.count, &proposal);
+    if (status != TKD_OK)
+        return status;
+    return chain->call->backend->algorithm->judge(&at->request, &proposal, verdict);
+}
+
+/* ---- The positions after a rejection. Another seed might have reached them. ---- */
+
+static tkd_status check_position(const tkd_chain *chain, size_t index) {
+    position at;
+    tkd_proposal proposal;
+    tkd_status status = go_to(chain, index, &at);
+    if (status == TKD_OK && index < chain->tokens.count)
+        status = read_proposal(chain, index, &proposal);
+    if (status != TKD_OK)
+        return status;
+    /* No filter can fail a row, so the cheapest settings give its status. */
+    at.params.temperature = at.params.dynatemp_range = 0;
+    at.params.rules &= ~(uint32_t)TKD_RULE_TEMPERATURE_LAST;
+    tkd_outputs none = tkd_outputs_of(NULL, NULL);
+    return chain->call->backend->algorithm->sample(&at.request, &none);
+}
+
+static bool tosses_a_coin(const tkd_params *params) {
+    return params->xtc_probability > 0 && params->xtc_probability < 1;
+}
+
+static bool is_acceptable(const tkd_chain *chain, size_t index) {
+    position at;
+    go_to(chain, index, &at);
+    for (int coin = 0; coin < 2; coin++) {
+        if (tosses_a_coin(&chain->params))
+            at.params.xtc_probability = coin;
+        tkd_verdict verdict;
+        if (judge(chain, &at, &verdict) == TKD_OK && verdict.acceptable)
+            return true;
+    }
+    return false;
+}
+
+/* A fault behind a token that is never accepted is none: engines leave such rows undefined. */
+static tkd_status check_rest(const tkd_chain *chain, size_t rejected) {
+    tkd_status status = TKD_OK;
+    size_t last = rejected;
+    while (status == TKD_OK && last < chain->tokens.count)
+        status = check_position(chain, ++last);
+    for (size_t index = rejected; status != TKD_OK && index < last; index++)
+        if (!is_acceptable(chain, index))
+            return TKD_OK;
+    return status;
+}
+
+tkd_status tkd_walk_chain(const tkd_chain *chain, int32_t *accepted, int32_t *next_token) {
+    for (size_t index = 0;; index++) {
+        position at;
+        tkd_status status = go_to(chain, index, &at);
+        if (status != TKD_OK)
+            return status;
+        *accepted = (int32_t)index;
+        if (index == chain->tokens.count) {
+            tkd_outputs bonus = tkd_outputs_of(next_token, NULL);
+            return chain->call->backend->algorithm->sample(&at.request, &bonus);
+        }
+        tkd_verdict verdict;
+        status = judge(chain, &at, &verdict);
+        if (status != TKD_OK)
+            return status;
+        if (!verdict.accepted) {
+            *next_token = verdict.replacement;
+            bool might_go_on = verdict.acceptable || tosses_a_coin(&chain->params);
+            return might_go_on ? check_rest(chain, index) : TKD_OK;
+        }
+    }
+}
