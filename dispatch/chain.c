@@ -133,3 +133,12 @@ tkd_status tkd_walk_chain(const tkd_chain *chain, int32_t *accepted, int32_t *ne
         }
     }
 }
+
+tkd_status tkd_report_chain(const tkd_chain *chain, size_t index, int32_t token,
+                            const tkd_outputs *outputs) {
+    position at;
+    tkd_status status = go_to(chain, index, &at);
+    at.request.standing = &token;
+    return status == TKD_OK ? chain->call->backend->algorithm->sample(&at.request, outputs)
+                            : status;
+}

@@ -17,4 +17,8 @@ typedef struct {
 /* Whether this fails does not depend on the seed. */
 tkd_status tkd_walk_chain(const tkd_chain *chain, int32_t *accepted, int32_t *next_token);
 
+/* Writes one position's outputs, for the token that stands there. */
+tkd_status tkd_report_chain(const tkd_chain *chain, size_t index, int32_t token,
+                            const tkd_outputs *outputs);
+
 #endif

@@ -21,8 +21,9 @@ static const char *const messages[] = {
     [TKD_ERR_STRIDE] = "stride must be at least the vocabulary size",
     [TKD_ERR_ALIGNMENT] = "the logits are not aligned to their element size",
     [TKD_ERR_PARAMS_COUNT] = "give one set of parameters for all, or one for each row or request",
-    [TKD_ERR_OUTPUTS] = "draws must be from 1 to 65536, each width at most 4194304, and each "
-                        "output needs the arrays that go with it",
+    [TKD_ERR_OUTPUTS] =
+        "draws must be from 1 to 65536 (1 for drafts), each width at most 4194304, and each "
+        "output needs the arrays that go with it",
     [TKD_ERR_PRESET] = "preset must be default, transformers, vllm, llama.cpp or sglang",
     [TKD_ERR_BEAMS] = "beams and width must be from 1 to 1024, and beams must divide the rows",
     [TKD_ERR_DRAFT_LAYOUT] =

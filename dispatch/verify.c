@@ -1,5 +1,6 @@
 /* tkd_verify: finds and checks each request's draft. chain.c then walks it. */
 #include "chain.h"
+#include "outputs.h"
 #include "structs.h"
 #include "validate.h"
 
@@ -10,6 +11,7 @@
 typedef struct {
     tkd_call call;
     tkd_drafts drafts;
+    tkd_outputs outputs; /* if drafts.outputs is given */
     size_t group;
     uint32_t tokens_before[MARKS];
 } verify_call;
@@ -56,6 +58,23 @@ static tkd_status find_chain(const verify_call *verifying, size_t index, tkd_cha
     return status == TKD_OK ? validate_chain(chain) : status;
 }
 
+/* `rows` is all that the request owns, padding included. */
+static tkd_status report(const tkd_outputs *all, const tkd_chain *chain, size_t rows,
+                         tkd_status status, size_t accepted, int32_t next_token) {
+    size_t vocab = chain->call->batch.vocab, first = chain->first_row;
+    for (size_t i = 0; status == TKD_OK && i < rows; i++)
+        status = tkd_check_row_outputs(all, first + i, &chain->params);
+    for (size_t i = 0; status == TKD_OK && i <= accepted; i++) {
+        tkd_outputs own = tkd_row_outputs(all, first + i, vocab, &chain->params);
+        status = tkd_report_chain(chain, i, i < accepted ? chain->tokens.ids[i] : next_token, &own);
+    }
+    for (size_t i = status == TKD_OK ? accepted + 1 : 0; i < rows; i++)
+        tkd_blank_row(all, first + i, vocab, &chain->params);
+    for (size_t i = 0; all->status && i < rows; i++)
+        all->status[first + i] = status;
+    return status;
+}
+
 static tkd_status verify_request(const tkd_work *work, size_t index, size_t next, void *scratch) {
     (void)next;
     const verify_call *verifying = (const verify_call *)work;
@@ -64,6 +83,9 @@ static tkd_status verify_request(const tkd_work *work, size_t index, size_t next
     tkd_status status = find_chain(verifying, index, &chain);
     if (status == TKD_OK)
         status = tkd_walk_chain(&chain, &accepted, &next_token);
+    if (verifying->drafts.outputs)
+        status = report(&verifying->outputs, &chain, (size_t)verifying->drafts.lengths[index] + 1,
+                        status, (size_t)accepted, next_token);
     verifying->drafts.accepted[index] = status == TKD_OK ? accepted : 0;
     verifying->drafts.next_tokens[index] = status == TKD_OK ? next_token : -1;
     return status;
@@ -96,6 +118,13 @@ static tkd_status lay_out_requests(verify_call *verifying) {
     return tokens && !drafts->tokens ? TKD_ERR_NULL : TKD_OK;
 }
 
+static tkd_status read_outputs(verify_call *verifying) {
+    const tkd_call *call = &verifying->call;
+    tkd_status status = tkd_read_outputs(&verifying->outputs, verifying->drafts.outputs, call->rows,
+                                         call->batch.vocab);
+    return status == TKD_OK && verifying->outputs.draws != 1 ? TKD_ERR_OUTPUTS : status;
+}
+
 tkd_status tkd_verify(tkd_context *context, const tkd_batch *batch, const tkd_drafts *drafts) {
     verify_call verifying = {.group = 1};
     tkd_call *call = &verifying.call;
@@ -107,6 +136,8 @@ tkd_status tkd_verify(tkd_context *context, const tkd_batch *batch, const tkd_dr
         status = lay_out_requests(&verifying);
     if (status == TKD_OK)
         status = tkd_expect_params(call, verifying.drafts.requests);
+    if (status == TKD_OK && verifying.drafts.outputs)
+        status = read_outputs(&verifying);
     if (status != TKD_OK)
         return status;
     call->work.items = verifying.drafts.requests;

@@ -434,6 +434,10 @@ typedef struct tkd_drafts {
     /* The size of the drafter's vocabulary, where it is padded otherwise than the target's; 0 means
      * vocab. A draft token that only the drafter has is rejected. */
     size_t draft_vocab;
+    /* If not NULL, what tkd_sample would report for each row of the batch, had it drawn the token
+     * that stands there. `draws` must be 1. The rows after a request's next token are filled as
+     * failed ones are, and each row has its request's status. */
+    const tkd_outputs *outputs;
 } tkd_drafts;
 
 static inline tkd_drafts tkd_drafts_of(uint32_t requests, const int32_t *lengths,

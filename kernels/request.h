@@ -13,6 +13,7 @@ typedef struct {
     const tkd_params *params;
     tkd_ids draft;           /* accepted draft tokens, which follow params->output */
     const void *next_logits; /* the row this thread is likely to take next; never NULL */
+    const int32_t *standing; /* if not NULL, the token to report in place of a draw */
     const struct tkd_passes *passes;
     void *scratch; /* scratch_bytes(vocab) initialised bytes, aligned to 64 */
 } tkd_request;

@@ -1,6 +1,7 @@
 #include "scenario.h"
 
-#include <math.h>
+#include "numerics.h"
+
 #include <stdlib.h>
 
 size_t choose(chooser *from, size_t bound) {
@@ -74,6 +75,7 @@ static void choose_outputs(scenario *made, chooser *from, test_level level, size
     size_t vocab = made->batch.vocab, draws = level >= LEVEL_SERVING ? widths[choose(from, 3)] : 1;
     if (level >= LEVEL_HOSTS && choose(from, 8) == 0)
         draws = widths[3];
+    draws = made->call == CALL_VERIFY ? 1 : draws;
     *outputs = tkd_outputs_of(NULL, result(made, rows));
     outputs->draws = (uint32_t)draws;
     outputs->tokens = result(made, rows * draws);
@@ -130,6 +132,52 @@ static size_t choose_drafts(scenario *made, chooser *from, size_t rows) {
     return requests;
 }
 
+/* A distribution with up to half its mass on `token`, or now and then a spoilt one. */
+static void choose_draft_probs(chooser *from, int32_t token, float *probs, size_t width) {
+    static const float odd[] = {NAN, -1, 0, 0.5f, 2};
+    float own = choose(from, 2) ? 0.5f : 1e-3f;
+    for (size_t id = 0; id < width; id++)
+        probs[id] = (1 - own) / (float)width + ((int32_t)id == token ? own : 0);
+    if (choose(from, 8) == 0) {
+        size_t id = choose(from, 2) ? (uint32_t)token % width : choose(from, width);
+        probs[id] = odd[choose(from, sizeof odd / sizeof *odd)];
+    }
+}
+
+static int32_t best_token(const tkd_batch *batch, size_t row) {
+    size_t first = (batch->row_indices ? (size_t)batch->row_indices[row] : row) * batch->stride;
+    size_t best = 0;
+    for (size_t id = 1; id < batch->vocab; id++)
+        if (tkd_load_logit(batch->logits, batch->dtype, first + id) >
+            tkd_load_logit(batch->logits, batch->dtype, first + best))
+            best = id;
+    return (int32_t)best;
+}
+
+/* Drafts as engines hand them over: mostly good guesses, padded, and from another vocabulary. */
+static void choose_engine_drafts(scenario *made, chooser *from, test_level level, size_t rows) {
+    tkd_drafts *drafts = &made->drafts;
+    size_t width = made->batch.vocab + choose(from, 6);
+    drafts->draft_vocab = width = width > 2 ? width - 2 : width;
+    int32_t *tokens = scenario_memory(made, rows, sizeof *tokens);
+    float *probs = scenario_memory(made, (rows - drafts->requests) * width, sizeof *probs);
+    for (size_t request = 0, i = 0; request < drafts->requests; request++) {
+        for (int32_t left = drafts->lengths[request]; left; left--, i++) {
+            size_t kind = choose(from, 8);
+            tokens[i] = kind == 0   ? -1
+                        : kind == 1 ? (int32_t)width - 1
+                                    : best_token(&made->batch, i + request);
+            choose_draft_probs(from, tokens[i], probs + i * width, width);
+        }
+    }
+    drafts->tokens = tokens;
+    drafts->probs = drafts->probs ? probs : NULL;
+    if (choose(from, 2)) {
+        choose_outputs(made, from, level, rows);
+        drafts->outputs = &made->outputs;
+    }
+}
+
 static void choose_beams(scenario *made, chooser *from, size_t rows) {
     size_t beams = choose(from, 3) ? rows : 1, width = 1 + choose(from, 40);
     float *scores = scenario_memory(made, rows, sizeof *scores);
@@ -158,6 +206,8 @@ void make_scenario(scenario *made, chooser *from, test_level level, size_t rows,
     if (decodes && choose(from, 2)) {
         made->call = CALL_VERIFY;
         sets = choose_drafts(made, from, rows);
+        if (level >= LEVEL_HOSTS)
+            choose_engine_drafts(made, from, level, rows);
     } else if (decodes) {
         made->call = CALL_BEAMS;
         choose_beams(made, from, rows);

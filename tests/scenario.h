@@ -39,7 +39,7 @@ typedef struct {
     struct {
         void *words;
         size_t count;
-    } results[16];
+    } results[20];
     size_t result_count;
 } scenario;
 

@@ -277,6 +277,40 @@ START_TEST(failure_does_not_depend_on_the_seed) {
 }
 END_TEST
 
+START_TEST(a_verified_token_has_the_logprob_of_a_drawn_one) {
+    const float logits[] = {0, 2, 1, 0, 2, 1, 5, 0, 0};
+    tkd_params params = tkd_default_params();
+    params.temperature = 0;
+    params.presence_penalty = 1.5f;
+    params.rules = TKD_RULE_LOGPROBS_UNTRUNCATED;
+    int32_t tokens[3], ranks[3], top_ids[3], status[3], accepted, next;
+    float logprobs[3], top_logprobs[3];
+    tkd_outputs outputs = tkd_outputs_of(tokens, status);
+    outputs.logprobs = logprobs;
+    outputs.ranks = ranks;
+    outputs.top_n = 1;
+    outputs.top_ids = top_ids;
+    outputs.top_logprobs = top_logprobs;
+    tkd_batch batch = tkd_batch_of(logits, 3, 3, &params);
+    tkd_drafts drafts = tkd_drafts_of(1, IDS(2).ids, IDS(1, 1).ids);
+    drafts.accepted = &accepted;
+    drafts.next_tokens = &next;
+    drafts.outputs = &outputs;
+    ck_assert_int_eq(tkd_verify(BACKEND, &batch, &drafts), TKD_OK);
+    ck_assert_mem_eq(tokens, IDS(1, 2, -1).ids, sizeof tokens);
+    ck_assert_mem_eq(top_ids, tokens, sizeof tokens);
+    ck_assert_mem_eq(ranks, IDS(1, 1, 0).ids, sizeof ranks);
+    assert_close(logprobs,
+                 FLOATS(2 - logf(1 + expf(2) + expf(1)), 1 - logf(1 + expf(0.5f) + expf(1)), NONE));
+
+    params.top_p = 7;
+    ck_assert_int_eq(tkd_verify(BACKEND, &batch, &drafts), TKD_ERR_ROWS);
+    ck_assert(tokens[0] == -1 && logprobs[0] == NONE && status[2] == TKD_ERR_TOP_P);
+    outputs.draws = 2;
+    ck_assert_int_eq(tkd_verify(BACKEND, &batch, &drafts), TKD_ERR_OUTPUTS);
+}
+END_TEST
+
 void add_decoding_tests(TCase *tests) {
     add_backend_test(tests, drawn_drafts_follow_the_target);
     add_backend_test(tests, drafts_from_another_padding_follow_the_target);
@@ -290,4 +324,5 @@ void add_decoding_tests(TCase *tests) {
     add_backend_test(tests, padding_ends_a_draft);
     add_backend_test(tests, probabilities_that_are_wrong);
     add_backend_test(tests, failure_does_not_depend_on_the_seed);
+    add_backend_test(tests, a_verified_token_has_the_logprob_of_a_drawn_one);
 }

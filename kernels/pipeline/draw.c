@@ -92,6 +92,10 @@ static bool needs_a_list(const tkd_row *row, const tkd_outputs *outputs) {
 void tkd_draw(tkd_row *row, const tkd_outputs *outputs) {
     if (!outputs->tokens)
         return;
+    if (row->request->standing) {
+        *outputs->tokens = *row->request->standing;
+        return;
+    }
     if (!row->listed && !needs_a_list(row, outputs)) {
         draw_unlisted(row, outputs->draws, outputs->tokens);
         return;
