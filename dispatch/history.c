@@ -188,6 +188,14 @@ tkd_status tkd_history_rollback(tkd_history *history, size_t count) {
     return TKD_OK;
 }
 
+tkd_status tkd_history_tokens(const tkd_history *history, tkd_ids *prompt, tkd_ids *output) {
+    if (!history || !prompt || !output)
+        return TKD_ERR_NULL;
+    *prompt = (tkd_ids){history->tokens, history->prompt_count};
+    *output = (tkd_ids){history->tokens + prompt->count, history->count - prompt->count};
+    return TKD_OK;
+}
+
 tkd_status tkd_history_attach(tkd_history *history, tkd_params *params) {
     if (!history)
         return TKD_ERR_NULL;
@@ -199,9 +207,7 @@ tkd_status tkd_history_attach(tkd_history *history, tkd_params *params) {
         return TKD_ERR_UNINITIALIZED;
     size_t span = tkd_min_size(history->count, tkd_penalty_window(&known));
     move_range(history, history->count - span, history->count);
-    params->prompt = (tkd_ids){history->tokens, history->prompt_count};
-    params->output =
-        (tkd_ids){history->tokens + history->prompt_count, history->count - history->prompt_count};
+    tkd_history_tokens(history, &params->prompt, &params->output);
     params->counts = history->counts;
     params->counts_count = history->distinct;
     return TKD_OK;

@@ -403,6 +403,8 @@ TKD_API void tkd_history_destroy(tkd_history *history); /* accepts NULL */
 TKD_API tkd_status tkd_history_append(tkd_history *history, const int32_t *tokens, size_t count);
 /* Takes back the last `count` output tokens, as for a rejected draft. */
 TKD_API tkd_status tkd_history_rollback(tkd_history *history, size_t count);
+/* The tokens, where they lie until the history next changes. */
+TKD_API tkd_status tkd_history_tokens(const tkd_history *history, tkd_ids *prompt, tkd_ids *output);
 /* Points prompt, output and counts at the history, for the window and rules that `params` holds.
  * Attach again after any change to the history. The cost follows the change, not the length. */
 TKD_API tkd_status tkd_history_attach(tkd_history *history, tkd_params *params);

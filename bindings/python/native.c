@@ -1,11 +1,7 @@
 /* tokendraw._native: the C calls, with the GIL released. It trusts the package to size the arrays.
  * A struct arrives as a dict from field names to integers, arrays or None. */
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
-
+#include "histories.h"
 #include "layouts.h"
-
-#include <stdbool.h>
 
 static bool address_of(PyObject *object, uint64_t *address) {
     if (PyLong_Check(object)) {
@@ -41,36 +37,44 @@ static bool fill(void *target, const field *fields, PyObject *values) {
     return true;
 }
 
+/* `decoding` is a tkd_drafts or a tkd_beams, for the calls that take one. */
 static PyObject *run(PyObject *module, PyObject *arguments) {
     (void)module;
     const char *name;
-    PyObject *capsule, *batch_values, *values;
-    if (!PyArg_ParseTuple(arguments, "sOO!O!", &name, &capsule, &PyDict_Type, &batch_values,
-                          &PyDict_Type, &values))
+    PyObject *capsule, *batch_values, *output_values, *decoding, *histories;
+    if (!PyArg_ParseTuple(arguments, "sOO!O!O!O!", &name, &capsule, &PyDict_Type, &batch_values,
+                          &PyDict_Type, &output_values, &PyDict_Type, &decoding, &PyTuple_Type,
+                          &histories))
         return NULL;
     tkd_context *context = PyCapsule_GetPointer(capsule, "tkd_context");
     tkd_batch batch = tkd_batch_of(NULL, 0, 0, NULL);
     tkd_outputs outputs = tkd_outputs_of(NULL, NULL);
     tkd_drafts drafts = tkd_drafts_of(0, NULL, NULL);
     tkd_beams beams = tkd_beams_of(0, 0, NULL);
-    bool verifies = strcmp(name, "verify") == 0, steps = strcmp(name, "beam_step") == 0;
+    drafts.outputs = PyDict_Size(output_values) ? &outputs : NULL;
+    bool verifies = strcmp(name, "verify") == 0;
     if (!context || !fill(&batch, batch_fields, batch_values) ||
-        !(verifies ? fill(&drafts, drafts_fields, values)
-          : steps  ? fill(&beams, beams_fields, values)
-                   : fill(&outputs, outputs_fields, values)))
+        !fill(&outputs, outputs_fields, output_values) ||
+        !(verifies ? fill(&drafts, drafts_fields, decoding) : fill(&beams, beams_fields, decoding)))
         return NULL;
+    loan borrowed;
+    if (!borrow_histories(&borrowed, histories, (tkd_params *)batch.params)) {
+        give_back_histories(&borrowed);
+        return NULL;
+    }
 
     tkd_status status;
     PyThreadState *thread = PyEval_SaveThread();
     if (verifies)
         status = tkd_verify(context, &batch, &drafts);
-    else if (steps)
+    else if (strcmp(name, "beam_step") == 0)
         status = tkd_beam_step(context, &batch, &beams);
     else if (strcmp(name, "edit_logits") == 0)
         status = tkd_edit_logits(context, &batch, outputs.probs, outputs.status);
     else
         status = tkd_sample(context, &batch, &outputs);
     PyEval_RestoreThread(thread);
+    give_back_histories(&borrowed);
     return PyLong_FromLong(status);
 }
 
@@ -80,7 +84,7 @@ static PyObject *address(PyObject *module, PyObject *array) {
     return address_of(array, &value) ? PyLong_FromUnsignedLongLong(value) : NULL;
 }
 
-/* ---- Contexts and histories. A constructor returns a capsule, or a status on failure. ---- */
+/* ---- Contexts. The constructor returns a capsule, or a status on failure. ---- */
 
 static void free_context(PyObject *capsule) {
     tkd_context_destroy(PyCapsule_GetPointer(capsule, "tkd_context"));
@@ -94,52 +98,6 @@ static PyObject *new_context(PyObject *module, PyObject *arguments) {
     tkd_context *context;
     tkd_status status = tkd_context_create(&config, &context);
     return status ? PyLong_FromLong(status) : PyCapsule_New(context, "tkd_context", free_context);
-}
-
-static void free_history(PyObject *capsule) {
-    tkd_history_destroy(PyCapsule_GetPointer(capsule, "tkd_history"));
-}
-
-/* From a prompt's ids and the rules, or as a copy of another history. */
-static PyObject *new_history(PyObject *module, PyObject *arguments) {
-    (void)module;
-    PyObject *source;
-    unsigned rules = 0;
-    if (!PyArg_ParseTuple(arguments, "O|I", &source, &rules))
-        return NULL;
-    tkd_history *history;
-    tkd_status status;
-    if (PyCapsule_IsValid(source, "tkd_history")) {
-        status = tkd_history_copy(PyCapsule_GetPointer(source, "tkd_history"), &history);
-    } else {
-        Py_buffer prompt;
-        if (PyObject_GetBuffer(source, &prompt, PyBUF_SIMPLE) < 0)
-            return NULL;
-        status = tkd_history_create_with_rules(prompt.buf, (size_t)prompt.len / sizeof(int32_t),
-                                               rules, &history);
-        PyBuffer_Release(&prompt);
-    }
-    return status ? PyLong_FromLong(status) : PyCapsule_New(history, "tkd_history", free_history);
-}
-
-static PyObject *change_history(PyObject *module, PyObject *arguments) {
-    (void)module;
-    const char *name;
-    PyObject *capsule;
-    Py_buffer data;
-    Py_ssize_t count;
-    if (!PyArg_ParseTuple(arguments, "sOy*n", &name, &capsule, &data, &count))
-        return NULL;
-    tkd_history *history = PyCapsule_GetPointer(capsule, "tkd_history");
-    tkd_status status;
-    if (strcmp(name, "append") == 0)
-        status = tkd_history_append(history, data.buf, (size_t)count);
-    else if (strcmp(name, "rollback") == 0)
-        status = tkd_history_rollback(history, (size_t)count);
-    else
-        status = tkd_history_attach(history, (tkd_params *)data.buf + count);
-    PyBuffer_Release(&data);
-    return history ? PyLong_FromLong(status) : NULL;
 }
 
 /* ---- Names and constants ---- */
@@ -211,6 +169,7 @@ PyMODINIT_FUNC PyInit__native(void) {
                                     {"new_context", new_context, METH_VARARGS, NULL},
                                     {"new_history", new_history, METH_VARARGS, NULL},
                                     {"change_history", change_history, METH_VARARGS, NULL},
+                                    {"history_tokens", history_tokens, METH_O, NULL},
                                     {"backend_name", backend_name, METH_O, NULL},
                                     {"status_message", status_message, METH_VARARGS, NULL},
                                     {"preset_rules", preset_rules, METH_VARARGS, NULL},

@@ -7,8 +7,7 @@ import itertools
 import math
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -66,32 +65,26 @@ class Call:
             raise Error(f"on_error must be 'raise' or 'status', not {options['on_error']!r}")
         self.vocab: int = self.logits.shape[1]
 
-    @contextmanager
-    def _attached(self, params: Params) -> Iterator[None]:
+    def _handles(self, params: Params) -> tuple[object, ...]:
+        """The History of each set of parameters."""
         if self.options.get("prompt") is not None:
             raise Error("a History holds its own prompt: leave `prompt` out")
-        with ExitStack() as locks:
-            for held in sorted(
-                set(filter(None, params.histories)), key=id
-            ):  # one order: no deadlock
-                locks.enter_context(held._lock)
-            windows: dict[object, tuple[int, int]] = {}
-            for row, history in zip(range(len(params.array)), itertools.cycle(params.histories)):
-                if history is None:
-                    continue
-                own = params.array[row]
-                window = own["penalty_window"], own["rules"] & _native.RULES["WINDOW_OF_64"]
-                if windows.setdefault(history, window) != window:
-                    raise Error("rows that share a History must share a penalty window")
-                check(_native.change_history("attach", history._handle, params.memory, row))
-            yield
+        histories = list(itertools.islice(itertools.cycle(params.histories), len(params.array)))
+        windows: dict[object, tuple[int, int]] = {}
+        for own, history in zip(params.array, histories, strict=True):
+            window = own["penalty_window"], own["rules"] & _native.RULES["WINDOW_OF_64"]
+            if history is not None and windows.setdefault(history, window) != window:
+                raise Error("rows that share a History must share a penalty window")
+        return tuple(None if history is None else history._handle for history in histories)
 
     def _input_ids(self, params: Params) -> Any:
         rows = [
             np.concatenate(
                 [_ids_at(own[f"{p}.ids"], own[f"{p}.count"]) for p in ("prompt", "output")]
-            )
-            for own in params.array
+                if history is None
+                else history._tokens()
+            ).astype(np.int64)
+            for own, history in zip(params.array, itertools.cycle(params.histories or [None]))
         ]
         rows = rows * len(self.logits) if len(rows) == 1 else rows
         wrap = sys.modules["torch"].from_numpy if is_tensor(self.given) else np.asarray
@@ -106,8 +99,7 @@ class Call:
             self.logits, self.indices = self.logits[self.indices.reshape(-1)], None
         if params.shape != self.shape:
             raise Error("preprocessors need parameters for each row, which verify does not have")
-        with self._attached(params) if params.histories else ExitStack():
-            input_ids = self._input_ids(params)
+        input_ids = self._input_ids(params)
         logits: Any = widened_copy(self.logits, self.dtype)
         if is_tensor(self.given):
             logits = sys.modules["torch"].from_numpy(logits)
@@ -146,11 +138,11 @@ class Call:
         if self.indices is not None:
             batch.update(row_indices=self.indices, row_index_count=self.indices.size)
         status = cast("NDArray[np.int32]", outputs["status"])
-        if params.histories:
-            with self._attached(params):
-                outcome = _native.run(name, context, batch, outputs)
+        handles = self._handles(params) if params.histories else ()
+        if name in ("verify", "beam_step"):
+            outcome = _native.run(name, context, batch, {}, outputs, handles)
         else:
-            outcome = _native.run(name, context, batch, outputs)
+            outcome = _native.run(name, context, batch, outputs, {}, handles)
         if outcome != _native.ERR_ROWS:
             check(outcome)
         elif options.get("on_error") != "status":

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
-import threading
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,6 +10,8 @@ from . import _native
 from ._arrays import as_ints
 from ._errors import Error, check, integer_in
 from ._rules import rule_change
+
+_FORMAT = 1  # of a pickle
 
 
 def _one_sequence(name: str, value: ArrayLike) -> NDArray[np.int32]:
@@ -22,7 +24,9 @@ def _one_sequence(name: str, value: ArrayLike) -> NDArray[np.int32]:
 class History:
     """A request's prompt and output, with counts kept up to date, so that a long history is not
     recounted at each step. Pass it as `history`. To hold negative ids, such as padding, it
-    needs the `preset` or `rules` that the calls will have."""
+    needs the `preset` or `rules` that the calls will have. It can be copied and pickled."""
+
+    __module__ = "tokendraw"  # the name that a pickle holds
 
     def __init__(
         self,
@@ -32,35 +36,56 @@ class History:
         rules: Mapping[str, bool] | None = None,
     ) -> None:
         cleared, added = rule_change("rules", rules)
-        bits = rule_change("preset", preset)[1] & ~cleared | added
-        self._start_from(_one_sequence("prompt", prompt), bits)
+        self._rules = rule_change("preset", preset)[1] & ~cleared | added
+        self._start_from(_one_sequence("prompt", prompt))
 
-    def _start_from(self, source: object, rules: int = 0) -> None:
-        self._handle = _native.new_history(source, rules)
-        if isinstance(self._handle, int):
-            check(self._handle)
-        self._lock = threading.Lock()  # held while a call reads the history without the GIL
+    def _start_from(self, source: object) -> None:
+        handle = _native.new_history(source, self._rules)
+        if isinstance(handle, int):
+            check(handle)
+        self._handle = handle
+
+    def _tokens(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        prompt, output = _native.history_tokens(self._handle)
+        return np.frombuffer(prompt, np.int32), np.frombuffer(output, np.int32)
 
     def copy(self) -> History:
         """An independent history, for a request that branches."""
         other = object.__new__(type(self))
-        with self._lock:
-            other._start_from(self._handle)
+        vars(other).update(vars(self))
+        other._start_from(self._handle)
         return other
 
     __copy__ = copy
 
-    def __deepcopy__(self, memo: object) -> History:
-        return self.copy()
+    def __getstate__(self) -> dict[str, Any]:
+        prompt, output = (ids.astype("<i4").tobytes() for ids in self._tokens())
+        own = {
+            name: value for name, value in vars(self).items() if name not in ("_handle", "_rules")
+        }
+        return {
+            "version": _FORMAT,
+            "rules": self._rules,
+            "prompt": prompt,
+            "output": output,
+            "attributes": own,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] != _FORMAT:
+            raise Error(
+                f"this History was pickled in format {state['version']}, and this release of "
+                f"tokendraw reads format {_FORMAT}: upgrade it"
+            )
+        vars(self).update(state["attributes"])
+        self._rules = state["rules"]
+        self._start_from(np.frombuffer(state["prompt"], "<i4").astype(np.int32))
+        History.append(self, np.frombuffer(state["output"], "<i4"))
 
     def append(self, tokens: ArrayLike) -> None:
         """Adds one output token, or several."""
-        ids = _one_sequence("tokens", tokens)
-        with self._lock:
-            check(_native.change_history("append", self._handle, ids, ids.size))
+        check(_native.change_history(self._handle, 0, _one_sequence("tokens", tokens)))
 
     def rollback(self, count: int) -> None:
         """Takes back the last `count` output tokens."""
-        count = integer_in("count", count, 0, 2**31 - 1)
-        with self._lock:
-            check(_native.change_history("rollback", self._handle, b"", count))
+        check(_native.change_history(self._handle, integer_in("count", count, 0, 2**31 - 1), b""))

@@ -1,0 +1,105 @@
+"""Nothing that Python code can do around a call may crash or hang the process."""
+
+import copy
+import pickle
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+import tokendraw
+
+SETUP = """
+import os, signal, sys, threading, time
+import numpy as np, tokendraw
+
+sys.setswitchinterval(1e-5)
+logits = np.random.default_rng(0).normal(0, 3, (4, 20_000)).astype(np.float32)
+
+def meanwhile(change):
+    def repeat():
+        while True:
+            change()
+    threading.Thread(target=repeat, daemon=True).start()
+"""
+
+
+def run(program):
+    """In a process of its own, so that a crash or a hang is one test's failure."""
+    source = SETUP + textwrap.dedent(program) + "\nos._exit(0)"
+    subprocess.run([sys.executable, "-c", source], check=True, timeout=60)
+
+
+def test_ctrl_c_leaves_a_history_usable():
+    run("""
+        history = tokendraw.History(range(100))
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for delay in np.random.default_rng(0).uniform(1e-6, 2e-4, 1500):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, delay)
+                while True:
+                    tokendraw.sample(logits[0, :200], history=history, repetition_penalty=2)
+            except KeyboardInterrupt:
+                history.append(1)
+    """)
+
+
+def test_a_signal_handler_can_use_the_same_history():
+    run("""
+        history, calls = tokendraw.History([1]), []
+        signal.signal(signal.SIGALRM, lambda *_: calls.append(history.append(2)))
+        signal.setitimer(signal.ITIMER_REAL, 1e-3, 1e-3)
+        while len(calls) < 100:
+            tokendraw.sample(logits, history=history, repetition_penalty=2)
+    """)
+
+
+def test_a_history_changes_during_calls_and_forks():
+    run("""
+        history = tokendraw.History([0])
+        options = dict(history=history, frequency_penalty=1)
+        meanwhile(lambda: (history.append([1, 2] * 50), history.rollback(100)))
+        meanwhile(lambda: tokendraw.sample(logits, penalty_window=3, **options))
+        for turn in range(300):
+            edited = tokendraw.edit_logits(np.zeros((2, 20_000), np.float32), **options)
+            assert edited[:, 1:3].tolist() in ([[0, 0]] * 2, [[-50, -50]] * 2)
+            if turn % 30 == 0:
+                if os.fork() == 0:
+                    signal.alarm(30)
+                    history.append(5)
+                    os._exit(0)
+                assert os.wait()[1] == 0
+    """)
+
+
+def edits(history):
+    options = {"repetition_penalty": 2, "frequency_penalty": 1, "preset": "vllm"}
+    return tokendraw.edit_logits([8, 8, 8, 8], history=history, **options).tolist()
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda h: pickle.loads(pickle.dumps(h))]
+)
+def test_a_history_can_be_copied_and_pickled(clone):
+    history = tokendraw.History([0, -200], preset="vllm")
+    history.append([1, 1])
+    history.request = "abc"
+    other = clone(history)
+    other.append([2, -1])
+    assert edits(history) == [4, 2, 8, 8] and edits(other) == [4, 2, 3, 8]
+    other.rollback(4)
+    assert edits(other) == [4, 8, 8, 8] and other.request == "abc"
+
+
+FORMAT_1 = (
+    b"\x80\x04ctokendraw\nHistory\n)\x81}(Vversion\nK\x01Vrules\nJ\x00\x00\x08\x00"
+    b"Vprompt\nC\x08\x00\x00\x00\x00\x38\xff\xff\xffVoutput\nC\x04\x01\x00\x00\x00Vattributes\n}ub."
+)
+
+
+def test_a_stored_history_opens():
+    assert edits(pickle.loads(FORMAT_1)) == [4, 3, 8, 8]
+    assert b"_history" not in pickle.dumps(tokendraw.History(np.arange(3)))
+    with pytest.raises(tokendraw.Error, match="format 2"):
+        pickle.loads(FORMAT_1.replace(b"K\x01", b"K\x02"))
