@@ -110,7 +110,10 @@ enum {
     TKD_ERR_DRAFT_PROBS = 78,
     TKD_ERR_DRAFT_PARAMS = 79,
     TKD_ERR_BEAM_SCORE = 80,
-    TKD_ERR_TOP_WANTED = 81
+    TKD_ERR_TOP_WANTED = 81,
+    /* For bindings whose callers can pass what these fields cannot hold. */
+    TKD_ERR_TOP_K = 82,
+    TKD_ERR_SEED = 83
 };
 
 /* A static sentence that names the cause and the valid range. Never NULL. */

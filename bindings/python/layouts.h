@@ -17,6 +17,6 @@ typedef struct {
 
 extern const field params_fields[], batch_fields[], outputs_fields[], drafts_fields[],
     beams_fields[];
-extern const constant rule_constants[];
+extern const constant rule_constants[], status_constants[];
 
 #endif

@@ -140,17 +140,23 @@ static PyObject *with_entry(PyObject *dict, const char *name, PyObject *value) {
     return dict;
 }
 
+static PyObject *dict_of(const constant *constants) {
+    PyObject *dict = PyDict_New();
+    for (const constant *each = constants; each->name; each++)
+        dict = with_entry(dict, each->name, PyLong_FromUnsignedLong(each->value));
+    return dict;
+}
+
 static bool add_constants(PyObject *module) {
-    PyObject *layout = PyDict_New(), *rules = PyDict_New();
+    PyObject *layout = PyDict_New();
     for (const field *each = params_fields; each->name; each++)
         layout =
             with_entry(layout, each->name,
                        Py_BuildValue("Nn", PyUnicode_FromFormat("%c%zu", each->kind, each->size),
                                      (Py_ssize_t)each->offset));
-    for (const constant *each = rule_constants; each->name; each++)
-        rules = with_entry(rules, each->name, PyLong_FromUnsignedLong(each->value));
     tkd_params defaults = tkd_default_params();
-    return add(module, "PARAMS_LAYOUT", layout) && add(module, "RULES", rules) &&
+    return add(module, "PARAMS_LAYOUT", layout) && add(module, "RULES", dict_of(rule_constants)) &&
+           add(module, "STATUSES", dict_of(status_constants)) &&
            add(module, "DEFAULT_PARAMS",
                PyBytes_FromStringAndSize((const char *)&defaults, sizeof defaults)) &&
            add(module, "VERSION", PyUnicode_FromString(tkd_version())) &&
@@ -158,6 +164,9 @@ static bool add_constants(PyObject *module) {
            add(module, "ERR_MEMORY", PyLong_FromLong(TKD_ERR_MEMORY)) &&
            add(module, "MAX_VOCAB", PyLong_FromLong(TKD_MAX_VOCAB)) &&
            add(module, "MAX_ROWS", PyLong_FromLong(TKD_MAX_ROWS)) &&
+           add(module, "MAX_LIST", PyLong_FromLong(TKD_MAX_LIST)) &&
+           add(module, "MAX_BREAKERS", PyLong_FromLong(TKD_MAX_BREAKERS)) &&
+           add(module, "MAX_DRAFT", PyLong_FromLong(TKD_MAX_DRAFT)) &&
            add(module, "MAX_DRAWS", PyLong_FromLong(TKD_MAX_DRAWS)) &&
            add(module, "MAX_BEAMS", PyLong_FromLong(TKD_MAX_BEAMS)) &&
            add(module, "MAX_THREADS", PyLong_FromLong(TKD_MAX_THREADS));

@@ -73,6 +73,49 @@ def test_a_history_changes_during_calls_and_forks():
     """)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "sample(logits, history=ids[0], repetition_penalty=2, **quiet)",
+        "sample(logits, prompt=ids, banned=list(ids), dry_multiplier=1, **quiet)",
+        "sample(logits, allowed=ids[0], logprob_ids=ids[0], bad_words_ids=ids, **quiet)",
+        "verify(logits, ids[0, -3:], draft_probs=probs, rows=ids[1, -4:], **quiet)",
+        "sample(logits, n=3, uniforms=probs[0, :12].astype(float), bitmask=ids[0, :625], **quiet)",
+    ],
+)
+def test_a_list_changes_during_calls(call):
+    run(f"""
+        ids, quiet = np.ones((4, 5000), np.int32), dict(on_error="status")
+        probs = np.full((3, 20_000), 1 / 20_000, np.float32)
+        meanwhile(lambda: (np.negative(ids, out=ids), np.negative(probs, out=probs)))
+        for _ in range(150):
+            assert (tokendraw.{call}.tokens < 20_000).all()
+    """)
+
+
+def test_the_logits_change_during_calls():
+    run("""
+        others = [logits.copy(), logits * 30, logits - 500, np.full_like(logits, np.nan)]
+        meanwhile(lambda: [np.copyto(logits, other) for other in others])
+        settings = [dict(top_p=0.9), dict(top_k=40, logprobs=3), dict(), dict(typical_p=0.5)]
+        for options in settings * 100:
+            result = tokendraw.sample(logits, on_error="status", **options)
+            assert ((result.tokens >= 0) == (result.status == 0)).all()
+            assert (result.tokens < 20_000).all()
+    """)
+
+
+def test_the_logits_change_shape_during_a_call():
+    logits = np.zeros((2, 50), np.float32)
+
+    class Reshaping:
+        def __index__(self):
+            logits.shape = (100, 1)
+            return 1
+
+    assert tokendraw.sample(logits, top_k=[Reshaping(), 1]).tokens.tolist() == [0, 0]
+
+
 def edits(history):
     options = {"repetition_penalty": 2, "frequency_penalty": 1, "preset": "vllm"}
     return tokendraw.edit_logits([8, 8, 8, 8], history=history, **options).tolist()

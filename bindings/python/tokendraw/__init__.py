@@ -6,8 +6,8 @@ from ._decoding import Continuations, Verdict, beam_step, verify
 from ._errors import Error, RowError
 from ._history import History
 from ._masks import token_bitmask
+from ._messages import status_message
 from ._native import VERSION as __version__
-from ._native import status_message
 from ._options import Options
 from ._requests import from_request
 from ._sampling import Result, edit_logits, probs, sample

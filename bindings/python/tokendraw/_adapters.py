@@ -11,6 +11,7 @@ import sys
 
 from . import _native
 from ._call import backends
+from ._messages import status_message
 
 _logger = logging.getLogger("tokendraw")
 if _logger.level == logging.NOTSET:
@@ -41,4 +42,4 @@ def hand_back(engine: str, what: str) -> None:
 
 def hand_back_failures(engine: str, statuses: list[int]) -> None:
     for status in set(statuses) - {0}:
-        hand_back(engine, f"a row that it refuses ({_native.status_message(status)})")
+        hand_back(engine, f"a row that it refuses ({status_message(status)})")

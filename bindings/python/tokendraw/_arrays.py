@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import array as stdlib_array
 import math
+import operator
 import sys
 from typing import Any
 
 import numpy as np
+from numpy.ma import MaskedArray  # now, so that no call is ever stopped inside an import
 from numpy.typing import NDArray
 
 from . import _native
 from ._errors import Error
+from ._shapes import Shape, innermost_lists, is_list, shape_of
 
 F32, F16, BF16 = range(3)
 _DIRECT = {np.dtype(np.float32): F32, np.dtype(np.float16): F16}
 _INT32_MAX = 2**31 - 1
-
-Shape = tuple[int, ...]
+_HUGE = 2**62
+# Engines pad a vocabulary by far less than this. It bounds how much wider than V anything can be.
+MOST_PADDING = 4096
 
 
 def is_tensor(value: Any) -> bool:
@@ -32,69 +37,119 @@ def _cpu_tensor(name: str, tensor: Any) -> Any:
     return tensor.detach() if tensor.requires_grad else tensor
 
 
+def measured(name: str, value: Any) -> tuple[Any, Shape]:
+    """The value and its shape, to check before it is converted."""
+    if not hasattr(value, "shape") and not is_list(value):
+        value = as_array(name, value)
+    return value, shape_of(value)
+
+
 def as_array(name: str, value: Any) -> NDArray[Any]:
+    """An array object of our own, whose shape and dtype no other thread can set."""
     if type(value) is np.ndarray:
-        return value
+        return value.view()
+    if is_list(value):
+        innermost_lists(name, value)
     if is_tensor(value):
         value = _cpu_tensor(name, value)
         value = value.float() if value.dtype is sys.modules["torch"].bfloat16 else value
-    elif isinstance(value, np.ma.MaskedArray) and value.mask.any():
+    elif isinstance(value, MaskedArray) and value.mask.any():
         raise Error(f"{name} cannot have masked entries")
     elif hasattr(value, "__cuda_array_interface__"):
         raise Error(f"{name} is on a GPU, and tokendraw runs on the CPU: copy it to the host first")
     try:
-        return np.asarray(value)
+        return np.asarray(value).view()
     except (ValueError, TypeError, RuntimeError) as error:
         raise Error(f"{name} cannot be read as an array: {error}") from None
 
 
+def as_float(number: float) -> float:
+    """An integer beyond any float becomes an infinity."""
+    try:
+        return float(number)
+    except OverflowError:
+        return math.inf if number > 0 else -math.inf
+
+
 def as_floats(name: str, value: Any, dtype: Any) -> NDArray[Any]:
     array = as_array(name, value)
+    if array.dtype.kind == "O" and all(isinstance(item, int | float) for item in array.flat):
+        array = np.reshape([as_float(item) for item in array.flat], array.shape)
     if array.dtype.kind not in "fiub" and array.dtype.name != "bfloat16":
         raise Error(f"{name} must hold real numbers, not {array.dtype}")
     with np.errstate(over="ignore"):  # the library names an infinity that matters
         return np.require(array, dtype, ["C", "A"])
 
 
-def as_ints(name: str, value: Any) -> NDArray[np.int32]:
-    """A value beyond 32 bits saturates. It never wraps round into a valid id."""
+def list_of_integers(name: str, values: Any) -> NDArray[Any]:
+    """NumPy would make floats or objects of large integers, and text of a list with any text."""
+    if not is_list(values):
+        return _integers(name, values)
+    if len(values) and type(values[0]) is not int and set(map(type, values)) <= {bool, np.bool_}:
+        raise Error(f"{name} must hold integers, not bool")
+    try:
+        try:
+            packed = stdlib_array.array("q", values if type(values) is list else iter(values))
+        except OverflowError:
+            packed = stdlib_array.array(
+                "q", (max(-_HUGE, min(operator.index(v), _HUGE)) for v in values)
+            )
+    except TypeError as error:
+        raise Error(f"{name} must hold integers: {error}") from None
+    return np.frombuffer(packed, np.int64)
+
+
+def _integers(name: str, value: Any) -> NDArray[Any]:
+    if is_list(value):
+        rows = [list_of_integers(name, row) for row in innermost_lists(name, value)]
+        return (
+            rows[0].reshape(shape_of(value)) if len(rows) == 1 else _joined(rows, shape_of(value))
+        )
     array = as_array(name, value)
-    if array.dtype != np.int32 and array.size:
-        is_huge = array.dtype.kind == "O" and all(type(item) is int for item in array.flat)
-        if array.dtype.kind not in "iu" and not is_huge:
-            raise Error(f"{name} must hold integers, not {array.dtype}")
-        if not np.can_cast(array.dtype, np.int32):
-            low = 0 if array.dtype.kind == "u" else -_INT32_MAX
-            array = np.minimum(np.maximum(array.reshape(-1), low), _INT32_MAX).reshape(array.shape)
-    return np.require(array, np.int32, ["C", "A"])
+    if array.dtype.kind == "O":
+        return list_of_integers(name, array.reshape(-1).tolist()).reshape(array.shape)
+    if array.dtype.kind not in "iu" and array.size:
+        raise Error(f"{name} must hold integers, not {array.dtype}")
+    return array
+
+
+def _joined(rows: list[NDArray[Any]], shape: Shape) -> NDArray[Any]:
+    signed = [
+        np.minimum(row, _HUGE).astype(np.int64) if row.dtype == np.uint64 else row for row in rows
+    ]
+    return np.concatenate(signed).reshape(shape) if rows else np.empty(shape, np.int64)
+
+
+def as_ints(name: str, value: Any) -> NDArray[np.int32]:
+    """A copy, since C reads an id again after it has checked it. A value beyond 32 bits saturates:
+    it never wraps round into a valid id."""
+    if type(value) is np.ndarray and value.dtype == np.int32:
+        return value.copy()
+    if type(value) is list and value and type(value[0]) is int:
+        try:  # the usual list of ids needs no second pass
+            return np.frombuffer(stdlib_array.array("i", value), np.int32)
+        except (TypeError, OverflowError):
+            pass
+    array = _integers(name, value)
+    if array.size and not np.can_cast(array.dtype, np.int32):
+        low = 0 if array.dtype.kind == "u" else -_INT32_MAX
+        array = np.minimum(np.maximum(array.reshape(-1), low), _INT32_MAX).reshape(array.shape)
+    return array.astype(np.int32, order="C")
 
 
 def as_words(name: str, value: Any) -> NDArray[Any]:
+    if is_list(value):
+        array = _integers(name, value)
+        if array.size and not -(2**31) <= array.min() <= array.max() < 2**32:
+            raise Error(f"{name} has a word that does not fit in 32 bits")
+        return array.astype(np.uint32)
     array = as_array(name, value)
-    is_narrow = array.dtype.kind in "iu" and array.itemsize == 4
-    if not is_narrow and not (isinstance(value, list | tuple) and array.dtype.kind in "iu"):
+    if array.dtype.kind not in "iu" or array.itemsize != 4:
         raise Error(f"{name} must hold packed 32-bit words, not {array.dtype}: see token_bitmask")
-    if not is_narrow and array.size and not -(2**31) <= array.min() <= array.max() < 2**32:
-        raise Error(f"{name} has a word that does not fit in 32 bits")
-    return np.require(array, array.dtype.newbyteorder("=") if is_narrow else np.uint32, ["C", "A"])
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
 
 
-def as_rows(logits: Any) -> tuple[NDArray[Any], int, Shape]:
-    """The logits as [rows, V], their dtype's code, and the shape of the batch."""
-    code = None
-    if type(logits) is not np.ndarray:
-        if is_tensor(logits):
-            logits, torch = _cpu_tensor("logits", logits), sys.modules["torch"]
-            if logits.dtype is torch.bfloat16:
-                logits, code = logits.view(torch.int16), BF16
-            try:  # noqa: SIM105 (suppress costs half a microsecond)
-                logits = logits.numpy()
-            except (TypeError, RuntimeError):
-                pass  # as_array names the problem
-        elif isinstance(logits, np.ma.MaskedArray):
-            logits = np.ma.filled(logits.astype(np.float32), -np.inf)
-        logits = as_array("logits", logits)
-    shape = logits.shape
+def _count_rows(shape: Shape) -> int:
     if not shape or not 1 <= shape[-1] <= _native.MAX_VOCAB:
         raise Error(
             f"logits must have shape [..., V] with V from 1 to {_native.MAX_VOCAB}: got {shape}"
@@ -102,6 +157,28 @@ def as_rows(logits: Any) -> tuple[NDArray[Any], int, Shape]:
     count = math.prod(shape[:-1])
     if count > _native.MAX_ROWS:
         raise Error(f"logits has {count} rows, and a call takes at most {_native.MAX_ROWS}")
+    return count
+
+
+def as_rows(logits: Any) -> tuple[NDArray[Any], int, Shape]:
+    """The logits as [rows, V], their dtype's code, and the shape of the batch."""
+    code = None
+    if type(logits) is not np.ndarray and is_tensor(logits):
+        logits, torch = _cpu_tensor("logits", logits), sys.modules["torch"]
+        if logits.dtype is torch.bfloat16:
+            logits, code = logits.view(torch.int16), BF16
+        try:  # noqa: SIM105 (suppress costs half a microsecond)
+            logits = logits.numpy()
+        except (TypeError, RuntimeError):
+            pass  # as_array names the problem
+    if type(logits) is not np.ndarray:
+        logits, shape = measured("logits", logits)
+        _count_rows(shape)
+        if isinstance(logits, MaskedArray):
+            logits = MaskedArray(logits, dtype=np.float32).filled(-np.inf)
+    logits = as_array("logits", logits)
+    shape = logits.shape
+    count = _count_rows(shape)
     if code is None:
         code = _DIRECT.get(logits.dtype)
     if code is None and logits.dtype.name == "bfloat16":  # ml_dtypes, as JAX uses

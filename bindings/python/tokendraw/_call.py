@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-import ctypes
 import itertools
 import math
-import sys
 import threading
-from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._arrays import as_ints, as_rows, is_tensor, widened_copy
+from ._arrays import as_ints, as_rows, is_tensor, measured, widened_copy
 from ._errors import Error, RowError, check, integer_in
+from ._faults import Faults
+from ._messages import shown
 from ._params import Params
+from ._preprocess import preprocess
+from ._shapes import Shape
+from ._values import check_length
 
 _contexts = threading.local()
 
@@ -36,16 +39,12 @@ def _context(backend: Any, threads: Any) -> object:
     context = getattr(_contexts, key, None)
     if context is None:
         if backend is not None and backend not in backends():
-            raise Error(f"backend must be one of {backends()} on this CPU, not {backend!r}")
+            raise Error(f"backend must be one of {backends()} on this CPU, not {shown(backend)}")
         context = _native.new_context(backend, count)
         if isinstance(context, int):
             check(context)
         setattr(_contexts, key, context)
     return context
-
-
-def _ids_at(address: int, count: int) -> NDArray[np.int64]:
-    return np.frombuffer(ctypes.string_at(int(address), int(count) * 4), np.int32).astype(np.int64)
 
 
 class Call:
@@ -59,72 +58,50 @@ class Call:
             vocab = integer_in("vocab_size", options["vocab_size"], 1, self.logits.shape[1])
             self.logits = self.logits[:, :vocab]
         if options.get("rows") is not None:
-            self.indices = as_ints("rows", options["rows"])
+            indices, shape = measured("rows", options["rows"])
+            check_length("rows", math.prod(shape), _native.MAX_ROWS)
+            self.indices = as_ints("rows", indices)
             self.shape = self.indices.shape
-        if options.get("on_error", "raise") not in ("raise", "status"):
-            raise Error(f"on_error must be 'raise' or 'status', not {options['on_error']!r}")
+        on_error = options.get("on_error")
+        if on_error is not None and on_error not in ("raise", "status"):
+            raise Error(f"on_error must be 'raise' or 'status', not {shown(on_error)}")
+        self.faults = Faults(on_error == "status")
         self.vocab: int = self.logits.shape[1]
 
-    def _handles(self, params: Params) -> tuple[object, ...]:
-        """The History of each set of parameters."""
-        if self.options.get("prompt") is not None:
-            raise Error("a History holds its own prompt: leave `prompt` out")
-        histories = list(itertools.islice(itertools.cycle(params.histories), len(params.array)))
-        windows: dict[object, tuple[int, int]] = {}
-        for own, history in zip(params.array, histories, strict=True):
-            window = own["penalty_window"], own["rules"] & _native.RULES["WINDOW_OF_64"]
-            if history is not None and windows.setdefault(history, window) != window:
-                raise Error("rows that share a History must share a penalty window")
-        return tuple(None if history is None else history._handle for history in histories)
-
-    def _input_ids(self, params: Params) -> Any:
-        rows = [
-            np.concatenate(
-                [_ids_at(own[f"{p}.ids"], own[f"{p}.count"]) for p in ("prompt", "output")]
-                if history is None
-                else history._tokens()
-            ).astype(np.int64)
-            for own, history in zip(params.array, itertools.cycle(params.histories or [None]))
-        ]
-        rows = rows * len(self.logits) if len(rows) == 1 else rows
-        wrap = sys.modules["torch"].from_numpy if is_tensor(self.given) else np.asarray
-        if len({len(row) for row in rows}) == 1:
-            return wrap(np.stack(rows))
-        return [wrap(row) for row in rows]
+    def params(self, shape: Shape) -> Params:
+        return Params(shape, (self.vocab, self.padded_vocab), self.faults)
 
     def _preprocess(self, params: Params) -> None:
-        if self.indices is not None:
-            if ((self.indices < 0) | (self.indices >= len(self.logits))).any():
-                raise Error("rows has an index outside the logits")
-            self.logits, self.indices = self.logits[self.indices.reshape(-1)], None
         if params.shape != self.shape:
             raise Error("preprocessors need parameters for each row, which verify does not have")
-        input_ids = self._input_ids(params)
-        logits: Any = widened_copy(self.logits, self.dtype)
-        if is_tensor(self.given):
-            logits = sys.modules["torch"].from_numpy(logits)
-        steps = self.options["preprocessors"]
-        steps = steps if isinstance(steps, Sequence) else [steps]
-        if not all(map(callable, steps)):
-            raise Error("preprocessors must be a list of callables (input_ids, logits)")
-        for step in steps:
-            returned = step(input_ids, logits)
-            logits = logits if returned is None else returned
-        expected = self.logits.shape
-        self.logits, self.dtype, _ = as_rows(logits)
-        if self.logits.shape != expected:
-            raise Error(
-                f"a preprocessor turned logits of shape {expected} into {self.logits.shape}"
-            )
+        if self.indices is not None:
+            indices = self.indices.reshape(-1)
+            is_inside = (indices >= 0) & (indices < len(self.logits))
+            if not is_inside.any():
+                return
+            # A bad index borrows a good row for now, and stays bad for the kernel.
+            self.logits = self.logits[np.where(is_inside, indices, indices[is_inside][0])]
+            self.indices = np.where(is_inside, np.arange(len(indices)), -1).astype(np.int32)
+        copy = widened_copy(self.logits, self.dtype)
+        self.logits, self.dtype = preprocess(
+            self.options["preprocessors"], copy, params, is_tensor(self.given)
+        )
 
-    def run(self, name: str, params: Params, outputs: dict[str, object]) -> NDArray[np.int32]:
-        """Returns the status of each row or request."""
-        options = self.options
+    def run(
+        self,
+        name: str,
+        params: Params,
+        status: NDArray[np.int32],
+        outputs: dict[str, Any],
+        decoding: dict[str, Any] | None = None,
+    ) -> None:
+        """`status` is in `outputs` or `decoding`, and has an entry for each row or request."""
+        options, faults = self.options, self.faults
         context = _context(options.get("backend"), options.get("threads"))
         if options.get("preprocessors") and math.prod(self.shape):
             self._preprocess(params)
-        if "bitmask" in options and self.vocab > 2 and self.vocab in params.array["bitmask_words"]:
-            raise Error("bitmask has a word for each token, and needs a bit: see token_bitmask")
+        if faults.found:
+            params.spoil_faulty_rows()
         logits, rows = self.logits, len(self.logits)
         batch: dict[str, object] = {
             "dtype": self.dtype,
@@ -137,14 +114,15 @@ class Call:
         }
         if self.indices is not None:
             batch.update(row_indices=self.indices, row_index_count=self.indices.size)
-        status = cast("NDArray[np.int32]", outputs["status"])
-        handles = self._handles(params) if params.histories else ()
-        if name in ("verify", "beam_step"):
-            outcome = _native.run(name, context, batch, {}, outputs, handles)
-        else:
-            outcome = _native.run(name, context, batch, outputs, {}, handles)
+        handles = (
+            tuple(None if h is None else h._handle for h in params.histories)
+            if params.histories
+            else ()
+        )
+        outcome = _native.run(name, context, batch, outputs, decoding or {}, handles)
         if outcome != _native.ERR_ROWS:
             check(outcome)
-        elif options.get("on_error") != "status":
-            raise RowError(status)
-        return status
+            return
+        reason = faults.rename(status, params.rows // status.size) if faults.found else None
+        if not faults.is_status_wanted:
+            raise RowError(status, reason)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
+from ._messages import shown, status_message
 
 
 class Error(ValueError):
@@ -20,22 +21,22 @@ class UnknownOptionError(Error, TypeError):
 class RowError(Error):
     """At least one row failed. `status` has an entry for each row, 0 for the good ones."""
 
-    def __init__(self, status: NDArray[np.int32]) -> None:
-        super().__init__(status)
+    def __init__(self, status: NDArray[np.int32], reason: str | None = None) -> None:
+        super().__init__(status, reason)
         self.status = status
+        self._reason = reason  # of the first, where more is known than its status
 
     def __str__(self) -> str:
         failed = np.flatnonzero(self.status)
         others = f" (and {len(failed) - 1} more rows failed)" if len(failed) > 1 else ""
-        return (
-            f"row {failed[0]}: {_native.status_message(int(self.status.flat[failed[0]]))}{others}"
-        )
+        reason = self._reason or status_message(self.status.flat[failed[0]])
+        return f"row {failed[0]}: {reason}{others}"
 
 
 def check(status: int) -> None:
     if status:
         kind = MemoryError if status == _native.ERR_MEMORY else Error
-        raise kind(_native.status_message(status))
+        raise kind(status_message(status))
 
 
 def integer_in(name: str, value: Any, low: int, high: int) -> int:
@@ -44,5 +45,5 @@ def integer_in(name: str, value: Any, low: int, high: int) -> int:
     except TypeError:
         number = low - 1
     if not low <= number <= high:
-        raise Error(f"{name} must be an integer from {low} to {high}, not {value!r}")
+        raise Error(f"{name} must be an integer from {low} to {high}, not {shown(value)}")
     return number

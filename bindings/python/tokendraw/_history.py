@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,18 +8,29 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._arrays import as_ints
+from ._arrays import as_ints, measured
 from ._errors import Error, check, integer_in
 from ._rules import rule_change
+from ._values import check_length
 
 _FORMAT = 1  # of a pickle
 
 
-def _one_sequence(name: str, value: ArrayLike) -> NDArray[np.int32]:
-    ids = as_ints(name, value)
-    if ids.ndim > 1 and ids.size != ids.shape[-1]:
-        raise Error(f"a History is for one request, but {name} has shape {ids.shape}")
-    return ids
+def _one_sequence(name: str, value: Any) -> NDArray[np.int32]:
+    value, shape = measured(name, () if value is None and name == "prompt" else value)
+    if len(shape) > 1 and math.prod(shape) != shape[-1]:
+        raise Error(f"a History is for one request, but {name} has shape {shape}")
+    check_length(name, math.prod(shape), _native.MAX_LIST)
+    return as_ints(name, value)
+
+
+def _check(status: int, name: str) -> None:
+    if status and status != _native.ERR_MEMORY:
+        raise Error(
+            f"{name} must be ids from 0 to {_native.MAX_VOCAB - 1}, unless the History has an "
+            f"engine's preset, and its prompt and output can each hold {_native.MAX_LIST}"
+        )
+    check(status)
 
 
 class History:
@@ -30,7 +42,7 @@ class History:
 
     def __init__(
         self,
-        prompt: ArrayLike = (),
+        prompt: ArrayLike | None = (),
         *,
         preset: str | None = None,
         rules: Mapping[str, bool] | None = None,
@@ -42,7 +54,7 @@ class History:
     def _start_from(self, source: object) -> None:
         handle = _native.new_history(source, self._rules)
         if isinstance(handle, int):
-            check(handle)
+            _check(handle, "prompt")
         self._handle = handle
 
     def _tokens(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
@@ -84,8 +96,11 @@ class History:
 
     def append(self, tokens: ArrayLike) -> None:
         """Adds one output token, or several."""
-        check(_native.change_history(self._handle, 0, _one_sequence("tokens", tokens)))
+        _check(_native.change_history(self._handle, 0, _one_sequence("tokens", tokens)), "tokens")
 
     def rollback(self, count: int) -> None:
         """Takes back the last `count` output tokens."""
-        check(_native.change_history(self._handle, integer_in("count", count, 0, 2**31 - 1), b""))
+        status = _native.change_history(self._handle, integer_in("count", count, 0, 2**31 - 1), b"")
+        if status == _native.STATUSES["OUTPUT"]:
+            raise Error(f"count is {count}, and a History cannot be rolled back into its prompt")
+        check(status)

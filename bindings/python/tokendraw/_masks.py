@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._errors import Error
+from . import _native
+from ._errors import Error, integer_in
 
 
 def token_texts(tokenizer: Any) -> list[str]:
@@ -25,7 +26,11 @@ def token_bitmask(vocabulary: Any, test: Callable[[str], object]) -> NDArray[np.
     if isinstance(vocabulary, Mapping):
         if not all(isinstance(text, str) for text in vocabulary):
             raise Error("a vocabulary that is a dict must map each token's text to its id")
-        passed = np.zeros(max(vocabulary.values(), default=-1) + 1, bool)
+        ids = [
+            integer_in("each id of the vocabulary", token, 0, _native.MAX_VOCAB - 1)
+            for token in vocabulary.values()
+        ]
+        passed = np.zeros(max(ids, default=-1) + 1, bool)
         passed[[token for text, token in vocabulary.items() if test(text)]] = True
     else:
         passed = np.array([bool(test(text)) for text in vocabulary], bool)

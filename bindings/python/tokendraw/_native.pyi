@@ -1,11 +1,15 @@
 PARAMS_LAYOUT: dict[str, tuple[str, int]]
 RULES: dict[str, int]
+STATUSES: dict[str, int]
 DEFAULT_PARAMS: bytes
 VERSION: str
 ERR_ROWS: int
 ERR_MEMORY: int
 MAX_VOCAB: int
 MAX_ROWS: int
+MAX_LIST: int
+MAX_BREAKERS: int
+MAX_DRAFT: int
 MAX_DRAWS: int
 MAX_BEAMS: int
 MAX_THREADS: int

@@ -66,4 +66,4 @@ class Options(TypedDict, total=False):
     preprocessors: Sequence[Callable[[Any, Any], Any]] | None
     backend: str | None
     threads: int | None
-    on_error: Literal["raise", "status"]
+    on_error: Literal["raise", "status"] | None

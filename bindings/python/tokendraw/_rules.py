@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
+import numpy as np
+
 from . import _native
-from ._errors import Error, check
+from ._errors import Error
+from ._messages import did_you_mean, shown, status_message
 
 _RULES = {name.lower(): bit for name, bit in _native.RULES.items()}
+_LOGPROB_MODES = ("raw", "processed", "untruncated")
 _LOGPROB_BITS = _RULES["logprobs_processed"] | _RULES["logprobs_untruncated"]
 
 
@@ -17,16 +21,35 @@ def rule_change(name: str, value: Any) -> tuple[int, int]:
     if value is None:
         return 0, 0
     if name == "preset":
-        status, rules = _native.preset_rules(str(value))
-        check(status)
+        status, rules = _native.preset_rules(_text(value))
+        if status:
+            raise Error(f"{status_message(status)}, not {shown(value)}")
         return 0, rules
     if name == "logprobs_mode":
-        if value not in ("raw", "processed", "untruncated"):
-            raise Error(f"logprobs_mode must be raw, processed or untruncated, not {value!r}")
+        if not isinstance(value, str) or value not in _LOGPROB_MODES:
+            raise Error(f"logprobs_mode must be raw, processed or untruncated, not {shown(value)}")
         return _LOGPROB_BITS, _RULES.get(f"logprobs_{value}", 0)
     switches = value if name == "rules" else {name: value}
-    if not isinstance(switches, Mapping) or switches.keys() - _RULES.keys():
-        raise Error(
-            f"rules must be a dict from any of these names to True or False: {list(_RULES)}"
-        )
-    return sum(_RULES[key] for key in switches), sum(_RULES[k] for k, on in switches.items() if on)
+    if not isinstance(switches, Mapping):
+        raise Error(f"rules must be a dict from a rule's name to True or False, not {shown(value)}")
+    cleared = added = 0
+    for rule, switch in switches.items():
+        if rule not in _RULES:
+            raise Error(f"rules has the unknown name {shown(rule)}{did_you_mean(rule, _RULES)}")
+        if switch is not None:
+            cleared |= _RULES[rule]
+            added |= _RULES[rule] * _is_on(rule, switch)
+    return cleared, added
+
+
+def _text(value: Any) -> str:
+    """A collection is no name, and its text could be huge."""
+    is_collection = isinstance(value, Collection) and getattr(value, "ndim", None) != 0
+    return "" if is_collection and not isinstance(value, str) else str(value)
+
+
+def _is_on(name: str, switch: Any) -> bool:
+    is_scalar = isinstance(switch, int | float) or getattr(switch, "shape", None) == ()
+    if not is_scalar or isinstance(switch, np.str_):
+        raise Error(f"{name} must be True or False, not {shown(switch)}")
+    return bool(switch)

@@ -10,9 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from .. import _native
 from .._adapters import announce, hand_back, hand_back_failures
-from .._errors import Error
 from .._sampling import sample
 
 _STOCK_SAMPLERS = {"Sampler", "GPUWatermarkSampler", "CPUSampler", "CPUWatermarkSampler"}
@@ -45,8 +43,7 @@ def _read_request(params: Any, has_watermarker: bool) -> _Request:
     }
     return _Request(
         options={
-            **{name: getattr(params, name) for name in ("temperature", "top_p", "min_p")},
-            "top_k": min(params.top_k, _native.MAX_VOCAB),
+            **{name: getattr(params, name) for name in ("temperature", "top_k", "top_p", "min_p")},
             **penalties,
             **{name: entries for name, entries in lists.items() if entries},
         },
@@ -112,11 +109,7 @@ class _Overrides:
         """Gives -1 for a row that is left to vLLM."""
         seeds = _host(self.sampling_states.seeds)[slots]
         options = options | {"seed": seeds, "step": positions, "tolerate_non_finite": True}
-        try:
-            result = sample(logits, on_error="status", **options)
-        except Error:  # vLLM lets through a type that no option takes
-            hand_back("vLLM", "a step with a value that it cannot read")
-            return torch.full((len(logits),), -1)
+        result = sample(logits, on_error="status", **options)
         hand_back_failures("vLLM", result.status.tolist())
         return torch.from_numpy(result.tokens)
 

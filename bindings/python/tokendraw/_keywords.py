@@ -1,0 +1,283 @@
+"""From keyword arguments to Params: which values are for all rows, and which for each."""
+
+from __future__ import annotations
+
+import math
+import os
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native, _values
+from ._arrays import MOST_PADDING, as_array, as_floats, as_ints, as_words, measured
+from ._errors import Error, UnknownOptionError
+from ._history import History
+from ._messages import did_you_mean
+from ._params import STRUCT, Params, Reader
+from ._rules import rule_change
+from ._shapes import has_entries, is_list, length, shape_of
+
+_LAYOUT = _native.PARAMS_LAYOUT
+_DEFAULTS = np.frombuffer(_native.DEFAULT_PARAMS, STRUCT)[0]
+
+# For each number: the types and the range that need no conversion, and how to store them.
+_PLAIN_KINDS: dict[str, tuple[Any, ...]] = {
+    "f4": ((float, int), -3e38, 3e38, struct.Struct("=f").pack_into),
+    "f8": ((float, int), -3e38, 3e38, struct.Struct("=d").pack_into),
+    "i4": ((int,), -(2**31), 2**31 - 1, struct.Struct("=i").pack_into),
+    "u8": ((int,), 0, 2**64 - 1, struct.Struct("=Q").pack_into),
+}
+_PLAIN_FIELDS: dict[str, tuple[Any, ...]] = {
+    name: (*_PLAIN_KINDS[kind], offset)
+    for name, (kind, offset) in _LAYOUT.items()
+    if kind[0] != "u" or name in ("seed", "step")
+}
+_NOT_PLAIN: tuple[Any, ...] = ((), 0, 0, None, 0)
+
+
+def _fresh_seed() -> int:
+    return int.from_bytes(os.urandom(8), "little")
+
+
+def _as_counters(name: str, value: Any) -> NDArray[np.uint64]:
+    values = as_array(name, value)
+    if values.dtype.kind not in "iu":
+        raise Error(f"{name} must hold integers of at most 64 bits")
+    return values.astype(np.uint64)
+
+
+def _is_rows_own(entry: Any) -> bool:
+    """Whether an entry is no id but a row's own list, so that the whole has one for each row."""
+    return entry is None or has_entries(entry) or isinstance(entry, History | set | frozenset)
+
+
+def _is_rows_own_sequences(entry: Any) -> bool:
+    """An empty sequence is never valid, so an empty entry is a row without any."""
+    shape = shape_of(entry)
+    return entry is None or len(shape) > 1 or shape == (0,)
+
+
+def read_options(params: Params, options: Mapping[str, Any], own_names: Sequence[str] = ()) -> None:
+    """`own_names` are the function's other keywords, to suggest for a mistyped one."""
+    for name, value in options.items():
+        # The common case, a plain number for all rows, goes straight into the struct.
+        types, low, high, pack, offset = _PLAIN_FIELDS.get(name, _NOT_PLAIN)
+        if type(value) in types and low <= value <= high and len(params.array) == 1:
+            pack(params.memory, offset, value)
+        elif name not in _SETTERS:
+            hint = did_you_mean(name, [*_SETTERS, *own_names]) or ": see tokendraw.Options"
+            raise UnknownOptionError(f"unknown option {name!r}{hint}")
+        elif value is not None:
+            _SETTERS[name](params, name, unboxed(value))
+    if options.get("seed") is None:
+        params.array["seed"] = _fresh_seed()
+    for name in _RULE_OPTIONS:  # in this order, since each refines the one before
+        if name in options and options[name] is not None:
+            _set_rules(params, name, options[name])
+    if params.histories:
+        _check_histories(params, options.get("prompt") is not None)
+    if options.get("uniforms") is not None:  # last, since it depends on the number of sets
+        _set_uniforms(params, "uniforms", unboxed(options["uniforms"]))
+
+
+def unboxed(value: Any) -> Any:
+    """An array of objects is a list in all but name."""
+    is_boxed = type(value) is np.ndarray and value.dtype.kind == "O"
+    return value.tolist() if is_boxed and value.size <= _native.MAX_LIST else value
+
+
+def _is_per_row(params: Params, value: Any, is_rows_own: Callable[[Any], bool]) -> bool:
+    """Any entry can tell, so that a bad one does not change how the others are read."""
+    count = length(value) if is_list(value) else 0
+    return any(is_rows_own(value[i]) for i in range(count if count <= params.rows else 1))
+
+
+# ---- Numbers ----
+
+
+def _set_number(
+    params: Params, name: str, value: Any, read_one: Reader, read_array: Reader
+) -> None:
+    if is_list(value):
+        entries = params.faults.read_each(read_one, name, params.per_row(name, value))
+        default = _fresh_seed if name == "seed" else _DEFAULTS[name].item
+        values: Any = [default() if entry is None else entry for entry in entries]
+        with np.errstate(over="ignore"):  # the library names an infinity that matters
+            values = np.array(values, STRUCT[name])
+    else:
+        value, shape = params.faults.read(measured, name, value) or (None, ())
+        if shape:
+            params.check_one_for_each(name, shape)
+        values = params.faults.read(read_array, name, value)
+        if values is None:
+            return
+        with np.errstate(over="ignore"):
+            values = np.asarray(values, STRUCT[name])
+    params.array[name] = values.reshape(-1)
+    if name == "seed" and values.ndim:
+        params.array["stream"] = 0  # a row with its own seed does not depend on its position
+
+
+def _read_uniforms(params: Params, name: str, value: Any) -> list[float]:
+    entries = _values.flat_list(name, value, params.draws) if has_entries(value) else [value]
+    if len(entries) != params.draws:
+        raise Error(f"{name} needs {params.draws} values for each row")
+    return [_values.read_float(name, entry) for entry in entries]
+
+
+def _set_uniforms(params: Params, name: str, value: Any) -> None:
+    value, shape = params.faults.read(measured, name, value) or (None, ())
+    rows, draws = params.rows, params.draws
+    fits = math.prod(shape) == rows * draws and (len(shape) < 2 or draws in (1, shape[-1]))
+    is_given = np.ones(1, bool)
+    if is_list(value):
+        if fits and len(shape) == 1 and draws > 1:  # the rows' values, end to end
+            value = [value[row * draws : (row + 1) * draws] for row in range(rows)]
+        elif fits and len(shape) > 1 and len(value) == 1 and rows > 1 and len(params.shape) == 1:
+            value = value[0]
+        each = params.faults.read_each(
+            partial(_read_uniforms, params), name, params.per_row(name, value, draws > 1)
+        )
+        is_given = np.array([own is not None for own in each], bool)
+        values: Any = np.array([own or [0.0] * draws for own in each], np.float64)
+    elif shape and not fits:
+        raise Error(f"{name} needs shape {(*params.shape, draws)}: got {shape}")
+    else:
+        values = params.faults.read(partial(as_floats, dtype=np.float64), name, value)
+        if values is None:
+            return
+    own_copy = np.empty(rows * draws)
+    own_copy[:] = values.reshape(-1)
+    params.kept.append(own_copy)
+    starts = _native.address(own_copy) + np.arange(len(params.array)) * draws * 8
+    params.array[name] = starts * is_given
+
+
+# ---- Lists ----
+
+
+def read_masks(params: Params, name: str, value: Any) -> NDArray[Any]:
+    words = as_words(name, value)
+    if params.vocab > 2 and words.shape[-1:] in ((params.vocab,), (params.padded_vocab,)):
+        raise Error(f"{name} has a word for each token, and needs a bit: see token_bitmask")
+    return words
+
+
+def set_list(params: Params, name: str, value: Any, pointer: str, count: str) -> None:
+    convert = partial(read_masks, params) if name == "bitmask" else as_ints
+    most = _native.MAX_LIST
+    if name == "logprob_ids":  # the longest list sets the width of every row's result
+        most = min(params.vocab + MOST_PADDING, _native.MAX_VOCAB)
+
+    def read_row(name: str, own: Any) -> NDArray[Any]:
+        return convert(name, _values.flat_list(name, own, most))
+
+    def read_table(name: str, table: Any) -> NDArray[Any]:
+        _values.check_length(name, math.prod(shape[-1:]), most)
+        return convert(name, table).reshape(shape)
+
+    if _is_per_row(params, value, _is_rows_own):
+        params.point(
+            pointer, count, params.faults.read_each(read_row, name, params.per_row(name, value, 1))
+        )
+        return
+    value = list(value) if isinstance(value, set | frozenset) else value
+    value, shape = params.faults.read(measured, name, value) or (None, ())
+    is_shared = shape[:-1] in ((), (1,))
+    if not is_shared:
+        params.check_one_for_each(f"{name}, without its last axis,", shape[:-1])
+    table = params.faults.read(read_table, name, value)
+    if is_shared:
+        params.point(pointer, count, [table])
+    elif table is not None:
+        params.kept.append(table)
+        params.array[pointer] = _native.address(table) + np.arange(params.rows) * shape[-1] * 4
+        params.array[count] = shape[-1]
+
+
+def _set_history(params: Params, name: str, value: Any) -> None:
+    if isinstance(value, History):
+        params.histories = [value]
+        return
+    if _is_per_row(params, value, _is_rows_own):
+        entries = params.per_row(name, value, 1)
+        histories = [entry if isinstance(entry, History) else None for entry in entries]
+        if any(history is not None for history in histories):
+            params.histories = histories
+            value = [None if isinstance(entry, History) else entry for entry in entries]
+    set_list(params, name, value, "output.ids", "output.count")
+
+
+def _check_histories(params: Params, has_prompts: bool) -> None:
+    if len(params.histories) != len(params.array):
+        params.histories = list(params.histories) * len(params.array)
+    if has_prompts:
+        for row in np.flatnonzero(params.array["prompt.count"]).tolist():
+            if params.histories[row] is not None:
+                reason = "a History holds its own prompt: leave `prompt` out"
+                params.faults.add("prompt", row if len(params.array) > 1 else None, reason)
+    if len(params.array) > 1 and not params.faults.is_status_wanted:
+        rules = params.array["rules"] & _native.RULES["WINDOW_OF_64"]
+        windows = zip(params.array["penalty_window"].tolist(), rules.tolist(), strict=True)
+        uses = {(id(h), w) for h, w in zip(params.histories, windows, strict=True) if h is not None}
+        if len(uses) != len({history for history, _ in uses}):
+            raise Error("rows that share a History must share a penalty window")
+
+
+def _set_bias(params: Params, name: str, value: Any) -> None:
+    params.point(
+        "bias", "bias_count", params.read_rows(_values.read_bias, name, value, is_list(value))
+    )
+
+
+def _set_sequences(params: Params, name: str, value: Any, field: str, most: int) -> None:
+    is_each = _is_per_row(params, value, _is_rows_own_sequences) or getattr(value, "ndim", 0) > 2
+    each = params.read_rows(partial(_values.read_sequences, most=most), name, value, is_each, 2)
+    params.point(f"{field}.ids", None, [own and own[0] for own in each])
+    params.point(f"{field}.lengths", f"{field}.count", [own and own[1] for own in each])
+
+
+# ---- Rules ----
+
+
+def _set_rules(params: Params, name: str, value: Any) -> None:
+    changes = [
+        own or (0, 0) for own in params.read_rows(rule_change, name, value, has_entries(value))
+    ]
+    cleared, added = np.array(changes, np.uint32).reshape(-1, 2).T
+    params.array["rules"] = params.array["rules"] & ~cleared | added
+
+
+def _read_elsewhere(params: Params, name: str, value: Any) -> None:
+    pass
+
+
+def _number(read_one: Reader, read_array: Reader) -> Callable[[Params, str, Any], None]:
+    return partial(_set_number, read_one=read_one, read_array=read_array)
+
+
+_FLOAT = _number(_values.read_float, partial(as_floats, dtype=np.float64))
+_INT = _number(_values.read_int, as_ints)
+_COUNTER = _number(_values.read_counter, _as_counters)
+_RULE_OPTIONS = ("preset", "logprobs_mode", "tolerate_non_finite", "rules")
+_CALL_OPTIONS = ("rows", "vocab_size", "preprocessors", "backend", "threads", "on_error")
+_SETTERS: dict[str, Callable[[Params, str, Any], None]] = {
+    **{name: _FLOAT for name, (kind, _) in _LAYOUT.items() if kind[0] == "f"},
+    **{name: _INT for name, (kind, _) in _LAYOUT.items() if kind[0] == "i"},
+    **{
+        name: partial(set_list, pointer=f"{name}.ids", count=f"{name}.count")
+        for name in ("prompt", "allowed", "banned")
+    },
+    **dict.fromkeys(("uniforms", *_RULE_OPTIONS, *_CALL_OPTIONS), _read_elsewhere),
+    "seed": _COUNTER,
+    "step": _COUNTER,
+    "history": _set_history,
+    "logit_bias": _set_bias,
+    "bitmask": partial(set_list, pointer="bitmask", count="bitmask_words"),
+    "bad_words_ids": partial(_set_sequences, field="bad_words", most=_native.MAX_LIST),
+    "dry_breakers": partial(_set_sequences, field="dry_breakers", most=_native.MAX_BREAKERS),
+}

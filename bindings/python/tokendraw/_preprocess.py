@@ -1,0 +1,52 @@
+"""The caller's own steps, which run on a copy of the logits before the kernel."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._arrays import as_rows
+from ._errors import Error
+from ._params import Params
+
+
+def _ids_at(address: int, count: int) -> NDArray[np.int32]:
+    return np.frombuffer(ctypes.string_at(int(address), int(count) * 4), np.int32)
+
+
+def _input_ids(params: Params, rows: int) -> list[NDArray[np.int64]]:
+    lists = []
+    for own, history in zip(
+        params.array, params.histories or [None] * len(params.array), strict=True
+    ):
+        parts = [_ids_at(own[f"{part}.ids"], own[f"{part}.count"]) for part in ("prompt", "output")]
+        lists.append(
+            np.concatenate(parts if history is None else history._tokens(), dtype=np.int64)
+        )
+    return lists * rows if len(lists) == 1 else lists
+
+
+def preprocess(
+    steps: Any, copy: NDArray[np.float32], params: Params, as_tensors: bool
+) -> tuple[NDArray[Any], int]:
+    """The new logits, and their dtype's code."""
+    steps = steps if isinstance(steps, Sequence) else [steps]
+    if not all(map(callable, steps)):
+        raise Error("preprocessors must be a list of callables (input_ids, logits)")
+    wrap = sys.modules["torch"].from_numpy if as_tensors else np.asarray
+    expected, lists = copy.shape, _input_ids(params, len(copy))
+    is_table = len({len(ids) for ids in lists}) == 1
+    input_ids = wrap(np.stack(lists)) if is_table else [wrap(ids) for ids in lists]
+    logits = wrap(copy)
+    for step in steps:
+        returned = step(input_ids, logits)
+        logits = logits if returned is None else returned
+    rows, dtype, _ = as_rows(logits)
+    if rows.shape != expected:
+        raise Error(f"a preprocessor turned logits of shape {expected} into {rows.shape}")
+    return rows, dtype
