@@ -1,8 +1,9 @@
 /* Contexts and their scratch memory. */
 #include "context.h"
 
+#include "fork.h"
 #include "structs.h"
-#include "threads.h"
+#include "thread_count.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,5 @@
 dispatch_sources = files(
-  'backends.c', 'beam_step.c', 'call.c', 'chain.c', 'context.c', 'history.c', 'messages.c', 'outputs.c',
-  'presets.c', 'quota.c', 'sample.c', 'structs.c', 'threads.c', 'validate.c', 'verify.c',
+  'backends.c', 'beam_step.c', 'call.c', 'chain.c', 'context.c', 'fork.c', 'history.c', 'messages.c',
+  'outputs.c', 'presets.c', 'quota.c', 'sample.c', 'structs.c', 'thread_count.c', 'threads.c',
+  'validate.c', 'verify.c',
 )

@@ -1,14 +1,11 @@
 #include "threads.h"
 
 #include "float_mode.h"
-#include "quota.h"
+#include "fork.h"
 
 #ifdef _OPENMP
-#include <fcntl.h>
 #include <omp.h>
-#include <stdlib.h>
 #include <time.h>
-#include <unistd.h>
 #endif
 
 static bool run_item(const tkd_work *work, size_t item, size_t next, void *scratch) {
@@ -39,41 +36,6 @@ static tkd_status run_all_alone(tkd_context *context, const tkd_work *work) {
 /* After a model step the team is asleep, and waking it costs up to this. */
 #define WAKING_NANOSECONDS 250000
 #define LOGITS_PER_NANOSECOND 20 /* no row goes much faster */
-
-/* GNU OpenMP waits for ever in a child of a process that had a team, and nothing tells whether it
- * had one. So any forked child runs alone. 0 means that the library was loaded into such a child.
- */
-static pid_t home_process;
-
-/* Linux marks a process that has forked and not called exec: flag 0x40, in the ninth field. */
-static bool was_born_by_fork(void) {
-    char text[512];
-    int file = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return false;
-    ssize_t length = read(file, text, sizeof text - 1);
-    close(file);
-    text[length > 0 ? length : 0] = '\0';
-    const char *field = strrchr(text, ')');
-    for (int number = 2; field && number < 9; number++)
-        field = strchr(field + 1, ' ');
-    return field && (strtoul(field, NULL, 10) & 0x40);
-}
-
-__attribute__((constructor)) static void note_home_process(void) {
-    home_process = was_born_by_fork() ? 0 : getpid();
-}
-
-bool tkd_has_forked(void) { return getpid() != home_process; }
-
-uint32_t tkd_usable_threads(uint32_t wanted, bool forced) {
-    if (wanted == 1 || tkd_has_forked())
-        return 1;
-    size_t threads = wanted ? wanted : tkd_min_size((size_t)omp_get_max_threads(), tkd_cpu_quota());
-    if (!forced)
-        threads = tkd_min_size(threads, (size_t)omp_get_num_procs());
-    return (uint32_t)tkd_min_size(threads, TKD_MAX_THREADS);
-}
 
 /* Rows differ in cost by 20 times, so threads claim them as they go: in runs while many are left,
  * which lets a row prefetch the next, and one by one at the end. */
@@ -147,14 +109,6 @@ static tkd_status run_somehow(tkd_context *context, const tkd_work *work) {
 }
 
 #else
-
-bool tkd_has_forked(void) { return false; }
-
-uint32_t tkd_usable_threads(uint32_t wanted, bool forced) {
-    (void)wanted;
-    (void)forced;
-    return 1;
-}
 
 static tkd_status run_somehow(tkd_context *context, const tkd_work *work) {
     return run_all_alone(context, work);

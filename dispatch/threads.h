@@ -18,7 +18,4 @@ struct tkd_work {
 /* Returns TKD_OK, TKD_ERR_ROWS, or an error from before any item ran. */
 tkd_status tkd_run(tkd_context *context, const tkd_work *work);
 
-uint32_t tkd_usable_threads(uint32_t wanted, bool forced);
-bool tkd_has_forked(void);
-
 #endif
