@@ -57,12 +57,12 @@ static tkd_status read_proposal(const tkd_chain *chain, size_t index, tkd_propos
     return TKD_OK;
 }
 
-static tkd_status judge(const tkd_chain *chain, const position *at, tkd_verdict *verdict) {
+static tkd_status verify_token(const tkd_chain *chain, const position *at, tkd_verdict *verdict) {
     tkd_proposal proposal;
     tkd_status status = read_proposal(chain, at->request.draft.count, &proposal);
     if (status != TKD_OK)
         return status;
-    return chain->call->backend->algorithm->judge(&at->request, &proposal, verdict);
+    return chain->call->backend->algorithm->verify_token(&at->request, &proposal, verdict);
 }
 
 /* ---- The positions after a rejection. Another seed might have reached them. ---- */
@@ -93,7 +93,7 @@ static bool is_acceptable(const tkd_chain *chain, size_t index) {
         if (tosses_a_coin(&chain->params))
             at.params.xtc_probability = coin;
         tkd_verdict verdict;
-        if (judge(chain, &at, &verdict) == TKD_OK && verdict.acceptable)
+        if (verify_token(chain, &at, &verdict) == TKD_OK && verdict.acceptable)
             return true;
     }
     return false;
@@ -123,7 +123,7 @@ tkd_status tkd_walk_chain(const tkd_chain *chain, int32_t *accepted, int32_t *ne
             return chain->call->backend->algorithm->sample(&at.request, &bonus);
         }
         tkd_verdict verdict;
-        status = judge(chain, &at, &verdict);
+        status = verify_token(chain, &at, &verdict);
         if (status != TKD_OK)
             return status;
         if (!verdict.accepted) {

@@ -33,7 +33,7 @@ pass_libraries = []
 schedule_flags = cc.get_id() == 'gcc' ? ['-fno-tree-ter'] : []
 foreach name, flags : instruction_sets
   pass_libraries += static_library('passes_' + name, 'passes/passes.c',
-                                   c_args: flags + schedule_flags + ['-DTKD_VOCABULARY="vector/@0@.h"'.format(name)],
+                                   c_args: flags + schedule_flags + ['-DTKD_PRIMITIVES="vector/@0@.h"'.format(name)],
                                    include_directories: private_include,
                                    dependencies: sleef.partial_dependency(compile_args: true, includes: true),
                                    override_options: pass_options,

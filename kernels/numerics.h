@@ -140,16 +140,16 @@ static inline uint64_t tkd_draw_point(double uniform, uint64_t total) {
     return exponent > -64 ? product >> -exponent : 0;
 }
 
-/* ---- Statistics. `surprise` is the sum of trunc(weight * -exponent). ---- */
+/* ---- Statistics. `surprisal` is the sum of trunc(weight * -exponent). ---- */
 
-static inline double tkd_entropy(uint64_t total, uint64_t surprise) {
-    return tkd_log_total(total) + (double)surprise / (double)total;
+static inline double tkd_entropy(uint64_t total, uint64_t surprisal) {
+    return tkd_log_total(total) + (double)surprisal / (double)total;
 }
 
 /* The logit whose -log p equals the entropy is the mean logit under the distribution. This is its
  * offset from the maximum, which keeps its precision where the logits are far from 0. */
-static inline float tkd_typical_offset(tkd_scale scale, uint64_t total, uint64_t surprise) {
-    return (float)fmax(-scale.temperature * ((double)surprise / (double)total), -FLT_MAX);
+static inline float tkd_typical_offset(tkd_scale scale, uint64_t total, uint64_t surprisal) {
+    return (float)fmax(-scale.temperature * ((double)surprisal / (double)total), -FLT_MAX);
 }
 
 static inline double tkd_eta_share(double cutoff, double entropy) {
@@ -164,7 +164,7 @@ static inline float tkd_dynamic_temperature(const tkd_params *params, double ent
     return (float)fmin(low + (high - low) * tkd_pow(evenness, params->dynatemp_exponent), FLT_MAX);
 }
 
-/* Top-n-sigma measures each logit's depth, (max - logit) / range, in [0, 1]. `sum` adds up
+/* Top-n-sigma measures each logit's gap, (max - logit) / range, in [0, 1]. `sum` adds up
  * trunc(value * 2^40) over `count` values. */
 static inline double tkd_fixed_mean(uint64_t sum, size_t count) {
     return (double)sum / (double)count / TKD_BEST_WEIGHT;
@@ -181,12 +181,12 @@ static inline tkd_span tkd_span_of(float min, float max) {
     return (tkd_span){max * factor, max * factor - min * factor, factor};
 }
 
-static inline float tkd_depth(tkd_span span, float logit) {
+static inline float tkd_gap(tkd_span span, float logit) {
     return (span.max - logit * span.factor) / span.range;
 }
 
-static inline float tkd_sigma_floor(tkd_span span, float sigmas, double depth_variance) {
-    double floor = span.max - sigmas * (span.range * sqrt(depth_variance));
+static inline float tkd_sigma_floor(tkd_span span, float sigmas, double gap_variance) {
+    double floor = span.max - sigmas * (span.range * sqrt(gap_variance));
     return (float)fmax(floor / span.factor, -FLT_MAX);
 }
 

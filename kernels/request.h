@@ -52,13 +52,14 @@ typedef struct {
     /* `outputs` points at this row's entries, which start as those of a failed row. */
     tkd_status (*sample)(const tkd_request *request, const tkd_outputs *outputs);
     void (*edit)(const tkd_request *request, float *edited);
-    tkd_status (*judge)(const tkd_request *request, const tkd_proposal *proposal,
-                        tkd_verdict *verdict);
+    tkd_status (*verify_token)(const tkd_request *request, const tkd_proposal *proposal,
+                               tkd_verdict *verdict);
     /* Sums trunc(2^40 * q) over a drafter's probabilities. False if one is outside [0, 1]. */
     bool (*draft_mass)(const struct tkd_passes *passes, const float *probs, size_t count,
                        uint64_t *mass);
     /* A beam's best continuations, by rank. `count` is the most wanted, then the number found. */
-    tkd_status (*extend)(const tkd_request *request, size_t *count, int32_t *ids, float *logprobs);
+    tkd_status (*continue_beam)(const tkd_request *request, size_t *count, int32_t *ids,
+                                float *logprobs);
 } tkd_algorithm;
 
 extern const tkd_algorithm tkd_reference;

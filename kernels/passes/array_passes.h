@@ -46,7 +46,7 @@ static uint64_t sum(const float *weights, size_t count, uint64_t *running) {
     return vsum_total(total);
 }
 
-static uint64_t surprise(const tkd_list *list, tkd_scale scale) {
+static uint64_t surprisal(const tkd_list *list, tkd_scale scale) {
     vsum total = vsum_zero();
     for (size_t i = 0; i < list->count; i += LANES) {
         vf exponent = exponents(scale, load_padded(list->logit + i, list->count - i, -INFINITY));
@@ -56,17 +56,17 @@ static uint64_t surprise(const tkd_list *list, tkd_scale scale) {
     return vsum_total(total);
 }
 
-static uint64_t depth_sum(const tkd_list *list, tkd_span span, const float *mean) {
+static uint64_t gap_sum(const tkd_list *list, tkd_span span, const float *mean) {
     vsum total = vsum_zero();
     for (size_t i = 0; i < list->count; i += LANES) {
         vf logits = load_padded(list->logit + i, list->count - i, NAN);
         vf below = vf_sub(vf_set(span.max), vf_mul(logits, vf_set(span.factor)));
-        vf depth = vf_div(below, vf_set(span.range));
+        vf gap = vf_div(below, vf_set(span.range));
         if (mean) {
-            vf deviation = vf_sub(depth, vf_set(*mean));
-            depth = vf_mul(deviation, deviation);
+            vf deviation = vf_sub(gap, vf_set(*mean));
+            gap = vf_mul(deviation, deviation);
         }
-        total = vsum_add(total, to_fixed_point(vf_max(depth, vf_set(0))));
+        total = vsum_add(total, to_fixed_point(vf_max(gap, vf_set(0))));
     }
     return vsum_total(total);
 }

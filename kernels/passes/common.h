@@ -1,10 +1,10 @@
-/* What the passes share, written over the vector vocabulary. */
+/* What the passes share, written over the vector primitives. */
 #ifndef TKD_PASSES_COMMON_H
 #define TKD_PASSES_COMMON_H
 
 #include "passes/passes.h"
 
-#include TKD_VOCABULARY
+#include TKD_PRIMITIVES
 
 /* For functions whose constant arguments and arrays of vectors must reach the caller's loop. */
 #define INLINE static inline __attribute__((always_inline))

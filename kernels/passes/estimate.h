@@ -42,13 +42,13 @@ INLINE void estimate_weights(estimator by, bool fine, vf values[TOGETHER]) {
     const float *polynomial = fine ? fine_polynomial : rough_polynomial;
     size_t terms = (fine ? sizeof fine_polynomial : sizeof rough_polynomial) / sizeof(float);
     /* Adding this rounds to a whole number, and leaves that number in the low bits. */
-    vf rounder = vf_set(0x1.8p23f), depth[TOGETHER], octaves[TOGETHER], fraction[TOGETHER];
+    vf rounder = vf_set(0x1.8p23f), gap[TOGETHER], octaves[TOGETHER], fraction[TOGETHER];
     for (size_t v = 0; v < TOGETHER; v++)
-        depth[v] = vf_max(vf_sub(values[v], by.max), by.lowest);
+        gap[v] = vf_max(vf_sub(values[v], by.max), by.lowest);
     for (size_t v = 0; v < TOGETHER; v++)
-        octaves[v] = vf_muladd(depth[v], by.to_octaves, rounder);
+        octaves[v] = vf_muladd(gap[v], by.to_octaves, rounder);
     for (size_t v = 0; v < TOGETHER; v++)
-        fraction[v] = vf_muladd(depth[v], by.to_octaves, vf_sub(rounder, octaves[v]));
+        fraction[v] = vf_muladd(gap[v], by.to_octaves, vf_sub(rounder, octaves[v]));
     for (size_t v = 0; v < TOGETHER; v++)
         values[v] = vf_set(polynomial[0]);
     for (size_t i = 1; i < terms; i++)

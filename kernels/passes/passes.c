@@ -1,4 +1,4 @@
-/* Compiled once per instruction set, with TKD_VOCABULARY naming a header of kernels/vector. */
+/* Compiled once per instruction set, with TKD_PRIMITIVES naming a header of kernels/vector. */
 #include "passes/array_passes.h"
 #include "passes/estimate.h"
 #include "passes/select_passes.h"
@@ -17,8 +17,8 @@ const tkd_passes PASSES = {
     .weigh = weigh,
     .estimate_each = estimate_each,
     .sum = sum,
-    .surprise = surprise,
-    .depth_sum = depth_sum,
+    .surprisal = surprisal,
+    .gap_sum = gap_sum,
     .rescale = rescale,
     .residual = residual,
     .add_mass = add_mass,

@@ -104,9 +104,9 @@ typedef struct tkd_passes {
                           float *estimates);
     /* Fills a running sum per chunk and returns the total. */
     uint64_t (*sum)(const float *weights, size_t count, uint64_t *running);
-    uint64_t (*surprise)(const tkd_list *list, tkd_scale scale);
-    /* The sum of trunc(2^40 * depth), or, given their mean, of trunc(2^40 * (depth - mean)^2). */
-    uint64_t (*depth_sum)(const tkd_list *list, tkd_span span, const float *mean);
+    uint64_t (*surprisal)(const tkd_list *list, tkd_scale scale);
+    /* The sum of trunc(2^40 * gap), or, given their mean, of trunc(2^40 * (gap - mean)^2). */
+    uint64_t (*gap_sum)(const tkd_list *list, tkd_span span, const float *mean);
     /* values[i] = (values[i] - origin) / divisor - offset + 0, in place. */
     void (*rescale)(float *values, size_t count, float origin, float divisor, float offset);
     /* Replaces each draft probability q by trunc(2^40 * max(p - q, 0)). False if a token of some

@@ -38,5 +38,6 @@ void tkd_top_p(tkd_row *row) {
 
 void tkd_min_p(tkd_row *row) {
     if (row->params->min_p > 0)
-        tkd_keep_heavy(row, row->params->min_p * TKD_BEST_WEIGHT, tkd_min_keep(row->params), false);
+        tkd_keep_reaching(row, row->params->min_p * TKD_BEST_WEIGHT, tkd_min_keep(row->params),
+                          false);
 }

@@ -80,7 +80,7 @@ uint64_t tkd_total_weight(tkd_row *row) {
 
 double tkd_row_entropy(tkd_row *row) {
     uint64_t total = tkd_weigh(row);
-    return tkd_entropy(total, row->passes->surprise(&row->list, row->scale));
+    return tkd_entropy(total, row->passes->surprisal(&row->list, row->scale));
 }
 
 /* The list's count if the token is not on it. */
@@ -112,7 +112,7 @@ static float round_up(double weight) {
     return rounded < weight ? nextafterf(rounded, INFINITY) : rounded;
 }
 
-size_t tkd_count_heavy(tkd_row *row, double weight) {
+size_t tkd_count_reaching(tkd_row *row, double weight) {
     tkd_weigh(row);
     tkd_order order = by_weight(row);
     return row->passes->tally(&order, round_up(weight)).at_least.count;
@@ -139,11 +139,11 @@ void tkd_keep_best(tkd_row *row, size_t count, bool with_ties) {
 
 /* Keeps the tokens that reach `weight` or, if they are too few, the best `at_least`. Weights never
  * rise along the ranks, so either way a prefix is kept. */
-void tkd_keep_heavy(tkd_row *row, double weight, size_t at_least, bool with_ties) {
+void tkd_keep_reaching(tkd_row *row, double weight, size_t at_least, bool with_ties) {
     if (!row->listed)
         tkd_list_from(row,
                       fminf(tkd_floor_of_weight(row, weight), tkd_floor_of_best(row, at_least)));
-    if (tkd_count_heavy(row, weight) < at_least) {
+    if (tkd_count_reaching(row, weight) < at_least) {
         tkd_keep_best(row, at_least, with_ties);
         return;
     }

@@ -64,4 +64,4 @@ static void edit(const tkd_request *request, float *edited) {
 }
 
 const tkd_algorithm tkd_pipeline = {tkd_scratch_bytes, sample,         edit,
-                                    tkd_judge,         tkd_draft_mass, tkd_extend};
+                                    tkd_verify_token,  tkd_draft_mass, tkd_continue_beam};

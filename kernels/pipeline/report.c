@@ -139,7 +139,7 @@ tkd_status tkd_report(tkd_row *row, const tkd_outputs *outputs) {
     if (outputs->probs)
         write_probs(row, outputs->probs);
     if (outputs->kept_counts)
-        *outputs->kept_counts = (int32_t)tkd_count_heavy(row, 1);
+        *outputs->kept_counts = (int32_t)tkd_count_reaching(row, 1);
     uint64_t total = outputs->kept_width || processed ? tkd_weigh(row) : 0;
     float log_total = processed ? write_token_logprobs(row, outputs) : 0;
 

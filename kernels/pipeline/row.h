@@ -83,10 +83,10 @@ uint64_t tkd_total_weight(tkd_row *row);
 double tkd_row_entropy(tkd_row *row);
 size_t tkd_position_of(const tkd_list *list, int32_t id);
 tkd_order tkd_by_rank(const tkd_row *row, bool weighted);
-size_t tkd_count_heavy(tkd_row *row, double weight);
+size_t tkd_count_reaching(tkd_row *row, double weight);
 void tkd_keep(tkd_row *row, const tkd_order *order, tkd_cut cut, bool outside);
 void tkd_keep_best(tkd_row *row, size_t count, bool with_ties);
-void tkd_keep_heavy(tkd_row *row, double weight, size_t at_least, bool with_ties);
+void tkd_keep_reaching(tkd_row *row, double weight, size_t at_least, bool with_ties);
 void tkd_find_max(tkd_row *row);
 
 /* select.c */

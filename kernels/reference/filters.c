@@ -56,7 +56,7 @@ uint64_t tkd_ref_total(const ref_row *row) {
     return total;
 }
 
-static uint64_t surprise(const ref_row *row) {
+static uint64_t surprisal(const ref_row *row) {
     uint64_t sum = 0;
     for (size_t i = 0; i < row->count; i++) {
         float exponent = tkd_clamped_exponent(ref_scale(row), row->tokens[i].logit);
@@ -65,9 +65,11 @@ static uint64_t surprise(const ref_row *row) {
     return sum;
 }
 
-static double entropy(const ref_row *row) { return tkd_entropy(tkd_ref_total(row), surprise(row)); }
+static double entropy(const ref_row *row) {
+    return tkd_entropy(tkd_ref_total(row), surprisal(row));
+}
 
-static size_t count_heavy(const ref_row *row, double weight) {
+static size_t count_reaching(const ref_row *row, double weight) {
     size_t count = 0;
     while (count < row->count && (double)ref_weight(row, count) >= weight)
         count++;
@@ -95,12 +97,12 @@ static void top_n_sigma(ref_row *row) {
     tkd_span span = tkd_span_of(row->tokens[row->count - 1].logit, row->tokens[0].logit);
     if (row->params->top_n_sigma <= 0 || span.range == 0)
         return;
-    uint64_t depths = 0, squares = 0;
+    uint64_t gaps = 0, squares = 0;
     for (size_t i = 0; i < row->count; i++)
-        depths += (uint64_t)(tkd_depth(span, row->tokens[i].logit) * TKD_BEST_WEIGHT);
-    float mean = (float)tkd_fixed_mean(depths, row->count);
+        gaps += (uint64_t)(tkd_gap(span, row->tokens[i].logit) * TKD_BEST_WEIGHT);
+    float mean = (float)tkd_fixed_mean(gaps, row->count);
     for (size_t i = 0; i < row->count; i++) {
-        float deviation = tkd_depth(span, row->tokens[i].logit) - mean;
+        float deviation = tkd_gap(span, row->tokens[i].logit) - mean;
         squares += (uint64_t)(deviation * deviation * TKD_BEST_WEIGHT);
     }
     double variance = tkd_fixed_mean(squares, row->count);
@@ -136,7 +138,8 @@ static void top_p(ref_row *row) {
 
 static void min_p(ref_row *row) {
     if (row->params->min_p > 0)
-        row->count = at_least_min_keep(row, count_heavy(row, row->params->min_p * TKD_BEST_WEIGHT));
+        row->count =
+            at_least_min_keep(row, count_reaching(row, row->params->min_p * TKD_BEST_WEIGHT));
 }
 
 static void typical(ref_row *row) {
@@ -144,7 +147,7 @@ static void typical(ref_row *row) {
         return;
     tkd_scale scale = ref_scale(row);
     uint64_t total = tkd_ref_total(row);
-    float offset = tkd_typical_offset(scale, total, surprise(row));
+    float offset = tkd_typical_offset(scale, total, surprisal(row));
     for (size_t i = 0; i < row->count; i++)
         row->tokens[i].key = -fabsf(row->tokens[i].logit - scale.max - offset);
     sort_by_key(row);
@@ -155,7 +158,7 @@ static void typical(ref_row *row) {
 }
 
 static void cut_off(ref_row *row, double share) {
-    size_t likely = count_heavy(row, share * (double)tkd_ref_total(row));
+    size_t likely = count_reaching(row, share * (double)tkd_ref_total(row));
     row->count = with_ties(row, at_least_min_keep(row, likely));
 }
 
@@ -164,7 +167,7 @@ static void xtc(ref_row *row) {
     if (tkd_random(params, TKD_RANDOM_XTC) >= params->xtc_probability ||
         params->xtc_threshold > 0.5)
         return;
-    size_t likely = count_heavy(row, params->xtc_threshold * (double)tkd_ref_total(row));
+    size_t likely = count_reaching(row, params->xtc_threshold * (double)tkd_ref_total(row));
     if (likely < 2 || row->count - (likely - 1) < tkd_min_keep(params))
         return;
     row->count -= likely - 1;
@@ -175,7 +178,7 @@ static void mirostat(ref_row *row) {
     if (row->params->mirostat_tau == 0)
         return;
     double weight = tkd_mirostat_share(row->params) * (double)tkd_ref_total(row);
-    row->count = tkd_max_size(count_heavy(row, fmax(weight, 1)), 1);
+    row->count = tkd_max_size(count_reaching(row, fmax(weight, 1)), 1);
 }
 
 void tkd_ref_filter(ref_row *row) {

@@ -156,8 +156,8 @@ static tkd_status subtract_draft(ref_row *row, uint64_t *total, const tkd_propos
     return TKD_OK;
 }
 
-static tkd_status judge(const tkd_request *request, const tkd_proposal *proposal,
-                        tkd_verdict *verdict) {
+static tkd_status verify_token(const tkd_request *request, const tkd_proposal *proposal,
+                               tkd_verdict *verdict) {
     ref_row row = load(request);
     uint64_t total;
     tkd_status status = distribution(&row, &total);
@@ -193,7 +193,8 @@ static bool draft_mass(const struct tkd_passes *passes, const float *probs, size
     return true;
 }
 
-static tkd_status extend(const tkd_request *request, size_t *count, int32_t *ids, float *logprobs) {
+static tkd_status continue_beam(const tkd_request *request, size_t *count, int32_t *ids,
+                                float *logprobs) {
     ref_row row = load(request);
     tkd_status status = tkd_ref_rank(&row, tkd_rule(row.params, TKD_RULE_TOLERATE_NON_FINITE));
     if (status != TKD_OK)
@@ -214,4 +215,5 @@ static tkd_status extend(const tkd_request *request, size_t *count, int32_t *ids
     return TKD_OK;
 }
 
-const tkd_algorithm tkd_reference = {scratch_bytes, sample, edit, judge, draft_mass, extend};
+const tkd_algorithm tkd_reference = {scratch_bytes, sample,     edit,
+                                     verify_token,  draft_mass, continue_beam};

@@ -18,7 +18,8 @@ static const float *log_softmax(tkd_row *row) {
     return logprobs;
 }
 
-tkd_status tkd_extend(const tkd_request *request, size_t *count, int32_t *ids, float *logprobs) {
+tkd_status tkd_continue_beam(const tkd_request *request, size_t *count, int32_t *ids,
+                             float *logprobs) {
     bool tolerant = tkd_rule(request->params, TKD_RULE_TOLERATE_NON_FINITE);
     tkd_row row;
     tkd_row_init(&row, request);

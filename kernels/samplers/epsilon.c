@@ -4,6 +4,6 @@
 void tkd_epsilon(tkd_row *row) {
     double cutoff = row->params->epsilon_cutoff;
     if (cutoff > 0)
-        tkd_keep_heavy(row, cutoff * (double)tkd_total_weight(row), tkd_min_keep(row->params),
-                       true);
+        tkd_keep_reaching(row, cutoff * (double)tkd_total_weight(row), tkd_min_keep(row->params),
+                          true);
 }

@@ -1,4 +1,4 @@
-/* Mirostat 2: keeps the tokens of at most mu bits of surprise, and steers mu towards tau. */
+/* Mirostat 2: keeps the tokens of at most mu bits of surprisal, and steers mu towards tau. */
 #include "samplers/samplers.h"
 
 void tkd_mirostat(tkd_row *row) {
@@ -6,7 +6,7 @@ void tkd_mirostat(tkd_row *row) {
         return;
     /* Above 0 even where the share underflows, so that a weight of 0 never passes. */
     double weight = fmax(tkd_mirostat_share(row->params) * (double)tkd_total_weight(row), 1);
-    tkd_keep_heavy(row, weight, 1, false);
+    tkd_keep_reaching(row, weight, 1, false);
 }
 
 void tkd_mirostat_learn(tkd_row *row, const tkd_outputs *outputs) {

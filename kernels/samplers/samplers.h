@@ -21,9 +21,10 @@ void tkd_mirostat(tkd_row *row);
 void tkd_mirostat_learn(tkd_row *row, const tkd_outputs *outputs);
 
 /* Decoding steps: speculative.c and beam.c */
-tkd_status tkd_judge(const tkd_request *request, const tkd_proposal *proposal,
-                     tkd_verdict *verdict);
+tkd_status tkd_verify_token(const tkd_request *request, const tkd_proposal *proposal,
+                            tkd_verdict *verdict);
 bool tkd_draft_mass(const tkd_passes *passes, const float *probs, size_t count, uint64_t *mass);
-tkd_status tkd_extend(const tkd_request *request, size_t *count, int32_t *ids, float *logprobs);
+tkd_status tkd_continue_beam(const tkd_request *request, size_t *count, int32_t *ids,
+                             float *logprobs);
 
 #endif

@@ -3,8 +3,8 @@
 #include "random.h"
 #include "samplers/samplers.h"
 
-tkd_status tkd_judge(const tkd_request *request, const tkd_proposal *proposal,
-                     tkd_verdict *verdict) {
+tkd_status tkd_verify_token(const tkd_request *request, const tkd_proposal *proposal,
+                            tkd_verdict *verdict) {
     tkd_row row;
     tkd_row_init(&row, request);
     tkd_status status = tkd_filter(&row);

@@ -11,7 +11,7 @@ void tkd_top_n_sigma(tkd_row *row) {
     tkd_span span = tkd_span_of(min, max);
     if (span.range == 0)
         return;
-    float mean = (float)tkd_fixed_mean(row->passes->depth_sum(list, span, NULL), list->count);
-    double variance = tkd_fixed_mean(row->passes->depth_sum(list, span, &mean), list->count);
+    float mean = (float)tkd_fixed_mean(row->passes->gap_sum(list, span, NULL), list->count);
+    double variance = tkd_fixed_mean(row->passes->gap_sum(list, span, &mean), list->count);
     tkd_list_from(row, tkd_sigma_floor(span, row->params->top_n_sigma, variance));
 }

@@ -11,7 +11,7 @@ void tkd_typical(tkd_row *row) {
     order.by_distance = order.uneven_ties = true;
     order.origin = row->scale.max;
     order.offset =
-        tkd_typical_offset(row->scale, total, row->passes->surprise(&row->list, row->scale));
+        tkd_typical_offset(row->scale, total, row->passes->surprisal(&row->list, row->scale));
 
     bool exceed = tkd_rule(params, TKD_RULE_TYPICAL_EXCEEDS);
     tkd_prefix nearest = tkd_select(row, order, tkd_share_target(params->typical_p, total, exceed));

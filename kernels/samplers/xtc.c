@@ -7,7 +7,7 @@ void tkd_xtc(tkd_row *row) {
     if (params->xtc_probability == 0 || params->xtc_threshold > 0.5 ||
         tkd_random(params, TKD_RANDOM_XTC) >= params->xtc_probability)
         return;
-    size_t likely = tkd_count_heavy(row, params->xtc_threshold * (double)tkd_weigh(row));
+    size_t likely = tkd_count_reaching(row, params->xtc_threshold * (double)tkd_weigh(row));
     if (likely < 2 || row->list.count - (likely - 1) < tkd_min_keep(params))
         return;
     tkd_order order = tkd_by_rank(row, false);

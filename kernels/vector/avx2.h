@@ -1,4 +1,4 @@
-/* The vector vocabulary for AVX2 with FMA and F16C. scalar.h defines each word. */
+/* The vector primitives for AVX2 with FMA and F16C. scalar.h defines each. */
 #include <immintrin.h>
 
 #include "numerics.h"

@@ -1,4 +1,4 @@
-/* The vector vocabulary for AVX-512 F, DQ, BW and VL. scalar.h defines each word. */
+/* The vector primitives for AVX-512 F, DQ, BW and VL. scalar.h defines each. */
 #include <immintrin.h>
 
 #include "numerics.h"

@@ -1,4 +1,4 @@
-/* The vector vocabulary for little-endian AArch64. scalar.h defines each word. */
+/* The vector primitives for little-endian AArch64. scalar.h defines each. */
 #include <arm_neon.h>
 
 #include "numerics.h"

@@ -1,4 +1,4 @@
-/* The vector vocabulary at one lane, in portable C. This file defines what each word means; the
+/* The vector primitives at one lane, in portable C. This file defines what each means; the
  * other instruction sets give the same results lane by lane, unless a comment here frees them. */
 #include "numerics.h"
 
