@@ -18,9 +18,13 @@
 
 /* Weights are integers, so that a sum does not depend on its order. Each is also exact as a float:
  * it is either below 2^24 or a float times a power of two. */
-#define TKD_BEST_WEIGHT 0x1p40f
+#define TKD_WEIGHT_BITS 40
+#define TKD_BEST_WEIGHT ((float)(1ull << TKD_WEIGHT_BITS))
+_Static_assert(TKD_MAX_VOCAB <= 1ull << (62 - TKD_WEIGHT_BITS),
+               "a row's weight, and any estimate of it, fits an int64_t");
 /* exp(-30) * 2^40 is 0.1, so clamping there changes no weight. */
-#define TKD_LOWEST_EXPONENT (-30.0f)
+#define TKD_EXPONENT_LIMIT 30
+#define TKD_LOWEST_EXPONENT (-(float)TKD_EXPONENT_LIMIT)
 /* The one NaN that is ever written. Processors differ in the bits that they make and pass on. */
 #define TKD_NAN_BITS 0x7fc00000u
 #define TKD_LN2 0.6931471805599453

@@ -15,8 +15,8 @@ static size_t count_outside_bound(tkd_accuracy accuracy, const float *weights,
                                   const float *estimates) {
     size_t outside = 0;
     for (size_t i = 0; i < RUN; i++) {
-        double left =
-            tkd_error_bound(accuracy, estimates[i], 1) - estimates[i] * 13 * 0x1p-24 - 0.04;
+        double left = tkd_error_bound(accuracy, estimates[i], 1) -
+                      estimates[i] * (TKD_BLOCK_ADDITIONS + TKD_SEGMENT_ADDITIONS) * 0x1p-24 - 0.04;
         outside += !(fabs((double)estimates[i] - weights[i]) <= left);
     }
     return outside;

@@ -1,23 +1,11 @@
-/* A cheap inline weight with a proven distance from the real one.
- *
- * Both start from the same d = fl(logit - max). Let t = d / T in the reals, W = 2^40 e^t, and
- * r = 2^-24, the most that one rounding changes a value, as a share of it.
- *
- *   The weight:   rounding d / T moves it by |t| r of W, SLEEF's 1 ULP by 2 r, truncation by 1.
- *   The estimate: rounding log2(e) / T, and its product with d where that is not fused, moves it by
- *                 2 |t| r. The fine polynomial, with its roundings, is within 7 r of 2^f. Summing
- *                 takes it through at most 6 additions in its block and 7 in its segment: 13 r. The
- *                 sum of each of at most 16 lanes is truncated: 1/32 per token.
- *
- * So they differ by at most (3 |t| + 22) r W + 1.04. For |t| <= 12 the share is below 3.46e-6. Past
- * that, the excess 3 (|t| - 12) r W peaks at 0.45. Below t = -30 the weight is 0 and the clamped
- * estimate 0.11. The rough polynomial adds 1.73e-3 to the share. That gives tkd_error_bound, with
- * room to take the share of the estimate in place of W. tests/test_bounds.c checks every float
- * exponent. */
+/* A cheap inline weight. error_bound.h proves how far it can be from the real one. */
 #ifndef TKD_ESTIMATE_H
 #define TKD_ESTIMATE_H
 
 #include "passes/common.h"
+
+_Static_assert(LANES <= TKD_MAX_LANES && BLOCK_VECTORS <= 1 << TKD_BLOCK_ADDITIONS,
+               "the bound counts the lanes, and the additions that reduce a block");
 
 typedef struct {
     vf max, lowest, to_octaves;

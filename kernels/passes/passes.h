@@ -3,21 +3,8 @@
 #define TKD_PASSES_H
 
 #include "numerics.h"
-
-#define TKD_MAX_LANES 16
-#define TKD_BLOCK 64    /* tokens that share a maximum and a bitmap word */
-#define TKD_SEGMENT 512 /* tokens of a row that share a running estimate */
-#define TKD_CHUNK 128   /* tokens of a list that share a running sum */
-#define TKD_GUESS 64    /* the most keys that `guess` takes */
-
-typedef enum { TKD_ROUGH, TKD_FINE, TKD_EXACT } tkd_accuracy;
-
-/* How far an estimate can be from the true weight: a share of it, plus some slack for each token.
- * The argument is in estimate.h. */
-static inline double tkd_error_bound(tkd_accuracy accuracy, double estimate, double tokens) {
-    double share = accuracy == TKD_ROUGH ? 1.75e-3 : 3.5e-6;
-    return accuracy == TKD_EXACT ? 0 : estimate * share + tokens * 1.6;
-}
+#include "passes/error_bound.h"
+#include "passes/sizes.h"
 
 /* A row as the caller holds it, with its masks and edits laid over it. Nothing is copied but the
  * last, partial block. */

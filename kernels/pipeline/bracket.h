@@ -11,10 +11,6 @@ typedef struct {
     uint64_t low, high;
 } tkd_bracket;
 
-static inline bool tkd_can_estimate(const tkd_row *row) {
-    return row->scale.temperature >= 0x1p-20f && row->scale.temperature <= 0x1p20f;
-}
-
 /* As tkd_view_weight, but an estimate, and of the tokens below `ceiling`. */
 static inline uint64_t tkd_estimate(tkd_row *row, tkd_accuracy accuracy, float ceiling) {
     row->passes->estimate(&row->view, row->scale, accuracy, ceiling, row->request->next_logits,

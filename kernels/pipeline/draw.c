@@ -69,7 +69,7 @@ static bool draw_from_view(const tkd_row *row, tkd_accuracy accuracy, double uni
 
 static void draw_unlisted(tkd_row *row, uint32_t draws, int32_t *tokens) {
     uint32_t draw = 0;
-    if (draws <= MOST_ESTIMATED_DRAWS && tkd_can_estimate(row)) {
+    if (draws <= MOST_ESTIMATED_DRAWS && tkd_can_estimate(row->scale)) {
         tkd_estimate(row, TKD_FINE, INFINITY);
         while (draw < draws &&
                draw_from_view(row, TKD_FINE, tkd_uniform(row->params, draw), &tokens[draw]))

@@ -128,7 +128,7 @@ static bool find_nucleus(tkd_row *row, tkd_prefix *nucleus) {
 }
 
 bool tkd_find_nucleus(tkd_row *row, tkd_prefix *nucleus) {
-    if (tkd_can_estimate(row) && find_nucleus(row, nucleus))
+    if (tkd_can_estimate(row->scale) && find_nucleus(row, nucleus))
         return true;
     unlist(row);
     return false;
