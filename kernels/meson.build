@@ -1,12 +1,12 @@
 kernel_sources = files(
-  'pipeline/draw.c', 'pipeline/edits.c', 'pipeline/filters.c',
-  'pipeline/list.c', 'pipeline/nucleus.c', 'pipeline/open.c', 'pipeline/pipeline.c', 'pipeline/report.c',
-  'pipeline/scratch.c', 'pipeline/select.c', 'pipeline/sort.c',
+  'row/edits.c', 'row/filters.c', 'row/list.c', 'row/open.c', 'row/scratch.c', 'row/select.c',
+  'row/sort.c',
+  'steps/bad_words.c', 'steps/breakers.c', 'steps/dry.c', 'steps/dynamic_temperature.c',
+  'steps/epsilon.c', 'steps/eta.c', 'steps/mirostat.c', 'steps/ngram.c', 'steps/nucleus.c',
+  'steps/suffixes.c', 'steps/top_n_sigma.c', 'steps/typical.c', 'steps/xtc.c',
+  'driver/beam.c', 'driver/draw.c', 'driver/pipeline.c', 'driver/report.c',
+  'driver/speculative.c',
   'reference/edits.c', 'reference/filters.c', 'reference/reference.c',
-  'samplers/bad_words.c', 'samplers/beam.c', 'samplers/dry.c', 'samplers/dynamic_temperature.c',
-  'samplers/epsilon.c', 'samplers/eta.c', 'samplers/mirostat.c', 'samplers/ngram.c',
-  'samplers/speculative.c', 'samplers/top_n_sigma.c', 'samplers/typical.c', 'samplers/xtc.c',
-  'samplers/breakers.c', 'samplers/suffixes.c',
 )
 
 # dispatch/cpu.h must check every extension that these flags allow.

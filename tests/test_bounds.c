@@ -1,6 +1,6 @@
 /* The shortcuts that rest on an error bound: the bounds themselves, and the exact fallbacks. */
 #include "backends.h"
-#include "pipeline/row.h"
+#include "row/row.h"
 #include "support.h"
 
 #define RUN 4096

@@ -1,6 +1,6 @@
 /* The row pipeline that the scalar and vector backends share. A step that is off does nothing. */
-#include "pipeline/row.h"
-#include "samplers/samplers.h"
+#include "row/row.h"
+#include "steps/samplers.h"
 
 /* Greedy is rank 1 whatever the filters, unless one of them can remove the best token first. */
 static bool is_plain_greedy(const tkd_params *params) {

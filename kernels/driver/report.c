@@ -1,6 +1,6 @@
 /* The outputs beside the token: probabilities, the kept set, log-probabilities and ranks. Each
  * part uses up more of the row than the one before, so their order matters. */
-#include "pipeline/row.h"
+#include "row/row.h"
 
 #define MOST_COUNTED_RANKS 128 /* each takes a pass; with more, one sort is cheaper */
 

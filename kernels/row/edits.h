@@ -3,7 +3,7 @@
 #ifndef TKD_EDITS_H
 #define TKD_EDITS_H
 
-#include "pipeline/row.h"
+#include "row/row.h"
 
 static inline uint64_t tkd_bit(int32_t id) { return (uint64_t)1 << (uint32_t)id % TKD_BLOCK; }
 static inline size_t tkd_word(int32_t id) { return (uint32_t)id / TKD_BLOCK; }

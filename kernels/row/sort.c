@@ -1,6 +1,6 @@
 /* A stable merge sort, larger key first. It orders short allow lists, and the entries that a caller
  * asked to have by rank. No filter and no draw uses it. */
-#include "pipeline/row.h"
+#include "row/row.h"
 
 #define SHORT_RUN 16
 

@@ -1,7 +1,7 @@
 /* One position of speculative decoding: accept the draft token with probability min(1, p / q), or
  * else draw from max(p - q, 0). The token that stands then follows p. */
 #include "random.h"
-#include "samplers/samplers.h"
+#include "steps/samplers.h"
 
 tkd_status tkd_verify_token(const tkd_request *request, const tkd_proposal *proposal,
                             tkd_verdict *verdict) {

@@ -1,5 +1,5 @@
 /* Dynamic temperature: the more even the survivors are at T = 1, the hotter the row. */
-#include "samplers/samplers.h"
+#include "steps/samplers.h"
 
 float tkd_row_temperature(tkd_row *row) {
     if (row->params->dynatemp_range == 0)

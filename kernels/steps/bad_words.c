@@ -1,7 +1,7 @@
 /* Bans the last token of each bad sequence whose other tokens end the history. */
-#include "pipeline/edits.h"
-#include "samplers/repeats.h"
-#include "samplers/samplers.h"
+#include "row/edits.h"
+#include "steps/repeats.h"
+#include "steps/samplers.h"
 
 void tkd_ban_bad_words(tkd_row *row) {
     tkd_sequences words = row->params->bad_words;

@@ -1,5 +1,5 @@
 /* Making the list of survivors, weighing it and shortening it. */
-#include "pipeline/row.h"
+#include "row/row.h"
 
 /* A logit that at least `count` tokens reach, unless fewer are finite. Disjoint groups of blocks
  * each hold their maximum, so the count-th largest of those maxima will do. */

@@ -1,7 +1,7 @@
 /* Bias, penalties and bans. */
-#include "pipeline/edits.h"
+#include "row/edits.h"
 
-#include "samplers/samplers.h"
+#include "steps/samplers.h"
 
 /* A counter's top bit says that the repetition penalty applies; the rest is the frequency count. */
 #define REPEATED 0x80000000u

@@ -1,6 +1,6 @@
 /* Top-p on a view: a head of the best tokens is listed and weighed exactly, and the tail is only
  * bracketed. Which head is taken affects the time, never the result. */
-#include "pipeline/bracket.h"
+#include "row/bracket.h"
 
 #define SHORT_HEAD 40
 

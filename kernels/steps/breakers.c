@@ -1,8 +1,8 @@
 /* Finds DRY's latest sequence breaker in the history. */
-#include "pipeline/edits.h"
-#include "samplers/repeats.h"
-#include "samplers/samplers.h"
-#include "samplers/suffixes.h"
+#include "row/edits.h"
+#include "steps/repeats.h"
+#include "steps/samplers.h"
+#include "steps/suffixes.h"
 
 /* The length of the longest breaker that starts at `age` and is complete, or 0. */
 static size_t breaker_at(const tkd_request *request, size_t age) {

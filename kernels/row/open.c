@@ -1,5 +1,5 @@
 /* From the caller's logits to a view with its masks, its edits and a maximum per block. */
-#include "pipeline/edits.h"
+#include "row/edits.h"
 
 static void forget_list(tkd_row *row) {
     row->list = (tkd_list){row->scratch.logit, row->scratch.id, row->scratch.weight, 0};

@@ -1,5 +1,5 @@
 /* Epsilon sampling: keeps the tokens whose probability reaches a fixed cutoff. */
-#include "samplers/samplers.h"
+#include "steps/samplers.h"
 
 void tkd_epsilon(tkd_row *row) {
     double cutoff = row->params->epsilon_cutoff;

@@ -1,6 +1,6 @@
 /* Temperature, top-k, top-p and min-p. */
-#include "pipeline/row.h"
-#include "samplers/samplers.h"
+#include "row/row.h"
+#include "steps/samplers.h"
 
 void tkd_temperature(tkd_row *row) {
     float temperature = tkd_row_temperature(row);

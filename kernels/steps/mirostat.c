@@ -1,5 +1,5 @@
 /* Mirostat 2: keeps the tokens of at most mu bits of surprisal, and steers mu towards tau. */
-#include "samplers/samplers.h"
+#include "steps/samplers.h"
 
 void tkd_mirostat(tkd_row *row) {
     if (row->params->mirostat_tau == 0)

@@ -1,7 +1,7 @@
 /* DRY ("don't repeat yourself"): penalises a token by the longest repeat that it would extend. */
-#include "pipeline/edits.h"
-#include "samplers/repeats.h"
-#include "samplers/samplers.h"
+#include "row/edits.h"
+#include "steps/repeats.h"
+#include "steps/samplers.h"
 
 void tkd_dry(tkd_row *row) {
     const tkd_params *params = row->params;

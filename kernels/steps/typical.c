@@ -1,6 +1,6 @@
 /* Locally typical sampling: keeps the tokens whose -log p is nearest the entropy. That distance is
  * proportional to the distance of the logit from the distribution's mean logit. */
-#include "samplers/samplers.h"
+#include "steps/samplers.h"
 
 void tkd_typical(tkd_row *row) {
     const tkd_params *params = row->params;

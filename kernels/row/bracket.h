@@ -5,7 +5,7 @@
 #ifndef TKD_BRACKET_H
 #define TKD_BRACKET_H
 
-#include "pipeline/row.h"
+#include "row/row.h"
 
 typedef struct {
     uint64_t low, high;

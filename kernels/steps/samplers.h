@@ -2,7 +2,7 @@
 #ifndef TKD_SAMPLERS_H
 #define TKD_SAMPLERS_H
 
-#include "pipeline/row.h"
+#include "row/row.h"
 
 /* Edits */
 void tkd_dry(tkd_row *row);

@@ -3,7 +3,7 @@
  * The answer lies in a band of keys. Each round tallies the order against a pivot, which shrinks
  * the band, and copies the band out once it fits. A round that gains little is followed by one that
  * halves the band's range of floats, so no input can cause more than 32 poor rounds. */
-#include "pipeline/row.h"
+#include "row/row.h"
 
 #define SAMPLE 32
 

@@ -1,5 +1,5 @@
 /* Top-n-sigma: keeps the logits within n standard deviations of the best. */
-#include "samplers/samplers.h"
+#include "steps/samplers.h"
 
 void tkd_top_n_sigma(tkd_row *row) {
     if (row->params->top_n_sigma <= 0)

@@ -1,6 +1,6 @@
 /* The layout of one thread's scratch: 14.5 bytes per token, and 67 KiB. */
-#include "pipeline/row.h"
-#include "samplers/suffixes.h"
+#include "row/row.h"
+#include "steps/suffixes.h"
 
 typedef struct {
     char *base;

@@ -1,6 +1,6 @@
 /* The draw: the inverse CDF in vocabulary order. */
-#include "pipeline/bracket.h"
 #include "random.h"
+#include "row/bracket.h"
 
 #define MOST_ESTIMATED_DRAWS 8 /* with more, one is likely to need the exact pass anyway */
 #define MOST_VIEW_DRAWS 64     /* each weighs a segment again; with more, a list is cheaper */

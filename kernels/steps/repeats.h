@@ -3,7 +3,7 @@
 #ifndef TKD_REPEATS_H
 #define TKD_REPEATS_H
 
-#include "pipeline/row.h"
+#include "row/row.h"
 
 typedef struct {
     const tkd_request *request;

@@ -1,7 +1,7 @@
 /* One beam's best continuations. As in transformers, the edits apply to the log-probabilities, and
  * the result is not normalised again. */
-#include "pipeline/edits.h"
-#include "samplers/samplers.h"
+#include "row/edits.h"
+#include "steps/samplers.h"
 
 /* Leaves the log-softmax in the table of edited logits, where the edits can then work in place. */
 static const float *log_softmax(tkd_row *row) {

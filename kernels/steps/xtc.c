@@ -1,6 +1,6 @@
 /* XTC ("exclude top choices"): at random, removes all but the last of the likely tokens. */
 #include "random.h"
-#include "samplers/samplers.h"
+#include "steps/samplers.h"
 
 void tkd_xtc(tkd_row *row) {
     const tkd_params *params = row->params;

@@ -1,5 +1,5 @@
 /* Eta sampling: epsilon sampling with a cutoff that falls as the entropy rises. */
-#include "samplers/samplers.h"
+#include "steps/samplers.h"
 
 void tkd_eta(tkd_row *row) {
     if (row->params->eta_cutoff == 0)

@@ -1,7 +1,7 @@
 /* Bans each token that would complete an n-gram already in the history. */
-#include "pipeline/edits.h"
-#include "samplers/repeats.h"
-#include "samplers/samplers.h"
+#include "row/edits.h"
+#include "steps/repeats.h"
+#include "steps/samplers.h"
 
 void tkd_ban_ngrams(tkd_row *row) {
     size_t size = (size_t)row->params->no_repeat_ngram_size;
