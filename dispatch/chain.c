@@ -73,13 +73,7 @@ static tkd_status check_position(const tkd_chain *chain, size_t index) {
     tkd_status status = go_to(chain, index, &at);
     if (status == TKD_OK && index < chain->tokens.count)
         status = read_proposal(chain, index, &proposal);
-    if (status != TKD_OK)
-        return status;
-    /* No filter can fail a row, so the cheapest settings give its status. */
-    at.params.temperature = at.params.dynatemp_range = 0;
-    at.params.rules &= ~(uint32_t)TKD_RULE_TEMPERATURE_LAST;
-    tkd_outputs none = tkd_outputs_of(NULL, NULL);
-    return chain->call->backend->algorithm->sample(&at.request, &none);
+    return status == TKD_OK ? chain->call->backend->algorithm->check(&at.request) : status;
 }
 
 static bool tosses_a_coin(const tkd_params *params) {

@@ -1,4 +1,4 @@
-/* tkd_sample, tkd_probs and tkd_edit_logits. A row goes on to kernels/pipeline/pipeline.c. */
+/* tkd_sample, tkd_probs and tkd_edit_logits. A row goes on to kernels/driver/pipeline.c. */
 #include "call.h"
 #include "outputs.h"
 

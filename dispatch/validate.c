@@ -1,5 +1,7 @@
 #include "validate.h"
 
+#include "steps/table.h"
+
 #define KNOWN_RULES (2u * TKD_RULE_MASK_LOW_LOGITS - 1)
 #define LOGPROB_KINDS (TKD_RULE_LOGPROBS_PROCESSED | TKD_RULE_LOGPROBS_UNTRUNCATED)
 
@@ -100,9 +102,7 @@ static tkd_status validate_penalties(const tkd_params *params, size_t vocab) {
     if (!valid_counts(params, vocab))
         return TKD_ERR_COUNTS;
     /* Counts exist to spare a long history from being walked, so it is checked only if read. */
-    bool reads_history = !params->counts || params->dry_multiplier > 0 ||
-                         params->no_repeat_ngram_size || params->bad_words.count;
-    return reads_history ? tkd_validate_history(params, vocab) : TKD_OK;
+    return !params->counts || tkd_reads_history(params) ? tkd_validate_history(params, vocab) : TKD_OK;
 }
 
 static tkd_status validate_constraints(const tkd_params *params, size_t vocab) {

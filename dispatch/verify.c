@@ -1,6 +1,7 @@
 /* tkd_verify: finds and checks each request's draft. chain.c then walks it. */
 #include "chain.h"
 #include "outputs.h"
+#include "steps/table.h"
 #include "structs.h"
 #include "validate.h"
 
@@ -36,7 +37,7 @@ static tkd_status validate_chain(const tkd_chain *chain) {
     if (chain->tokens.count > TKD_MAX_DRAFT ||
         !tkd_valid_ids(chain->tokens, tkd_max_size(vocab, chain->drafts->draft_vocab)))
         return TKD_ERR_DRAFT;
-    if (params->uniforms || params->mirostat_tau > 0)
+    if (params->uniforms || tkd_has_state(params))
         return TKD_ERR_DRAFT_PARAMS;
     if (!params->counts || tkd_penalty_window(params) == SIZE_MAX)
         return TKD_OK;

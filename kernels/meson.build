@@ -1,11 +1,12 @@
 kernel_sources = files(
-  'row/edits.c', 'row/filters.c', 'row/list.c', 'row/open.c', 'row/scratch.c', 'row/select.c',
-  'row/sort.c',
-  'steps/bad_words.c', 'steps/breakers.c', 'steps/dry.c', 'steps/dynamic_temperature.c',
-  'steps/epsilon.c', 'steps/eta.c', 'steps/mirostat.c', 'steps/ngram.c', 'steps/nucleus.c',
-  'steps/suffixes.c', 'steps/top_n_sigma.c', 'steps/typical.c', 'steps/xtc.c',
-  'driver/beam.c', 'driver/draw.c', 'driver/pipeline.c', 'driver/report.c',
-  'driver/speculative.c',
+  'row/cuts.c', 'row/layers.c', 'row/ranking.c', 'row/row.c', 'row/scan.c', 'row/scratch.c',
+  'row/select.c', 'row/sort.c', 'row/suffixes.c', 'row/view.c',
+  'steps/bad_words.c', 'steps/banned.c', 'steps/bias.c', 'steps/breakers.c', 'steps/dry.c',
+  'steps/epsilon.c', 'steps/eta.c', 'steps/min_p.c', 'steps/mirostat.c', 'steps/ngram.c',
+  'steps/nucleus.c', 'steps/penalties.c', 'steps/table.c', 'steps/temperature.c', 'steps/top_k.c',
+  'steps/top_n_sigma.c', 'steps/top_p.c', 'steps/typical.c', 'steps/xtc.c',
+  'driver/beam.c', 'driver/draw.c', 'driver/pipeline.c', 'driver/plan.c', 'driver/report.c',
+  'driver/run.c', 'driver/speculative.c',
   'reference/edits.c', 'reference/filters.c', 'reference/reference.c',
 )
 

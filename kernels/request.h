@@ -51,6 +51,8 @@ typedef struct {
     size_t (*scratch_bytes)(size_t vocab);
     /* `outputs` points at this row's entries, which start as those of a failed row. */
     tkd_status (*sample)(const tkd_request *request, const tkd_outputs *outputs);
+    /* The status that `sample` would give. No filter can fail a row. */
+    tkd_status (*check)(const tkd_request *request);
     void (*edit)(const tkd_request *request, float *edited);
     tkd_status (*verify_token)(const tkd_request *request, const tkd_proposal *proposal,
                                tkd_verdict *verdict);

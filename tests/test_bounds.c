@@ -1,6 +1,6 @@
 /* The shortcuts that rest on an error bound: the bounds themselves, and the exact fallbacks. */
 #include "backends.h"
-#include "row/row.h"
+#include "row/view.h"
 #include "support.h"
 
 #define RUN 4096
@@ -70,16 +70,16 @@ END_TEST
 START_TEST(no_token_below_a_floor_reaches_its_weight) {
     static const tkd_scale scales[] = {{0, 1}, {23.7f, 0.7f}, {-1e6f, 0.01f}, {1e-40f, 1e-42f}};
     static float floors[RUN], weights[RUN];
-    tkd_row row = {.scale = scales[_i]};
+    tkd_scale scale = scales[_i];
     uint32_t step = is_light() ? 4999 : _i ? 101 : 1;
     size_t faults = 0;
     for (uint32_t bits = tkd_bits_of_float(1); bits < tkd_bits_of_float(0x1p40f);
          bits += RUN * step) {
         for (uint32_t i = 0; i < RUN; i++) {
             float weight = fminf(tkd_float_of_bits(bits + i * step), TKD_BEST_WEIGHT);
-            floors[i] = tkd_floor_of_weight(&row, weight);
+            floors[i] = tkd_floor_of_weight(scale, weight);
         }
-        passes_of(0)->weigh(floors, RUN, row.scale, weights);
+        passes_of(0)->weigh(floors, RUN, scale, weights);
         for (uint32_t i = 0; i < RUN; i++)
             faults += weights[i] >= fminf(tkd_float_of_bits(bits + i * step), TKD_BEST_WEIGHT);
     }
@@ -90,7 +90,7 @@ END_TEST
 static const tkd_passes *watched;
 static int exact_passes;
 
-static void count_exact_pass(const tkd_view *view, tkd_scale scale, float floor,
+static void count_exact_pass(const tkd_blocks *view, tkd_scale scale, float floor,
                              uint64_t *running) {
     exact_passes++;
     watched->weigh_view(view, scale, floor, running);

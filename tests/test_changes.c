@@ -26,27 +26,27 @@ static void rewrite_in_turn(void) {
         store_as(batch->dtype, &value, 1, (char *)batch->logits + id * size);
 }
 
-static float scan(const tkd_view *view) {
+static float scan(const tkd_blocks *view) {
     rewrite_in_turn();
     return writer.passes->scan(view);
 }
 
-static void widen(const tkd_view *view, size_t first_block, size_t blocks, float *logits) {
+static void widen(const tkd_blocks *view, size_t first_block, size_t blocks, float *logits) {
     rewrite_in_turn();
     writer.passes->widen(view, first_block, blocks, logits);
 }
 
-static float gather(const tkd_view *view, float floor, int32_t *blocks, tkd_list *list) {
+static float gather(const tkd_blocks *view, float floor, int32_t *blocks, tkd_list *list) {
     rewrite_in_turn();
     return writer.passes->gather(view, floor, blocks, list);
 }
 
-static void weigh_view(const tkd_view *view, tkd_scale scale, float floor, uint64_t *running) {
+static void weigh_view(const tkd_blocks *view, tkd_scale scale, float floor, uint64_t *running) {
     rewrite_in_turn();
     writer.passes->weigh_view(view, scale, floor, running);
 }
 
-static void estimate(const tkd_view *view, tkd_scale scale, tkd_accuracy accuracy, float ceiling,
+static void estimate(const tkd_blocks *view, tkd_scale scale, tkd_accuracy accuracy, float ceiling,
                      const void *next, uint64_t *running) {
     rewrite_in_turn();
     writer.passes->estimate(view, scale, accuracy, ceiling, next, running);

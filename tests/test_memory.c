@@ -144,7 +144,7 @@ START_TEST(scratch_is_as_documented) {
         tkd_batch batch = tkd_batch_of(temporary(vocab, 3 * sizeof(float)), 3, vocab, &params);
         tkd_outputs outputs = tkd_outputs_of(NULL, NULL);
         ck_assert_int_eq(tkd_sample(context, &batch, &outputs), TKD_OK);
-        ck_assert_uint_le(tkd_context_scratch_bytes(context), 29 * vocab / 2 + (size_t)68 * 1024);
+        ck_assert_uint_le(tkd_context_scratch_bytes(context), 32 * vocab + (size_t)70 * 1024);
         tkd_context_destroy(context);
     }
 }

@@ -1,47 +1,49 @@
-/* One beam's best continuations. As in transformers, the edits apply to the log-probabilities, and
- * the result is not normalised again. */
-#include "row/edits.h"
-#include "steps/samplers.h"
+/* As in transformers, the edits apply to the log-probabilities, and the result is not normalised
+ * again. */
+#include "driver/beam.h"
 
-/* Leaves the log-softmax in the table of edited logits, where the edits can then work in place. */
-static const float *log_softmax(tkd_row *row) {
-    float *logprobs = tkd_edited_logits(row);
-    size_t vocab = row->request->vocab;
-    float log_total = (float)tkd_log_total(tkd_total_weight(row));
-    if (row->listed) {
-        for (size_t id = 0; id < vocab; id++)
-            logprobs[id] = tkd_logit_of(row, (int32_t)id);
-    } else {
-        tkd_copy_view(row, logprobs);
-    }
-    row->passes->rescale(logprobs, vocab, row->scale.max, 1, log_total);
-    return logprobs;
+#include "driver/run.h"
+#include "row/ranking.h"
+
+/* The log-softmax is an edit of every token, so it goes into the table of edited logits. */
+static tkd_status log_softmax(const tkd_request *request, const float **logprobs) {
+    tkd_scratch scratch;
+    tkd_view view;
+    tkd_row row;
+    tkd_lay_out_scratch(&scratch, request);
+    tkd_status status = tkd_scan_raw(&view, request, &scratch, tkd_rule(request->params, TKD_RULE_TOLERATE_NON_FINITE));
+    if (status != TKD_OK)
+        return status;
+    tkd_start_row(&row, &view);
+    float log_total = (float)tkd_log_total(tkd_total_weight(&row));
+    tkd_view_copy(&view, scratch.edited_logits);
+    row.passes->rescale(scratch.edited_logits, request->vocab, view.max, 1, log_total);
+    *logprobs = scratch.edited_logits;
+    return tkd_row_status(&row);
 }
 
-tkd_status tkd_continue_beam(const tkd_request *request, size_t *count, int32_t *ids,
-                             float *logprobs) {
-    bool tolerant = tkd_rule(request->params, TKD_RULE_TOLERATE_NON_FINITE);
-    tkd_row row;
-    tkd_row_init(&row, request);
-    tkd_view_raw(&row);
-    tkd_status status = tkd_scan(&row, tolerant);
+tkd_status tkd_continue_beam(const tkd_request *request, size_t *count, int32_t *ids, float *logprobs) {
+    const float *all_logprobs;
+    tkd_status status = log_softmax(request, &all_logprobs);
     if (status != TKD_OK)
         return status;
 
     tkd_params params = *request->params;
-    params.rules &= ~(uint32_t)TKD_RULE_MASK_LOW_LOGITS; /* the rule is for the input alone */
+    params.rules &= ~(uint32_t)TKD_RULE_MASK_LOW_LOGITS; /* that rule is for the input alone */
     tkd_request normalised = *request;
-    normalised.params = row.params = &params;
-    normalised.logits = log_softmax(&row);
+    normalised.params = &params;
+    normalised.logits = all_logprobs;
     normalised.dtype = TKD_F32;
-    row.request = &normalised;
-    tkd_view_edited(&row);
-    status = tkd_scan(&row, tolerant);
+    tkd_row_run run;
+    status = tkd_run_scan(&run, &normalised);
     if (status != TKD_OK)
         return status;
-    tkd_sort_best(&row, *count);
-    *count = row.list.count;
-    memcpy(ids, row.list.id, *count * sizeof *ids);
-    memcpy(logprobs, row.list.logit, *count * sizeof *logprobs);
-    return tkd_row_status(&row);
+    tkd_start_row(&run.row, &run.view);
+    tkd_ranking best = tkd_rank_best(&run.row, *count);
+    for (size_t i = 0; i < best.count; i++) {
+        ids[i] = run.row.list.id[best.positions[i]];
+        logprobs[i] = run.row.list.logit[best.positions[i]];
+    }
+    *count = best.count;
+    return TKD_OK;
 }

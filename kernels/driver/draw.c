@@ -1,6 +1,6 @@
-/* The draw: the inverse CDF in vocabulary order. */
+#include "driver/draw.h"
+
 #include "random.h"
-#include "row/bracket.h"
 
 #define MOST_ESTIMATED_DRAWS 8 /* with more, one is likely to need the exact pass anyway */
 #define MOST_VIEW_DRAWS 64     /* each weighs a segment again; with more, a list is cheaper */
@@ -29,17 +29,16 @@ static size_t locate(const float *weights, size_t count, const uint64_t *chunk_e
     return position;
 }
 
-/* A position on the list. scratch.running holds the running sums of `weights`. */
-size_t tkd_draw_from(const tkd_row *row, const float *weights, uint64_t total, double uniform) {
-    uint64_t point = tkd_draw_point(uniform, total);
-    return locate(weights, row->list.count, row->scratch.running, &point);
+int32_t tkd_draw_listed(tkd_row *row, double uniform) {
+    uint64_t point = tkd_draw_point(uniform, tkd_weigh(row));
+    return row->list.id[locate(row->list.weight, row->list.count, row->scratch->chunk_ends, &point)];
 }
 
-/* Weighs one segment exactly, and brackets those before and after it by scratch.running. */
+/* Weighs one segment exactly, and brackets those before and after it by scratch->segment_ends. */
 static bool draw_from_view(const tkd_row *row, tkd_accuracy accuracy, double uniform,
                            int32_t *token) {
-    const uint64_t *running = row->scratch.running;
-    size_t segments = tkd_segments(row);
+    const uint64_t *running = row->scratch->segment_ends;
+    size_t segments = tkd_segments(row->view);
     uint64_t total = running[segments - 1];
     size_t segment = find_running(running, segments, tkd_draw_point(uniform, total));
     tkd_bracket before = tkd_bracket_of(accuracy, segment ? running[segment - 1] : 0, segment);
@@ -48,8 +47,8 @@ static bool draw_from_view(const tkd_row *row, tkd_accuracy accuracy, double uni
     _Alignas(64) float weights[TKD_SEGMENT];
     uint64_t chunk_ends[TKD_SEGMENT / TKD_CHUNK];
     size_t first_block = segment * (TKD_SEGMENT / TKD_BLOCK);
-    size_t blocks = tkd_min_size(TKD_SEGMENT / TKD_BLOCK, row->view.blocks - first_block);
-    row->passes->widen(&row->view, first_block, blocks, weights);
+    size_t blocks = tkd_min_size(TKD_SEGMENT / TKD_BLOCK, row->view->blocks.blocks - first_block);
+    row->passes->widen(&row->view->blocks, first_block, blocks, weights);
     row->passes->weigh(weights, blocks * TKD_BLOCK, row->scale, weights);
     uint64_t inside = row->passes->sum(weights, blocks * TKD_BLOCK, chunk_ends);
 
@@ -64,22 +63,22 @@ static bool draw_from_view(const tkd_row *row, tkd_accuracy accuracy, double uni
     uint64_t point = (uint64_t)earliest;
     *token =
         (int32_t)(segment * TKD_SEGMENT + locate(weights, blocks * TKD_BLOCK, chunk_ends, &point));
-    return (uint64_t)latest < point && tkd_is_token(*token, row->request->vocab);
+    return (uint64_t)latest < point && tkd_is_token(*token, row->view->request->vocab);
 }
 
-static void draw_unlisted(tkd_row *row, uint32_t draws, int32_t *tokens) {
+/* False only if the logits have changed: the exact weight decides every draw. */
+static bool draw_unlisted(const tkd_row *row, uint32_t draws, int32_t *tokens) {
     uint32_t draw = 0;
     if (draws <= MOST_ESTIMATED_DRAWS && tkd_can_estimate(row->scale)) {
-        tkd_estimate(row, TKD_FINE, INFINITY);
-        while (draw < draws &&
-               draw_from_view(row, TKD_FINE, tkd_uniform(row->params, draw), &tokens[draw]))
+        tkd_view_estimate(row->view, row->scale, TKD_FINE, INFINITY);
+        while (draw < draws && draw_from_view(row, TKD_FINE, tkd_uniform(row->params, draw), &tokens[draw]))
             draw++;
     }
     if (draw < draws)
-        tkd_view_weight(row);
-    for (; draw < draws; draw++) /* the exact sum is undecided only if the logits have changed */
-        row->changed |=
-            !draw_from_view(row, TKD_EXACT, tkd_uniform(row->params, draw), &tokens[draw]);
+        tkd_view_weight(row->view, row->scale);
+    while (draw < draws && draw_from_view(row, TKD_EXACT, tkd_uniform(row->params, draw), &tokens[draw]))
+        draw++;
+    return draw == draws;
 }
 
 static bool needs_a_list(const tkd_row *row, const tkd_outputs *outputs) {
@@ -89,24 +88,18 @@ static bool needs_a_list(const tkd_row *row, const tkd_outputs *outputs) {
             tkd_logprob_kind_of(row->params) == TKD_PROCESSED);
 }
 
-void tkd_draw(tkd_row *row, const tkd_outputs *outputs) {
+tkd_status tkd_draw(tkd_row *row, const tkd_outputs *outputs) {
+    const int32_t *standing = row->view->request->standing;
     if (!outputs->tokens)
-        return;
-    if (row->request->standing) {
-        *outputs->tokens = *row->request->standing;
-        return;
+        return TKD_OK;
+    if (standing) {
+        *outputs->tokens = *standing;
+        return TKD_OK;
     }
-    if (!row->listed && !needs_a_list(row, outputs)) {
-        draw_unlisted(row, outputs->draws, outputs->tokens);
-        return;
-    }
+    if (!tkd_is_listed(row) && !needs_a_list(row, outputs))
+        return draw_unlisted(row, outputs->draws, outputs->tokens) ? TKD_OK : TKD_ERR_CHANGED;
     tkd_list_all(row);
-    for (uint32_t draw = 0; draw < outputs->draws; draw++) {
-        size_t position = 0;
-        if (row->list.count > 1) {
-            uint64_t total = tkd_weigh(row);
-            position = tkd_draw_from(row, row->list.weight, total, tkd_uniform(row->params, draw));
-        }
-        outputs->tokens[draw] = row->list.id[position];
-    }
+    for (uint32_t draw = 0; draw < outputs->draws; draw++)
+        outputs->tokens[draw] = row->list.count == 1 ? row->list.id[0] : tkd_draw_listed(row, tkd_uniform(row->params, draw));
+    return tkd_row_status(row);
 }

@@ -1,13 +1,17 @@
-/* The outputs beside the token: probabilities, the kept set, log-probabilities and ranks. Each
- * part uses up more of the row than the one before, so their order matters. */
-#include "row/row.h"
+#include "driver/report.h"
+
+#include "driver/run.h"
+#include "row/cuts.h"
+#include "row/ranking.h"
 
 #define MOST_COUNTED_RANKS 128 /* each takes a pass; with more, one sort is cheaper */
+
+/* ---- The distribution that was drawn from ---- */
 
 static void write_probs(tkd_row *row, float *probs) {
     const tkd_list *list = &row->list;
     uint64_t total = tkd_weigh(row);
-    size_t vocab = row->request->vocab;
+    size_t vocab = row->view->request->vocab;
     if (list->count == vocab) {
         /* The pass works in whole vectors, and must not write past the caller's row. */
         size_t whole = vocab - vocab % TKD_MAX_LANES;
@@ -22,140 +26,94 @@ static void write_probs(tkd_row *row, float *probs) {
         probs[list->id[i]] = tkd_probability(list->weight[i], total);
 }
 
-/* Leaves the best `count` survivors on the list by rank, so no longer in vocabulary order. */
-void tkd_sort_best(tkd_row *row, size_t count) {
-    tkd_keep_best(row, count, false);
-    tkd_list_all(row);
-    tkd_sort(row, row->list.logit, row->list.id, row->list.count);
-    row->weighed = false;
+static void write_kept(tkd_row *row, const tkd_outputs *outputs) {
+    uint64_t total = tkd_weigh(row);
+    tkd_ranking best = tkd_rank_best(row, outputs->kept_width);
+    for (size_t i = 0; i < best.count && row->list.weight[best.positions[i]] > 0; i++) {
+        outputs->kept_ids[i] = row->list.id[best.positions[i]];
+        outputs->kept_probs[i] = tkd_probability(row->list.weight[best.positions[i]], total);
+    }
 }
 
-/* The list must hold every survivor that ranks as high as this token. */
-static int32_t rank_of(const tkd_row *row, int32_t token) {
-    size_t position = tkd_position_of(&row->list, token);
-    if (position == row->list.count)
-        return 0;
-    float logit = row->list.logit[position];
-    tkd_order order = tkd_by_rank(row, false);
-    tkd_tally all = row->passes->tally(&order, logit);
-    if (all.at_least.count == all.above.count + 1 ||
-        tkd_rule(row->params, TKD_RULE_RANK_COUNTS_TIES))
-        return (int32_t)all.at_least.count;
-    order.count = position;
-    tkd_tally earlier = row->passes->tally(&order, logit);
-    return (int32_t)(all.above.count + earlier.at_least.count - earlier.above.count + 1);
+/* ---- Log-probabilities, of whichever row they refer to ---- */
+
+/* Lists what the ranks and the top N need. */
+static void list_down_to_the_draws(tkd_row *row, const tkd_outputs *outputs) {
+    float floor = tkd_floor_of_best(row->view, tkd_max_size(outputs->top_n, 1));
+    for (uint32_t draw = 0; draw < outputs->draws; draw++)
+        floor = fminf(floor, tkd_view_logit(row->view, outputs->tokens[draw]));
+    tkd_list_from_view(row, fmaxf(floor, -FLT_MAX));
 }
 
-/* Leaves the list by rank. */
-static void write_ranks_by_sorting(tkd_row *row, const tkd_outputs *outputs) {
-    const tkd_list *list = &row->list;
+static void write_by_rank(tkd_row *row, const tkd_outputs *outputs, float log_total) {
     bool counts_ties = tkd_rule(row->params, TKD_RULE_RANK_COUNTS_TIES);
-    tkd_sort_best(row, list->count);
-    float *ranks = row->scratch.weight; /* by id; a float holds any rank exactly */
-    for (uint32_t draw = 0; draw < outputs->draws; draw++)
-        ranks[outputs->tokens[draw]] = 0;
-    for (size_t i = list->count, rank = i; i-- > 0;) {
-        if (!counts_ties || list->logit[i] != list->logit[rank - 1])
-            rank = i + 1;
-        ranks[list->id[i]] = (float)rank;
+    bool sorts_all = outputs->ranks && outputs->draws > MOST_COUNTED_RANKS;
+    if (outputs->ranks && !tkd_is_listed(row))
+        list_down_to_the_draws(row, outputs);
+    tkd_ranking best = {NULL, 0};
+    if (sorts_all || outputs->top_n)
+        best = tkd_rank_best(row, sorts_all ? row->list.count : outputs->top_n);
+    for (uint32_t draw = 0; outputs->ranks && draw < outputs->draws; draw++) {
+        int32_t token = outputs->tokens[draw];
+        outputs->ranks[draw] = sorts_all ? tkd_look_up_rank(row, best, token, counts_ties) : tkd_count_rank(row, token, counts_ties);
     }
-    for (uint32_t draw = 0; draw < outputs->draws; draw++)
-        outputs->ranks[draw] = (int32_t)ranks[outputs->tokens[draw]];
+    for (size_t i = 0; i < tkd_min_size(outputs->top_n, best.count); i++) {
+        outputs->top_ids[i] = row->list.id[best.positions[i]];
+        outputs->top_logprobs[i] = tkd_logprob(row->scale, log_total, row->list.logit[best.positions[i]]);
+    }
 }
 
-static void write_ranks(tkd_row *row, const tkd_outputs *outputs) {
-    if (!row->listed) {
-        float floor = tkd_floor_of_best(row, tkd_max_size(outputs->top_n, 1));
-        for (uint32_t draw = 0; draw < outputs->draws; draw++)
-            floor = fminf(floor, tkd_logit_of(row, outputs->tokens[draw]));
-        tkd_list_from(row, fmaxf(floor, -FLT_MAX));
-    }
-    if (outputs->draws > MOST_COUNTED_RANKS) {
-        write_ranks_by_sorting(row, outputs);
-        return;
-    }
-    for (uint32_t draw = 0; draw < outputs->draws; draw++)
-        outputs->ranks[draw] = rank_of(row, outputs->tokens[draw]);
-}
-
-/* Writes what is asked about single tokens, and returns the log of the normaliser. */
-static float write_token_logprobs(tkd_row *row, const tkd_outputs *outputs) {
+static tkd_status write_logprobs(tkd_row *row, const tkd_outputs *outputs) {
     float log_total = 0;
     if (outputs->logprobs || outputs->query_width || outputs->top_n)
         log_total = (float)tkd_log_total(tkd_total_weight(row));
     for (uint32_t draw = 0; outputs->logprobs && draw < outputs->draws; draw++)
-        outputs->logprobs[draw] =
-            tkd_logprob(row->scale, log_total, tkd_logit_of(row, outputs->tokens[draw]));
+        outputs->logprobs[draw] = tkd_logprob(row->scale, log_total, tkd_candidate_logit(row, outputs->tokens[draw]));
     tkd_ids query = row->params->query;
     for (size_t i = 0; outputs->query_width && i < query.count; i++)
-        outputs->query_logprobs[i] =
-            tkd_logprob(row->scale, log_total, tkd_logit_of(row, query.ids[i]));
-    if (outputs->ranks)
-        write_ranks(row, outputs);
-    return log_total;
+        outputs->query_logprobs[i] = tkd_logprob(row->scale, log_total, tkd_candidate_logit(row, query.ids[i]));
+    write_by_rank(row, outputs, log_total);
+    return tkd_row_status(row);
 }
 
-static void write_top(const tkd_row *row, const tkd_outputs *outputs, float log_total) {
-    for (size_t i = 0; i < tkd_min_size(outputs->top_n, row->list.count); i++) {
-        outputs->top_ids[i] = row->list.id[i];
-        outputs->top_logprobs[i] = tkd_logprob(row->scale, log_total, row->list.logit[i]);
-    }
+/* These start a new row, whose candidates take the place of the old one's. */
+
+static tkd_status write_untruncated_logprobs(const tkd_view *view, const tkd_outputs *outputs) {
+    tkd_row row;
+    tkd_start_row(&row, view);
+    if (row.params->temperature > 0)
+        tkd_set_temperature(&row, row.params->temperature);
+    return write_logprobs(&row, outputs);
 }
 
-static void write_kept(tkd_row *row, const tkd_outputs *outputs, uint64_t total) {
-    const tkd_list *list = &row->list;
-    size_t count = tkd_min_size(outputs->kept_width, list->count);
-    row->passes->weigh(list->logit, count, row->scale, list->weight);
-    for (size_t i = 0; i < count && list->weight[i] > 0; i++) {
-        outputs->kept_ids[i] = list->id[i];
-        outputs->kept_probs[i] = tkd_probability(list->weight[i], total);
-    }
-}
-
-/* Goes back to the row before the filters. The row has opened once, so only a change fails it now.
- */
-static bool reopen(tkd_row *row) {
-    tkd_status status = TKD_OK;
-    const tkd_params *params = row->params;
-    bool raw = tkd_logprob_kind_of(params) == TKD_RAW;
-    if (row->untouched) {
-        tkd_view_raw(row);
-        row->scale.max = row->raw_max;
-    } else if (raw) {
+static tkd_status write_raw_logprobs(const tkd_view *view, const tkd_outputs *outputs) {
+    tkd_view raw;
+    if (view->blocks.visible || view->is_short) {
         /* A NaN under the mask did not fail the draw, and must not fail its log-probability. */
-        tkd_view_raw(row);
-        status = tkd_scan(row, true);
-    } else {
-        status = tkd_open(row);
+        if (tkd_scan_raw(&raw, view->request, view->scratch, true) != TKD_OK)
+            return TKD_ERR_CHANGED;
+        view = &raw;
     }
-    if (!raw && params->temperature > 0)
-        row->scale.temperature = params->temperature;
-    return status == TKD_OK;
+    tkd_row row;
+    tkd_start_row(&row, view);
+    return write_logprobs(&row, outputs);
 }
 
 tkd_status tkd_report(tkd_row *row, const tkd_outputs *outputs) {
-    bool logprobs = tkd_wants_logprobs(row->params, outputs);
-    bool processed = logprobs && tkd_logprob_kind_of(row->params) == TKD_PROCESSED;
     if (outputs->probs)
         write_probs(row, outputs->probs);
     if (outputs->kept_counts)
         *outputs->kept_counts = (int32_t)tkd_count_reaching(row, 1);
-    uint64_t total = outputs->kept_width || processed ? tkd_weigh(row) : 0;
-    float log_total = processed ? write_token_logprobs(row, outputs) : 0;
-
-    size_t by_rank = tkd_max_size(outputs->kept_width, processed ? outputs->top_n : 0);
-    if (by_rank) {
-        tkd_sort_best(row, by_rank);
-        write_kept(row, outputs, total);
+    if (outputs->kept_width)
+        write_kept(row, outputs);
+    if (row->changed || !tkd_wants_logprobs(row->params, outputs))
+        return tkd_row_status(row);
+    switch (tkd_logprob_kind_of(row->params)) {
+    case TKD_PROCESSED:
+        return write_logprobs(row, outputs);
+    case TKD_UNTRUNCATED:
+        return write_untruncated_logprobs(row->view, outputs);
+    default:
+        return write_raw_logprobs(row->view, outputs);
     }
-    if (logprobs && !processed) {
-        if (!reopen(row))
-            return TKD_ERR_CHANGED;
-        log_total = write_token_logprobs(row, outputs);
-        if (outputs->top_n)
-            tkd_sort_best(row, outputs->top_n);
-    }
-    if (logprobs)
-        write_top(row, outputs, log_total);
-    return tkd_row_status(row);
 }

@@ -1,42 +1,46 @@
-/* One position of speculative decoding: accept the draft token with probability min(1, p / q), or
- * else draw from max(p - q, 0). The token that stands then follows p. */
-#include "random.h"
-#include "steps/samplers.h"
+/* Accepts the draft token with probability min(1, p / q), or else draws from max(p - q, 0). The
+ * token that stands then follows p. */
+#include "driver/speculative.h"
 
-tkd_status tkd_verify_token(const tkd_request *request, const tkd_proposal *proposal,
-                            tkd_verdict *verdict) {
-    tkd_row row;
-    tkd_row_init(&row, request);
-    tkd_status status = tkd_filter(&row);
+#include "driver/draw.h"
+#include "driver/run.h"
+#include "random.h"
+
+/* Makes the candidates' weights those of max(p - q, 0). False if a q is outside [0, 1]. */
+static bool subtract_draft(const tkd_row *row, const tkd_proposal *proposal) {
+    const tkd_list *list = &row->list;
+    _Alignas(64) float segment[TKD_SEGMENT];
+    for (size_t first = 0; first < list->count; first += TKD_SEGMENT) {
+        size_t count = tkd_min_size(TKD_SEGMENT, list->count - first);
+        for (size_t i = 0; i < count; i++)
+            segment[i] = tkd_draft_probability(proposal, (size_t)list->id[first + i]);
+        if (!row->passes->residual(list->weight + first, count, row->total, segment))
+            return false;
+        memcpy(list->weight + first, segment, count * sizeof *segment);
+    }
+    return true;
+}
+
+tkd_status tkd_verify_token(const tkd_request *request, const tkd_proposal *proposal, tkd_verdict *verdict) {
+    tkd_row_run run;
+    tkd_row *row = &run.row;
+    tkd_status status = tkd_run_filters(&run, request);
     if (status != TKD_OK)
         return status;
-    uint64_t total = tkd_weigh(&row);
-    if (row.changed)
-        return TKD_ERR_CHANGED;
-    tkd_list *list = &row.list;
-    size_t drafted = tkd_position_of(list, proposal->token);
-    uint64_t weight = drafted < list->count ? (uint64_t)list->weight[drafted] : 0;
-    *verdict = tkd_verdict_of(proposal, tkd_random(row.params, TKD_RANDOM_ACCEPT), weight, total);
+    uint64_t total = tkd_weigh(row);
+    size_t drafted = tkd_position_of(&row->list, proposal->token);
+    uint64_t weight = drafted < row->list.count ? (uint64_t)row->list.weight[drafted] : 0;
+    *verdict = tkd_verdict_of(proposal, tkd_random(row->params, TKD_RANDOM_ACCEPT), weight, total);
     if (verdict->accepted)
-        return TKD_OK;
+        return tkd_row_status(row);
 
-    const float *weights = list->weight;
-    if (proposal->probs) {
-        float *residual = list->logit; /* the logits have served */
-        for (size_t i = 0; i < list->count; i++)
-            residual[i] = tkd_draft_probability(proposal, (size_t)list->id[i]);
-        if (!row.passes->residual(list->weight, list->count, total, residual))
-            return TKD_ERR_DRAFT_PROBS;
-        /* Rounding, or a q that sums to more than 1, can leave nothing: then p itself serves. */
-        if (row.passes->sum(residual, list->count, row.scratch.running))
-            weights = residual;
-    } else if (proposal->chance > 0 && drafted < list->count) {
-        list->weight[drafted] = 0;
-    }
-    total = row.passes->sum(weights, list->count, row.scratch.running);
-    double uniform = tkd_random(row.params, TKD_RANDOM_REPLACE);
-    verdict->replacement = list->id[tkd_draw_from(&row, weights, total, uniform)];
-    return TKD_OK;
+    if (proposal->probs && !subtract_draft(row, proposal))
+        return TKD_ERR_DRAFT_PROBS;
+    if (!proposal->probs && proposal->chance > 0 && weight)
+        row->list.weight[drafted] = 0;
+    tkd_take_up_weights(row); /* rounding can leave nothing: then p itself serves */
+    verdict->replacement = tkd_draw_listed(row, tkd_random(row->params, TKD_RANDOM_REPLACE));
+    return tkd_row_status(row);
 }
 
 bool tkd_draft_mass(const tkd_passes *passes, const float *probs, size_t count, uint64_t *mass) {

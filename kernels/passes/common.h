@@ -51,7 +51,7 @@ INLINE vf load_logits(const void *logits, uint32_t dtype, size_t at) {
     return dtype == TKD_F16 ? vf_load_f16(halves) : vf_load_bf16(halves);
 }
 
-INLINE const void *stored_block(const tkd_view *view, size_t block) {
+INLINE const void *stored_block(const tkd_blocks *view, size_t block) {
     if (block == view->whole_blocks)
         return &view->tail;
     return (const char *)view->logits + block * TKD_BLOCK * tkd_dtype_size(view->dtype);
@@ -70,7 +70,7 @@ INLINE void hide(uint64_t visible, vf *logits) {
 }
 
 /* A block as the row's steps see it: widened, masked and edited. */
-INLINE void load_block(const tkd_view *view, size_t block, vf *logits) {
+INLINE void load_block(const tkd_blocks *view, size_t block, vf *logits) {
     const void *from = stored_block(view, block);
     if (view->dtype == TKD_F32)
         load_stored(from, TKD_F32, logits);

@@ -46,7 +46,7 @@ INLINE void estimate_weights(estimator by, bool fine, vf values[TOGETHER]) {
         values[v] = vf_shift_exponent(values[v], octaves[v]);
 }
 
-INLINE vf estimate_block(const tkd_view *view, size_t block, estimator by, bool fine,
+INLINE vf estimate_block(const tkd_blocks *view, size_t block, estimator by, bool fine,
                          float ceiling) {
     vf values[BLOCK_VECTORS];
     load_block(view, block, values);
@@ -62,7 +62,7 @@ INLINE vf estimate_block(const tkd_view *view, size_t block, estimator by, bool 
     return values[0];
 }
 
-INLINE void estimate_view(const tkd_view *view, tkd_scale scale, bool fine, float ceiling,
+INLINE void estimate_view(const tkd_blocks *view, tkd_scale scale, bool fine, float ceiling,
                           const void *next, uint64_t *running) {
     size_t bytes = TKD_BLOCK * tkd_dtype_size(view->dtype);
     estimator by = estimator_of(scale);
@@ -82,9 +82,9 @@ INLINE void estimate_view(const tkd_view *view, tkd_scale scale, bool fine, floa
     }
 }
 
-INLINE void estimate_as(const tkd_view *shared, tkd_scale scale, bool fine, float ceiling,
+INLINE void estimate_as(const tkd_blocks *shared, tkd_scale scale, bool fine, float ceiling,
                         const void *next, uint64_t *running) {
-    const tkd_view view = *shared;
+    const tkd_blocks view = *shared;
     /* NOLINTBEGIN(bugprone-branch-clone): each branch compiles to a loop without these tests. */
     if (view.visible)
         estimate_view(&view, scale, fine, ceiling, next, running);
@@ -97,7 +97,7 @@ INLINE void estimate_as(const tkd_view *shared, tkd_scale scale, bool fine, floa
     /* NOLINTEND(bugprone-branch-clone) */
 }
 
-static void estimate(const tkd_view *view, tkd_scale scale, tkd_accuracy accuracy, float ceiling,
+static void estimate(const tkd_blocks *view, tkd_scale scale, tkd_accuracy accuracy, float ceiling,
                      const void *next, uint64_t *running) {
     if (accuracy == TKD_FINE)
         estimate_as(view, scale, true, ceiling, next, running);

@@ -26,4 +26,5 @@ const tkd_passes PASSES = {
     .guess = guess,
     .narrow = narrow,
     .keep = keep,
+    .find = find,
 };

@@ -20,7 +20,7 @@ typedef struct {
         float f32[TKD_BLOCK];
         uint16_t half[TKD_BLOCK];
     } tail; /* padded with -inf */
-} tkd_view;
+} tkd_blocks;
 
 /* Tokens in vocabulary order. These arrays, and all others that a pass reads or writes, have room
  * for a vector past their count. */
@@ -62,20 +62,20 @@ typedef struct tkd_passes {
     /* ---- Over a view ---- */
 
     /* Fills block_max from the visible tokens and returns their maximum, or NaN if one is NaN. */
-    float (*scan)(const tkd_view *view);
+    float (*scan)(const tkd_blocks *view);
     /* These write the view's `visible`, less the NaNs or the logits below TKD_LOW_LOGIT. */
-    void (*hide_nan)(const tkd_view *view, uint64_t *visible);
-    void (*hide_low)(const tkd_view *view, uint64_t *visible);
+    void (*hide_nan)(const tkd_blocks *view, uint64_t *visible);
+    void (*hide_low)(const tkd_blocks *view, uint64_t *visible);
     /* Copies blocks out, with TKD_NAN_BITS for any NaN. */
-    void (*widen)(const tkd_view *view, size_t first_block, size_t blocks, float *logits);
+    void (*widen)(const tkd_blocks *view, size_t first_block, size_t blocks, float *logits);
     /* Lists the tokens >= floor, and returns the largest logit that it read. `blocks` is scratch.
      */
-    float (*gather)(const tkd_view *view, float floor, int32_t *blocks, tkd_list *list);
+    float (*gather)(const tkd_blocks *view, float floor, int32_t *blocks, tkd_list *list);
     /* These fill a running sum of weights per segment. Below `floor`, a logit must weigh 0. */
-    void (*weigh_view)(const tkd_view *view, tkd_scale scale, float floor, uint64_t *running);
+    void (*weigh_view)(const tkd_blocks *view, tkd_scale scale, float floor, uint64_t *running);
     /* Rough or fine, for the tokens < ceiling. Meanwhile it prefetches the row at `next`. The
      * temperature must be in [2^-20, 2^20]. */
-    void (*estimate)(const tkd_view *view, tkd_scale scale, tkd_accuracy accuracy, float ceiling,
+    void (*estimate)(const tkd_blocks *view, tkd_scale scale, tkd_accuracy accuracy, float ceiling,
                      const void *next, uint64_t *running);
 
     /* ---- Over arrays ---- */
@@ -112,6 +112,8 @@ typedef struct tkd_passes {
     void (*narrow)(const tkd_order *order, float low, float high, float *keys, float *weights);
     /* Keeps the tokens inside the cut, or those outside it. `order` is over the list. */
     void (*keep)(tkd_list *list, const tkd_order *order, tkd_cut cut, bool outside);
+    /* Writes the positions inside the cut, in rising order. */
+    void (*find)(const tkd_order *order, tkd_cut cut, int32_t *positions);
 } tkd_passes;
 
 extern const tkd_passes tkd_passes_scalar, tkd_passes_avx2, tkd_passes_avx512, tkd_passes_neon;

@@ -92,20 +92,25 @@ INLINE unsigned first_lanes(unsigned bits, size_t how_many) {
     return bits ^ rest;
 }
 
+/* The lanes of `keys` inside the cut, whose ties they use up. */
+INLINE unsigned lanes_inside(vf keys, tkd_cut *cut) {
+    unsigned above = vm_bits(vf_gt(keys, vf_set(cut->key)));
+    if (!cut->ties)
+        return above;
+    unsigned tied = vm_bits(vf_ge(keys, vf_set(cut->key))) ^ above;
+    if (count_bits(tied) > cut->ties)
+        tied = first_lanes(tied, cut->ties);
+    cut->ties -= count_bits(tied);
+    return above | tied;
+}
+
 static void keep(tkd_list *list, const tkd_order *shared, tkd_cut cut, bool outside) {
     const tkd_order order = *shared;
     tkd_list to = *list;
     size_t count = 0;
     for (size_t i = 0; i < order.count; i += LANES) {
         vf keys = load_keys(&order, i);
-        unsigned kept = vm_bits(vf_gt(keys, vf_set(cut.key)));
-        if (cut.ties) {
-            unsigned tied = vm_bits(vf_ge(keys, vf_set(cut.key))) ^ kept;
-            if (count_bits(tied) > cut.ties)
-                tied = first_lanes(tied, cut.ties);
-            cut.ties -= count_bits(tied);
-            kept |= tied;
-        }
+        unsigned kept = lanes_inside(keys, &cut);
         if (outside)
             kept ^= vm_bits(vf_ge(keys, keys));
         vf_pack(to.logit + count, vf_load(to.logit + i), kept);
@@ -114,6 +119,15 @@ static void keep(tkd_list *list, const tkd_order *shared, tkd_cut cut, bool outs
         count += count_bits(kept);
     }
     list->count = count;
+}
+
+static void find(const tkd_order *shared, tkd_cut cut, int32_t *positions) {
+    const tkd_order order = *shared;
+    for (size_t i = 0; i < order.count; i += LANES) {
+        unsigned inside = lanes_inside(load_keys(&order, i), &cut);
+        vi_pack(positions, vi_count_from((int32_t)i), inside);
+        positions += count_bits(inside);
+    }
 }
 
 #endif

@@ -7,7 +7,7 @@
 #define PREFETCH_AHEAD 4096 /* bytes */
 
 /* Reduces a block to one vector that holds its maximum, and notes any NaN. */
-INLINE vf reduce_block(const tkd_view *view, const void *from, uint32_t dtype, bool masked,
+INLINE vf reduce_block(const tkd_blocks *view, const void *from, uint32_t dtype, bool masked,
                        size_t block, vnan *nan) {
     vf logits[BLOCK_VECTORS];
     load_stored(from, dtype, logits);
@@ -25,7 +25,7 @@ INLINE vf reduce_block(const tkd_view *view, const void *from, uint32_t dtype, b
 /* The maxima of LANES blocks, one per lane. Reducing them together costs a third of reducing each
  * across its own lanes. The first loop stays rolled: unrolled, the compiler reorders its loads, and
  * the hardware no longer prefetches them. */
-INLINE vf reduce_blocks(const tkd_view *view, uint32_t dtype, bool masked, size_t first,
+INLINE vf reduce_blocks(const tkd_blocks *view, uint32_t dtype, bool masked, size_t first,
                         vnan *nan) {
     vf maxima[LANES];
     size_t bytes = TKD_BLOCK * tkd_dtype_size(dtype);
@@ -50,9 +50,9 @@ INLINE bool any_visible(const uint64_t *visible) {
     return any != 0;
 }
 
-INLINE float scan_as(const tkd_view *shared, uint32_t dtype, bool masked) {
+INLINE float scan_as(const tkd_blocks *shared, uint32_t dtype, bool masked) {
     /* A copy, so that the compiler knows that the stores below leave it alone. */
-    const tkd_view view = *shared;
+    const tkd_blocks view = *shared;
     vf best = vf_set(-INFINITY);
     vnan nan = vnan_none();
     size_t block = 0;
@@ -73,7 +73,7 @@ INLINE float scan_as(const tkd_view *shared, uint32_t dtype, bool masked) {
     return vnan_any(nan) ? NAN : vf_largest(best);
 }
 
-static float scan(const tkd_view *view) {
+static float scan(const tkd_blocks *view) {
     if (view->dtype == TKD_F32)
         return view->visible ? scan_as(view, TKD_F32, true) : scan_as(view, TKD_F32, false);
     if (view->dtype == TKD_F16)
@@ -81,7 +81,7 @@ static float scan(const tkd_view *view) {
     return view->visible ? scan_as(view, TKD_BF16, true) : scan_as(view, TKD_BF16, false);
 }
 
-INLINE void hide_some(const tkd_view *view, bool low, uint64_t *visible) {
+INLINE void hide_some(const tkd_blocks *view, bool low, uint64_t *visible) {
     for (size_t block = 0; block < view->blocks; block++) {
         vf logits[BLOCK_VECTORS];
         load_block(view, block, logits);
@@ -95,10 +95,10 @@ INLINE void hide_some(const tkd_view *view, bool low, uint64_t *visible) {
     }
 }
 
-static void hide_nan(const tkd_view *view, uint64_t *visible) { hide_some(view, false, visible); }
-static void hide_low(const tkd_view *view, uint64_t *visible) { hide_some(view, true, visible); }
+static void hide_nan(const tkd_blocks *view, uint64_t *visible) { hide_some(view, false, visible); }
+static void hide_low(const tkd_blocks *view, uint64_t *visible) { hide_some(view, true, visible); }
 
-static void widen(const tkd_view *view, size_t first_block, size_t blocks, float *out) {
+static void widen(const tkd_blocks *view, size_t first_block, size_t blocks, float *out) {
     vf nan = vf_set(tkd_float_of_bits(TKD_NAN_BITS));
     for (size_t i = 0; i < blocks; i++) {
         vf logits[BLOCK_VECTORS];
@@ -110,7 +110,7 @@ static void widen(const tkd_view *view, size_t first_block, size_t blocks, float
 }
 
 /* The maxima of 64 blocks are tested before any is stored: most often none reaches the floor. */
-INLINE size_t choose_blocks(const tkd_view *view, float floor, int32_t *blocks) {
+INLINE size_t choose_blocks(const tkd_blocks *view, float floor, int32_t *blocks) {
     size_t chosen = 0;
     for (size_t first = 0; first < view->blocks; first += TKD_BLOCK) {
         size_t end = tkd_min_size(first + TKD_BLOCK, view->blocks);
@@ -128,8 +128,8 @@ INLINE size_t choose_blocks(const tkd_view *view, float floor, int32_t *blocks) 
     return chosen;
 }
 
-static float gather(const tkd_view *shared, float floor, int32_t *blocks, tkd_list *list) {
-    const tkd_view view = *shared;
+static float gather(const tkd_blocks *shared, float floor, int32_t *blocks, tkd_list *list) {
+    const tkd_blocks view = *shared;
     float *listed_logits = list->logit;
     int32_t *listed_ids = list->id;
     size_t chosen = choose_blocks(&view, floor, blocks), count = 0;
@@ -161,7 +161,7 @@ static float gather(const tkd_view *shared, float floor, int32_t *blocks, tkd_li
     return vf_largest(best);
 }
 
-static void weigh_view(const tkd_view *view, tkd_scale scale, float floor, uint64_t *running) {
+static void weigh_view(const tkd_blocks *view, tkd_scale scale, float floor, uint64_t *running) {
     _Alignas(64) float run[TKD_SEGMENT];
     uint64_t total = 0;
     for (size_t block = 0; block < view->blocks;) {

@@ -135,6 +135,11 @@ static tkd_status sample(const tkd_request *request, const tkd_outputs *outputs)
     return TKD_OK;
 }
 
+static tkd_status check(const tkd_request *request) {
+    ref_row row = load(request);
+    return edit_and_rank(&row);
+}
+
 static void edit(const tkd_request *request, float *edited) {
     ref_row row = load(request);
     tkd_ref_edit(&row);
@@ -215,5 +220,4 @@ static tkd_status continue_beam(const tkd_request *request, size_t *count, int32
     return TKD_OK;
 }
 
-const tkd_algorithm tkd_reference = {scratch_bytes, sample,     edit,
-                                     verify_token,  draft_mass, continue_beam};
+const tkd_algorithm tkd_reference = {.scratch_bytes = scratch_bytes, .sample = sample, .check = check, .edit = edit, .verify_token = verify_token, .draft_mass = draft_mass, .continue_beam = continue_beam};

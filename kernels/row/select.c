@@ -1,17 +1,15 @@
-/* Selection by count or by weight, in linear time and without moving the list.
- *
- * The answer lies in a band of keys. Each round tallies the order against a pivot, which shrinks
- * the band, and copies the band out once it fits. A round that gains little is followed by one that
- * halves the band's range of floats, so no input can cause more than 32 poor rounds. */
-#include "row/row.h"
+/* The answer lies in a range of keys. Each round tallies the order against a pivot, which shrinks
+ * the range, and copies the range out once it fits. A round that gains little is followed by one that
+ * halves the range as a span of floats, so no input can cause more than 32 poor rounds. */
+#include "row/select.h"
 
 #define SAMPLE 32
 
 typedef struct {
     float low, high;   /* both inclusive */
-    tkd_amount before; /* the keys above the band */
+    tkd_amount before; /* the keys above the range */
     size_t end;        /* the number of keys above or in it */
-} key_band;
+} key_range;
 
 /* Floats as integers in the same order, with one zero. */
 static int64_t ordinal(float key) {
@@ -23,15 +21,15 @@ static float key_at(int64_t ordinal) {
     return tkd_float_of_bits(ordinal < 0 ? (uint32_t)-ordinal | 0x80000000u : (uint32_t)ordinal);
 }
 
-static float midpoint(const key_band *band) {
-    return key_at((ordinal(band->low) + ordinal(band->high)) / 2);
+static float midpoint(const key_range *range) {
+    return key_at((ordinal(range->low) + ordinal(range->high)) / 2);
 }
 
 static tkd_amount plus(tkd_amount a, tkd_amount b) {
     return (tkd_amount){a.count + b.count, a.weight + b.weight};
 }
 
-static float sampled_pivot(const tkd_row *row, const tkd_order *order, const key_band *band,
+static float sampled_pivot(const tkd_passes *passes, const tkd_order *order, const key_range *range,
                            uint64_t wanted) {
     float keys[SAMPLE + TKD_MAX_LANES];
     size_t found = 0;
@@ -40,17 +38,17 @@ static float sampled_pivot(const tkd_row *row, const tkd_order *order, const key
         if (order->by_distance)
             key = -fabsf(key - order->origin - order->offset);
         keys[found] = key;
-        found += (key >= band->low) & (key <= band->high);
+        found += (key >= range->low) & (key <= range->high);
     }
     if (!found)
-        return midpoint(band);
-    /* A count says where in the band the answer lies. Aim a little towards the middle from there,
+        return midpoint(range);
+    /* A count says where in the range the answer lies. Aim a little towards the middle from there,
      * so that it falls in the smaller part. A weight says no such thing: take the median. */
     float share = 0.5f;
     if (!order->weights)
-        share = (float)wanted / (float)(band->end - band->before.count) * 0.8f + 0.1f;
+        share = (float)wanted / (float)(range->end - range->before.count) * 0.8f + 0.1f;
     tkd_order sample = {.values = keys, .count = found};
-    return row->passes->guess(&sample, share * (float)found);
+    return passes->guess(&sample, share * (float)found);
 }
 
 static tkd_prefix prefix_at(float key, tkd_tally tally, uint64_t target) {
@@ -64,41 +62,43 @@ static tkd_prefix prefix_at(float key, tkd_tally tally, uint64_t target) {
     return prefix;
 }
 
-/* The shortest prefix whose weight reaches `target`, which is from 1 to the order's weight. */
-tkd_prefix tkd_select(const tkd_row *row, tkd_order order, uint64_t target) {
-    const tkd_scratch *scratch = &row->scratch;
-    key_band band = {-INFINITY, INFINITY, {0, 0}, order.count};
-    tkd_amount dropped = {0, 0}; /* the keys above the band that `order` no longer holds */
+tkd_prefix tkd_select(const tkd_passes *passes, const tkd_scratch *scratch, tkd_order order, uint64_t target) {
+    key_range range = {-INFINITY, INFINITY, {0, 0}, order.count};
+    tkd_amount dropped = {0, 0}; /* the keys above the range that `order` no longer holds */
     bool poor = false;
     for (;;) {
-        uint64_t wanted = target - band.before.weight;
-        float pivot = order.count <= TKD_GUESS ? row->passes->guess(&order, (float)wanted)
-                      : poor                   ? midpoint(&band)
-                                               : sampled_pivot(row, &order, &band, wanted);
-        tkd_tally tally = row->passes->tally(&order, pivot);
+        uint64_t wanted = target - range.before.weight;
+        float pivot;
+        if (order.count <= TKD_GUESS)
+            pivot = passes->guess(&order, (float)wanted);
+        else if (poor)
+            pivot = midpoint(&range);
+        else
+            pivot = sampled_pivot(passes, &order, &range, wanted);
+        tkd_tally tally = passes->tally(&order, pivot);
         tally = (tkd_tally){plus(dropped, tally.above), plus(dropped, tally.at_least)};
 
-        size_t size_before = band.end - band.before.count;
+        size_t size_before = range.end - range.before.count;
         if (tally.above.weight >= target) {
-            band.low = key_at(ordinal(pivot) + 1);
-            band.end = tally.above.count;
+            range.low = key_at(ordinal(pivot) + 1);
+            range.end = tally.above.count;
         } else if (tally.at_least.weight < target) {
-            band.high = key_at(ordinal(pivot) - 1);
-            band.before = tally.at_least;
+            range.high = key_at(ordinal(pivot) - 1);
+            range.before = tally.at_least;
         } else {
             return prefix_at(pivot, tally, target);
         }
-        size_t size = band.end - band.before.count;
+        size_t size = range.end - range.before.count;
         poor = !poor && size > size_before - size_before / 8;
 
-        if (size <= scratch->band_capacity && size < order.count) {
-            row->passes->narrow(&order, band.low, band.high, scratch->band_key,
-                                scratch->band_weight);
-            order.values = scratch->band_key;
-            order.weights = order.weights ? scratch->band_weight : NULL;
+        if (size <= scratch->range_capacity && size < order.count) {
+            passes->narrow(&order, range.low, range.high, scratch->range_keys,
+                                scratch->range_weights);
+            order.values = scratch->range_keys;
+            order.weights = order.weights ? scratch->range_weights : NULL;
             order.count = size;
             order.by_distance = false;
-            dropped = band.before;
+            dropped = range.before;
         }
     }
 }

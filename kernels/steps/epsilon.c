@@ -1,9 +1,12 @@
 /* Epsilon sampling: keeps the tokens whose probability reaches a fixed cutoff. */
-#include "steps/samplers.h"
+#include "row/cuts.h"
+#include "steps/step.h"
 
-void tkd_epsilon(tkd_row *row) {
-    double cutoff = row->params->epsilon_cutoff;
-    if (cutoff > 0)
-        tkd_keep_reaching(row, cutoff * (double)tkd_total_weight(row), tkd_min_keep(row->params),
-                          true);
+static bool is_on(const tkd_params *params) { return params->epsilon_cutoff > 0; }
+
+static void filter(tkd_row *row) {
+    double weight = row->params->epsilon_cutoff * (double)tkd_total_weight(row);
+    tkd_keep_reaching(row, weight, tkd_min_keep(row->params), true);
 }
+
+const tkd_step tkd_epsilon_step = {.is_on = is_on, .filter = filter, .keeps_prefix = true, };

@@ -1,9 +1,12 @@
 /* Eta sampling: epsilon sampling with a cutoff that falls as the entropy rises. */
-#include "steps/samplers.h"
+#include "row/cuts.h"
+#include "steps/step.h"
 
-void tkd_eta(tkd_row *row) {
-    if (row->params->eta_cutoff == 0)
-        return;
+static bool is_on(const tkd_params *params) { return params->eta_cutoff > 0; }
+
+static void filter(tkd_row *row) {
     double share = tkd_eta_share(row->params->eta_cutoff, tkd_row_entropy(row));
     tkd_keep_reaching(row, share * (double)tkd_weigh(row), tkd_min_keep(row->params), true);
 }
+
+const tkd_step tkd_eta_step = {.is_on = is_on, .filter = filter, .keeps_prefix = true, };

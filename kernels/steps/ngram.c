@@ -1,19 +1,20 @@
 /* Bans each token that would complete an n-gram already in the history. */
-#include "row/edits.h"
-#include "steps/repeats.h"
-#include "steps/samplers.h"
+#include "row/repeats.h"
+#include "steps/step.h"
 
-void tkd_ban_ngrams(tkd_row *row) {
-    size_t size = (size_t)row->params->no_repeat_ngram_size;
-    if (!size)
-        return;
-    size_t length = tkd_history_length(row->request);
-    tkd_repeats repeats = tkd_repeats_of(row, length, size - 1);
+static bool is_on(const tkd_params *params) { return params->no_repeat_ngram_size > 0; }
+
+static void ban(tkd_edits *edits) {
+    size_t size = (size_t)edits->params->no_repeat_ngram_size;
+    size_t length = tkd_history_length(edits->request);
+    tkd_repeats repeats = tkd_repeats_of(edits, length, size - 1);
     for (size_t age = 1; age + size - 1 <= length; age++) {
         if (tkd_repeat_at(&repeats, age) != size - 1)
             continue;
-        int32_t id = tkd_history_back(row->request, age - 1);
-        if (tkd_is_token(id, row->request->vocab))
-            tkd_ban(row, id);
+        int32_t id = tkd_history_back(edits->request, age - 1);
+        if (tkd_is_token(id, edits->request->vocab))
+            tkd_ban(edits, id);
     }
 }
+
+const tkd_step tkd_ngram_step = {.is_on = is_on, .edit = ban, .reads_history = true, };

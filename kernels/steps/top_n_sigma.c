@@ -1,9 +1,10 @@
 /* Top-n-sigma: keeps the logits within n standard deviations of the best. */
-#include "steps/samplers.h"
+#include "row/cuts.h"
+#include "steps/step.h"
 
-void tkd_top_n_sigma(tkd_row *row) {
-    if (row->params->top_n_sigma <= 0)
-        return;
+static bool is_on(const tkd_params *params) { return params->top_n_sigma > 0; }
+
+static void filter(tkd_row *row) {
     tkd_list_all(row);
     const tkd_list *list = &row->list;
     float min, max;
@@ -13,5 +14,7 @@ void tkd_top_n_sigma(tkd_row *row) {
         return;
     float mean = (float)tkd_fixed_mean(row->passes->gap_sum(list, span, NULL), list->count);
     double variance = tkd_fixed_mean(row->passes->gap_sum(list, span, &mean), list->count);
-    tkd_list_from(row, tkd_sigma_floor(span, row->params->top_n_sigma, variance));
+    tkd_keep_from(row, tkd_sigma_floor(span, row->params->top_n_sigma, variance));
 }
+
+const tkd_step tkd_top_n_sigma_step = {.is_on = is_on, .filter = filter, .keeps_prefix = true, };

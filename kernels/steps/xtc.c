@@ -1,16 +1,17 @@
 /* XTC ("exclude top choices"): at random, removes all but the last of the likely tokens. */
 #include "random.h"
-#include "steps/samplers.h"
+#include "row/cuts.h"
+#include "steps/step.h"
 
-void tkd_xtc(tkd_row *row) {
-    const tkd_params *params = row->params;
-    if (params->xtc_probability == 0 || params->xtc_threshold > 0.5 ||
-        tkd_random(params, TKD_RANDOM_XTC) >= params->xtc_probability)
+static bool is_on(const tkd_params *params) { return params->xtc_probability > 0 && params->xtc_threshold <= 0.5 && tkd_random(params, TKD_RANDOM_XTC) < params->xtc_probability; }
+
+static void filter(tkd_row *row) {
+    size_t likely = tkd_count_reaching(row, row->params->xtc_threshold * (double)tkd_weigh(row));
+    if (likely < 2 || row->list.count - (likely - 1) < tkd_min_keep(row->params))
         return;
-    size_t likely = tkd_count_reaching(row, params->xtc_threshold * (double)tkd_weigh(row));
-    if (likely < 2 || row->list.count - (likely - 1) < tkd_min_keep(params))
-        return;
-    tkd_order order = tkd_by_rank(row, false);
-    tkd_keep(row, &order, tkd_select(row, order, likely - 1).cut, true);
+    tkd_order order = tkd_by_rank(&row->list);
+    tkd_keep(row, &order, tkd_select_in(row, order, likely - 1).cut, true);
     tkd_find_max(row);
 }
+
+const tkd_step tkd_xtc_step = {.is_on = is_on, .filter = filter, };

@@ -3,7 +3,7 @@
 #ifndef TKD_REPEATS_H
 #define TKD_REPEATS_H
 
-#include "row/row.h"
+#include "row/edits.h"
 
 typedef struct {
     const tkd_request *request;
@@ -13,8 +13,8 @@ typedef struct {
     size_t known_start, known_end; /* the ages of the match that reaches furthest back */
 } tkd_repeats;
 
-static inline tkd_repeats tkd_repeats_of(const tkd_row *row, size_t span, size_t longest) {
-    return (tkd_repeats){row->request, span, longest, row->scratch.matches, 0, 0};
+static inline tkd_repeats tkd_repeats_of(const tkd_edits *edits, size_t span, size_t longest) {
+    return (tkd_repeats){edits->request, span, longest, edits->scratch->match_lengths, 0, 0};
 }
 
 /* How many tokens, going back from `age`, equal those going back from the end. Call it for

@@ -1,4 +1,4 @@
-#include "steps/suffixes.h"
+#include "row/suffixes.h"
 
 static void sort_by_key(tkd_suffixes *suffixes) {
     size_t count = suffixes->count;

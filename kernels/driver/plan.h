@@ -1,0 +1,18 @@
+/* A row's plan: the steps that are on, in order. Making it reads no logit. */
+#ifndef TKD_PLAN_H
+#define TKD_PLAN_H
+
+#include "steps/table.h"
+
+typedef struct {
+    const tkd_step *steps[TKD_MAX_PLACES];
+    size_t count;
+} tkd_steps;
+
+typedef struct {
+    tkd_steps edits, filters;
+} tkd_plan;
+
+void tkd_make_plan(tkd_plan *plan, const tkd_params *params);
+
+#endif

@@ -1,0 +1,23 @@
+/* Runs a plan: its edits make the view, and its filters the candidates. */
+#ifndef TKD_RUN_H
+#define TKD_RUN_H
+
+#include "driver/plan.h"
+
+/* All that one row needs. Its parts point at each other, so it is never copied. */
+typedef struct {
+    tkd_plan plan;
+    tkd_scratch scratch;
+    tkd_view view;
+    tkd_row row;
+} tkd_row_run;
+
+/* These take the run as far as: a view with its layers; a finished view; filtered candidates. */
+void tkd_run_edits(tkd_row_run *run, const tkd_request *request);
+tkd_status tkd_run_scan(tkd_row_run *run, const tkd_request *request);
+tkd_status tkd_run_filters(tkd_row_run *run, const tkd_request *request);
+
+/* A finished view of the input, with no masks or edits. */
+tkd_status tkd_scan_raw(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch, bool tolerant);
+
+#endif

@@ -1,0 +1,14 @@
+/* The usual ways to shorten the candidates. On a view, each gathers only what can survive it. */
+#ifndef TKD_CUTS_H
+#define TKD_CUTS_H
+
+#include "row/row.h"
+
+void tkd_keep_from(tkd_row *row, float floor);
+void tkd_keep_best(tkd_row *row, size_t count, bool with_ties);
+
+/* Keeps the tokens whose weight reaches `weight` or, if they are too few, the best `at_least`. */
+void tkd_keep_reaching(tkd_row *row, double weight, size_t at_least, bool with_ties);
+size_t tkd_count_reaching(tkd_row *row, double weight);
+
+#endif

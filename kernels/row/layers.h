@@ -1,0 +1,23 @@
+/* Builds a view, a layer at a time: the input, then masks, then edits. */
+#ifndef TKD_LAYERS_H
+#define TKD_LAYERS_H
+
+#include "row/edits.h"
+#include "row/view.h"
+
+void tkd_lay_input(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch, const tkd_view_buffers *buffers);
+
+/* Hides what the allow list and the bitmask forbid. */
+void tkd_lay_masks(tkd_view *view);
+
+/* Hides low logits, if the rules say so. */
+void tkd_lay_low_mask(tkd_view *view);
+
+/* The masks must be laid. Steps then change the edits, until they are laid in turn. */
+tkd_edits tkd_start_edits(const tkd_view *view);
+void tkd_lay_edits(tkd_view *view, const tkd_edits *edits);
+
+/* The bitmask's word for a block, which is all ones if there is no bitmask. */
+uint64_t tkd_bitmask_word(const tkd_params *params, size_t block);
+
+#endif

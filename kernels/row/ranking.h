@@ -1,0 +1,21 @@
+/* The candidates in order of rank. They stay where they are: a ranking holds their positions. */
+#ifndef TKD_RANKING_H
+#define TKD_RANKING_H
+
+#include "row/row.h"
+
+typedef struct {
+    const int32_t *positions; /* in row->list, good until the next ranking or cut */
+    size_t count;
+} tkd_ranking;
+
+/* The best `count` candidates, or all if they are fewer. A row that is still a view keeps only the
+ * tokens that it had to list. */
+tkd_ranking tkd_rank_best(tkd_row *row, size_t count);
+
+/* A token's rank, from 1, or 0 if it is not listed. The list must hold all that rank as high. The
+ * first takes a pass over the list, and the second looks in a ranking of all of it. */
+int32_t tkd_count_rank(const tkd_row *row, int32_t id, bool counts_ties);
+int32_t tkd_look_up_rank(const tkd_row *row, tkd_ranking all, int32_t id, bool counts_ties);
+
+#endif

@@ -1,0 +1,13 @@
+/* Finishes a view: finds its maximum, and fails a row that has a NaN, a +inf or no token. */
+#ifndef TKD_SCAN_H
+#define TKD_SCAN_H
+
+#include "row/view.h"
+
+/* Reads the row once, and leaves the maximum of each block. */
+tkd_status tkd_scan(tkd_view *view, bool tolerant);
+
+/* For a short allow list: reads those tokens alone. It applies the masks itself. */
+tkd_status tkd_scan_allowed(tkd_view *view, bool tolerant);
+
+#endif

@@ -1,0 +1,50 @@
+/* One thread's memory. Each buffer has one purpose, and pages that no row needs stay unmapped. */
+#ifndef TKD_SCRATCH_H
+#define TKD_SCRATCH_H
+
+#include "passes/passes.h"
+#include "row/suffixes.h"
+
+typedef struct {
+    uint64_t *visible; /* a word per block */
+    float *block_max;
+} tkd_view_buffers;
+
+typedef struct {
+    /* ---- Views ---- */
+    tkd_view_buffers edited_view;
+    tkd_view_buffers raw_view; /* for raw log-probabilities and beams */
+    tkd_list allowed;          /* the tokens of a short allow list; it has no weights */
+    uint64_t *segment_ends;    /* a view's running weight */
+    int32_t *chosen_blocks;    /* those that a gather reads */
+    float *group_maxima;
+
+    /* ---- Edits ---- */
+    uint64_t *edited; /* a word per block */
+    int32_t *edited_ids;
+    float *edited_logits; /* by id */
+    uint32_t *counters;   /* by id */
+    int32_t *match_lengths;
+    uint64_t *breaker_starts; /* a word per block */
+    tkd_suffixes *suffixes;
+    uint16_t *suffix_run_ends;
+
+    /* ---- Candidates ---- */
+    tkd_list candidates;
+    uint64_t *chunk_ends; /* their running weight */
+    float *range_keys, *range_weights; /* the part of an order in which selection is still looking */
+    size_t range_capacity;
+    int32_t *ranking; /* positions of candidates */
+    int32_t *sort_spare;
+    size_t sort_capacity;
+    float *model_logits, *model_weights; /* top-p's sketch of the row */
+    uint64_t *model_chunk_ends;
+} tkd_scratch;
+
+/* The longest allow list that is read in place of the row. */
+static inline size_t tkd_short_list_limit(size_t vocab) { return vocab / 256 + 16; }
+
+size_t tkd_scratch_bytes(size_t vocab);
+void tkd_lay_out_scratch(tkd_scratch *scratch, const tkd_request *request);
+
+#endif

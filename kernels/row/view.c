@@ -1,0 +1,100 @@
+#include "row/view.h"
+
+#include "row/bitmap.h"
+#include "row/list.h"
+#include "row/select.h"
+
+static float share_of(float logit) { return logit == INFINITY ? 0 : -INFINITY; }
+
+static float layered_logit(const tkd_blocks *blocks, int32_t id) {
+    if (blocks->edited && tkd_has(blocks->edited, id))
+        return blocks->edits[id];
+    if (blocks->visible && !tkd_has(blocks->visible, id))
+        return -INFINITY;
+    return tkd_load_logit(blocks->logits, blocks->dtype, (size_t)id);
+}
+
+float tkd_view_logit(const tkd_view *view, int32_t id) {
+    float logit = view->is_short ? tkd_listed_logit(&view->allowed, id) : layered_logit(&view->blocks, id);
+    return view->shares_infinities ? share_of(logit) : logit;
+}
+
+void tkd_view_copy(const tkd_view *view, float *logits) {
+    const tkd_passes *passes = view->request->passes;
+    const tkd_blocks *blocks = &view->blocks;
+    size_t vocab = view->request->vocab;
+    if (view->is_short || view->shares_infinities) {
+        for (size_t id = 0; id < vocab; id++)
+            logits[id] = tkd_view_logit(view, (int32_t)id);
+        return;
+    }
+    float tail[TKD_BLOCK];
+    passes->widen(blocks, 0, blocks->whole_blocks, logits);
+    passes->widen(blocks, blocks->whole_blocks, blocks->blocks - blocks->whole_blocks, tail);
+    memcpy(logits + blocks->whole_blocks * TKD_BLOCK, tail, vocab % TKD_BLOCK * sizeof *tail);
+}
+
+static void gather_allowed(const tkd_list *allowed, float floor, tkd_list *list) {
+    list->count = 0;
+    for (size_t i = 0; i < allowed->count; i++) {
+        list->logit[list->count] = allowed->logit[i];
+        list->id[list->count] = allowed->id[i];
+        list->count += allowed->logit[i] >= floor;
+    }
+}
+
+bool tkd_view_gather(const tkd_view *view, float floor, tkd_list *list) {
+    float best = view->shares_infinities ? INFINITY : view->max;
+    floor = view->shares_infinities ? INFINITY : floor;
+    if (view->is_short)
+        gather_allowed(&view->allowed, floor, list);
+    else if (view->request->passes->gather(&view->blocks, floor, view->scratch->chosen_blocks, list) != best)
+        return false;
+    for (size_t i = 0; view->shares_infinities && i < list->count; i++)
+        list->logit[i] = 0;
+    return true;
+}
+
+/* Disjoint groups of blocks each hold their maximum, so the count-th largest of those will do. */
+float tkd_floor_of_best(const tkd_view *view, size_t count) {
+    const tkd_passes *passes = view->request->passes;
+    size_t blocks = view->blocks.blocks;
+    if (count == 1)
+        return view->max;
+    if (count > blocks)
+        return -FLT_MAX;
+    tkd_order maxima = {.values = view->blocks.block_max, .count = blocks};
+    /* Fewer groups are quicker to select from; more let fewer extra tokens through. */
+    size_t groups = (count * 3 / 2 / TKD_MAX_LANES + 1) * TKD_MAX_LANES;
+    if (groups < blocks) {
+        size_t padded = (blocks + TKD_MAX_LANES - 1) / TKD_MAX_LANES * TKD_MAX_LANES;
+        passes->fold(view->blocks.block_max, padded, groups, view->scratch->group_maxima);
+        maxima = (tkd_order){.values = view->scratch->group_maxima, .count = groups};
+    }
+    return fmaxf(tkd_select(passes, view->scratch, maxima, count).cut.key, -FLT_MAX);
+}
+
+/* A token of any weight has an exponent of at most 28 in size, so its two roundings and SLEEF's
+ * error come to under 4e-6 in the log. The margin is far wider, and also covers any libm.
+ * tests/test_bounds.c checks it for every float exponent. */
+#define FLOOR_MARGIN 1e-4
+_Static_assert(TKD_WEIGHT_BITS <= 40, "ln(2^40) is under 28");
+
+float tkd_floor_of_weight(tkd_scale scale, double weight) {
+    double exponent = log(fmax(weight, 1) / TKD_BEST_WEIGHT) - FLOOR_MARGIN;
+    double floor = scale.max + scale.temperature * exponent;
+    return floor > -FLT_MAX ? fmaxf(nextafterf((float)floor, -INFINITY), -FLT_MAX) : -FLT_MAX;
+}
+
+uint64_t tkd_view_weight(const tkd_view *view, tkd_scale scale) {
+    uint64_t *ends = view->scratch->segment_ends;
+    view->request->passes->weigh_view(&view->blocks, scale, tkd_floor_of_weight(scale, 1), ends);
+    return ends[tkd_segments(view) - 1];
+}
+
+uint64_t tkd_view_estimate(const tkd_view *view, tkd_scale scale, tkd_accuracy accuracy, float ceiling) {
+    const tkd_request *request = view->request;
+    uint64_t *ends = view->scratch->segment_ends;
+    request->passes->estimate(&view->blocks, scale, accuracy, ceiling, request->next_logits, ends);
+    return ends[tkd_segments(view) - 1];
+}

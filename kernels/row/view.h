@@ -1,0 +1,61 @@
+/* A view: the caller's logits with masks and edits laid over them, and a maximum per block.
+ * layers.h builds one and scan.h finishes it. From then on it never changes. */
+#ifndef TKD_VIEW_H
+#define TKD_VIEW_H
+
+#include "row/scratch.h"
+
+typedef struct {
+    const tkd_request *request;
+    const tkd_scratch *scratch;
+    const tkd_view_buffers *buffers;
+    tkd_blocks blocks;
+    size_t edit_count; /* of scratch->edited_ids */
+    float max;
+
+    /* Either of these leaves only tkd_view_logit, tkd_view_copy and a gather of everything. */
+    bool is_short;          /* `allowed` is all that there is, and the row was not scanned */
+    bool shares_infinities; /* each +inf reads as 0, and every other logit as -inf */
+    tkd_list allowed;
+} tkd_view;
+
+static inline size_t tkd_segments(const tkd_view *view) {
+    return (view->request->vocab + TKD_SEGMENT - 1) / TKD_SEGMENT;
+}
+
+float tkd_view_logit(const tkd_view *view, int32_t id);
+void tkd_view_copy(const tkd_view *view, float *logits);
+
+/* Lists the tokens that reach `floor`. False if the best of them is not the view's maximum, because
+ * another thread has written to the logits. */
+bool tkd_view_gather(const tkd_view *view, float floor, tkd_list *list);
+
+/* ---- Floors, which let a gather pass over most blocks ---- */
+
+/* A logit that at least `count` tokens reach, unless fewer are finite. */
+float tkd_floor_of_best(const tkd_view *view, size_t count);
+
+/* A logit below which every token weighs less than `weight`. */
+float tkd_floor_of_weight(tkd_scale scale, double weight);
+
+/* ---- Weights. These leave a running sum for each segment in scratch->segment_ends. ---- */
+
+uint64_t tkd_view_weight(const tkd_view *view, tkd_scale scale);
+
+/* An estimate of the weight of the tokens below `ceiling`, where tkd_can_estimate allows one. */
+uint64_t tkd_view_estimate(const tkd_view *view, tkd_scale scale, tkd_accuracy accuracy, float ceiling);
+
+/* Top-p and the plain draw need the weight of the whole row, and SLEEF's exp costs many reads. So
+ * an estimate with a proven bound brackets that weight. The answer moves one way only as the weight
+ * grows, so if both ends of the bracket give the same answer, it is the exact one. If they do not,
+ * a more accurate pass follows, and the last is exact. */
+typedef struct {
+    uint64_t low, high;
+} tkd_bracket;
+
+static inline tkd_bracket tkd_bracket_of(tkd_accuracy accuracy, uint64_t estimate, size_t segments) {
+    uint64_t error = (uint64_t)tkd_error_bound(accuracy, (double)estimate, (double)segments * TKD_SEGMENT);
+    return (tkd_bracket){estimate > error ? estimate - error : 0, estimate + error};
+}
+
+#endif

@@ -1,0 +1,13 @@
+/* Min-p: keeps the tokens that are at least a given share as likely as the best. */
+#include "row/cuts.h"
+#include "steps/step.h"
+
+static bool is_on(const tkd_params *params) { return params->min_p > 0; }
+
+static void filter(tkd_row *row) {
+    tkd_keep_reaching(row, row->params->min_p * TKD_BEST_WEIGHT, tkd_min_keep(row->params), false);
+}
+
+static float floor_of(const tkd_row *row) { return tkd_floor_of_weight(row->scale, row->params->min_p * TKD_BEST_WEIGHT); }
+
+const tkd_step tkd_min_p_step = {.is_on = is_on, .filter = filter, .keeps_prefix = true, .floor = floor_of, };

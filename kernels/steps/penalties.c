@@ -1,0 +1,90 @@
+/* The repetition, frequency and presence penalties. */
+#include "steps/step.h"
+
+static bool is_on(const tkd_params *params) { return params->repetition_penalty != 1 || params->frequency_penalty != 0 || params->presence_penalty != 0; }
+
+/* A counter's top bit says that the repetition penalty applies; the rest is the frequency count. */
+#define REPEATED 0x80000000u
+#define PREFETCH_AHEAD 24 /* tokens */
+
+/* What a token adds to its counter, which depends on the part of the history that it is in. */
+typedef struct {
+    uint32_t repeated, occurrences;
+} effect;
+
+static const effect of_output = {REPEATED, 1};
+
+static effect of_prompt(const tkd_params *params) {
+    return (effect){tkd_rule(params, TKD_RULE_REPETITION_SKIPS_PROMPT) ? 0 : REPEATED,
+                    tkd_rule(params, TKD_RULE_FREQUENCY_COUNTS_PROMPT)};
+}
+
+/* Cache misses are most of the cost. */
+static inline void prefetch(const tkd_counting *counting, int32_t id, size_t vocab) {
+    if (tkd_is_token(id, vocab))
+        __builtin_prefetch(counting->counters + id, 1);
+}
+
+/* Counts the last `*window` of `tokens`, and takes them off the window. */
+static inline void count_tokens(tkd_counting *counting, tkd_ids tokens, size_t vocab, effect each, size_t *window) {
+    size_t taken = tkd_min_size(tokens.count, *window);
+    *window -= taken;
+    for (size_t i = tokens.count - taken; i < tokens.count; i++) {
+        int32_t id = tokens.ids[i];
+        prefetch(counting, tokens.ids[tkd_min_size(i + PREFETCH_AHEAD, tokens.count - 1)], vocab);
+        if (tkd_is_token(id, vocab))
+            counting->counters[id] = (tkd_counter_of(counting, id) + each.occurrences) | each.repeated;
+    }
+}
+
+static inline void add_counts(tkd_counting *counting, const tkd_params *params, size_t vocab) {
+    const tkd_count *counts = params->counts;
+    effect prompt = of_prompt(params);
+    for (size_t i = 0, length = params->counts_count; i < length; i++) {
+        tkd_count more = counts[i];
+        prefetch(counting, counts[tkd_min_size(i + PREFETCH_AHEAD, length - 1)].id, vocab);
+        if (!tkd_is_token(more.id, vocab))
+            continue;
+        uint32_t counter = tkd_counter_of(counting, more.id);
+        uint32_t repeated = (counter & REPEATED) | (more.in_output ? REPEATED : 0) | (more.in_prompt ? prompt.repeated : 0);
+        uint32_t occurrences = more.in_output + more.in_prompt * prompt.occurrences;
+        counting->counters[more.id] = repeated | tkd_add_count(counter & ~REPEATED, occurrences);
+    }
+}
+
+static void count_history(tkd_edits *edits) {
+    const tkd_request *request = edits->request;
+    const tkd_params *params = edits->params;
+    size_t window = tkd_penalty_window(params), vocab = request->vocab;
+    effect prompt = of_prompt(params);
+    tkd_counting counting = tkd_start_counting(edits);
+    count_tokens(&counting, request->draft, vocab, of_output, &window);
+    if (tkd_reads_counts(request)) {
+        add_counts(&counting, params, vocab);
+    } else {
+        count_tokens(&counting, params->output, vocab, of_output, &window);
+        if (prompt.occurrences || (prompt.repeated && params->repetition_penalty != 1))
+            count_tokens(&counting, params->prompt, vocab, prompt, &window);
+    }
+    tkd_stop_counting(edits, &counting);
+}
+
+/* tkd_repeat and tkd_count_penalty, with look-ups in place of branches that a history would
+ * mispredict. Where a penalty does not apply, its operand changes no bit. */
+static void penalise(tkd_edits *edits) {
+    const tkd_params *params = edits->params;
+    const float repetition[] = {1, params->repetition_penalty};
+    const float presence[] = {0, params->presence_penalty}, frequency = params->frequency_penalty;
+    const uint32_t *counters = edits->scratch->counters;
+    count_history(edits);
+    for (size_t i = 0; i < edits->count; i++) {
+        int32_t id = edits->ids[i];
+        uint32_t count = counters[id] & ~REPEATED;
+        float logit = edits->logits[id];
+        bool is_repeated = counters[id] & REPEATED, is_positive = logit > 0;
+        logit = logit * repetition[is_repeated & !is_positive] / repetition[is_repeated & is_positive];
+        edits->logits[id] = tkd_subtract(logit, (float)(int32_t)count * frequency + presence[count != 0]);
+    }
+}
+
+const tkd_step tkd_penalties_step = {.is_on = is_on, .edit = penalise, };

@@ -1,0 +1,30 @@
+/* How a step describes itself. Each has a file of its own, and a place in table.c. */
+#ifndef TKD_STEP_H
+#define TKD_STEP_H
+
+#include "row/edits.h"
+#include "row/row.h"
+
+typedef struct {
+    /* Whether a row's parameters turn it on. It is never run otherwise. */
+    bool (*is_on)(const tkd_params *params);
+
+    /* A step has one of these. An edit changes logits before the scan, and a filter comes after. */
+    void (*edit)(tkd_edits *edits);
+    void (*filter)(tkd_row *row);
+
+    /* ---- What the plan may assume of it. Leaving one out is always safe, but for the first. ---- */
+
+    bool reads_history; /* the ids themselves, even where there are counts */
+    bool keeps_prefix;  /* of the ranks, of at least one token, and changes no logit */
+    /* Whether, under these parameters, it keeps the best token alone. */
+    bool (*is_greedy)(const tkd_params *params);
+    /* A logit below which no token survives it, but for min_keep. What it keeps must not depend on
+     * the tokens below. */
+    float (*floor)(const tkd_row *row);
+
+    /* For a step with state: writes the state that follows each draw. */
+    void (*learn)(tkd_row *row, const tkd_outputs *outputs);
+} tkd_step;
+
+#endif

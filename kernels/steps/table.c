@@ -1,0 +1,45 @@
+#include "steps/table.h"
+
+extern const tkd_step tkd_bias_step, tkd_penalties_step, tkd_dry_step, tkd_banned_step, tkd_ngram_step, tkd_bad_words_step, tkd_top_n_sigma_step, tkd_temperature_step, tkd_top_p_step, tkd_top_k_step, tkd_min_p_step, tkd_typical_step, tkd_epsilon_step, tkd_eta_step, tkd_xtc_step, tkd_mirostat_step;
+
+const tkd_place tkd_places[] = {
+    {.step = &tkd_bias_step, .unless = TKD_RULE_BIAS_AFTER_PENALTIES},
+    {.step = &tkd_penalties_step},
+    {.step = &tkd_dry_step},
+    {.step = &tkd_bias_step, .when = TKD_RULE_BIAS_AFTER_PENALTIES},
+    {.step = &tkd_banned_step},
+    {.step = &tkd_ngram_step},
+    {.step = &tkd_bad_words_step},
+
+    {.step = &tkd_top_n_sigma_step},
+    {.step = &tkd_temperature_step, .unless = TKD_RULE_TEMPERATURE_LAST},
+    {.step = &tkd_top_p_step, .when = TKD_RULE_TOP_P_OF_WHOLE_ROW},
+    {.step = &tkd_top_k_step},
+    {.step = &tkd_min_p_step, .when = TKD_RULE_MIN_P_FIRST},
+    {.step = &tkd_typical_step, .when = TKD_RULE_TYPICAL_FIRST},
+    {.step = &tkd_top_p_step, .unless = TKD_RULE_TOP_P_OF_WHOLE_ROW},
+    {.step = &tkd_min_p_step, .unless = TKD_RULE_MIN_P_FIRST},
+    {.step = &tkd_typical_step, .unless = TKD_RULE_TYPICAL_FIRST},
+    {.step = &tkd_epsilon_step},
+    {.step = &tkd_eta_step},
+    {.step = &tkd_xtc_step},
+    {.step = &tkd_temperature_step, .when = TKD_RULE_TEMPERATURE_LAST},
+    {.step = &tkd_mirostat_step},
+};
+
+const size_t tkd_place_count = sizeof tkd_places / sizeof *tkd_places;
+_Static_assert(sizeof tkd_places / sizeof *tkd_places <= TKD_MAX_PLACES, "a plan must hold them");
+
+bool tkd_reads_history(const tkd_params *params) {
+    for (size_t i = 0; i < tkd_place_count; i++)
+        if (tkd_places[i].step->reads_history && tkd_places[i].step->is_on(params))
+            return true;
+    return false;
+}
+
+bool tkd_has_state(const tkd_params *params) {
+    for (size_t i = 0; i < tkd_place_count; i++)
+        if (tkd_places[i].step->learn && tkd_places[i].step->is_on(params))
+            return true;
+    return false;
+}

@@ -1,0 +1,22 @@
+/* Every step, in the order that the rules give. */
+#ifndef TKD_TABLE_H
+#define TKD_TABLE_H
+
+#include "steps/step.h"
+
+/* A step that a rule moves has two places, and only one of them has no `when`. */
+typedef struct {
+    const tkd_step *step;
+    uint32_t when, unless; /* rules */
+} tkd_place;
+
+#define TKD_MAX_PLACES 32
+
+extern const tkd_place tkd_places[];
+extern const size_t tkd_place_count;
+
+/* Whether any step that is on reads the history's ids, or has state. */
+bool tkd_reads_history(const tkd_params *params);
+bool tkd_has_state(const tkd_params *params);
+
+#endif

@@ -1,0 +1,21 @@
+/* The temperature. A dynamic one is the hotter, the more even the candidates are at T = 1. */
+#include "row/cuts.h"
+#include "steps/step.h"
+
+static bool is_on(const tkd_params *params) { return params->temperature != 1 || params->dynatemp_range > 0; }
+
+static bool is_greedy(const tkd_params *params) { return params->temperature == 0 && params->dynatemp_range == 0; }
+
+static void filter(tkd_row *row) {
+    float temperature = row->params->temperature;
+    if (row->params->dynatemp_range > 0) {
+        double entropy = tkd_row_entropy(row);
+        temperature = tkd_dynamic_temperature(row->params, entropy, row->list.count);
+    }
+    if (temperature == 0)
+        tkd_keep_best(row, 1, false);
+    else
+        tkd_set_temperature(row, temperature);
+}
+
+const tkd_step tkd_temperature_step = {.is_on = is_on, .filter = filter, .keeps_prefix = true, .is_greedy = is_greedy, };

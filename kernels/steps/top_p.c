@@ -1,0 +1,18 @@
+/* Top-p: keeps the nucleus, the fewest best tokens that hold a given share of the weight. */
+#include "row/cuts.h"
+#include "steps/nucleus.h"
+#include "steps/step.h"
+
+static bool is_on(const tkd_params *params) { return params->top_p < 1; }
+
+static void filter(tkd_row *row) {
+    tkd_prefix nucleus = tkd_find_nucleus(row);
+    if (nucleus.amount.count < tkd_min_keep(row->params)) {
+        tkd_keep_best(row, tkd_min_keep(row->params), false);
+        return;
+    }
+    tkd_order order = tkd_by_rank(&row->list);
+    tkd_keep(row, &order, nucleus.cut, false);
+}
+
+const tkd_step tkd_top_p_step = {.is_on = is_on, .filter = filter, .keeps_prefix = true, };
