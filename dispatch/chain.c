@@ -1,6 +1,7 @@
 #include "chain.h"
 
-/* Probabilities that were rounded to bf16 can be this far from summing to 1. */
+/* How far from 1 a softmax in f32 can sum; and one in bf16, or that has lost its far tail. */
+#define ROUNDING 1e-4
 #define MASS_TOLERANCE 0.01
 
 /* A position's row. `request` points at `params`, so this is never copied. */
@@ -26,8 +27,9 @@ static tkd_status go_to(const tkd_chain *chain, size_t index, position *at) {
 
 /* ---- What the drafter claims ---- */
 
-static bool is_whole(uint64_t mass) {
-    return fabs((double)mass / TKD_BEST_WEIGHT - 1) <= MASS_TOLERANCE;
+static double share_of(uint64_t mass) { return (double)mass / TKD_BEST_WEIGHT; }
+static bool is_near_one(uint64_t mass, double tolerance) {
+    return fabs(share_of(mass) - 1) <= tolerance;
 }
 
 /* Judging a token as if it were chosen is exact wherever it came from. So that is what becomes of
@@ -49,11 +51,12 @@ static tkd_status read_proposal(const tkd_chain *chain, size_t index, tkd_propos
         return tkd_rule(&chain->params, TKD_RULE_TOLERATE_NON_FINITE) ? TKD_OK
                                                                       : TKD_ERR_DRAFT_PROBS;
     /* Past the target's vocabulary lies either more of the drafter's mass, or anything at all. */
-    if (!is_whole(mass) &&
+    if (!is_near_one(mass, ROUNDING) &&
         backend->algorithm->draft_mass(backend->passes, probs + shared, width - shared, &padding))
         mass += padding;
-    if (is_whole(mass) && chance > 0)
-        *proposal = (tkd_proposal){proposal->token, chance, probs, shared};
+    float sum = is_near_one(mass, ROUNDING) ? 1 : (float)share_of(mass);
+    if (is_near_one(mass, MASS_TOLERANCE) && chance > 0)
+        *proposal = (tkd_proposal){proposal->token, chance / sum, probs, shared, sum};
     return TKD_OK;
 }
 

@@ -102,7 +102,8 @@ static tkd_status validate_penalties(const tkd_params *params, size_t vocab) {
     if (!valid_counts(params, vocab))
         return TKD_ERR_COUNTS;
     /* Counts exist to spare a long history from being walked, so it is checked only if read. */
-    return !params->counts || tkd_reads_history(params) ? tkd_validate_history(params, vocab) : TKD_OK;
+    return !params->counts || tkd_reads_history(params) ? tkd_validate_history(params, vocab)
+                                                        : TKD_OK;
 }
 
 static tkd_status validate_constraints(const tkd_params *params, size_t vocab) {

@@ -26,6 +26,7 @@ typedef struct {
     float chance;
     const float *probs; /* that distribution, where the token was drawn from it; or NULL */
     size_t probs_count; /* a later token has probability 0 */
+    float probs_sum;    /* each is divided by this */
 } tkd_proposal;
 
 typedef struct {
@@ -44,7 +45,7 @@ static inline tkd_verdict tkd_verdict_of(const tkd_proposal *proposal, double un
 }
 
 static inline float tkd_draft_probability(const tkd_proposal *proposal, size_t id) {
-    return id < proposal->probs_count ? proposal->probs[id] : 0;
+    return id < proposal->probs_count ? proposal->probs[id] / proposal->probs_sum : 0;
 }
 
 typedef struct {

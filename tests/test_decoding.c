@@ -311,6 +311,16 @@ START_TEST(a_verified_token_has_the_logprob_of_a_drawn_one) {
 }
 END_TEST
 
+START_TEST(a_drafter_that_drops_its_tail_leaves_the_targets) {
+    const float logits[] = {logf(0.992f), logf(0.008f), 0, 0};
+    tkd_params params = tkd_default_params();
+    size_t rare = 0;
+    for (params.seed = 0; params.seed < 5000; params.seed++)
+        rare += !verify(BACKEND, params, logits, 2, IDS(0), (const float[]){0.991f, 0}).accepted;
+    ck_assert(rare > 15 && rare < 75); /* 40 are due */
+}
+END_TEST
+
 void add_decoding_tests(TCase *tests) {
     add_backend_test(tests, drawn_drafts_follow_the_target);
     add_backend_test(tests, drafts_from_another_padding_follow_the_target);
@@ -325,4 +335,5 @@ void add_decoding_tests(TCase *tests) {
     add_backend_test(tests, probabilities_that_are_wrong);
     add_backend_test(tests, failure_does_not_depend_on_the_seed);
     add_backend_test(tests, a_verified_token_has_the_logprob_of_a_drawn_one);
+    add_backend_test(tests, a_drafter_that_drops_its_tail_leaves_the_targets);
 }

@@ -11,7 +11,8 @@ static tkd_status log_softmax(const tkd_request *request, const float **logprobs
     tkd_view view;
     tkd_row row;
     tkd_lay_out_scratch(&scratch, request);
-    tkd_status status = tkd_scan_raw(&view, request, &scratch, tkd_rule(request->params, TKD_RULE_TOLERATE_NON_FINITE));
+    tkd_status status = tkd_scan_raw(&view, request, &scratch,
+                                     tkd_rule(request->params, TKD_RULE_TOLERATE_NON_FINITE));
     if (status != TKD_OK)
         return status;
     tkd_start_row(&row, &view);
@@ -22,7 +23,8 @@ static tkd_status log_softmax(const tkd_request *request, const float **logprobs
     return tkd_row_status(&row);
 }
 
-tkd_status tkd_continue_beam(const tkd_request *request, size_t *count, int32_t *ids, float *logprobs) {
+tkd_status tkd_continue_beam(const tkd_request *request, size_t *count, int32_t *ids,
+                             float *logprobs) {
     const float *all_logprobs;
     tkd_status status = log_softmax(request, &all_logprobs);
     if (status != TKD_OK)

@@ -4,6 +4,7 @@
 
 #include "request.h"
 
-tkd_status tkd_continue_beam(const tkd_request *request, size_t *count, int32_t *ids, float *logprobs);
+tkd_status tkd_continue_beam(const tkd_request *request, size_t *count, int32_t *ids,
+                             float *logprobs);
 
 #endif

@@ -31,7 +31,8 @@ static size_t locate(const float *weights, size_t count, const uint64_t *chunk_e
 
 int32_t tkd_draw_listed(tkd_row *row, double uniform) {
     uint64_t point = tkd_draw_point(uniform, tkd_weigh(row));
-    return row->list.id[locate(row->list.weight, row->list.count, row->scratch->chunk_ends, &point)];
+    return row->list
+        .id[locate(row->list.weight, row->list.count, row->scratch->chunk_ends, &point)];
 }
 
 /* Weighs one segment exactly, and brackets those before and after it by scratch->segment_ends. */
@@ -71,12 +72,14 @@ static bool draw_unlisted(const tkd_row *row, uint32_t draws, int32_t *tokens) {
     uint32_t draw = 0;
     if (draws <= MOST_ESTIMATED_DRAWS && tkd_can_estimate(row->scale)) {
         tkd_view_estimate(row->view, row->scale, TKD_FINE, INFINITY);
-        while (draw < draws && draw_from_view(row, TKD_FINE, tkd_uniform(row->params, draw), &tokens[draw]))
+        while (draw < draws &&
+               draw_from_view(row, TKD_FINE, tkd_uniform(row->params, draw), &tokens[draw]))
             draw++;
     }
     if (draw < draws)
         tkd_view_weight(row->view, row->scale);
-    while (draw < draws && draw_from_view(row, TKD_EXACT, tkd_uniform(row->params, draw), &tokens[draw]))
+    while (draw < draws &&
+           draw_from_view(row, TKD_EXACT, tkd_uniform(row->params, draw), &tokens[draw]))
         draw++;
     return draw == draws;
 }
@@ -100,6 +103,8 @@ tkd_status tkd_draw(tkd_row *row, const tkd_outputs *outputs) {
         return draw_unlisted(row, outputs->draws, outputs->tokens) ? TKD_OK : TKD_ERR_CHANGED;
     tkd_list_all(row);
     for (uint32_t draw = 0; draw < outputs->draws; draw++)
-        outputs->tokens[draw] = row->list.count == 1 ? row->list.id[0] : tkd_draw_listed(row, tkd_uniform(row->params, draw));
+        outputs->tokens[draw] = row->list.count == 1
+                                    ? row->list.id[0]
+                                    : tkd_draw_listed(row, tkd_uniform(row->params, draw));
     return tkd_row_status(row);
 }

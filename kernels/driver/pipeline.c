@@ -29,4 +29,10 @@ static void edit(const tkd_request *request, float *edited) {
     tkd_view_copy(&run.view, edited);
 }
 
-const tkd_algorithm tkd_pipeline = {.scratch_bytes = tkd_scratch_bytes, .sample = sample, .check = check, .edit = edit, .verify_token = tkd_verify_token, .draft_mass = tkd_draft_mass, .continue_beam = tkd_continue_beam};
+const tkd_algorithm tkd_pipeline = {.scratch_bytes = tkd_scratch_bytes,
+                                    .sample = sample,
+                                    .check = check,
+                                    .edit = edit,
+                                    .verify_token = tkd_verify_token,
+                                    .draft_mass = tkd_draft_mass,
+                                    .continue_beam = tkd_continue_beam};

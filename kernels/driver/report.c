@@ -55,11 +55,13 @@ static void write_by_rank(tkd_row *row, const tkd_outputs *outputs, float log_to
         best = tkd_rank_best(row, sorts_all ? row->list.count : outputs->top_n);
     for (uint32_t draw = 0; outputs->ranks && draw < outputs->draws; draw++) {
         int32_t token = outputs->tokens[draw];
-        outputs->ranks[draw] = sorts_all ? tkd_look_up_rank(row, best, token, counts_ties) : tkd_count_rank(row, token, counts_ties);
+        outputs->ranks[draw] = sorts_all ? tkd_look_up_rank(row, best, token, counts_ties)
+                                         : tkd_count_rank(row, token, counts_ties);
     }
     for (size_t i = 0; i < tkd_min_size(outputs->top_n, best.count); i++) {
         outputs->top_ids[i] = row->list.id[best.positions[i]];
-        outputs->top_logprobs[i] = tkd_logprob(row->scale, log_total, row->list.logit[best.positions[i]]);
+        outputs->top_logprobs[i] =
+            tkd_logprob(row->scale, log_total, row->list.logit[best.positions[i]]);
     }
 }
 
@@ -68,10 +70,12 @@ static tkd_status write_logprobs(tkd_row *row, const tkd_outputs *outputs) {
     if (outputs->logprobs || outputs->query_width || outputs->top_n)
         log_total = (float)tkd_log_total(tkd_total_weight(row));
     for (uint32_t draw = 0; outputs->logprobs && draw < outputs->draws; draw++)
-        outputs->logprobs[draw] = tkd_logprob(row->scale, log_total, tkd_candidate_logit(row, outputs->tokens[draw]));
+        outputs->logprobs[draw] =
+            tkd_logprob(row->scale, log_total, tkd_candidate_logit(row, outputs->tokens[draw]));
     tkd_ids query = row->params->query;
     for (size_t i = 0; outputs->query_width && i < query.count; i++)
-        outputs->query_logprobs[i] = tkd_logprob(row->scale, log_total, tkd_candidate_logit(row, query.ids[i]));
+        outputs->query_logprobs[i] =
+            tkd_logprob(row->scale, log_total, tkd_candidate_logit(row, query.ids[i]));
     write_by_rank(row, outputs, log_total);
     return tkd_row_status(row);
 }

@@ -47,7 +47,8 @@ tkd_status tkd_run_filters(tkd_row_run *run, const tkd_request *request) {
     return tkd_row_status(&run->row);
 }
 
-tkd_status tkd_scan_raw(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch, bool tolerant) {
+tkd_status tkd_scan_raw(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch,
+                        bool tolerant) {
     tkd_lay_input(view, request, scratch, &scratch->raw_view);
     tkd_lay_low_mask(view);
     return tkd_scan(view, tolerant);

@@ -18,6 +18,7 @@ tkd_status tkd_run_scan(tkd_row_run *run, const tkd_request *request);
 tkd_status tkd_run_filters(tkd_row_run *run, const tkd_request *request);
 
 /* A finished view of the input, with no masks or edits. */
-tkd_status tkd_scan_raw(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch, bool tolerant);
+tkd_status tkd_scan_raw(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch,
+                        bool tolerant);
 
 #endif

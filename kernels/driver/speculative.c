@@ -21,7 +21,8 @@ static bool subtract_draft(const tkd_row *row, const tkd_proposal *proposal) {
     return true;
 }
 
-tkd_status tkd_verify_token(const tkd_request *request, const tkd_proposal *proposal, tkd_verdict *verdict) {
+tkd_status tkd_verify_token(const tkd_request *request, const tkd_proposal *proposal,
+                            tkd_verdict *verdict) {
     tkd_row_run run;
     tkd_row *row = &run.row;
     tkd_status status = tkd_run_filters(&run, request);

@@ -5,7 +5,8 @@
 #include "passes/passes.h"
 #include "request.h"
 
-tkd_status tkd_verify_token(const tkd_request *request, const tkd_proposal *proposal, tkd_verdict *verdict);
+tkd_status tkd_verify_token(const tkd_request *request, const tkd_proposal *proposal,
+                            tkd_verdict *verdict);
 bool tkd_draft_mass(const tkd_passes *passes, const float *probs, size_t count, uint64_t *mass);
 
 #endif

@@ -220,4 +220,10 @@ static tkd_status continue_beam(const tkd_request *request, size_t *count, int32
     return TKD_OK;
 }
 
-const tkd_algorithm tkd_reference = {.scratch_bytes = scratch_bytes, .sample = sample, .check = check, .edit = edit, .verify_token = verify_token, .draft_mass = draft_mass, .continue_beam = continue_beam};
+const tkd_algorithm tkd_reference = {.scratch_bytes = scratch_bytes,
+                                     .sample = sample,
+                                     .check = check,
+                                     .edit = edit,
+                                     .verify_token = verify_token,
+                                     .draft_mass = draft_mass,
+                                     .continue_beam = continue_beam};

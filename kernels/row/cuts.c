@@ -42,7 +42,8 @@ size_t tkd_count_reaching(tkd_row *row, double weight) {
 /* Weights never rise along the ranks, so either way a prefix is kept. */
 void tkd_keep_reaching(tkd_row *row, double weight, size_t at_least, bool with_ties) {
     if (!tkd_is_listed(row))
-        tkd_list_from_view(row, fminf(tkd_floor_of_weight(row->scale, weight), tkd_floor_of_best(row->view, at_least)));
+        tkd_list_from_view(row, fminf(tkd_floor_of_weight(row->scale, weight),
+                                      tkd_floor_of_best(row->view, at_least)));
     if (tkd_count_reaching(row, weight) < at_least) {
         tkd_keep_best(row, at_least, with_ties);
         return;

@@ -25,7 +25,8 @@ static inline float *tkd_logit_to_edit(tkd_edits *edits, int32_t id) {
     if (!tkd_has(edits->edited, id)) {
         tkd_set(edits->edited, id);
         edits->ids[edits->count++] = id;
-        edits->logits[id] = tkd_load_logit(edits->request->logits, edits->request->dtype, (size_t)id);
+        edits->logits[id] =
+            tkd_load_logit(edits->request->logits, edits->request->dtype, (size_t)id);
     }
     return &edits->logits[id];
 }

@@ -8,13 +8,16 @@ static void copy_tail(tkd_blocks *blocks, size_t vocab) {
         if (blocks->dtype == TKD_F32)
             blocks->tail.f32[i] = -INFINITY;
         else
-            blocks->tail.half[i] = blocks->dtype == TKD_F16 ? F16_MINUS_INFINITY : BF16_MINUS_INFINITY;
+            blocks->tail.half[i] =
+                blocks->dtype == TKD_F16 ? F16_MINUS_INFINITY : BF16_MINUS_INFINITY;
     }
     size_t size = tkd_dtype_size(blocks->dtype);
-    memcpy(&blocks->tail, (const char *)blocks->logits + blocks->whole_blocks * TKD_BLOCK * size, vocab % TKD_BLOCK * size);
+    memcpy(&blocks->tail, (const char *)blocks->logits + blocks->whole_blocks * TKD_BLOCK * size,
+           vocab % TKD_BLOCK * size);
 }
 
-void tkd_lay_input(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch, const tkd_view_buffers *buffers) {
+void tkd_lay_input(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch,
+                   const tkd_view_buffers *buffers) {
     view->request = request;
     view->scratch = scratch;
     view->buffers = buffers;

@@ -5,7 +5,8 @@
 #include "row/edits.h"
 #include "row/view.h"
 
-void tkd_lay_input(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch, const tkd_view_buffers *buffers);
+void tkd_lay_input(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch,
+                   const tkd_view_buffers *buffers);
 
 /* Hides what the allow list and the bitmask forbid. */
 void tkd_lay_masks(tkd_view *view);

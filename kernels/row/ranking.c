@@ -38,7 +38,8 @@ int32_t tkd_look_up_rank(const tkd_row *row, tkd_ranking all, int32_t id, bool c
     while (low < high) {
         size_t middle = low + (high - low) / 2;
         int32_t other = all.positions[middle];
-        bool is_later = counts_ties ? logits[other] < logits[position] : tkd_sorts_before(logits, (int32_t)position, other);
+        bool is_later = counts_ties ? logits[other] < logits[position]
+                                    : tkd_sorts_before(logits, (int32_t)position, other);
         if (is_later)
             high = middle;
         else

@@ -1,7 +1,7 @@
 /* A row's candidates: the tokens still in the running.
  *
- * At first they are all the tokens of the view, and nothing is stored. The first step that cuts them
- * gathers those that can matter into a list, and later steps shorten that list (cuts.h). */
+ * At first they are all the tokens of the view, and nothing is stored. The first step that cuts
+ * them gathers those that can matter into a list, and later steps shorten that list (cuts.h). */
 #ifndef TKD_ROW_H
 #define TKD_ROW_H
 

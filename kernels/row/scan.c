@@ -43,7 +43,8 @@ tkd_status tkd_scan(tkd_view *view, bool tolerant) {
 
 static bool is_masked(const tkd_request *request, int32_t id) {
     float input = tkd_load_logit(request->logits, request->dtype, (size_t)id);
-    return !(tkd_bitmask_word(request->params, tkd_word(id)) & tkd_bit(id)) || tkd_is_masked_low(request->params, input);
+    return !(tkd_bitmask_word(request->params, tkd_word(id)) & tkd_bit(id)) ||
+           tkd_is_masked_low(request->params, input);
 }
 
 tkd_status tkd_scan_allowed(tkd_view *view, bool tolerant) {

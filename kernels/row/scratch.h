@@ -32,7 +32,8 @@ typedef struct {
     /* ---- Candidates ---- */
     tkd_list candidates;
     uint64_t *chunk_ends; /* their running weight */
-    float *range_keys, *range_weights; /* the part of an order in which selection is still looking */
+    float *range_keys,
+        *range_weights; /* the part of an order in which selection is still looking */
     size_t range_capacity;
     int32_t *ranking; /* positions of candidates */
     int32_t *sort_spare;

@@ -1,6 +1,6 @@
 /* The answer lies in a range of keys. Each round tallies the order against a pivot, which shrinks
- * the range, and copies the range out once it fits. A round that gains little is followed by one that
- * halves the range as a span of floats, so no input can cause more than 32 poor rounds. */
+ * the range, and copies the range out once it fits. A round that gains little is followed by one
+ * that halves the range as a span of floats, so no input can cause more than 32 poor rounds. */
 #include "row/select.h"
 
 #define SAMPLE 32
@@ -62,7 +62,8 @@ static tkd_prefix prefix_at(float key, tkd_tally tally, uint64_t target) {
     return prefix;
 }
 
-tkd_prefix tkd_select(const tkd_passes *passes, const tkd_scratch *scratch, tkd_order order, uint64_t target) {
+tkd_prefix tkd_select(const tkd_passes *passes, const tkd_scratch *scratch, tkd_order order,
+                      uint64_t target) {
     key_range range = {-INFINITY, INFINITY, {0, 0}, order.count};
     tkd_amount dropped = {0, 0}; /* the keys above the range that `order` no longer holds */
     bool poor = false;
@@ -93,7 +94,7 @@ tkd_prefix tkd_select(const tkd_passes *passes, const tkd_scratch *scratch, tkd_
 
         if (size <= scratch->range_capacity && size < order.count) {
             passes->narrow(&order, range.low, range.high, scratch->range_keys,
-                                scratch->range_weights);
+                           scratch->range_weights);
             order.values = scratch->range_keys;
             order.weights = order.weights ? scratch->range_weights : NULL;
             order.count = size;

@@ -11,7 +11,8 @@ typedef struct {
 } tkd_prefix;
 
 /* The shortest prefix whose weight reaches `target`, which is from 1 to the order's weight. */
-tkd_prefix tkd_select(const tkd_passes *passes, const tkd_scratch *scratch, tkd_order order, uint64_t target);
+tkd_prefix tkd_select(const tkd_passes *passes, const tkd_scratch *scratch, tkd_order order,
+                      uint64_t target);
 
 /* Sample i of `count` places. Golden-ratio steps spread evenly, and fall in step with no period. */
 static inline size_t tkd_spread(uint32_t i, size_t count) {

@@ -31,7 +31,8 @@ void tkd_sort(const tkd_scratch *scratch, const float *keys, int32_t *indices, s
         insertion_sort(keys, indices + first, tkd_min_size(width, count - first));
     for (; width < count && 2 * width <= scratch->sort_capacity; width *= 2)
         for (size_t first = 0; first + width < count; first += 2 * width)
-            merge(keys, indices + first, width, tkd_min_size(width, count - first - width), scratch->sort_spare);
+            merge(keys, indices + first, width, tkd_min_size(width, count - first - width),
+                  scratch->sort_spare);
     /* Longer runs would not fit the spare room, so the few that are left join one at a time. */
     for (size_t sorted = width; sorted < count; sorted += width)
         merge(keys, indices, sorted, tkd_min_size(width, count - sorted), scratch->sort_spare);

@@ -15,7 +15,8 @@ static float layered_logit(const tkd_blocks *blocks, int32_t id) {
 }
 
 float tkd_view_logit(const tkd_view *view, int32_t id) {
-    float logit = view->is_short ? tkd_listed_logit(&view->allowed, id) : layered_logit(&view->blocks, id);
+    float logit =
+        view->is_short ? tkd_listed_logit(&view->allowed, id) : layered_logit(&view->blocks, id);
     return view->shares_infinities ? share_of(logit) : logit;
 }
 
@@ -48,7 +49,8 @@ bool tkd_view_gather(const tkd_view *view, float floor, tkd_list *list) {
     floor = view->shares_infinities ? INFINITY : floor;
     if (view->is_short)
         gather_allowed(&view->allowed, floor, list);
-    else if (view->request->passes->gather(&view->blocks, floor, view->scratch->chosen_blocks, list) != best)
+    else if (view->request->passes->gather(&view->blocks, floor, view->scratch->chosen_blocks,
+                                           list) != best)
         return false;
     for (size_t i = 0; view->shares_infinities && i < list->count; i++)
         list->logit[i] = 0;
@@ -92,7 +94,8 @@ uint64_t tkd_view_weight(const tkd_view *view, tkd_scale scale) {
     return ends[tkd_segments(view) - 1];
 }
 
-uint64_t tkd_view_estimate(const tkd_view *view, tkd_scale scale, tkd_accuracy accuracy, float ceiling) {
+uint64_t tkd_view_estimate(const tkd_view *view, tkd_scale scale, tkd_accuracy accuracy,
+                           float ceiling) {
     const tkd_request *request = view->request;
     uint64_t *ends = view->scratch->segment_ends;
     request->passes->estimate(&view->blocks, scale, accuracy, ceiling, request->next_logits, ends);

@@ -43,7 +43,8 @@ float tkd_floor_of_weight(tkd_scale scale, double weight);
 uint64_t tkd_view_weight(const tkd_view *view, tkd_scale scale);
 
 /* An estimate of the weight of the tokens below `ceiling`, where tkd_can_estimate allows one. */
-uint64_t tkd_view_estimate(const tkd_view *view, tkd_scale scale, tkd_accuracy accuracy, float ceiling);
+uint64_t tkd_view_estimate(const tkd_view *view, tkd_scale scale, tkd_accuracy accuracy,
+                           float ceiling);
 
 /* Top-p and the plain draw need the weight of the whole row, and SLEEF's exp costs many reads. So
  * an estimate with a proven bound brackets that weight. The answer moves one way only as the weight
@@ -53,8 +54,10 @@ typedef struct {
     uint64_t low, high;
 } tkd_bracket;
 
-static inline tkd_bracket tkd_bracket_of(tkd_accuracy accuracy, uint64_t estimate, size_t segments) {
-    uint64_t error = (uint64_t)tkd_error_bound(accuracy, (double)estimate, (double)segments * TKD_SEGMENT);
+static inline tkd_bracket tkd_bracket_of(tkd_accuracy accuracy, uint64_t estimate,
+                                         size_t segments) {
+    uint64_t error =
+        (uint64_t)tkd_error_bound(accuracy, (double)estimate, (double)segments * TKD_SEGMENT);
     return (tkd_bracket){estimate > error ? estimate - error : 0, estimate + error};
 }
 

@@ -14,4 +14,8 @@ static void ban(tkd_edits *edits) {
     }
 }
 
-const tkd_step tkd_bad_words_step = {.is_on = is_on, .edit = ban, .reads_history = true, };
+const tkd_step tkd_bad_words_step = {
+    .is_on = is_on,
+    .edit = ban,
+    .reads_history = true,
+};

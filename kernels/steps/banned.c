@@ -8,4 +8,7 @@ static void ban(tkd_edits *edits) {
         tkd_ban(edits, edits->params->banned.ids[i]);
 }
 
-const tkd_step tkd_banned_step = {.is_on = is_on, .edit = ban, };
+const tkd_step tkd_banned_step = {
+    .is_on = is_on,
+    .edit = ban,
+};

@@ -11,4 +11,7 @@ static void add_bias(tkd_edits *edits) {
     }
 }
 
-const tkd_step tkd_bias_step = {.is_on = is_on, .edit = add_bias, };
+const tkd_step tkd_bias_step = {
+    .is_on = is_on,
+    .edit = add_bias,
+};

@@ -28,8 +28,8 @@ static size_t search_suffixes(const tkd_edits *edits, size_t reach) {
     memset(run_ends, 0, reach * sizeof *run_ends);
     const int32_t *ids = breakers.ids;
     for (size_t i = 0; i < breakers.count; ids += breakers.lengths[i++]) {
-        tkd_suffix_run run =
-            tkd_suffixes_with(suffixes, edits->request, (tkd_ids){ids, (size_t)breakers.lengths[i]});
+        tkd_suffix_run run = tkd_suffixes_with(suffixes, edits->request,
+                                               (tkd_ids){ids, (size_t)breakers.lengths[i]});
         if (run.first < run.end && run.end > run_ends[run.first])
             run_ends[run.first] = (uint16_t)run.end;
     }

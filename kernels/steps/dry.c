@@ -16,7 +16,8 @@ static void measure_repeats(tkd_edits *edits, size_t span, size_t longest) {
             continue;
         int32_t id = tkd_history_back(edits->request, age - 1);
         if (tkd_is_token(id, edits->request->vocab))
-            counting.counters[id] = (uint32_t)tkd_max_size(tkd_counter_of(&counting, id), length + 1);
+            counting.counters[id] =
+                (uint32_t)tkd_max_size(tkd_counter_of(&counting, id), length + 1);
     }
     const int32_t *ids = params->dry_breakers.ids;
     for (size_t i = 0; i < params->dry_breakers.count; ids += params->dry_breakers.lengths[i++])
@@ -35,8 +36,13 @@ static void penalise(tkd_edits *edits) {
         int32_t id = edits->ids[i];
         uint32_t counter = edits->scratch->counters[id];
         if (counter)
-            edits->logits[id] = tkd_subtract(edits->logits[id], tkd_dry_penalty(edits->params, counter - 1));
+            edits->logits[id] =
+                tkd_subtract(edits->logits[id], tkd_dry_penalty(edits->params, counter - 1));
     }
 }
 
-const tkd_step tkd_dry_step = {.is_on = is_on, .edit = penalise, .reads_history = true, };
+const tkd_step tkd_dry_step = {
+    .is_on = is_on,
+    .edit = penalise,
+    .reads_history = true,
+};

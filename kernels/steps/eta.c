@@ -9,4 +9,8 @@ static void filter(tkd_row *row) {
     tkd_keep_reaching(row, share * (double)tkd_weigh(row), tkd_min_keep(row->params), true);
 }
 
-const tkd_step tkd_eta_step = {.is_on = is_on, .filter = filter, .keeps_prefix = true, };
+const tkd_step tkd_eta_step = {
+    .is_on = is_on,
+    .filter = filter,
+    .keeps_prefix = true,
+};

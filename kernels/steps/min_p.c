@@ -8,6 +8,13 @@ static void filter(tkd_row *row) {
     tkd_keep_reaching(row, row->params->min_p * TKD_BEST_WEIGHT, tkd_min_keep(row->params), false);
 }
 
-static float floor_of(const tkd_row *row) { return tkd_floor_of_weight(row->scale, row->params->min_p * TKD_BEST_WEIGHT); }
+static float floor_of(const tkd_row *row) {
+    return tkd_floor_of_weight(row->scale, row->params->min_p * TKD_BEST_WEIGHT);
+}
 
-const tkd_step tkd_min_p_step = {.is_on = is_on, .filter = filter, .keeps_prefix = true, .floor = floor_of, };
+const tkd_step tkd_min_p_step = {
+    .is_on = is_on,
+    .filter = filter,
+    .keeps_prefix = true,
+    .floor = floor_of,
+};

@@ -18,4 +18,9 @@ static void learn(tkd_row *row, const tkd_outputs *outputs) {
     }
 }
 
-const tkd_step tkd_mirostat_step = {.is_on = is_on, .filter = filter, .keeps_prefix = true, .learn = learn, };
+const tkd_step tkd_mirostat_step = {
+    .is_on = is_on,
+    .filter = filter,
+    .keeps_prefix = true,
+    .learn = learn,
+};

@@ -21,12 +21,14 @@ static void take_shortlist(tkd_row *row, shortlist *best, float floor) {
 static bool holds_all_that_matter(const shortlist *best) { return best->floor <= best->lowest; }
 
 /* A guess at a floor a little below the nucleus, from a model of the row: the block maxima stand
- * for the likely tokens, and a sample, scaled up, for the rest. False if most of the row reaches it.
+ * for the likely tokens, and a sample, scaled up, for the rest. False if most of the row reaches
+ * it.
  */
 static bool guess_floor(const tkd_row *row, float lowest, float *floor) {
     const tkd_blocks *blocks = &row->view->blocks;
     const tkd_scratch *scratch = row->scratch;
-    size_t maxima = blocks->blocks, samples = maxima * TKD_BLOCK / TOKENS_PER_SAMPLE, count = maxima;
+    size_t maxima = blocks->blocks, samples = maxima * TKD_BLOCK / TOKENS_PER_SAMPLE,
+           count = maxima;
     float *logits = scratch->model_logits, *weights = scratch->model_weights;
     memcpy(logits, blocks->block_max, maxima * sizeof *logits);
     for (uint32_t i = 0; i < samples; i++) {
@@ -42,15 +44,18 @@ static bool guess_floor(const tkd_row *row, float lowest, float *floor) {
     uint64_t total = row->passes->sum(weights, count, scratch->model_chunk_ends);
     double generous_p = 1 - (1 - row->params->top_p) * 0.7;
     tkd_order model = {.values = logits, .weights = weights, .uneven_ties = true, .count = count};
-    *floor = fmaxf(tkd_select_in(row, model, tkd_share_target(generous_p, total, false)).cut.key, lowest);
+    *floor = fmaxf(tkd_select_in(row, model, tkd_share_target(generous_p, total, false)).cut.key,
+                   lowest);
     tkd_order sample = {.values = logits + maxima, .count = count - maxima};
     return row->passes->tally(&sample, *floor).at_least.count <= samples * 3 / 5;
 }
 
-/* In a peaked row, the tail weighs about as much as the shortlist would if all were its lightest. */
+/* In a peaked row, the tail weighs about as much as the shortlist would if all were its lightest.
+ */
 static bool looks_enough(const tkd_row *row, const shortlist *best) {
     double tail = (double)row->list.count * (double)tkd_weight(row->scale, best->floor);
-    return holds_all_that_matter(best) || 2 * tail <= (1 - row->params->top_p) * (double)best->weight;
+    return holds_all_that_matter(best) ||
+           2 * tail <= (1 - row->params->top_p) * (double)best->weight;
 }
 
 static tkd_bracket bracket_total(const tkd_row *row, const shortlist *best, tkd_accuracy accuracy) {
@@ -60,11 +65,13 @@ static tkd_bracket bracket_total(const tkd_row *row, const shortlist *best, tkd_
 }
 
 static uint64_t target_of(const tkd_row *row, uint64_t total) {
-    return tkd_share_target(row->params->top_p, total, tkd_rule(row->params, TKD_RULE_TOP_P_EXCEEDS));
+    return tkd_share_target(row->params->top_p, total,
+                            tkd_rule(row->params, TKD_RULE_TOP_P_EXCEEDS));
 }
 
 /* True if every total in the bracket cuts the shortlist in the same place. */
-static bool cut_shortlist(const tkd_row *row, const shortlist *best, tkd_bracket total, tkd_prefix *nucleus) {
+static bool cut_shortlist(const tkd_row *row, const shortlist *best, tkd_bracket total,
+                          tkd_prefix *nucleus) {
     uint64_t low = target_of(row, total.low), high = target_of(row, total.high);
     if (best->weight < low && holds_all_that_matter(best)) {
         tkd_amount all = {row->list.count, best->weight};
@@ -83,7 +90,8 @@ static bool find_in_view(tkd_row *row, tkd_prefix *nucleus) {
     shortlist best = {.lowest = row->next_floor ? row->next_floor(row) : -FLT_MAX,
                       .highest = tkd_floor_of_best(row->view, tkd_min_keep(row->params))};
     take_shortlist(row, &best, tkd_floor_of_best(row->view, FIRST_SHORTLIST));
-    if (looks_enough(row, &best) && cut_shortlist(row, &best, bracket_total(row, &best, TKD_ROUGH), nucleus))
+    if (looks_enough(row, &best) &&
+        cut_shortlist(row, &best, bracket_total(row, &best, TKD_ROUGH), nucleus))
         return true;
 
     float floor;
@@ -93,7 +101,8 @@ static bool find_in_view(tkd_row *row, tkd_prefix *nucleus) {
     tkd_bracket total = bracket_total(row, &best, TKD_FINE);
     if (best.weight < target_of(row, total.high) && !holds_all_that_matter(&best)) {
         /* Tokens lighter than this cannot, all together, fill the weight left outside. */
-        double light = (1 - row->params->top_p) * (double)total.low / (double)row->view->request->vocab;
+        double light =
+            (1 - row->params->top_p) * (double)total.low / (double)row->view->request->vocab;
         take_shortlist(row, &best, tkd_floor_of_weight(row->scale, light));
     }
     if (cut_shortlist(row, &best, total, nucleus))

@@ -1,7 +1,10 @@
 /* The repetition, frequency and presence penalties. */
 #include "steps/step.h"
 
-static bool is_on(const tkd_params *params) { return params->repetition_penalty != 1 || params->frequency_penalty != 0 || params->presence_penalty != 0; }
+static bool is_on(const tkd_params *params) {
+    return params->repetition_penalty != 1 || params->frequency_penalty != 0 ||
+           params->presence_penalty != 0;
+}
 
 /* A counter's top bit says that the repetition penalty applies; the rest is the frequency count. */
 #define REPEATED 0x80000000u
@@ -26,14 +29,16 @@ static inline void prefetch(const tkd_counting *counting, int32_t id, size_t voc
 }
 
 /* Counts the last `*window` of `tokens`, and takes them off the window. */
-static inline void count_tokens(tkd_counting *counting, tkd_ids tokens, size_t vocab, effect each, size_t *window) {
+static inline void count_tokens(tkd_counting *counting, tkd_ids tokens, size_t vocab, effect each,
+                                size_t *window) {
     size_t taken = tkd_min_size(tokens.count, *window);
     *window -= taken;
     for (size_t i = tokens.count - taken; i < tokens.count; i++) {
         int32_t id = tokens.ids[i];
         prefetch(counting, tokens.ids[tkd_min_size(i + PREFETCH_AHEAD, tokens.count - 1)], vocab);
         if (tkd_is_token(id, vocab))
-            counting->counters[id] = (tkd_counter_of(counting, id) + each.occurrences) | each.repeated;
+            counting->counters[id] =
+                (tkd_counter_of(counting, id) + each.occurrences) | each.repeated;
     }
 }
 
@@ -46,7 +51,8 @@ static inline void add_counts(tkd_counting *counting, const tkd_params *params, 
         if (!tkd_is_token(more.id, vocab))
             continue;
         uint32_t counter = tkd_counter_of(counting, more.id);
-        uint32_t repeated = (counter & REPEATED) | (more.in_output ? REPEATED : 0) | (more.in_prompt ? prompt.repeated : 0);
+        uint32_t repeated = (counter & REPEATED) | (more.in_output ? REPEATED : 0) |
+                            (more.in_prompt ? prompt.repeated : 0);
         uint32_t occurrences = more.in_output + more.in_prompt * prompt.occurrences;
         counting->counters[more.id] = repeated | tkd_add_count(counter & ~REPEATED, occurrences);
     }
@@ -82,9 +88,14 @@ static void penalise(tkd_edits *edits) {
         uint32_t count = counters[id] & ~REPEATED;
         float logit = edits->logits[id];
         bool is_repeated = counters[id] & REPEATED, is_positive = logit > 0;
-        logit = logit * repetition[is_repeated & !is_positive] / repetition[is_repeated & is_positive];
-        edits->logits[id] = tkd_subtract(logit, (float)(int32_t)count * frequency + presence[count != 0]);
+        logit =
+            logit * repetition[is_repeated & !is_positive] / repetition[is_repeated & is_positive];
+        edits->logits[id] =
+            tkd_subtract(logit, (float)(int32_t)count * frequency + presence[count != 0]);
     }
 }
 
-const tkd_step tkd_penalties_step = {.is_on = is_on, .edit = penalise, };
+const tkd_step tkd_penalties_step = {
+    .is_on = is_on,
+    .edit = penalise,
+};

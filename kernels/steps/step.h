@@ -13,7 +13,8 @@ typedef struct {
     void (*edit)(tkd_edits *edits);
     void (*filter)(tkd_row *row);
 
-    /* ---- What the plan may assume of it. Leaving one out is always safe, but for the first. ---- */
+    /* ---- What the plan may assume of it. Leaving one out is always safe, but for the first. ----
+     */
 
     bool reads_history; /* the ids themselves, even where there are counts */
     bool keeps_prefix;  /* of the ranks, of at least one token, and changes no logit */

@@ -1,6 +1,9 @@
 #include "steps/table.h"
 
-extern const tkd_step tkd_bias_step, tkd_penalties_step, tkd_dry_step, tkd_banned_step, tkd_ngram_step, tkd_bad_words_step, tkd_top_n_sigma_step, tkd_temperature_step, tkd_top_p_step, tkd_top_k_step, tkd_min_p_step, tkd_typical_step, tkd_epsilon_step, tkd_eta_step, tkd_xtc_step, tkd_mirostat_step;
+extern const tkd_step tkd_bias_step, tkd_penalties_step, tkd_dry_step, tkd_banned_step,
+    tkd_ngram_step, tkd_bad_words_step, tkd_top_n_sigma_step, tkd_temperature_step, tkd_top_p_step,
+    tkd_top_k_step, tkd_min_p_step, tkd_typical_step, tkd_epsilon_step, tkd_eta_step, tkd_xtc_step,
+    tkd_mirostat_step;
 
 const tkd_place tkd_places[] = {
     {.step = &tkd_bias_step, .unless = TKD_RULE_BIAS_AFTER_PENALTIES},

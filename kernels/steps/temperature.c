@@ -2,9 +2,13 @@
 #include "row/cuts.h"
 #include "steps/step.h"
 
-static bool is_on(const tkd_params *params) { return params->temperature != 1 || params->dynatemp_range > 0; }
+static bool is_on(const tkd_params *params) {
+    return params->temperature != 1 || params->dynatemp_range > 0;
+}
 
-static bool is_greedy(const tkd_params *params) { return params->temperature == 0 && params->dynatemp_range == 0; }
+static bool is_greedy(const tkd_params *params) {
+    return params->temperature == 0 && params->dynatemp_range == 0;
+}
 
 static void filter(tkd_row *row) {
     float temperature = row->params->temperature;
@@ -18,4 +22,9 @@ static void filter(tkd_row *row) {
         tkd_set_temperature(row, temperature);
 }
 
-const tkd_step tkd_temperature_step = {.is_on = is_on, .filter = filter, .keeps_prefix = true, .is_greedy = is_greedy, };
+const tkd_step tkd_temperature_step = {
+    .is_on = is_on,
+    .filter = filter,
+    .keeps_prefix = true,
+    .is_greedy = is_greedy,
+};

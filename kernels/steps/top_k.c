@@ -5,9 +5,17 @@
 static bool is_on(const tkd_params *params) { return params->top_k > 0; }
 
 static void filter(tkd_row *row) {
-    tkd_keep_best(row, tkd_top_k_count(row->params), tkd_rule(row->params, TKD_RULE_TOP_K_KEEPS_TIES));
+    tkd_keep_best(row, tkd_top_k_count(row->params),
+                  tkd_rule(row->params, TKD_RULE_TOP_K_KEEPS_TIES));
 }
 
-static float floor_of(const tkd_row *row) { return tkd_floor_of_best(row->view, tkd_top_k_count(row->params)); }
+static float floor_of(const tkd_row *row) {
+    return tkd_floor_of_best(row->view, tkd_top_k_count(row->params));
+}
 
-const tkd_step tkd_top_k_step = {.is_on = is_on, .filter = filter, .keeps_prefix = true, .floor = floor_of, };
+const tkd_step tkd_top_k_step = {
+    .is_on = is_on,
+    .filter = filter,
+    .keeps_prefix = true,
+    .floor = floor_of,
+};

@@ -17,4 +17,8 @@ static void filter(tkd_row *row) {
     tkd_keep_from(row, tkd_sigma_floor(span, row->params->top_n_sigma, variance));
 }
 
-const tkd_step tkd_top_n_sigma_step = {.is_on = is_on, .filter = filter, .keeps_prefix = true, };
+const tkd_step tkd_top_n_sigma_step = {
+    .is_on = is_on,
+    .filter = filter,
+    .keeps_prefix = true,
+};

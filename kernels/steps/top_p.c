@@ -15,4 +15,8 @@ static void filter(tkd_row *row) {
     tkd_keep(row, &order, nucleus.cut, false);
 }
 
-const tkd_step tkd_top_p_step = {.is_on = is_on, .filter = filter, .keeps_prefix = true, };
+const tkd_step tkd_top_p_step = {
+    .is_on = is_on,
+    .filter = filter,
+    .keeps_prefix = true,
+};

@@ -14,7 +14,8 @@ static void filter(tkd_row *row) {
         tkd_typical_offset(row->scale, total, row->passes->surprisal(&row->list, row->scale));
 
     bool exceed = tkd_rule(params, TKD_RULE_TYPICAL_EXCEEDS);
-    tkd_prefix nearest = tkd_select_in(row, order, tkd_share_target(params->typical_p, total, exceed));
+    tkd_prefix nearest =
+        tkd_select_in(row, order, tkd_share_target(params->typical_p, total, exceed));
     tkd_cut cut = {nearest.cut.key, TKD_ALL_TIES};
     size_t at_least = tkd_min_size(tkd_min_keep(params), order.count);
     if (nearest.count_with_ties < at_least) {
@@ -25,4 +26,7 @@ static void filter(tkd_row *row) {
     tkd_find_max(row);
 }
 
-const tkd_step tkd_typical_step = {.is_on = is_on, .filter = filter, };
+const tkd_step tkd_typical_step = {
+    .is_on = is_on,
+    .filter = filter,
+};

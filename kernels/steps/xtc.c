@@ -3,7 +3,10 @@
 #include "row/cuts.h"
 #include "steps/step.h"
 
-static bool is_on(const tkd_params *params) { return params->xtc_probability > 0 && params->xtc_threshold <= 0.5 && tkd_random(params, TKD_RANDOM_XTC) < params->xtc_probability; }
+static bool is_on(const tkd_params *params) {
+    return params->xtc_probability > 0 && params->xtc_threshold <= 0.5 &&
+           tkd_random(params, TKD_RANDOM_XTC) < params->xtc_probability;
+}
 
 static void filter(tkd_row *row) {
     size_t likely = tkd_count_reaching(row, row->params->xtc_threshold * (double)tkd_weigh(row));
@@ -14,4 +17,7 @@ static void filter(tkd_row *row) {
     tkd_find_max(row);
 }
 
-const tkd_step tkd_xtc_step = {.is_on = is_on, .filter = filter, };
+const tkd_step tkd_xtc_step = {
+    .is_on = is_on,
+    .filter = filter,
+};
