@@ -119,3 +119,20 @@ def test_logprobs_differ_by_request():
     verdict = tokendraw.verify([L] * 6, [[0, 0], [], [0]], temperature=0, logprobs=[1, 2, None])
     assert (verdict.top_ids >= 0).sum(-1).tolist() == [1, 1, 1, 2, 0, 0]
     assert verdict.rank.tolist() == [1, 1, 1, 1, 0, 0]
+
+
+@pytest.mark.parametrize("spoiler", [[[2**40], [15]], [[15]], "a", [[15], None]])
+def test_masks_and_probabilities_by_request(spoiler):
+    arguments = {"temperature": 0, "on_error": "status"}
+    logits, drafts = [[L, L]] * 3, [[0], [0], [0]]
+    verdict = tokendraw.verify(logits, drafts, bitmasks=[None, spoiler, [[15], [4]]], **arguments)
+    assert verdict.tokens.tolist() == [0, -1, 2]
+    verdict = tokendraw.verify(
+        logits, drafts, draft_probs=[None, spoiler, [[0.25] * 4]], **arguments
+    )
+    assert verdict.accepted.tolist() == [1, 0, 1] and np.flatnonzero(verdict.status).tolist() == [1]
+
+
+def test_a_token_far_past_the_vocabulary_is_no_padding():
+    verdict = tokendraw.verify([[L, L]] * 3, [[[0]], [4000], [40_000]], on_error="status")
+    assert (verdict.status != 0).tolist() == [True, False, True]

@@ -45,6 +45,7 @@ SPOILERS = [
     [range(10**9)], [[1], range(10**9)], [[0] * 10**4] * 10**5, np.float16(2), np.uint64(2**64 - 1),
     np.zeros(0), np.ones(3), np.ones((2, 2), int), np.ones(VOCAB, np.int32), np.ones(VOCAB, bool),
     np.array("a"), np.array([1, None]), np.broadcast_to(0, 10**10), np.ma.masked, iter([1]),
+    np.float32,
     tokendraw.History([1]), tokendraw.History([5000]),
 ]  # fmt: skip
 
@@ -162,3 +163,36 @@ def test_each_row_gets_the_top_tokens_that_it_asked_for():
     assert (result.top_ids >= 0).sum(-1).tolist() == [VOCAB, 2, 0, 0]
     assert np.array_equal(result.top_ids >= 0, np.isfinite(result.top_logprobs))
     assert np.isfinite(result.logprob).tolist() == [True, True, False, True]
+
+
+def test_a_failed_rows_ids_never_reach_a_preprocessor():
+    def add_last_logit(input_ids, logits):
+        return logits + np.take_along_axis(logits, input_ids[:, -1:], 1)
+
+    history = [[1], "x", [VOCAB], [2]]
+    result = sample({"history": history, "preprocessors": [add_last_logit], "on_error": "status"})
+    assert (result.status != 0).tolist() == [False, True, True, False]
+
+
+def test_a_masked_entry_fails_alone():
+    result = sample({"top_p": np.ma.masked_equal([1, 0.5, 1, 1], 0.5), "on_error": "status"})
+    assert np.flatnonzero(result.status).tolist() == [1]
+
+
+def test_rows_without_sequences_in_a_nested_batch():
+    edited = tokendraw.edit_logits(
+        np.zeros((2, 2, 4)), bad_words_ids=[[None, [[1]]], [None, [[2]]]]
+    )
+    assert np.argwhere(edited).tolist() == [[0, 1, 1], [1, 1, 2]]
+
+
+def test_a_set_counts_as_sorted():
+    result = tokendraw.sample(np.arange(40.0), logprob_ids={8, 1})
+    assert result.id_logprobs[0] < result.id_logprobs[1]
+
+
+def test_a_bad_score_fails_its_own_request():
+    step = tokendraw.beam_step(
+        np.zeros((3, 2, 4)), [[0, 0], [0, None], ["a", 0]], on_error="status"
+    )
+    assert (step.status != 0).tolist() == [False, True, True]

@@ -38,6 +38,7 @@ CALLS = {
     "sample(X, logprob_ids=[0] * 10**6)": LIMIT,
     "sample(X, bad_words_ids=[[1], HUGE])": LIMIT,
     "sample(X, bad_words_ids=[[0] * 10**4] * 10**4)": LIMIT,
+    "sample(X, bad_words_ids=np.broadcast_to(1, (2**24, 2)))": LIMIT,
     "sample(X, dry_breakers=[range(10**7)])": LIMIT,
     "sample(X, temperature=HUGE)": "each of 4 rows",
     "sample(X, top_k=ZEROS)": "shape",

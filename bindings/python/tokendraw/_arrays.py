@@ -81,11 +81,15 @@ def as_floats(name: str, value: Any, dtype: Any) -> NDArray[Any]:
         return np.require(array, dtype, ["C", "A"])
 
 
+def _is_bool(value: Any) -> bool:
+    return isinstance(value, bool) or str(getattr(value, "dtype", "")).endswith("bool")
+
+
 def list_of_integers(name: str, values: Any) -> NDArray[Any]:
     """NumPy would make floats or objects of large integers, and text of a list with any text."""
     if not is_list(values):
         return _integers(name, values)
-    if len(values) and type(values[0]) is not int and set(map(type, values)) <= {bool, np.bool_}:
+    if len(values) and all(map(_is_bool, values)):
         raise Error(f"{name} must hold integers, not bool")
     try:
         try:

@@ -13,9 +13,12 @@ from ._arrays import as_floats, measured
 from ._call import Call
 from ._drafts import read_bitmasks, read_drafts, read_probs
 from ._errors import Error, integer_in
+from ._faults import Faults
 from ._keywords import read_options
 from ._logprobs import TopCounts, add_logprobs, logprob_results
 from ._options import Ids, Options
+from ._shapes import innermost_lists, is_list
+from ._values import read_float
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -73,7 +76,9 @@ def verify(
     accepted, following, status = (np.empty(lengths.shape, np.int32) for _ in range(3))
     decoding: dict[str, Any] = {"requests": lengths.size, "lengths": lengths, "tokens": tokens}
     decoding.update(accepted=accepted, next_tokens=following, status=status)
-    decoding |= read_probs(call, draft_probs, lengths) | read_bitmasks(params, bitmasks, lengths)
+    decoding |= read_probs(params, draft_probs, tokens, lengths) | read_bitmasks(
+        params, bitmasks, lengths
+    )
     outputs: dict[str, Any] = {}
     if logprobs is not None or logprob_ids is not None:
         outputs["tokens"] = np.empty(call.shape, np.int32)
@@ -83,6 +88,15 @@ def verify(
     return Verdict(
         accepted.astype(np.int64), following.astype(np.int64), status, **logprob_results(outputs)
     )
+
+
+def _read_scores(scores: Any) -> NDArray[np.float32]:
+    """In a list, what is no number becomes a NaN, which fails its own request."""
+    if is_list(scores):
+        entries = [entry for beams in innermost_lists("scores", scores) for entry in beams]
+        numbers = Faults(is_status_wanted=True).read_each(read_float, "scores", entries)
+        scores = np.array([np.nan if number is None else number for number in numbers])
+    return as_floats("scores", scores, np.float32)
 
 
 def beam_step(
@@ -103,7 +117,7 @@ def beam_step(
     chosen, tokens = np.empty(shape, np.int32), np.empty(shape, np.int32)
     totals, status = np.empty(shape, np.float32), np.empty(shape[:-1], np.int32)
     decoding: dict[str, Any] = {"beams": beams, "width": width, "status": status}
-    decoding["scores"] = as_floats("scores", scores, np.float32).reshape(given)
+    decoding["scores"] = _read_scores(scores).reshape(given)
     decoding.update(next_beams=chosen, next_tokens=tokens, next_scores=totals)
     params = call.params(call.shape)
     read_options(params, options, ("width",))

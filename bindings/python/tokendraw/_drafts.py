@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,9 @@ from . import _native
 from ._arrays import MOST_PADDING, as_floats, as_ints, measured
 from ._call import Call
 from ._errors import Error
-from ._keywords import read_masks
-from ._params import Params
-from ._shapes import Shape, has_entries, is_list, length
+from ._keywords import read_masks, unboxed
+from ._params import Params, Reader
+from ._shapes import Shape, has_entries, is_list, length, shape_of
 from ._values import check_length, flat_list
 
 
@@ -31,11 +32,15 @@ def _read_chain(name: str, chain: Any) -> NDArray[np.int32]:
     return as_ints(name, flat_list(name, chain, _native.MAX_DRAFT))
 
 
+def _is_a_chain(entry: Any) -> bool:
+    return entry is None or len(shape_of(entry)) == 1
+
+
 def read_drafts(call: Call, drafts: Any) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """The tokens end to end, and the length of each request's, shaped like the requests."""
-    drafts, shape = measured("drafts", drafts)
-    is_short_list = is_list(drafts) and len(shape) <= 2 and shape[0] <= math.prod(call.shape)
-    if not (is_short_list and any(chain is None or has_entries(chain) for chain in drafts)):
+    drafts, shape = measured("drafts", unboxed(drafts))
+    is_short_list = is_list(drafts) and shape[0] <= math.prod(call.shape)
+    if not (is_short_list and any(_is_a_chain(entry) for entry in drafts)):
         shape = shape or (1,)
         _check_rows(call, [shape[-1]], math.prod(shape[:-1]))
         return as_ints("drafts", drafts).reshape(math.prod(shape)), np.full(
@@ -65,35 +70,89 @@ def _check_table(name: str, shape: Shape, lengths: NDArray[np.int32], extra: int
         raise Error(f"{name} needs {rows} rows, request by request: got shape {shape}")
 
 
-def read_probs(call: Call, probs: Any, lengths: NDArray[np.int32]) -> dict[str, Any]:
-    if probs is None:
-        return {"draft_vocab": _native.MAX_VOCAB}
-    probs, shape = measured("draft_probs", probs)
-    if not lengths.any() and 0 in shape:
-        return {}
-    _check_table("draft_probs", shape, lengths, 0)
-    width = shape[-1]
-    is_padding = 0 < width <= _native.MAX_VOCAB and abs(width - call.vocab) <= MOST_PADDING
-    if not is_padding and width != call.padded_vocab:
-        raise Error(f"draft_probs needs rows of {call.vocab}, give or take padding: got {shape}")
-    return {
-        "probs": as_floats("draft_probs", probs, np.float32).reshape(shape),
-        "draft_vocab": width,
-    }
+def _read_by_request(
+    params: Params, read: Reader, name: str, table: Any, counts: NDArray[np.int32]
+) -> list[NDArray[Any] | None] | None:
+    """Each request's `counts` rows, from a list with an entry for each request or for each row.
+    Returns None for any other table."""
+    if not is_list(table) or counts.ndim != 1 or length(table) not in (len(counts), counts.sum()):
+        return None
+    entries, ends = list(table), np.cumsum(counts).tolist()
+    is_by_row = len(entries) == ends[-1] and all(len(shape_of(entry)) == 1 for entry in entries)
+    if is_by_row or len(entries) != len(counts):
+        entries = [
+            entries[end - count : end] for count, end in zip(counts.tolist(), ends, strict=True)
+        ]
+    params.split()
+
+    def read_own(name: str, own: Any, count: int) -> NDArray[Any]:
+        own, shape = measured(name, own)
+        if not shape or math.prod(shape[:-1]) != count:
+            raise Error(f"{name} needs {count} rows for this request: got shape {shape}")
+        return np.reshape(read(name, own), (count, shape[-1]))
+
+    return [
+        params.faults.read(partial(read_own, count=count), name, own if count else None, request)
+        for request, (own, count) in enumerate(zip(entries, counts.tolist(), strict=True))
+    ]
+
+
+def _stacked(
+    parts: list[NDArray[Any] | None], counts: NDArray[np.int32], width: int, dtype: Any
+) -> NDArray[Any]:
+    """The rest is zeros."""
+    table = np.zeros((counts.sum(), width), dtype)
+    for part, end in zip(parts, np.cumsum(counts), strict=True):
+        if part is not None:
+            table[end - len(part) : end, : part.shape[1]] = part[:, :width]
+    return table
+
+
+def _rows_without(parts: list[NDArray[Any] | None], counts: NDArray[np.int32]) -> NDArray[np.bool_]:
+    return np.repeat([part is None for part in parts], counts)
+
+
+def read_probs(
+    params: Params, probs: Any, tokens: NDArray[np.int32], lengths: NDArray[np.int32]
+) -> dict[str, Any]:
+    widest = min(max(params.padded_vocab, params.vocab + MOST_PADDING), _native.MAX_VOCAB)
+
+    def read(name: str, value: Any) -> NDArray[Any]:
+        shape = shape_of(value)
+        if not max(params.vocab - MOST_PADDING, 1) <= shape[-1] <= widest:
+            raise Error(f"{name} needs rows of {params.vocab}, give or take padding: got {shape}")
+        return as_floats(name, value, np.float32).reshape(shape)
+
+    if probs is None or not tokens.size:
+        return {"draft_vocab": widest}
+    parts = _read_by_request(params, read, "draft_probs", probs, lengths)
+    if parts is None:
+        probs, shape = measured("draft_probs", probs)
+        _check_table("draft_probs", shape, lengths, 0)
+        return {"probs": read("draft_probs", probs), "draft_vocab": shape[-1]}
+    width = max(params.vocab if part is None else part.shape[1] for part in parts)
+    table = _stacked(parts, lengths, width, np.float32)
+    chosen = np.flatnonzero(_rows_without(parts, lengths) & (tokens >= 0) & (tokens < width))
+    table[chosen, tokens[chosen]] = 1
+    return {"probs": table, "draft_vocab": width}
 
 
 def read_bitmasks(params: Params, bitmasks: Any, lengths: NDArray[np.int32]) -> dict[str, Any]:
-    if bitmasks is None:
-        return {}
-    bitmasks, shape = measured("bitmasks", bitmasks)
-    shape = shape or (1,)
-    _check_table("bitmasks", shape, lengths, 1)
-
     def read(name: str, value: Any) -> NDArray[Any]:
+        shape = shape_of(value) or (1,)
         check_length(name, shape[-1], _native.MAX_LIST)
         if not shape[-1]:
             raise Error(f"{name} needs at least one word in each row")
         return read_masks(params, name, value).reshape(shape)
 
-    masks = params.faults.read(read, "bitmasks", bitmasks)
-    return {} if masks is None else {"bitmasks": masks, "bitmask_words": shape[-1]}
+    if bitmasks is None or not lengths.size:
+        return {}
+    parts = _read_by_request(params, read, "bitmasks", bitmasks, lengths + 1)
+    if parts is None:
+        bitmasks, shape = measured("bitmasks", bitmasks)
+        _check_table("bitmasks", shape or (1,), lengths, 1)
+        table = params.faults.read(read, "bitmasks", bitmasks)
+    else:
+        table = _stacked(parts, lengths + 1, -(-params.vocab // 32), np.uint32)
+        table[_rows_without(parts, lengths + 1)] = 2**32 - 1
+    return {} if table is None else {"bitmasks": table, "bitmask_words": table.shape[-1]}

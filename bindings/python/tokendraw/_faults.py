@@ -18,7 +18,7 @@ _STATUS_NAMES = {
     "history": "OUTPUT", "logit_bias": "BIAS", "bad_words_ids": "BAD_WORDS", "step": "SEED",
     "no_repeat_ngram_size": "NGRAM", "uniforms": "UNIFORM", "logprob_ids": "QUERY",
     "logprobs": "TOP_WANTED", "logprobs_mode": "RULES", "tolerate_non_finite": "RULES",
-    "rows": "ROW_INDEX", "drafts": "DRAFT", "bitmasks": "BITMASK",
+    "rows": "ROW_INDEX", "drafts": "DRAFT", "bitmasks": "BITMASK", "scores": "BEAM_SCORE",
 }  # fmt: skip
 # C refuses these rules before it looks at anything else.
 SPOILT_RULES = 2**32 - 1

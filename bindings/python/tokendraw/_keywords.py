@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.ma import MaskedArray
 from numpy.typing import NDArray
 
 from . import _native, _values
@@ -19,7 +20,7 @@ from ._history import History
 from ._messages import did_you_mean
 from ._params import STRUCT, Params, Reader
 from ._rules import rule_change
-from ._shapes import has_entries, is_list, length, shape_of
+from ._shapes import has_entries, innermost_lists, is_list, length, shape_of
 
 _LAYOUT = _native.PARAMS_LAYOUT
 _DEFAULTS = np.frombuffer(_native.DEFAULT_PARAMS, STRUCT)[0]
@@ -55,10 +56,12 @@ def _is_rows_own(entry: Any) -> bool:
     return entry is None or has_entries(entry) or isinstance(entry, History | set | frozenset)
 
 
-def _is_rows_own_sequences(entry: Any) -> bool:
+def _is_rows_own_sequences(entry: Any, rows: int) -> bool:
     """An empty sequence is never valid, so an empty entry is a row without any."""
-    shape = shape_of(entry)
-    return entry is None or len(shape) > 1 or shape == (0,)
+    if entry is None or shape_of(entry) == (0,):
+        return True
+    items = range(min(length(entry), rows)) if has_entries(entry) else ()
+    return any(entry[i] is None or has_entries(entry[i]) for i in items)
 
 
 def read_options(params: Params, options: Mapping[str, Any], own_names: Sequence[str] = ()) -> None:
@@ -85,9 +88,14 @@ def read_options(params: Params, options: Mapping[str, Any], own_names: Sequence
 
 
 def unboxed(value: Any) -> Any:
-    """An array of objects is a list in all but name."""
-    is_boxed = type(value) is np.ndarray and value.dtype.kind == "O"
-    return value.tolist() if is_boxed and value.size <= _native.MAX_LIST else value
+    """An array in which one row can have what is no number becomes a list, to be read by row."""
+    if not isinstance(value, np.ndarray) or value.size > _native.MAX_LIST:
+        return value
+    if value.dtype.kind == "O" and not all(type(item) is int for item in value.flat):
+        return value.tolist()
+    return (
+        list(value) if isinstance(value, MaskedArray) and value.ndim and value.mask.any() else value
+    )
 
 
 def _is_per_row(params: Params, value: Any, is_rows_own: Callable[[Any], bool]) -> bool:
@@ -123,9 +131,10 @@ def _set_number(
 
 
 def _read_uniforms(params: Params, name: str, value: Any) -> list[float]:
-    entries = _values.flat_list(name, value, params.draws) if has_entries(value) else [value]
-    if len(entries) != params.draws:
+    if math.prod(shape_of(value)) != params.draws:
         raise Error(f"{name} needs {params.draws} values for each row")
+    lists = innermost_lists(name, value) if has_entries(value) else [[value]]
+    entries = [entry for each in lists for entry in each]
     return [_values.read_float(name, entry) for entry in entries]
 
 
@@ -136,6 +145,7 @@ def _set_uniforms(params: Params, name: str, value: Any) -> None:
     is_given = np.ones(1, bool)
     if is_list(value):
         if fits and len(shape) == 1 and draws > 1:  # the rows' values, end to end
+            value = list(value)
             value = [value[row * draws : (row + 1) * draws] for row in range(rows)]
         elif fits and len(shape) > 1 and len(value) == 1 and rows > 1 and len(params.shape) == 1:
             value = value[0]
@@ -185,7 +195,9 @@ def set_list(params: Params, name: str, value: Any, pointer: str, count: str) ->
             pointer, count, params.faults.read_each(read_row, name, params.per_row(name, value, 1))
         )
         return
-    value = list(value) if isinstance(value, set | frozenset) else value
+    if isinstance(value, set | frozenset):
+        params.point(pointer, count, [params.faults.read(read_row, name, value)])
+        return
     value, shape = params.faults.read(measured, name, value) or (None, ())
     is_shared = shape[:-1] in ((), (1,))
     if not is_shared:
@@ -235,7 +247,10 @@ def _set_bias(params: Params, name: str, value: Any) -> None:
 
 
 def _set_sequences(params: Params, name: str, value: Any, field: str, most: int) -> None:
-    is_each = _is_per_row(params, value, _is_rows_own_sequences) or getattr(value, "ndim", 0) > 2
+    is_each = (
+        _is_per_row(params, value, partial(_is_rows_own_sequences, rows=params.rows))
+        or len(shape_of(value)) > 2
+    )
     each = params.read_rows(partial(_values.read_sequences, most=most), name, value, is_each, 2)
     params.point(f"{field}.ids", None, [own and own[0] for own in each])
     params.point(f"{field}.lengths", f"{field}.count", [own and own[1] for own in each])

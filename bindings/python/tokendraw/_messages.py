@@ -28,7 +28,7 @@ _OWN_MESSAGES = {
     "TOP_WANTED": f'logprobs must be None, "all", or an integer from 0 to {_native.MAX_VOCAB}',
     "DRAFT": f"drafts must be at most {_native.MAX_DRAFT} tokens each, in the vocabulary or -1 to "
     "end the draft",
-    "DRAFT_PROBS": "draft_probs must be in [0, 1]",
+    "DRAFT_PROBS": "draft_probs must have a row of numbers in [0, 1] for each draft token",
     "DRAFT_PARAMS": "verify cannot take uniforms or mirostat_tau",
     "BEAM_SCORE": "scores must be finite or -inf, before the step and after it",
 }

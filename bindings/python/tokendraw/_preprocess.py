@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _native
 from ._arrays import as_rows
 from ._errors import Error
 from ._params import Params
@@ -17,6 +18,18 @@ from ._params import Params
 
 def _ids_at(address: int, count: int) -> NDArray[np.int32]:
     return np.frombuffer(ctypes.string_at(int(address), int(count) * 4), np.int32)
+
+
+def _without_failed_rows(params: Params, lists: list[NDArray[np.int64]]) -> list[NDArray[np.int64]]:
+    """A row that is bound to fail borrows a good row's ids, so that no step trips over its own."""
+    holds_any = params.array["rules"] & _native.RULES["HISTORY_HOLDS_ANY_ID"]
+    is_good = [
+        row not in params.faults.found
+        and (holds_any[row] or ((ids >= 0) & (ids < params.vocab)).all())
+        for row, ids in enumerate(lists)
+    ]
+    spare = lists[is_good.index(True)] if any(is_good) else np.zeros_like(lists[0])
+    return [ids if good else spare for ids, good in zip(lists, is_good, strict=True)]
 
 
 def _input_ids(params: Params, rows: int) -> list[NDArray[np.int64]]:
@@ -28,6 +41,8 @@ def _input_ids(params: Params, rows: int) -> list[NDArray[np.int64]]:
         lists.append(
             np.concatenate(parts if history is None else history._tokens(), dtype=np.int64)
         )
+    if params.faults.is_status_wanted:
+        lists = _without_failed_rows(params, lists)
     return lists * rows if len(lists) == 1 else lists
 
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any
 
-import numpy as np
-
 from . import _native
 from ._errors import Error
 from ._messages import did_you_mean, shown, status_message
+from ._values import only_entry
 
 _RULES = {name.lower(): bit for name, bit in _native.RULES.items()}
 _LOGPROB_MODES = ("raw", "processed", "untruncated")
@@ -49,7 +48,11 @@ def _text(value: Any) -> str:
 
 
 def _is_on(name: str, switch: Any) -> bool:
+    """Python would take "false" for true, so text counts only where it means yes."""
+    switch = only_entry(switch)
+    if isinstance(switch, str) and switch.lower() in ("true", "yes", "on", "1"):
+        return True
     is_scalar = isinstance(switch, int | float) or getattr(switch, "shape", None) == ()
-    if not is_scalar or isinstance(switch, np.str_):
+    if not is_scalar or isinstance(switch, str):
         raise Error(f"{name} must be True or False, not {shown(switch)}")
     return bool(switch)

@@ -27,8 +27,13 @@ def is_list(value: Any) -> bool:
     return isinstance(value, Sequence) and not isinstance(value, str | bytes | memoryview)
 
 
+def _own_shape(value: Any) -> Shape:
+    shape = getattr(value, "shape", ())
+    return tuple(shape) if isinstance(shape, tuple) else ()
+
+
 def has_entries(value: Any) -> bool:
-    return is_list(value) or getattr(value, "ndim", 0) > 0
+    return is_list(value) or len(_own_shape(value)) > 0
 
 
 def length(value: Any) -> int:
@@ -44,7 +49,7 @@ def shape_of(value: Any) -> Shape:
     while is_list(value) and len(sizes) <= _MOST_AXES:
         sizes.append(length(value))
         value = value[0] if sizes[-1] else None
-    return (*sizes, *getattr(value, "shape", ()))
+    return (*sizes, *_own_shape(value))
 
 
 def innermost_lists(name: str, value: Any) -> list[Any]:

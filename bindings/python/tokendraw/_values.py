@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +15,7 @@ from . import _native
 from ._arrays import as_float, as_floats, as_ints, list_of_integers, measured
 from ._errors import Error, integer_in
 from ._messages import shown
-from ._shapes import has_entries, length, shape_of
+from ._shapes import has_entries, is_list, length, shape_of
 
 _BIAS = np.dtype([("id", np.int32), ("value", np.float32)])
 
@@ -33,7 +34,10 @@ def read_int(name: str, value: Any) -> int:
     if type(value) is int and -(2**31) < value < 2**31:
         return value
     try:
-        return max(-(2**31) + 1, min(operator.index(value), 2**31 - 1))
+        return max(
+            -(2**31) + 1,
+            min(operator.index(bool(value) if isinstance(value, np.bool_) else value), 2**31 - 1),
+        )
     except TypeError:
         raise Error(f"{name} must be an integer, not {shown(value)}") from None
 
@@ -54,12 +58,16 @@ def flat_list(name: str, value: Any, most: int) -> Any:
         return value
     if isinstance(value, set | frozenset):
         check_length(name, len(value), most)
-        return list(value)
+        return sorted(value)
     value, shape = measured(name, value)
     if len(shape) != 1:
         raise Error(f"each row's {name} must be a flat list, not {shown(value)}")
     check_length(name, shape[0], most)
     return value
+
+
+def only_entry(value: Any) -> Any:
+    return value[0] if type(value) is not float and shape_of(value) == (1,) else value
 
 
 def read_bias(name: str, bias: Any) -> NDArray[Any]:
@@ -68,9 +76,11 @@ def read_bias(name: str, bias: Any) -> NDArray[Any]:
     check_length(name, len(bias), _native.MAX_LIST)
     ids, values = zip(*bias.items(), strict=True) if bias else ((), ())
     entries = np.empty(len(ids), _BIAS)
-    entries["id"] = [read_int(f"each key of {name}", key) for key in ids]
+    entries["id"] = as_ints(name, list_of_integers(f"the keys of {name}", ids))
     with np.errstate(over="ignore"):  # the library names an infinity that matters
-        entries["value"] = [read_float(f"each value of {name}", value) for value in values]
+        entries["value"] = [
+            read_float(f"each value of {name}", only_entry(value)) for value in values
+        ]
     return entries
 
 
@@ -79,7 +89,9 @@ def read_sequences(name: str, value: Any, most: int) -> tuple[NDArray[np.int32],
     problem = f"{name} must be a list of lists of ids, or one such for each row"
     if not has_entries(value):
         raise Error(problem)
-    check_length(name, length(value), most)
+    check_length(
+        name, length(value) if is_list(value) else max(len(value), math.prod(value.shape)), most
+    )
     sequences = list(value)
     if not set(map(type, sequences)) <= {list, tuple} and any(
         len(shape_of(s)) != 1 for s in sequences
