@@ -1,4 +1,5 @@
-#include "tokendraw.h"
+/* The messages that belong to no step. */
+#include "options.h"
 
 #include <stdbool.h>
 
@@ -35,41 +36,15 @@ static const char *const messages[] = {
     [TKD_ERR_CHANGED] = "the logits or a mask changed while the call was reading them",
     [TKD_ERR_ROW_INDEX] = "the row index is outside the logits",
     [TKD_ERR_RULES] = "rules has an unknown bit, or two kinds of log-probability",
-    [TKD_ERR_TEMPERATURE] = "temperature must be finite and at least 0",
-    [TKD_ERR_TOP_P] = "top_p must be in [0, 1]",
-    [TKD_ERR_MIN_P] = "min_p must be in [0, 1]",
     [TKD_ERR_UNIFORM] = "uniforms must be in [0, 1)",
     [TKD_ERR_PROMPT] = "prompt must be at most 16777216 ids, all in the vocabulary except under an "
                        "engine's preset",
     [TKD_ERR_OUTPUT] = "the output history must be at most 16777216 ids, all in the vocabulary "
                        "except under an engine's preset, and cannot be rolled back past its start",
     [TKD_ERR_COUNTS] = "counts must have ids in the vocabulary, and no count above 16777216",
-    [TKD_ERR_REPETITION_PENALTY] = "repetition_penalty must be finite and at least 1, or above 0 "
-                                   "under an engine's preset",
-    [TKD_ERR_FREQUENCY_PENALTY] = "frequency_penalty must be finite",
-    [TKD_ERR_PRESENCE_PENALTY] = "presence_penalty must be finite",
-    [TKD_ERR_PENALTY_WINDOW] = "penalty_window must be at least -1",
-    [TKD_ERR_BIAS] = "the logit bias must be at most 16777216 ids, all in the vocabulary, with "
-                     "values that are finite or -inf",
     [TKD_ERR_ALLOWED] = "allowed must be from 1 to 16777216 ids, all in the vocabulary",
-    [TKD_ERR_BANNED] = "banned must be at most 16777216 ids, all in the vocabulary",
     [TKD_ERR_BITMASK] = "bitmask must have both a pointer and from 1 to 16777216 words",
     [TKD_ERR_QUERY] = "query must have ids in the vocabulary, and no more than query_width",
-    [TKD_ERR_MIN_KEEP] = "min_keep must be at least 0",
-    [TKD_ERR_TYPICAL_P] = "typical_p must be in [0, 1]",
-    [TKD_ERR_EPSILON_CUTOFF] = "epsilon_cutoff must be in [0, 1)",
-    [TKD_ERR_ETA_CUTOFF] = "eta_cutoff must be in [0, 1)",
-    [TKD_ERR_NGRAM] = "no_repeat_ngram_size must be from 0 to 4096",
-    [TKD_ERR_BAD_WORDS] = "bad_words must be non-empty sequences of ids in the vocabulary, at most "
-                          "16777216 ids in all",
-    [TKD_ERR_TOP_N_SIGMA] = "top_n_sigma must be finite",
-    [TKD_ERR_XTC] = "xtc_probability and xtc_threshold must be in [0, 1]",
-    [TKD_ERR_DRY] = "DRY needs finite dry_multiplier >= 0 and dry_base >= 1, dry_allowed_length >= "
-                    "0, dry_window >= -1, and non-empty dry_breakers of at most 65536 ids in all, "
-                    "each in the vocabulary",
-    [TKD_ERR_DYNATEMP] = "dynatemp_range and dynatemp_exponent must be finite and at least 0",
-    [TKD_ERR_MIROSTAT] = "mirostat_tau and mirostat_eta must be finite and at least 0, and "
-                         "mirostat_mu finite",
     [TKD_ERR_DRAFT] =
         "a draft must be at most 1024 tokens, each in the vocabulary, or -1 to end it",
     [TKD_ERR_DRAFT_PROBS] = "draft probabilities must be in [0, 1]",
@@ -77,14 +52,14 @@ static const char *const messages[] = {
                              "windowed counts that lack their history",
     [TKD_ERR_BEAM_SCORE] = "a beam's score must be finite or -inf, before the step and after it",
     [TKD_ERR_TOP_WANTED] = "top_wanted must be at most top_n",
-    [TKD_ERR_TOP_K] = "top_k must be an integer",
     [TKD_ERR_SEED] = "seed and step must be integers of at most 64 bits",
 };
 /* NOLINTEND(bugprone-suspicious-missing-comma) */
 
 const char *tkd_status_message(tkd_status status) {
     bool known = status >= 0 && (size_t)status < sizeof messages / sizeof *messages;
-    return known && messages[status] ? messages[status] : "unknown status";
+    const char *message = known && messages[status] ? messages[status] : tkd_option_message(status);
+    return message ? message : "unknown status";
 }
 
 const char *tkd_version(void) { return TKD_VERSION; }

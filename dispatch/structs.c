@@ -1,17 +1,13 @@
 #include "structs.h"
 
-static const tkd_params defaults = {
-    .temperature = 1,
-    .top_p = 1,
-    .repetition_penalty = 1,
-    .allowed = {NULL, TKD_ALL},
-    .typical_p = 1,
-    .xtc_threshold = 0.1,
-    .dry_base = 1.75f,
-    .dry_allowed_length = 2,
-    .dynatemp_exponent = 1,
-    .mirostat_eta = 0.1f,
-};
+#include "options.h"
+
+/* Only the fields past `given_size` need their defaults. */
+static void set_defaults(tkd_params *params, size_t given_size) {
+    memset(params, 0, sizeof *params);
+    params->allowed.count = TKD_ALL;
+    tkd_set_initial_options(params, given_size);
+}
 
 /* Padding at the end would be an unknown tail, of any value, to an older library. */
 _Static_assert(sizeof(tkd_params) == offsetof(tkd_params, reserved) + 4, "tkd_params is padded");
@@ -19,6 +15,8 @@ _Static_assert(sizeof(tkd_params) == offsetof(tkd_params, reserved) + 4, "tkd_pa
 void tkd_params_init(tkd_params *params, size_t size) {
     if (!params || size < sizeof params->size)
         return;
+    tkd_params defaults;
+    set_defaults(&defaults, 0);
     memset(params, 0, size);
     memcpy(params, &defaults, size < sizeof defaults ? size : sizeof defaults);
     uint32_t recorded = (uint32_t)size;
@@ -40,7 +38,11 @@ tkd_status tkd_read_struct(void *known, size_t known_size, const void *given, si
 }
 
 tkd_status tkd_read_params(tkd_params *params, const void *given) {
-    *params = defaults;
+    uint32_t size = 0;
+    if (given)
+        memcpy(&size, given, sizeof size);
+    if (size != sizeof *params)
+        set_defaults(params, size);
     tkd_status status = tkd_read_struct(params, sizeof *params, given, TKD_MIN_PARAMS);
     return status == TKD_OK && params->reserved ? TKD_ERR_NEWER_STRUCT : status;
 }

@@ -1,9 +1,8 @@
 #ifndef TKD_VALIDATE_H
 #define TKD_VALIDATE_H
 
-#include "request.h"
+#include "steps/lists.h"
 
-bool tkd_valid_ids(tkd_ids list, size_t vocab);
 bool tkd_valid_history_ids(tkd_ids list, size_t vocab, uint32_t rules);
 bool tkd_valid_bitmask(const uint32_t *bitmask, size_t words);
 tkd_status tkd_validate_history(const tkd_params *params, size_t vocab);

@@ -297,6 +297,24 @@ static inline tkd_params tkd_default_params(void) {
     return params;
 }
 
+/* ---- The numbers of tkd_params as data, for bindings and command lines. ---- */
+
+enum { TKD_OPTION_FLOAT = 0, TKD_OPTION_DOUBLE = 1, TKD_OPTION_INT32 = 2 };
+
+typedef struct tkd_option {
+    const char *name; /* the field's */
+    size_t offset;
+    uint32_t type;
+    tkd_status status;  /* of a row whose value is out of range */
+    double least, most; /* both allowed; a rule or another option may narrow them */
+    double initial;
+    const char *message; /* the name, and then what it must be */
+    const char *help;
+} tkd_option;
+
+/* Every float, double and int32_t field in turn, then NULL. */
+TKD_API const tkd_option *tkd_option_at(size_t index);
+
 /* ---- A batch of logits. ---- */
 
 enum { TKD_F32 = 0, TKD_F16 = 1, TKD_BF16 = 2 };

@@ -2,9 +2,9 @@ kernel_sources = files(
   'row/cuts.c', 'row/layers.c', 'row/ranking.c', 'row/row.c', 'row/scan.c', 'row/scratch.c',
   'row/select.c', 'row/sort.c', 'row/suffixes.c', 'row/view.c',
   'steps/bad_words.c', 'steps/banned.c', 'steps/bias.c', 'steps/breakers.c', 'steps/dry.c',
-  'steps/epsilon.c', 'steps/eta.c', 'steps/min_p.c', 'steps/mirostat.c', 'steps/ngram.c',
-  'steps/nucleus.c', 'steps/penalties.c', 'steps/table.c', 'steps/temperature.c', 'steps/top_k.c',
-  'steps/top_n_sigma.c', 'steps/top_p.c', 'steps/typical.c', 'steps/xtc.c',
+  'steps/epsilon.c', 'steps/eta.c', 'steps/lists.c', 'steps/min_p.c', 'steps/mirostat.c',
+  'steps/ngram.c', 'steps/nucleus.c', 'steps/penalties.c', 'steps/table.c', 'steps/temperature.c',
+  'steps/top_k.c', 'steps/top_n_sigma.c', 'steps/top_p.c', 'steps/typical.c', 'steps/xtc.c',
   'driver/beam.c', 'driver/draw.c', 'driver/pipeline.c', 'driver/plan.c', 'driver/report.c',
   'driver/run.c', 'driver/speculative.c',
   'reference/edits.c', 'reference/filters.c', 'reference/reference.c',
@@ -33,7 +33,7 @@ pass_libraries = []
 # Without this, GCC undoes the interleaving in estimate.h.
 schedule_flags = cc.get_id() == 'gcc' ? ['-fno-tree-ter'] : []
 foreach name, flags : instruction_sets
-  pass_libraries += static_library('passes_' + name, 'passes/passes.c',
+  pass_libraries += static_library('passes_' + name, 'passes/backend.c',
                                    c_args: flags + schedule_flags + ['-DTKD_PRIMITIVES="vector/@0@.h"'.format(name)],
                                    include_directories: private_include,
                                    dependencies: sleef.partial_dependency(compile_args: true, includes: true),

@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 COMPILE = [
     "aarch64-linux-gnu-gcc", "-O3", "-fno-tree-ter", "-ffp-contract=off", "-S", "-o-", "-Iinclude",
     "-Ikernels", "-Ibuild/cross/arm64/usr/include/aarch64-linux-gnu",
-    '-DTKD_PRIMITIVES="vector/neon.h"', "kernels/passes/passes.c",
+    '-DTKD_PRIMITIVES="vector/neon.h"', "kernels/passes/backend.c",
 ]  # fmt: skip
 VECTOR = re.compile(r"\b[vq]\d+\b")
 

@@ -28,6 +28,6 @@ files '*.c' '*.cc' | grep -vxFf build/tidy/outside | grep -v "${skipped[@]}" | t
 tidy {} -- -std=c11 -D_DEFAULT_SOURCE -Iinclude -Itools -isystem \
     "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')" <build/tidy/outside
 if [ -d build/cross/arm64 ]; then
-    echo kernels/passes/passes.c | tidy {} -- --target=aarch64-linux-gnu -std=c11 -Iinclude -Ikernels \
+    echo kernels/passes/backend.c | tidy {} -- --target=aarch64-linux-gnu -std=c11 -Iinclude -Ikernels \
         -isystem build/cross/arm64/usr/include/aarch64-linux-gnu '-DTKD_PRIMITIVES="vector/neon.h"'
 fi

@@ -1,4 +1,4 @@
-tool_support_library = static_library('tool_support', 'command.c', 'npy.c', 'npy_advice.c',
+tool_support_library = static_library('tool_support', 'command.c', 'flags.c', 'npy.c', 'npy_advice.c',
                                       'npy_header.c', 'options.c', 'ranges.c', 'shapes.c',
                                       'suggest.c',
                                       include_directories: public_include, build_by_default: false)

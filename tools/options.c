@@ -1,94 +1,8 @@
 /* The command line. This file checks only the syntax; ranges.c checks the values. */
-#include "command.h"
+#include "flags.h"
 
 #include <errno.h>
 #include <stdlib.h>
-
-typedef enum {
-    FLOAT,
-    DOUBLE,
-    INT,
-    COUNT,
-    SEED,
-    TEXT,
-    IDS,
-    SEQUENCES,
-    BIAS,
-    PRESET,
-    KIND,
-    RULE
-} kind;
-
-typedef struct {
-    const char *name, *placeholder;
-    kind kind;
-    size_t place; /* an offset into `options`, or a rule's bit */
-    const char *help;
-} option;
-
-#define PRESETS "default, transformers, vllm, llama.cpp or sglang"
-#define OWN(field) offsetof(options, field)
-#define PARAM(field) offsetof(options, params.field)
-
-static const option table[] = {
-    {"temperature", "T", FLOAT, PARAM(temperature), "0 is greedy (1)"},
-    {"top-k", "K", INT, PARAM(top_k), "keep the best K"},
-    {"top-p", "P", DOUBLE, PARAM(top_p), "keep the best tokens that hold P of the mass"},
-    {"min-p", "P", DOUBLE, PARAM(min_p), "keep tokens at least P times as likely as the best"},
-    {"seed", "N", SEED, PARAM(seed), "each row gets its own stream of it (0)"},
-    {"step", "N", SEED, PARAM(step), "the position in that stream (0)"},
-    {"uniform", "U", DOUBLE, OWN(uniform), "draw with this number in [0, 1) instead"},
-    {"n", "N", COUNT, OWN(draws), "draws per row (1)"},
-    {"logprobs", "N", COUNT, OWN(logprobs), "add log-probability and rank, and the top N"},
-    {"logprobs-mode", "M", KIND, 0, "raw, processed or untruncated (the preset's)"},
-    {"preset", "NAME", PRESET, 0, PRESETS},
-    {"tolerate-non-finite", "", RULE, TKD_RULE_TOLERATE_NON_FINITE, "mask NaN, share among +inf"},
-    {"mask-low-logits", "", RULE, TKD_RULE_MASK_LOW_LOGITS, "read a logit below -8192 as -inf"},
-    {"prompt", "IDS", IDS, PARAM(prompt), "the prompt, for the penalties"},
-    {"history", "IDS", IDS, PARAM(output), "the output so far"},
-    {"repetition-penalty", "X", FLOAT, PARAM(repetition_penalty), "(1)"},
-    {"frequency-penalty", "X", FLOAT, PARAM(frequency_penalty), ""},
-    {"presence-penalty", "X", FLOAT, PARAM(presence_penalty), ""},
-    {"penalty-window", "N", INT, PARAM(penalty_window), "count only the last N tokens"},
-    {"logit-bias", "ID:X,...", BIAS, 0, "-inf bans"},
-    {"allowed", "IDS", IDS, PARAM(allowed), "draw only these"},
-    {"banned", "IDS", IDS, PARAM(banned), "never draw these"},
-    {"min-keep", "N", INT, PARAM(min_keep), "no filter leaves fewer"},
-    {"typical-p", "P", DOUBLE, PARAM(typical_p), ""},
-    {"epsilon-cutoff", "P", DOUBLE, PARAM(epsilon_cutoff), ""},
-    {"eta-cutoff", "P", DOUBLE, PARAM(eta_cutoff), ""},
-    {"no-repeat-ngram-size", "N", INT, PARAM(no_repeat_ngram_size), ""},
-    {"bad-words", "IDS/IDS/...", SEQUENCES, PARAM(bad_words), ""},
-    {"top-n-sigma", "N", FLOAT, PARAM(top_n_sigma), ""},
-    {"xtc-probability", "P", DOUBLE, PARAM(xtc_probability), ""},
-    {"xtc-threshold", "P", DOUBLE, PARAM(xtc_threshold), "(0.1)"},
-    {"dry-multiplier", "X", FLOAT, PARAM(dry_multiplier), ""},
-    {"dry-base", "X", FLOAT, PARAM(dry_base), "(1.75)"},
-    {"dry-allowed-length", "N", INT, PARAM(dry_allowed_length), "(2)"},
-    {"dry-window", "N", INT, PARAM(dry_window), ""},
-    {"dry-breakers", "IDS/IDS/...", SEQUENCES, PARAM(dry_breakers), ""},
-    {"dynatemp-range", "X", FLOAT, PARAM(dynatemp_range), ""},
-    {"dynatemp-exponent", "X", FLOAT, PARAM(dynatemp_exponent), "(1)"},
-    {"vocab", "V", COUNT, OWN(vocab), "the real size of a padded vocabulary"},
-    {"rows", "IDS", IDS, OWN(rows), "sample only these rows"},
-    {"backend", "NAME", TEXT, OWN(config.backend), "see `tokendraw info` (the best)"},
-    {"threads", "N", COUNT, OWN(config.threads), "(all)"},
-};
-
-#define OPTION_COUNT (sizeof table / sizeof *table)
-
-void print_usage(FILE *to) {
-    fputs("usage: tokendraw sample FILE.npy [options]   print a token for each row; - reads stdin\n"
-          "       tokendraw check [FILE.npy]            compare each backend with the reference\n"
-          "       tokendraw info                        name the backends and threads\n\n"
-          "Options of sample, with defaults in brackets. IDS is a list such as 5,17,3.\n",
-          to);
-    for (const option *each = table; each < table + OPTION_COUNT; each++) {
-        int width = fprintf(to, "  --%s %s", each->name, each->placeholder);
-        fprintf(to, "%*s%s\n", *each->help ? 30 - width : 0, "", each->help);
-    }
-    fputs("\nExit status: 0, 1 if a row failed or a backend disagreed, 2 for bad input.\n", to);
-}
 
 typedef struct {
     const option *option;
@@ -238,16 +152,16 @@ static uint32_t rules_of(const char *preset, const char *logprobs_mode) {
     return rules;
 }
 
-static const option *find_option(const char *argument) {
-    const char *names[OPTION_COUNT];
+static const option *find_option(const option *table, size_t count, const char *argument) {
+    const char *names[MOST_FLAGS];
     size_t length = strcspn(argument + 2, "=");
-    for (size_t i = 0; i < OPTION_COUNT; i++) {
+    for (size_t i = 0; i < count; i++) {
         names[i] = table[i].name;
         if (argument[1] == '-' && strlen(names[i]) == length &&
             strncmp(names[i], argument + 2, length) == 0)
             return &table[i];
     }
-    const char *nearest = nearest_name(argument, names, OPTION_COUNT);
+    const char *nearest = nearest_name(argument, names, count);
     if (nearest)
         quit("unknown option %s: did you mean --%s?", argument, nearest);
     quit("unknown option %s: see tokendraw --help", argument);
@@ -256,7 +170,9 @@ static const option *find_option(const char *argument) {
 options parse_options(int count, char **arguments) {
     options given = {
         .config = tkd_default_config(), .params = tkd_default_params(), .draws = 1, .logprobs = -1};
-    int seen[OPTION_COUNT] = {0};
+    int seen[MOST_FLAGS] = {0};
+    option table[MOST_FLAGS];
+    size_t flag_count = list_flags(table);
     const char *preset = "default", *logprobs_mode = NULL;
     for (int i = 0; i < count; i++) {
         const char *argument = arguments[i];
@@ -266,7 +182,7 @@ options parse_options(int count, char **arguments) {
             given.file = argument;
             continue;
         }
-        const option *found = find_option(argument);
+        const option *found = find_option(table, flag_count, argument);
         if (seen[found - table]++ && found->kind >= IDS && found->kind <= BIAS)
             quit("--%s is given twice: put all its entries in one list", found->name);
         const char *equals = strchr(argument, '=');

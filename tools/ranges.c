@@ -1,6 +1,6 @@
 /* The ranges of the options. The library would refuse the same values, but only after the file was
  * read, once for each row, and under the names of its fields. */
-#include "command.h"
+#include "flags.h"
 
 #include <math.h>
 
@@ -9,29 +9,26 @@ static void require(bool holds, const char *flag, const char *range) {
         quit("%s must be %s", flag, range);
 }
 
-/* The comparisons are written so that NaN fails them. */
-
-static void require_unit(const char *flag, double value) {
-    require(value >= 0 && value <= 1, flag, "from 0 to 1");
+static double value_of(const options *given, const option *flag) {
+    const void *place = (const char *)given + flag->place;
+    if (flag->kind == FLOAT)
+        return *(const float *)place;
+    return flag->kind == DOUBLE ? *(const double *)place : *(const int32_t *)place;
 }
 
-static void require_below_one(const char *flag, double value) {
-    require(value >= 0 && value < 1, flag, "at least 0 and below 1");
-}
-
-static void require_finite(const char *flag, float value) {
-    require(isfinite(value), flag, "a finite float32");
-}
-
-static void require_at_least(const char *flag, double value, int least) {
-    if (!(value >= least))
-        quit("%s must be at least %d", flag, least);
-    require_finite(flag, (float)value);
-}
-
-static void require_between(const char *flag, int32_t value, int least, int most) {
-    if (value < least || value > most)
-        quit("%s must be from %d to %d", flag, least, most);
+static void require_numbers(const options *given) {
+    option flags[MOST_FLAGS];
+    for (const option *flag = flags, *end = flags + list_flags(flags); flag < end; flag++) {
+        const tkd_option *number = flag->number;
+        if (!number)
+            continue;
+        double value = value_of(given, flag), least = number->least;
+        if (number->status == TKD_ERR_REPETITION_PENALTY &&
+            !(given->params.rules & TKD_RULE_REPETITION_BELOW_ONE))
+            least = 1;
+        if (!(value >= least && value <= number->most)) /* true for NaN */
+            quit("--%s%s", flag->name, number->message + strlen(number->name));
+    }
 }
 
 static size_t total_length(tkd_sequences sequences) {
@@ -41,49 +38,20 @@ static size_t total_length(tkd_sequences sequences) {
     return total;
 }
 
-static void require_filters(const tkd_params *params) {
-    require_at_least("--temperature", params->temperature, 0);
-    require_unit("--top-p", params->top_p);
-    require_unit("--min-p", params->min_p);
-    require_at_least("--min-keep", params->min_keep, 0);
-    require_unit("--typical-p", params->typical_p);
-    require_below_one("--epsilon-cutoff", params->epsilon_cutoff);
-    require_below_one("--eta-cutoff", params->eta_cutoff);
-    require_finite("--top-n-sigma", params->top_n_sigma);
-    require_unit("--xtc-probability", params->xtc_probability);
-    require_unit("--xtc-threshold", params->xtc_threshold);
-    require_at_least("--dynatemp-range", params->dynatemp_range, 0);
-    require_at_least("--dynatemp-exponent", params->dynatemp_exponent, 0);
-}
-
-static void require_edits(const tkd_params *params) {
-    float repetition = params->repetition_penalty;
-    require(params->rules & TKD_RULE_REPETITION_BELOW_ONE ? repetition > 0 : repetition >= 1,
-            "--repetition-penalty", "at least 1, or above 0 under an engine's --preset");
-    require_finite("--repetition-penalty", repetition);
-    require_finite("--frequency-penalty", params->frequency_penalty);
-    require_finite("--presence-penalty", params->presence_penalty);
-    require_at_least("--penalty-window", params->penalty_window, -1);
+void require_ranges(const options *given) {
+    const tkd_params *params = &given->params;
+    require_numbers(given);
     for (size_t i = 0; i < params->bias_count; i++)
         require(params->bias[i].value < INFINITY, "each value of --logit-bias",
                 "a finite float32, or -inf to ban the token");
     require(params->allowed.count > 0, "--allowed", "a list of at least one id");
-    require_between("--no-repeat-ngram-size", params->no_repeat_ngram_size, 0, TKD_MAX_MATCH);
-    require_at_least("--dry-multiplier", params->dry_multiplier, 0);
-    require_at_least("--dry-base", params->dry_base, 1);
-    require_at_least("--dry-allowed-length", params->dry_allowed_length, 0);
-    require_at_least("--dry-window", params->dry_window, -1);
     if (total_length(params->dry_breakers) > TKD_MAX_BREAKERS)
         quit("--dry-breakers must hold at most %d ids in all", TKD_MAX_BREAKERS);
-}
-
-void require_ranges(const options *given) {
-    require_filters(&given->params);
-    require_edits(&given->params);
-    require_below_one("--uniform", given->uniform);
-    require_between("--n", given->draws, 1, TKD_MAX_DRAWS);
+    require(given->uniform >= 0 && given->uniform < 1, "--uniform", "in [0, 1)");
+    if (given->draws < 1 || given->draws > TKD_MAX_DRAWS)
+        quit("--n must be from 1 to %d", TKD_MAX_DRAWS);
     for (size_t i = 0; i < given->rows.count; i++)
-        require_at_least("each entry of --rows", given->rows.ids[i], 0);
+        require(given->rows.ids[i] >= 0, "each entry of --rows", "at least 0");
 }
 
 static void require_tokens(const char *flag, tkd_ids list, size_t vocab) {

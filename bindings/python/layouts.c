@@ -1,19 +1,14 @@
 #include "layouts.h"
 
-#define KIND(value) _Generic((value), float : 'f', double : 'f', int32_t : 'i', default : 'u')
 /* NOLINTBEGIN(bugprone-sizeof-expression): the size of a pointer is what is meant. */
 #define FIELD(type, name)                                                                          \
-    { #name, offsetof(type, name), sizeof(((type *)0)->name), KIND(((type *)0)->name) }
+    { #name, offsetof(type, name), sizeof(((type *)0)->name) }
 
+/* Those that tkd_option_at does not describe. */
 const field params_fields[] = {FIELD(tkd_params, rules),
-                               FIELD(tkd_params, temperature),
-                               FIELD(tkd_params, top_k),
-                               FIELD(tkd_params, top_p),
-                               FIELD(tkd_params, min_p),
                                FIELD(tkd_params, seed),
                                FIELD(tkd_params, step),
                                FIELD(tkd_params, stream),
-                               FIELD(tkd_params, min_keep),
                                FIELD(tkd_params, uniforms),
                                FIELD(tkd_params, prompt.ids),
                                FIELD(tkd_params, prompt.count),
@@ -21,10 +16,6 @@ const field params_fields[] = {FIELD(tkd_params, rules),
                                FIELD(tkd_params, output.count),
                                FIELD(tkd_params, counts),
                                FIELD(tkd_params, counts_count),
-                               FIELD(tkd_params, repetition_penalty),
-                               FIELD(tkd_params, frequency_penalty),
-                               FIELD(tkd_params, presence_penalty),
-                               FIELD(tkd_params, penalty_window),
                                FIELD(tkd_params, bias),
                                FIELD(tkd_params, bias_count),
                                FIELD(tkd_params, allowed.ids),
@@ -35,29 +26,13 @@ const field params_fields[] = {FIELD(tkd_params, rules),
                                FIELD(tkd_params, bitmask_words),
                                FIELD(tkd_params, query.ids),
                                FIELD(tkd_params, query.count),
-                               FIELD(tkd_params, typical_p),
-                               FIELD(tkd_params, epsilon_cutoff),
-                               FIELD(tkd_params, eta_cutoff),
                                FIELD(tkd_params, bad_words.ids),
                                FIELD(tkd_params, bad_words.lengths),
                                FIELD(tkd_params, bad_words.count),
-                               FIELD(tkd_params, no_repeat_ngram_size),
-                               FIELD(tkd_params, top_n_sigma),
-                               FIELD(tkd_params, xtc_probability),
-                               FIELD(tkd_params, xtc_threshold),
                                FIELD(tkd_params, dry_breakers.ids),
                                FIELD(tkd_params, dry_breakers.lengths),
                                FIELD(tkd_params, dry_breakers.count),
-                               FIELD(tkd_params, dry_multiplier),
-                               FIELD(tkd_params, dry_base),
-                               FIELD(tkd_params, dry_allowed_length),
-                               FIELD(tkd_params, dry_window),
-                               FIELD(tkd_params, dynatemp_range),
-                               FIELD(tkd_params, dynatemp_exponent),
-                               FIELD(tkd_params, mirostat_tau),
-                               FIELD(tkd_params, mirostat_eta),
-                               FIELD(tkd_params, mirostat_mu),
-                               {NULL, 0, 0, 0}};
+                               {NULL, 0, 0}};
 
 const field batch_fields[] = {FIELD(tkd_batch, dtype),
                               FIELD(tkd_batch, logits),
@@ -68,7 +43,7 @@ const field batch_fields[] = {FIELD(tkd_batch, dtype),
                               FIELD(tkd_batch, params_count),
                               FIELD(tkd_batch, row_indices),
                               FIELD(tkd_batch, row_index_count),
-                              {NULL, 0, 0, 0}};
+                              {NULL, 0, 0}};
 
 const field outputs_fields[] = {FIELD(tkd_outputs, draws),       FIELD(tkd_outputs, tokens),
                                 FIELD(tkd_outputs, status),      FIELD(tkd_outputs, logprobs),
@@ -78,19 +53,19 @@ const field outputs_fields[] = {FIELD(tkd_outputs, draws),       FIELD(tkd_outpu
                                 FIELD(tkd_outputs, kept_width),  FIELD(tkd_outputs, kept_ids),
                                 FIELD(tkd_outputs, kept_probs),  FIELD(tkd_outputs, kept_counts),
                                 FIELD(tkd_outputs, probs),       FIELD(tkd_outputs, mirostat_mu),
-                                FIELD(tkd_outputs, top_wanted),  {NULL, 0, 0, 0}};
+                                FIELD(tkd_outputs, top_wanted),  {NULL, 0, 0}};
 
 const field drafts_fields[] = {FIELD(tkd_drafts, requests),      FIELD(tkd_drafts, lengths),
                                FIELD(tkd_drafts, tokens),        FIELD(tkd_drafts, probs),
                                FIELD(tkd_drafts, probs_stride),  FIELD(tkd_drafts, bitmasks),
                                FIELD(tkd_drafts, bitmask_words), FIELD(tkd_drafts, accepted),
                                FIELD(tkd_drafts, next_tokens),   FIELD(tkd_drafts, status),
-                               FIELD(tkd_drafts, draft_vocab),   {NULL, 0, 0, 0}};
+                               FIELD(tkd_drafts, draft_vocab),   {NULL, 0, 0}};
 
 const field beams_fields[] = {FIELD(tkd_beams, beams),       FIELD(tkd_beams, width),
                               FIELD(tkd_beams, scores),      FIELD(tkd_beams, next_beams),
                               FIELD(tkd_beams, next_tokens), FIELD(tkd_beams, next_scores),
-                              FIELD(tkd_beams, status),      {NULL, 0, 0, 0}};
+                              FIELD(tkd_beams, status),      {NULL, 0, 0}};
 /* NOLINTEND(bugprone-sizeof-expression) */
 
 #define RULE(name)                                                                                 \
@@ -123,62 +98,11 @@ const constant rule_constants[] = {RULE(BIAS_AFTER_PENALTIES),
 #define STATUS(name)                                                                               \
     { #name, TKD_ERR_##name }
 
-const constant status_constants[] = {STATUS(ROWS),
-                                     STATUS(NULL),
-                                     STATUS(UNINITIALIZED),
-                                     STATUS(NEWER_STRUCT),
-                                     STATUS(MEMORY),
-                                     STATUS(BUSY),
-                                     STATUS(BACKEND),
-                                     STATUS(THREADS),
-                                     STATUS(DTYPE),
-                                     STATUS(VOCAB),
-                                     STATUS(BATCH),
-                                     STATUS(STRIDE),
-                                     STATUS(ALIGNMENT),
-                                     STATUS(PARAMS_COUNT),
-                                     STATUS(OUTPUTS),
-                                     STATUS(PRESET),
-                                     STATUS(BEAMS),
-                                     STATUS(DRAFT_LAYOUT),
-                                     STATUS(NO_TOKEN),
-                                     STATUS(NAN),
-                                     STATUS(INFINITY),
-                                     STATUS(CHANGED),
-                                     STATUS(ROW_INDEX),
-                                     STATUS(RULES),
-                                     STATUS(TEMPERATURE),
-                                     STATUS(TOP_P),
-                                     STATUS(MIN_P),
-                                     STATUS(UNIFORM),
-                                     STATUS(PROMPT),
-                                     STATUS(OUTPUT),
-                                     STATUS(COUNTS),
-                                     STATUS(REPETITION_PENALTY),
-                                     STATUS(FREQUENCY_PENALTY),
-                                     STATUS(PRESENCE_PENALTY),
-                                     STATUS(PENALTY_WINDOW),
-                                     STATUS(BIAS),
-                                     STATUS(ALLOWED),
-                                     STATUS(BANNED),
-                                     STATUS(BITMASK),
-                                     STATUS(QUERY),
-                                     STATUS(MIN_KEEP),
-                                     STATUS(TYPICAL_P),
-                                     STATUS(EPSILON_CUTOFF),
-                                     STATUS(ETA_CUTOFF),
-                                     STATUS(NGRAM),
-                                     STATUS(BAD_WORDS),
-                                     STATUS(TOP_N_SIGMA),
-                                     STATUS(XTC),
-                                     STATUS(DRY),
-                                     STATUS(DYNATEMP),
-                                     STATUS(MIROSTAT),
-                                     STATUS(DRAFT),
-                                     STATUS(DRAFT_PROBS),
-                                     STATUS(DRAFT_PARAMS),
-                                     STATUS(BEAM_SCORE),
-                                     STATUS(TOP_WANTED),
-                                     STATUS(TOP_K),
-                                     STATUS(SEED),
-                                     {NULL, 0}};
+/* Those that Python gives, or has its own words for, beside the options' own. */
+const constant status_constants[] = {STATUS(PRESET),      STATUS(ROW_INDEX),    STATUS(RULES),
+                                     STATUS(UNIFORM),     STATUS(PROMPT),       STATUS(OUTPUT),
+                                     STATUS(COUNTS),      STATUS(BIAS),         STATUS(ALLOWED),
+                                     STATUS(BANNED),      STATUS(BITMASK),      STATUS(QUERY),
+                                     STATUS(BAD_WORDS),   STATUS(DRY),          STATUS(DRAFT),
+                                     STATUS(DRAFT_PROBS), STATUS(DRAFT_PARAMS), STATUS(BEAM_SCORE),
+                                     STATUS(TOP_WANTED),  STATUS(SEED),         {NULL, 0}};

@@ -7,7 +7,6 @@
 typedef struct {
     const char *name; /* NULL ends a list */
     size_t offset, size;
-    char kind; /* as NumPy's: 'f', 'i' or 'u'; a pointer is 'u' */
 } field;
 
 typedef struct {

@@ -147,15 +147,35 @@ static PyObject *dict_of(const constant *constants) {
     return dict;
 }
 
-static bool add_constants(PyObject *module) {
+/* From a field's name to its NumPy type and its offset. */
+static PyObject *params_layout(void) {
+    static const char *const types[] = {
+        [TKD_OPTION_FLOAT] = "f4", [TKD_OPTION_DOUBLE] = "f8", [TKD_OPTION_INT32] = "i4"};
     PyObject *layout = PyDict_New();
     for (const field *each = params_fields; each->name; each++)
-        layout =
-            with_entry(layout, each->name,
-                       Py_BuildValue("Nn", PyUnicode_FromFormat("%c%zu", each->kind, each->size),
-                                     (Py_ssize_t)each->offset));
+        layout = with_entry(layout, each->name,
+                            Py_BuildValue("Nn", PyUnicode_FromFormat("u%zu", each->size),
+                                          (Py_ssize_t)each->offset));
+    const tkd_option *option;
+    for (size_t i = 0; (option = tkd_option_at(i)); i++)
+        layout = with_entry(layout, option->name,
+                            Py_BuildValue("sn", types[option->type], (Py_ssize_t)option->offset));
+    return layout;
+}
+
+static PyObject *option_statuses(void) {
+    PyObject *statuses = PyDict_New();
+    const tkd_option *option;
+    for (size_t i = 0; (option = tkd_option_at(i)); i++)
+        statuses = with_entry(statuses, option->name, PyLong_FromLong(option->status));
+    return statuses;
+}
+
+static bool add_constants(PyObject *module) {
     tkd_params defaults = tkd_default_params();
-    return add(module, "PARAMS_LAYOUT", layout) && add(module, "RULES", dict_of(rule_constants)) &&
+    return add(module, "PARAMS_LAYOUT", params_layout()) &&
+           add(module, "OPTION_STATUSES", option_statuses()) &&
+           add(module, "RULES", dict_of(rule_constants)) &&
            add(module, "STATUSES", dict_of(status_constants)) &&
            add(module, "DEFAULT_PARAMS",
                PyBytes_FromStringAndSize((const char *)&defaults, sizeof defaults)) &&

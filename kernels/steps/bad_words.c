@@ -1,6 +1,11 @@
 /* Bans the last token of each bad sequence whose other tokens end the history. */
 #include "row/repeats.h"
+#include "steps/lists.h"
 #include "steps/step.h"
+
+static bool is_valid(const tkd_params *params, size_t vocab) {
+    return tkd_valid_sequences(params->bad_words, vocab, TKD_MAX_LIST);
+}
 
 static bool is_on(const tkd_params *params) { return params->bad_words.count > 0; }
 
@@ -15,6 +20,10 @@ static void ban(tkd_edits *edits) {
 }
 
 const tkd_step tkd_bad_words_step = {
+    .is_valid = is_valid,
+    .status = TKD_ERR_BAD_WORDS,
+    .message = "bad_words must be non-empty sequences of ids in the vocabulary, at most 16777216 "
+               "ids in all",
     .is_on = is_on,
     .edit = ban,
     .reads_history = true,

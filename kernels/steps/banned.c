@@ -1,5 +1,10 @@
 /* Bans given tokens. */
+#include "steps/lists.h"
 #include "steps/step.h"
+
+static bool is_valid(const tkd_params *params, size_t vocab) {
+    return tkd_valid_ids(params->banned, vocab);
+}
 
 static bool is_on(const tkd_params *params) { return params->banned.count > 0; }
 
@@ -9,6 +14,9 @@ static void ban(tkd_edits *edits) {
 }
 
 const tkd_step tkd_banned_step = {
+    .is_valid = is_valid,
+    .status = TKD_ERR_BANNED,
+    .message = "banned must be at most 16777216 ids, all in the vocabulary",
     .is_on = is_on,
     .edit = ban,
 };

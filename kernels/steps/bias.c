@@ -1,5 +1,15 @@
 /* Adds to the logits of given tokens. */
+#include "steps/lists.h"
 #include "steps/step.h"
+
+static bool is_valid(const tkd_params *params, size_t vocab) {
+    if (!tkd_valid_list(params->bias, params->bias_count))
+        return false;
+    for (size_t i = 0; i < params->bias_count; i++)
+        if (!tkd_is_token(params->bias[i].id, vocab) || !(params->bias[i].value <= FLT_MAX))
+            return false;
+    return true;
+}
 
 static bool is_on(const tkd_params *params) { return params->bias_count > 0; }
 
@@ -12,6 +22,10 @@ static void add_bias(tkd_edits *edits) {
 }
 
 const tkd_step tkd_bias_step = {
+    .is_valid = is_valid,
+    .status = TKD_ERR_BIAS,
+    .message = "the logit bias must be at most 16777216 ids, all in the vocabulary, with values "
+               "that are finite or -inf",
     .is_on = is_on,
     .edit = add_bias,
 };

@@ -1,7 +1,22 @@
 /* DRY ("don't repeat yourself"): penalises a token by the longest repeat that it would extend. */
 #include "row/repeats.h"
 #include "steps/breakers.h"
+#include "steps/lists.h"
 #include "steps/step.h"
+
+static const tkd_option options[] = {
+    TKD_OPTION(dry_multiplier, TKD_ERR_DRY, TKD_FINITE_FROM(0), 0, "DRY's penalty for a repeat"),
+    TKD_OPTION(dry_base, TKD_ERR_DRY, TKD_FINITE_FROM(1), 1.75,
+               "its growth for each further token"),
+    TKD_OPTION(dry_allowed_length, TKD_ERR_DRY, TKD_INTEGER_FROM(0), 2,
+               "the shortest repeat that it penalises"),
+    TKD_OPTION(dry_window, TKD_ERR_DRY, TKD_INTEGER_FROM(-1), 0,
+               "it looks only at the last N tokens"),
+};
+
+static bool is_valid(const tkd_params *params, size_t vocab) {
+    return tkd_valid_sequences(params->dry_breakers, vocab, TKD_MAX_BREAKERS);
+}
 
 static bool is_on(const tkd_params *params) { return params->dry_multiplier > 0; }
 
@@ -42,6 +57,12 @@ static void penalise(tkd_edits *edits) {
 }
 
 const tkd_step tkd_dry_step = {
+    .options = TKD_OPTIONS(options),
+    .is_valid = is_valid,
+    .status = TKD_ERR_DRY,
+    .message = "DRY needs finite dry_multiplier >= 0 and dry_base >= 1, dry_allowed_length >= 0, "
+               "dry_window >= -1, and non-empty dry_breakers of at most 65536 ids in all, each in "
+               "the vocabulary",
     .is_on = is_on,
     .edit = penalise,
     .reads_history = true,

@@ -2,6 +2,11 @@
 #include "row/cuts.h"
 #include "steps/step.h"
 
+static const tkd_option options[] = {
+    TKD_OPTION(epsilon_cutoff, TKD_ERR_EPSILON_CUTOFF, TKD_BELOW_ONE, 0,
+               "keep tokens of at least this probability"),
+};
+
 static bool is_on(const tkd_params *params) { return params->epsilon_cutoff > 0; }
 
 static void filter(tkd_row *row) {
@@ -10,6 +15,7 @@ static void filter(tkd_row *row) {
 }
 
 const tkd_step tkd_epsilon_step = {
+    .options = TKD_OPTIONS(options),
     .is_on = is_on,
     .filter = filter,
     .keeps_prefix = true,

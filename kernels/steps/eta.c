@@ -2,6 +2,11 @@
 #include "row/cuts.h"
 #include "steps/step.h"
 
+static const tkd_option options[] = {
+    TKD_OPTION(eta_cutoff, TKD_ERR_ETA_CUTOFF, TKD_BELOW_ONE, 0,
+               "the same, but less as the entropy rises"),
+};
+
 static bool is_on(const tkd_params *params) { return params->eta_cutoff > 0; }
 
 static void filter(tkd_row *row) {
@@ -10,6 +15,7 @@ static void filter(tkd_row *row) {
 }
 
 const tkd_step tkd_eta_step = {
+    .options = TKD_OPTIONS(options),
     .is_on = is_on,
     .filter = filter,
     .keeps_prefix = true,

@@ -2,6 +2,11 @@
 #include "row/cuts.h"
 #include "steps/step.h"
 
+static const tkd_option options[] = {
+    TKD_OPTION(min_p, TKD_ERR_MIN_P, TKD_ZERO_TO_ONE, 0,
+               "keep tokens at least X times as likely as the best"),
+};
+
 static bool is_on(const tkd_params *params) { return params->min_p > 0; }
 
 static void filter(tkd_row *row) {
@@ -13,6 +18,7 @@ static float floor_of(const tkd_row *row) {
 }
 
 const tkd_step tkd_min_p_step = {
+    .options = TKD_OPTIONS(options),
     .is_on = is_on,
     .filter = filter,
     .keeps_prefix = true,

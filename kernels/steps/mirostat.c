@@ -2,6 +2,14 @@
 #include "row/cuts.h"
 #include "steps/step.h"
 
+static const tkd_option options[] = {
+    TKD_OPTION(mirostat_tau, TKD_ERR_MIROSTAT, TKD_FINITE_FROM(0), 0,
+               "Mirostat's target, in bits of surprisal"),
+    TKD_OPTION(mirostat_eta, TKD_ERR_MIROSTAT, TKD_FINITE_FROM(0), 0.1, "its learning rate"),
+    TKD_OPTION(mirostat_mu, TKD_ERR_MIROSTAT, TKD_FINITE, 0,
+               "its state; 0 starts at twice the target"),
+};
+
 static bool is_on(const tkd_params *params) { return params->mirostat_tau > 0; }
 
 static void filter(tkd_row *row) {
@@ -19,6 +27,10 @@ static void learn(tkd_row *row, const tkd_outputs *outputs) {
 }
 
 const tkd_step tkd_mirostat_step = {
+    .options = TKD_OPTIONS(options),
+    .status = TKD_ERR_MIROSTAT,
+    .message =
+        "mirostat_tau and mirostat_eta must be finite and at least 0, and mirostat_mu finite",
     .is_on = is_on,
     .filter = filter,
     .keeps_prefix = true,

@@ -2,7 +2,12 @@
 #include "row/repeats.h"
 #include "steps/step.h"
 
-static bool is_on(const tkd_params *params) { return params->no_repeat_ngram_size > 0; }
+static const tkd_option options[] = {
+    TKD_OPTION(no_repeat_ngram_size, TKD_ERR_NGRAM, TKD_RANGE(0, TKD_MAX_MATCH, "from 0 to 4096"),
+               0, "never repeat N tokens in a row"),
+};
+
+static bool is_on(const tkd_params *params) { return params->no_repeat_ngram_size != 0; }
 
 static void ban(tkd_edits *edits) {
     size_t size = (size_t)edits->params->no_repeat_ngram_size;
@@ -18,6 +23,7 @@ static void ban(tkd_edits *edits) {
 }
 
 const tkd_step tkd_ngram_step = {
+    .options = TKD_OPTIONS(options),
     .is_on = is_on,
     .edit = ban,
     .reads_history = true,

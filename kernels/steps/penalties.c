@@ -1,6 +1,24 @@
 /* The repetition, frequency and presence penalties. */
 #include "steps/step.h"
 
+static const tkd_option options[] = {
+    TKD_OPTION(repetition_penalty, TKD_ERR_REPETITION_PENALTY,
+               TKD_RANGE(FLT_TRUE_MIN, FLT_MAX,
+                         "finite and at least 1, or above 0 under an engine's preset"),
+               1, "divides a repeated token's logit"),
+    TKD_OPTION(frequency_penalty, TKD_ERR_FREQUENCY_PENALTY, TKD_FINITE, 0,
+               "subtracted for each use of a token"),
+    TKD_OPTION(presence_penalty, TKD_ERR_PRESENCE_PENALTY, TKD_FINITE, 0,
+               "subtracted from a token that was used"),
+    TKD_OPTION(penalty_window, TKD_ERR_PENALTY_WINDOW, TKD_INTEGER_FROM(-1), 0,
+               "count only the last N tokens"),
+};
+
+static bool is_valid(const tkd_params *params, size_t vocab) {
+    (void)vocab;
+    return params->repetition_penalty >= 1 || tkd_rule(params, TKD_RULE_REPETITION_BELOW_ONE);
+}
+
 static bool is_on(const tkd_params *params) {
     return params->repetition_penalty != 1 || params->frequency_penalty != 0 ||
            params->presence_penalty != 0;
@@ -96,6 +114,9 @@ static void penalise(tkd_edits *edits) {
 }
 
 const tkd_step tkd_penalties_step = {
+    .options = TKD_OPTIONS(options),
+    .is_valid = is_valid,
+    .status = TKD_ERR_REPETITION_PENALTY,
     .is_on = is_on,
     .edit = penalise,
 };

@@ -4,8 +4,16 @@
 
 #include "row/edits.h"
 #include "row/row.h"
+#include "steps/option.h"
 
 typedef struct {
+    /* Its parameters, which are checked whether or not it is on. */
+    tkd_options options;
+    /* What their ranges cannot say. A row that this refuses gets `status`. */
+    bool (*is_valid)(const tkd_params *params, size_t vocab);
+    tkd_status status;
+    const char *message; /* for `status`, unless it belongs to one option alone */
+
     /* Whether a row's parameters turn it on. It is never run otherwise. */
     bool (*is_on)(const tkd_params *params);
 

@@ -2,6 +2,14 @@
 #include "row/cuts.h"
 #include "steps/step.h"
 
+static const tkd_option options[] = {
+    TKD_OPTION(temperature, TKD_ERR_TEMPERATURE, TKD_FINITE_FROM(0), 1, "0 is greedy"),
+    TKD_OPTION(dynatemp_range, TKD_ERR_DYNATEMP, TKD_FINITE_FROM(0), 0,
+               "let the entropy move the temperature this far"),
+    TKD_OPTION(dynatemp_exponent, TKD_ERR_DYNATEMP, TKD_FINITE_FROM(0), 1,
+               "the power of the entropy in that"),
+};
+
 static bool is_on(const tkd_params *params) {
     return params->temperature != 1 || params->dynatemp_range > 0;
 }
@@ -23,6 +31,9 @@ static void filter(tkd_row *row) {
 }
 
 const tkd_step tkd_temperature_step = {
+    .options = TKD_OPTIONS(options),
+    .status = TKD_ERR_DYNATEMP,
+    .message = "dynatemp_range and dynatemp_exponent must be finite and at least 0",
     .is_on = is_on,
     .filter = filter,
     .keeps_prefix = true,

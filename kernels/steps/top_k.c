@@ -2,6 +2,11 @@
 #include "row/cuts.h"
 #include "steps/step.h"
 
+static const tkd_option options[] = {
+    TKD_OPTION(top_k, TKD_ERR_TOP_K, TKD_RANGE(INT32_MIN, INT32_MAX, "an integer"), 0,
+               "keep the best N"),
+};
+
 static bool is_on(const tkd_params *params) { return params->top_k > 0; }
 
 static void filter(tkd_row *row) {
@@ -14,6 +19,7 @@ static float floor_of(const tkd_row *row) {
 }
 
 const tkd_step tkd_top_k_step = {
+    .options = TKD_OPTIONS(options),
     .is_on = is_on,
     .filter = filter,
     .keeps_prefix = true,

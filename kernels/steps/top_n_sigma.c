@@ -2,6 +2,11 @@
 #include "row/cuts.h"
 #include "steps/step.h"
 
+static const tkd_option options[] = {
+    TKD_OPTION(top_n_sigma, TKD_ERR_TOP_N_SIGMA, TKD_FINITE, 0,
+               "keep logits within X standard deviations of the best"),
+};
+
 static bool is_on(const tkd_params *params) { return params->top_n_sigma > 0; }
 
 static void filter(tkd_row *row) {
@@ -18,6 +23,7 @@ static void filter(tkd_row *row) {
 }
 
 const tkd_step tkd_top_n_sigma_step = {
+    .options = TKD_OPTIONS(options),
     .is_on = is_on,
     .filter = filter,
     .keeps_prefix = true,

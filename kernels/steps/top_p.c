@@ -3,6 +3,11 @@
 #include "steps/nucleus.h"
 #include "steps/step.h"
 
+static const tkd_option options[] = {
+    TKD_OPTION(top_p, TKD_ERR_TOP_P, TKD_ZERO_TO_ONE, 1,
+               "keep the best tokens that hold X of the mass"),
+};
+
 static bool is_on(const tkd_params *params) { return params->top_p < 1; }
 
 static void filter(tkd_row *row) {
@@ -16,6 +21,7 @@ static void filter(tkd_row *row) {
 }
 
 const tkd_step tkd_top_p_step = {
+    .options = TKD_OPTIONS(options),
     .is_on = is_on,
     .filter = filter,
     .keeps_prefix = true,

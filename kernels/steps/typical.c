@@ -2,6 +2,11 @@
  * proportional to the distance of the logit from the distribution's mean logit. */
 #include "steps/step.h"
 
+static const tkd_option options[] = {
+    TKD_OPTION(typical_p, TKD_ERR_TYPICAL_P, TKD_ZERO_TO_ONE, 1,
+               "keep the most typical tokens that hold X of the mass"),
+};
+
 static bool is_on(const tkd_params *params) { return params->typical_p < 1; }
 
 static void filter(tkd_row *row) {
@@ -27,6 +32,7 @@ static void filter(tkd_row *row) {
 }
 
 const tkd_step tkd_typical_step = {
+    .options = TKD_OPTIONS(options),
     .is_on = is_on,
     .filter = filter,
 };

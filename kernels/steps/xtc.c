@@ -3,6 +3,13 @@
 #include "row/cuts.h"
 #include "steps/step.h"
 
+static const tkd_option options[] = {
+    TKD_OPTION(xtc_probability, TKD_ERR_XTC, TKD_ZERO_TO_ONE, 0,
+               "how often to remove the likely tokens but the last"),
+    TKD_OPTION(xtc_threshold, TKD_ERR_XTC, TKD_ZERO_TO_ONE, 0.1,
+               "the probability that counts as likely"),
+};
+
 static bool is_on(const tkd_params *params) {
     return params->xtc_probability > 0 && params->xtc_threshold <= 0.5 &&
            tkd_random(params, TKD_RANDOM_XTC) < params->xtc_probability;
@@ -18,6 +25,9 @@ static void filter(tkd_row *row) {
 }
 
 const tkd_step tkd_xtc_step = {
+    .options = TKD_OPTIONS(options),
+    .status = TKD_ERR_XTC,
+    .message = "xtc_probability and xtc_threshold must be in [0, 1]",
     .is_on = is_on,
     .filter = filter,
 };

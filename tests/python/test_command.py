@@ -227,9 +227,9 @@ def test_chunks_give_the_tokens_of_one_call(rows):
 
 @pytest.mark.parametrize(
     ("argument", "valid"),
-    [("--top-p=7", "from 0 to 1"), ("--min-p=nan", "from 0 to 1"), ("--uniform=1", "below 1"),
+    [("--top-p=7", "in [0, 1]"), ("--min-p=nan", "in [0, 1]"), ("--uniform=1", "in [0, 1)"),
      ("--temperature=1e39", "finite"), ("--dry-base=.5", "at least 1"), ("--n=65537", "1 to 65536"),
-     ("--repetition-penalty=.5", "--preset"), ("--logit-bias=1:inf", "-inf"), ("--allowed=", "one"),
+     ("--repetition-penalty=.5", "preset"), ("--logit-bias=1:inf", "-inf"), ("--allowed=", "one"),
      ("--rows=-1", "at least 0"), ("--threads=1025", "1024"), ("--preset=hf", "transformers"),
      ("--bad-words=1/", "5,17/3"), ("--history=[1]", "5,17,3"), ("--top-k=.5", "whole number")],
 )  # fmt: skip

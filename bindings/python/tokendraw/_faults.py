@@ -13,10 +13,10 @@ from ._errors import Error
 
 T = TypeVar("T")
 
-# An option's status has its name, or the part before the first "_", unless it is here.
+# The library knows the status of each number. Any other option's has its name, unless it is here.
 _STATUS_NAMES = {
     "history": "OUTPUT", "logit_bias": "BIAS", "bad_words_ids": "BAD_WORDS", "step": "SEED",
-    "no_repeat_ngram_size": "NGRAM", "uniforms": "UNIFORM", "logprob_ids": "QUERY",
+    "dry_breakers": "DRY", "uniforms": "UNIFORM", "logprob_ids": "QUERY",
     "logprobs": "TOP_WANTED", "logprobs_mode": "RULES", "tolerate_non_finite": "RULES",
     "rows": "ROW_INDEX", "drafts": "DRAFT", "bitmasks": "BITMASK", "scores": "BEAM_SCORE",
 }  # fmt: skip
@@ -26,7 +26,7 @@ SPOILT_RULES = 2**32 - 1
 
 def _status_of(option: str) -> int:
     name = _STATUS_NAMES.get(option, option.upper())
-    return _native.STATUSES.get(name) or _native.STATUSES[name.partition("_")[0]]
+    return _native.OPTION_STATUSES.get(option) or _native.STATUSES[name]
 
 
 class Faults:

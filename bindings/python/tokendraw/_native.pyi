@@ -1,4 +1,5 @@
 PARAMS_LAYOUT: dict[str, tuple[str, int]]
+OPTION_STATUSES: dict[str, int]
 RULES: dict[str, int]
 STATUSES: dict[str, int]
 DEFAULT_PARAMS: bytes

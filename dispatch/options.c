@@ -1,0 +1,99 @@
+#include "options.h"
+
+#include "steps/table.h"
+
+static const tkd_option shared_options[] = {
+    TKD_OPTION(min_keep, TKD_ERR_MIN_KEEP, TKD_INTEGER_FROM(0), 0, "no filter leaves fewer"),
+};
+static const tkd_step shared = {.options = TKD_OPTIONS(shared_options)};
+
+/* Each step once, and then what they share, for index = 0 to tkd_place_count. NULL for some. */
+static const tkd_step *step_at(size_t index) {
+    if (index == tkd_place_count)
+        return &shared;
+    return tkd_places[index].when ? NULL : tkd_places[index].step;
+}
+
+const tkd_option *tkd_option_at(size_t index) {
+    for (size_t i = 0; i <= tkd_place_count; i++) {
+        size_t count = step_at(i) ? step_at(i)->options.count : 0;
+        if (index < count)
+            return &step_at(i)->options.all[index];
+        index -= count;
+    }
+    return NULL;
+}
+
+static double value_of(const tkd_params *params, const tkd_option *option) {
+    const void *field = (const char *)params + option->offset;
+    if (option->type == TKD_OPTION_FLOAT)
+        return *(const float *)field;
+    return option->type == TKD_OPTION_DOUBLE ? *(const double *)field : *(const int32_t *)field;
+}
+
+static void set_initial(tkd_params *params, const tkd_option *option) {
+    void *field = (char *)params + option->offset;
+    if (option->type == TKD_OPTION_FLOAT)
+        *(float *)field = (float)option->initial;
+    else if (option->type == TKD_OPTION_DOUBLE)
+        *(double *)field = option->initial;
+    else
+        *(int32_t *)field = (int32_t)option->initial;
+}
+
+void tkd_set_initial_options(tkd_params *params, size_t given_size) {
+    for (size_t i = 0; i <= tkd_place_count; i++) {
+        const tkd_step *step = step_at(i);
+        for (size_t j = 0; step && j < step->options.count; j++)
+            if (step->options.all[j].offset >= given_size)
+                set_initial(params, &step->options.all[j]);
+    }
+}
+
+tkd_status tkd_check_options(const tkd_params *params, size_t vocab) {
+    tkd_status status = TKD_OK;
+    for (size_t i = 0; i <= tkd_place_count; i++) {
+        const tkd_step *step = step_at(i);
+        if (!step)
+            continue;
+        for (size_t j = 0; j < step->options.count; j++) {
+            const tkd_option *option = &step->options.all[j];
+            double value = value_of(params, option);
+            if (!(value >= option->least && value <= option->most)) /* true for NaN */
+                status = tkd_first_fault(status, option->status);
+        }
+        if (step->is_valid && !step->is_valid(params, vocab))
+            status = tkd_first_fault(status, step->status);
+    }
+    return status;
+}
+
+const char *tkd_option_message(tkd_status status) {
+    for (size_t i = 0; i < tkd_place_count; i++)
+        if (tkd_places[i].step->message && tkd_places[i].step->status == status)
+            return tkd_places[i].step->message;
+    for (size_t i = 0; tkd_option_at(i); i++)
+        if (tkd_option_at(i)->status == status)
+            return tkd_option_at(i)->message;
+    return NULL;
+}
+
+/* This order is released. Any other status comes after these, by its value. */
+tkd_status tkd_first_fault(tkd_status a, tkd_status b) {
+    static const tkd_status first[] = {TKD_ERR_TEMPERATURE,
+                                       TKD_ERR_TOP_P,
+                                       TKD_ERR_MIN_P,
+                                       TKD_ERR_UNIFORM,
+                                       TKD_ERR_MIN_KEEP,
+                                       TKD_ERR_REPETITION_PENALTY,
+                                       TKD_ERR_FREQUENCY_PENALTY,
+                                       TKD_ERR_PRESENCE_PENALTY,
+                                       TKD_ERR_PENALTY_WINDOW,
+                                       TKD_ERR_COUNTS};
+    if (a == TKD_OK || b == TKD_OK)
+        return a == TKD_OK ? b : a;
+    for (size_t i = 0; i < sizeof first / sizeof *first; i++)
+        if (a == first[i] || b == first[i])
+            return first[i];
+    return a < b ? a : b;
+}

@@ -1,0 +1,19 @@
+/* Everything that follows from the descriptions of the options. */
+#ifndef TKD_OPTIONS_H
+#define TKD_OPTIONS_H
+
+#include "tokendraw.h"
+
+/* Writes the default of each option that does not fit in the first `given_size` bytes. */
+void tkd_set_initial_options(tkd_params *params, size_t given_size);
+
+/* Checks the options, and the steps' own lists. */
+tkd_status tkd_check_options(const tkd_params *params, size_t vocab);
+
+/* NULL if no step or option has this status. */
+const char *tkd_option_message(tkd_status status);
+
+/* Of two faults in one row, the one to report. Either may be TKD_OK. */
+tkd_status tkd_first_fault(tkd_status a, tkd_status b);
+
+#endif

@@ -1,0 +1,36 @@
+/* The flags of `tokendraw sample`. */
+#ifndef FLAGS_H
+#define FLAGS_H
+
+#include "command.h"
+
+typedef enum {
+    FLOAT,
+    DOUBLE,
+    INT,
+    COUNT,
+    SEED,
+    TEXT,
+    IDS,
+    SEQUENCES,
+    BIAS,
+    PRESET,
+    KIND,
+    RULE
+} kind;
+
+typedef struct {
+    const char *name, *placeholder;
+    kind kind;
+    size_t place; /* an offset into `options`, or a rule's bit */
+    const char *help;
+    const tkd_option *number; /* the library's description, if it has one */
+} option;
+
+#define PRESETS "default, transformers, vllm, llama.cpp or sglang"
+#define MOST_FLAGS 128
+
+/* Fills `flags`, and returns how many there are. */
+size_t list_flags(option flags[MOST_FLAGS]);
+
+#endif
