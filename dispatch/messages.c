@@ -52,6 +52,7 @@ static const char *const messages[] = {
                              "windowed counts that lack their history",
     [TKD_ERR_BEAM_SCORE] = "a beam's score must be finite or -inf, before the step and after it",
     [TKD_ERR_TOP_WANTED] = "top_wanted must be at most top_n",
+    [TKD_ERR_ORDER] = "order must name only steps that can be ordered, each at most once",
     [TKD_ERR_SEED] = "seed and step must be integers of at most 64 bits",
 };
 /* NOLINTEND(bugprone-suspicious-missing-comma) */

@@ -5,7 +5,20 @@
 static const tkd_option shared_options[] = {
     TKD_OPTION(min_keep, TKD_ERR_MIN_KEEP, TKD_INTEGER_FROM(0), 0, "no filter leaves fewer"),
 };
-static const tkd_step shared = {.options = TKD_OPTIONS(shared_options)};
+
+static bool is_valid_order(const tkd_params *params, size_t vocab) {
+    static const uint8_t zeros[TKD_MAX_ORDER];
+    (void)vocab;
+    size_t count = 0;
+    for (; count < TKD_MAX_ORDER && params->order[count]; count++)
+        if (!tkd_step_numbered(params->order[count]) ||
+            memchr(params->order, params->order[count], count))
+            return false;
+    return memcmp(params->order + count, zeros, TKD_MAX_ORDER - count) == 0;
+}
+
+static const tkd_step shared = {
+    .options = TKD_OPTIONS(shared_options), .is_valid = is_valid_order, .status = TKD_ERR_ORDER};
 
 /* Each step once, and then what they share, for index = 0 to tkd_place_count. NULL for some. */
 static const tkd_step *step_at(size_t index) {
@@ -22,6 +35,10 @@ const tkd_option *tkd_option_at(size_t index) {
         index -= count;
     }
     return NULL;
+}
+
+const char *tkd_step_name(uint32_t step) {
+    return tkd_step_numbered(step) ? tkd_step_numbered(step)->name : NULL;
 }
 
 static double value_of(const tkd_params *params, const tkd_option *option) {

@@ -113,7 +113,9 @@ enum {
     TKD_ERR_TOP_WANTED = 81,
     /* For bindings whose callers can pass what these fields cannot hold. */
     TKD_ERR_TOP_K = 82,
-    TKD_ERR_SEED = 83
+    TKD_ERR_SEED = 83,
+
+    TKD_ERR_ORDER = 84
 };
 
 /* A static sentence that names the cause and the valid range. Never NULL. */
@@ -193,6 +195,25 @@ enum {
 
 /* The rules of "default", "transformers", "vllm", "llama.cpp" or "sglang". */
 TKD_API tkd_status tkd_preset_rules(const char *preset, uint32_t *rules);
+
+/* ---- The steps whose order a caller can choose. ---- */
+
+enum {
+    TKD_STEP_TOP_N_SIGMA = 1,
+    TKD_STEP_TEMPERATURE = 2,
+    TKD_STEP_TOP_K = 4,
+    TKD_STEP_TOP_P = 5,
+    TKD_STEP_MIN_P = 6,
+    TKD_STEP_TYPICAL = 7,
+    TKD_STEP_EPSILON = 8,
+    TKD_STEP_ETA = 9,
+    TKD_STEP_XTC = 10
+};
+
+#define TKD_MAX_ORDER 16 /* no step's number is larger */
+
+/* Such as "top_k". NULL for a number that is no step. */
+TKD_API const char *tkd_step_name(uint32_t step);
 
 /* ---- One row's parameters. Every id must be in [0, vocab), unless a rule says otherwise. ---- */
 
@@ -286,6 +307,10 @@ typedef struct tkd_params {
     float mirostat_eta;         /* finite and >= 0. Default 0.1 */
     float mirostat_mu;          /* finite: the last tkd_outputs.mirostat_mu; 0 starts at 2 * tau */
     uint32_t reserved;          /* 0 */
+
+    /* TKD_STEP_ numbers, each at most once, and then zeros. These steps run first, in this order,
+     * and the rest follow in the order that the rules give. */
+    uint8_t order[TKD_MAX_ORDER];
 } tkd_params;
 
 /* Writes the defaults into a struct of `size` bytes. For bindings; C calls tkd_default_params. */

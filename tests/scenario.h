@@ -15,6 +15,7 @@ typedef enum {
     LEVEL_DECODING,
     LEVEL_ENGINES,
     LEVEL_HOSTS,
+    LEVEL_ORDERS,
     LEVELS
 } test_level;
 

@@ -168,6 +168,20 @@ static void choose_engine_rules(scenario *made, chooser *from, tkd_params *param
         params->temperature = 0;
 }
 
+/* The start of a shuffle of the steps. The filters are turned on more often, so that it matters. */
+static void choose_order(scenario *made, chooser *from, tkd_params *params) {
+    uint8_t steps[] = {TKD_STEP_TOP_N_SIGMA, TKD_STEP_TEMPERATURE, TKD_STEP_TOP_K,
+                       TKD_STEP_TOP_P,       TKD_STEP_MIN_P,       TKD_STEP_TYPICAL,
+                       TKD_STEP_EPSILON,     TKD_STEP_ETA,         TKD_STEP_XTC};
+    size_t left = sizeof steps, count = choose(from, left + 1);
+    for (size_t i = 0; i < count; i++) {
+        size_t chosen = choose(from, left);
+        params->order[i] = steps[chosen];
+        steps[chosen] = steps[--left];
+    }
+    choose_filters(made, from, params);
+}
+
 static uint32_t choose_rules(chooser *from) {
     if (one_in(from, 3))
         return 0;
@@ -194,4 +208,6 @@ void choose_params(scenario *made, chooser *from, test_level level, tkd_params *
         choose_engine_rules(made, from, params);
     if (level >= LEVEL_HOSTS && one_in(from, 2))
         params->rules |= TKD_RULE_MASK_LOW_LOGITS;
+    if (level >= LEVEL_ORDERS)
+        choose_order(made, from, params);
 }

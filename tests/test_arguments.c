@@ -93,6 +93,10 @@ START_TEST(bad_sizes_fail_the_row) {
     FAILS_ROW(params.rules = 1u << 31, TKD_ERR_RULES);
     FAILS_ROW(params.rules = rules_of("transformers") | rules_of("sglang"), TKD_ERR_RULES);
     FAILS_ROW(params.penalty_window = -2, TKD_ERR_PENALTY_WINDOW);
+    FAILS_ROW(params.order[0] = TKD_MAX_ORDER + 1, TKD_ERR_ORDER);
+    FAILS_ROW(params.order[1] = TKD_STEP_XTC, TKD_ERR_ORDER);
+    FAILS_ROW(params.order[0] = params.order[1] = TKD_STEP_XTC, TKD_ERR_ORDER);
+    FAILS_ROW((params.order[0] = 99, params.typical_p = 2, params.min_keep = -1), TKD_ERR_MIN_KEEP);
     FAILS_ROW(params.min_keep = -1, TKD_ERR_MIN_KEEP);
     FAILS_ROW(params.epsilon_cutoff = 1, TKD_ERR_EPSILON_CUTOFF);
     FAILS_ROW(params.no_repeat_ngram_size = -1, TKD_ERR_NGRAM);
@@ -148,7 +152,7 @@ START_TEST(every_status_has_a_message) {
     for (tkd_status status = -1; status < 100; status++) {
         bool exists = (status >= TKD_OK && status <= TKD_ERR_DRAFT_LAYOUT) ||
                       (status >= TKD_ERR_NO_TOKEN && status <= TKD_ERR_CHANGED) ||
-                      (status >= TKD_ERR_ROW_INDEX && status <= TKD_ERR_SEED);
+                      (status >= TKD_ERR_ROW_INDEX && status <= TKD_ERR_ORDER);
         ck_assert(exists == (strcmp(tkd_status_message(status), "unknown status") != 0));
     }
 }

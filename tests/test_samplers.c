@@ -216,6 +216,30 @@ START_TEST(min_keep_is_not_for_top_n_sigma_or_mirostat) {
 }
 END_TEST
 
+START_TEST(a_callers_order) {
+    tkd_params params = tkd_default_params();
+    params.temperature = 2;
+    params.min_p = 0.6;
+    ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(logf(4), logf(3), logf(2), 0)),
+                      0x7); /* the roots of 0.75 and 0.5 pass */
+    params.order[0] = TKD_STEP_MIN_P;
+    float root = sqrtf(0.75f);
+    assert_close(probs_of(BACKEND, params, FLOATS(logf(4), logf(3), logf(2), 0)),
+                 FLOATS(1 / (1 + root), root / (1 + root), 0, 0));
+    params.order[0] = TKD_STEP_TEMPERATURE;
+    params.rules = TKD_RULE_TEMPERATURE_LAST;
+    ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(logf(4), logf(3), logf(2), 0)), 0x7);
+
+    params = tkd_default_params(); /* a greedy step takes the best that is left */
+    params.temperature = 0;
+    params.xtc_probability = 1;
+    params.xtc_threshold = 0.25;
+    ck_assert_int_eq(token_of(BACKEND, params, FLOATS(logf(4), logf(3), logf(2), 0)), 0);
+    params.order[0] = TKD_STEP_XTC;
+    ck_assert_int_eq(token_of(BACKEND, params, FLOATS(logf(4), logf(3), logf(2), 0)), 1);
+}
+END_TEST
+
 void add_samplers_tests(TCase *tests) {
     add_backend_test(tests, typical);
     add_backend_test(tests, typical_ignores_a_shift_of_the_row);
@@ -232,4 +256,5 @@ void add_samplers_tests(TCase *tests) {
     add_backend_test(tests, top_n_sigma_over_the_whole_range_of_floats);
     add_backend_test(tests, a_finite_mask_can_count_as_one);
     add_backend_test(tests, min_keep_is_not_for_top_n_sigma_or_mirostat);
+    add_backend_test(tests, a_callers_order);
 }

@@ -12,6 +12,7 @@ static const option own_flags[] = {
     {"logprobs", "N", COUNT, OWN(logprobs), "add log-probability and rank, and the top N", NULL},
     {"logprobs-mode", "M", KIND, 0, "raw, processed or untruncated (the preset's)", NULL},
     {"preset", "NAME", PRESET, 0, PRESETS, NULL},
+    {"order", "STEP,...", ORDER, 0, "run these filters first, such as min_p,temperature", NULL},
     {"tolerate-non-finite", "", RULE, TKD_RULE_TOLERATE_NON_FINITE, "mask NaN, share among +inf",
      NULL},
     {"mask-low-logits", "", RULE, TKD_RULE_MASK_LOW_LOGITS, "read a logit below -8192 as -inf",
@@ -63,5 +64,9 @@ void print_usage(FILE *to) {
             fprintf(to, " (%g)", each->number->initial);
         fputc('\n', to);
     }
+    fputs("\nA STEP is one of:", to);
+    for (uint32_t step = 1; step <= TKD_MAX_ORDER; step++)
+        if (tkd_step_name(step))
+            fprintf(to, " %s", tkd_step_name(step));
     fputs("\nExit status: 0, 1 if a row failed or a backend disagreed, 2 for bad input.\n", to);
 }

@@ -14,6 +14,7 @@ typedef enum {
     IDS,
     SEQUENCES,
     BIAS,
+    ORDER,
     PRESET,
     KIND,
     RULE

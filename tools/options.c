@@ -99,6 +99,36 @@ static void read_bias(cursor *value, size_t room, tkd_params *params) {
     }
 }
 
+static uint8_t read_step(cursor *value) {
+    const char *names[TKD_MAX_ORDER];
+    size_t length = strcspn(value->at, ","), count = 0;
+    char *typed = allocate(length + 1, 1);
+    for (size_t i = 0; i < length; i++)
+        typed[i] = (char)(value->at[i] == '-' ? '_' : value->at[i]);
+    value->at += length;
+    for (uint8_t step = 1; step <= TKD_MAX_ORDER; step++) {
+        const char *name = tkd_step_name(step);
+        if (name && strcmp(name, typed) == 0)
+            return step;
+        if (name)
+            names[count++] = name;
+    }
+    const char *nearest = nearest_name(typed, names, count);
+    if (nearest)
+        quit("--order has no step '%.60s': did you mean %s?", typed, nearest);
+    quit("--order has no step '%.60s': see tokendraw --help", typed);
+}
+
+static void read_order(cursor *value, uint8_t order[TKD_MAX_ORDER]) {
+    size_t count = 0;
+    for (bool more = *value->at; more; more = skip(value, ',')) {
+        uint8_t step = read_step(value);
+        if (memchr(order, step, count))
+            quit("--order names %s twice", tkd_step_name(step));
+        order[count++] = step;
+    }
+}
+
 static void read_value(cursor *value, options *given) {
     void *place = (char *)given + value->option->place;
     size_t room = strlen(value->text) + 1;
@@ -127,6 +157,9 @@ static void read_value(cursor *value, options *given) {
         break;
     case BIAS:
         read_bias(value, room, &given->params);
+        break;
+    case ORDER:
+        read_order(value, given->params.order);
         break;
     default:
         *(const char **)place = value->text;
@@ -183,7 +216,7 @@ options parse_options(int count, char **arguments) {
             continue;
         }
         const option *found = find_option(table, flag_count, argument);
-        if (seen[found - table]++ && found->kind >= IDS && found->kind <= BIAS)
+        if (seen[found - table]++ && found->kind >= IDS && found->kind <= ORDER)
             quit("--%s is given twice: put all its entries in one list", found->name);
         const char *equals = strchr(argument, '=');
         if (found->kind == RULE) {

@@ -8,6 +8,7 @@
 const field params_fields[] = {FIELD(tkd_params, rules),
                                FIELD(tkd_params, seed),
                                FIELD(tkd_params, step),
+                               FIELD(tkd_params, order),
                                FIELD(tkd_params, stream),
                                FIELD(tkd_params, uniforms),
                                FIELD(tkd_params, prompt.ids),
@@ -99,10 +100,10 @@ const constant rule_constants[] = {RULE(BIAS_AFTER_PENALTIES),
     { #name, TKD_ERR_##name }
 
 /* Those that Python gives, or has its own words for, beside the options' own. */
-const constant status_constants[] = {STATUS(PRESET),      STATUS(ROW_INDEX),    STATUS(RULES),
-                                     STATUS(UNIFORM),     STATUS(PROMPT),       STATUS(OUTPUT),
-                                     STATUS(COUNTS),      STATUS(BIAS),         STATUS(ALLOWED),
-                                     STATUS(BANNED),      STATUS(BITMASK),      STATUS(QUERY),
-                                     STATUS(BAD_WORDS),   STATUS(DRY),          STATUS(DRAFT),
-                                     STATUS(DRAFT_PROBS), STATUS(DRAFT_PARAMS), STATUS(BEAM_SCORE),
-                                     STATUS(TOP_WANTED),  STATUS(SEED),         {NULL, 0}};
+const constant status_constants[] = {
+    STATUS(PRESET),       STATUS(ROW_INDEX),  STATUS(RULES),      STATUS(UNIFORM),
+    STATUS(PROMPT),       STATUS(OUTPUT),     STATUS(COUNTS),     STATUS(BIAS),
+    STATUS(ALLOWED),      STATUS(BANNED),     STATUS(BITMASK),    STATUS(QUERY),
+    STATUS(BAD_WORDS),    STATUS(DRY),        STATUS(DRAFT),      STATUS(DRAFT_PROBS),
+    STATUS(DRAFT_PARAMS), STATUS(BEAM_SCORE), STATUS(TOP_WANTED), STATUS(SEED),
+    STATUS(ORDER),        {NULL, 0}};

@@ -153,9 +153,11 @@ static PyObject *params_layout(void) {
         [TKD_OPTION_FLOAT] = "f4", [TKD_OPTION_DOUBLE] = "f8", [TKD_OPTION_INT32] = "i4"};
     PyObject *layout = PyDict_New();
     for (const field *each = params_fields; each->name; each++)
-        layout = with_entry(layout, each->name,
-                            Py_BuildValue("Nn", PyUnicode_FromFormat("u%zu", each->size),
-                                          (Py_ssize_t)each->offset));
+        layout = with_entry(
+            layout, each->name,
+            Py_BuildValue("Nn",
+                          PyUnicode_FromFormat("%c%zu", each->size > 8 ? 'S' : 'u', each->size),
+                          (Py_ssize_t)each->offset));
     const tkd_option *option;
     for (size_t i = 0; (option = tkd_option_at(i)); i++)
         layout = with_entry(layout, option->name,
@@ -171,11 +173,19 @@ static PyObject *option_statuses(void) {
     return statuses;
 }
 
+static PyObject *step_numbers(void) {
+    PyObject *numbers = PyDict_New();
+    for (uint32_t step = 1; step <= TKD_MAX_ORDER; step++)
+        if (tkd_step_name(step))
+            numbers = with_entry(numbers, tkd_step_name(step), PyLong_FromLong(step));
+    return numbers;
+}
+
 static bool add_constants(PyObject *module) {
     tkd_params defaults = tkd_default_params();
     return add(module, "PARAMS_LAYOUT", params_layout()) &&
            add(module, "OPTION_STATUSES", option_statuses()) &&
-           add(module, "RULES", dict_of(rule_constants)) &&
+           add(module, "STEPS", step_numbers()) && add(module, "RULES", dict_of(rule_constants)) &&
            add(module, "STATUSES", dict_of(status_constants)) &&
            add(module, "DEFAULT_PARAMS",
                PyBytes_FromStringAndSize((const char *)&defaults, sizeof defaults)) &&

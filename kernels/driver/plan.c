@@ -22,8 +22,16 @@ static void drop_wasted_filters(tkd_steps *filters, const tkd_params *params) {
 
 void tkd_make_plan(tkd_plan *plan, const tkd_params *params) {
     plan->edits.count = plan->filters.count = 0;
-    for (const tkd_place *place = tkd_places; place < tkd_places + tkd_place_count; place++)
-        if ((params->rules & place->when) == place->when && !(params->rules & place->unless))
+    bool is_placed[TKD_MAX_ORDER + 1] = {false};
+    for (size_t i = 0; i < TKD_MAX_ORDER && params->order[i]; i++) {
+        add_step(plan, tkd_step_numbered(params->order[i]), params);
+        is_placed[params->order[i]] = true;
+    }
+    for (const tkd_place *place = tkd_places; place < tkd_places + tkd_place_count; place++) {
+        bool applies =
+            (params->rules & place->when) == place->when && !(params->rules & place->unless);
+        if (applies && !is_placed[place->step->number])
             add_step(plan, place->step, params);
+    }
     drop_wasted_filters(&plan->filters, params);
 }

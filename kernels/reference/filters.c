@@ -181,30 +181,54 @@ static void mirostat(ref_row *row) {
     row->count = tkd_max_size(count_reaching(row, fmax(weight, 1)), 1);
 }
 
+static void epsilon(ref_row *row) {
+    if (row->params->epsilon_cutoff > 0)
+        cut_off(row, row->params->epsilon_cutoff);
+}
+
+static void eta(ref_row *row) {
+    if (row->params->eta_cutoff > 0)
+        cut_off(row, tkd_eta_share(row->params->eta_cutoff, entropy(row)));
+}
+
+/* A step runs the first time that it is named. */
+static void run_once(ref_row *row, uint8_t step) {
+    static void (*const steps[])(ref_row *) = {
+        [TKD_STEP_TOP_N_SIGMA] = top_n_sigma,
+        [TKD_STEP_TEMPERATURE] = temperature,
+        [TKD_STEP_TOP_K] = top_k,
+        [TKD_STEP_TOP_P] = top_p,
+        [TKD_STEP_MIN_P] = min_p,
+        [TKD_STEP_TYPICAL] = typical,
+        [TKD_STEP_EPSILON] = epsilon,
+        [TKD_STEP_ETA] = eta,
+        [TKD_STEP_XTC] = xtc,
+    };
+    if (!row->has_run[step])
+        steps[step](row);
+    row->has_run[step] = true;
+}
+
 void tkd_ref_filter(ref_row *row) {
     const tkd_params *params = row->params;
-    top_n_sigma(row);
+    for (size_t i = 0; i < TKD_MAX_ORDER && params->order[i]; i++)
+        run_once(row, params->order[i]);
+    run_once(row, TKD_STEP_TOP_N_SIGMA);
     if (!tkd_rule(params, TKD_RULE_TEMPERATURE_LAST))
-        temperature(row);
+        run_once(row, TKD_STEP_TEMPERATURE);
     if (tkd_rule(params, TKD_RULE_TOP_P_OF_WHOLE_ROW))
-        top_p(row);
-    top_k(row);
+        run_once(row, TKD_STEP_TOP_P);
+    run_once(row, TKD_STEP_TOP_K);
     if (tkd_rule(params, TKD_RULE_MIN_P_FIRST))
-        min_p(row);
+        run_once(row, TKD_STEP_MIN_P);
     if (tkd_rule(params, TKD_RULE_TYPICAL_FIRST))
-        typical(row);
-    if (!tkd_rule(params, TKD_RULE_TOP_P_OF_WHOLE_ROW))
-        top_p(row);
-    if (!tkd_rule(params, TKD_RULE_MIN_P_FIRST))
-        min_p(row);
-    if (!tkd_rule(params, TKD_RULE_TYPICAL_FIRST))
-        typical(row);
-    if (params->epsilon_cutoff > 0)
-        cut_off(row, params->epsilon_cutoff);
-    if (params->eta_cutoff > 0)
-        cut_off(row, tkd_eta_share(params->eta_cutoff, entropy(row)));
-    xtc(row);
-    if (tkd_rule(params, TKD_RULE_TEMPERATURE_LAST))
-        temperature(row);
+        run_once(row, TKD_STEP_TYPICAL);
+    run_once(row, TKD_STEP_TOP_P);
+    run_once(row, TKD_STEP_MIN_P);
+    run_once(row, TKD_STEP_TYPICAL);
+    run_once(row, TKD_STEP_EPSILON);
+    run_once(row, TKD_STEP_ETA);
+    run_once(row, TKD_STEP_XTC);
+    run_once(row, TKD_STEP_TEMPERATURE);
     mirostat(row);
 }

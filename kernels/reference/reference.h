@@ -20,6 +20,7 @@ typedef struct {
     ref_token *spare;
     size_t count;
     float temperature;
+    bool has_run[TKD_MAX_ORDER + 1]; /* by step */
 } ref_row;
 
 static inline tkd_scale ref_scale(const ref_row *row) {

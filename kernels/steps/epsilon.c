@@ -15,6 +15,8 @@ static void filter(tkd_row *row) {
 }
 
 const tkd_step tkd_epsilon_step = {
+    .number = TKD_STEP_EPSILON,
+    .name = "epsilon",
     .options = TKD_OPTIONS(options),
     .is_on = is_on,
     .filter = filter,

@@ -18,6 +18,8 @@ static float floor_of(const tkd_row *row) {
 }
 
 const tkd_step tkd_min_p_step = {
+    .number = TKD_STEP_MIN_P,
+    .name = "min_p",
     .options = TKD_OPTIONS(options),
     .is_on = is_on,
     .filter = filter,

@@ -7,6 +7,10 @@
 #include "steps/option.h"
 
 typedef struct {
+    /* For tkd_params.order. A step that a caller cannot move has neither. */
+    uint8_t number;
+    const char *name;
+
     /* Its parameters, which are checked whether or not it is on. */
     tkd_options options;
     /* What their ranges cannot say. A row that this refuses gets `status`. */

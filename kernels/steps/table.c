@@ -33,6 +33,13 @@ const tkd_place tkd_places[] = {
 const size_t tkd_place_count = sizeof tkd_places / sizeof *tkd_places;
 _Static_assert(sizeof tkd_places / sizeof *tkd_places <= TKD_MAX_PLACES, "a plan must hold them");
 
+const tkd_step *tkd_step_numbered(uint32_t number) {
+    for (size_t i = 0; number && i < tkd_place_count; i++)
+        if (tkd_places[i].step->number == number)
+            return tkd_places[i].step;
+    return NULL;
+}
+
 bool tkd_reads_history(const tkd_params *params) {
     for (size_t i = 0; i < tkd_place_count; i++)
         if (tkd_places[i].step->reads_history && tkd_places[i].step->is_on(params))

@@ -15,6 +15,9 @@ typedef struct {
 extern const tkd_place tkd_places[];
 extern const size_t tkd_place_count;
 
+/* NULL for a number that is no step. */
+const tkd_step *tkd_step_numbered(uint32_t number);
+
 /* Whether any step that is on reads the history's ids, or has state. */
 bool tkd_reads_history(const tkd_params *params);
 bool tkd_has_state(const tkd_params *params);

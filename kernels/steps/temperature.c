@@ -31,6 +31,8 @@ static void filter(tkd_row *row) {
 }
 
 const tkd_step tkd_temperature_step = {
+    .number = TKD_STEP_TEMPERATURE,
+    .name = "temperature",
     .options = TKD_OPTIONS(options),
     .status = TKD_ERR_DYNATEMP,
     .message = "dynatemp_range and dynatemp_exponent must be finite and at least 0",

@@ -19,6 +19,8 @@ static float floor_of(const tkd_row *row) {
 }
 
 const tkd_step tkd_top_k_step = {
+    .number = TKD_STEP_TOP_K,
+    .name = "top_k",
     .options = TKD_OPTIONS(options),
     .is_on = is_on,
     .filter = filter,

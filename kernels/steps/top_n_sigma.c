@@ -23,6 +23,8 @@ static void filter(tkd_row *row) {
 }
 
 const tkd_step tkd_top_n_sigma_step = {
+    .number = TKD_STEP_TOP_N_SIGMA,
+    .name = "top_n_sigma",
     .options = TKD_OPTIONS(options),
     .is_on = is_on,
     .filter = filter,

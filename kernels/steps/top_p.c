@@ -21,6 +21,8 @@ static void filter(tkd_row *row) {
 }
 
 const tkd_step tkd_top_p_step = {
+    .number = TKD_STEP_TOP_P,
+    .name = "top_p",
     .options = TKD_OPTIONS(options),
     .is_on = is_on,
     .filter = filter,

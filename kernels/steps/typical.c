@@ -32,6 +32,8 @@ static void filter(tkd_row *row) {
 }
 
 const tkd_step tkd_typical_step = {
+    .number = TKD_STEP_TYPICAL,
+    .name = "typical",
     .options = TKD_OPTIONS(options),
     .is_on = is_on,
     .filter = filter,

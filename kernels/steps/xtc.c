@@ -25,6 +25,8 @@ static void filter(tkd_row *row) {
 }
 
 const tkd_step tkd_xtc_step = {
+    .number = TKD_STEP_XTC,
+    .name = "xtc",
     .options = TKD_OPTIONS(options),
     .status = TKD_ERR_XTC,
     .message = "xtc_probability and xtc_threshold must be in [0, 1]",

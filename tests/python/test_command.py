@@ -311,3 +311,14 @@ def test_an_unknown_backend_gets_the_usable_ones(monkeypatch):
     for arguments, source in [(["--backend=gpu"], "--backend"), ([], "TOKENDRAW_BACKEND")]:
         error = refusal("sample", "missing.npy", *arguments)
         assert source in error and usable in error
+
+
+def test_order():
+    options = {"temperature": 3, "min_p": 0.2, "top_p": 0.9, "n": 20, "seed": 0}
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    output = run("sample", REAL, *flags, "--order", "min-p,top_p")[1]
+    expected = tokendraw.sample(np.load(REAL), order=["min_p", "top_p"], **options).tokens
+    assert np.array_equal(np.loadtxt(io.StringIO(output)), expected)
+    assert output != run("sample", REAL, *flags)[1]
+    assert "did you mean top_k?" in refusal("sample", REAL, "--order", "topk")
+    assert "twice" in refusal("sample", REAL, "--order", "xtc,xtc")

@@ -382,3 +382,18 @@ def test_the_gil_is_released():
         result = tokendraw.sample(logits, backend="reference", threads=1, on_error="status")
     other.join()
     assert result.status[-1] != 0
+
+
+def test_order():
+    row, options = np.log([4, 3, 2, 1]), {"temperature": 2, "min_p": 0.6}
+    orders = [None, ["min_p"], ("top_k", "min_p", "temperature"), []]
+    kept = np.count_nonzero(tokendraw.probs([row] * 4, order=orders, **options), axis=-1)
+    assert kept.tolist() == [3, 2, 2, 3]
+    assert np.count_nonzero(tokendraw.probs([row] * 2, order=["min_p", "xtc"], **options)) == 4
+    for order, cause in (
+        (["typical_p"], "mean 'typical'"),
+        (["eta", "eta"], "once"),
+        ("xtc", "list"),
+    ):
+        with pytest.raises(tokendraw.Error, match=cause):
+            tokendraw.sample(row, order=order)

@@ -35,7 +35,7 @@ _PLAIN_KINDS: dict[str, tuple[Any, ...]] = {
 _PLAIN_FIELDS: dict[str, tuple[Any, ...]] = {
     name: (*_PLAIN_KINDS[kind], offset)
     for name, (kind, offset) in _LAYOUT.items()
-    if kind[0] != "u" or name in ("seed", "step")
+    if kind[0] in "fi" or name in ("seed", "step")
 }
 _NOT_PLAIN: tuple[Any, ...] = ((), 0, 0, None, 0)
 
@@ -256,7 +256,13 @@ def _set_sequences(params: Params, name: str, value: Any, field: str, most: int)
     params.point(f"{field}.lengths", f"{field}.count", [own and own[1] for own in each])
 
 
-# ---- Rules ----
+# ---- Order and rules ----
+
+
+def _set_order(params: Params, name: str, value: Any) -> None:
+    is_each = _is_per_row(params, value, _is_rows_own)
+    orders = params.read_rows(_values.read_order, name, value, is_each, 1)
+    params.array[name] = [order or b"" for order in orders]
 
 
 def _set_rules(params: Params, name: str, value: Any) -> None:
@@ -288,6 +294,7 @@ _SETTERS: dict[str, Callable[[Params, str, Any], None]] = {
         for name in ("prompt", "allowed", "banned")
     },
     **dict.fromkeys(("uniforms", *_RULE_OPTIONS, *_CALL_OPTIONS), _read_elsewhere),
+    "order": _set_order,
     "seed": _COUNTER,
     "step": _COUNTER,
     "history": _set_history,

@@ -1,5 +1,6 @@
 PARAMS_LAYOUT: dict[str, tuple[str, int]]
 OPTION_STATUSES: dict[str, int]
+STEPS: dict[str, int]
 RULES: dict[str, int]
 STATUSES: dict[str, int]
 DEFAULT_PARAMS: bytes

@@ -56,6 +56,7 @@ class Options(TypedDict, total=False):
     mirostat_eta: ArrayLike | None
     mirostat_mu: ArrayLike | None
 
+    order: Sequence[str] | Sequence[Sequence[str] | None] | None
     preset: Names
     logprobs_mode: Names
     tolerate_non_finite: bool | Sequence[bool] | None

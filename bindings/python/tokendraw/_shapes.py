@@ -69,8 +69,9 @@ def _is_wrapped(entry: Any, depth: int) -> bool:
     shape = shape_of(entry)
     if shape[:1] != (1,):
         return False
-    is_id_or_list = has_entries(entry[0]) or hasattr(entry[0], "__index__")
-    return len(shape) > depth or shape[-1] == 0 or not is_id_or_list
+    inner = entry[0]
+    can_be_item = has_entries(inner) or hasattr(inner, "__index__") or isinstance(inner, str)
+    return len(shape) > depth or shape[-1] == 0 or not can_be_item
 
 
 def entries_by_row(name: str, value: Any, batch: Shape, depth: int = 0) -> list[Any]:

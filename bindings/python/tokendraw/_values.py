@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from . import _native
 from ._arrays import as_float, as_floats, as_ints, list_of_integers, measured
 from ._errors import Error, integer_in
-from ._messages import shown
+from ._messages import did_you_mean, shown
 from ._shapes import has_entries, is_list, length, shape_of
 
 _BIAS = np.dtype([("id", np.int32), ("value", np.float32)])
@@ -64,6 +64,18 @@ def flat_list(name: str, value: Any, most: int) -> Any:
         raise Error(f"each row's {name} must be a flat list, not {shown(value)}")
     check_length(name, shape[0], most)
     return value
+
+
+def read_order(name: str, steps: Any) -> bytes:
+    if not has_entries(steps) or length(steps) > len(_native.STEPS):
+        raise Error(f"{name} must be a list of steps' names, each at most once, not {shown(steps)}")
+    for step in steps:
+        if not isinstance(step, str) or step not in _native.STEPS:
+            hint = did_you_mean(step, _native.STEPS) if isinstance(step, str) else ""
+            raise Error(
+                f"{name} has {shown(step)}, which is not one of {', '.join(_native.STEPS)}{hint}"
+            )
+    return bytes(_native.STEPS[step] for step in steps)
 
 
 def only_entry(value: Any) -> Any:
