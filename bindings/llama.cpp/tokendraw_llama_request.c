@@ -111,44 +111,25 @@ static bool read_sampler(char letter, const tkd_llama_request *request, tkd_para
 
 /* ---- Their order ---- */
 
-/* Every place that a sampler can take, with the rules that must be set and clear for it. */
-static const struct {
-    char letter;
-    uint32_t set, clear;
-} places[] = {{'e', 0, 0},
-              {'d', 0, 0},
-              {'s', 0, 0},
-              {'t', 0, TKD_RULE_TEMPERATURE_LAST},
-              {'p', TKD_RULE_TOP_P_OF_WHOLE_ROW, 0},
-              {'k', 0, 0},
-              {'m', TKD_RULE_MIN_P_FIRST, 0},
-              {'y', TKD_RULE_TYPICAL_FIRST, 0},
-              {'p', 0, TKD_RULE_TOP_P_OF_WHOLE_ROW},
-              {'m', 0, TKD_RULE_MIN_P_FIRST},
-              {'y', 0, TKD_RULE_TYPICAL_FIRST},
-              {'x', 0, 0},
-              {'t', TKD_RULE_TEMPERATURE_LAST, 0}};
-
-static bool gives_order(uint32_t rules, const char *letters) {
-    for (size_t i = 0; i < sizeof places / sizeof *places; i++)
-        if (places[i].letter == *letters && !(~rules & places[i].set) && !(rules & places[i].clear))
-            letters++;
-    return !*letters;
+static uint8_t step_of(char letter) {
+    static const char letters[] = "stkpmyx";
+    static const uint8_t steps[] = {TKD_STEP_TOP_N_SIGMA, TKD_STEP_TEMPERATURE, TKD_STEP_TOP_K,
+                                    TKD_STEP_TOP_P,       TKD_STEP_MIN_P,       TKD_STEP_TYPICAL,
+                                    TKD_STEP_XTC};
+    const char *found = strchr(letters, letter);
+    return found ? steps[found - letters] : 0;
 }
 
-static bool find_order(const char *letters, uint32_t *rules) {
-    static const uint32_t switches[] = {TKD_RULE_TOP_P_OF_WHOLE_ROW, TKD_RULE_MIN_P_FIRST,
-                                        TKD_RULE_TYPICAL_FIRST, TKD_RULE_TEMPERATURE_LAST};
-    for (unsigned choice = 0; choice < 16; choice++) {
-        uint32_t tried = *rules;
-        for (unsigned i = 0; i < 4; i++)
-            tried ^= choice >> i & 1 ? switches[i] : 0;
-        if (gives_order(tried, letters)) {
-            *rules = tried;
-            return true;
-        }
+/* The penalties and then DRY must come first. The filters may come in any order, each once. */
+static bool set_order(const char *letters, tkd_params *params) {
+    letters += *letters == 'e';
+    letters += *letters == 'd';
+    for (size_t i = 0; letters[i]; i++) {
+        params->order[i] = step_of(letters[i]);
+        if (!params->order[i] || memchr(letters, letters[i], i))
+            return false;
     }
-    return false;
+    return true;
 }
 
 static bool read_chain(const tkd_llama_request *request, tkd_params *params) {
@@ -168,7 +149,7 @@ static bool read_chain(const tkd_llama_request *request, tkd_params *params) {
         active[count++] = letter;
     }
     params->min_keep = request->min_keep > 0 ? request->min_keep : 0;
-    return find_order(active, &params->rules);
+    return set_order(active, params);
 }
 
 /* Returns why the request cannot be served, or NULL. */

@@ -63,6 +63,13 @@ SAMPLED = [
     {"temperature": 2},
     {"temperature": 1.5, "top_p": 7, "top_k": 8, "min_p": -1, "repeat_penalty": 1.5},
     {"temperature": 2, "samplers": ["temperature", "top_k", "min_p", "top_p"]},
+    {
+        "temperature": 2,
+        "samplers": "mxtkyp",
+        "min_p": 0.001,
+        "xtc_probability": 1,
+        "typical_p": 0.9,
+    },
     {"temperature": 2, "samplers": "pkt", "top_k": 5},
     {"temperature": 2, "dry_multiplier": 2, "dry_sequence_breakers": ["out:", "\n"]},
     {"temperature": -0.5, "dynatemp_range": 3, "typical_p": 0.9, "min_keep": 3},
@@ -104,7 +111,7 @@ def test_a_grammar_while_sampling(servers):
     "body",
     [
         {"mirostat": 1},
-        {"samplers": ["min_p", "top_k", "temperature"]},
+        {"samplers": ["top_k", "penalties"], "repeat_penalty": 1.5},
         {"samplers": ["top_k", "top_k"]},
         {"samplers": ["top_k", "adaptive_p"], "adaptive_target": 0.3},
         {"dry_multiplier": -1},

@@ -247,7 +247,9 @@ START_TEST(a_request_has_llama_cpps_special_values) {
     const llama_logit_bias bias[] = {{-1, 1}, {3, 99}, {900, 1}};
     EXPECT((request.logit_bias = bias, request.logit_bias_count = 3), 1, 3);
     EXPECT(request.mirostat = 1, 0, -1);
-    EXPECT(request.samplers = "mk", 0, -1);
+    EXPECT((request.samplers = "mk", request.top_k = 7), 7, 49);
+    EXPECT(request.samplers = "kmk", 0, -1);
+    EXPECT((request.samplers = "ke", request.repeat_penalty = 2), 0, -1);
     EXPECT(request.samplers = "ka", 0, -1);
     EXPECT(request.repeat_penalty = -1, 0, -1);
 }

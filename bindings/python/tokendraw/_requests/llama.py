@@ -4,7 +4,6 @@ counterpart."""
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 import warnings
 from collections.abc import Mapping
@@ -24,6 +23,10 @@ _NAMES = {
     "i": "infill", "a": "adaptive_p",
 }  # fmt: skip
 _LETTERS = {name: letter for letter, names in _NAMES.items() for name in names.split()}
+_STEPS = {
+    "s": "top_n_sigma", "t": "temperature", "k": "top_k", "p": "top_p", "m": "min_p",
+    "y": "typical", "x": "xtc",
+}  # fmt: skip
 
 Step = dict[str, Any]  # a sampler's options; empty if it is off
 
@@ -134,22 +137,11 @@ def _step(fields: Fields, letter: str) -> Step:
     return {}  # the server skips what it does not know
 
 
-def _order_rules(fields: Fields, wanted: str) -> dict[str, bool]:
-    """The rules under which these samplers come in this order, trying the preset's first."""
-    for last, typical_first, min_p_first, top_p_first in itertools.product(
-        (True, False), (True, False), (False, True), (False, True)
-    ):
-        early = "p" * top_p_first + "k" + "m" * min_p_first + "y" * typical_first
-        filters = early + "".join(letter for letter in "pmyx" if letter not in early)
-        order = "eds" + (filters + "t" if last else "t" + filters)
-        if "".join(letter for letter in order if letter in wanted) == wanted:
-            return {
-                "temperature_last": last,
-                "typical_first": typical_first,
-                "min_p_first": min_p_first,
-                "top_p_of_whole_row": top_p_first,
-            }
-    fields.refuse("samplers", "in an order that tokendraw's rules can give")
+def _order(fields: Fields, active: str) -> list[str]:
+    filters = active.removeprefix("e").removeprefix("d")
+    if len(set(filters)) != len(filters) or not set(filters) <= _STEPS.keys():
+        fields.refuse("samplers", "the penalties, then DRY, then filters, each at most once")
+    return [_STEPS[letter] for letter in filters]
 
 
 def _chain(fields: Fields) -> dict[str, Any]:
@@ -169,7 +161,7 @@ def _chain(fields: Fields) -> dict[str, Any]:
         active += letter if step else ""
         if len(active) > len(_DEFAULT_ORDER):
             break
-    return options | {"rules": _order_rules(fields, active)}
+    return options | {"order": _order(fields, active)}
 
 
 def _mirostat(fields: Fields) -> dict[str, Any]:
