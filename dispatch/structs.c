@@ -9,10 +9,6 @@ static void set_defaults(tkd_params *params, size_t given_size) {
     tkd_set_initial_options(params, given_size);
 }
 
-/* Padding at the end would be an unknown tail, of any value, to an older library. */
-_Static_assert(sizeof(tkd_params) == offsetof(tkd_params, order) + TKD_MAX_ORDER,
-               "tkd_params is padded");
-
 void tkd_params_init(tkd_params *params, size_t size) {
     if (!params || size < sizeof params->size)
         return;

@@ -115,7 +115,8 @@ enum {
     TKD_ERR_TOP_K = 82,
     TKD_ERR_SEED = 83,
 
-    TKD_ERR_ORDER = 84
+    TKD_ERR_ORDER = 84,
+    TKD_ERR_TOP_H = 85
 };
 
 /* A static sentence that names the cause and the valid range. Never NULL. */
@@ -201,6 +202,7 @@ TKD_API tkd_status tkd_preset_rules(const char *preset, uint32_t *rules);
 enum {
     TKD_STEP_TOP_N_SIGMA = 1,
     TKD_STEP_TEMPERATURE = 2,
+    TKD_STEP_TOP_H = 3,
     TKD_STEP_TOP_K = 4,
     TKD_STEP_TOP_P = 5,
     TKD_STEP_MIN_P = 6,
@@ -311,6 +313,8 @@ typedef struct tkd_params {
     /* TKD_STEP_ numbers, each at most once, and then zeros. These steps run first, in this order,
      * and the rest follow in the order that the rules give. */
     uint8_t order[TKD_MAX_ORDER];
+
+    double top_h; /* [0, 1], as transformers defines it */
 } tkd_params;
 
 /* Writes the defaults into a struct of `size` bytes. For bindings; C calls tkd_default_params. */

@@ -170,9 +170,9 @@ static void choose_engine_rules(scenario *made, chooser *from, tkd_params *param
 
 /* The start of a shuffle of the steps. The filters are turned on more often, so that it matters. */
 static void choose_order(scenario *made, chooser *from, tkd_params *params) {
-    uint8_t steps[] = {TKD_STEP_TOP_N_SIGMA, TKD_STEP_TEMPERATURE, TKD_STEP_TOP_K,
-                       TKD_STEP_TOP_P,       TKD_STEP_MIN_P,       TKD_STEP_TYPICAL,
-                       TKD_STEP_EPSILON,     TKD_STEP_ETA,         TKD_STEP_XTC};
+    uint8_t steps[] = {TKD_STEP_TOP_N_SIGMA, TKD_STEP_TEMPERATURE, TKD_STEP_TOP_K,   TKD_STEP_TOP_P,
+                       TKD_STEP_MIN_P,       TKD_STEP_TYPICAL,     TKD_STEP_EPSILON, TKD_STEP_ETA,
+                       TKD_STEP_XTC,         TKD_STEP_TOP_H};
     size_t left = sizeof steps, count = choose(from, left + 1);
     for (size_t i = 0; i < count; i++) {
         size_t chosen = choose(from, left);
@@ -180,6 +180,8 @@ static void choose_order(scenario *made, chooser *from, tkd_params *params) {
         steps[chosen] = steps[--left];
     }
     choose_filters(made, from, params);
+    if (one_in(from, 3))
+        params->top_h = ONE_OF(double, 1e-9, 0.4, 0.8, 0.99, 1);
 }
 
 static uint32_t choose_rules(chooser *from) {

@@ -67,7 +67,20 @@ START_TEST(longer_structs_work_until_they_use_the_tail) {
 }
 END_TEST
 
+/* Padding would be an unknown tail, of any value, to an older library. */
+START_TEST(params_have_no_padding) {
+    size_t end = 0;
+    for (size_t i = 0; tkd_option_at(i); i++) {
+        const tkd_option *option = tkd_option_at(i);
+        size_t own_end = option->offset + (option->type == TKD_OPTION_DOUBLE ? 8 : 4);
+        end = own_end > end ? own_end : end;
+    }
+    ck_assert_uint_eq(end, sizeof(tkd_params));
+}
+END_TEST
+
 void add_interface_tests(TCase *tests) {
     tcase_add_test(tests, shorter_structs_work);
     tcase_add_test(tests, longer_structs_work_until_they_use_the_tail);
+    tcase_add_test(tests, params_have_no_padding);
 }

@@ -240,6 +240,20 @@ START_TEST(a_callers_order) {
 }
 END_TEST
 
+/* The four hold 0.29, 0.57, 0.82 and all of their entropy. */
+START_TEST(top_h) {
+    static const double shares[] = {0.1, 0.56, 0.58, 0.99, 1};
+    static const uint64_t kept[] = {0x1, 0x1, 0x3, 0x7, 0xf};
+    tkd_params params = tkd_default_params();
+    for (size_t i = 0; i < COUNT(shares); i++) {
+        params.top_h = shares[i];
+        ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(logf(4), logf(3), logf(2), 0)), kept[i]);
+    }
+    params.top_h = 0.505; /* it looks at no more than 100 */
+    ck_assert_uint_eq(count_kept(BACKEND, params, temporary(9000, sizeof(float)), 9000), 50);
+}
+END_TEST
+
 void add_samplers_tests(TCase *tests) {
     add_backend_test(tests, typical);
     add_backend_test(tests, typical_ignores_a_shift_of_the_row);
@@ -257,4 +271,5 @@ void add_samplers_tests(TCase *tests) {
     add_backend_test(tests, a_finite_mask_can_count_as_one);
     add_backend_test(tests, min_keep_is_not_for_top_n_sigma_or_mirostat);
     add_backend_test(tests, a_callers_order);
+    add_backend_test(tests, top_h);
 }

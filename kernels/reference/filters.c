@@ -121,6 +121,25 @@ static void temperature(ref_row *row) {
         row->temperature = value;
 }
 
+/* The sum of -p ln p over the first `count` tokens, times `total`, where p is weight / total. */
+static double partial_entropy(ref_row row, size_t count, uint64_t total) {
+    row.count = count;
+    return (double)surprisal(&row) + (double)tkd_ref_total(&row) * tkd_log_total(total);
+}
+
+static void top_h(ref_row *row) {
+    if (row->params->top_h == 0)
+        return;
+    ref_row best = *row;
+    best.count = tkd_min_size(row->count, 100);
+    uint64_t total = tkd_ref_total(&best);
+    double limit = row->params->top_h * partial_entropy(best, best.count, total);
+    size_t kept = 0;
+    while (kept < best.count && partial_entropy(best, kept + 1, total) <= limit)
+        kept++;
+    row->count = at_least_min_keep(row, kept);
+}
+
 static void top_k(ref_row *row) {
     if (row->params->top_k <= 0)
         return;
@@ -196,6 +215,7 @@ static void run_once(ref_row *row, uint8_t step) {
     static void (*const steps[])(ref_row *) = {
         [TKD_STEP_TOP_N_SIGMA] = top_n_sigma,
         [TKD_STEP_TEMPERATURE] = temperature,
+        [TKD_STEP_TOP_H] = top_h,
         [TKD_STEP_TOP_K] = top_k,
         [TKD_STEP_TOP_P] = top_p,
         [TKD_STEP_MIN_P] = min_p,
@@ -216,6 +236,7 @@ void tkd_ref_filter(ref_row *row) {
     run_once(row, TKD_STEP_TOP_N_SIGMA);
     if (!tkd_rule(params, TKD_RULE_TEMPERATURE_LAST))
         run_once(row, TKD_STEP_TEMPERATURE);
+    run_once(row, TKD_STEP_TOP_H);
     if (tkd_rule(params, TKD_RULE_TOP_P_OF_WHOLE_ROW))
         run_once(row, TKD_STEP_TOP_P);
     run_once(row, TKD_STEP_TOP_K);

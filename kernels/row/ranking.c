@@ -16,6 +16,14 @@ tkd_ranking tkd_rank_best(tkd_row *row, size_t count) {
     return (tkd_ranking){positions, count};
 }
 
+size_t tkd_best_logits(const tkd_row *row, size_t count, float *logits) {
+    tkd_row trial = *row; /* a row that is still a view has no list to lose */
+    tkd_ranking best = tkd_rank_best(&trial, count);
+    for (size_t i = 0; i < best.count; i++)
+        logits[i] = trial.list.logit[best.positions[i]];
+    return best.count;
+}
+
 int32_t tkd_count_rank(const tkd_row *row, int32_t id, bool counts_ties) {
     size_t position = tkd_position_of(&row->list, id);
     if (position == row->list.count)

@@ -13,6 +13,9 @@ typedef struct {
  * tokens that it had to list. */
 tkd_ranking tkd_rank_best(tkd_row *row, size_t count);
 
+/* Writes the logits of the best `count`, by rank, and returns how many. It cuts nothing. */
+size_t tkd_best_logits(const tkd_row *row, size_t count, float *logits);
+
 /* A token's rank, from 1, or 0 if it is not listed. The list must hold all that rank as high. The
  * first takes a pass over the list, and the second looks in a ranking of all of it. */
 int32_t tkd_count_rank(const tkd_row *row, int32_t id, bool counts_ties);

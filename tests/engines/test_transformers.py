@@ -20,6 +20,8 @@ SETTINGS = [
     {"repetition_penalty": 1.3, "top_k": 20},
     {"repetition_penalty": 0.9, "min_p": 0.1},
     {"typical_p": 0.8},
+    {"top_h": 0.4},
+    {"temperature": 1.5, "top_h": 0.9, "top_k": 50, "top_p": 0.95},
     {"temperature": 0.9, "top_k": 100, "typical_p": 0.3, "epsilon_cutoff": 0.02},
     {"epsilon_cutoff": 3e-4},
     {"eta_cutoff": 2e-3},

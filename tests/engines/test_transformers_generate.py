@@ -306,8 +306,23 @@ def test_what_it_cannot_serve_goes_to_stock_with_one_warning(kind, options, warn
         generate(model, prompt, max_new_tokens=3, **options, tokendraw={"dry_multiplier": 1})
 
 
+@pytest.mark.parametrize(
+    "early", [[], [transformers.MinPLogitsWarper(0.9)]], ids=["top_h", "order"]
+)
+def test_top_h_and_filters_in_any_order_are_fused(early):
+    """Its own options are refused beside an unfused filter, as the next test shows."""
+    model, prompt = tiny_model(vocab=50), torch.tensor([[1]])
+    options = {"do_sample": True, "top_h": 0.8, "temperature": 0.5, "logits_processor": early}
+    options |= {"max_new_tokens": 1, "output_scores": True, "return_dict_in_generate": True}
+    theirs = type(model).generate(model, prompt, **options).scores[0]
+    ours = generate(model, prompt, **options, tokendraw={"presence_penalty": 0}).scores[0]
+    assert 1 < theirs.isfinite().sum() < 40
+    torch.testing.assert_close(ours, theirs)
+
+
 def test_its_own_options_cannot_come_after_an_unfused_filter():
-    options = {"do_sample": True, "top_h": 0.4, "temperature": 0.5, "tokendraw": {"banned": [1]}}
+    keeping_two = transformers.TopKLogitsWarper(3, min_tokens_to_keep=2)
+    options = {"do_sample": True, "logits_processor": [keeping_two], "tokendraw": {"banned": [1]}}
     with pytest.raises(tokendraw.Error, match="tokendraw's generate"):
         generate(tiny_model(), torch.tensor([[1]]), max_new_tokens=2, **options)
 

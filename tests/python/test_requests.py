@@ -122,6 +122,7 @@ def test_transformers():
     assert len(kept(np.arange(99) / 99, {"do_sample": True}, "transformers")) == 50
     body = {"do_sample": True, "suppress_tokens": [-1, 0], "bad_words_ids": [[1], [2]]}
     assert kept(L, body | {"eos_token_id": 2, "top_p": 2}, "transformers") == [2, 3]
+    assert kept(L, {"do_sample": True, "top_h": 0.7}, "transformers") == [0, 1]
     assert kept(L, {"sequence_bias": [[[3], 9]]}, "transformers") == [3]
     options = from_request({"suppress_tokens": [1, 4]}, "transformers", vocab_size=4)
     assert options["banned"] == [1]
@@ -150,7 +151,6 @@ def test_vllm_and_sglang():
         ("llama.cpp", {"samplers": ["adaptive_p"]}, "adaptive_p"),
         ("llama.cpp", {"samplers": ["top_k", "top_k"]}, "samplers"),
         ("llama.cpp", {"samplers": "ke", "repeat_penalty": 2}, "samplers"),
-        ("transformers", {"do_sample": True, "top_h": 0.4}, "top_h"),
         ("transformers", {"sequence_bias": [[[1, 2], 1]]}, "sequence_bias"),
     ],
 )

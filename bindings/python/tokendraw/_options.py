@@ -37,6 +37,7 @@ class Options(TypedDict, total=False):
     allowed: Ids
     banned: Ids
 
+    top_h: ArrayLike | None
     typical_p: ArrayLike | None
     epsilon_cutoff: ArrayLike | None
     eta_cutoff: ArrayLike | None

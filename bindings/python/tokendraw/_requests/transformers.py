@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from .._errors import Error
 from .fields import Fields, is_ids, is_integer, is_list_of, is_number
 
 
@@ -30,11 +29,9 @@ def _bad_words(fields: Fields) -> list[list[int]] | None:
 
 
 def _filters(fields: Fields) -> dict[str, Any]:
-    if fields.number("top_h") is not None:
-        raise Error("tokendraw has no top_h")
     cutoffs = fields.numbers("epsilon_cutoff", "eta_cutoff")
     return {
-        **fields.numbers("temperature", "min_p"),
+        **fields.numbers("temperature", "top_h", "min_p"),
         "top_k": fields.integer("top_k", 50),
         "top_p": min(fields.number("top_p", 1), 1),
         "typical_p": min(fields.number("typical_p", 1), 1),

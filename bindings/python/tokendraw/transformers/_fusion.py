@@ -8,27 +8,31 @@ import numpy as np
 import torch
 from transformers import generation
 
+from .. import _native
 from .._errors import Error
 from .._options import Options
 from .._sampling import edit_logits, probs
 
-# The processors that the kernel can take over, in the order in which it applies them, each with its
-# option and the attribute that holds the value. The bans commute, so they share a place.
+# The processors that the kernel can take over, each with its stage, its option and the attribute
+# that holds the value. The stages come in this order. Bans commute, and filters take any order.
+_PENALTY, _BAN, _FILTER = range(3)
 _FUSED = {
-    "RepetitionPenaltyLogitsProcessor": (0, "repetition_penalty", "penalty"),
-    "NoRepeatNGramLogitsProcessor": (1, "no_repeat_ngram_size", "ngram_size"),
-    "NoBadWordsLogitsProcessor": (1, "bad_words_ids", "sequence_bias"),
-    "MinLengthLogitsProcessor": (1, "min_length", "eos_token_id"),
-    "MinNewTokensLengthLogitsProcessor": (1, "min_new_tokens", "eos_token_id"),
-    "SuppressTokensLogitsProcessor": (1, "suppress_tokens", "suppress_tokens"),
-    "TemperatureLogitsWarper": (2, "temperature", "temperature"),
-    "TopKLogitsWarper": (3, "top_k", "top_k"),
-    "TopPLogitsWarper": (4, "top_p", "top_p"),
-    "MinPLogitsWarper": (5, "min_p", "min_p"),
-    "TypicalLogitsWarper": (6, "typical_p", "mass"),
-    "EpsilonLogitsWarper": (7, "epsilon_cutoff", "epsilon"),
-    "EtaLogitsWarper": (8, "eta_cutoff", "epsilon"),
+    "RepetitionPenaltyLogitsProcessor": (_PENALTY, "repetition_penalty", "penalty"),
+    "NoRepeatNGramLogitsProcessor": (_BAN, "no_repeat_ngram_size", "ngram_size"),
+    "NoBadWordsLogitsProcessor": (_BAN, "bad_words_ids", "sequence_bias"),
+    "MinLengthLogitsProcessor": (_BAN, "min_length", "eos_token_id"),
+    "MinNewTokensLengthLogitsProcessor": (_BAN, "min_new_tokens", "eos_token_id"),
+    "SuppressTokensLogitsProcessor": (_BAN, "suppress_tokens", "suppress_tokens"),
+    "TemperatureLogitsWarper": (_FILTER, "temperature", "temperature"),
+    "TopHLogitsWarper": (_FILTER, "top_h", "top_h"),
+    "TopKLogitsWarper": (_FILTER, "top_k", "top_k"),
+    "TopPLogitsWarper": (_FILTER, "top_p", "top_p"),
+    "MinPLogitsWarper": (_FILTER, "min_p", "min_p"),
+    "TypicalLogitsWarper": (_FILTER, "typical_p", "mass"),
+    "EpsilonLogitsWarper": (_FILTER, "epsilon_cutoff", "epsilon"),
+    "EtaLogitsWarper": (_FILTER, "eta_cutoff", "epsilon"),
 }
+_STEP_NAMES = {"typical_p": "typical", "epsilon_cutoff": "epsilon", "eta_cutoff": "eta"}
 _HISTORY_READERS = {
     "repetition_penalty",
     "frequency_penalty",
@@ -41,7 +45,7 @@ _HISTORY_READERS = {
 # These drop every token that is too light to be drawn, so `probs` shows exactly what they keep.
 _CUTS_BY_MASS = {
     "top_p", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff", "top_n_sigma", "xtc_probability",
-    "mirostat_tau",
+    "mirostat_tau", "top_h",
 }  # fmt: skip
 
 
@@ -72,10 +76,15 @@ class Fusion:
         self.normalises = bool(processors) and type(processors[-1]) is generation.LogitNormalization
         if self.normalises:
             self.unfused.pop()
-        place = 8 if samples else 1
-        while self.unfused and self._can_fuse(self.unfused[-1], place):
-            place, option, attribute = _FUSED[type(self.unfused[-1]).__name__]
+        stage, order = _FILTER if samples else _BAN, list[str]()
+        while self.unfused and self._can_fuse(self.unfused[-1], stage):
+            stage, option, attribute = _FUSED[type(self.unfused[-1]).__name__]
             self._fuse(self.unfused.pop(), option, attribute)
+            if stage == _FILTER:
+                order.insert(0, _STEP_NAMES.get(option, option))
+        # The steps' numbers give the preset's order, in which the caller's own take their places.
+        if order != sorted(order, key=_native.STEPS.__getitem__):
+            self.options["order"] = order
         self.fused = list(processors)[len(self.unfused) :]
         if not samples:
             self.options["temperature"] = 0
@@ -88,14 +97,15 @@ class Fusion:
         if self.bans and "banned" in own:
             self.bans.append((self.options.pop("banned"), np.inf))
 
-    def _can_fuse(self, processor: Any, latest_place: int) -> bool:
+    def _can_fuse(self, processor: Any, latest_stage: int) -> bool:
         name = type(processor).__name__
         return (
             name in _FUSED
             and type(processor) is getattr(generation, name)
-            and _FUSED[name][0] <= latest_place
+            and _FUSED[name][0] <= latest_stage
             and _FUSED[name][1] not in self.options
             and getattr(processor, "min_tokens_to_keep", 1) == 1
+            and getattr(processor, "top_n", 100) == 100
             and getattr(processor, "filter_value", -np.inf) == -np.inf
         )
 
