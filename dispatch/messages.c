@@ -48,8 +48,9 @@ static const char *const messages[] = {
     [TKD_ERR_DRAFT] =
         "a draft must be at most 1024 tokens, each in the vocabulary, or -1 to end it",
     [TKD_ERR_DRAFT_PROBS] = "draft probabilities must be in [0, 1]",
-    [TKD_ERR_DRAFT_PARAMS] = "a draft cannot be verified with uniforms, with Mirostat, or with "
-                             "windowed counts that lack their history",
+    [TKD_ERR_DRAFT_PARAMS] =
+        "a draft cannot be verified with uniforms, with Mirostat or adaptive-p, or with "
+        "windowed counts that lack their history",
     [TKD_ERR_BEAM_SCORE] = "a beam's score must be finite or -inf, before the step and after it",
     [TKD_ERR_TOP_WANTED] = "top_wanted must be at most top_n",
     [TKD_ERR_ORDER] = "order must name only steps that can be ordered, each at most once",

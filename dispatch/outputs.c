@@ -8,7 +8,8 @@ bool tkd_valid_width(size_t width, size_t rows, bool has_arrays) {
 }
 
 static bool valid_outputs(const tkd_outputs *outputs, size_t rows, size_t vocab) {
-    bool needs_tokens = outputs->logprobs || outputs->ranks || outputs->mirostat_mu;
+    bool needs_tokens =
+        outputs->logprobs || outputs->ranks || outputs->mirostat_mu || outputs->adaptive_mean;
     return outputs->draws >= 1 && outputs->draws <= TKD_MAX_DRAWS &&
            tkd_valid_width(outputs->draws, rows, outputs->tokens || !needs_tokens) &&
            tkd_valid_width(outputs->top_n, rows, outputs->top_ids && outputs->top_logprobs) &&
@@ -52,6 +53,7 @@ tkd_outputs tkd_row_outputs(const tkd_outputs *all, size_t row, size_t vocab,
     own.logprobs = fill_floats(all->logprobs, row * draws, draws, -INFINITY);
     own.ranks = fill_ints(all->ranks, row * draws, draws, 0);
     own.mirostat_mu = fill_floats(all->mirostat_mu, row * draws, draws, params->mirostat_mu);
+    own.adaptive_mean = fill_floats(all->adaptive_mean, row * draws, draws, params->adaptive_mean);
 
     own.top_n = all->top_wanted ? tkd_min_size(all->top_wanted[row], all->top_n) : all->top_n;
     own.top_ids = fill_ints(all->top_ids, row * all->top_n, own.top_n, -1);

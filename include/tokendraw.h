@@ -116,7 +116,8 @@ enum {
     TKD_ERR_SEED = 83,
 
     TKD_ERR_ORDER = 84,
-    TKD_ERR_TOP_H = 85
+    TKD_ERR_TOP_H = 85,
+    TKD_ERR_ADAPTIVE_P = 86
 };
 
 /* A static sentence that names the cause and the valid range. Never NULL. */
@@ -305,7 +306,7 @@ typedef struct tkd_params {
     double xtc_threshold;       /* [0, 1]; above 0.5 is off. Default 0.1 */
     float dynatemp_range;       /* finite and >= 0 */
     float dynatemp_exponent;    /* finite and >= 0. Default 1 */
-    float mirostat_tau;         /* finite and >= 0; above 0 turns Mirostat 2 on */
+    float mirostat_tau;         /* finite and >= 0; above 0 turns Mirostat on */
     float mirostat_eta;         /* finite and >= 0. Default 0.1 */
     float mirostat_mu;          /* finite: the last tkd_outputs.mirostat_mu; 0 starts at 2 * tau */
     uint32_t reserved;          /* 0 */
@@ -315,6 +316,13 @@ typedef struct tkd_params {
     uint8_t order[TKD_MAX_ORDER];
 
     double top_h; /* [0, 1], as transformers defines it */
+
+    /* More samplers as llama.cpp defines them. */
+    int32_t mirostat_version; /* 1 or 2; 0 means 2 */
+    float adaptive_target; /* [0, 1]; above 0 turns adaptive-p on, which cannot go with Mirostat */
+    float adaptive_decay;  /* [0, 0.99]. Default 0.9 */
+    float adaptive_mean;   /* finite and >= 0: the last tkd_outputs.adaptive_mean; 0 starts at the
+                              target */
 } tkd_params;
 
 /* Writes the defaults into a struct of `size` bytes. For bindings; C calls tkd_default_params. */
@@ -411,6 +419,8 @@ typedef struct tkd_outputs {
     /* If not NULL, [rows]: how many of the top tokens each row wants, at most top_n. A row writes
      * only that many of its entries, so that it does not pay for another's longer list. */
     const uint32_t *top_wanted;
+
+    float *adaptive_mean; /* [rows, draws]: the state after each draw; needs `tokens` */
 } tkd_outputs;
 
 static inline tkd_outputs tkd_outputs_of(int32_t *tokens, tkd_status *status) {

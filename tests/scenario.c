@@ -86,6 +86,7 @@ static void choose_outputs(scenario *made, chooser *from, test_level level, size
     outputs->ranks = choose(from, 2) ? result(made, rows * draws) : NULL;
     outputs->kept_counts = choose(from, 3) ? NULL : result(made, rows);
     outputs->mirostat_mu = level >= LEVEL_SAMPLERS ? result(made, rows * draws) : NULL;
+    outputs->adaptive_mean = level >= LEVEL_ORDERS ? result(made, rows * draws) : NULL;
     outputs->top_n = choose(from, 2) ? 0 : widths[choose(from, 4)];
     outputs->top_ids = result(made, rows * outputs->top_n);
     outputs->top_logprobs = result(made, rows * outputs->top_n);

@@ -182,6 +182,18 @@ static void choose_order(scenario *made, chooser *from, tkd_params *params) {
     choose_filters(made, from, params);
     if (one_in(from, 3))
         params->top_h = ONE_OF(double, 1e-9, 0.4, 0.8, 0.99, 1);
+    if (made->call != CALL_SAMPLE || !one_in(from, 3))
+        return;
+    params->mirostat_tau = 0;
+    if (one_in(from, 2)) {
+        params->mirostat_version = 1;
+        params->mirostat_tau = ONE_OF(float, 2, 5);
+        params->mirostat_mu = ONE_OF(float, 0, -1, 4, 15, 5000);
+    } else {
+        params->adaptive_target = ONE_OF(float, 1e-30f, 0.05f, 0.4f, 1);
+        params->adaptive_decay = ONE_OF(float, 0, 0.5f, 0.99f);
+        params->adaptive_mean = ONE_OF(float, 0, 0.01f, 0.6f, 7);
+    }
 }
 
 static uint32_t choose_rules(chooser *from) {

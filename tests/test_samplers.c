@@ -254,6 +254,43 @@ START_TEST(top_h) {
 }
 END_TEST
 
+/* Under Zipf's law with exponent 2, k is the root of 2^mu / (1 - 1 / V). */
+START_TEST(mirostat_1) {
+    float logits[300];
+    for (size_t id = 0; id < COUNT(logits); id++)
+        logits[id] = -2 * logf((float)id + 1);
+    tkd_params params = tkd_default_params();
+    params.mirostat_version = 1;
+    params.mirostat_tau = 5;
+    ck_assert_uint_eq(count_kept(BACKEND, params, logits, COUNT(logits)), 32);
+    params.mirostat_mu = 15;
+    ck_assert_uint_eq(count_kept(BACKEND, params, logits, COUNT(logits)), 181);
+    params.mirostat_mu = -3;
+    ck_assert_uint_eq(count_kept(BACKEND, params, logits, COUNT(logits)), 1);
+}
+END_TEST
+
+START_TEST(adaptive_p) {
+    const float logits[] = {logf(0.5f), logf(0.2f), NONE, logf(0.3f)};
+    tkd_params params = tkd_default_params();
+    params.adaptive_target = 0.25f;
+    params.adaptive_mean = 0.3f; /* so it aims at 0.2, and the distances are 1, 0 and 1/3 */
+    float far = expf(-5), near = expf(-10 / 12.0f), total = far + 1 + near;
+    assert_close(probs_of(BACKEND, params, logits, 4),
+                 FLOATS(far / total, 1 / total, 0, near / total));
+    int32_t token;
+    float mean;
+    params.uniforms = &(double){0.5};
+    tkd_batch batch = tkd_batch_of(logits, 1, 4, &params);
+    tkd_outputs outputs = tkd_outputs_of(&token, NULL);
+    outputs.adaptive_mean = &mean;
+    ck_assert(tkd_sample(BACKEND, &batch, &outputs) == TKD_OK && token == 1);
+    assert_close(&mean, FLOATS(0.29f));
+    params.mirostat_tau = 1;
+    ck_assert_int_eq(status_of(BACKEND, params, logits, 4), TKD_ERR_ADAPTIVE_P);
+}
+END_TEST
+
 void add_samplers_tests(TCase *tests) {
     add_backend_test(tests, typical);
     add_backend_test(tests, typical_ignores_a_shift_of_the_row);
@@ -272,4 +309,6 @@ void add_samplers_tests(TCase *tests) {
     add_backend_test(tests, min_keep_is_not_for_top_n_sigma_or_mirostat);
     add_backend_test(tests, a_callers_order);
     add_backend_test(tests, top_h);
+    add_backend_test(tests, mirostat_1);
+    add_backend_test(tests, adaptive_p);
 }

@@ -24,7 +24,7 @@ static void sort_by_key(ref_row *row) {
     }
 }
 
-static void sort_by_rank(ref_row *row) {
+void tkd_ref_sort_by_rank(ref_row *row) {
     for (size_t i = 0; i < row->count; i++)
         row->tokens[i].key = row->tokens[i].logit;
     sort_by_key(row);
@@ -45,7 +45,7 @@ tkd_status tkd_ref_rank(ref_row *row, bool tolerant) {
         if (any_infinite ? logit == INFINITY : logit > -INFINITY)
             row->tokens[row->count++] = (ref_token){0, any_infinite ? 0 : logit, (int32_t)id};
     }
-    sort_by_rank(row);
+    tkd_ref_sort_by_rank(row);
     return row->count ? TKD_OK : TKD_ERR_NO_TOKEN;
 }
 
@@ -69,7 +69,7 @@ static double entropy(const ref_row *row) {
     return tkd_entropy(tkd_ref_total(row), surprisal(row));
 }
 
-static size_t count_reaching(const ref_row *row, double weight) {
+size_t tkd_ref_count_reaching(const ref_row *row, double weight) {
     size_t count = 0;
     while (count < row->count && (double)ref_weight(row, count) >= weight)
         count++;
@@ -157,8 +157,8 @@ static void top_p(ref_row *row) {
 
 static void min_p(ref_row *row) {
     if (row->params->min_p > 0)
-        row->count =
-            at_least_min_keep(row, count_reaching(row, row->params->min_p * TKD_BEST_WEIGHT));
+        row->count = at_least_min_keep(
+            row, tkd_ref_count_reaching(row, row->params->min_p * TKD_BEST_WEIGHT));
 }
 
 static void typical(ref_row *row) {
@@ -173,11 +173,11 @@ static void typical(ref_row *row) {
     bool exceed = tkd_rule(row->params, TKD_RULE_TYPICAL_EXCEEDS);
     uint64_t target = tkd_share_target(row->params->typical_p, total, exceed);
     row->count = at_least_min_keep(row, with_ties(row, count_to_reach(row, scale, target)));
-    sort_by_rank(row);
+    tkd_ref_sort_by_rank(row);
 }
 
 static void cut_off(ref_row *row, double share) {
-    size_t likely = count_reaching(row, share * (double)tkd_ref_total(row));
+    size_t likely = tkd_ref_count_reaching(row, share * (double)tkd_ref_total(row));
     row->count = with_ties(row, at_least_min_keep(row, likely));
 }
 
@@ -186,18 +186,11 @@ static void xtc(ref_row *row) {
     if (tkd_random(params, TKD_RANDOM_XTC) >= params->xtc_probability ||
         params->xtc_threshold > 0.5)
         return;
-    size_t likely = count_reaching(row, params->xtc_threshold * (double)tkd_ref_total(row));
+    size_t likely = tkd_ref_count_reaching(row, params->xtc_threshold * (double)tkd_ref_total(row));
     if (likely < 2 || row->count - (likely - 1) < tkd_min_keep(params))
         return;
     row->count -= likely - 1;
     memmove(row->tokens, row->tokens + likely - 1, row->count * sizeof *row->tokens);
-}
-
-static void mirostat(ref_row *row) {
-    if (row->params->mirostat_tau == 0)
-        return;
-    double weight = tkd_mirostat_share(row->params) * (double)tkd_ref_total(row);
-    row->count = tkd_max_size(count_reaching(row, fmax(weight, 1)), 1);
 }
 
 static void epsilon(ref_row *row) {
@@ -251,5 +244,6 @@ void tkd_ref_filter(ref_row *row) {
     run_once(row, TKD_STEP_ETA);
     run_once(row, TKD_STEP_XTC);
     run_once(row, TKD_STEP_TEMPERATURE);
-    mirostat(row);
+    tkd_ref_mirostat(row);
+    tkd_ref_adaptive_p(row);
 }

@@ -124,10 +124,9 @@ static tkd_status sample(const tkd_request *request, const tkd_outputs *outputs)
     if (status != TKD_OK)
         return status;
     for (uint32_t i = 0; outputs->tokens && i < outputs->draws; i++) {
-        int32_t token = outputs->tokens[i] =
+        outputs->tokens[i] =
             request->standing ? *request->standing : draw(&row, total, tkd_uniform(params, i));
-        if (outputs->mirostat_mu && params->mirostat_tau > 0)
-            outputs->mirostat_mu[i] = tkd_mirostat_update(params, (float)row.numbers[token], total);
+        tkd_ref_learn(&row, total, outputs, i);
     }
     write_kept(&row, total, outputs);
     if (tkd_wants_logprobs(params, outputs))

@@ -21,6 +21,8 @@ typedef struct {
     size_t count;
     float temperature;
     bool has_run[TKD_MAX_ORDER + 1]; /* by step */
+    tkd_scale unshaped_scale;        /* before adaptive-p */
+    uint64_t unshaped_total;
 } ref_row;
 
 static inline tkd_scale ref_scale(const ref_row *row) {
@@ -34,6 +36,11 @@ static inline uint64_t ref_weight(const ref_row *row, size_t position) {
 void tkd_ref_edit(ref_row *row);
 tkd_status tkd_ref_rank(ref_row *row, bool tolerant);
 uint64_t tkd_ref_total(const ref_row *row);
+void tkd_ref_sort_by_rank(ref_row *row);
+size_t tkd_ref_count_reaching(const ref_row *row, double weight);
 void tkd_ref_filter(ref_row *row);
+void tkd_ref_mirostat(ref_row *row);
+void tkd_ref_adaptive_p(ref_row *row);
+void tkd_ref_learn(const ref_row *row, uint64_t total, const tkd_outputs *outputs, uint32_t draw);
 
 #endif

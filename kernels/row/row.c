@@ -80,3 +80,17 @@ uint64_t tkd_take_up_weights(tkd_row *row) {
         fall_back_to(row, TKD_LISTED);
     return tkd_weigh(row);
 }
+
+void tkd_take_up_logits(tkd_row *row) {
+    row->former_scale = row->scale;
+    row->former_total = row->total;
+    row->scale.temperature = 1;
+    fall_back_to(row, TKD_LISTED);
+    tkd_find_max(row);
+}
+
+float tkd_former_probability(const tkd_row *row, int32_t id) {
+    /* Only a logit that has changed since the scan can be above the maximum. */
+    float logit = fminf(tkd_view_logit(row->view, id), row->former_scale.max);
+    return tkd_probability((float)tkd_weight(row->former_scale, logit), row->former_total);
+}

@@ -28,6 +28,8 @@ struct tkd_row {
     tkd_list list;
     tkd_stage stage;
     uint64_t total;
+    tkd_scale former_scale; /* these two are from before tkd_take_up_logits */
+    uint64_t former_total;
     bool changed; /* the caller's logits no longer agree with the scan, so the row must fail */
 };
 
@@ -70,6 +72,10 @@ double tkd_row_entropy(tkd_row *row);
 /* For a draw from other weights than the logits give: takes up those written to list.weight. Should
  * they all be 0, the logits' own return. */
 uint64_t tkd_take_up_weights(tkd_row *row);
+
+/* For a step that has weighed the list and written new logits to it. They are at T = 1. */
+void tkd_take_up_logits(tkd_row *row);
+float tkd_former_probability(const tkd_row *row, int32_t id);
 
 static inline tkd_prefix tkd_select_in(const tkd_row *row, tkd_order order, uint64_t target) {
     return tkd_select(row->passes, row->scratch, order, target);

@@ -24,6 +24,7 @@ GOOD = {
     "mirostat_eta": 0.2, "mirostat_mu": 7, "preset": "vllm", "logprobs_mode": "processed",
     "tolerate_non_finite": True, "rules": {"top_p_exceeds": True},
     "order": ["min_p", "top_k"], "top_h": 0.9, "logprobs": 2, "logprob_ids": [1, 2],
+    "mirostat_version": 1, "adaptive_target": 0.3, "adaptive_decay": 0.5, "adaptive_mean": 0.2,
 }  # fmt: skip
 
 
@@ -67,7 +68,10 @@ def beam_step(options):
     return tokendraw.beam_step(LOGITS[:, :1], np.zeros((ROWS, 1)), width=2, **options)
 
 
-UNSUPPORTED = {verify: {"uniforms", "mirostat_tau"}, beam_step: {"logprobs", "logprob_ids"}}
+UNSUPPORTED = {
+    verify: {"uniforms", "mirostat_tau", "adaptive_target"},
+    beam_step: {"logprobs", "logprob_ids"},
+}
 
 
 def row_of(result, row):
@@ -93,6 +97,7 @@ def test_one_spoilt_row_harms_no_other(call):
     failures = 0
     for name in names:
         chosen = {"seed", name, *chance.sample(names, 4)}
+        chosen.discard("mirostat_tau" if name == "adaptive_target" else "adaptive_target")
         options = {key: [GOOD[key]] * ROWS for key in sorted(chosen)} | {"on_error": "status"}
         expected = call(options)
         assert not expected.status.any()

@@ -29,7 +29,7 @@ _OWN_MESSAGES = {
     "DRAFT": f"drafts must be at most {_native.MAX_DRAFT} tokens each, in the vocabulary or -1 to "
     "end the draft",
     "DRAFT_PROBS": "draft_probs must have a row of numbers in [0, 1] for each draft token",
-    "DRAFT_PARAMS": "verify cannot take uniforms or mirostat_tau",
+    "DRAFT_PARAMS": "verify cannot take uniforms, mirostat_tau or adaptive_target",
     "BEAM_SCORE": "scores must be finite or -inf, before the step and after it",
 }
 _BY_STATUS = {_native.STATUSES[name]: message for name, message in _OWN_MESSAGES.items()}

@@ -56,6 +56,10 @@ class Options(TypedDict, total=False):
     mirostat_tau: ArrayLike | None
     mirostat_eta: ArrayLike | None
     mirostat_mu: ArrayLike | None
+    mirostat_version: ArrayLike | None
+    adaptive_target: ArrayLike | None
+    adaptive_decay: ArrayLike | None
+    adaptive_mean: ArrayLike | None
 
     order: Sequence[str] | Sequence[Sequence[str] | None] | None
     preset: Names

@@ -33,6 +33,7 @@ class Result:
     kept_probs: NDArray[np.float32] | None = None
     kept_count: NDArray[np.int64] | None = None
     mirostat_mu: NDArray[np.float32] | None = None
+    adaptive_mean: NDArray[np.float32] | None = None
 
 
 def sample(
@@ -67,6 +68,8 @@ def sample(
         outputs["kept_counts"] = np.empty(shape, np.int32)
     if options.get("mirostat_tau") is not None:
         outputs["mirostat_mu"] = np.empty(drawn, np.float32)
+    if options.get("adaptive_target") is not None:
+        outputs["adaptive_mean"] = np.empty(drawn, np.float32)
     read_options(params, options, ("n", "logprobs", "logprob_ids", "kept"))
 
     call.run("sample", params, status, outputs)
@@ -74,6 +77,7 @@ def sample(
         return Result(tokens.astype(np.int64), status)
     result = Result(tokens.astype(np.int64), status, **logprob_results(outputs))
     result.mirostat_mu = outputs.get("mirostat_mu")
+    result.adaptive_mean = outputs.get("adaptive_mean")
     if kept is not None:
         result.kept_ids = outputs["kept_ids"].astype(np.int64)
         result.kept_probs = outputs["kept_probs"]
