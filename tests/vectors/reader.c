@@ -1,0 +1,285 @@
+/* Turns the lines of a case into its inputs. */
+#include "case.h"
+
+#include <stdlib.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+/* clang-format off */
+const char *const case_output_names[OUT_COUNT + 1] = {
+    "returned", "status", "tokens", "ranks", "top_ids", "kept_counts", "kept_ids",
+    "accepted", "next_beams", "next_tokens",
+    "logprobs", "top_logprobs", "query_logprobs", "kept_probs", "probs",
+    "edited", "mirostat_mu", "next_scores"};
+
+/* In the order of their bits. */
+static const char *const rule_names[] = {
+    "BIAS_AFTER_PENALTIES", "REPETITION_BELOW_ONE", "REPETITION_SKIPS_PROMPT",
+    "FREQUENCY_COUNTS_PROMPT", "WINDOW_OF_64", "TEMPERATURE_LAST", "TOP_K_KEEPS_TIES",
+    "TOP_P_OF_WHOLE_ROW", "TOP_P_EXCEEDS", "MIN_P_FIRST", "TYPICAL_FIRST", "TYPICAL_EXCEEDS",
+    "RANK_COUNTS_TIES", "LOGPROBS_PROCESSED", "LOGPROBS_UNTRUNCATED", "TOLERATE_NON_FINITE",
+    "SKIP_LOGPROBS", "BAD_WORDS_SKIP_PROMPT", "TOP_K_IGNORES_MIN_KEEP", NULL};
+
+static const char *const call_names[] = {
+    "sample", "probs", "edit_logits", "verify", "beam_step", NULL};
+static const char *const dtype_names[] = {"f32", "f16", "bf16", NULL};
+
+typedef enum { SIZE, INT_32, UINT_64, FLOAT, DOUBLE, LIST, FLOATS, SEQUENCES } field_kind;
+
+typedef struct {
+    const char *name;
+    field_kind kind;
+    size_t offset;
+} field;
+
+#define PARAM(name, kind) {#name, kind, offsetof(tkd_params, name)}
+static const field param_fields[] = {
+    PARAM(temperature, FLOAT), PARAM(top_k, INT_32), PARAM(top_p, DOUBLE), PARAM(min_p, DOUBLE),
+    PARAM(seed, UINT_64), PARAM(step, UINT_64), PARAM(stream, INT_32), PARAM(min_keep, INT_32),
+    PARAM(prompt, LIST), PARAM(output, LIST), PARAM(penalty_window, INT_32),
+    PARAM(repetition_penalty, FLOAT), PARAM(frequency_penalty, FLOAT),
+    PARAM(presence_penalty, FLOAT), PARAM(allowed, LIST), PARAM(banned, LIST), PARAM(query, LIST),
+    PARAM(typical_p, DOUBLE), PARAM(epsilon_cutoff, DOUBLE), PARAM(eta_cutoff, DOUBLE),
+    PARAM(bad_words, SEQUENCES), PARAM(no_repeat_ngram_size, INT_32), PARAM(top_n_sigma, FLOAT),
+    PARAM(dry_breakers, SEQUENCES), PARAM(dry_multiplier, FLOAT), PARAM(dry_base, FLOAT),
+    PARAM(dry_allowed_length, INT_32), PARAM(dry_window, INT_32),
+    PARAM(xtc_probability, DOUBLE), PARAM(xtc_threshold, DOUBLE),
+    PARAM(dynatemp_range, FLOAT), PARAM(dynatemp_exponent, FLOAT),
+    PARAM(mirostat_tau, FLOAT), PARAM(mirostat_eta, FLOAT), PARAM(mirostat_mu, FLOAT)};
+
+#define INPUT(name, kind) {#name, kind, offsetof(vector_case, name)}
+static const field input_fields[] = {
+    INPUT(vocab, SIZE), INPUT(stride, SIZE), INPUT(row_indices, LIST),
+    INPUT(draws, SIZE), INPUT(top_n, SIZE), INPUT(query_width, SIZE), INPUT(kept_width, SIZE),
+    INPUT(draft_lengths, LIST), INPUT(draft_tokens, LIST), INPUT(draft_bitmasks, LIST),
+    INPUT(draft_probs, FLOATS), INPUT(beams, SIZE), INPUT(width, SIZE), INPUT(scores, FLOATS)};
+/* clang-format on */
+
+struct case_block {
+    case_block *next;
+    void *memory;
+};
+
+void *case_memory(vector_case *owner, size_t count, size_t size) {
+    case_block *block = malloc(sizeof *block);
+    void *memory = calloc(count ? count : 1, size);
+    if (!block || !memory)
+        abort();
+    *block = (case_block){owner->blocks, memory};
+    owner->blocks = block;
+    return memory;
+}
+
+void free_case(vector_case *owner) {
+    while (owner->blocks) {
+        case_block *block = owner->blocks;
+        owner->blocks = block->next;
+        free(block->memory);
+        free(block);
+    }
+}
+
+/* ---- Recipes ---- */
+
+static uint32_t next(uint64_t *state) {
+    *state = *state * 6364136223846793005u + 1442695040888963407u;
+    return (uint32_t)(*state >> 32);
+}
+
+static uint32_t below(uint64_t *state, uint64_t bound) {
+    return (uint32_t)(next(state) * bound >> 32);
+}
+
+static void fill_noise(scanner *line, float *row, size_t length) {
+    uint64_t state = scan_unsigned(line, UINT64_MAX), levels = scan_unsigned(line, UINT16_MAX);
+    float step = scan_float(line);
+    for (size_t token = 0; token < length; token++) {
+        int32_t zeros = 32;
+        for (uint32_t bits = next(&state); bits; bits >>= 1)
+            zeros--;
+        row[token] = (float)((zeros - 4) * (int32_t)levels + (int32_t)below(&state, levels)) * step;
+    }
+}
+
+/* ---- Values ---- */
+
+static tkd_ids read_list(scanner *line, vector_case *read) {
+    bool random = scan_keyword(line, "random");
+    uint64_t state = random ? scan_unsigned(line, UINT64_MAX) : 0;
+    size_t count = random ? (size_t)scan_unsigned(line, TKD_MAX_LIST) : words_left(*line);
+    uint64_t bound = random ? scan_unsigned(line, (uint64_t)1 << 32) : 0;
+    uint32_t *entries = case_memory(read, count, sizeof *entries);
+    for (size_t i = 0; i < count; i++)
+        entries[i] = random ? below(&state, bound) : scan_32_bits(line);
+    return (tkd_ids){(const int32_t *)entries, count};
+}
+
+static case_floats read_floats(scanner *line, vector_case *read) {
+    size_t count = words_left(*line);
+    float *values = case_memory(read, count, sizeof *values);
+    for (size_t i = 0; i < count; i++)
+        values[i] = scan_float(line);
+    return (case_floats){values, count};
+}
+
+static tkd_sequences read_sequences(scanner *line, vector_case *read) {
+    size_t words = words_left(*line), id_count = 0, count = 1;
+    int32_t *ids = case_memory(read, words, sizeof *ids);
+    int32_t *lengths = case_memory(read, words + 1, sizeof *lengths);
+    for (size_t i = 0; i < words; i++) {
+        if (scan_keyword(line, "/")) {
+            count++;
+        } else {
+            ids[id_count++] = (int32_t)scan_32_bits(line);
+            lengths[count - 1]++;
+        }
+    }
+    return (tkd_sequences){ids, lengths, count};
+}
+
+static void read_value(scanner *line, vector_case *read, field_kind kind, void *place) {
+    switch (kind) {
+    case SIZE:
+        *(uint32_t *)place = (uint32_t)scan_unsigned(line, TKD_MAX_VOCAB);
+        break;
+    case INT_32:
+        *(uint32_t *)place = scan_32_bits(line);
+        break;
+    case UINT_64:
+        *(uint64_t *)place = scan_unsigned(line, UINT64_MAX);
+        break;
+    case FLOAT:
+        *(float *)place = scan_float(line);
+        break;
+    case DOUBLE:
+        *(double *)place = scan_double(line);
+        break;
+    case LIST:
+        *(tkd_ids *)place = read_list(line, read);
+        break;
+    case FLOATS:
+        *(case_floats *)place = read_floats(line, read);
+        break;
+    case SEQUENCES:
+        *(tkd_sequences *)place = read_sequences(line, read);
+        break;
+    }
+}
+
+/* ---- Lines. Each reader returns false if the key is not its own. ---- */
+
+static bool read_field(scanner *line, vector_case *read, const field *fields, size_t count,
+                       void *holder) {
+    for (size_t i = 0; i < count; i++) {
+        if (scan_keyword(line, fields[i].name)) {
+            read_value(line, read, fields[i].kind, (char *)holder + fields[i].offset);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool read_parameter(scanner *line, vector_case *read) {
+    tkd_params *params = &read->params[read->params_count - 1];
+    size_t values = words_left(*line) - 1;
+    if (scan_keyword(line, "rules")) {
+        for (size_t i = 0; i < values; i++)
+            params->rules |= 1u << scan_choice(line, rule_names);
+    } else if (scan_keyword(line, "uniforms")) {
+        double *uniforms = case_memory(read, values, sizeof *uniforms);
+        for (size_t i = 0; i < values; i++)
+            uniforms[i] = scan_double(line);
+        params->uniforms = uniforms;
+        read->uniform_counts[read->params_count - 1] = values;
+    } else if (scan_keyword(line, "bias")) {
+        params->bias_count = values / 2;
+        tkd_bias *bias = case_memory(read, params->bias_count, sizeof *bias);
+        for (size_t i = 0; i < params->bias_count; i++) {
+            bias[i].id = (int32_t)scan_32_bits(line);
+            bias[i].value = scan_float(line);
+        }
+        params->bias = bias;
+    } else if (scan_keyword(line, "counts")) {
+        params->counts_count = values / 3;
+        tkd_count *counts = case_memory(read, params->counts_count, sizeof *counts);
+        for (size_t i = 0; i < params->counts_count; i++) {
+            counts[i].id = (int32_t)scan_32_bits(line);
+            counts[i].in_prompt = scan_32_bits(line);
+            counts[i].in_output = scan_32_bits(line);
+        }
+        params->counts = counts;
+    } else if (scan_keyword(line, "bitmask")) {
+        tkd_ids words = read_list(line, read);
+        params->bitmask = (const uint32_t *)words.ids;
+        params->bitmask_words = words.count;
+    } else if (read->params_count < CASE_MOST_ROWS && scan_keyword(line, "next_params")) {
+        read->params[read->params_count++] = tkd_default_params();
+    } else {
+        return read_field(line, read, param_fields, COUNT(param_fields), params);
+    }
+    return true;
+}
+
+static void read_row(scanner *line, vector_case *read) {
+    size_t length = read->stride = read->stride ? read->stride : read->vocab;
+    float *row = read->rows[read->row_count++] = case_memory(read, length, sizeof *row);
+    line->faulty |= length == 0;
+    if (scan_keyword(line, "noise")) {
+        fill_noise(line, row, length);
+    } else if (scan_keyword(line, "ramp")) {
+        float step = scan_float(line);
+        for (size_t token = 0; token < length; token++)
+            row[token] = (float)token * step;
+    } else {
+        for (size_t token = 0; token < length; token++)
+            row[token] = scan_float(line);
+    }
+}
+
+static bool read_input(scanner *line, vector_case *read) {
+    uint32_t stride = read->stride;
+    if (scan_keyword(line, "call")) {
+        read->call = (case_call)scan_choice(line, call_names);
+    } else if (scan_keyword(line, "dtype")) {
+        read->dtype = scan_choice(line, dtype_names);
+    } else if (read->row_count < CASE_MOST_ROWS && scan_keyword(line, "row")) {
+        read_row(line, read);
+    } else if (read->row_count && scan_keyword(line, "set")) {
+        for (size_t pairs = words_left(*line) / 2; pairs; pairs--) {
+            size_t token = (size_t)scan_unsigned(line, stride - 1);
+            read->rows[read->row_count - 1][token] = scan_float(line);
+        }
+    } else if (read_field(line, read, input_fields, COUNT(input_fields), read)) {
+        line->faulty |= read->row_count && read->stride != stride;
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static bool read_expectation(scanner *line, vector_case *read) {
+    bool is_digest = scan_keyword(line, "digest");
+    if (!is_digest && !scan_keyword(line, "expect"))
+        return false;
+    expectation *expected = &read->expected[scan_choice(line, case_output_names)];
+    line->faulty |= expected->wanted;
+    *expected = (expectation){.wanted = true, .is_digest = is_digest, .values = *line};
+    line->at = line->end;
+    return true;
+}
+
+bool read_case(line_source *source, vector_case *read) {
+    *read = (vector_case){.params = {tkd_default_params()}, .params_count = 1, .draws = 1};
+    scanner line;
+    if (!scan_line(source, &line) || !scan_keyword(&line, "case"))
+        return false;
+    read->name = scan_word(&line);
+    while (!line.faulty && !words_left(line) && scan_line(source, &line)) {
+        if (scan_keyword(&line, "end"))
+            return read->expected[OUT_RETURNED].wanted;
+        if (!read_expectation(&line, read) && !read_input(&line, read) &&
+            !read_parameter(&line, read))
+            return false;
+    }
+    return false;
+}
