@@ -113,6 +113,23 @@ START_TEST(a_draft_moves_the_window_of_kept_counts) {
 }
 END_TEST
 
+/* tkd_sample leaves the history unread when it has counts, but a moving window needs it. */
+START_TEST(a_draft_checks_the_history_behind_kept_counts) {
+    const float logits[6] = {0};
+    tkd_params params = tkd_default_params();
+    params.presence_penalty = 1;
+    params.penalty_window = 4;
+    params.counts = &(tkd_count){.id = 0, .in_output = 1};
+    params.counts_count = 1;
+    params.output = IDS(3, 0);
+    ck_assert_int_eq(status_of(BACKEND, params, logits, 3), TKD_OK);
+    ck_assert_int_eq(verify(BACKEND, params, logits, 3, IDS(1), NULL).status, TKD_ERR_OUTPUT);
+    params.prompt = IDS(-1);
+    params.output = IDS(0);
+    ck_assert_int_eq(verify(BACKEND, params, logits, 3, IDS(1), NULL).status, TKD_ERR_PROMPT);
+}
+END_TEST
+
 START_TEST(bad_drafts) {
     const float logits[] = {0, 0, NONE, 0, 0, 0};
     tkd_params params = tkd_default_params();
@@ -327,6 +344,7 @@ void add_decoding_tests(TCase *tests) {
     add_backend_test(tests, chosen_drafts_follow_the_target);
     add_backend_test(tests, greedy_drafts);
     add_backend_test(tests, a_draft_moves_the_window_of_kept_counts);
+    add_backend_test(tests, a_draft_checks_the_history_behind_kept_counts);
     add_backend_test(tests, bad_drafts);
     add_backend_test(tests, many_requests_find_their_rows);
     add_backend_test(tests, a_beam_step);
