@@ -40,6 +40,26 @@ START_TEST(typical_ignores_a_shift_of_the_row) {
 }
 END_TEST
 
+/* Typical removes the best tokens, so min-p keeps some that are far below the row's maximum. */
+START_TEST(min_p_measures_from_the_best_typical_token) {
+    enum { VOCAB = 4096 };
+    const float *logits = make_rows(1, VOCAB, SHAPE_FLAT, 1);
+    tkd_params params = tkd_default_params();
+    params.rules = TKD_RULE_TOP_P_OF_WHOLE_ROW | TKD_RULE_TYPICAL_FIRST;
+    params.top_p = 0.9;
+    params.typical_p = 0.5;
+    params.min_p = 0.3;
+    const float *probs = probs_of(BACKEND, params, logits, VOCAB);
+    float best = NONE, best_kept = NONE;
+    for (size_t id = 0; id < VOCAB; id++) {
+        best = fmaxf(best, logits[id]);
+        best_kept = fmaxf(best_kept, probs[id] > 0 ? logits[id] : NONE);
+    }
+    ck_assert_float_lt(best_kept, best + logf(0.3f));
+    assert_close(probs, probs_of(reference(), params, logits, VOCAB), VOCAB);
+}
+END_TEST
+
 START_TEST(epsilon_and_eta) {
     tkd_params params = tkd_default_params();
     params.epsilon_cutoff = 0.2;
@@ -181,6 +201,22 @@ START_TEST(mirostat) {
 }
 END_TEST
 
+START_TEST(mirostat_learns_at_the_given_rate) {
+    tkd_params params = tkd_default_params();
+    params.mirostat_tau = 3;
+    params.mirostat_mu = 5;
+    tkd_batch batch = tkd_batch_of((const float[4]){0}, 1, 4, &params); /* 2 bits of surprise */
+    tkd_outputs outputs = tkd_outputs_of(&(int32_t){0}, NULL);
+    outputs.mirostat_mu = &(float){0};
+    static const float rates[] = {0, 0.25f, 2};
+    for (size_t i = 0; i < COUNT(rates); i++) {
+        params.mirostat_eta = rates[i];
+        ck_assert_int_eq(tkd_sample(BACKEND, &batch, &outputs), TKD_OK);
+        assert_close(outputs.mirostat_mu, FLOATS(5 + rates[i]));
+    }
+}
+END_TEST
+
 START_TEST(top_n_sigma_over_the_whole_range_of_floats) {
     tkd_params params = tkd_default_params();
     params.temperature = 3e38f;
@@ -294,6 +330,7 @@ END_TEST
 void add_samplers_tests(TCase *tests) {
     add_backend_test(tests, typical);
     add_backend_test(tests, typical_ignores_a_shift_of_the_row);
+    add_backend_test(tests, min_p_measures_from_the_best_typical_token);
     add_backend_test(tests, epsilon_and_eta);
     add_backend_test(tests, min_keep_holds_for_each_filter);
     add_backend_test(tests, min_keep_of_a_long_row);
@@ -304,6 +341,7 @@ void add_samplers_tests(TCase *tests) {
     add_backend_test(tests, a_repeat_longer_than_the_limit);
     add_backend_test(tests, dynamic_temperature);
     add_backend_test(tests, mirostat);
+    add_backend_test(tests, mirostat_learns_at_the_given_rate);
     add_backend_test(tests, top_n_sigma_over_the_whole_range_of_floats);
     add_backend_test(tests, a_finite_mask_can_count_as_one);
     add_backend_test(tests, min_keep_is_not_for_top_n_sigma_or_mirostat);
