@@ -1,4 +1,6 @@
 scenario_sources = files('scenario.c', 'scenario_params.c')
+oracle_sources = files('oracle/decoding.c', 'oracle/draw.c', 'oracle/edits.c', 'oracle/filters.c',
+                       'oracle/row.c', 'oracle/settings.c')
 vector_sources = files('vectors/caller.c', 'vectors/reader.c', 'vectors/runner.c', 'vectors/scanner.c')
 # The library's own objects, so that tests reach its internals and the linker can watch its malloc.
 internals = {
@@ -11,13 +13,13 @@ internal_dependencies = [sleef, libm, openmp, dependency('threads')]
 if get_option('tests')
   suites = ['definitions', 'faults', 'serving', 'outputs', 'arguments', 'history', 'samplers',
             'decoding', 'oracle', 'differential', 'golden', 'bounds', 'host', 'memory', 'interface',
-            'changes', 'quota', 'vectors']
+            'changes', 'quota', 'vectors', 'steps']
   suite_sources = []
   foreach suite : suites
     suite_sources += 'test_@0@.c'.format(suite)
   endforeach
   runner = executable('run_tests', 'main.c', 'support.c', scenario_sources, suite_sources,
-                      vector_sources,
+                      oracle_sources, vector_sources,
                       c_args: ['-DDATA_DIR="@0@"'.format(meson.project_source_root() / 'data'),
                                '-DVECTORS_DIR="@0@"'.format(meson.current_source_dir() / 'vectors')],
                       link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=free,--wrap=fopen64',

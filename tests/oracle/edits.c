@@ -1,0 +1,188 @@
+/* Steps 1 to 6, each by brute force. */
+#include "oracle.h"
+
+#include <float.h>
+
+typedef struct {
+    const tkd_params *params;
+    double *logits;
+    size_t vocab;
+    int32_t *history; /* the prompt, then the output */
+    size_t length;
+} editing;
+
+/* Steps 2 to 5 are defined as f32 arithmetic, so the oracle's edits are exact. DRY's penalty is
+ * rounded once, as a whole. */
+static double f32(double value) { return (float)value; }
+
+static bool is_token(const editing *row, int32_t id) { return id >= 0 && (size_t)id < row->vocab; }
+
+static size_t window_start(const editing *row, int32_t window) {
+    return window > 0 && (size_t)window < row->length ? row->length - (size_t)window : 0;
+}
+
+/* Whether these ids lie in the history at `start`. */
+static bool lies_at(const editing *row, size_t start, const int32_t *ids, size_t count) {
+    return start + count <= row->length &&
+           memcmp(row->history + start, ids, count * sizeof *ids) == 0;
+}
+
+static void add_bias(const editing *row) {
+    for (size_t i = 0; i < row->params->bias_count; i++) {
+        tkd_bias bias = row->params->bias[i];
+        row->logits[bias.id] = f32(row->logits[bias.id] + bias.value);
+    }
+}
+
+static size_t *count_in_window(const editing *row, bool with_prompt) {
+    int32_t window = row->params->penalty_window;
+    if (window == 0 && oracle_rule(row->params, TKD_RULE_WINDOW_OF_64))
+        window = 64;
+    size_t *counts = temporary(row->vocab, sizeof *counts);
+    for (size_t i = window_start(row, window); i < row->length; i++)
+        if (is_token(row, row->history[i]) && (with_prompt || i >= row->params->prompt.count))
+            counts[row->history[i]]++;
+    return counts;
+}
+
+static void penalise_repetition(const editing *row) {
+    const size_t *counts =
+        count_in_window(row, !oracle_rule(row->params, TKD_RULE_REPETITION_SKIPS_PROMPT));
+    double penalty = row->params->repetition_penalty;
+    for (size_t id = 0; penalty != 1 && id < row->vocab; id++) {
+        double logit = row->logits[id];
+        if (counts[id])
+            row->logits[id] = f32(logit > 0 ? logit / penalty : logit * penalty);
+    }
+}
+
+static void penalise_frequency_and_presence(const editing *row) {
+    const tkd_params *params = row->params;
+    const size_t *counts =
+        count_in_window(row, oracle_rule(params, TKD_RULE_FREQUENCY_COUNTS_PROMPT));
+    for (size_t id = 0; id < row->vocab; id++) {
+        double frequency = f32((double)counts[id] * params->frequency_penalty);
+        double penalty = f32(frequency + params->presence_penalty);
+        if (counts[id] && penalty != 0)
+            row->logits[id] = f32(row->logits[id] - penalty);
+    }
+}
+
+/* As in llama.cpp, the breaker that counts is the last to start, and the longest of those. */
+static size_t tokens_since_breaker(const editing *row, size_t first) {
+    tkd_sequences breakers = row->params->dry_breakers;
+    size_t since = row->length - first;
+    for (size_t start = first; start < row->length; start++) {
+        size_t longest = 0;
+        const int32_t *ids = breakers.ids;
+        for (size_t i = 0; i < breakers.count; ids += breakers.lengths[i++]) {
+            size_t length = (size_t)breakers.lengths[i];
+            if (length > longest && lies_at(row, start, ids, length))
+                longest = length;
+        }
+        if (longest)
+            since = row->length - start - longest;
+    }
+    return since;
+}
+
+static bool is_breaker(tkd_sequences breakers, int32_t id) {
+    const int32_t *ids = breakers.ids;
+    for (size_t i = 0; i < breakers.count; ids += breakers.lengths[i++])
+        if (breakers.lengths[i] == 1 && *ids == id)
+            return true;
+    return false;
+}
+
+static void penalise_repeats(const editing *row) {
+    const tkd_params *params = row->params;
+    if (params->dry_multiplier == 0)
+        return;
+    size_t first = window_start(row, params->dry_window), most = tokens_since_breaker(row, first);
+    double *penalties = temporary(row->vocab, sizeof *penalties);
+    for (size_t next = first + 1; next < row->length; next++) {
+        size_t repeat = 0;
+        while (repeat < most && repeat < TKD_MAX_MATCH && repeat < next - first &&
+               row->history[next - 1 - repeat] == row->history[row->length - 1 - repeat])
+            repeat++;
+        int32_t id = row->history[next];
+        double excess = (double)repeat - params->dry_allowed_length;
+        if (excess >= 0 && is_token(row, id) && !is_breaker(params->dry_breakers, id))
+            penalties[id] =
+                fmax(penalties[id], params->dry_multiplier * pow(params->dry_base, excess));
+    }
+    for (size_t id = 0; id < row->vocab; id++)
+        if (penalties[id] > 0)
+            row->logits[id] = f32(row->logits[id] - f32(fmin(penalties[id], FLT_MAX)));
+}
+
+static void ban(const editing *row, int32_t id) {
+    if (is_token(row, id))
+        row->logits[id] = NONE;
+}
+
+static void apply_masks(const editing *row) {
+    const tkd_params *params = row->params;
+    bool *listed = temporary(row->vocab, sizeof *listed);
+    for (size_t i = 0; params->allowed.count != TKD_ALL && i < params->allowed.count; i++)
+        listed[params->allowed.ids[i]] = true;
+    for (size_t id = 0; id < row->vocab; id++) {
+        bool has_bit = id / 32 < params->bitmask_words && params->bitmask[id / 32] >> id % 32 & 1;
+        if ((params->allowed.count != TKD_ALL && !listed[id]) || (params->bitmask && !has_bit))
+            row->logits[id] = NONE;
+    }
+    for (size_t i = 0; i < params->banned.count; i++)
+        ban(row, params->banned.ids[i]);
+}
+
+/* Bans the last of these ids if the others end the history, starting no earlier than `earliest`. */
+static void never_complete(const editing *row, const int32_t *ids, size_t count, size_t earliest) {
+    size_t given = count - 1;
+    if (earliest + given <= row->length && lies_at(row, row->length - given, ids, given))
+        ban(row, ids[given]);
+}
+
+static void ban_ngrams(const editing *row) {
+    size_t size = (size_t)row->params->no_repeat_ngram_size;
+    for (size_t start = 0; size && start + size <= row->length; start++)
+        never_complete(row, row->history + start, size, 0);
+}
+
+static void ban_bad_words(const editing *row) {
+    tkd_sequences words = row->params->bad_words;
+    bool skips_prompt = oracle_rule(row->params, TKD_RULE_BAD_WORDS_SKIP_PROMPT);
+    const int32_t *ids = words.ids;
+    for (size_t i = 0; i < words.count; ids += words.lengths[i++])
+        never_complete(row, ids, (size_t)words.lengths[i],
+                       skips_prompt ? row->params->prompt.count : 0);
+}
+
+double *oracle_input(const tkd_params *params, const float *logits, size_t vocab) {
+    double *input = temporary(vocab, sizeof *input);
+    for (size_t id = 0; id < vocab; id++)
+        input[id] =
+            oracle_rule(params, TKD_RULE_MASK_LOW_LOGITS) && logits[id] < -8192 ? NONE : logits[id];
+    return input;
+}
+
+double *oracle_edit(const tkd_params *params, const double *logits, size_t vocab) {
+    size_t prompted = params->prompt.count, length = prompted + params->output.count;
+    editing row = {params, temporary(vocab, sizeof *row.logits), vocab,
+                   temporary(length, sizeof *row.history), length};
+    memcpy(row.logits, logits, vocab * sizeof *logits);
+    for (size_t i = 0; i < length; i++)
+        row.history[i] = i < prompted ? params->prompt.ids[i] : params->output.ids[i - prompted];
+
+    bool late_bias = oracle_rule(params, TKD_RULE_BIAS_AFTER_PENALTIES);
+    if (!late_bias)
+        add_bias(&row);
+    penalise_repetition(&row);
+    penalise_frequency_and_presence(&row);
+    penalise_repeats(&row);
+    if (late_bias)
+        add_bias(&row);
+    apply_masks(&row);
+    ban_ngrams(&row);
+    ban_bad_words(&row);
+    return row.logits;
+}
