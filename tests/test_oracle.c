@@ -1,44 +1,22 @@
 /* Backends can agree and all be wrong. These tests share no arithmetic with them. */
 #include "npy.h"
+#include "oracle/oracle.h"
 #include "random.h"
 #include "support.h"
 
-typedef struct {
-    double logit;
-    size_t id;
-} entry;
-
-static int by_rank(const void *first, const void *second) {
-    const entry *a = first, *b = second;
-    return a->logit != b->logit ? (a->logit < b->logit ? 1 : -1) : a->id > b->id ? 1 : -1;
-}
-
-/* The textbook sampler in double precision. `stretch` moves the thresholds of top-p and min-p. */
+/* `stretch` moves the thresholds of top-p and min-p. */
 static double *oracle(tkd_params params, const float *logits, size_t vocab, double stretch) {
-    entry *ranked = temporary(vocab, sizeof *ranked);
-    double *probs = temporary(vocab, sizeof *probs), total = 0, kept = 0;
-    for (size_t id = 0; id < vocab; id++)
-        ranked[id] = (entry){logits[id], id};
-    qsort(ranked, vocab, sizeof *ranked, by_rank);
-    size_t count = params.top_k > 0 && (size_t)params.top_k < vocab ? (size_t)params.top_k : vocab;
-    for (size_t i = 0; i < count; i++)
-        total += exp((ranked[i].logit - ranked[0].logit) / params.temperature);
-    for (size_t i = 0; i < count; i++) {
-        double weight = exp((ranked[i].logit - ranked[0].logit) / params.temperature);
-        if (i && ((params.top_p < 1 && kept >= params.top_p * stretch * total) ||
-                  weight < params.min_p / stretch))
-            break;
-        kept += probs[ranked[i].id] = weight;
-    }
-    for (size_t id = 0; id < vocab; id++)
-        probs[id] /= kept;
-    return probs;
+    params.top_p *= params.top_p < 1 ? stretch : 1;
+    params.min_p /= stretch;
+    oracle_row survivors = oracle_survivors(&params, logits, vocab);
+    return oracle_probs(&survivors);
 }
 
 static void assert_matches_oracle(tkd_params params, const float *logits, size_t vocab) {
     /* A threshold within rounding of a token can fall on either side of it. */
     const double *fewer = oracle(params, logits, vocab, 1 - 2e-6);
-    const double *more = oracle(params, logits, vocab, 1 + 2e-6);
+    bool has_threshold = params.top_p < 1 || params.min_p > 0;
+    const double *more = has_threshold ? oracle(params, logits, vocab, 1 + 2e-6) : fewer;
     for (size_t i = 0; i < backend_count(); i++) {
         const float *probs = probs_of(backend(i), params, logits, vocab);
         for (size_t id = 0; id < vocab; id++) {
@@ -48,6 +26,7 @@ static void assert_matches_oracle(tkd_params params, const float *logits, size_t
                              low);
         }
     }
+    free_temporaries();
 }
 
 static tkd_params setting(int index) {
@@ -130,7 +109,9 @@ START_TEST(philox_known_answers) {
     params.seed = known[2].key;
     params.step = 0x85a308d3243f6a88;
     params.stream = 0x03707344;
-    ck_assert(tkd_random(&params, 0x13198a2e) == (double)(0xd16cfe0994fdccebu >> 11) * 0x1p-53);
+    double uniform = (double)(0xd16cfe0994fdccebu >> 11) * 0x1p-53;
+    ck_assert(tkd_random(&params, 0x13198a2e) == uniform);
+    ck_assert(oracle_uniform(&params, 0x13198a2e) == uniform);
 }
 END_TEST
 
