@@ -23,6 +23,20 @@ typedef struct {
     size_t rows, vocab, row_bytes;
 } pool;
 
+/* The calls that are timed, of this build of the library or of another. */
+typedef struct {
+    __typeof__(tkd_context_create) *context_create;
+    __typeof__(tkd_context_destroy) *context_destroy;
+    __typeof__(tkd_sample) *sample;
+    __typeof__(tkd_probs) *probs;
+    __typeof__(tkd_verify) *verify;
+    __typeof__(tkd_beam_step) *beam_step;
+} library;
+
+/* library.c. The other is the one that TOKENDRAW_AGAINST names, or NULL. */
+const library *this_library(void);
+const library *other_library(void);
+
 /* pool.c */
 const pool *pool_for(const job *work);
 
@@ -33,7 +47,8 @@ reader *fastest_reader(const pool *from, size_t rows);
 typedef struct workload workload;
 workload *make_workload(const job *work, const pool *from);
 const tkd_params *workload_params(const workload *load, size_t row);
-void run_workload(workload *load, tkd_context *context, const void *logits, uint64_t step);
+void run_workload(workload *load, const library *calls, tkd_context *context, const void *logits,
+                  uint64_t step);
 void free_workload(workload *load);
 
 /* llama_peer.c, if llama.cpp was found. The run returns the seconds that count. */

@@ -17,12 +17,13 @@
 typedef struct {
     const job *work;
     workload *load;
+    const library *calls;
     tkd_context *context;
     llama_peer *peer;
 } sampler;
 
-static sampler make_sampler(const job *work, const pool *from) {
-    sampler made = {.work = work, .load = make_workload(work, from)};
+static sampler make_sampler(const job *work, const pool *from, const library *calls) {
+    sampler made = {.work = work, .calls = calls, .load = make_workload(work, from)};
 #ifdef HAVE_LLAMA
     if (strncmp(work->sampler, "llama.cpp", 9) == 0) {
         made.peer = make_llama_peer(work, made.load, from->vocab);
@@ -32,7 +33,9 @@ static sampler make_sampler(const job *work, const pool *from) {
     tkd_config config = tkd_default_config();
     config.backend = work->sampler;
     config.threads = work->threads;
-    made.context = open_context(&config);
+    tkd_status status = calls->context_create(&config, &made.context);
+    if (status != TKD_OK)
+        quit("%s", tkd_status_message(status));
     return made;
 }
 
@@ -42,7 +45,7 @@ static double time_sampler(const sampler *timed, const char *logits, uint64_t st
         return run_llama_peer(timed->peer, (const float *)logits);
 #endif
     double start = seconds_now();
-    run_workload(timed->load, timed->context, logits, step);
+    run_workload(timed->load, timed->calls, timed->context, logits, step);
     return seconds_now() - start;
 }
 
@@ -51,7 +54,7 @@ static void free_sampler(const sampler *done) {
     if (done->peer)
         free_llama_peer(done->peer);
 #endif
-    tkd_context_destroy(done->context);
+    done->calls->context_destroy(done->context);
     free_workload(done->load);
 }
 
@@ -97,7 +100,7 @@ static void measure(shim_state *state, void *argument) {
         work->read = fastest_reader(from, work->rows);
         work->read_seconds = time_reads(work->read, from, work->rows, &random);
     }
-    sampler timed = make_sampler(work, from);
+    sampler timed = make_sampler(work, from, this_library());
     time_sampler(&timed, from->logits, 0);
 
     size_t count = 0, first = 0;
@@ -117,6 +120,30 @@ static void measure(shim_state *state, void *argument) {
     shim_set_counter(state, "vocab", (double)from->vocab);
     shim_set_counter(state, "scratch_bytes", (double)tkd_context_scratch_bytes(timed.context));
     free_sampler(&timed);
+}
+
+/* The two builds take turns call by call, so that whatever disturbs the machine meets both. */
+static void compare(shim_state *state, void *argument) {
+    enum { KEPT = 1 << 16 };
+    static double calls[2][KEPT];
+    static uint64_t random;
+    const job *work = argument;
+    const pool *from = pool_for(work);
+    sampler sides[] = {make_sampler(work, from, this_library()),
+                       make_sampler(work, from, other_library())};
+    size_t count = 0, first = 0;
+    for (; shim_keep_running(state); count++) {
+        for (size_t side = 0; side < 2; side++) {
+            const char *batch = next_batch(from, work->rows, &random, &first);
+            calls[side][count % KEPT] = time_sampler(&sides[side], batch, next_random(&random));
+        }
+        shim_set_seconds(state, calls[0][count % KEPT]);
+    }
+    for (size_t side = 0; side < 2; side++) {
+        double median = quantile(calls[side], count < KEPT ? count : KEPT, 50);
+        shim_set_counter(state, side ? "other_us" : "median_us", median * 1e6 / (double)work->rows);
+        free_sampler(&sides[side]);
+    }
 }
 
 static job *read_job(const char **name, double *seconds) {
@@ -162,7 +189,7 @@ int main(int count, char **arguments) {
             const pool *from = pool_for(work);
             return fwrite(from->logits, from->row_bytes, from->rows, stdout) != from->rows;
         }
-        shim_register(name, measure, work, seconds);
+        shim_register(name, other_library() ? compare : measure, work, seconds);
     }
     return shim_main(count, arguments);
 }

@@ -57,6 +57,7 @@ def transformers_chain(options: Options, extra: str, batch: int, vocab: int) -> 
     makers: dict[str, Callable[[Any], Any]] = {
         "no_repeat_ngram_size": transformers.NoRepeatNGramLogitsProcessor,
         "temperature": lambda value: transformers.TemperatureLogitsWarper(float(value)),
+        "top_h": transformers.TopHLogitsWarper,
         "top_k": transformers.TopKLogitsWarper,
         "top_p": lambda value: transformers.TopPLogitsWarper(value, **keep),
         "min_p": transformers.MinPLogitsWarper,

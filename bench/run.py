@@ -57,6 +57,28 @@ def measure_c(
     return measured
 
 
+def compare_with(library: Path, args: argparse.Namespace, setups: list[Setup]) -> None:
+    """Times this build and another in one process."""
+    backend = os.environ.get("TOKENDRAW_BACKEND") or run([args.binary, "--samplers"]).split()[0]
+    environment = {**os.environ, "TOKENDRAW_AGAINST": str(library.resolve())}
+    print(
+        f"{'':<42}{'rows':<12}{'V':>8}{'batch':>6}{'dtype':>6}{'other':>9}{'this':>9}{'ratio':>7}"
+    )
+    for setup in setups:
+        command, job = (
+            [args.binary, "--benchmark_format=json"],
+            job_line("job", args.seconds, backend, setup),
+        )
+        rounds = [
+            json.loads(run(command, job, environment))["benchmarks"][0] for _ in range(args.rounds)
+        ]
+        rounds.sort(key=lambda times: times["median_us"] / times["other_us"])
+        other, this = (rounds[len(rounds) // 2][key] for key in ("other_us", "median_us"))
+        sizes = f"{Path(setup.source).name:<12}{setup.vocab:>8}{setup.batch:>6}{setup.dtype:>6}"
+        times = f"{other:>9.2f}{this:>9.2f}{this / other:>7.2f}"
+        print(f"{setup.section + ': ' + setup.case.title:<42}{sizes}{times}", flush=True)
+
+
 def measure_python(
     args: argparse.Namespace, setups: list[Setup], measured: list[dict[str, Result]]
 ) -> dict[str, str]:
@@ -172,6 +194,9 @@ def main() -> None:
         "--python", action="append", help="an interpreter that has peers; may repeat"
     )
     parser.add_argument("--rounds", type=int, help="repeat all, and keep the quietest of each")
+    parser.add_argument(
+        "--against", type=Path, metavar="LIBRARY", help="compare with another libtokendraw.so"
+    )
     parser.add_argument("--json", type=Path, default=HERE.parent / "build" / "bench.json")
     parser.add_argument("--binary", required=True, help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -187,6 +212,9 @@ def main() -> None:
     for path in args.files:  # a bad file should not cost a minute
         run([args.binary], job_line("try", 1e-6, "scalar", Setup("", setups[0].case, path, 0, 1)))
     print(f"Timing {len(setups)} setups. Leave the machine idle.", file=sys.stderr)
+    if args.against:
+        compare_with(args.against, args, setups)
+        return
     measured = measure_c(args.binary, setups, args.seconds, args.rounds)
     versions = measure_python(args, setups, measured)
     if any("llama.cpp" in entries for entries in measured):

@@ -81,6 +81,8 @@ static void make_request(const job *work, request *own, tkd_params *params, size
     uint64_t random = row;
     *params = work->options.params;
     params->seed = row;
+    if (params->adaptive_target == 0)
+        params->adaptive_decay = 0; /* an older build refuses any field that it does not know */
     for (size_t i = 0; i < (has(work, "counts") ? LONG_HISTORY : HISTORY); i++)
         own->tokens[i] = random_token(&random, vocab);
     if (has(work, "history"))
@@ -124,25 +126,26 @@ workload *make_workload(const job *work, const pool *from) {
 
 const tkd_params *workload_params(const workload *load, size_t row) { return &load->params[row]; }
 
-static tkd_status call(workload *load, tkd_context *context, tkd_batch *batch) {
+static tkd_status call(workload *load, const library *calls, tkd_context *context,
+                       tkd_batch *batch) {
     const job *work = load->work;
     size_t rows = work->rows;
     if (has(work, "probs"))
-        return tkd_probs(context, batch, load->floats, NULL);
+        return calls->probs(context, batch, load->floats, NULL);
     if (has(work, "verify")) {
         tkd_drafts drafts = tkd_drafts_of((uint32_t)rows / 2, load->ones, load->ones);
         batch->params_count = rows / 2;
         drafts.probs = load->floats;
         drafts.accepted = load->ints;
         drafts.next_tokens = load->ints + rows;
-        return tkd_verify(context, batch, &drafts);
+        return calls->verify(context, batch, &drafts);
     }
     if (has(work, "beam")) {
         tkd_beams step = tkd_beams_of(4, 8, load->floats);
         step.next_beams = load->ints;
         step.next_tokens = load->ints + 2 * rows;
         step.next_scores = load->floats + rows;
-        return tkd_beam_step(context, batch, &step);
+        return calls->beam_step(context, batch, &step);
     }
     tkd_outputs outputs = tkd_outputs_of(load->ints, NULL);
     if (work->options.logprobs >= 0) {
@@ -152,17 +155,18 @@ static tkd_status call(workload *load, tkd_context *context, tkd_batch *batch) {
         outputs.top_ids = load->ints + 2 * rows;
         outputs.top_logprobs = load->floats + rows;
     }
-    return tkd_sample(context, batch, &outputs);
+    return calls->sample(context, batch, &outputs);
 }
 
-void run_workload(workload *load, tkd_context *context, const void *logits, uint64_t step) {
+void run_workload(workload *load, const library *calls, tkd_context *context, const void *logits,
+                  uint64_t step) {
     size_t rows = load->work->rows;
     for (size_t row = 0; row < rows; row++)
         load->params[row].step = step;
     tkd_batch batch = tkd_batch_of(logits, rows, load->vocab, load->params);
     batch.dtype = load->work->dtype;
     batch.params_count = rows;
-    tkd_status status = call(load, context, &batch);
+    tkd_status status = call(load, calls, context, &batch);
     if (status != TKD_OK)
         quit("%s: %s", load->work->source, tkd_status_message(status));
 }
