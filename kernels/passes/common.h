@@ -39,11 +39,6 @@ INLINE void exp_in_place(float *values, size_t count) {
 
 INLINE vf to_fixed_point(vf a) { return vf_trunc(vf_mul(a, vf_set(TKD_BEST_WEIGHT))); }
 
-/* An address to prefetch, which may lie outside the row: a prefetch never faults. */
-INLINE const void *past(const void *from, size_t bytes) {
-    return (const void *)((uintptr_t)from + bytes); /* NOLINT(performance-no-int-to-ptr) */
-}
-
 INLINE vf load_logits(const void *logits, uint32_t dtype, size_t at) {
     if (dtype == TKD_F32)
         return vf_load((const float *)logits + at);

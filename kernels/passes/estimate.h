@@ -73,7 +73,7 @@ INLINE void estimate_view(const tkd_blocks *view, tkd_scale scale, bool fine, fl
         for (; block < end; block++) {
             /* This pass is bound by arithmetic, so the memory system is free for the next row. */
             for (size_t line = 0; line < bytes; line += 64)
-                __builtin_prefetch(past(next, block * bytes + line), 0, 2);
+                __builtin_prefetch(tkd_past(next, block * bytes + line), 0, 2);
             sum = vf_add(sum, estimate_block(view, block, by, fine, ceiling));
         }
         /* Only logits that changed after the scan can leave this range. */

@@ -6,6 +6,11 @@
 #include "passes/error_bound.h"
 #include "passes/sizes.h"
 
+/* An address to prefetch, which may lie outside the row: a prefetch never faults. */
+static inline const void *tkd_past(const void *from, size_t bytes) {
+    return (const void *)((uintptr_t)from + bytes); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 /* A row as the caller holds it, with its masks and edits laid over it. Nothing is copied but the
  * last, partial block. */
 typedef struct {

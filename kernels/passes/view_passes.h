@@ -33,7 +33,7 @@ INLINE vf reduce_blocks(const tkd_blocks *view, uint32_t dtype, bool masked, siz
     for (size_t i = 0; i < LANES; i++) {
         const char *from = (const char *)view->logits + (first + i) * bytes;
         for (size_t line = 0; line < bytes; line += 64)
-            __builtin_prefetch(past(from, PREFETCH_AHEAD + line));
+            __builtin_prefetch(tkd_past(from, PREFETCH_AHEAD + line));
         maxima[i] = reduce_block(view, from, dtype, masked, first + i, nan);
     }
 #pragma GCC unroll 4

@@ -38,13 +38,27 @@ typedef struct {
     int32_t *ids;
     size_t count;
     uint32_t *counters; /* by id */
+    const void *input;
+    size_t input_size; /* of one logit */
+    const float *logits;
 } tkd_counting;
 
 static inline tkd_counting tkd_start_counting(const tkd_edits *edits) {
     uint32_t *counters = edits->scratch->counters;
     for (size_t i = 0; i < edits->count; i++)
         counters[edits->ids[i]] = 0;
-    return (tkd_counting){edits->edited, edits->ids, edits->count, counters};
+    return (tkd_counting){edits->edited,          edits->ids,
+                          edits->count,           counters,
+                          edits->request->logits, tkd_dtype_size(edits->request->dtype),
+                          edits->logits};
+}
+
+/* Cache misses are most of the cost, so call this some tokens ahead. It takes any id, since a
+ * prefetch never faults. */
+static inline void tkd_prefetch_token(const tkd_counting *counting, int32_t id) {
+    __builtin_prefetch(tkd_past(counting->counters, (uint32_t)id * sizeof(uint32_t)), 1);
+    __builtin_prefetch(tkd_past(counting->input, (uint32_t)id * counting->input_size));
+    __builtin_prefetch(tkd_past(counting->logits, (uint32_t)id * sizeof(float)), 1);
 }
 
 /* Returns the token's counter, which the caller must then store. No branch depends on the id, since

@@ -40,12 +40,6 @@ static effect of_prompt(const tkd_params *params) {
                     tkd_rule(params, TKD_RULE_FREQUENCY_COUNTS_PROMPT)};
 }
 
-/* Cache misses are most of the cost. */
-static inline void prefetch(const tkd_counting *counting, int32_t id, size_t vocab) {
-    if (tkd_is_token(id, vocab))
-        __builtin_prefetch(counting->counters + id, 1);
-}
-
 /* Counts the last `*window` of `tokens`, and takes them off the window. */
 static inline void count_tokens(tkd_counting *counting, tkd_ids tokens, size_t vocab, effect each,
                                 size_t *window) {
@@ -53,7 +47,8 @@ static inline void count_tokens(tkd_counting *counting, tkd_ids tokens, size_t v
     *window -= taken;
     for (size_t i = tokens.count - taken; i < tokens.count; i++) {
         int32_t id = tokens.ids[i];
-        prefetch(counting, tokens.ids[tkd_min_size(i + PREFETCH_AHEAD, tokens.count - 1)], vocab);
+        tkd_prefetch_token(counting,
+                           tokens.ids[tkd_min_size(i + PREFETCH_AHEAD, tokens.count - 1)]);
         if (tkd_is_token(id, vocab))
             counting->counters[id] =
                 (tkd_counter_of(counting, id) + each.occurrences) | each.repeated;
@@ -65,7 +60,7 @@ static inline void add_counts(tkd_counting *counting, const tkd_params *params, 
     effect prompt = of_prompt(params);
     for (size_t i = 0, length = params->counts_count; i < length; i++) {
         tkd_count more = counts[i];
-        prefetch(counting, counts[tkd_min_size(i + PREFETCH_AHEAD, length - 1)].id, vocab);
+        tkd_prefetch_token(counting, counts[tkd_min_size(i + PREFETCH_AHEAD, length - 1)].id);
         if (!tkd_is_token(more.id, vocab))
             continue;
         uint32_t counter = tkd_counter_of(counting, more.id);
