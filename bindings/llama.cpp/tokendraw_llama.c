@@ -11,6 +11,9 @@ static const char *sampler_name(const struct llama_sampler *sampler) {
 
 static void accept_token(struct llama_sampler *sampler, llama_token token) {
     sampler_state *state = sampler->ctx;
+    if (state->has_drawn && state->drawn.token == token)
+        state->params.adaptive_mean = state->drawn.adaptive_mean;
+    state->has_drawn = false;
     take_up_new_prompt(state);
     if (state->history_status == TKD_OK)
         state->history_status = append(&state->history, token);
@@ -38,6 +41,8 @@ static void reset_sampler(struct llama_sampler *sampler) {
     show_history(state);
     state->params.step = state->first_step;
     state->params.mirostat_mu = state->first_mu;
+    state->params.adaptive_mean = state->first_mean;
+    state->has_drawn = false;
     if (state->random_seed)
         state->params.seed = random_seed_now();
     state->status = state->history_status = TKD_OK;
@@ -79,6 +84,7 @@ static tkd_status set_up(sampler_state *state, const tkd_params *params, int32_t
     *state = (sampler_state){.params = *params,
                              .first_step = params->step,
                              .first_mu = params->mirostat_mu,
+                             .first_mean = params->adaptive_mean,
                              .vocab = (size_t)vocab,
                              .family = calloc(1, sizeof *state->family)};
     if (!state->family)
@@ -144,9 +150,9 @@ tkd_status tkd_llama_apply(struct llama_sampler *sampler, llama_token_data_array
     if (!state || !candidates)
         return state ? TKD_ERR_NULL : TKD_ERR_UNINITIALIZED;
     tkd_params params = params_for_draw(state);
-    float mu = 0;
-    tkd_status status = draw_among(state, &params, candidates, &mu);
-    advance(state, status, mu);
+    drawn_token drawn = {0};
+    tkd_status status = draw_among(state, &params, candidates, &drawn);
+    advance(state, status, drawn);
     return status;
 }
 
@@ -166,15 +172,17 @@ tkd_status tkd_llama_draw(tkd_context *context, struct llama_context *llama,
                             .rows = calloc(count, sizeof *each.rows),
                             .backend_tokens = calloc(count, sizeof *each.backend_tokens),
                             .status = calloc(count, sizeof *each.status),
-                            .mu = calloc(count, sizeof *each.mu)};
+                            .mu = calloc(count, sizeof *each.mu),
+                            .mean = calloc(count, sizeof *each.mean)};
     tkd_status status = TKD_ERR_MEMORY;
-    if (each.params && each.rows && each.backend_tokens && each.status && each.mu)
+    if (each.params && each.rows && each.backend_tokens && each.status && each.mu && each.mean)
         status = draw_sequences(context, llama, samplers, positions, count, *outputs, &each);
     free(each.params);
     free(each.rows);
     free(each.backend_tokens);
     free(each.status);
     free(each.mu);
+    free(each.mean);
     free(each.unpacked);
     return status;
 }

@@ -1,6 +1,7 @@
 /* bindings/python/tokendraw/_requests/llama.py is the Python counterpart. */
 #include "tokendraw_llama_request.h"
 
+#include <float.h>
 #include <stdlib.h>
 
 #define DEFAULT_ORDER "edskypmxt"
@@ -27,7 +28,9 @@ tkd_llama_request tkd_llama_default_request(void) {
                                .dry_sequence_breakers = breakers,
                                .dry_sequence_breaker_count = sizeof breakers / sizeof *breakers,
                                .mirostat_tau = 5,
-                               .mirostat_eta = 0.1f};
+                               .mirostat_eta = 0.1f,
+                               .adaptive_target = -1,
+                               .adaptive_decay = 0.9f};
 }
 
 /* ---- Each sampler's settings. These return whether it is on, and let a NaN through to be refused.
@@ -84,6 +87,19 @@ static bool read_temperature(const tkd_llama_request *request, tkd_params *param
     return true;
 }
 
+static float held_to(float value, float least, float most) {
+    return value < least ? least : value > most ? most : value;
+}
+
+/* To tokendraw a target of 0 is off, and the least float aims the same. */
+static void read_adaptive_p(const tkd_llama_request *request, tkd_params *params) {
+    if (request->adaptive_target < 0)
+        return;
+    params->adaptive_target = held_to(request->adaptive_target, FLT_MIN, 1);
+    params->adaptive_decay = held_to(request->adaptive_decay, 0, 0.99f);
+    params->adaptive_mean = request->adaptive_target;
+}
+
 static bool read_sampler(char letter, const tkd_llama_request *request, tkd_params *params) {
     switch (letter) {
     case 'e':
@@ -104,8 +120,11 @@ static bool read_sampler(char letter, const tkd_llama_request *request, tkd_para
         return read_xtc(request, params);
     case 't':
         return read_temperature(request, params);
-    default: /* infill and adaptive-p are on, and fit no order; llama.cpp skips other letters */
-        return letter == 'i' || letter == 'a';
+    case 'a': /* it takes no place in the order */
+        read_adaptive_p(request, params);
+        return false;
+    default: /* infill is on, and fits no order; llama.cpp skips other letters */
+        return letter == 'i';
     }
 }
 
@@ -159,8 +178,9 @@ static const char *read_numbers(const tkd_llama_request *request, tkd_params *pa
     if (request->mirostat == 0)
         return read_chain(request, params) ? NULL
                                            : "tokendraw lacks one of the samplers, or their order";
-    if (request->mirostat != 2 || !(request->mirostat_tau > 0))
-        return "tokendraw has only Mirostat 2, with mirostat_tau above 0";
+    if (request->mirostat < 0 || request->mirostat > 2 || !(request->mirostat_tau > 0))
+        return "mirostat must be 0, 1 or 2, with mirostat_tau above 0";
+    params->mirostat_version = request->mirostat;
     params->temperature = at_least_zero(request->temperature);
     params->mirostat_tau = request->mirostat_tau;
     params->mirostat_eta = request->mirostat_eta;
@@ -222,10 +242,10 @@ static const char *read_breakers(const tkd_llama_request *request, const struct 
     return NULL;
 }
 
-/* Returns the least vocabulary that holds the biased ids. */
+/* Returns the least vocabulary that holds n_vocab and the biased ids. */
 static int32_t read_bias(const tkd_llama_request *request, int32_t limit, tkd_bias *bias,
                          tkd_params *params) {
-    int32_t width = 1;
+    int32_t width = request->n_vocab > 1 ? request->n_vocab : 1;
     params->bias = bias;
     for (size_t i = 0; i < request->logit_bias_count; i++) {
         llama_logit_bias entry = request->logit_bias[i];

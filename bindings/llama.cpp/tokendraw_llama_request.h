@@ -13,7 +13,7 @@ extern "C" {
 typedef struct tkd_llama_request {
     uint32_t seed; /* LLAMA_DEFAULT_SEED, the default, is random, and changes at each reset */
     /* The samplers to use, in order, in the letters of --sampling-seq. Default "edskypmxt". Of
-     * those that are on, none may come twice, and "ed" must come first. */
+     * those that are on, none may come twice, and "ed" must come first. "a" runs last. */
     const char *samplers;
     int32_t min_keep;
 
@@ -39,9 +39,13 @@ typedef struct tkd_llama_request {
     const char *const *dry_sequence_breakers; /* Default: newline, colon, double quote, asterisk */
     size_t dry_sequence_breaker_count;
 
-    int32_t mirostat;   /* 2 replaces `samplers` with the temperature and Mirostat 2 */
+    int32_t mirostat;   /* 1 or 2 replaces `samplers` with the temperature and that Mirostat */
     float mirostat_tau; /* Default 5 */
     float mirostat_eta; /* Default 0.1 */
+    int32_t n_vocab;    /* for Mirostat 1 without a vocabulary; 0 goes by the candidates */
+
+    float adaptive_target; /* needs "a" among the samplers; below 0, the default, is off */
+    float adaptive_decay;  /* Default 0.9 */
 
     const llama_logit_bias *logit_bias; /* an id that is not a token is passed over */
     size_t logit_bias_count;

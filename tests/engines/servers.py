@@ -110,4 +110,8 @@ def predict(prompt, count, first_step, options):
             logits = smollm2()[0](torch.tensor([prompt + output])).logits[0, -1]
         result = tokendraw.sample(logits, prompt=prompt, history=output, step=step, **options)
         output.append(int(result.tokens))
+        options = options | {
+            "mirostat_mu": result.mirostat_mu,
+            "adaptive_mean": result.adaptive_mean,
+        }
     return output

@@ -159,22 +159,54 @@ def test_dry_with_breakers():
     assert 50 < penalised < 100
 
 
-def test_mirostat(positions, assert_same_distribution):
+@pytest.mark.parametrize("version", [1, 2])
+def test_mirostat(positions, version, assert_same_distribution):
     """Both go on from llama.cpp's tokens, so a wrong update of mu would part their kept sets."""
-    logits, sampler = positions[0], call("sampler_init_mirostat_v2", 1, 5.0, 0.1)
+    logits = positions[0]
+    if version == 1:
+        sampler = call("sampler_init_mirostat", logits.shape[1], 1, 5.0, 0.1, 100)
+    else:
+        sampler = call("sampler_init_mirostat_v2", 1, 5.0, 0.1)
     states, theirs = [10.0], []
     for row in logits:
         survivors, selected = apply([sampler], row)
         theirs.append(distribution(survivors, len(row)))
         # Among llama.cpp's survivors, so that a disputed token does not carry into the next state.
-        options = {"mirostat_tau": 5, "mirostat_mu": states[-1], "allowed": survivors["id"]}
+        # Both versions learn alike, and a mu this large cuts nothing more.
+        options = {"mirostat_tau": 5, "mirostat_mu": 64, "allowed": survivors["id"]}
+        if version == 2:
+            options["mirostat_mu"] = states[-1]
         token = survivors["id"][selected]
-        uniform = theirs[-1][:token].sum() + theirs[-1][token] / 2
-        result = tokendraw.sample(row, uniforms=uniform, **options)
+        result = tokendraw.sample(row, uniforms=uniform_for(token, theirs[-1]), **options)
         assert result.tokens == token
-        states.append(result.mirostat_mu)
-    options = {"mirostat_tau": 5, "mirostat_mu": np.array(states[:-1])}
-    assert_same_distribution(logits, options, theirs, rounding_of_a_whole_row(logits))
+        states.append(states[-1] + result.mirostat_mu - options["mirostat_mu"])
+    options = {"mirostat_tau": 5, "mirostat_mu": np.array(states[:-1]), "mirostat_version": version}
+    if version == 2:
+        assert_same_distribution(logits, options, theirs, rounding_of_a_whole_row(logits))
+        return
+    # k is a power of a fit that llama.cpp makes in float32.
+    kept = tokendraw.sample(logits, kept=0, **options).kept_count
+    np.testing.assert_allclose(kept, np.count_nonzero(theirs, axis=-1), rtol=1e-3, atol=1)
+    assert len(set(kept)) > 10 and (kept == np.count_nonzero(theirs, axis=-1)).mean() > 0.9
+
+
+def uniform_for(token, probs):
+    return probs[:token].sum() + probs[token] / 2
+
+
+@pytest.mark.parametrize(("target", "decay"), [(0.3, 0.9), (0.05, 0.5), (0.9, 0.0)])
+def test_adaptive_p(positions, target, decay):
+    """Both go on from llama.cpp's tokens, so a wrong update would part their distributions."""
+    samplers = [call("sampler_init_top_k", 30), call("sampler_init_adaptive_p", target, decay, 1)]
+    options = {"top_k": 30, "adaptive_target": target, "adaptive_decay": decay}
+    for row in positions[0]:
+        survivors, selected = apply(samplers, row)
+        theirs, token = distribution(survivors, len(row)), survivors["id"][selected]
+        call("sampler_accept", samplers[1], int(token))
+        np.testing.assert_allclose(tokendraw.probs(row, **options), theirs, atol=1e-5)
+        result = tokendraw.sample(row, uniforms=uniform_for(token, theirs), **options)
+        assert result.tokens == token
+        options["adaptive_mean"] = result.adaptive_mean
 
 
 def generate(*arguments):

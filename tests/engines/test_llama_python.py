@@ -26,7 +26,7 @@ print(json.dumps({
     "greedy": complete(temperature=0, repeat_penalty=1.5),
     "grammar": complete(temperature=0, grammar=digits, repeat_penalty=1.5),
     "processor": complete(temperature=0, logits_processor=[favour_commas], logit_bias={260: -9}),
-    "mirostat 1": complete(mirostat_mode=1, seed=4),
+    "mirostat 1": complete(mirostat_mode=1, mirostat_tau=0.1, mirostat_eta=0, seed=4),
     "seeded": complete(temperature=2, seed=4),
 }))
 """

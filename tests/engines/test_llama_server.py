@@ -75,20 +75,22 @@ SAMPLED = [
     {"temperature": -0.5, "dynatemp_range": 3, "typical_p": 0.9, "min_keep": 3},
     {"temperature": 2, "top_n_sigma": 2, "xtc_probability": 1.5, "xtc_threshold": 0.2},
     {"temperature": 1.2, "mirostat": 2, "mirostat_tau": 3},
+    {"temperature": 1.2, "mirostat": 1, "mirostat_tau": 3},
+    {"temperature": 2, "samplers": "akt", "top_k": 8, "adaptive_target": 0.2},
 ]
 
 
 @pytest.mark.parametrize("body", SAMPLED, ids=str)
 def test_sampling_has_stocks_distribution_and_tokendraws_tokens(servers, body):
     body = {"seed": 5, "n_probs": 60, "post_sampling_probs": True, **body}
-    count = 1 if "mirostat" in body else 12  # predict() keeps no state
     stock, ours = (complete(server, **body) for server in servers)
-    assert ours["tokens"][:count] == predicted(body, count)
+    assert ours["tokens"] == predicted(body, 12)
     theirs, own = (
         {entry["id"]: entry["prob"] for entry in reply["completion_probabilities"][0]["top_probs"]}
         for reply in (stock, ours)
     )
-    assert own == pytest.approx(theirs, abs=1e-5) and list(own) == list(theirs)
+    assert own == pytest.approx(theirs, abs=1e-5)
+    assert list(own) == list(theirs)
     assert all(step["prob"] > 0 for step in ours["completion_probabilities"])
 
 
@@ -110,10 +112,9 @@ def test_a_grammar_while_sampling(servers):
 @pytest.mark.parametrize(
     "body",
     [
-        {"mirostat": 1},
+        {"mirostat": 1, "mirostat_tau": 0},
         {"samplers": ["top_k", "penalties"], "repeat_penalty": 1.5},
         {"samplers": ["top_k", "top_k"]},
-        {"samplers": ["top_k", "adaptive_p"], "adaptive_target": 0.3},
         {"dry_multiplier": -1},
         {"repeat_penalty": 1e-40},
     ],
@@ -126,9 +127,9 @@ def test_what_it_cannot_serve_gets_stocks_tokens(servers, body):
 
 def test_the_log(servers):
     for _ in range(2):
-        complete(servers[1], mirostat=1, n_predict=1)
+        complete(servers[1], samplers="kk", n_predict=1)
     assert servers[1].log().count("is sampling for llama.cpp") == 1
-    assert servers[1].log().count("lacks Mirostat 1") == 1
+    assert servers[1].log().count("no single draw of tokendraw") == 1
 
 
 def test_a_draft_model():

@@ -102,10 +102,18 @@ static bool add_draw(chain_settings *chain, const sampler_note *note) {
     request->seed = note->settings.seed;
     if (note->letter == DIST)
         return true;
-    request->mirostat = 2;
+    if (note->letter == ADAPTIVE_P) {
+        chain->letters[strlen(chain->letters)] = 'a';
+        request->adaptive_target = note->settings.adaptive_target;
+        request->adaptive_decay = note->settings.adaptive_decay;
+        return true;
+    }
+    request->mirostat = note->settings.mirostat;
+    request->n_vocab = note->settings.n_vocab;
     request->mirostat_tau = note->settings.mirostat_tau;
     request->mirostat_eta = note->settings.mirostat_eta;
-    return !chain->letters[strspn(chain->letters, "bt")] && !(request->dynatemp_range > 0);
+    return request->mirostat > 0 && !chain->letters[strspn(chain->letters, "bt")] &&
+           !(request->dynatemp_range > 0);
 }
 
 static struct llama_sampler *sampler_for(const sampler_note *notes, size_t count) {
@@ -169,13 +177,10 @@ static void fuse(struct llama_sampler *chain) {
 void llama_sampler_chain_add(struct llama_sampler *chain, struct llama_sampler *sampler) {
     stock()->chain_add(chain, sampler);
     char letter = noted_letter(sampler);
-    if (letter != DIST && letter != GREEDY && letter != MIROSTAT_2) {
-        if (is_named(sampler, "adaptive-p") ||
-            (is_named(sampler, "mirostat") && !is_named(sampler, "mirostat-v2")))
-            hand_back("a request", "tokendraw lacks Mirostat 1 and adaptive-p");
-    } else if (llama_perf_sampler(chain).n_sample) {
+    if (letter != DIST && letter != GREEDY && letter != MIROSTAT && letter != ADAPTIVE_P)
+        return;
+    if (llama_perf_sampler(chain).n_sample)
         hand_back("a request", "its chain had accepted tokens before it was complete");
-    } else {
+    else
         fuse(chain);
-    }
 }

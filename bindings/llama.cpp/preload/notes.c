@@ -206,6 +206,25 @@ struct llama_sampler *llama_sampler_init_greedy(void) {
 }
 
 struct llama_sampler *llama_sampler_init_mirostat_v2(uint32_t seed, float tau, float eta) {
-    return noted(stock()->init_mirostat_v2(seed, tau, eta), MIROSTAT_2,
-                 (tkd_llama_request){.seed = seed, .mirostat_tau = tau, .mirostat_eta = eta});
+    return noted(
+        stock()->init_mirostat_v2(seed, tau, eta), MIROSTAT,
+        (tkd_llama_request){.seed = seed, .mirostat = 2, .mirostat_tau = tau, .mirostat_eta = eta});
+}
+
+/* tokendraw fits 100 tokens, as llama.cpp's programs do. Any other number is noted as version -1.
+ */
+struct llama_sampler *llama_sampler_init_mirostat(int32_t vocab, uint32_t seed, float tau,
+                                                  float eta, int32_t fitted) {
+    return noted(stock()->init_mirostat(vocab, seed, tau, eta, fitted), MIROSTAT,
+                 (tkd_llama_request){.seed = seed,
+                                     .mirostat = fitted == 100 ? 1 : -1,
+                                     .mirostat_tau = tau,
+                                     .mirostat_eta = eta,
+                                     .n_vocab = vocab});
+}
+
+struct llama_sampler *llama_sampler_init_adaptive_p(float target, float decay, uint32_t seed) {
+    return noted(
+        stock()->init_adaptive_p(target, decay, seed), ADAPTIVE_P,
+        (tkd_llama_request){.seed = seed, .adaptive_target = target, .adaptive_decay = decay});
 }

@@ -5,7 +5,7 @@
 #include "tokendraw_llama_request.h"
 
 /* Beside the letters of --sampling-seq. The capitals end a chain. */
-enum { BIAS = 'b', DIST = 'D', GREEDY = 'G', MIROSTAT_2 = 'M' };
+enum { BIAS = 'b', DIST = 'D', GREEDY = 'G', MIROSTAT = 'M', ADAPTIVE_P = 'A' };
 
 typedef struct {
     const struct llama_sampler *sampler;

@@ -8,8 +8,8 @@
 #define REPLACED(X)                                                                                \
     X(init_logit_bias) X(init_penalties) X(init_dry) X(init_top_n_sigma) X(init_top_k)             \
     X(init_typical) X(init_top_p) X(init_min_p) X(init_xtc) X(init_temp) X(init_temp_ext)          \
-    X(init_dist) X(init_greedy) X(init_mirostat_v2) X(get_seed) X(clone) X(free)                 \
-    X(chain_add) X(chain_n) X(chain_get) X(chain_remove)
+    X(init_dist) X(init_greedy) X(init_mirostat) X(init_mirostat_v2) X(init_adaptive_p)            \
+    X(get_seed) X(clone) X(free) X(chain_add) X(chain_n) X(chain_get) X(chain_remove)
 /* clang-format on */
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member. */

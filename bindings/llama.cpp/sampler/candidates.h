@@ -76,11 +76,10 @@ static void keep(llama_token_data_array *candidates, llama_token_data kept, llam
 
 static tkd_status draw_few(const workspace *space, const float *logits, size_t width,
                            const tkd_params *params, llama_token_data_array *candidates,
-                           float *mu) {
-    int32_t token, ids[MOST_SORTED], count;
+                           drawn_token *drawn) {
+    int32_t ids[MOST_SORTED], count;
     float probs[MOST_SORTED], kept_logits[MOST_SORTED];
-    tkd_outputs outputs = tkd_outputs_of(&token, NULL);
-    outputs.mirostat_mu = mu;
+    tkd_outputs outputs = outputs_for(drawn);
     outputs.kept_width = MOST_SORTED;
     outputs.kept_ids = ids;
     outputs.kept_probs = probs;
@@ -93,15 +92,13 @@ static tkd_status draw_few(const workspace *space, const float *logits, size_t w
     candidates->size = 0;
     candidates->sorted = true;
     for (int32_t i = 0; i < count; i++)
-        keep(candidates, (llama_token_data){ids[i], kept_logits[i], probs[i]}, token);
+        keep(candidates, (llama_token_data){ids[i], kept_logits[i], probs[i]}, drawn->token);
     return TKD_OK;
 }
 
 static tkd_status draw_many(const workspace *space, size_t width, const tkd_params *params,
-                            llama_token_data_array *candidates, float *mu) {
-    int32_t token;
-    tkd_outputs outputs = tkd_outputs_of(&token, NULL);
-    outputs.mirostat_mu = mu;
+                            llama_token_data_array *candidates, drawn_token *drawn) {
+    tkd_outputs outputs = outputs_for(drawn);
     outputs.probs = space->probs;
     tkd_status status = sample_row(space, space->logits, width, params, outputs);
     if (status != TKD_OK)
@@ -110,7 +107,8 @@ static tkd_status draw_many(const workspace *space, size_t width, const tkd_para
     candidates->sorted = false;
     for (int32_t id = 0; id < (int32_t)width; id++)
         if (space->probs[id] > 0)
-            keep(candidates, (llama_token_data){id, space->logits[id], space->probs[id]}, token);
+            keep(candidates, (llama_token_data){id, space->logits[id], space->probs[id]},
+                 drawn->token);
     return TKD_OK;
 }
 
@@ -124,7 +122,7 @@ static bool keeps_few(const tkd_params *params, size_t count) {
 }
 
 static tkd_status draw_in(workspace **space, sampler_state *state, const tkd_params *params,
-                          llama_token_data_array *candidates, float *mu) {
+                          llama_token_data_array *candidates, drawn_token *drawn) {
     size_t count = candidates->size;
     bool few = keeps_few(params, count);
     /* After a model's step only the candidates are in cache, so the row goes where they are. */
@@ -132,7 +130,7 @@ static tkd_status draw_in(workspace **space, sampler_state *state, const tkd_par
         void *row = candidates->data;
         size_t packed = pack(candidates->data, count, row);
         if (packed == count) {
-            tkd_status status = draw_few(*space, row, count, params, candidates, mu);
+            tkd_status status = draw_few(*space, row, count, params, candidates, drawn);
             if (status != TKD_OK)
                 unpack(candidates->data, count);
             return status;
@@ -142,18 +140,18 @@ static tkd_status draw_in(workspace **space, sampler_state *state, const tkd_par
     tkd_status status = fill_row(state, candidates, space);
     if (status != TKD_OK)
         return status;
-    return few ? draw_few(*space, (*space)->logits, state->vocab, params, candidates, mu)
-               : draw_many(*space, state->vocab, params, candidates, mu);
+    return few ? draw_few(*space, (*space)->logits, state->vocab, params, candidates, drawn)
+               : draw_many(*space, state->vocab, params, candidates, drawn);
 }
 
 static tkd_status draw_among(sampler_state *state, const tkd_params *params,
-                             llama_token_data_array *candidates, float *mu) {
+                             llama_token_data_array *candidates, drawn_token *drawn) {
     if (state->history_status != TKD_OK)
         return state->history_status;
     workspace *space;
     tkd_status status = take_workspace(state, state->vocab, &space);
     if (status == TKD_OK)
-        status = draw_in(&space, state, params, candidates, mu);
+        status = draw_in(&space, state, params, candidates, drawn);
     return_workspace(state, space);
     return status;
 }
@@ -184,9 +182,9 @@ static void select_after_failure(sampler_state *state, llama_token_data_array *c
     params.step--; /* that of the failed draw */
     params.rules |= TKD_RULE_TOLERATE_NON_FINITE;
     tkd_params greedy = greedy_under_constraints(&params);
-    float mu;
-    if (draw_among(state, &params, candidates, &mu) == TKD_OK ||
-        draw_among(state, &greedy, candidates, &mu) == TKD_OK)
+    drawn_token unused;
+    if (draw_among(state, &params, candidates, &unused) == TKD_OK ||
+        draw_among(state, &greedy, candidates, &unused) == TKD_OK)
         return;
     candidates->selected = candidates->size ? 0 : -1;
     if (candidates->size) {

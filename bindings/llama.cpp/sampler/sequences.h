@@ -13,7 +13,7 @@ typedef struct {
     int32_t *rows;
     llama_token *backend_tokens;
     tkd_status *status;
-    float *mu;
+    float *mu, *mean;
     float *unpacked; /* rows of logits, only where a backend sampler has run */
 } sequence_arrays;
 
@@ -47,6 +47,7 @@ static void force_token(const llama_token *token, float *row, tkd_params *params
     forced.rules = params->rules;
     forced.query = params->query;
     forced.mirostat_mu = params->mirostat_mu;
+    forced.adaptive_mean = params->adaptive_mean;
     forced.allowed = (tkd_ids){token, 1};
     *params = forced;
     row[*token] = isfinite(row[*token]) ? row[*token] : 0;
@@ -98,12 +99,14 @@ static tkd_status draw_sequences(tkd_context *context, struct llama_context *lla
             each->rows[i] = -1;
     outputs.status = outputs.status ? outputs.status : each->status;
     outputs.mirostat_mu = outputs.mirostat_mu ? outputs.mirostat_mu : each->mu;
+    outputs.adaptive_mean = outputs.adaptive_mean ? outputs.adaptive_mean : each->mean;
     returned = tkd_sample(context, &batch, &outputs);
     for (size_t i = 0; returned <= TKD_ERR_ROWS && i < count; i++) {
         sampler_state *state = samplers[i]->ctx;
         if (state->history_status != TKD_OK)
             outputs.status[i] = state->history_status;
-        advance(state, outputs.status[i], outputs.mirostat_mu[i]);
+        advance(state, outputs.status[i],
+                (drawn_token){outputs.tokens[i], outputs.mirostat_mu[i], outputs.adaptive_mean[i]});
     }
     return returned;
 }

@@ -18,10 +18,18 @@ typedef struct {
     void *lists;
 } sampler_family;
 
+/* A draw's token, and the states that follow it. */
+typedef struct {
+    llama_token token;
+    float mirostat_mu, adaptive_mean;
+} drawn_token;
+
 typedef struct {
     tkd_params params;
     uint64_t first_step;
-    float first_mu;
+    float first_mu, first_mean;
+    bool has_drawn; /* since the last accept */
+    drawn_token drawn;
     size_t vocab;
     bool random_seed, open_vocab;
     token_history history;
@@ -84,11 +92,21 @@ static tkd_params params_for_draw(sampler_state *state) {
     return params;
 }
 
-static void advance(sampler_state *state, tkd_status status, float mu) {
+/* As in llama.cpp, Mirostat learns from each draw, and adaptive-p from one that is accepted. */
+static void advance(sampler_state *state, tkd_status status, drawn_token drawn) {
     state->status = status;
     state->params.step++;
+    state->has_drawn = status == TKD_OK;
+    state->drawn = drawn;
     if (status == TKD_OK)
-        state->params.mirostat_mu = mu;
+        state->params.mirostat_mu = drawn.mirostat_mu;
+}
+
+static tkd_outputs outputs_for(drawn_token *drawn) {
+    tkd_outputs outputs = tkd_outputs_of(&drawn->token, NULL);
+    outputs.mirostat_mu = &drawn->mirostat_mu;
+    outputs.adaptive_mean = &drawn->adaptive_mean;
+    return outputs;
 }
 
 static tkd_status sample_row(const workspace *space, const float *logits, size_t width,

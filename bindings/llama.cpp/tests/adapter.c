@@ -47,6 +47,21 @@ START_TEST(it_follows_other_samplers_and_keeps_its_history) {
 }
 END_TEST
 
+START_TEST(adaptive_p_learns_from_an_accepted_draw) {
+    tkd_params params = tkd_default_params();
+    params.adaptive_target = 0.9f;
+    struct llama_sampler *sampler = tkd_llama_sampler(&params, VOCAB, NULL);
+    llama_sampler_accept(sampler, (select_token(sampler) + 1) % VOCAB);
+    ck_assert(tkd_llama_params(sampler)->adaptive_mean == 0);
+    draw(sampler);
+    float mean = tkd_llama_params(sampler)->adaptive_mean;
+    ck_assert(mean > 0.8f && mean < 0.9f);
+    llama_sampler_reset(sampler);
+    ck_assert(tkd_llama_params(sampler)->adaptive_mean == 0);
+    llama_sampler_free(sampler);
+}
+END_TEST
+
 START_TEST(a_clone_goes_on_alike_and_a_reset_starts_again) {
     tkd_params params = tkd_default_params();
     params.presence_penalty = 1;
@@ -246,11 +261,12 @@ START_TEST(a_request_has_llama_cpps_special_values) {
     EXPECT((request.top_k = 2, request.dry_multiplier = 9, request.dry_penalty_last_n = 0), 2, 49);
     const llama_logit_bias bias[] = {{-1, 1}, {3, 99}, {900, 1}};
     EXPECT((request.logit_bias = bias, request.logit_bias_count = 3), 1, 3);
-    EXPECT(request.mirostat = 1, 0, -1);
+    EXPECT(request.mirostat = 3, 0, -1);
     EXPECT((request.samplers = "mk", request.top_k = 7), 7, 49);
     EXPECT(request.samplers = "kmk", 0, -1);
     EXPECT((request.samplers = "ke", request.repeat_penalty = 2), 0, -1);
-    EXPECT(request.samplers = "ka", 0, -1);
+    EXPECT(request.samplers = "ka", 40, 49);
+    EXPECT(request.samplers = "ki", 0, -1);
     EXPECT(request.repeat_penalty = -1, 0, -1);
 }
 END_TEST
@@ -280,6 +296,7 @@ int main(void) {
     Suite *suite = suite_create("llama.cpp");
     TCase *tests = tcase_create("adapter");
     tcase_add_test(tests, it_follows_other_samplers_and_keeps_its_history);
+    tcase_add_test(tests, adaptive_p_learns_from_an_accepted_draw);
     tcase_add_test(tests, a_clone_goes_on_alike_and_a_reset_starts_again);
     tcase_add_loop_test(tests, it_leaves_what_llama_cpp_leaves, 0, 2);
     tcase_add_test(tests, candidates_may_be_out_of_order_late_in_the_row);

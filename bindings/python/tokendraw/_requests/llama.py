@@ -103,6 +103,18 @@ def _xtc(fields: Fields) -> Step:
     return {"xtc_probability": min(probability, 1), "xtc_threshold": max(threshold, 0)}
 
 
+def _adaptive_p(fields: Fields) -> Step:
+    """To tokendraw a target of 0 is off, and the least float aims the same."""
+    target = fields.number("adaptive_target", -1)
+    if target < 0:
+        return {}
+    return {
+        "adaptive_target": min(max(target, 2.0**-126), 1),
+        "adaptive_decay": min(max(fields.number("adaptive_decay", 0.9), 0), 0.99),
+        **({"adaptive_mean": target} if target > 1 else {}),
+    }
+
+
 def _share(fields: Fields, name: str, default: float) -> Step:
     value = fields.number(name, default)
     return {} if value >= 1 else {name: max(value, 0)}
@@ -132,8 +144,10 @@ def _step(fields: Fields, letter: str) -> Step:
             return _xtc(fields)
         case "t":
             return _temperature(fields, is_dynamic=True)
-        case "i" | "a":
-            raise Error(f"samplers names {_NAMES[letter]}, which tokendraw does not have")
+        case "a":
+            return _adaptive_p(fields)
+        case "i":
+            raise Error("samplers names infill, which tokendraw does not have")
     return {}  # the server skips what it does not know
 
 
@@ -158,17 +172,18 @@ def _chain(fields: Fields) -> dict[str, Any]:
         if step.get("min_p", 0) > 1:  # it keeps the best alone, ties or not, as top-p 0 does
             step, letter, active = {"top_p": 0}, "p", active.removesuffix("p")
         options |= step
-        active += letter if step else ""
+        active += letter if step and letter != "a" else ""  # adaptive-p always comes last
         if len(active) > len(_DEFAULT_ORDER):
             break
     return options | {"order": _order(fields, active)}
 
 
-def _mirostat(fields: Fields) -> dict[str, Any]:
+def _mirostat(fields: Fields, version: int) -> dict[str, Any]:
     """The server skips every other sampler but the temperature."""
     tau = fields.number("mirostat_tau", 5)
     return {
         **_temperature(fields, is_dynamic=False),
+        "mirostat_version": version,
         "mirostat_tau": tau if tau > 0 else fields.refuse("mirostat_tau", "above 0"),
         "mirostat_eta": fields.number("mirostat_eta"),
     }
@@ -192,13 +207,13 @@ def _bias(fields: Fields) -> dict[int, float] | None:
 
 def read(fields: Fields) -> dict[str, Any]:
     version = fields.integer("mirostat", 0)
-    if version not in (0, 2):
-        fields.refuse("mirostat", "0 or 2, since tokendraw has no Mirostat 1")
+    if version not in (0, 1, 2):
+        fields.refuse("mirostat", "0, 1 or 2")
     seed = fields.integer("seed", -1) % 2**32
     top = fields.integer("n_probs") or fields.logprobs(top_by_default=20) or 0
     return {
         "preset": "llama.cpp",
-        **(_mirostat(fields) if version else _chain(fields)),
+        **(_mirostat(fields, version) if version else _chain(fields)),
         "logit_bias": _bias(fields),
         "seed": None if seed == _RANDOM_SEED else seed,
         "logprobs": top if top > 0 else None,

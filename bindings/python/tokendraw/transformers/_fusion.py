@@ -150,7 +150,7 @@ class Fusion:
         options = self.options_after(input_ids, logits.shape[-1])
         scores = torch.from_numpy(edit_logits(logits, **options))
         temperature = torch.as_tensor(options.get("temperature", 1.0)).float().reshape(-1, 1)
-        if options.get("dynatemp_range") is not None:
+        if options.get("dynatemp_range") is not None or options.get("adaptive_target") is not None:
             scores = torch.from_numpy(probs(logits, **options)).log()
         elif temperature.any():
             if not _CUTS_BY_MASS.isdisjoint(options):

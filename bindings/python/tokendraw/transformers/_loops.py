@@ -131,8 +131,9 @@ def sample(loop: Loop) -> Any:
         if loop.keeps_scores:
             scores = fusion.scores_after(input_ids, logits) if scores is None else scores
             criteria.scores = (*(criteria.scores or ()), scores)
-        if result.mirostat_mu is not None:
-            fusion.options["mirostat_mu"] = result.mirostat_mu
+        for state in "mirostat_mu", "adaptive_mean":
+            if getattr(result, state) is not None:
+                fusion.options[state] = getattr(result, state)
         return _Drawn(tokens)
 
     output = loop.run(draw, criteria, do_sample=False)
