@@ -1,6 +1,6 @@
 scenario_sources = files('scenario.c', 'scenario_params.c')
 oracle_sources = files('oracle/decoding.c', 'oracle/draw.c', 'oracle/edits.c', 'oracle/filters.c',
-                       'oracle/row.c', 'oracle/settings.c')
+                       'oracle/adaptive_p.c', 'oracle/row.c', 'oracle/settings.c')
 vector_sources = files('vectors/caller.c', 'vectors/reader.c', 'vectors/runner.c', 'vectors/scanner.c')
 # The library's own objects, so that tests reach its internals and the linker can watch its malloc.
 internals = {
@@ -13,7 +13,7 @@ internal_dependencies = [sleef, libm, openmp, dependency('threads')]
 if get_option('tests')
   suites = ['definitions', 'faults', 'serving', 'outputs', 'arguments', 'history', 'samplers',
             'decoding', 'oracle', 'differential', 'golden', 'bounds', 'host', 'memory', 'interface',
-            'changes', 'quota', 'vectors', 'steps']
+            'changes', 'quota', 'passes', 'vectors', 'steps']
   suite_sources = []
   foreach suite : suites
     suite_sources += 'test_@0@.c'.format(suite)

@@ -161,6 +161,34 @@ static bool compare_sampling(uint64_t *random) {
     return true;
 }
 
+static bool compare_adaptive_p(uint64_t *random) {
+    const double steepest = 10 / 0.3; /* the curve magnifies a probability's rounding this much */
+    size_t vocab = any_vocab(random);
+    const float *logits = any_row(random, vocab);
+    tkd_params params = any_params(random, logits, vocab);
+    params.mirostat_tau = 0;
+    params.adaptive_target = (float)(0.01 + 0.99 * random_unit(random));
+    params.adaptive_decay = (float)(0.99 * random_unit(random));
+    params.adaptive_mean = one_in(random, 3) ? 0 : (float)random_unit(random);
+    oracle_row survivors = oracle_survivors(&params, logits, vocab);
+    if (survivors.undecided || !survivors.count)
+        return !survivors.undecided;
+    const double *before = oracle_probs(&survivors), *after = oracle_adaptive_probs(&survivors);
+    tkd_batch batch = tkd_batch_of(logits, 1, vocab, &params);
+    ON_EACH_BACKEND {
+        tkd_outputs outputs = every_output(vocab);
+        outputs.adaptive_mean = temporary(DRAWS, sizeof(float));
+        expect_equal("returned", 0, tkd_sample(backend(now.backend), &batch, &outputs), TKD_OK);
+        for (size_t id = 0; id < vocab; id++)
+            expect_close("probs / steepest", id, outputs.probs[id] / steepest,
+                         after[id] / steepest);
+        for (size_t i = 0; i < DRAWS; i++)
+            expect_close("adaptive_mean", i, outputs.adaptive_mean[i],
+                         oracle_next_mean(&params, before[outputs.tokens[i]]));
+    }
+    return true;
+}
+
 /* ---- Drafts ---- */
 
 /* Draws a draft from the target's rows at another temperature, so that much of it is accepted. */
@@ -252,6 +280,9 @@ END_TEST
 START_TEST(sampling_matches_the_oracle) { compare_cases("sampling", compare_sampling, 6000); }
 END_TEST
 
+START_TEST(adaptive_p_matches_the_oracle) { compare_cases("adaptive-p", compare_adaptive_p, 1000); }
+END_TEST
+
 START_TEST(verifying_matches_the_oracle) { compare_cases("verifying", compare_verifying, 2000); }
 END_TEST
 
@@ -261,6 +292,7 @@ END_TEST
 void add_steps_tests(TCase *tests) {
     tcase_add_test(tests, edits_match_the_oracle);
     tcase_add_test(tests, sampling_matches_the_oracle);
+    tcase_add_test(tests, adaptive_p_matches_the_oracle);
     tcase_add_test(tests, verifying_matches_the_oracle);
     tcase_add_test(tests, beams_match_the_oracle);
 }

@@ -1,4 +1,4 @@
-/* Steps 7 to 16. Each finds the survivors ranked and weighed, and must leave them ranked. */
+/* The filters. Each finds the survivors ranked and weighed, and must leave them ranked. */
 #include "oracle.h"
 
 typedef void step(oracle_row *row);
@@ -77,6 +77,24 @@ static void temperature(oracle_row *row) {
         keep(row, 1);
     else
         row->temperature = chosen;
+}
+
+static void top_h(oracle_row *row) {
+    if (row->params->top_h == 0)
+        return;
+    oracle_row best = *row;
+    keep(&best, 100);
+    oracle_weigh(&best);
+    double entropy = oracle_entropy(&best), held = 0;
+    size_t count = 0;
+    for (; count < best.count; count++) {
+        held -= best.tokens[count].weight / best.total * best.tokens[count].logprob;
+        row->undecided |= oracle_agrees(held, row->params->top_h * entropy) && count;
+        if (held > row->params->top_h * entropy)
+            break;
+    }
+    keep(row, at_least(count, row->params->min_keep));
+    oracle_weigh(row);
 }
 
 static void top_k(oracle_row *row) {
@@ -167,8 +185,28 @@ static double current_mu(const tkd_params *params) {
     return params->mirostat_mu != 0 ? params->mirostat_mu : 2.0 * params->mirostat_tau;
 }
 
+/* The paper's equations for the exponent of Zipf's law, and for k. */
+static double zipf_count(oracle_row *row) {
+    double cross = 0, square = 0;
+    for (size_t i = 1; i < row->count && i < 100; i++) {
+        double t = log1p(1 / (double)i);
+        cross += t * (row->tokens[i - 1].logprob - row->tokens[i].logprob);
+        square += t * t;
+    }
+    double s = cross / square;
+    double k = exp((log((s - 1) / -expm1((1 - s) * log((double)row->vocab))) +
+                    current_mu(row->params) * log(2)) /
+                   s);
+    row->undecided |= k < (double)row->count && k > 1.5 && oracle_agrees(k, round(k));
+    return fmin(k, (double)row->count);
+}
+
 static void mirostat(oracle_row *row) {
-    if (row->params->mirostat_tau > 0)
+    if (row->params->mirostat_tau == 0 || row->count == 1)
+        return;
+    if (row->params->mirostat_version == 1)
+        keep(row, (size_t)zipf_count(row));
+    else
         keep(row, count_as_likely_as(row, -current_mu(row->params) * log(2)));
 }
 
@@ -179,7 +217,7 @@ double oracle_next_mu(const tkd_params *params, double logprob) {
 
 /* ---- Their order ---- */
 
-static step *const usual_order[] = {top_n_sigma, temperature, top_k, top_p, min_p,
+static step *const usual_order[] = {top_n_sigma, temperature, top_h, top_k, top_p,   min_p,
                                     typical,     epsilon,     eta,   xtc,   mirostat};
 
 /* Made in turn, each putting one step straight after another. */
@@ -187,7 +225,7 @@ static const struct {
     uint32_t rule;
     step *moved, *after;
 } moves[] = {
-    {TKD_RULE_TOP_P_OF_WHOLE_ROW, top_p, temperature},
+    {TKD_RULE_TOP_P_OF_WHOLE_ROW, top_p, top_h},
     {TKD_RULE_TYPICAL_FIRST, typical, top_k},
     {TKD_RULE_MIN_P_FIRST, min_p, top_k},
     {TKD_RULE_TEMPERATURE_LAST, temperature, xtc},
@@ -198,8 +236,9 @@ typedef struct {
     size_t count;
 } order;
 
+/* With no `after`, to the front. */
 static order with_move(order before, step *moved, step *after) {
-    order changed = {.count = 0};
+    order changed = {.steps = {moved}, .count = after ? 0 : 1};
     for (size_t i = 0; i < before.count; i++) {
         if (before.steps[i] != moved)
             changed.steps[changed.count++] = before.steps[i];
@@ -215,6 +254,10 @@ static order order_of(const tkd_params *params) {
     for (size_t i = 0; i < COUNT(moves); i++)
         if (oracle_rule(params, moves[i].rule))
             chosen = with_move(chosen, moves[i].moved, moves[i].after);
+    /* The caller's steps go to the front, the last of them first. They are numbered as usual. */
+    for (size_t i = TKD_MAX_ORDER; i-- > 0;)
+        if (params->order[i])
+            chosen = with_move(chosen, usual_order[params->order[i] - 1], NULL);
     return chosen;
 }
 

@@ -45,7 +45,7 @@ bool oracle_selects(const double *masses, size_t vocab, double uniform, int32_t 
 double *oracle_input(const tkd_params *params, const float *logits, size_t vocab);
 double *oracle_edit(const tkd_params *params, const double *logits, size_t vocab);
 
-/* ---- Steps 7 to 16 ---- */
+/* ---- The filters ---- */
 
 typedef struct {
     int32_t id;
@@ -59,7 +59,7 @@ typedef struct {
     size_t vocab;
     oracle_token *tokens; /* the survivors, by rank */
     size_t count;
-    double temperature; /* 1 until step 8 */
+    double temperature; /* 1 until that step */
     double total;       /* of the weights; set by oracle_weigh */
     bool undecided;     /* a threshold was too close to call, so the library may differ */
 } oracle_row;
@@ -75,11 +75,14 @@ double *oracle_probs(const oracle_row *row);
 double *oracle_logprobs(const oracle_row *row);
 int32_t oracle_rank(const oracle_row *row, int32_t id);
 
-/* Steps 1 to 16. No token is left if all were masked. */
+/* The edits and the filters. No token is left if all were masked. */
 oracle_row oracle_survivors(const tkd_params *params, const float *logits, size_t vocab);
 /* The distribution of the log-probabilities, the ranks and the top N. */
 oracle_row oracle_reported(const oracle_row *survivors, const float *logits);
 double oracle_next_mu(const tkd_params *params, double logprob);
+/* Adaptive-p, which follows those steps. */
+double *oracle_adaptive_probs(const oracle_row *row);
+double oracle_next_mean(const tkd_params *params, double probability);
 
 /* ---- Speculative decoding and beams ---- */
 

@@ -154,6 +154,17 @@ static void choose_filters(uint64_t *random, tkd_params *params) {
         params->mirostat_tau = between(random, 0.5, 6);
         params->mirostat_eta = between(random, 0, 1);
         params->mirostat_mu = one_in(random, 3) ? 0 : between(random, -1, 10);
+        params->mirostat_version = (int32_t)random_below(random, 3);
+    }
+    if (one_in(random, 2 * odds))
+        params->top_h = ONE_OF(random, 0.137, 0.413, 0.871);
+}
+
+static void choose_order(uint64_t *random, tkd_params *params) {
+    for (size_t count = 0, tries = random_below(random, 20); tries; tries--) {
+        uint8_t step = (uint8_t)(1 + random_below(random, TKD_STEP_XTC));
+        if (!memchr(params->order, step, count))
+            params->order[count++] = step;
     }
 }
 
@@ -174,5 +185,7 @@ tkd_params any_params(uint64_t *random, const float *logits, size_t vocab) {
         choose_constraints(&source, &params);
     }
     choose_filters(random, &params);
+    if (one_in(random, 2))
+        choose_order(random, &params);
     return params;
 }
