@@ -115,19 +115,20 @@ def test_the_preset(positions, options, assert_same_distribution):
     assert_same_distribution(logits, options, theirs, rounding)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(8))
 def test_any_order(positions, seed, assert_same_distribution):
+    """On short rows: what llama.cpp's rounding does to a whole row's tail would move later cuts."""
     options = {"top_k": 200, "typical_p": 0.9, "top_p": 0.95, "min_p": 0.01, "temperature": 1.5}
     options["xtc_probability"] = 1.0
     names = ["top_k", "typical", "top_p", "min_p", "xtc", "temperature"]
     samplers = dict(zip(names, samplers_for(options)[4:], strict=True))
     order = np.random.default_rng(seed).permutation(names).tolist()
-    logits = positions[0]
+    logits = np.partition(positions[0], -400)[:, -400:]
     theirs = [
         distribution(apply([samplers[name] for name in order], row)[0], len(row)) for row in logits
     ]
     options |= {"preset": "llama.cpp", "order": order}
-    assert_same_distribution(logits, options, theirs, rounding_of_a_whole_row(logits))
+    assert_same_distribution(logits, options, theirs)
 
 
 def test_dry_with_breakers():

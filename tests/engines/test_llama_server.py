@@ -90,7 +90,10 @@ def test_sampling_has_stocks_distribution_and_tokendraws_tokens(servers, body):
         for reply in (stock, ours)
     )
     assert own == pytest.approx(theirs, abs=1e-5)
-    assert list(own) == list(theirs)
+    # After adaptive-p, stock leaves them in the order of their old probabilities.
+    assert list(own) == (
+        sorted(theirs, key=theirs.get, reverse=True) if "adaptive_target" in body else list(theirs)
+    )
     assert all(step["prob"] > 0 for step in ours["completion_probabilities"])
 
 
