@@ -5,6 +5,8 @@
 #include <stdlib.h>
 
 size_t choose(chooser *from, size_t bound) {
+    if (!bound)
+        abort();
     size_t width = bound > 256 ? 2 : 1;
     if (from->left < width)
         return random_below(&from->state, bound);
@@ -140,7 +142,8 @@ static void choose_draft_probs(chooser *from, int32_t token, float *probs, size_
     for (size_t id = 0; id < width; id++)
         probs[id] = (1 - own) / (float)width + ((int32_t)id == token ? own : 0);
     if (choose(from, 8) == 0) {
-        size_t id = choose(from, 2) ? (uint32_t)token % width : choose(from, width);
+        size_t id =
+            choose(from, 2) && (uint32_t)token < width ? (size_t)token : choose(from, width);
         probs[id] = odd[choose(from, sizeof odd / sizeof *odd)];
     }
 }

@@ -108,7 +108,7 @@ END_TEST
 START_TEST(breakers_that_almost_match) {
     enum { VOCAB = 4, LONGEST = 14, BREAKERS = 6, BALLAST = 5000 };
     const float logits[VOCAB] = {0};
-    int32_t history[TKD_MAX_MATCH + 9], ids[BREAKERS * LONGEST + BALLAST] = {0};
+    int32_t history[TKD_MAX_MATCH + 9] = {0}, ids[BREAKERS * LONGEST + BALLAST] = {0};
     int32_t lengths[BREAKERS + 1] = {[BREAKERS] = BALLAST};
     for (uint64_t seed = 0; seed < (is_light() ? 100 : 1500); seed++) {
         uint64_t random = seed;

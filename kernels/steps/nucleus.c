@@ -3,7 +3,7 @@
 #include "steps/nucleus.h"
 
 #define FIRST_SHORTLIST 40
-#define TOKENS_PER_SAMPLE (4 * TKD_BLOCK)
+#define TOKENS_PER_SAMPLE 256
 
 typedef struct {
     float lowest;  /* no token below this survives the next step */

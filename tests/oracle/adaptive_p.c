@@ -6,7 +6,7 @@ static double steady_weight(const tkd_params *params) {
 }
 
 static double weighted_sum(const tkd_params *params) {
-    return (params->adaptive_mean ? params->adaptive_mean : params->adaptive_target) *
+    return (params->adaptive_mean != 0 ? params->adaptive_mean : params->adaptive_target) *
            steady_weight(params);
 }
 
