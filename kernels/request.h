@@ -38,10 +38,14 @@ typedef struct {
 /* A token that the drafter cannot have drawn stands only if the target has no other. */
 static inline tkd_verdict tkd_verdict_of(const tkd_proposal *proposal, double uniform,
                                          uint64_t weight, uint64_t total) {
-    if (proposal->chance == 0)
-        return (tkd_verdict){weight == total, weight == total, -1};
-    float p = tkd_probability((float)weight, total);
-    return (tkd_verdict){uniform * proposal->chance<p, weight> 0, -1};
+    tkd_verdict verdict = {.replacement = -1};
+    if (proposal->chance == 0) {
+        verdict.accepted = verdict.acceptable = weight == total;
+        return verdict;
+    }
+    verdict.accepted = uniform * proposal->chance < tkd_probability((float)weight, total);
+    verdict.acceptable = weight > 0;
+    return verdict;
 }
 
 static inline float tkd_draft_probability(const tkd_proposal *proposal, size_t id) {
@@ -93,14 +97,18 @@ static inline bool tkd_wants_logprobs(const tkd_params *params, const tkd_output
            !tkd_rule(params, TKD_RULE_SKIP_LOGPROBS);
 }
 
+static inline bool tkd_is_greedy(const tkd_params *params) {
+    return params->temperature == 0 && params->dynatemp_range == 0;
+}
+
 typedef enum { TKD_RAW, TKD_UNTRUNCATED, TKD_PROCESSED } tkd_logprob_kind;
 
 static inline tkd_logprob_kind tkd_logprob_kind_of(const tkd_params *params) {
     if (!tkd_rule(params, TKD_RULE_LOGPROBS_PROCESSED))
         return tkd_rule(params, TKD_RULE_LOGPROBS_UNTRUNCATED) ? TKD_UNTRUNCATED : TKD_RAW;
-    bool greedy = params->temperature == 0 && params->dynatemp_range == 0;
-    return greedy && tkd_rule(params, TKD_RULE_GREEDY_LOGPROBS_UNTRUNCATED) ? TKD_UNTRUNCATED
-                                                                            : TKD_PROCESSED;
+    return tkd_is_greedy(params) && tkd_rule(params, TKD_RULE_GREEDY_LOGPROBS_UNTRUNCATED)
+               ? TKD_UNTRUNCATED
+               : TKD_PROCESSED;
 }
 
 /* ---- The history: prompt, output and accepted draft, as one sequence. By rule, it may hold

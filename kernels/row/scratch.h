@@ -22,8 +22,9 @@ typedef struct {
     /* ---- Edits ---- */
     uint64_t *edited; /* a word per block */
     int32_t *edited_ids;
+    /* A beam edits every token into its log-probability, and its other edits go on from there. */
     float *edited_logits; /* by id */
-    uint32_t *counters;   /* by id */
+    uint32_t *counters;   /* by id, for the length of one step */
     int32_t *match_lengths;
     uint64_t *breaker_starts; /* a word per block */
     tkd_suffixes *suffixes;
@@ -31,15 +32,16 @@ typedef struct {
 
     /* ---- Candidates ---- */
     tkd_list candidates;
-    uint64_t *chunk_ends; /* their running weight */
-    float *range_keys,
-        *range_weights; /* the part of an order in which selection is still looking */
-    size_t range_capacity;
-    int32_t *ranking; /* positions of candidates */
-    int32_t *sort_spare;
-    size_t sort_capacity;
+    uint64_t *chunk_ends;                /* their running weight */
+    int32_t *ranking;                    /* their positions, by rank */
     float *model_logits, *model_weights; /* top-p's sketch of the row */
     uint64_t *model_chunk_ends;
+
+    /* ---- For the length of one selection or sort ---- */
+    float *range_keys, *range_weights; /* the part in which selection is still looking */
+    size_t range_capacity;
+    int32_t *sort_spare;
+    size_t sort_capacity;
 } tkd_scratch;
 
 /* The longest allow list that is read in place of the row. */

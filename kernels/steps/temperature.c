@@ -14,10 +14,6 @@ static bool is_on(const tkd_params *params) {
     return params->temperature != 1 || params->dynatemp_range > 0;
 }
 
-static bool is_greedy(const tkd_params *params) {
-    return params->temperature == 0 && params->dynatemp_range == 0;
-}
-
 static void filter(tkd_row *row) {
     float temperature = row->params->temperature;
     if (row->params->dynatemp_range > 0) {
@@ -39,5 +35,5 @@ const tkd_step tkd_temperature_step = {
     .is_on = is_on,
     .filter = filter,
     .keeps_prefix = true,
-    .is_greedy = is_greedy,
+    .is_greedy = tkd_is_greedy,
 };
