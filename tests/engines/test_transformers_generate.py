@@ -320,6 +320,19 @@ def test_top_h_and_filters_in_any_order_are_fused(early):
     torch.testing.assert_close(ours, theirs)
 
 
+def test_its_own_temperature_keeps_its_place_among_reordered_filters():
+    model, prompt = tiny_model(vocab=50), torch.tensor([[1]])
+    options = {"do_sample": True, "logits_processor": [transformers.MinPLogitsWarper(0.9)]}
+    options |= {"max_new_tokens": 1, "output_scores": True, "return_dict_in_generate": True}
+    alone, beside_top_k = (
+        generate(model, prompt, top_k=k, **options, tokendraw={"temperature": 3}).scores[0]
+        for k in (0, 50)
+    )
+    assert torch.equal(alone, beside_top_k)
+    with pytest.raises(tokendraw.Error, match="reordered"):
+        generate(model, prompt, top_k=50, **options, tokendraw={"order": ["top_k"]})
+
+
 def test_its_own_options_cannot_come_after_an_unfused_filter():
     keeping_two = transformers.TopKLogitsWarper(3, min_tokens_to_keep=2)
     options = {"do_sample": True, "logits_processor": [keeping_two], "tokendraw": {"banned": [1]}}

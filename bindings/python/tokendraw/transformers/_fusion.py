@@ -11,7 +11,7 @@ from transformers import generation
 from .. import _native
 from .._errors import Error
 from .._options import Options
-from .._sampling import edit_logits, probs
+from .._sampling import edit_logits, probs, sample
 
 # The processors that the kernel can take over, each with its stage, its option and the attribute
 # that holds the value. The stages come in this order. Bans commute, and filters take any order.
@@ -32,7 +32,14 @@ _FUSED = {
     "EpsilonLogitsWarper": (_FILTER, "epsilon_cutoff", "epsilon"),
     "EtaLogitsWarper": (_FILTER, "eta_cutoff", "epsilon"),
 }
-_STEP_NAMES = {"typical_p": "typical", "epsilon_cutoff": "epsilon", "eta_cutoff": "eta"}
+# The library lists its options in the preset's order, and a step's name starts that of its option.
+_STEP_OF = {
+    option: step
+    for option in _native.OPTION_STATUSES
+    for step in _native.STEPS
+    if option.startswith(step)
+}
+_PRESET_ORDER = list(dict.fromkeys(_STEP_OF.values()))
 _HISTORY_READERS = {
     "repetition_penalty",
     "frequency_penalty",
@@ -42,15 +49,21 @@ _HISTORY_READERS = {
     "dry_multiplier",
     "preprocessors",
 }
-# These drop every token that is too light to be drawn, so `probs` shows exactly what they keep.
-_CUTS_BY_MASS = {
-    "top_p", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff", "top_n_sigma", "xtc_probability",
-    "mirostat_tau", "top_h",
-}  # fmt: skip
+_CUTTING = _STEP_OF.keys() - {"temperature"} | {"mirostat_tau"}
 
 
 def has_own_steps(own: Options) -> bool:
     return bool(own.keys() - {"seed", "backend", "threads"})
+
+
+def _whole_order(fused: list[str]) -> list[str]:
+    """The fused filters keep their order. Any other goes before all that follow it in the preset."""
+    order = list(fused)
+    for step in reversed(_PRESET_ORDER):
+        if step not in order:
+            later = _PRESET_ORDER[_PRESET_ORDER.index(step) + 1 :]
+            order.insert(min((order.index(each) for each in later), default=len(order)), step)
+    return order
 
 
 def run_processors(processors: list[Any], input_ids: Any, scores: Any) -> Any:
@@ -81,10 +94,7 @@ class Fusion:
             stage, option, attribute = _FUSED[type(self.unfused[-1]).__name__]
             self._fuse(self.unfused.pop(), option, attribute)
             if stage == _FILTER:
-                order.insert(0, _STEP_NAMES.get(option, option))
-        # The steps' numbers give the preset's order, in which the caller's own take their places.
-        if order != sorted(order, key=_native.STEPS.__getitem__):
-            self.options["order"] = order
+                order.insert(0, _STEP_OF[option])
         self.fused = list(processors)[len(self.unfused) :]
         if not samples:
             self.options["temperature"] = 0
@@ -94,6 +104,10 @@ class Fusion:
             last = type(self.unfused[-1]).__name__
             raise Error(f"tokendraw's generate cannot apply its own options in order beside {last}")
         self.options.update(own)
+        if (order := _whole_order(order)) != _PRESET_ORDER:
+            if own.get("order") is not None:
+                raise Error("tokendraw's generate cannot take `order` beside reordered filters")
+            self.options["order"] = order
         if self.bans and "banned" in own:
             self.bans.append((self.options.pop("banned"), np.inf))
 
@@ -153,12 +167,12 @@ class Fusion:
         if options.get("dynatemp_range") is not None or options.get("adaptive_target") is not None:
             scores = torch.from_numpy(probs(logits, **options)).log()
         elif temperature.any():
-            if not _CUTS_BY_MASS.isdisjoint(options):
-                scores[torch.from_numpy(probs(logits, **options) == 0)] = -torch.inf
-            elif options.get("top_k") is not None:
-                count = torch.as_tensor(options["top_k"]).long().reshape(-1, 1)
-                count = torch.where(count > 0, count, logits.shape[-1]).clamp(max=logits.shape[-1])
-                best = scores.topk(int(count.max())).values
-                scores[scores < best.take_along_dim(count - 1, -1)] = -torch.inf
+            if not _CUTTING.isdisjoint(options):
+                # Unlike a probability, this is finite for a survivor that is too light to be drawn.
+                options["logprobs_mode"] = "processed"
+                logprobs = sample(
+                    logits, logprob_ids=np.arange(scores.shape[-1]), **options
+                ).id_logprobs
+                scores[torch.from_numpy(logprobs).isneginf()] = -torch.inf
             scores /= torch.where(temperature > 0, temperature, 1)
         return scores.log_softmax(-1) if self.normalises else scores
