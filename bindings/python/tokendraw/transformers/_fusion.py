@@ -57,7 +57,7 @@ def has_own_steps(own: Options) -> bool:
 
 
 def _whole_order(fused: list[str]) -> list[str]:
-    """The fused filters keep their order. Any other goes before all that follow it in the preset."""
+    """The fused filters keep their order. Any other goes before all that the preset has later."""
     order = list(fused)
     for step in reversed(_PRESET_ORDER):
         if step not in order:
