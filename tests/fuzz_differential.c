@@ -5,47 +5,27 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define AT(field)                                                                                  \
-    { offsetof(tkd_params, field), sizeof(((tkd_params *)0)->field) }
-
-/* Pointers and their counts are the host's own. Everything else may come from its clients. */
-static const struct {
-    size_t offset, size;
-} numbers[] = {
-    AT(rules),
-    AT(temperature),
-    AT(top_k),
-    AT(top_p),
-    AT(min_p),
-    AT(seed),
-    AT(step),
-    AT(min_keep),
-    AT(repetition_penalty),
-    AT(frequency_penalty),
-    AT(presence_penalty),
-    AT(penalty_window),
-    AT(typical_p),
-    AT(epsilon_cutoff),
-    AT(eta_cutoff),
-    AT(no_repeat_ngram_size),
-    AT(top_n_sigma),
-    AT(xtc_probability),
-    AT(xtc_threshold),
-    AT(dry_multiplier),
-    AT(dry_base),
-    AT(dry_window),
-    AT(dry_allowed_length),
-    AT(dynatemp_range),
-    AT(dynatemp_exponent),
-    AT(mirostat_tau),
-    AT(mirostat_eta),
-    AT(mirostat_mu),
-};
+#define MOST_ROWS 3
+#define MOST_DRAWS 150 /* of any scenario */
 
 static void overwrite(chooser *from, const void *array, size_t count, size_t size) {
     unsigned char *entry = count ? (unsigned char *)array + choose(from, count) * size : NULL;
     for (size_t i = 0; entry && i < size; i++)
         entry[i] = (unsigned char)choose(from, 256);
+}
+
+/* Pointers and their counts are the host's own. Everything else may come from its clients. */
+static void overwrite_number(chooser *from, tkd_params *params) {
+    const tkd_option *option = tkd_option_at(choose(from, 40));
+    if (option)
+        overwrite(from, (char *)params + option->offset, 1,
+                  option->type == TKD_OPTION_DOUBLE ? 8 : 4);
+    else if (choose(from, 2))
+        overwrite(from, params->order, TKD_MAX_ORDER, 1);
+    else if (choose(from, 2))
+        overwrite(from, &params->rules, 1, sizeof params->rules);
+    else
+        overwrite(from, choose(from, 2) ? &params->seed : &params->step, 1, sizeof params->seed);
 }
 
 static void corrupt(scenario *made, chooser *from, double *uniforms) {
@@ -57,10 +37,11 @@ static void corrupt(scenario *made, chooser *from, double *uniforms) {
                              params->query,
                              {params->allowed.ids, params->allowed.ids ? params->allowed.count : 0},
                              {batch->row_indices, batch->row_indices ? batch->rows : 0}};
-    size_t number = choose(from, sizeof numbers / sizeof *numbers);
+    size_t list = choose(from, sizeof lists / sizeof *lists);
+    size_t draft_vocab = made->drafts.draft_vocab ? made->drafts.draft_vocab : batch->vocab;
     switch (choose(from, 10)) {
     case 0:
-        overwrite(from, lists[number % 6].ids, lists[number % 6].count, sizeof(int32_t));
+        overwrite(from, lists[list].ids, lists[list].count, sizeof(int32_t));
         break;
     case 1:
         overwrite(from, params->bias, 2 * params->bias_count, sizeof(int32_t));
@@ -75,14 +56,14 @@ static void corrupt(scenario *made, chooser *from, double *uniforms) {
     case 4:
         overwrite(from, made->beams.scores, made->beams.scores ? batch->rows : 0, sizeof(float));
         overwrite(from, made->drafts.probs,
-                  made->drafts.probs ? (batch->rows - made->drafts.requests) * batch->vocab : 0, 4);
+                  made->drafts.probs ? (batch->rows - made->drafts.requests) * draft_vocab : 0, 4);
         break;
     case 5:
     case 6:
         overwrite(from, batch->logits, batch->vocab, batch->dtype == TKD_F32 ? 4 : 2);
         break;
     default:
-        overwrite(from, (char *)params + numbers[number].offset, 1, numbers[number].size);
+        overwrite_number(from, params);
     }
 }
 
@@ -98,10 +79,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     chooser from = {0, bytes, size};
     from.state = choose(&from, 65536);
     test_level level = (test_level)choose(&from, LEVELS);
-    size_t rows = 1 + choose(&from, 3), most = choose(&from, 4) ? 200 : 5000;
+    size_t rows = 1 + choose(&from, MOST_ROWS), most = choose(&from, 4) ? 200 : 5000;
     size_t vocab = 1 + choose(&from, most);
     scenario made;
-    double uniforms[64] = {0};
+    double uniforms[MOST_ROWS * MOST_DRAWS] = {0};
     make_scenario(&made, &from, level, rows, vocab);
     while (from.left)
         corrupt(&made, &from, uniforms);
