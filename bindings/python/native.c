@@ -41,8 +41,8 @@ static bool fill(void *target, const field *fields, PyObject *values) {
 static PyObject *run(PyObject *module, PyObject *arguments) {
     (void)module;
     const char *name;
-    PyObject *capsule, *batch_values, *output_values, *decoding, *histories;
-    if (!PyArg_ParseTuple(arguments, "sOO!O!O!O!", &name, &capsule, &PyDict_Type, &batch_values,
+    PyObject *capsule, *batch_values, *output_values, *decoding = NULL, *histories = NULL;
+    if (!PyArg_ParseTuple(arguments, "sOO!O!|O!O!", &name, &capsule, &PyDict_Type, &batch_values,
                           &PyDict_Type, &output_values, &PyDict_Type, &decoding, &PyTuple_Type,
                           &histories))
         return NULL;
@@ -54,11 +54,13 @@ static PyObject *run(PyObject *module, PyObject *arguments) {
     drafts.outputs = PyDict_Size(output_values) ? &outputs : NULL;
     bool verifies = strcmp(name, "verify") == 0;
     if (!context || !fill(&batch, batch_fields, batch_values) ||
-        !fill(&outputs, outputs_fields, output_values) ||
+        !fill(&outputs, outputs_fields, output_values))
+        return NULL;
+    if (decoding &&
         !(verifies ? fill(&drafts, drafts_fields, decoding) : fill(&beams, beams_fields, decoding)))
         return NULL;
-    loan borrowed;
-    if (!borrow_histories(&borrowed, histories, (tkd_params *)batch.params)) {
+    loan borrowed = {NULL, 0};
+    if (histories && !borrow_histories(&borrowed, histories, (tkd_params *)batch.params)) {
         give_back_histories(&borrowed);
         return NULL;
     }

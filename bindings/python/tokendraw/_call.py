@@ -114,12 +114,11 @@ class Call:
         }
         if self.indices is not None:
             batch.update(row_indices=self.indices, row_index_count=self.indices.size)
-        handles = (
-            tuple(None if h is None else h._handle for h in params.histories)
-            if params.histories
-            else ()
-        )
-        outcome = _native.run(name, context, batch, outputs, decoding or {}, handles)
+        if decoding or params.histories:
+            handles = tuple(None if own is None else own._handle for own in params.histories)
+            outcome = _native.run(name, context, batch, outputs, decoding or {}, handles)
+        else:
+            outcome = _native.run(name, context, batch, outputs)
         if outcome != _native.ERR_ROWS:
             check(outcome)
             return

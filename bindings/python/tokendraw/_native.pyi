@@ -21,8 +21,8 @@ def run(
     context: object,
     batch: dict[str, object],
     outputs: dict[str, object],
-    decoding: dict[str, object],
-    histories: tuple[object, ...],
+    decoding: dict[str, object] = ...,
+    histories: tuple[object, ...] = ...,
     /,
 ) -> int: ...
 def address(array: object, /) -> int: ...
