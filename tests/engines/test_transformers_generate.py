@@ -307,7 +307,7 @@ def test_what_it_cannot_serve_goes_to_stock_with_one_warning(kind, options, warn
 
 
 @pytest.mark.parametrize(
-    "early", [[], [transformers.MinPLogitsWarper(0.9)]], ids=["top_h", "order"]
+    "early", [[], [transformers.MinPLogitsWarper(0.2)]], ids=["top_h", "order"]
 )
 def test_top_h_and_filters_in_any_order_are_fused(early):
     """Its own options are refused beside an unfused filter, as the next test shows."""
@@ -322,13 +322,13 @@ def test_top_h_and_filters_in_any_order_are_fused(early):
 
 def test_its_own_temperature_keeps_its_place_among_reordered_filters():
     model, prompt = tiny_model(vocab=50), torch.tensor([[1]])
-    options = {"do_sample": True, "logits_processor": [transformers.MinPLogitsWarper(0.9)]}
+    options = {"do_sample": True, "logits_processor": [transformers.MinPLogitsWarper(0.2)]}
     options |= {"max_new_tokens": 1, "output_scores": True, "return_dict_in_generate": True}
     alone, beside_top_k = (
         generate(model, prompt, top_k=k, **options, tokendraw={"temperature": 3}).scores[0]
         for k in (0, 50)
     )
-    assert torch.equal(alone, beside_top_k)
+    assert torch.equal(alone, beside_top_k) and 1 < alone.isfinite().sum() < 50
     with pytest.raises(tokendraw.Error, match="reordered"):
         generate(model, prompt, top_k=50, **options, tokendraw={"order": ["top_k"]})
 
