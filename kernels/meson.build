@@ -34,7 +34,7 @@ pass_libraries = []
 # Without this, GCC undoes the interleaving in estimate.h.
 schedule_flags = cc.get_id() == 'gcc' ? ['-fno-tree-ter'] : []
 # Otherwise a short loop's speed shifts by a fifth with whatever is linked before it.
-schedule_flags += cc.get_supported_arguments('-falign-loops=32')
+schedule_flags += cc.get_supported_arguments('-falign-functions=64', '-falign-loops=32')
 foreach name, flags : instruction_sets
   pass_libraries += static_library('passes_' + name, 'passes/backend.c',
                                    c_args: flags + schedule_flags + ['-DTKD_PRIMITIVES="vector/@0@.h"'.format(name)],
