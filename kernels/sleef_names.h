@@ -7,9 +7,6 @@
 #include <sleef.h>
 
 #define tkd_expf Sleef_cinz_expf1_u10purec
-#define tkd_expf_avx2 Sleef_cinz_expf8_u10avx
-#define tkd_expf_avx512 Sleef_cinz_expf16_u10avx512fnofma
-#define tkd_expf_neon Sleef_cinz_expf4_u10advsimdnofma
 
 #define tkd_exp Sleef_cinz_expd1_u10purec
 #define tkd_log Sleef_cinz_logd1_u10purec

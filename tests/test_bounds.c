@@ -22,7 +22,7 @@ static size_t count_outside_bound(tkd_accuracy accuracy, const float *weights,
     return outside;
 }
 
-/* Walks the floats from -0 to the clamp and beyond. Every backend must give the same weights, which
+/* Walks the floats from -0 to the clamp and beyond. Every backend must give SLEEF's weights, which
  * must never rise, and estimates within the bound. */
 static void walk_exponents(float temperature, uint32_t step, uint32_t first) {
     static float logits[RUN], weights[RUN + 1], others[RUN];
@@ -33,9 +33,10 @@ static void walk_exponents(float temperature, uint32_t step, uint32_t first) {
         for (uint32_t i = 0; i < RUN; i++)
             logits[i] = tkd_float_of_bits(bits + i * step);
         weights[0] = weights[RUN];
-        passes_of(0)->weigh(logits, RUN, scale, weights + 1);
-        for (size_t i = 0; i < RUN; i++)
+        for (size_t i = 0; i < RUN; i++) {
+            weights[i + 1] = (float)(int64_t)tkd_weight(scale, logits[i]);
             faults += weights[i + 1] > weights[i];
+        }
         for (size_t index = 0; index + 1 < backend_count(); index++) {
             passes_of(index)->weigh(logits, RUN, scale, others);
             for (size_t i = 0; i < RUN; i++)

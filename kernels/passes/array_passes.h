@@ -24,51 +24,36 @@ static void extremes(const float *values, size_t count, float *min, float *max) 
     *max = vf_largest(high);
 }
 
-static void weigh(const float *logits, size_t count, tkd_scale scale, float *weights) {
-    for (size_t first = 0; first < count; first += TKD_SEGMENT) {
-        size_t end = tkd_min_size(first + TKD_SEGMENT, count);
-        for (size_t i = first; i < end; i += LANES)
-            vf_store(weights + i, exponents(scale, load_padded(logits + i, end - i, -INFINITY)));
-        exp_in_place(weights + first, end - first);
-        for (size_t i = first; i < end; i += LANES)
-            vf_store(weights + i, to_fixed_point(vf_load(weights + i)));
-    }
-}
-
 static uint64_t sum(const float *weights, size_t count, uint64_t *running) {
-    vsum total = vsum_zero();
+    uint64_t total = 0;
     for (size_t first = 0; first < count; first += TKD_CHUNK) {
         size_t end = tkd_min_size(first + TKD_CHUNK, count);
+        vsum chunk = vsum_zero();
         for (size_t i = first; i < end; i += LANES)
-            total = vsum_add(total, load_padded(weights + i, end - i, 0));
-        *running++ = vsum_total(total);
+            chunk = vsum_add(chunk, load_padded(weights + i, end - i, 0));
+        *running++ = total += vsum_total(chunk);
     }
-    return vsum_total(total);
-}
-
-static uint64_t surprisal(const tkd_list *list, tkd_scale scale) {
-    vsum total = vsum_zero();
-    for (size_t i = 0; i < list->count; i += LANES) {
-        vf exponent = exponents(scale, load_padded(list->logit + i, list->count - i, -INFINITY));
-        vf weight = load_padded(list->weight + i, list->count - i, 0);
-        total = vsum_add(total, vf_trunc(vf_mul(weight, negated(exponent))));
-    }
-    return vsum_total(total);
+    return total;
 }
 
 static uint64_t gap_sum(const tkd_list *list, tkd_span span, const float *mean) {
-    vsum total = vsum_zero();
-    for (size_t i = 0; i < list->count; i += LANES) {
-        vf logits = load_padded(list->logit + i, list->count - i, NAN);
-        vf below = vf_sub(vf_set(span.max), vf_mul(logits, vf_set(span.factor)));
-        vf gap = vf_div(below, vf_set(span.range));
-        if (mean) {
-            vf deviation = vf_sub(gap, vf_set(*mean));
-            gap = vf_mul(deviation, deviation);
+    uint64_t total = 0;
+    for (size_t first = 0; first < list->count; first += TKD_SEGMENT) {
+        size_t end = tkd_min_size(first + TKD_SEGMENT, list->count);
+        vsum segment = vsum_zero();
+        for (size_t i = first; i < end; i += LANES) {
+            vf logits = load_padded(list->logit + i, end - i, NAN);
+            vf below = vf_sub(vf_set(span.max), vf_mul(logits, vf_set(span.factor)));
+            vf gap = vf_div(below, vf_set(span.range));
+            if (mean) {
+                vf deviation = vf_sub(gap, vf_set(*mean));
+                gap = vf_mul(deviation, deviation);
+            }
+            segment = vsum_add(segment, in_weights(vf_max(gap, vf_set(0))));
         }
-        total = vsum_add(total, to_fixed_point(vf_max(gap, vf_set(0))));
+        total += vsum_total(segment);
     }
-    return vsum_total(total);
+    return total;
 }
 
 static void rescale(float *values, size_t count, float origin, float divisor, float offset) {
@@ -86,21 +71,23 @@ static bool residual(const float *weights, size_t count, uint64_t total, float *
         vf q = vf_select(vf_gt(weight, zero), vf_load(draft + i), zero);
         valid &= vm_bits(vf_ge(q, zero)) & vm_bits(vf_ge(vf_set(1), q));
         vf excess = vf_max(vf_sub(vf_div(weight, divisor), q), zero);
-        vf_store(draft + i, to_fixed_point(vf_min(excess, vf_set(1))));
+        vf_store(draft + i, vf_trunc(in_weights(vf_min(excess, vf_set(1)))));
     }
     return valid == ALL_LANES;
 }
 
 static bool add_mass(const float *probs, size_t count, uint64_t *mass) {
     vf zero = vf_set(0), one = vf_set(1);
-    vsum total = vsum_zero();
     unsigned valid = ALL_LANES;
-    for (size_t i = 0; i < count; i += LANES) {
-        vf q = vf_load(probs + i);
-        valid &= vm_bits(vf_ge(q, zero)) & vm_bits(vf_ge(one, q));
-        total = vsum_add(total, to_fixed_point(vf_min(vf_max(q, zero), one)));
+    for (size_t first = 0; first < count; first += TKD_SEGMENT) {
+        vsum segment = vsum_zero();
+        for (size_t i = first; i < tkd_min_size(first + TKD_SEGMENT, count); i += LANES) {
+            vf q = vf_load(probs + i);
+            valid &= vm_bits(vf_ge(q, zero)) & vm_bits(vf_ge(one, q));
+            segment = vsum_add(segment, in_weights(vf_min(vf_max(q, zero), one)));
+        }
+        *mass += vsum_total(segment);
     }
-    *mass += vsum_total(total);
     return valid == ALL_LANES;
 }
 

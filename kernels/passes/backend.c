@@ -3,6 +3,7 @@
 #include "passes/estimate.h"
 #include "passes/select_passes.h"
 #include "passes/view_passes.h"
+#include "passes/weigh_passes.h"
 
 const tkd_passes PASSES = {
     .scan = scan,

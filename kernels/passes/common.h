@@ -10,6 +10,8 @@
 #define INLINE static inline __attribute__((always_inline))
 
 #define BLOCK_VECTORS ((size_t)(TKD_BLOCK / LANES))
+#define GROUP ((size_t)(TOGETHER * LANES)) /* tokens */
+_Static_assert(TKD_BLOCK % GROUP == 0, "a block is a whole number of groups");
 #define ALL_LANES ((1u << LANES) - 1)
 
 /* Loads a vector of an array that has `left` values from here on, and pads the rest. */
@@ -24,20 +26,7 @@ INLINE vf negated(vf a) { return vf_sub(vf_set(0), a); }
 
 INLINE float smallest(vf a) { return -vf_largest(negated(a)); }
 
-/* As tkd_clamped_exponent. Only a logit that changed after the scan could give one above 0. */
-INLINE vf exponents(tkd_scale scale, vf logits) {
-    vf exponent = vf_div(vf_sub(logits, vf_set(scale.max)), vf_set(scale.temperature));
-    return vf_min(vf_max(exponent, vf_set(TKD_LOWEST_EXPONENT)), vf_set(0));
-}
-
-/* Each exp is a call that takes every register, and calls with nothing between them overlap best.
- * So the passes take this step on its own, over a run that stays in L1. */
-INLINE void exp_in_place(float *values, size_t count) {
-    for (size_t i = 0; i < count; i += LANES)
-        vf_store(values + i, vf_exp(vf_load(values + i)));
-}
-
-INLINE vf to_fixed_point(vf a) { return vf_trunc(vf_mul(a, vf_set(TKD_BEST_WEIGHT))); }
+INLINE vf in_weights(vf share) { return vf_mul(share, vf_set(TKD_BEST_WEIGHT)); }
 
 INLINE vf load_logits(const void *logits, uint32_t dtype, size_t at) {
     if (dtype == TKD_F32)
@@ -52,37 +41,52 @@ INLINE const void *stored_block(const tkd_blocks *view, size_t block) {
     return (const char *)view->logits + block * TKD_BLOCK * tkd_dtype_size(view->dtype);
 }
 
-INLINE void load_stored(const void *from, uint32_t dtype, vf *logits) {
-    for (size_t v = 0; v < BLOCK_VECTORS; v++)
-        logits[v] = load_logits(from, dtype, v * LANES);
+INLINE vf hidden_unless(uint64_t visible, size_t v, vf logits) {
+    return vf_select(vm_of_bits((unsigned)(visible >> v * LANES)), logits, vf_set(-INFINITY));
 }
 
-INLINE void hide(uint64_t visible, vf *logits) {
-    for (size_t v = 0; v < BLOCK_VECTORS; v++) {
-        vm shown = vm_of_bits((unsigned)(visible >> v * LANES));
-        logits[v] = vf_select(shown, logits[v], vf_set(-INFINITY));
-    }
+INLINE void load_stored(const void *from, uint32_t dtype, size_t first, size_t count, vf *logits) {
+    for (size_t v = 0; v < count; v++)
+        logits[v] = load_logits(from, dtype, (first + v) * LANES);
 }
 
-/* A block as the row's steps see it: widened, masked and edited. */
-INLINE void load_block(const tkd_blocks *view, size_t block, vf *logits) {
+/* `count` vectors of a block, from vector `first`, as the row's steps see them: widened, masked and
+ * edited. */
+INLINE void load_part(const tkd_blocks *view, size_t block, size_t first, size_t count,
+                      vf *logits) {
     const void *from = stored_block(view, block);
     if (view->dtype == TKD_F32)
-        load_stored(from, TKD_F32, logits);
+        load_stored(from, TKD_F32, first, count, logits);
     else if (view->dtype == TKD_F16)
-        load_stored(from, TKD_F16, logits);
+        load_stored(from, TKD_F16, first, count, logits);
     else
-        load_stored(from, TKD_BF16, logits);
+        load_stored(from, TKD_BF16, first, count, logits);
     if (!view->visible)
         return;
-    hide(view->visible[block], logits);
+    for (size_t v = 0; v < count; v++)
+        logits[v] = hidden_unless(view->visible[block], first + v, logits[v]);
     uint64_t edited = view->edited ? view->edited[block] : 0;
     if (!edited)
         return;
-    for (size_t v = 0; v < BLOCK_VECTORS; v++) {
-        vf edits = vf_load(view->edits + block * TKD_BLOCK + v * LANES);
-        logits[v] = vf_select(vm_of_bits((unsigned)(edited >> v * LANES)), edits, logits[v]);
+    for (size_t v = 0; v < count; v++) {
+        size_t at = (first + v) * LANES;
+        vf edits = vf_load(view->edits + block * TKD_BLOCK + at);
+        logits[v] = vf_select(vm_of_bits((unsigned)(edited >> at)), edits, logits[v]);
     }
+}
+
+/* The same for a whole block: where it lies if that will do, or else in `spare`. A pass reads it
+ * from there a group at a time, so that no more is in registers than fits. */
+INLINE const float *floats_of(const tkd_blocks *view, size_t block, float spare[TKD_BLOCK]) {
+    if (view->dtype == TKD_F32 && !view->visible)
+        return stored_block(view, block);
+    for (size_t first = 0; first < BLOCK_VECTORS; first += TOGETHER) {
+        vf logits[TOGETHER];
+        load_part(view, block, first, TOGETHER, logits);
+        for (size_t v = 0; v < TOGETHER; v++)
+            vf_store(spare + (first + v) * LANES, logits[v]);
+    }
+    return spare;
 }
 
 #endif

@@ -6,8 +6,8 @@
  *   The weight:   rounding d / T moves it by |t| r of W, SLEEF's 1 ULP by 2 r, truncation by 1.
  *   The estimate: rounding log2(e) / T, and its product with d where that is not fused, moves it by
  *                 2 |t| r. The fine polynomial, with its roundings, is within 7 r of 2^f. Summing
- *                 takes it through at most 6 additions in its block and 7 in its segment: 13 r. The
- *                 sum of each of at most 16 lanes is truncated: 1/32 per token.
+ *                 takes it through 6 additions for its block, those across lanes included, and 7 in
+ * its segment: 13 r. A segment's sum is truncated: under 1/32 per token.
  *
  * So they differ by at most (3 |t| + 22) r W + 1.04. For |t| <= 12 the share is below 3.46e-6. Past
  * that, the excess 3 (|t| - 12) r W peaks at 0.45. Below t = -30 the weight is 0 and the clamped
@@ -27,7 +27,6 @@
 #define TKD_SLACK_PER_TOKEN 1.6 /* 1.04 + 0.45, and a little more */
 
 _Static_assert(TKD_SEGMENT / TKD_BLOCK - 1 <= TKD_SEGMENT_ADDITIONS, "additions in a segment");
-_Static_assert(TKD_SEGMENT / TKD_MAX_LANES >= 32, "a truncated lane is shared by 32 tokens");
 _Static_assert(FLT_RADIX == 2 && FLT_MANT_DIG == 24, "r is 2^-24");
 _Static_assert(TKD_WEIGHT_BITS == 40 && TKD_EXPONENT_LIMIT == 30,
                "the polynomials, W and the clamp");

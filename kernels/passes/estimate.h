@@ -4,8 +4,7 @@
 
 #include "passes/common.h"
 
-_Static_assert(LANES <= TKD_MAX_LANES && BLOCK_VECTORS <= 1 << TKD_BLOCK_ADDITIONS,
-               "the bound counts the lanes, and the additions that reduce a block");
+_Static_assert(TKD_BLOCK == 1 << TKD_BLOCK_ADDITIONS, "the bound counts the additions");
 
 typedef struct {
     vf max, lowest, to_octaves;
@@ -15,10 +14,6 @@ INLINE estimator estimator_of(tkd_scale scale) {
     return (estimator){vf_set(scale.max), vf_set(TKD_LOWEST_EXPONENT * scale.temperature),
                        vf_set((float)(1 / (TKD_LN2 * scale.temperature)))};
 }
-
-/* Each step is taken for several vectors before the next: one vector's steps form a long chain, and
- * a processor's scheduler does not look far enough ahead to overlap enough of them. */
-#define TOGETHER 4
 
 /* 2^40 * 2^f on [-1/2, 1/2], minimax in relative error, highest power first. */
 static const float rough_polynomial[] = {0x1.e84d0cp37f, 0x1.682ae0p39f, 0x1.001d10p40f};
@@ -49,7 +44,7 @@ INLINE void estimate_weights(estimator by, bool fine, vf values[TOGETHER]) {
 INLINE vf estimate_block(const tkd_blocks *view, size_t block, estimator by, bool fine,
                          float ceiling) {
     vf values[BLOCK_VECTORS];
-    load_block(view, block, values);
+    load_part(view, block, 0, BLOCK_VECTORS, values);
     if (view->block_max[block] >= ceiling)
         for (size_t v = 0; v < BLOCK_VECTORS; v++)
             values[v] = vf_select(vf_ge(values[v], vf_set(ceiling)), vf_set(-INFINITY), values[v]);
@@ -78,7 +73,7 @@ INLINE void estimate_view(const tkd_blocks *view, tkd_scale scale, bool fine, fl
         }
         /* Only logits that changed after the scan can leave this range. */
         sum = vf_min(vf_max(sum, vf_set(0)), vf_set(1.01f * TKD_BEST_WEIGHT * TKD_SEGMENT / LANES));
-        *running++ = total += vsum_total(vsum_add(vsum_zero(), vf_trunc(sum)));
+        *running++ = total += (uint64_t)(int64_t)vf_total(sum);
     }
 }
 
@@ -108,7 +103,7 @@ static void estimate(const tkd_blocks *view, tkd_scale scale, tkd_accuracy accur
 static void estimate_each(const float *logits, size_t count, tkd_scale scale, tkd_accuracy accuracy,
                           float *estimates) {
     estimator by = estimator_of(scale);
-    for (size_t i = 0; i < count; i += TOGETHER * (size_t)LANES) {
+    for (size_t i = 0; i < count; i += GROUP) {
         vf values[TOGETHER];
         for (size_t v = 0; v < TOGETHER; v++)
             values[v] = vf_load(logits + i + v * LANES);

@@ -13,29 +13,36 @@ INLINE vf load_keys(const tkd_order *order, size_t at) {
     return vf_min(offset, negated(offset));
 }
 
-INLINE tkd_tally tally_as(const tkd_order *order, float key, bool weighted, bool uneven_ties) {
-    size_t above = 0, at_least = 0;
-    vsum weight_above = vsum_zero(), weight_tied = vsum_zero();
+INLINE tkd_tally tally_as(const tkd_order *shared, float key, bool weighted, bool uneven_ties) {
+    const tkd_order order = *shared;
+    tkd_amount above = {0, 0}, at_least = {0, 0};
     vf zero = vf_set(0), tie = zero;
-    for (size_t i = 0; i < order->count; i += LANES) {
-        vf keys = load_keys(order, i);
-        vm larger = vf_gt(keys, vf_set(key)), reach = vf_ge(keys, vf_set(key));
-        above += count_bits(vm_bits(larger));
-        at_least += count_bits(vm_bits(reach));
-        if (!weighted)
-            continue;
-        vf weights = vf_load(order->weights + i), counted = vf_select(larger, weights, zero);
-        vf tied = vf_sub(vf_select(reach, weights, zero), counted);
-        weight_above = vsum_add(weight_above, counted);
-        if (uneven_ties)
-            weight_tied = vsum_add(weight_tied, tied);
-        else
-            tie = vf_max(tied, tie);
+    for (size_t first = 0; first < order.count; first += TKD_SEGMENT) {
+        vsum weight_above = vsum_zero(), weight_at_least = vsum_zero();
+        for (size_t i = first; i < tkd_min_size(first + TKD_SEGMENT, order.count); i += LANES) {
+            vf keys = load_keys(&order, i);
+            vm larger = vf_gt(keys, vf_set(key)), reach = vf_ge(keys, vf_set(key));
+            above.count += count_bits(vm_bits(larger));
+            at_least.count += count_bits(vm_bits(reach));
+            if (!weighted)
+                continue;
+            vf weights = vf_load(order.weights + i);
+            vf of_larger = vf_select(larger, weights, zero),
+               of_all = vf_select(reach, weights, zero);
+            weight_above = vsum_add(weight_above, of_larger);
+            if (uneven_ties)
+                weight_at_least = vsum_add(weight_at_least, of_all);
+            else
+                tie = vf_max(vf_sub(of_all, of_larger), tie);
+        }
+        above.weight += weighted ? vsum_total(weight_above) : 0;
+        at_least.weight += uneven_ties ? vsum_total(weight_at_least) : 0;
     }
-    uint64_t weight = weighted ? vsum_total(weight_above) : above;
-    uint64_t ties = uneven_ties ? vsum_total(weight_tied)
-                                : (at_least - above) * (weighted ? (uint64_t)vf_largest(tie) : 1);
-    return (tkd_tally){{above, weight}, {at_least, weight + ties}};
+    if (!weighted)
+        return (tkd_tally){{above.count, above.count}, {at_least.count, at_least.count}};
+    if (!uneven_ties)
+        at_least.weight = above.weight + (at_least.count - above.count) * (uint64_t)vf_largest(tie);
+    return (tkd_tally){above, at_least};
 }
 
 static tkd_tally tally(const tkd_order *order, float key) {

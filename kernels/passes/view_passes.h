@@ -10,9 +10,9 @@
 INLINE vf reduce_block(const tkd_blocks *view, const void *from, uint32_t dtype, bool masked,
                        size_t block, vnan *nan) {
     vf logits[BLOCK_VECTORS];
-    load_stored(from, dtype, logits);
-    if (masked)
-        hide(view->visible[block], logits);
+    load_stored(from, dtype, 0, BLOCK_VECTORS, logits);
+    for (size_t v = 0; masked && v < BLOCK_VECTORS; v++)
+        logits[v] = hidden_unless(view->visible[block], v, logits[v]);
     for (size_t v = 0; v < BLOCK_VECTORS / 2; v++)
         logits[v] = vf_max_noting_nan(logits[v], logits[v + BLOCK_VECTORS / 2], nan);
 #pragma GCC unroll 8
@@ -83,12 +83,13 @@ static float scan(const tkd_blocks *view) {
 
 INLINE void hide_some(const tkd_blocks *view, bool low, uint64_t *visible) {
     for (size_t block = 0; block < view->blocks; block++) {
-        vf logits[BLOCK_VECTORS];
-        load_block(view, block, logits);
+        _Alignas(64) float spare[TKD_BLOCK];
+        const float *from = floats_of(view, block, spare);
         uint64_t shown = 0;
         for (size_t v = 0; v < BLOCK_VECTORS; v++) {
-            unsigned lanes = low ? vm_bits(vf_gt(vf_set(TKD_LOW_LOGIT), logits[v])) ^ ALL_LANES
-                                 : vm_bits(vf_ge(logits[v], logits[v]));
+            vf logits = vf_load(from + v * LANES);
+            unsigned lanes = low ? vm_bits(vf_gt(vf_set(TKD_LOW_LOGIT), logits)) ^ ALL_LANES
+                                 : vm_bits(vf_ge(logits, logits));
             shown |= (uint64_t)lanes << v * LANES;
         }
         visible[block] = (view->visible ? view->visible[block] : UINT64_MAX) & shown;
@@ -101,11 +102,11 @@ static void hide_low(const tkd_blocks *view, uint64_t *visible) { hide_some(view
 static void widen(const tkd_blocks *view, size_t first_block, size_t blocks, float *out) {
     vf nan = vf_set(tkd_float_of_bits(TKD_NAN_BITS));
     for (size_t i = 0; i < blocks; i++) {
-        vf logits[BLOCK_VECTORS];
-        load_block(view, first_block + i, logits);
-        for (size_t v = 0; v < BLOCK_VECTORS; v++)
-            vf_store(out + i * TKD_BLOCK + v * LANES,
-                     vf_select(vf_ge(logits[v], logits[v]), logits[v], nan));
+        const float *from = floats_of(view, first_block + i, out + i * TKD_BLOCK);
+        for (size_t at = 0; at < TKD_BLOCK; at += LANES) {
+            vf logits = vf_load(from + at);
+            vf_store(out + i * TKD_BLOCK + at, vf_select(vf_ge(logits, logits), logits, nan));
+        }
     }
 }
 
@@ -139,7 +140,7 @@ static float gather(const tkd_blocks *shared, float floor, int32_t *blocks, tkd_
         vf logits[BLOCK_VECTORS];
         unsigned reach[BLOCK_VECTORS];
         uint64_t all = 0;
-        load_block(&view, (size_t)blocks[i], logits);
+        load_part(&view, (size_t)blocks[i], 0, BLOCK_VECTORS, logits);
         for (size_t v = 0; v < BLOCK_VECTORS; v++) {
             reach[v] = vm_bits(vf_ge(logits[v], vf_set(floor)));
             all |= (uint64_t)reach[v] << v * LANES;
@@ -159,27 +160,6 @@ static float gather(const tkd_blocks *shared, float floor, int32_t *blocks, tkd_
     }
     list->count = count;
     return vf_largest(best);
-}
-
-static void weigh_view(const tkd_blocks *view, tkd_scale scale, float floor, uint64_t *running) {
-    _Alignas(64) float run[TKD_SEGMENT];
-    uint64_t total = 0;
-    for (size_t block = 0; block < view->blocks;) {
-        size_t count = 0, end = tkd_min_size(block + TKD_SEGMENT / TKD_BLOCK, view->blocks);
-        for (; block < end; block++) {
-            if (view->block_max[block] < floor)
-                continue;
-            vf logits[BLOCK_VECTORS];
-            load_block(view, block, logits);
-            for (size_t v = 0; v < BLOCK_VECTORS; v++, count += LANES)
-                vf_store(run + count, exponents(scale, logits[v]));
-        }
-        exp_in_place(run, count);
-        vsum weight = vsum_zero();
-        for (size_t i = 0; i < count; i += LANES)
-            weight = vsum_add(weight, to_fixed_point(vf_load(run + i)));
-        *running++ = total += vsum_total(weight);
-    }
 }
 
 #endif

@@ -2,14 +2,15 @@
 #include <immintrin.h>
 
 #include "numerics.h"
+#include "passes/sizes.h"
 
 #define LANES 8
+#define TOGETHER 8
 #define PASSES tkd_passes_avx2
 
 typedef __m256 vf;
 typedef __m256i vi;
 typedef __m256 vm;
-typedef __m256i vsum;
 
 static inline __m128i load_halves(const uint16_t *from) {
     return _mm_loadu_si128((const __m128i *)from);
@@ -34,7 +35,6 @@ static inline vf vf_muladd(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); 
 static inline vf vf_max(vf a, vf b) { return _mm256_max_ps(a, b); }
 static inline vf vf_min(vf a, vf b) { return _mm256_min_ps(a, b); }
 static inline vf vf_trunc(vf a) { return _mm256_floor_ps(a); }
-static inline vf vf_exp(vf a) { return tkd_expf_avx2(a); }
 static inline vf vf_shift_exponent(vf a, vf shift) {
     vi field = _mm256_slli_epi32(_mm256_castps_si256(shift), 23);
     return _mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(a), field));
@@ -42,6 +42,11 @@ static inline vf vf_shift_exponent(vf a, vf shift) {
 static inline vf vf_max_pairs(vf a, vf b) {
     vf by_halves = vf_max(_mm256_shuffle_ps(a, b, 0x88), _mm256_shuffle_ps(a, b, 0xdd));
     return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(by_halves), 0xd8));
+}
+static inline float vf_total(vf a) {
+    __m128 four = _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));
+    __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+    return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
 }
 static inline float vf_largest(vf a) {
     __m128 four = _mm_max_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));
@@ -96,17 +101,29 @@ static inline void vi_pack(int32_t *to, vi a, unsigned bits) {
     _mm256_storeu_si256((vi *)to, _mm256_permutevar8x32_epi32(a, packing(bits)));
 }
 
-static inline vsum vsum_zero(void) { return _mm256_setzero_si256(); }
-/* AVX2 cannot convert to 64-bit integers, but a whole number plus 2^52 holds itself in its low
- * bits. */
+/* AVX2 cannot convert to 64-bit integers. `high` stays in [2^47, 2^48], so it takes up a multiple
+ * of 2^24 from each value, and what it leaves is exact. That rest has a fraction only where it is
+ * the whole value, so truncating it truncates the value. */
+typedef struct {
+    vf high;
+    vi low;
+} vsum;
+_Static_assert(TKD_SEGMENT / LANES <= 128, "neither part of a vsum overflows");
+
+static inline vsum vsum_zero(void) { return (vsum){vf_set(0x1p47f), _mm256_setzero_si256()}; }
 static inline vsum vsum_add(vsum sum, vf a) {
-    __m256d offset = _mm256_set1_pd(0x1p52);
-    __m256d pairs = _mm256_add_pd(_mm256_cvtps_pd(_mm256_castps256_ps128(a)),
-                                  _mm256_cvtps_pd(_mm256_extractf128_ps(a, 1)));
-    __m256d whole = _mm256_xor_pd(_mm256_add_pd(pairs, offset), offset);
-    return _mm256_add_epi64(sum, _mm256_castpd_si256(whole));
+    vf high = vf_add(sum.high, a), rest = vf_sub(a, vf_sub(high, sum.high));
+    return (vsum){high, _mm256_add_epi32(sum.low, _mm256_cvttps_epi32(rest))};
 }
 static inline uint64_t vsum_total(vsum sum) {
-    __m128i two = _mm_add_epi64(_mm256_castsi256_si128(sum), _mm256_extracti128_si256(sum, 1));
+    vi steps =
+        _mm256_sub_epi32(_mm256_castps_si256(sum.high), _mm256_castps_si256(vf_set(0x1p47f)));
+    vi zero = _mm256_setzero_si256(), signs = _mm256_srai_epi32(sum.low, 31);
+    vi high =
+        _mm256_add_epi64(_mm256_unpacklo_epi32(steps, zero), _mm256_unpackhi_epi32(steps, zero));
+    vi low = _mm256_add_epi64(_mm256_unpacklo_epi32(sum.low, signs),
+                              _mm256_unpackhi_epi32(sum.low, signs));
+    vi four = _mm256_add_epi64(_mm256_slli_epi64(high, 24), low);
+    __m128i two = _mm_add_epi64(_mm256_castsi256_si128(four), _mm256_extracti128_si256(four, 1));
     return (uint64_t)_mm_cvtsi128_si64(_mm_add_epi64(two, _mm_unpackhi_epi64(two, two)));
 }

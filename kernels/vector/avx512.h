@@ -4,6 +4,7 @@
 #include "numerics.h"
 
 #define LANES 16
+#define TOGETHER 4
 #define PASSES tkd_passes_avx512
 
 typedef __m512 vf;
@@ -31,7 +32,6 @@ static inline vf vf_muladd(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); 
 static inline vf vf_max(vf a, vf b) { return _mm512_max_ps(a, b); }
 static inline vf vf_min(vf a, vf b) { return _mm512_min_ps(a, b); }
 static inline vf vf_trunc(vf a) { return _mm512_floor_ps(a); }
-static inline vf vf_exp(vf a) { return tkd_expf_avx512(a); }
 static inline vf vf_shift_exponent(vf a, vf shift) {
     vi field = _mm512_slli_epi32(_mm512_castps_si512(shift), 23);
     return _mm512_castsi512_ps(_mm512_add_epi32(_mm512_castps_si512(a), field));
@@ -41,6 +41,7 @@ static inline vf vf_max_pairs(vf a, vf b) {
     vi odd = _mm512_setr_epi32(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
     return vf_max(_mm512_permutex2var_ps(a, even, b), _mm512_permutex2var_ps(a, odd, b));
 }
+static inline float vf_total(vf a) { return _mm512_reduce_add_ps(a); }
 static inline float vf_largest(vf a) { return _mm512_reduce_max_ps(a); }
 
 static inline vm vf_ge(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ); }

@@ -4,6 +4,7 @@
 #include "numerics.h"
 
 #define LANES 4
+#define TOGETHER 4
 #define PASSES tkd_passes_neon
 
 typedef float32x4_t vf;
@@ -29,12 +30,12 @@ static inline vf vf_muladd(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
 static inline vf vf_max(vf a, vf b) { return vmaxnmq_f32(a, b); }
 static inline vf vf_min(vf a, vf b) { return vminnmq_f32(a, b); }
 static inline vf vf_trunc(vf a) { return vrndq_f32(a); }
-static inline vf vf_exp(vf a) { return tkd_expf_neon(a); }
 static inline vf vf_shift_exponent(vf a, vf shift) {
     uint32x4_t field = vshlq_n_u32(vreinterpretq_u32_f32(shift), 23);
     return vreinterpretq_f32_u32(vaddq_u32(vreinterpretq_u32_f32(a), field));
 }
 static inline vf vf_max_pairs(vf a, vf b) { return vpmaxnmq_f32(a, b); }
+static inline float vf_total(vf a) { return vaddvq_f32(a); }
 static inline float vf_largest(vf a) { return vmaxnmvq_f32(a); }
 
 static inline vm lane_bits(void) { return (vm){1, 2, 4, 8}; }
@@ -87,7 +88,7 @@ static inline void vi_pack(int32_t *to, vi a, unsigned bits) {
 
 static inline vsum vsum_zero(void) { return vdupq_n_u64(0); }
 static inline vsum vsum_add(vsum sum, vf a) {
-    float64x2_t pairs = vaddq_f64(vcvt_f64_f32(vget_low_f32(a)), vcvt_high_f64_f32(a));
-    return vaddq_u64(sum, vcvtq_u64_f64(pairs));
+    vsum low = vcvtq_u64_f64(vcvt_f64_f32(vget_low_f32(a)));
+    return vaddq_u64(sum, vaddq_u64(low, vcvtq_u64_f64(vcvt_high_f64_f32(a))));
 }
 static inline uint64_t vsum_total(vsum sum) { return vaddvq_u64(sum); }

@@ -3,6 +3,7 @@
 #include "numerics.h"
 
 #define LANES 1
+#define TOGETHER 4 /* vectors whose long chains of steps the passes interleave */
 #define PASSES tkd_passes_scalar
 
 typedef float vf;      /* floats */
@@ -20,20 +21,21 @@ static inline vf vf_add(vf a, vf b) { return a + b; }
 static inline vf vf_sub(vf a, vf b) { return a - b; }
 static inline vf vf_mul(vf a, vf b) { return a * b; }
 static inline vf vf_div(vf a, vf b) { return a / b; }
-/* Fused or not: for estimates only. */
+/* Fused or not: for estimates, or where the product is exact. */
 static inline vf vf_muladd(vf a, vf b, vf c) { return a * b + c; }
 /* These give b where a is a quiet NaN. Either zero may stand for the other. */
 static inline vf vf_max(vf a, vf b) { return a > b ? a : b; }
 static inline vf vf_min(vf a, vf b) { return a < b ? a : b; }
 /* For values in [0, 2^62]. */
 static inline vf vf_trunc(vf a) { return (float)(int64_t)a; }
-static inline vf vf_exp(vf a) { return tkd_expf(a); }
 /* Adds the low nine bits of `shift` to the exponent field of a. */
 static inline vf vf_shift_exponent(vf a, vf shift) {
     return tkd_float_of_bits(tkd_bits_of_float(a) + (tkd_bits_of_float(shift) << 23));
 }
 /* The larger of each neighbouring pair in a followed by b. */
 static inline vf vf_max_pairs(vf a, vf b) { return vf_max(a, b); }
+/* The sum of the lanes, as a tree of any shape that is balanced: for estimates only. */
+static inline float vf_total(vf a) { return a; }
 static inline float vf_largest(vf a) { return a; }
 
 static inline vm vf_ge(vf a, vf b) { return a >= b; }
@@ -71,6 +73,6 @@ static inline void vi_pack(int32_t *to, vi a, unsigned bits) {
 }
 
 static inline vsum vsum_zero(void) { return 0; }
-/* For whole numbers in [0, 2^50]. */
+/* Adds trunc(a), for a in [0, 2^40]. One vsum takes at most a segment of values. */
 static inline vsum vsum_add(vsum sum, vf a) { return sum + (uint64_t)(int64_t)a; }
 static inline uint64_t vsum_total(vsum sum) { return sum; }
