@@ -24,6 +24,8 @@ TOP_K_TOP_P = Case("top-k 40, top-p 0.95", TOP_K)
 TOP_P = Case("top-p 0.9, peaked", {"top_p": 0.9})
 TOP_P_FLAT = Case("top-p 0.9, flat", {"top_p": 0.9}, "flat")
 TEMPERATURE = Case("temperature alone", {"temperature": 0.8})
+SOFTMAX = Case("softmax", {"temperature": 0.8}, extra="probs", llama=False)
+LOGPROB = Case("the token's logprob", extra="logprob", llama=False)
 CORE = [
     GREEDY,
     TOP_K_TOP_P,
@@ -38,7 +40,8 @@ SERVING = [
     Case("serving mix", extra="mix"),
     Case("top-k 40, 32,000 counted", {"top_k": 40, **PENALTIES}, extra="counts", llama=False),
     Case("allow list of 11", extra="allow", llama=False),
-    Case("softmax", extra="probs", llama=False),
+    SOFTMAX,
+    LOGPROB,
     Case("temperature alone, flat", {"temperature": 1}, "flat"),
 ]
 SAMPLERS = [

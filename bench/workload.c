@@ -3,6 +3,7 @@
  *   mask      half the tokens allowed  allow    an allow list of 11
  *   mix       the serving mix          words    100 bad words of 1 to 3 tokens
  *   probs     tkd_probs                mirostat Mirostat 2, tau 5
+ *   logprob   the token's log-probability, without its rank
  *   verify    tkd_verify, one position with draft probabilities and a bonus per request
  *   beam      tkd_beam_step, 4 beams and 8 continuations */
 #include "bench.h"
@@ -148,6 +149,8 @@ static tkd_status call(workload *load, const library *calls, tkd_context *contex
         return calls->beam_step(context, batch, &step);
     }
     tkd_outputs outputs = tkd_outputs_of(load->ints, NULL);
+    if (has(work, "logprob"))
+        outputs.logprobs = load->floats;
     if (work->options.logprobs >= 0) {
         outputs.logprobs = load->floats;
         outputs.ranks = load->ints + rows;

@@ -41,9 +41,10 @@ static float gather(const tkd_blocks *view, float floor, int32_t *blocks, tkd_li
     return writer.passes->gather(view, floor, blocks, list);
 }
 
-static void weigh_view(const tkd_blocks *view, tkd_scale scale, float floor, uint64_t *running) {
+static void weigh_view(const tkd_blocks *view, tkd_scale scale, float floor, uint64_t *running,
+                       float *weights, uint64_t *surprisal) {
     rewrite_in_turn();
-    writer.passes->weigh_view(view, scale, floor, running);
+    writer.passes->weigh_view(view, scale, floor, running, weights, surprisal);
 }
 
 static void estimate(const tkd_blocks *view, tkd_scale scale, tkd_accuracy accuracy, float ceiling,

@@ -136,8 +136,15 @@ static void scan_and_gather(trial *own) {
     note_floats(own, "gather", list.logit, list.count);
     note_ids(own, "gather", list.id, list.count);
     uint64_t running[ROOM / TKD_SEGMENT + 1];
-    own->passes->weigh_view(&view, scale, scale.max - 21, running);
-    note_sums(own, "weigh_view", running, (own->count + TKD_SEGMENT - 1) / TKD_SEGMENT);
+    float *weights = floats(0);
+    uint64_t surprisal;
+    for (int use = 0; use < 3; use++) {
+        own->passes->weigh_view(&view, scale, scale.max - 21, running, use == 1 ? weights : NULL,
+                                use == 2 ? &surprisal : NULL);
+        note_sums(own, "weigh_view", running, (own->count + TKD_SEGMENT - 1) / TKD_SEGMENT);
+    }
+    note_floats(own, "weigh_view", weights, view.blocks * TKD_BLOCK);
+    note_sums(own, "weigh_view", &surprisal, 1);
     estimate(own, &view, scale, running);
 }
 

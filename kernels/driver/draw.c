@@ -70,25 +70,18 @@ static bool draw_from_view(const tkd_row *row, tkd_accuracy accuracy, double uni
 /* False only if the logits have changed: the exact weight decides every draw. */
 static bool draw_unlisted(const tkd_row *row, uint32_t draws, int32_t *tokens) {
     uint32_t draw = 0;
-    if (draws <= MOST_ESTIMATED_DRAWS && tkd_can_estimate(row->scale)) {
+    if (!row->view_is_weighed && draws <= MOST_ESTIMATED_DRAWS && tkd_can_estimate(row->scale)) {
         tkd_view_estimate(row->view, row->scale, TKD_FINE, INFINITY);
         while (draw < draws &&
                draw_from_view(row, TKD_FINE, tkd_uniform(row->params, draw), &tokens[draw]))
             draw++;
     }
-    if (draw < draws)
-        tkd_view_weight(row->view, row->scale);
+    if (draw < draws && !row->view_is_weighed)
+        tkd_view_weight(row->view, row->scale, NULL, NULL);
     while (draw < draws &&
            draw_from_view(row, TKD_EXACT, tkd_uniform(row->params, draw), &tokens[draw]))
         draw++;
     return draw == draws;
-}
-
-static bool needs_a_list(const tkd_row *row, const tkd_outputs *outputs) {
-    return outputs->draws > MOST_VIEW_DRAWS || outputs->probs || outputs->kept_width ||
-           outputs->kept_counts ||
-           (tkd_wants_logprobs(row->params, outputs) &&
-            tkd_logprob_kind_of(row->params) == TKD_PROCESSED);
 }
 
 tkd_status tkd_draw(tkd_row *row, const tkd_outputs *outputs) {
@@ -99,7 +92,7 @@ tkd_status tkd_draw(tkd_row *row, const tkd_outputs *outputs) {
         *outputs->tokens = *standing;
         return TKD_OK;
     }
-    if (!tkd_is_listed(row) && !needs_a_list(row, outputs))
+    if (!tkd_is_listed(row) && outputs->draws <= MOST_VIEW_DRAWS)
         return draw_unlisted(row, outputs->draws, outputs->tokens) ? TKD_OK : TKD_ERR_CHANGED;
     tkd_list_all(row);
     for (uint32_t draw = 0; draw < outputs->draws; draw++)

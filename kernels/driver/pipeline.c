@@ -8,14 +8,16 @@
 static tkd_status sample(const tkd_request *request, const tkd_outputs *outputs) {
     tkd_row_run run;
     tkd_status status = tkd_run_filters(&run, request);
-    if (status == TKD_OK)
-        status = tkd_draw(&run.row, outputs);
+    if (status != TKD_OK)
+        return status;
+    tkd_report_distribution(&run.row, outputs);
+    status = tkd_draw(&run.row, outputs);
     if (status != TKD_OK)
         return status;
     for (size_t i = 0; i < run.plan.filters.count; i++)
         if (run.plan.filters.steps[i]->learn)
             run.plan.filters.steps[i]->learn(&run.row, outputs);
-    return tkd_report(&run.row, outputs);
+    return tkd_report_logprobs(&run.row, outputs);
 }
 
 static tkd_status check(const tkd_request *request) {

@@ -10,20 +10,21 @@
 
 static void write_probs(tkd_row *row, float *probs) {
     const tkd_list *list = &row->list;
-    uint64_t total = tkd_weigh(row);
     size_t vocab = row->view->request->vocab;
-    if (list->count == vocab) {
-        /* The pass works in whole vectors, and must not write past the caller's row. */
-        size_t whole = vocab - vocab % TKD_MAX_LANES;
-        memcpy(probs, list->weight, whole * sizeof *probs);
-        row->passes->rescale(probs, whole, 0, (float)total, 0);
-        for (size_t i = whole; i < vocab; i++)
-            probs[i] = tkd_probability(list->weight[i], total);
-        return;
+    if (!tkd_weigh_into(row, probs)) {
+        if (list->count < vocab) {
+            memset(probs, 0, vocab * sizeof *probs);
+            for (size_t i = 0; i < list->count; i++)
+                probs[list->id[i]] = tkd_probability(list->weight[i], row->total);
+            return;
+        }
+        memcpy(probs, list->weight, vocab * sizeof *probs);
     }
-    memset(probs, 0, vocab * sizeof *probs);
-    for (size_t i = 0; i < list->count; i++)
-        probs[list->id[i]] = tkd_probability(list->weight[i], total);
+    /* The pass works in whole vectors, and must not write past the caller's row. */
+    size_t whole = vocab - vocab % TKD_MAX_LANES;
+    row->passes->rescale(probs, whole, 0, (float)row->total, 0);
+    for (size_t i = whole; i < vocab; i++)
+        probs[i] = tkd_probability(probs[i], row->total);
 }
 
 static void write_kept(tkd_row *row, const tkd_outputs *outputs) {
@@ -65,10 +66,12 @@ static void write_by_rank(tkd_row *row, const tkd_outputs *outputs, float log_to
     }
 }
 
+static bool wants_total(const tkd_outputs *outputs) {
+    return outputs->logprobs || outputs->query_width || outputs->top_n;
+}
+
 static tkd_status write_logprobs(tkd_row *row, const tkd_outputs *outputs) {
-    float log_total = 0;
-    if (outputs->logprobs || outputs->query_width || outputs->top_n)
-        log_total = (float)tkd_log_total(tkd_total_weight(row));
+    float log_total = wants_total(outputs) ? (float)tkd_log_total(tkd_total_weight(row)) : 0;
     for (uint32_t draw = 0; outputs->logprobs && draw < outputs->draws; draw++)
         outputs->logprobs[draw] =
             tkd_logprob(row->scale, log_total, tkd_candidate_logit(row, outputs->tokens[draw]));
@@ -103,21 +106,35 @@ static tkd_status write_raw_logprobs(const tkd_view *view, const tkd_outputs *ou
     return write_logprobs(&row, outputs);
 }
 
-tkd_status tkd_report(tkd_row *row, const tkd_outputs *outputs) {
+/* Whether the log-probabilities refer to the candidates themselves. The other kinds do where the
+ * steps have changed nothing that they would leave out. */
+static bool logprobs_are_of(const tkd_row *row) {
+    tkd_logprob_kind kind = tkd_logprob_kind_of(row->params);
+    if (kind == TKD_PROCESSED || tkd_is_listed(row))
+        return kind == TKD_PROCESSED;
+    return kind == TKD_UNTRUNCATED ? row->scale.temperature == row->params->temperature
+                                   : row->scale.temperature == 1 && !row->view->blocks.visible;
+}
+
+void tkd_report_distribution(tkd_row *row, const tkd_outputs *outputs) {
+    if (outputs->kept_counts || outputs->kept_width)
+        tkd_weigh(row);
     if (outputs->probs)
         write_probs(row, outputs->probs);
     if (outputs->kept_counts)
         *outputs->kept_counts = (int32_t)tkd_count_reaching(row, 1);
     if (outputs->kept_width)
         write_kept(row, outputs);
+    if (tkd_wants_logprobs(row->params, outputs) && wants_total(outputs) && logprobs_are_of(row))
+        tkd_total_weight(row);
+}
+
+tkd_status tkd_report_logprobs(tkd_row *row, const tkd_outputs *outputs) {
     if (row->changed || !tkd_wants_logprobs(row->params, outputs))
         return tkd_row_status(row);
-    switch (tkd_logprob_kind_of(row->params)) {
-    case TKD_PROCESSED:
+    if (logprobs_are_of(row))
         return write_logprobs(row, outputs);
-    case TKD_UNTRUNCATED:
-        return write_untruncated_logprobs(row->view, outputs);
-    default:
-        return write_raw_logprobs(row->view, outputs);
-    }
+    return tkd_logprob_kind_of(row->params) == TKD_UNTRUNCATED
+               ? write_untruncated_logprobs(row->view, outputs)
+               : write_raw_logprobs(row->view, outputs);
 }

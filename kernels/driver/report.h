@@ -4,6 +4,10 @@
 
 #include "row/row.h"
 
-tkd_status tkd_report(tkd_row *row, const tkd_outputs *outputs);
+/* Before the draw, which can then use whatever these outputs have had weighed. */
+void tkd_report_distribution(tkd_row *row, const tkd_outputs *outputs);
+
+/* After it. The row's candidates are lost. */
+tkd_status tkd_report_logprobs(tkd_row *row, const tkd_outputs *outputs);
 
 #endif

@@ -76,8 +76,11 @@ typedef struct tkd_passes {
     /* Lists the tokens >= floor, and returns the largest logit that it read. `blocks` is scratch.
      */
     float (*gather)(const tkd_blocks *view, float floor, int32_t *blocks, tkd_list *list);
-    /* These fill a running sum of weights per segment. Below `floor`, a logit must weigh 0. */
-    void (*weigh_view)(const tkd_blocks *view, tkd_scale scale, float floor, uint64_t *running);
+    /* Fills a running sum of weights per segment. Below `floor`, a logit must weigh 0. At most one
+     * of the last two is not NULL: it takes the weights of the whole blocks, or the row's
+     * surprisal. */
+    void (*weigh_view)(const tkd_blocks *view, tkd_scale scale, float floor, uint64_t *running,
+                       float *weights, uint64_t *surprisal);
     /* Rough or fine, for the tokens < ceiling. Meanwhile it prefetches the row at `next`. The
      * temperature must be in [2^-20, 2^20]. */
     void (*estimate)(const tkd_blocks *view, tkd_scale scale, tkd_accuracy accuracy, float ceiling,
@@ -115,7 +118,8 @@ typedef struct tkd_passes {
     float (*guess)(const tkd_order *order, float target);
     /* Copies the keys in [low, high] and their weights, which may be done in place. */
     void (*narrow)(const tkd_order *order, float low, float high, float *keys, float *weights);
-    /* Keeps the tokens inside the cut, or those outside it. `order` is over the list. */
+    /* Keeps the tokens inside the cut, or those outside it. `order` is over the list, whose weights
+     * may be NULL. */
     void (*keep)(tkd_list *list, const tkd_order *order, tkd_cut cut, bool outside);
     /* Writes the positions inside the cut, in rising order. */
     void (*find)(const tkd_order *order, tkd_cut cut, int32_t *positions);

@@ -121,7 +121,8 @@ static void keep(tkd_list *list, const tkd_order *shared, tkd_cut cut, bool outs
         if (outside)
             kept ^= vm_bits(vf_ge(keys, keys));
         vf_pack(to.logit + count, vf_load(to.logit + i), kept);
-        vf_pack(to.weight + count, vf_load(to.weight + i), kept);
+        if (to.weight)
+            vf_pack(to.weight + count, vf_load(to.weight + i), kept);
         vi_pack(to.id + count, vi_load(to.id + i), kept);
         count += count_bits(kept);
     }

@@ -44,28 +44,61 @@ static uint64_t surprisal(const tkd_list *list, tkd_scale scale) {
     return total;
 }
 
-static void weigh_view(const tkd_blocks *shared, tkd_scale scale, float floor, uint64_t *running) {
+/* What a pass over a view does with each weight, besides adding it up. */
+typedef enum { ONLY_SUM, ALSO_STORE, ALSO_SURPRISAL } weight_use;
+
+typedef struct {
+    vsum weight, surprisal;
+} weight_sums;
+
+INLINE void weigh_block(const float *logits, tkd_scale scale, weight_use use, weight_sums *sums,
+                        float *to) {
+#pragma GCC unroll 1
+    for (size_t at = 0; at < TKD_BLOCK; at += GROUP) {
+        vf exponents[TOGETHER], weights[TOGETHER];
+        load_exponents(logits + at, scale, exponents);
+        exact_weights(exponents, weights);
+        for (size_t v = 0; v < TOGETHER; v++) {
+            sums->weight = vsum_add(sums->weight, weights[v]);
+            if (use == ALSO_STORE)
+                vf_store(to + at + v * LANES, vf_trunc(weights[v]));
+            if (use == ALSO_SURPRISAL)
+                sums->surprisal =
+                    vsum_add(sums->surprisal, vf_mul(vf_trunc(weights[v]), negated(exponents[v])));
+        }
+    }
+}
+
+INLINE uint64_t weigh_view_as(const tkd_blocks *shared, tkd_scale scale, float floor,
+                              weight_use use, uint64_t *running, float *weights) {
     const tkd_blocks view = *shared;
-    uint64_t total = 0;
+    uint64_t total = 0, total_surprisal = 0;
     for (size_t block = 0; block < view.blocks;) {
         size_t end = tkd_min_size(block + TKD_SEGMENT / TKD_BLOCK, view.blocks);
-        vsum segment = vsum_zero();
+        weight_sums sums = {vsum_zero(), vsum_zero()};
         for (; block < end; block++) {
-            if (view.block_max[block] < floor)
-                continue;
             _Alignas(64) float spare[TKD_BLOCK];
-            const float *logits = floats_of(&view, block, spare);
-#pragma GCC unroll 1
-            for (size_t at = 0; at < TKD_BLOCK; at += GROUP) {
-                vf exponents[TOGETHER], weights[TOGETHER];
-                load_exponents(logits + at, scale, exponents);
-                exact_weights(exponents, weights);
-                for (size_t v = 0; v < TOGETHER; v++)
-                    segment = vsum_add(segment, weights[v]);
-            }
+            float *to = use == ALSO_STORE && block < view.whole_blocks ? weights + block * TKD_BLOCK
+                                                                       : spare;
+            if (view.block_max[block] >= floor)
+                weigh_block(floats_of(&view, block, spare), scale, use, &sums, to);
+            else if (use == ALSO_STORE)
+                memset(to, 0, sizeof spare);
         }
-        *running++ = total += vsum_total(segment);
+        *running++ = total += vsum_total(sums.weight);
+        total_surprisal += use == ALSO_SURPRISAL ? vsum_total(sums.surprisal) : 0;
     }
+    return total_surprisal;
+}
+
+static void weigh_view(const tkd_blocks *view, tkd_scale scale, float floor, uint64_t *running,
+                       float *weights, uint64_t *total_surprisal) {
+    if (weights)
+        weigh_view_as(view, scale, floor, ALSO_STORE, running, weights);
+    else if (total_surprisal)
+        *total_surprisal = weigh_view_as(view, scale, floor, ALSO_SURPRISAL, running, NULL);
+    else
+        weigh_view_as(view, scale, floor, ONLY_SUM, running, NULL);
 }
 
 #endif

@@ -20,20 +20,28 @@ float tkd_candidate_logit(const tkd_row *row, int32_t id) {
 }
 
 void tkd_set_temperature(tkd_row *row, float temperature) {
-    if (temperature != row->scale.temperature)
-        fall_back_to(row, TKD_LISTED);
+    if (temperature == row->scale.temperature)
+        return;
+    fall_back_to(row, TKD_LISTED);
+    row->view_is_weighed = false;
     row->scale.temperature = temperature;
+}
+
+/* For logits that have changed. Every step counts on the maximum being there, so the steps run on a
+ * stand-in, and the row fails. */
+static void list_a_stand_in(tkd_row *row) {
+    row->changed = true;
+    row->stage = TKD_LISTED;
+    row->list.logit[0] = row->scale.max;
+    row->list.id[0] = 0;
+    row->list.count = 1;
 }
 
 void tkd_list_from_view(tkd_row *row, float floor) {
     row->stage = TKD_LISTED;
-    if (tkd_view_gather(row->view, floor, &row->list))
-        return;
-    /* Every step counts on the maximum being there. They run on a stand-in, and the row fails. */
-    row->changed = true;
-    row->list.logit[0] = row->scale.max;
-    row->list.id[0] = 0;
-    row->list.count = 1;
+    row->view_is_weighed = false;
+    if (!tkd_view_gather(row->view, floor, &row->list))
+        list_a_stand_in(row);
 }
 
 void tkd_list_all(tkd_row *row) {
@@ -41,9 +49,22 @@ void tkd_list_all(tkd_row *row) {
         tkd_list_from_view(row, -FLT_MAX);
 }
 
+tkd_row tkd_preview(tkd_row *row, float floor) {
+    tkd_row preview = *row;
+    if (!tkd_is_listed(row))
+        tkd_list_from_view(&preview, fminf(floor, row->scale.max));
+    row->changed = preview.changed;
+    return preview;
+}
+
 void tkd_keep(tkd_row *row, const tkd_order *order, tkd_cut cut, bool outside) {
-    row->passes->keep(&row->list, order, cut, outside);
+    tkd_list list = row->list;
+    list.weight = row->stage >= TKD_WEIGHED ? list.weight : NULL;
+    row->passes->keep(&list, order, cut, outside);
+    row->list.count = list.count;
     fall_back_to(row, TKD_WEIGHED);
+    if (!list.count)
+        list_a_stand_in(row);
 }
 
 void tkd_find_max(tkd_row *row) {
@@ -65,13 +86,38 @@ uint64_t tkd_weigh(tkd_row *row) {
     return row->total;
 }
 
+/* False where it weighs a list instead, and so leaves its last two arguments alone. */
+static bool weigh_as_view(tkd_row *row, float *weights, uint64_t *surprisal) {
+    if (tkd_is_listed(row) || tkd_view_is_sparse(row->view)) {
+        tkd_weigh(row);
+        return false;
+    }
+    row->total = tkd_view_weight(row->view, row->scale, weights, surprisal);
+    row->view_is_weighed = true;
+    if (row->total < (uint64_t)TKD_BEST_WEIGHT) { /* the best token has gone */
+        row->total = (uint64_t)TKD_BEST_WEIGHT;
+        row->changed = true;
+    }
+    return true;
+}
+
+bool tkd_weigh_into(tkd_row *row, float *weights) { return weigh_as_view(row, weights, NULL); }
+
 uint64_t tkd_total_weight(tkd_row *row) {
-    return tkd_is_listed(row) ? tkd_weigh(row) : tkd_view_weight(row->view, row->scale);
+    if (!row->view_is_weighed)
+        weigh_as_view(row, NULL, NULL);
+    return row->total;
+}
+
+uint64_t tkd_row_surprisal(tkd_row *row) {
+    uint64_t surprisal = 0;
+    return weigh_as_view(row, NULL, &surprisal) ? surprisal
+                                                : row->passes->surprisal(&row->list, row->scale);
 }
 
 double tkd_row_entropy(tkd_row *row) {
-    uint64_t total = tkd_weigh(row);
-    return tkd_entropy(total, row->passes->surprisal(&row->list, row->scale));
+    uint64_t surprisal = tkd_row_surprisal(row);
+    return tkd_entropy(row->total, surprisal);
 }
 
 uint64_t tkd_take_up_weights(tkd_row *row) {

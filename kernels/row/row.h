@@ -28,6 +28,7 @@ struct tkd_row {
     tkd_list list;
     tkd_stage stage;
     uint64_t total;
+    bool view_is_weighed;   /* `total` and scratch->segment_ends are the view's, exactly */
     tkd_scale former_scale; /* these two are from before tkd_take_up_logits */
     uint64_t former_total;
     bool changed; /* the caller's logits no longer agree with the scan, so the row must fail */
@@ -53,6 +54,10 @@ void tkd_list_from_view(tkd_row *row, float floor);
 
 void tkd_list_all(tkd_row *row);
 
+/* A copy of the row with a list that holds at least the candidates that reach `floor`, to look at
+ * before any is cut. A row that is still a view has no list to lose. */
+tkd_row tkd_preview(tkd_row *row, float floor);
+
 /* Keeps the listed candidates inside a cut of `order`, or those outside it. */
 void tkd_keep(tkd_row *row, const tkd_order *order, tkd_cut cut, bool outside);
 
@@ -64,10 +69,13 @@ void tkd_find_max(tkd_row *row);
 /* Lists and weighs the candidates, fills scratch->chunk_ends, and returns their total. */
 uint64_t tkd_weigh(tkd_row *row);
 
-/* The same total, but it makes no list. */
+/* The same total. These make no list, unless that is the cheaper way. */
 uint64_t tkd_total_weight(tkd_row *row);
-
+uint64_t tkd_row_surprisal(tkd_row *row); /* it leaves the total in row->total */
 double tkd_row_entropy(tkd_row *row);
+
+/* Writes a weight for each token of the vocabulary, and returns true; or else weighs the list. */
+bool tkd_weigh_into(tkd_row *row, float *weights);
 
 /* For a draw from other weights than the logits give: takes up those written to list.weight. Should
  * they all be 0, the logits' own return. */

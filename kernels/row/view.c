@@ -88,9 +88,28 @@ float tkd_floor_of_weight(tkd_scale scale, double weight) {
     return floor > -FLT_MAX ? fmaxf(nextafterf((float)floor, -INFINITY), -FLT_MAX) : -FLT_MAX;
 }
 
-uint64_t tkd_view_weight(const tkd_view *view, tkd_scale scale) {
+#define DENSITY_SAMPLES 32
+
+bool tkd_view_is_sparse(const tkd_view *view) {
+    size_t finite = 0;
+    for (uint32_t i = 0; i < DENSITY_SAMPLES; i++)
+        finite += tkd_view_logit(view, (int32_t)tkd_spread(i, view->request->vocab)) > -INFINITY;
+    return finite < DENSITY_SAMPLES / 4;
+}
+
+uint64_t tkd_view_weight(const tkd_view *view, tkd_scale scale, float *weights,
+                         uint64_t *surprisal) {
+    const tkd_passes *passes = view->request->passes;
+    const tkd_blocks *blocks = &view->blocks;
     uint64_t *ends = view->scratch->segment_ends;
-    view->request->passes->weigh_view(&view->blocks, scale, tkd_floor_of_weight(scale, 1), ends);
+    passes->weigh_view(blocks, scale, tkd_floor_of_weight(scale, 1), ends, weights, surprisal);
+    if (weights && blocks->whole_blocks < blocks->blocks) {
+        float tail[TKD_BLOCK];
+        passes->widen(blocks, blocks->whole_blocks, 1, tail);
+        passes->weigh(tail, TKD_BLOCK, scale, tail);
+        memcpy(weights + blocks->whole_blocks * TKD_BLOCK, tail,
+               view->request->vocab % TKD_BLOCK * sizeof *tail);
+    }
     return ends[tkd_segments(view) - 1];
 }
 

@@ -30,6 +30,9 @@ void tkd_view_copy(const tkd_view *view, float *logits);
  * another thread has written to the logits. */
 bool tkd_view_gather(const tkd_view *view, float floor, tkd_list *list);
 
+/* A guess that few logits are finite, so that a list of them is cheaper to weigh than the view. */
+bool tkd_view_is_sparse(const tkd_view *view);
+
 /* ---- Floors, which let a gather pass over most blocks ---- */
 
 /* A logit that at least `count` tokens reach, unless fewer are finite. */
@@ -40,7 +43,9 @@ float tkd_floor_of_weight(tkd_scale scale, double weight);
 
 /* ---- Weights. These leave a running sum for each segment in scratch->segment_ends. ---- */
 
-uint64_t tkd_view_weight(const tkd_view *view, tkd_scale scale);
+/* At most one of the last two is not NULL: it takes each token's weight, or the row's surprisal. */
+uint64_t tkd_view_weight(const tkd_view *view, tkd_scale scale, float *weights,
+                         uint64_t *surprisal);
 
 /* An estimate of the weight of the tokens below `ceiling`, where tkd_can_estimate allows one. */
 uint64_t tkd_view_estimate(const tkd_view *view, tkd_scale scale, tkd_accuracy accuracy,

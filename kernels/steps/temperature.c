@@ -17,6 +17,7 @@ static bool is_on(const tkd_params *params) {
 static void filter(tkd_row *row) {
     float temperature = row->params->temperature;
     if (row->params->dynatemp_range > 0) {
+        tkd_list_all(row); /* to count them */
         double entropy = tkd_row_entropy(row);
         temperature = tkd_dynamic_temperature(row->params, entropy, row->list.count);
     }

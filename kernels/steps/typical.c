@@ -9,18 +9,44 @@ static const tkd_option options[] = {
 
 static bool is_on(const tkd_params *params) { return params->typical_p < 1; }
 
-static void filter(tkd_row *row) {
-    const tkd_params *params = row->params;
-    uint64_t total = tkd_weigh(row);
+static tkd_order by_distance(const tkd_row *row, float offset) {
     tkd_order order = tkd_weighted_by_rank(&row->list);
     order.by_distance = order.uneven_ties = true;
     order.origin = row->scale.max;
-    order.offset =
-        tkd_typical_offset(row->scale, total, row->passes->surprisal(&row->list, row->scale));
+    order.offset = offset;
+    return order;
+}
 
+/* Lists the best few, if the tokens that are nearer than any of the rest are enough. */
+static void list_enough(tkd_row *row, float offset, uint64_t target) {
+    float floor = tkd_floor_of_best(row->view, row->view->blocks.blocks / 4 + 1);
+    float distance_below = floor - row->scale.max - offset; /* as the passes compute it */
+    if (distance_below < 0) {
+        tkd_list_from_view(row, floor);
+        tkd_weigh(row);
+        tkd_order order = by_distance(row, offset);
+        tkd_amount nearer = row->passes->tally(&order, distance_below).above;
+        if (floor == -FLT_MAX ||
+            (nearer.weight >= target && nearer.count >= tkd_min_keep(row->params)))
+            return;
+    }
+    tkd_list_from_view(row, -FLT_MAX);
+}
+
+static void filter(tkd_row *row) {
+    const tkd_params *params = row->params;
+    uint64_t surprisal = tkd_row_surprisal(row), total = row->total;
+    float offset = tkd_typical_offset(row->scale, total, surprisal);
     bool exceed = tkd_rule(params, TKD_RULE_TYPICAL_EXCEEDS);
-    tkd_prefix nearest =
-        tkd_select_in(row, order, tkd_share_target(params->typical_p, total, exceed));
+    uint64_t target = tkd_share_target(params->typical_p, total, exceed);
+    if (!tkd_is_listed(row))
+        list_enough(row, offset, target);
+    /* Only if the logits have changed can the list weigh less than the target. */
+    uint64_t listed = tkd_weigh(row);
+    row->changed |= listed < target;
+
+    tkd_order order = by_distance(row, offset);
+    tkd_prefix nearest = tkd_select_in(row, order, listed < target ? listed : target);
     tkd_cut cut = {nearest.cut.key, TKD_ALL_TIES};
     size_t at_least = tkd_min_size(tkd_min_keep(params), order.count);
     if (nearest.count_with_ties < at_least) {

@@ -16,11 +16,18 @@ static bool is_on(const tkd_params *params) {
 }
 
 static void filter(tkd_row *row) {
-    size_t likely = tkd_count_reaching(row, row->params->xtc_threshold * (double)tkd_weigh(row));
-    if (likely < 2 || row->list.count - (likely - 1) < tkd_min_keep(row->params))
+    double weight = row->params->xtc_threshold * (double)tkd_total_weight(row);
+    tkd_row best =
+        tkd_preview(row, weight > 0 ? tkd_floor_of_weight(row->scale, weight) : -FLT_MAX);
+    size_t likely = tkd_count_reaching(&best, weight);
+    if (likely < 2)
+        return;
+    tkd_cut cut = tkd_select_in(&best, tkd_by_rank(&best.list), likely - 1).cut;
+    tkd_list_all(row);
+    if (row->list.count < likely - 1 + tkd_min_keep(row->params))
         return;
     tkd_order order = tkd_by_rank(&row->list);
-    tkd_keep(row, &order, tkd_select_in(row, order, likely - 1).cut, true);
+    tkd_keep(row, &order, cut, true);
     tkd_find_max(row);
 }
 
