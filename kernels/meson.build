@@ -1,5 +1,5 @@
 kernel_sources = files(
-  'row/cuts.c', 'row/layers.c', 'row/ranking.c', 'row/row.c', 'row/scan.c', 'row/scratch.c',
+  'row/bracket.c', 'row/cuts.c', 'row/layers.c', 'row/ranking.c', 'row/row.c', 'row/scan.c', 'row/scratch.c',
   'row/select.c', 'row/sort.c', 'row/suffixes.c', 'row/view.c',
   'steps/adaptive_p.c', 'steps/bad_words.c', 'steps/banned.c', 'steps/bias.c', 'steps/breakers.c',
   'steps/dry.c', 'steps/epsilon.c', 'steps/eta.c', 'steps/lists.c', 'steps/min_p.c',

@@ -29,6 +29,8 @@ static void walk_exponents(float temperature, uint32_t step, uint32_t first) {
     tkd_scale scale = {0, temperature};
     size_t faults = 0;
     weights[RUN] = TKD_BEST_WEIGHT;
+    tkd_rough_line line = tkd_rough_line_of(-7.3f * temperature, temperature);
+    float rough_factor = (float)tkd_rough_factor(line, 0);
     for (uint32_t bits = first; bits <= tkd_bits_of_float(-32 * temperature); bits += RUN * step) {
         for (uint32_t i = 0; i < RUN; i++)
             logits[i] = tkd_float_of_bits(bits + i * step);
@@ -41,10 +43,12 @@ static void walk_exponents(float temperature, uint32_t step, uint32_t first) {
             passes_of(index)->weigh(logits, RUN, scale, others);
             for (size_t i = 0; i < RUN; i++)
                 faults += others[i] != weights[i + 1];
-            for (tkd_accuracy accuracy = TKD_ROUGH; accuracy < TKD_EXACT; accuracy++) {
-                passes_of(index)->estimate_each(logits, RUN, scale, accuracy, others);
-                faults += count_outside_bound(accuracy, weights + 1, others);
-            }
+            passes_of(index)->estimate_each(logits, RUN, scale, others);
+            faults += count_outside_bound(TKD_FINE, weights + 1, others);
+            passes_of(index)->rough_each(logits, RUN, line, others);
+            for (size_t i = 0; i < RUN; i++)
+                others[i] *= rough_factor;
+            faults += count_outside_bound(TKD_ROUGH, weights + 1, others);
         }
     }
     ck_assert_uint_eq(faults, 0);

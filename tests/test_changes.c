@@ -26,9 +26,9 @@ static void rewrite_in_turn(void) {
         store_as(batch->dtype, &value, 1, (char *)batch->logits + id * size);
 }
 
-static float scan(const tkd_blocks *view) {
+static float scan(const tkd_blocks *view, const tkd_rough *rough) {
     rewrite_in_turn();
-    return writer.passes->scan(view);
+    return writer.passes->scan(view, rough);
 }
 
 static void widen(const tkd_blocks *view, size_t first_block, size_t blocks, float *logits) {
@@ -47,10 +47,10 @@ static void weigh_view(const tkd_blocks *view, tkd_scale scale, float floor, uin
     writer.passes->weigh_view(view, scale, floor, running, weights, surprisal);
 }
 
-static void estimate(const tkd_blocks *view, tkd_scale scale, tkd_accuracy accuracy, float ceiling,
-                     const void *next, uint64_t *running) {
+static void estimate(const tkd_blocks *view, tkd_scale scale, float ceiling, const void *next,
+                     uint64_t *running) {
     rewrite_in_turn();
-    writer.passes->estimate(view, scale, accuracy, ceiling, next, running);
+    writer.passes->estimate(view, scale, ceiling, next, running);
 }
 
 static void assert_ids(const int32_t *ids, size_t count, int32_t least, size_t vocab) {

@@ -5,7 +5,7 @@
 
 #define ROOM 1200 /* entries of any array, with a block to spare */
 
-_Static_assert(sizeof(tkd_passes) == 22 * sizeof(void (*)(void)), "a new pass needs a check here");
+_Static_assert(sizeof(tkd_passes) == 23 * sizeof(void (*)(void)), "a new pass needs a check here");
 
 /* What the passes gave, in turn. Doubles hold every result but a sum, which takes two. */
 typedef struct {
@@ -98,7 +98,7 @@ static void copy_and_hide(trial *own) {
     logits[random_below(&own->random, own->count)] = -9000;
     tkd_blocks view = any_blocks(own, logits, false);
     uint64_t visible[ROOM / TKD_BLOCK];
-    note(own, "scan", isnan(own->passes->scan(&view)) != 0);
+    note(own, "scan", isnan(own->passes->scan(&view, NULL)) != 0);
     own->passes->hide_nan(&view, visible);
     note_sums(own, "hide_nan", visible, view.blocks);
     own->passes->hide_low(&view, visible);
@@ -112,19 +112,22 @@ static void copy_and_hide(trial *own) {
 /* Estimates may differ, so each is held to its bound instead. */
 static void estimate(trial *own, const tkd_blocks *view, tkd_scale scale, const uint64_t *exact) {
     uint64_t running[ROOM / TKD_SEGMENT + 1];
-    for (tkd_accuracy accuracy = TKD_ROUGH; accuracy < TKD_EXACT; accuracy++) {
-        own->passes->estimate(view, scale, accuracy, INFINITY, view->logits, running);
-        for (size_t i = 0; i * TKD_SEGMENT < own->count; i++) {
-            double bound =
-                tkd_error_bound(accuracy, (double)running[i], (double)(i + 1) * TKD_SEGMENT);
-            ck_assert_double_le(fabs((double)running[i] - (double)exact[i]), bound);
-        }
+    double sums[ROOM / TKD_SEGMENT + 1], rough_total = 0;
+    tkd_rough rough = {tkd_rough_line_of(scale.max - 9, scale.temperature), sums};
+    ck_assert(own->passes->scan(view, &rough) == scale.max);
+    own->passes->estimate(view, scale, INFINITY, view->logits, running);
+    for (size_t i = 0; i * TKD_SEGMENT < own->count; i++) {
+        double tokens = (double)(i + 1) * TKD_SEGMENT, fine = (double)running[i];
+        rough_total += sums[i] * tkd_rough_factor(rough.line, scale.max);
+        ck_assert_double_le(fabs(fine - (double)exact[i]), tkd_error_bound(TKD_FINE, fine, tokens));
+        ck_assert_double_le(fabs(rough_total - (double)exact[i]),
+                            tkd_error_bound(TKD_ROUGH, rough_total, tokens));
     }
 }
 
 static void scan_and_gather(trial *own) {
     tkd_blocks view = any_blocks(own, any_logits(own, own->count), false);
-    tkd_scale scale = {own->passes->scan(&view), 0.7f};
+    tkd_scale scale = {own->passes->scan(&view, NULL), 0.7f};
     note(own, "scan", scale.max);
     note_floats(own, "scan", view.block_max,
                 (view.blocks + TKD_MAX_LANES - 1) / TKD_MAX_LANES * TKD_MAX_LANES);
@@ -185,7 +188,7 @@ static void maps(trial *own) {
     size_t whole = list.count - list.count % TKD_MAX_LANES, blocks = list.count / TKD_BLOCK;
     own->passes->fold(list.logit, whole, 2 * (size_t)TKD_MAX_LANES, out);
     note_floats(own, "fold", out, 2 * (size_t)TKD_MAX_LANES);
-    own->passes->estimate_each(list.logit, blocks * TKD_BLOCK, scale, TKD_FINE, out);
+    own->passes->estimate_each(list.logit, blocks * TKD_BLOCK, scale, out);
     for (size_t i = 0; i < blocks * TKD_BLOCK; i++)
         if (!(fabs((double)out[i] - list.weight[i]) <= tkd_error_bound(TKD_FINE, out[i], 1)))
             ck_abort_msg("estimate_each gives %g for %g", out[i], list.weight[i]);

@@ -1,6 +1,7 @@
 #include "driver/draw.h"
 
 #include "random.h"
+#include "row/bracket.h"
 
 #define MOST_ESTIMATED_DRAWS 8 /* with more, one is likely to need the exact pass anyway */
 #define MOST_VIEW_DRAWS 64     /* each weighs a segment again; with more, a list is cheaper */
@@ -42,8 +43,8 @@ static bool draw_from_view(const tkd_row *row, tkd_accuracy accuracy, double uni
     size_t segments = tkd_segments(row->view);
     uint64_t total = running[segments - 1];
     size_t segment = find_running(running, segments, tkd_draw_point(uniform, total));
-    tkd_bracket before = tkd_bracket_of(accuracy, segment ? running[segment - 1] : 0, segment);
-    tkd_bracket after = tkd_bracket_of(accuracy, total - running[segment], segments - 1 - segment);
+    tkd_bracket before = tkd_bracket_of(row->view, accuracy, 0, segment);
+    tkd_bracket after = tkd_bracket_of(row->view, accuracy, segment + 1, segments);
 
     _Alignas(64) float weights[TKD_SEGMENT];
     uint64_t chunk_ends[TKD_SEGMENT / TKD_CHUNK];
@@ -67,21 +68,38 @@ static bool draw_from_view(const tkd_row *row, tkd_accuracy accuracy, double uni
     return (uint64_t)latest < point && tkd_is_token(*token, row->view->request->vocab);
 }
 
-/* False only if the logits have changed: the exact weight decides every draw. */
-static bool draw_unlisted(const tkd_row *row, uint32_t draws, int32_t *tokens) {
-    uint32_t draw = 0;
-    if (!row->view_is_weighed && draws <= MOST_ESTIMATED_DRAWS && tkd_can_estimate(row->scale)) {
-        tkd_view_estimate(row->view, row->scale, TKD_FINE, INFINITY);
-        while (draw < draws &&
-               draw_from_view(row, TKD_FINE, tkd_uniform(row->params, draw), &tokens[draw]))
-            draw++;
-    }
-    if (draw < draws && !row->view_is_weighed)
-        tkd_view_weight(row->view, row->scale, NULL, NULL);
-    while (draw < draws &&
-           draw_from_view(row, TKD_EXACT, tkd_uniform(row->params, draw), &tokens[draw]))
+/* Goes on from draw number `first`, and returns the first that it leaves undecided. */
+static uint32_t draw_at(const tkd_row *row, tkd_accuracy accuracy, const tkd_outputs *outputs,
+                        uint32_t first) {
+    uint32_t draw = first;
+    while (draw < outputs->draws &&
+           draw_from_view(row, accuracy, tkd_uniform(row->params, draw), &outputs->tokens[draw]))
         draw++;
-    return draw == draws;
+    return draw;
+}
+
+/* False only if the logits have changed: the exact weight decides every draw. */
+static bool draw_unlisted(tkd_row *row, const tkd_outputs *outputs) {
+    uint32_t drawn = 0;
+    bool estimates = !row->view_is_weighed && tkd_draw_estimates(row->view->request, outputs) &&
+                     tkd_can_estimate(row->scale.temperature);
+    if (estimates && tkd_has_rough_sums(row->view, row->scale)) {
+        tkd_row best = tkd_preview(row, tkd_floor_for_rough(row->view));
+        tkd_weigh(&best);
+        tkd_estimate_roughly(row->view, &best.list);
+        drawn = draw_at(row, TKD_ROUGH, outputs, drawn);
+    }
+    if (estimates && drawn < outputs->draws) {
+        tkd_estimate_finely(row->view, row->scale, INFINITY);
+        drawn = draw_at(row, TKD_FINE, outputs, drawn);
+    }
+    if (drawn < outputs->draws && !row->view_is_weighed)
+        tkd_view_weight(row->view, row->scale, NULL, NULL);
+    return draw_at(row, TKD_EXACT, outputs, drawn) == outputs->draws && !row->changed;
+}
+
+bool tkd_draw_estimates(const tkd_request *request, const tkd_outputs *outputs) {
+    return outputs->tokens && !request->standing && outputs->draws <= MOST_ESTIMATED_DRAWS;
 }
 
 tkd_status tkd_draw(tkd_row *row, const tkd_outputs *outputs) {
@@ -93,7 +111,7 @@ tkd_status tkd_draw(tkd_row *row, const tkd_outputs *outputs) {
         return TKD_OK;
     }
     if (!tkd_is_listed(row) && outputs->draws <= MOST_VIEW_DRAWS)
-        return draw_unlisted(row, outputs->draws, outputs->tokens) ? TKD_OK : TKD_ERR_CHANGED;
+        return draw_unlisted(row, outputs) ? TKD_OK : TKD_ERR_CHANGED;
     tkd_list_all(row);
     for (uint32_t draw = 0; draw < outputs->draws; draw++)
         outputs->tokens[draw] = row->list.count == 1

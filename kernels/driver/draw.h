@@ -4,6 +4,9 @@
 
 #include "row/row.h"
 
+/* Whether tkd_draw, from a whole view that has not been weighed, would start with an estimate. */
+bool tkd_draw_estimates(const tkd_request *request, const tkd_outputs *outputs);
+
 tkd_status tkd_draw(tkd_row *row, const tkd_outputs *outputs);
 
 /* One token, by the list's weights. */

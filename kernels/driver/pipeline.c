@@ -7,7 +7,9 @@
 
 static tkd_status sample(const tkd_request *request, const tkd_outputs *outputs) {
     tkd_row_run run;
-    tkd_status status = tkd_run_filters(&run, request);
+    tkd_status status = tkd_run_filters(&run, request,
+                                        tkd_draw_estimates(request, outputs) &&
+                                            !tkd_report_weighs(request->params, outputs));
     if (status != TKD_OK)
         return status;
     tkd_report_distribution(&run.row, outputs);

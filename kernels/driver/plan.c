@@ -20,6 +20,18 @@ static void drop_wasted_filters(tkd_steps *filters, const tkd_params *params) {
     filters->count = count;
 }
 
+static void find_first_cut(tkd_plan *plan, const tkd_params *params) {
+    plan->first_cut = NULL;
+    plan->first_temperature = 1;
+    for (size_t i = 0; i < plan->filters.count && !plan->first_cut; i++) {
+        const tkd_step *step = plan->filters.steps[i];
+        if (step->temperature && step->temperature(params) > 0)
+            plan->first_temperature = step->temperature(params);
+        else
+            plan->first_cut = step;
+    }
+}
+
 void tkd_make_plan(tkd_plan *plan, const tkd_params *params) {
     plan->edits.count = plan->filters.count = 0;
     bool is_placed[TKD_MAX_ORDER + 1] = {false};
@@ -34,4 +46,5 @@ void tkd_make_plan(tkd_plan *plan, const tkd_params *params) {
             add_step(plan, place->step, params);
     }
     drop_wasted_filters(&plan->filters, params);
+    find_first_cut(plan, params);
 }

@@ -11,6 +11,9 @@ typedef struct {
 
 typedef struct {
     tkd_steps edits, filters;
+    /* The filter that meets the whole view, or NULL if the draw does; and the temperature then. */
+    const tkd_step *first_cut;
+    float first_temperature;
 } tkd_plan;
 
 void tkd_make_plan(tkd_plan *plan, const tkd_params *params);

@@ -129,6 +129,12 @@ void tkd_report_distribution(tkd_row *row, const tkd_outputs *outputs) {
         tkd_total_weight(row);
 }
 
+bool tkd_report_weighs(const tkd_params *params, const tkd_outputs *outputs) {
+    return outputs->probs || outputs->kept_counts || outputs->kept_width ||
+           (tkd_wants_logprobs(params, outputs) && wants_total(outputs) &&
+            (tkd_logprob_kind_of(params) != TKD_RAW || params->temperature == 1));
+}
+
 tkd_status tkd_report_logprobs(tkd_row *row, const tkd_outputs *outputs) {
     if (row->changed || !tkd_wants_logprobs(row->params, outputs))
         return tkd_row_status(row);

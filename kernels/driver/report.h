@@ -7,7 +7,10 @@
 /* Before the draw, which can then use whatever these outputs have had weighed. */
 void tkd_report_distribution(tkd_row *row, const tkd_outputs *outputs);
 
-/* After it. The row's candidates are lost. */
+/* Whether that is likely to weigh a row that no filter has cut. */
+bool tkd_report_weighs(const tkd_params *params, const tkd_outputs *outputs);
+
+/* After the draw. The row's candidates are lost. */
 tkd_status tkd_report_logprobs(tkd_row *row, const tkd_outputs *outputs);
 
 #endif

@@ -25,15 +25,25 @@ static void lay_view(tkd_row_run *run, const tkd_request *request, bool only_all
 
 void tkd_run_edits(tkd_row_run *run, const tkd_request *request) { lay_view(run, request, false); }
 
-tkd_status tkd_run_scan(tkd_row_run *run, const tkd_request *request) {
+static tkd_status scan_for(tkd_row_run *run, const tkd_request *request, bool will_filter,
+                           bool will_estimate) {
     bool tolerant = tkd_rule(request->params, TKD_RULE_TOLERATE_NON_FINITE);
     bool only_allowed = request->params->allowed.count <= tkd_short_list_limit(request->vocab);
     lay_view(run, request, only_allowed);
-    return only_allowed ? tkd_scan_allowed(&run->view, tolerant) : tkd_scan(&run->view, tolerant);
+    if (only_allowed)
+        return tkd_scan_allowed(&run->view, tolerant);
+    const tkd_plan *plan = &run->plan;
+    bool rough =
+        will_filter && (plan->first_cut ? plan->first_cut->wants_rough_sums : will_estimate);
+    return tkd_scan(&run->view, tolerant, rough ? plan->first_temperature : 0);
 }
 
-tkd_status tkd_run_filters(tkd_row_run *run, const tkd_request *request) {
-    tkd_status status = tkd_run_scan(run, request);
+tkd_status tkd_run_scan(tkd_row_run *run, const tkd_request *request) {
+    return scan_for(run, request, false, false);
+}
+
+tkd_status tkd_run_filters(tkd_row_run *run, const tkd_request *request, bool will_estimate) {
+    tkd_status status = scan_for(run, request, true, will_estimate);
     if (status != TKD_OK)
         return status;
     const tkd_steps *filters = &run->plan.filters;
@@ -51,5 +61,5 @@ tkd_status tkd_scan_raw(tkd_view *view, const tkd_request *request, const tkd_sc
                         bool tolerant) {
     tkd_lay_input(view, request, scratch, &scratch->raw_view);
     tkd_lay_low_mask(view);
-    return tkd_scan(view, tolerant);
+    return tkd_scan(view, tolerant, 0);
 }

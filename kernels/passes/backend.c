@@ -1,6 +1,7 @@
 /* Compiled once per instruction set, with TKD_PRIMITIVES naming a header of kernels/vector. */
 #include "passes/array_passes.h"
 #include "passes/estimate.h"
+#include "passes/scan_pass.h"
 #include "passes/select_passes.h"
 #include "passes/view_passes.h"
 #include "passes/weigh_passes.h"
@@ -17,6 +18,7 @@ const tkd_passes PASSES = {
     .extremes = extremes,
     .weigh = weigh,
     .estimate_each = estimate_each,
+    .rough_each = rough_each,
     .sum = sum,
     .surprisal = surprisal,
     .gap_sum = gap_sum,

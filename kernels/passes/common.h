@@ -19,7 +19,7 @@ INLINE vf load_padded(const float *from, size_t left, float padding) {
     vf loaded = vf_load(from);
     if (LANES == 1 || left >= LANES)
         return loaded;
-    return vf_select(vm_of_bits((1u << left) - 1), loaded, vf_set(padding));
+    return vf_select(vm_of_bits((1u << left) - 1, 0), loaded, vf_set(padding));
 }
 
 INLINE vf negated(vf a) { return vf_sub(vf_set(0), a); }
@@ -41,8 +41,13 @@ INLINE const void *stored_block(const tkd_blocks *view, size_t block) {
     return (const char *)view->logits + block * TKD_BLOCK * tkd_dtype_size(view->dtype);
 }
 
+/* The lanes of a block's vector v, from the block's word in a bitmap. */
+INLINE vm lanes_of(uint64_t word, size_t v) {
+    return vm_of_bits((uint32_t)(word >> v * LANES / 32 * 32), v * LANES % 32);
+}
+
 INLINE vf hidden_unless(uint64_t visible, size_t v, vf logits) {
-    return vf_select(vm_of_bits((unsigned)(visible >> v * LANES)), logits, vf_set(-INFINITY));
+    return vf_select(lanes_of(visible, v), logits, vf_set(-INFINITY));
 }
 
 INLINE void load_stored(const void *from, uint32_t dtype, size_t first, size_t count, vf *logits) {
@@ -69,9 +74,8 @@ INLINE void load_part(const tkd_blocks *view, size_t block, size_t first, size_t
     if (!edited)
         return;
     for (size_t v = 0; v < count; v++) {
-        size_t at = (first + v) * LANES;
-        vf edits = vf_load(view->edits + block * TKD_BLOCK + at);
-        logits[v] = vf_select(vm_of_bits((unsigned)(edited >> at)), edits, logits[v]);
+        vf edits = vf_load(view->edits + block * TKD_BLOCK + (first + v) * LANES);
+        logits[v] = vf_select(lanes_of(edited, first + v), edits, logits[v]);
     }
 }
 
@@ -80,6 +84,7 @@ INLINE void load_part(const tkd_blocks *view, size_t block, size_t first, size_t
 INLINE const float *floats_of(const tkd_blocks *view, size_t block, float spare[TKD_BLOCK]) {
     if (view->dtype == TKD_F32 && !view->visible)
         return stored_block(view, block);
+#pragma GCC unroll 4
     for (size_t first = 0; first < BLOCK_VECTORS; first += TOGETHER) {
         vf logits[TOGETHER];
         load_part(view, block, first, TOGETHER, logits);

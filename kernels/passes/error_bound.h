@@ -5,37 +5,37 @@
  *
  *   The weight:   rounding d / T moves it by |t| r of W, SLEEF's 1 ULP by 2 r, truncation by 1.
  *   The estimate: rounding log2(e) / T, and its product with d where that is not fused, moves it by
- *                 2 |t| r. The fine polynomial, with its roundings, is within 7 r of 2^f. Summing
+ *                 2 |t| r. The polynomial, with its roundings, is within 7 r of 2^f. Summing
  *                 takes it through 6 additions for its block, those across lanes included, and 7 in
  * its segment: 13 r. A segment's sum is truncated: under 1/32 per token.
  *
  * So they differ by at most (3 |t| + 22) r W + 1.04. For |t| <= 12 the share is below 3.46e-6. Past
  * that, the excess 3 (|t| - 12) r W peaks at 0.45. Below t = -30 the weight is 0 and the clamped
- * estimate 0.11. The rough polynomial adds 1.73e-3 to the share. That gives tkd_error_bound, with
+ * estimate 0.11. That gives tkd_error_bound, with
  * room to take the share of the estimate in place of W. tests/test_bounds.c checks every float
  * exponent. */
 #ifndef TKD_ERROR_BOUND_H
 #define TKD_ERROR_BOUND_H
 
 #include "numerics.h"
+#include "passes/rough.h"
 #include "passes/sizes.h"
 
 #define TKD_BLOCK_ADDITIONS 6
 #define TKD_SEGMENT_ADDITIONS 7
 #define TKD_FINE_SHARE 3.5e-6
-#define TKD_ROUGH_SHARE 1.75e-3
 #define TKD_SLACK_PER_TOKEN 1.6 /* 1.04 + 0.45, and a little more */
 
 _Static_assert(TKD_SEGMENT / TKD_BLOCK - 1 <= TKD_SEGMENT_ADDITIONS, "additions in a segment");
 _Static_assert(FLT_RADIX == 2 && FLT_MANT_DIG == 24, "r is 2^-24");
 _Static_assert(TKD_WEIGHT_BITS == 40 && TKD_EXPONENT_LIMIT == 30,
-               "the polynomials, W and the clamp");
+               "the polynomial, W and the clamp");
 
 typedef enum { TKD_ROUGH, TKD_FINE, TKD_EXACT } tkd_accuracy;
 
 /* The proof needs log2(e) / T and 30 T to be normal floats. */
-static inline bool tkd_can_estimate(tkd_scale scale) {
-    return scale.temperature >= 0x1p-20f && scale.temperature <= 0x1p20f;
+static inline bool tkd_can_estimate(float temperature) {
+    return temperature >= 0x1p-20f && temperature <= 0x1p20f;
 }
 
 static inline double tkd_error_bound(tkd_accuracy accuracy, double estimate, double tokens) {

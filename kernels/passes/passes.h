@@ -4,6 +4,7 @@
 
 #include "numerics.h"
 #include "passes/error_bound.h"
+#include "passes/rough.h"
 #include "passes/sizes.h"
 
 /* An address to prefetch, which may lie outside the row: a prefetch never faults. */
@@ -26,6 +27,12 @@ typedef struct {
         uint16_t half[TKD_BLOCK];
     } tail; /* padded with -inf */
 } tkd_blocks;
+
+/* What a scan adds up besides: the rough values of each segment. */
+typedef struct {
+    tkd_rough_line line;
+    double *sums; /* blocks / 8 + 1 of them */
+} tkd_rough;
 
 /* Tokens in vocabulary order. These arrays, and all others that a pass reads or writes, have room
  * for a vector past their count. */
@@ -66,8 +73,9 @@ typedef struct {
 typedef struct tkd_passes {
     /* ---- Over a view ---- */
 
-    /* Fills block_max from the visible tokens and returns their maximum, or NaN if one is NaN. */
-    float (*scan)(const tkd_blocks *view);
+    /* Fills block_max from the visible tokens and returns their maximum, or NaN if one is NaN.
+     * `rough` may be NULL. */
+    float (*scan)(const tkd_blocks *view, const tkd_rough *rough);
     /* These write the view's `visible`, less the NaNs or the logits below TKD_LOW_LOGIT. */
     void (*hide_nan)(const tkd_blocks *view, uint64_t *visible);
     void (*hide_low)(const tkd_blocks *view, uint64_t *visible);
@@ -81,10 +89,10 @@ typedef struct tkd_passes {
      * surprisal. */
     void (*weigh_view)(const tkd_blocks *view, tkd_scale scale, float floor, uint64_t *running,
                        float *weights, uint64_t *surprisal);
-    /* Rough or fine, for the tokens < ceiling. Meanwhile it prefetches the row at `next`. The
-     * temperature must be in [2^-20, 2^20]. */
-    void (*estimate)(const tkd_blocks *view, tkd_scale scale, tkd_accuracy accuracy, float ceiling,
-                     const void *next, uint64_t *running);
+    /* The same running sum from the fine estimate, for the tokens < ceiling. Meanwhile it
+     * prefetches the row at `next`. The temperature must be in [2^-20, 2^20]. */
+    void (*estimate)(const tkd_blocks *view, tkd_scale scale, float ceiling, const void *next,
+                     uint64_t *running);
 
     /* ---- Over arrays ---- */
 
@@ -95,8 +103,9 @@ typedef struct tkd_passes {
     void (*weigh)(const float *logits, size_t count, tkd_scale scale, float *weights);
     /* What `estimate` adds for each logit, so that its bound can be tested. `count` is a multiple
      * of TKD_BLOCK. */
-    void (*estimate_each)(const float *logits, size_t count, tkd_scale scale, tkd_accuracy accuracy,
-                          float *estimates);
+    void (*estimate_each)(const float *logits, size_t count, tkd_scale scale, float *estimates);
+    /* What `scan` adds for each logit, to the bit. It may be done in place. */
+    void (*rough_each)(const float *logits, size_t count, tkd_rough_line line, float *values);
     /* Fills a running sum per chunk and returns the total. */
     uint64_t (*sum)(const float *weights, size_t count, uint64_t *running);
     uint64_t (*surprisal)(const tkd_list *list, tkd_scale scale);

@@ -16,7 +16,7 @@ INLINE vf load_keys(const tkd_order *order, size_t at) {
 INLINE tkd_tally tally_as(const tkd_order *shared, float key, bool weighted, bool uneven_ties) {
     const tkd_order order = *shared;
     tkd_amount above = {0, 0}, at_least = {0, 0};
-    vf zero = vf_set(0), tie = zero;
+    vf tie = vf_set(0);
     for (size_t first = 0; first < order.count; first += TKD_SEGMENT) {
         vsum weight_above = vsum_zero(), weight_at_least = vsum_zero();
         for (size_t i = first; i < tkd_min_size(first + TKD_SEGMENT, order.count); i += LANES) {
@@ -27,8 +27,7 @@ INLINE tkd_tally tally_as(const tkd_order *shared, float key, bool weighted, boo
             if (!weighted)
                 continue;
             vf weights = vf_load(order.weights + i);
-            vf of_larger = vf_select(larger, weights, zero),
-               of_all = vf_select(reach, weights, zero);
+            vf of_larger = vf_where(larger, weights), of_all = vf_where(reach, weights);
             weight_above = vsum_add(weight_above, of_larger);
             if (uneven_ties)
                 weight_at_least = vsum_add(weight_at_least, of_all);
@@ -69,7 +68,7 @@ static float guess(const tkd_order *order, float target) {
         for (size_t j = 0; j < order->count; j++) {
             for (size_t v = 0; v < 2; v++) {
                 vm counted = vf_ge(vf_set(keys[j]), candidates[v]);
-                reached[v] = vf_add(reached[v], vf_select(counted, vf_set(weights[j]), zero));
+                reached[v] = vf_add(reached[v], vf_where(counted, vf_set(weights[j])));
             }
         }
         for (size_t v = 0; v < 2; v++)

@@ -1,85 +1,8 @@
-/* The exact passes over a whole row. passes.h says what each does. */
+/* The passes that hide, copy and list a view's tokens. passes.h says what each does. */
 #ifndef TKD_VIEW_PASSES_H
 #define TKD_VIEW_PASSES_H
 
 #include "passes/common.h"
-
-#define PREFETCH_AHEAD 4096 /* bytes */
-
-/* Reduces a block to one vector that holds its maximum, and notes any NaN. */
-INLINE vf reduce_block(const tkd_blocks *view, const void *from, uint32_t dtype, bool masked,
-                       size_t block, vnan *nan) {
-    vf logits[BLOCK_VECTORS];
-    load_stored(from, dtype, 0, BLOCK_VECTORS, logits);
-    for (size_t v = 0; masked && v < BLOCK_VECTORS; v++)
-        logits[v] = hidden_unless(view->visible[block], v, logits[v]);
-    for (size_t v = 0; v < BLOCK_VECTORS / 2; v++)
-        logits[v] = vf_max_noting_nan(logits[v], logits[v + BLOCK_VECTORS / 2], nan);
-#pragma GCC unroll 8
-    for (size_t width = BLOCK_VECTORS / 4; width; width /= 2)
-        for (size_t v = 0; v < width; v++)
-            logits[v] = vf_max(logits[v], logits[v + width]);
-    return logits[0];
-}
-
-/* The maxima of LANES blocks, one per lane. Reducing them together costs a third of reducing each
- * across its own lanes. The first loop stays rolled: unrolled, the compiler reorders its loads, and
- * the hardware no longer prefetches them. */
-INLINE vf reduce_blocks(const tkd_blocks *view, uint32_t dtype, bool masked, size_t first,
-                        vnan *nan) {
-    vf maxima[LANES];
-    size_t bytes = TKD_BLOCK * tkd_dtype_size(dtype);
-#pragma GCC unroll 1
-    for (size_t i = 0; i < LANES; i++) {
-        const char *from = (const char *)view->logits + (first + i) * bytes;
-        for (size_t line = 0; line < bytes; line += 64)
-            __builtin_prefetch(tkd_past(from, PREFETCH_AHEAD + line));
-        maxima[i] = reduce_block(view, from, dtype, masked, first + i, nan);
-    }
-#pragma GCC unroll 4
-    for (size_t width = LANES / 2; width; width /= 2)
-        for (size_t i = 0; i < width; i++)
-            maxima[i] = vf_max_pairs(maxima[2 * i], maxima[2 * i + 1]);
-    return maxima[0];
-}
-
-INLINE bool any_visible(const uint64_t *visible) {
-    uint64_t any = 0;
-    for (size_t i = 0; i < LANES; i++)
-        any |= visible[i];
-    return any != 0;
-}
-
-INLINE float scan_as(const tkd_blocks *shared, uint32_t dtype, bool masked) {
-    /* A copy, so that the compiler knows that the stores below leave it alone. */
-    const tkd_blocks view = *shared;
-    vf best = vf_set(-INFINITY);
-    vnan nan = vnan_none();
-    size_t block = 0;
-    for (; block + LANES <= view.whole_blocks; block += LANES) {
-        vf maxima = vf_set(-INFINITY);
-        if (!masked || any_visible(view.visible + block))
-            maxima = reduce_blocks(&view, dtype, masked, block, &nan);
-        vf_store(view.block_max + block, maxima);
-        best = vf_max(best, maxima);
-    }
-    for (; block < view.blocks; block++) {
-        vf maxima = reduce_block(&view, stored_block(&view, block), dtype, masked, block, &nan);
-        view.block_max[block] = vf_largest(maxima);
-        best = vf_max(best, maxima);
-    }
-    for (; block % TKD_MAX_LANES; block++)
-        view.block_max[block] = -INFINITY;
-    return vnan_any(nan) ? NAN : vf_largest(best);
-}
-
-static float scan(const tkd_blocks *view) {
-    if (view->dtype == TKD_F32)
-        return view->visible ? scan_as(view, TKD_F32, true) : scan_as(view, TKD_F32, false);
-    if (view->dtype == TKD_F16)
-        return view->visible ? scan_as(view, TKD_F16, true) : scan_as(view, TKD_F16, false);
-    return view->visible ? scan_as(view, TKD_BF16, true) : scan_as(view, TKD_BF16, false);
-}
 
 INLINE void hide_some(const tkd_blocks *view, bool low, uint64_t *visible) {
     for (size_t block = 0; block < view->blocks; block++) {

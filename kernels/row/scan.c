@@ -30,15 +30,69 @@ static float scan_edits(const tkd_view *view, float max, bool tolerant) {
     return max;
 }
 
-tkd_status tkd_scan(tkd_view *view, bool tolerant) {
+static float scan_all(tkd_view *view, bool tolerant, const tkd_rough *rough) {
     const tkd_passes *passes = view->request->passes;
-    float max = passes->scan(&view->blocks);
+    float max = passes->scan(&view->blocks, rough);
     if (isnan(max) && tolerant) {
         passes->hide_nan(&view->blocks, view->buffers->visible);
         view->blocks.visible = view->buffers->visible;
-        max = passes->scan(&view->blocks);
+        max = passes->scan(&view->blocks, rough);
     }
-    return finish(view, scan_edits(view, max, tolerant), tolerant);
+    return scan_edits(view, max, tolerant);
+}
+
+static void add_rough_edits(const tkd_view *view) {
+    const int32_t *ids = view->scratch->edited_ids;
+    for (size_t first = 0; first < view->edit_count; first += TKD_CHUNK) {
+        _Alignas(64) float values[TKD_CHUNK] = {0};
+        size_t count = tkd_min_size(TKD_CHUNK, view->edit_count - first);
+        for (size_t i = 0; i < count; i++)
+            values[i] = view->scratch->edited_logits[ids[first + i]];
+        view->request->passes->rough_each(values, count, view->rough.line, values);
+        for (size_t i = 0; i < count; i++)
+            view->rough.sums[(uint32_t)ids[first + i] / TKD_SEGMENT] += values[i];
+    }
+}
+
+/* The best logit of the first block that has a finite one, if it comes soon; or else -inf. */
+static float first_anchor(const tkd_view *view) {
+    const tkd_blocks *blocks = &view->blocks;
+    float anchor = -INFINITY, least;
+    for (size_t block = 0, tries = 8; block < blocks->blocks && tries && anchor == -INFINITY;
+         block++) {
+        if (blocks->visible && !blocks->visible[block])
+            continue;
+        _Alignas(64) float logits[TKD_BLOCK];
+        view->request->passes->widen(blocks, block, 1, logits);
+        view->request->passes->extremes(logits, TKD_BLOCK, &least, &anchor);
+        tries--;
+    }
+    return anchor;
+}
+
+/* Where the first anchor proves too low, the row is read again with its maximum for one. */
+static float scan_roughly(tkd_view *view, bool tolerant, float temperature) {
+    tkd_rough *rough = &view->rough;
+    float anchor = first_anchor(view);
+    *rough = (tkd_rough){tkd_rough_line_of(anchor, temperature), view->scratch->rough_sums};
+    bool has_sums = tkd_rough_line_serves(rough->line, anchor);
+    float max = scan_all(view, tolerant, has_sums ? rough : NULL);
+    if (!has_sums || !tkd_rough_line_serves(rough->line, max)) {
+        rough->line = tkd_rough_line_of(max, temperature);
+        if (!tkd_rough_line_serves(rough->line, max))
+            return max;
+        max = scan_all(view, tolerant, rough);
+    }
+    add_rough_edits(view);
+    view->rough_temperature = tkd_rough_line_serves(rough->line, max) ? temperature : 0;
+    return max;
+}
+
+tkd_status tkd_scan(tkd_view *view, bool tolerant, float rough_temperature) {
+    float max = tkd_can_estimate(rough_temperature)
+                    ? scan_roughly(view, tolerant, rough_temperature)
+                    : scan_all(view, tolerant, NULL);
+    return finish(view, max, tolerant);
 }
 
 static bool is_masked(const tkd_request *request, int32_t id) {

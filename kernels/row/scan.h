@@ -4,8 +4,9 @@
 
 #include "row/view.h"
 
-/* Reads the row once, and leaves the maximum of each block. */
-tkd_status tkd_scan(tkd_view *view, bool tolerant);
+/* Reads the row once, and leaves the maximum of each block. Given a temperature that is not 0, it
+ * also takes the rough sums at that temperature, if it can. */
+tkd_status tkd_scan(tkd_view *view, bool tolerant, float rough_temperature);
 
 /* For a short allow list: reads those tokens alone. It applies the masks itself. */
 tkd_status tkd_scan_allowed(tkd_view *view, bool tolerant);

@@ -34,6 +34,8 @@ static void lay_out(tkd_scratch *scratch, arena *from, size_t vocab) {
     scratch->raw_view = take_view(from, blocks);
     scratch->allowed = take_list(from, tkd_short_list_limit(vocab), false);
     scratch->segment_ends = take(from, tokens / TKD_SEGMENT + 1, sizeof(uint64_t));
+    scratch->rough_sums = take(from, tokens / TKD_SEGMENT + 1, sizeof(double));
+    scratch->rough_ends = take(from, tokens / TKD_SEGMENT + 1, sizeof(uint64_t));
     scratch->chosen_blocks = take(from, blocks, sizeof(int32_t));
     scratch->group_maxima = take(from, blocks, sizeof(float));
 

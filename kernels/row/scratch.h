@@ -16,6 +16,8 @@ typedef struct {
     tkd_view_buffers raw_view; /* for raw log-probabilities and beams */
     tkd_list allowed;          /* the tokens of a short allow list; it has no weights */
     uint64_t *segment_ends;    /* a view's running weight */
+    double *rough_sums;        /* the scan's, for each segment */
+    uint64_t *rough_ends;      /* the part of segment_ends that is rough */
     int32_t *chosen_blocks;    /* those that a gather reads */
     float *group_maxima;
 

@@ -112,11 +112,3 @@ uint64_t tkd_view_weight(const tkd_view *view, tkd_scale scale, float *weights,
     }
     return ends[tkd_segments(view) - 1];
 }
-
-uint64_t tkd_view_estimate(const tkd_view *view, tkd_scale scale, tkd_accuracy accuracy,
-                           float ceiling) {
-    const tkd_request *request = view->request;
-    uint64_t *ends = view->scratch->segment_ends;
-    request->passes->estimate(&view->blocks, scale, accuracy, ceiling, request->next_logits, ends);
-    return ends[tkd_segments(view) - 1];
-}

@@ -12,6 +12,8 @@ typedef struct {
     tkd_blocks blocks;
     size_t edit_count; /* of scratch->edited_ids */
     float max;
+    tkd_rough rough;
+    float rough_temperature; /* for which the scan took `rough`, or 0 if it did not */
 
     /* Either of these leaves only tkd_view_logit, tkd_view_copy and a gather of everything. */
     bool is_short;          /* `allowed` is all that there is, and the row was not scanned */
@@ -41,29 +43,11 @@ float tkd_floor_of_best(const tkd_view *view, size_t count);
 /* A logit below which every token weighs less than `weight`. */
 float tkd_floor_of_weight(tkd_scale scale, double weight);
 
-/* ---- Weights. These leave a running sum for each segment in scratch->segment_ends. ---- */
+/* ---- Weights ---- */
 
-/* At most one of the last two is not NULL: it takes each token's weight, or the row's surprisal. */
+/* Leaves a running sum for each segment in scratch->segment_ends. At most one of the last two is
+ * not NULL: it takes each token's weight, or the row's surprisal. */
 uint64_t tkd_view_weight(const tkd_view *view, tkd_scale scale, float *weights,
                          uint64_t *surprisal);
-
-/* An estimate of the weight of the tokens below `ceiling`, where tkd_can_estimate allows one. */
-uint64_t tkd_view_estimate(const tkd_view *view, tkd_scale scale, tkd_accuracy accuracy,
-                           float ceiling);
-
-/* Top-p and the plain draw need the weight of the whole row, and SLEEF's exp costs many reads. So
- * an estimate with a proven bound brackets that weight. The answer moves one way only as the weight
- * grows, so if both ends of the bracket give the same answer, it is the exact one. If they do not,
- * a more accurate pass follows, and the last is exact. */
-typedef struct {
-    uint64_t low, high;
-} tkd_bracket;
-
-static inline tkd_bracket tkd_bracket_of(tkd_accuracy accuracy, uint64_t estimate,
-                                         size_t segments) {
-    uint64_t error =
-        (uint64_t)tkd_error_bound(accuracy, (double)estimate, (double)segments * TKD_SEGMENT);
-    return (tkd_bracket){estimate > error ? estimate - error : 0, estimate + error};
-}
 
 #endif

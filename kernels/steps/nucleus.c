@@ -2,7 +2,8 @@
  * bracketed. Which shortlist is taken affects the time, never the result. */
 #include "steps/nucleus.h"
 
-#define FIRST_SHORTLIST 40
+#include "row/bracket.h"
+
 #define TOKENS_PER_SAMPLE 256
 
 typedef struct {
@@ -50,17 +51,14 @@ static bool guess_floor(const tkd_row *row, float lowest, float *floor) {
     return row->passes->tally(&sample, *floor).at_least.count <= samples * 3 / 5;
 }
 
-/* In a peaked row, the tail weighs about as much as the shortlist would if all were its lightest.
- */
-static bool looks_enough(const tkd_row *row, const shortlist *best) {
-    double tail = (double)row->list.count * (double)tkd_weight(row->scale, best->floor);
-    return holds_all_that_matter(best) ||
-           2 * tail <= (1 - row->params->top_p) * (double)best->weight;
+static tkd_bracket rough_total(const tkd_row *row) {
+    tkd_estimate_roughly(row->view, &row->list);
+    return tkd_bracket_of(row->view, TKD_ROUGH, 0, tkd_segments(row->view));
 }
 
-static tkd_bracket bracket_total(const tkd_row *row, const shortlist *best, tkd_accuracy accuracy) {
-    uint64_t estimate = tkd_view_estimate(row->view, row->scale, accuracy, best->floor);
-    tkd_bracket tail = tkd_bracket_of(accuracy, estimate, tkd_segments(row->view));
+static tkd_bracket fine_total(const tkd_row *row, const shortlist *best) {
+    tkd_estimate_finely(row->view, row->scale, best->floor);
+    tkd_bracket tail = tkd_bracket_of(row->view, TKD_FINE, 0, tkd_segments(row->view));
     return (tkd_bracket){best->weight + tail.low, best->weight + tail.high};
 }
 
@@ -84,22 +82,31 @@ static bool cut_shortlist(const tkd_row *row, const shortlist *best, tkd_bracket
     return nucleus->amount.weight >= high;
 }
 
-/* Tries a short shortlist with a rough estimate, then a guessed one with a fine estimate, and then
- * that with the exact weight. */
+static bool is_enough(const tkd_row *row, const shortlist *best, tkd_bracket total) {
+    return best->weight >= target_of(row, total.high) || holds_all_that_matter(best);
+}
+
+/* Tries a short shortlist with the rough sums. Then it takes a longer one if that fell short, and
+ * tries the fine estimate, and at last the exact weight. */
 static bool find_in_view(tkd_row *row, tkd_prefix *nucleus) {
     shortlist best = {.lowest = row->next_floor ? row->next_floor(row) : -FLT_MAX,
                       .highest = tkd_floor_of_best(row->view, tkd_min_keep(row->params))};
-    take_shortlist(row, &best, tkd_floor_of_best(row->view, FIRST_SHORTLIST));
-    if (looks_enough(row, &best) &&
-        cut_shortlist(row, &best, bracket_total(row, &best, TKD_ROUGH), nucleus))
-        return true;
-
-    float floor;
-    if (!guess_floor(row, best.lowest, &floor))
-        return false;
-    take_shortlist(row, &best, floor);
-    tkd_bracket total = bracket_total(row, &best, TKD_FINE);
-    if (best.weight < target_of(row, total.high) && !holds_all_that_matter(&best)) {
+    bool has_enough = false;
+    if (tkd_has_rough_sums(row->view, row->scale)) {
+        take_shortlist(row, &best, tkd_floor_for_rough(row->view));
+        tkd_bracket total = rough_total(row);
+        if (cut_shortlist(row, &best, total, nucleus))
+            return true;
+        has_enough = is_enough(row, &best, total);
+    }
+    if (!has_enough) {
+        float floor;
+        if (!guess_floor(row, best.lowest, &floor))
+            return false;
+        take_shortlist(row, &best, floor);
+    }
+    tkd_bracket total = fine_total(row, &best);
+    if (!is_enough(row, &best, total)) {
         /* Tokens lighter than this cannot, all together, fill the weight left outside. */
         double light =
             (1 - row->params->top_p) * (double)total.low / (double)row->view->request->vocab;
@@ -113,7 +120,7 @@ static bool find_in_view(tkd_row *row, tkd_prefix *nucleus) {
 }
 
 tkd_prefix tkd_find_nucleus(tkd_row *row) {
-    if (!tkd_is_listed(row) && tkd_can_estimate(row->scale)) {
+    if (!tkd_is_listed(row) && tkd_can_estimate(row->scale.temperature)) {
         tkd_prefix nucleus;
         if (find_in_view(row, &nucleus))
             return nucleus;

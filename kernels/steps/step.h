@@ -32,6 +32,9 @@ typedef struct {
     bool keeps_prefix;  /* of the ranks, of at least one token, and changes no logit */
     /* Whether, under these parameters, it keeps the best token alone. */
     bool (*is_greedy)(const tkd_params *params);
+    /* The temperature that it sets, where it does nothing else; or 0. */
+    float (*temperature)(const tkd_params *params);
+    bool wants_rough_sums; /* of the scan, where it is the first to cut */
     /* A logit below which no token survives it, but for min_keep. What it keeps must not depend on
      * the tokens below. */
     float (*floor)(const tkd_row *row);

@@ -14,6 +14,10 @@ static bool is_on(const tkd_params *params) {
     return params->temperature != 1 || params->dynatemp_range > 0;
 }
 
+static float fixed_temperature(const tkd_params *params) {
+    return params->dynatemp_range > 0 ? 0 : params->temperature;
+}
+
 static void filter(tkd_row *row) {
     float temperature = row->params->temperature;
     if (row->params->dynatemp_range > 0) {
@@ -36,5 +40,6 @@ const tkd_step tkd_temperature_step = {
     .is_on = is_on,
     .filter = filter,
     .keeps_prefix = true,
+    .temperature = fixed_temperature,
     .is_greedy = tkd_is_greedy,
 };

@@ -6,6 +6,7 @@
 
 #define LANES 8
 #define TOGETHER 8
+#define STREAMS 4
 #define PASSES tkd_passes_avx2
 
 typedef __m256 vf;
@@ -39,6 +40,11 @@ static inline vf vf_shift_exponent(vf a, vf shift) {
     vi field = _mm256_slli_epi32(_mm256_castps_si256(shift), 23);
     return _mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(a), field));
 }
+/* An integer maximum will do, and more ports can take it. */
+static inline vf vf_raise_bits(vf a, vf least) {
+    vi larger = _mm256_max_epi32(_mm256_castps_si256(a), _mm256_castps_si256(least));
+    return _mm256_castsi256_ps(_mm256_slli_epi32(larger, 8));
+}
 static inline vf vf_max_pairs(vf a, vf b) {
     vf by_halves = vf_max(_mm256_shuffle_ps(a, b, 0x88), _mm256_shuffle_ps(a, b, 0xdd));
     return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(by_halves), 0xd8));
@@ -58,20 +64,56 @@ static inline float vf_largest(vf a) {
 static inline vm vf_ge(vf a, vf b) { return _mm256_cmp_ps(a, b, _CMP_GE_OQ); }
 static inline vm vf_gt(vf a, vf b) { return _mm256_cmp_ps(a, b, _CMP_GT_OQ); }
 static inline vf vf_select(vm mask, vf yes, vf no) { return _mm256_blendv_ps(no, yes, mask); }
+static inline vf vf_where(vm mask, vf a) { return _mm256_and_ps(mask, a); }
 static inline unsigned vm_bits(vm mask) { return (unsigned)_mm256_movemask_ps(mask); }
-static inline vm vm_of_bits(unsigned bits) {
-    vi to_sign = _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24);
+static inline vm vm_of_bits(uint32_t bits, size_t first) {
+    int top = 31 - (int)first;
+    vi to_sign =
+        _mm256_setr_epi32(top, top - 1, top - 2, top - 3, top - 4, top - 5, top - 6, top - 7);
     return _mm256_castsi256_ps(_mm256_sllv_epi32(_mm256_set1_epi32((int)bits), to_sign));
 }
 static inline unsigned count_bits(unsigned bits) { return (unsigned)_mm_popcnt_u32(bits); }
 
 typedef vm vnan;
-static inline vnan vnan_none(void) { return vm_of_bits(0); }
+static inline vnan vnan_none(void) { return vm_of_bits(0, 0); }
 static inline vf vf_max_noting_nan(vf a, vf b, vnan *seen) {
     *seen = _mm256_or_ps(*seen, _mm256_cmp_ps(a, b, _CMP_UNORD_Q));
     return vf_max(a, b);
 }
 static inline bool vnan_any(vnan seen) { return vm_bits(seen) != 0; }
+
+/* As 16-bit integers, the largest of some floats is their signed maximum, unless that is negative:
+ * then it is their unsigned minimum. A NaN of either sign lies beyond that sign's infinity. */
+typedef struct {
+    vi positive, negative;
+} vhalf_nan;
+
+static inline vhalf_nan vhalf_nan_none(void) {
+    return (vhalf_nan){_mm256_setzero_si256(), _mm256_setzero_si256()};
+}
+static inline vf vf_max_of_halves(const uint16_t *block, bool is_f16, vhalf_nan *seen) {
+    const vi *from = (const vi *)block;
+    vi a = _mm256_loadu_si256(from), b = _mm256_loadu_si256(from + 1);
+    vi c = _mm256_loadu_si256(from + 2), d = _mm256_loadu_si256(from + 3);
+    vi most = _mm256_max_epi16(_mm256_max_epi16(a, b), _mm256_max_epi16(c, d));
+    vi least = _mm256_min_epu16(_mm256_min_epu16(a, b), _mm256_min_epu16(c, d));
+    vi most_unsigned = _mm256_max_epu16(_mm256_max_epu16(a, b), _mm256_max_epu16(c, d));
+    seen->positive = _mm256_max_epi16(seen->positive, most);
+    seen->negative = _mm256_max_epu16(seen->negative, most_unsigned);
+    vi best = _mm256_blendv_epi8(most, least, _mm256_srai_epi16(most, 15));
+    if (is_f16)
+        return vf_max(_mm256_cvtph_ps(_mm256_castsi256_si128(best)),
+                      _mm256_cvtph_ps(_mm256_extracti128_si256(best, 1)));
+    vi odd = _mm256_and_si256(best, _mm256_set1_epi32(~0xffff));
+    return vf_max(_mm256_castsi256_ps(odd), _mm256_castsi256_ps(_mm256_slli_epi32(best, 16)));
+}
+static inline bool vhalf_nan_any(vhalf_nan seen, bool is_f16) {
+    int infinity = is_f16 ? 0x7c00 : 0x7f80;
+    vi beyond = _mm256_or_si256(
+        _mm256_subs_epu16(seen.positive, _mm256_set1_epi16((short)infinity)),
+        _mm256_subs_epu16(seen.negative, _mm256_set1_epi16((short)(infinity - 0x8000))));
+    return !_mm256_testz_si256(beyond, beyond);
+}
 
 static inline vi vi_load(const int32_t *from) { return _mm256_loadu_si256((const vi *)from); }
 static inline vi vi_count_from(int32_t first) {

@@ -5,6 +5,7 @@
 
 #define LANES 16
 #define TOGETHER 4
+#define STREAMS 1
 #define PASSES tkd_passes_avx512
 
 typedef __m512 vf;
@@ -36,6 +37,9 @@ static inline vf vf_shift_exponent(vf a, vf shift) {
     vi field = _mm512_slli_epi32(_mm512_castps_si512(shift), 23);
     return _mm512_castsi512_ps(_mm512_add_epi32(_mm512_castps_si512(a), field));
 }
+static inline vf vf_raise_bits(vf a, vf least) {
+    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(vf_max(a, least)), 8));
+}
 static inline vf vf_max_pairs(vf a, vf b) {
     vi even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
     vi odd = _mm512_setr_epi32(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
@@ -47,12 +51,13 @@ static inline float vf_largest(vf a) { return _mm512_reduce_max_ps(a); }
 static inline vm vf_ge(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ); }
 static inline vm vf_gt(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ); }
 static inline vf vf_select(vm mask, vf yes, vf no) { return _mm512_mask_blend_ps(mask, no, yes); }
+static inline vf vf_where(vm mask, vf a) { return _mm512_maskz_mov_ps(mask, a); }
 static inline unsigned vm_bits(vm mask) { return _cvtmask16_u32(mask); }
-static inline vm vm_of_bits(unsigned bits) { return (vm)bits; }
+static inline vm vm_of_bits(uint32_t bits, size_t first) { return (vm)(bits >> first); }
 static inline unsigned count_bits(unsigned bits) { return (unsigned)_mm_popcnt_u32(bits); }
 
 typedef vm vnan;
-static inline vnan vnan_none(void) { return vm_of_bits(0); }
+static inline vnan vnan_none(void) { return vm_of_bits(0, 0); }
 static inline vf vf_max_noting_nan(vf a, vf b, vnan *seen) {
     *seen = _kor_mask16(*seen, _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q));
     return vf_max(a, b);
@@ -81,3 +86,5 @@ static inline vsum vsum_add(vsum sum, vf a) {
     return _mm512_add_epi64(sum, _mm512_add_epi64(low, high));
 }
 static inline uint64_t vsum_total(vsum sum) { return (uint64_t)_mm512_reduce_add_epi64(sum); }
+
+#include "vector/widened_halves.h"

@@ -5,6 +5,7 @@
 
 #define LANES 4
 #define TOGETHER 4
+#define STREAMS 1
 #define PASSES tkd_passes_neon
 
 typedef float32x4_t vf;
@@ -34,6 +35,9 @@ static inline vf vf_shift_exponent(vf a, vf shift) {
     uint32x4_t field = vshlq_n_u32(vreinterpretq_u32_f32(shift), 23);
     return vreinterpretq_f32_u32(vaddq_u32(vreinterpretq_u32_f32(a), field));
 }
+static inline vf vf_raise_bits(vf a, vf least) {
+    return vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(vf_max(a, least)), 8));
+}
 static inline vf vf_max_pairs(vf a, vf b) { return vpmaxnmq_f32(a, b); }
 static inline float vf_total(vf a) { return vaddvq_f32(a); }
 static inline float vf_largest(vf a) { return vmaxnmvq_f32(a); }
@@ -43,8 +47,13 @@ static inline vm lane_bits(void) { return (vm){1, 2, 4, 8}; }
 static inline vm vf_ge(vf a, vf b) { return vcgeq_f32(a, b); }
 static inline vm vf_gt(vf a, vf b) { return vcgtq_f32(a, b); }
 static inline vf vf_select(vm mask, vf yes, vf no) { return vbslq_f32(mask, yes, no); }
+static inline vf vf_where(vm mask, vf a) {
+    return vreinterpretq_f32_u32(vandq_u32(mask, vreinterpretq_u32_f32(a)));
+}
 static inline unsigned vm_bits(vm mask) { return vaddvq_u32(vandq_u32(mask, lane_bits())); }
-static inline vm vm_of_bits(unsigned bits) { return vtstq_u32(vdupq_n_u32(bits), lane_bits()); }
+static inline vm vm_of_bits(uint32_t bits, size_t first) {
+    return vtstq_u32(vdupq_n_u32(bits), lane_bits() << first);
+}
 /* A table in one constant: popcount here would be a round trip through a vector register. */
 static inline unsigned count_bits(unsigned bits) { return 0x4332322132212110u >> 4 * bits & 7; }
 
@@ -92,3 +101,5 @@ static inline vsum vsum_add(vsum sum, vf a) {
     return vaddq_u64(sum, vaddq_u64(low, vcvtq_u64_f64(vcvt_high_f64_f32(a))));
 }
 static inline uint64_t vsum_total(vsum sum) { return vaddvq_u64(sum); }
+
+#include "vector/widened_halves.h"

@@ -4,6 +4,7 @@
 
 #define LANES 1
 #define TOGETHER 4 /* vectors whose long chains of steps the passes interleave */
+#define STREAMS 1  /* parts of a row that the scan reads side by side. With one, it prefetches. */
 #define PASSES tkd_passes_scalar
 
 typedef float vf;      /* floats */
@@ -32,6 +33,10 @@ static inline vf vf_trunc(vf a) { return (float)(int64_t)a; }
 static inline vf vf_shift_exponent(vf a, vf shift) {
     return tkd_float_of_bits(tkd_bits_of_float(a) + (tkd_bits_of_float(shift) << 23));
 }
+/* The bits of max(a, least), moved up by 8. `least` is positive. For a NaN it may give anything. */
+static inline vf vf_raise_bits(vf a, vf least) {
+    return tkd_float_of_bits(tkd_bits_of_float(vf_max(a, least)) << 8);
+}
 /* The larger of each neighbouring pair in a followed by b. */
 static inline vf vf_max_pairs(vf a, vf b) { return vf_max(a, b); }
 /* The sum of the lanes, as a tree of any shape that is balanced: for estimates only. */
@@ -45,14 +50,17 @@ static inline vf vf_select(vm mask, vf yes, vf no) {
     uint32_t no_bits = tkd_bits_of_float(no);
     return tkd_float_of_bits(no_bits ^ ((tkd_bits_of_float(yes) ^ no_bits) & -mask));
 }
-/* Lane i is bit i. vm_of_bits ignores the higher bits. */
+/* a or 0, for a mask that a comparison gave. */
+static inline vf vf_where(vm mask, vf a) { return vf_select(mask, a, 0); }
+/* Lane i is bit i. */
 static inline unsigned vm_bits(vm mask) { return mask; }
-static inline vm vm_of_bits(unsigned bits) { return bits & 1; }
+/* Lane i is bit first + i of `bits`. `first` is a multiple of LANES, and best a constant. */
+static inline vm vm_of_bits(uint32_t bits, size_t first) { return bits >> first & 1; }
 static inline unsigned count_bits(unsigned bits) { return bits; }
 
 /* Whether a NaN has been seen. Once one has, the maxima mean nothing. */
 typedef vm vnan;
-static inline vnan vnan_none(void) { return vm_of_bits(0); }
+static inline vnan vnan_none(void) { return vm_of_bits(0, 0); }
 static inline vf vf_max_noting_nan(vf a, vf b, vnan *seen) {
     *seen = *seen | (isunordered(a, b) ? 1u : 0u);
     return vf_max(a, b);
@@ -76,3 +84,5 @@ static inline vsum vsum_zero(void) { return 0; }
 /* Adds trunc(a), for a in [0, 2^40]. One vsum takes at most a segment of values. */
 static inline vsum vsum_add(vsum sum, vf a) { return sum + (uint64_t)(int64_t)a; }
 static inline uint64_t vsum_total(vsum sum) { return sum; }
+
+#include "vector/widened_halves.h"

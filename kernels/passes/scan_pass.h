@@ -1,0 +1,154 @@
+/* The one pass that every row takes. passes.h says what it does. */
+#ifndef TKD_SCAN_PASS_H
+#define TKD_SCAN_PASS_H
+
+#include "passes/common.h"
+
+#define PREFETCH_AHEAD 4096 /* bytes */
+#define SEGMENT_BLOCKS ((size_t)(TKD_SEGMENT / TKD_BLOCK))
+
+/* Each combination compiles to a loop of its own. */
+typedef struct {
+    uint32_t dtype;
+    bool masked, rough;
+} scan_kind;
+
+typedef struct {
+    vf best;
+    vnan nan;
+    vhalf_nan half_nan;
+    vf slope, intercept;
+    double *rough_sums;
+} scan_state;
+
+INLINE vf rough_values(vf logits, vf slope, vf intercept) {
+    return vf_raise_bits(vf_muladd(logits, slope, intercept), vf_set(TKD_LOWEST_ROUGH));
+}
+
+/* Reduces a block to one vector that holds its maximum, and adds its rough values to `sum`. */
+INLINE vf reduce_block(const tkd_blocks *view, const void *from, size_t block, scan_kind kind,
+                       scan_state *state, vf *sum) {
+    if (kind.dtype != TKD_F32 && !kind.masked && !kind.rough)
+        return vf_max_of_halves(from, kind.dtype == TKD_F16, &state->half_nan);
+    vf best = vf_set(0), total = vf_set(0);
+#pragma GCC unroll 4
+    for (size_t first = 0; first < BLOCK_VECTORS; first += 4) {
+        vf logits[4], rough[4];
+        load_stored(from, kind.dtype, first, 4, logits);
+        for (size_t v = 0; kind.masked && v < 4; v++)
+            logits[v] = hidden_unless(view->visible[block], first + v, logits[v]);
+        vf larger = vf_max(vf_max_noting_nan(logits[0], logits[1], &state->nan),
+                           vf_max_noting_nan(logits[2], logits[3], &state->nan));
+        best = first ? vf_max(larger, best) : larger;
+        if (!kind.rough)
+            continue;
+        for (size_t v = 0; v < 4; v++)
+            rough[v] = rough_values(logits[v], state->slope, state->intercept);
+        vf four = vf_add(vf_add(rough[0], rough[1]), vf_add(rough[2], rough[3]));
+        total = first ? vf_add(total, four) : four;
+    }
+    if (kind.rough)
+        *sum = vf_add(*sum, total);
+    return best;
+}
+
+INLINE bool any_visible(const uint64_t *visible) {
+    uint64_t any = 0;
+    for (size_t i = 0; i < LANES; i++)
+        any |= visible[i];
+    return any != 0;
+}
+
+/* Scans LANES blocks of each stream. Reducing their vectors together costs a third of reducing each
+ * across its own lanes. The loop over blocks stays rolled: unrolled, the compiler reorders its
+ * loads, and the hardware no longer prefetches them. */
+INLINE void scan_step(const tkd_blocks *view, size_t first, size_t streams, size_t spacing,
+                      scan_kind kind, scan_state *state) {
+    size_t bytes = TKD_BLOCK * tkd_dtype_size(kind.dtype);
+    size_t per_sum = tkd_min_size(LANES, SEGMENT_BLOCKS);
+    vf maxima[STREAMS][LANES];
+    for (size_t part = 0; part < LANES; part += per_sum) {
+        vf sums[STREAMS];
+        for (size_t s = 0; s < streams; s++)
+            sums[s] = vf_set(0);
+#pragma GCC unroll 1
+        for (size_t i = part; i < part + per_sum; i++) {
+#pragma GCC unroll 4
+            for (size_t s = 0; s < streams; s++) {
+                size_t block = first + s * spacing + i;
+                const char *from = (const char *)view->logits + block * bytes;
+                for (size_t line = 0; streams == 1 && line < bytes; line += 64)
+                    __builtin_prefetch(tkd_past(from, PREFETCH_AHEAD + line));
+                maxima[s][i] = reduce_block(view, from, block, kind, state, &sums[s]);
+            }
+        }
+        for (size_t s = 0; kind.rough && s < streams; s++)
+            state->rough_sums[(first + s * spacing + part) / SEGMENT_BLOCKS] += vf_total(sums[s]);
+    }
+    for (size_t s = 0; s < streams; s++) {
+#pragma GCC unroll 4
+        for (size_t width = LANES / 2; width; width /= 2)
+            for (size_t i = 0; i < width; i++)
+                maxima[s][i] = vf_max_pairs(maxima[s][2 * i], maxima[s][2 * i + 1]);
+        vf_store(view->block_max + first + s * spacing, maxima[s][0]);
+        state->best = vf_max(state->best, maxima[s][0]);
+    }
+}
+
+INLINE float scan_as(const tkd_blocks *shared, const tkd_rough *rough, scan_kind kind) {
+    /* A copy, so that the compiler knows that the stores below leave it alone. */
+    const tkd_blocks view = *shared;
+    scan_state state = {
+        .best = vf_set(-INFINITY), .nan = vnan_none(), .half_nan = vhalf_nan_none()};
+    if (kind.rough) {
+        state.slope = vf_set(rough->line.slope);
+        state.intercept = vf_set(rough->line.intercept);
+        state.rough_sums = rough->sums;
+        memset(rough->sums, 0, (view.blocks / SEGMENT_BLOCKS + 1) * sizeof *rough->sums);
+    }
+    /* Under a mask there is one stream, so that it can pass over what is hidden. */
+    size_t streams = kind.masked ? 1 : STREAMS,
+           spacing = view.whole_blocks / LANES / streams * LANES;
+    for (size_t block = 0; block < spacing; block += LANES) {
+        if (kind.masked && !any_visible(view.visible + block))
+            vf_store(view.block_max + block, vf_set(-INFINITY));
+        else
+            scan_step(&view, block, streams, spacing, kind, &state);
+    }
+    size_t block = streams * spacing;
+    for (; block < view.blocks; block++) {
+        vf sum = vf_set(0);
+        vf maxima = reduce_block(&view, stored_block(&view, block), block, kind, &state, &sum);
+        view.block_max[block] = vf_largest(maxima);
+        state.best = vf_max(state.best, maxima);
+        if (kind.rough)
+            state.rough_sums[block / SEGMENT_BLOCKS] += vf_total(sum);
+    }
+    for (; block % TKD_MAX_LANES; block++)
+        view.block_max[block] = -INFINITY;
+    bool any_nan = vnan_any(state.nan) || vhalf_nan_any(state.half_nan, kind.dtype == TKD_F16);
+    return any_nan ? NAN : vf_largest(state.best);
+}
+
+INLINE float scan_dtype(const tkd_blocks *view, const tkd_rough *rough, uint32_t dtype) {
+    if (view->visible)
+        return rough ? scan_as(view, rough, (scan_kind){dtype, true, true})
+                     : scan_as(view, rough, (scan_kind){dtype, true, false});
+    return rough ? scan_as(view, rough, (scan_kind){dtype, false, true})
+                 : scan_as(view, rough, (scan_kind){dtype, false, false});
+}
+
+static float scan(const tkd_blocks *view, const tkd_rough *rough) {
+    if (view->dtype == TKD_F32)
+        return scan_dtype(view, rough, TKD_F32);
+    return view->dtype == TKD_F16 ? scan_dtype(view, rough, TKD_F16)
+                                  : scan_dtype(view, rough, TKD_BF16);
+}
+
+static void rough_each(const float *logits, size_t count, tkd_rough_line line, float *values) {
+    for (size_t i = 0; i < count; i += LANES)
+        vf_store(values + i,
+                 rough_values(vf_load(logits + i), vf_set(line.slope), vf_set(line.intercept)));
+}
+
+#endif

@@ -1,0 +1,69 @@
+#include "row/bracket.h"
+
+#define MOST_OF_THE_BEST 2048 /* so many at the floor would weigh as much as the row */
+
+void tkd_estimate_finely(const tkd_view *view, tkd_scale scale, float ceiling) {
+    const tkd_request *request = view->request;
+    request->passes->estimate(&view->blocks, scale, ceiling, request->next_logits,
+                              view->scratch->segment_ends);
+}
+
+/* Only logits that changed after the scan can pass the upper limit. Also for a NaN. */
+static int64_t weight_of_segment(double estimate) {
+    const double most = 1.1 * TKD_BEST_WEIGHT * TKD_SEGMENT;
+    estimate = estimate > 0 ? estimate : 0;
+    return (int64_t)(estimate < most ? estimate : most);
+}
+
+void tkd_estimate_roughly(const tkd_view *view, const tkd_list *best) {
+    uint64_t *ends = view->scratch->segment_ends, *rough_ends = view->scratch->rough_ends;
+    size_t segments = tkd_segments(view);
+    double factor = tkd_rough_factor(view->rough.line, view->max);
+    /* Until the last loop, these hold each segment's own exact and rough parts. */
+    for (size_t segment = 0; segment < segments; segment++) {
+        ends[segment] = 0;
+        rough_ends[segment] = (uint64_t)weight_of_segment(view->rough.sums[segment] * factor);
+    }
+    for (size_t first = 0; first < best->count; first += TKD_CHUNK) {
+        _Alignas(64) float values[TKD_CHUNK];
+        size_t count = tkd_min_size(TKD_CHUNK, best->count - first);
+        view->request->passes->rough_each(best->logit + first, count, view->rough.line, values);
+        for (size_t i = 0; i < count; i++) {
+            size_t segment = (uint32_t)best->id[first + i] / TKD_SEGMENT;
+            uint64_t counted = (uint64_t)weight_of_segment(values[i] * factor);
+            rough_ends[segment] -= counted < rough_ends[segment] ? counted : rough_ends[segment];
+            ends[segment] += (uint64_t)(int64_t)best->weight[first + i];
+        }
+    }
+    uint64_t all = 0, rough = 0;
+    for (size_t segment = 0; segment < segments; segment++) {
+        ends[segment] = all += ends[segment] + rough_ends[segment];
+        rough_ends[segment] = rough += rough_ends[segment];
+    }
+}
+
+static uint64_t between(const uint64_t *running, size_t first, size_t end) {
+    return (end ? running[end - 1] : 0) - (first ? running[first - 1] : 0);
+}
+
+tkd_bracket tkd_bracket_of(const tkd_view *view, tkd_accuracy accuracy, size_t first, size_t end) {
+    uint64_t estimate = between(view->scratch->segment_ends, first, end);
+    double tokens = (double)(end - first) * TKD_SEGMENT, bound;
+    if (accuracy == TKD_ROUGH)
+        bound = tkd_error_bound(accuracy, (double)between(view->scratch->rough_ends, first, end),
+                                tokens) +
+                (double)estimate * TKD_ROUGH_SUM_SHARE;
+    else
+        bound = tkd_error_bound(accuracy, (double)estimate, tokens);
+    uint64_t error = (uint64_t)bound;
+    return (tkd_bracket){estimate > error ? estimate - error : 0, estimate + error};
+}
+
+float tkd_floor_for_rough(const tkd_view *view) {
+    double total = 0;
+    for (size_t segment = 0; segment < tkd_segments(view); segment++)
+        total += view->rough.sums[segment];
+    total *= tkd_rough_factor(view->rough.line, view->max);
+    return tkd_floor_of_weight((tkd_scale){view->max, view->rough_temperature},
+                               fmin(total / MOST_OF_THE_BEST, TKD_BEST_WEIGHT));
+}
