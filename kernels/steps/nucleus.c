@@ -99,6 +99,13 @@ static bool find_in_view(tkd_row *row, tkd_prefix *nucleus) {
             return true;
         has_enough = is_enough(row, &best, total);
     }
+    if (has_enough && row->list.count < row->view->blocks.blocks / 16) {
+        take_shortlist(
+            row, &best,
+            fminf(best.floor, tkd_floor_of_best(row->view, row->view->blocks.blocks / 8)));
+        if (cut_shortlist(row, &best, rough_total(row), nucleus))
+            return true;
+    }
     if (!has_enough) {
         float floor;
         if (!guess_floor(row, best.lowest, &floor))
