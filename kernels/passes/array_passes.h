@@ -26,14 +26,19 @@ static void extremes(const float *values, size_t count, float *min, float *max) 
 
 static uint64_t sum(const float *weights, size_t count, uint64_t *running) {
     uint64_t total = 0;
-    for (size_t first = 0; first < count; first += TKD_CHUNK) {
-        size_t end = tkd_min_size(first + TKD_CHUNK, count);
+    size_t first = 0;
+    for (; first + TKD_CHUNK <= count; first += TKD_CHUNK) {
         vsum chunk = vsum_zero();
-        for (size_t i = first; i < end; i += LANES)
-            chunk = vsum_add(chunk, load_padded(weights + i, end - i, 0));
+        for (size_t i = first; i < first + TKD_CHUNK; i += LANES)
+            chunk = vsum_add(chunk, vf_load(weights + i));
         *running++ = total += vsum_total(chunk);
     }
-    return total;
+    if (first == count)
+        return total;
+    vsum last = vsum_zero();
+    for (size_t i = first; i < count; i += LANES)
+        last = vsum_add(last, load_padded(weights + i, count - i, 0));
+    return *running = total + vsum_total(last);
 }
 
 static uint64_t gap_sum(const tkd_list *list, tkd_span span, const float *mean) {

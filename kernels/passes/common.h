@@ -10,6 +10,7 @@
 #define INLINE static inline __attribute__((always_inline))
 
 #define BLOCK_VECTORS ((size_t)(TKD_BLOCK / LANES))
+#define SEGMENT_BLOCKS ((size_t)(TKD_SEGMENT / TKD_BLOCK))
 #define GROUP ((size_t)(TOGETHER * LANES)) /* tokens */
 _Static_assert(TKD_BLOCK % GROUP == 0, "a block is a whole number of groups");
 #define ALL_LANES ((1u << LANES) - 1)
@@ -79,18 +80,32 @@ INLINE void load_part(const tkd_blocks *view, size_t block, size_t first, size_t
     }
 }
 
-/* The same for a whole block: where it lies if that will do, or else in `spare`. A pass reads it
- * from there a group at a time, so that no more is in registers than fits. */
-INLINE const float *floats_of(const tkd_blocks *view, size_t block, float spare[TKD_BLOCK]) {
-    if (view->dtype == TKD_F32 && !view->visible)
-        return stored_block(view, block);
+INLINE void copy_block(const tkd_blocks *view, size_t block, float to[TKD_BLOCK]) {
 #pragma GCC unroll 4
     for (size_t first = 0; first < BLOCK_VECTORS; first += TOGETHER) {
         vf logits[TOGETHER];
         load_part(view, block, first, TOGETHER, logits);
         for (size_t v = 0; v < TOGETHER; v++)
-            vf_store(spare + (first + v) * LANES, logits[v]);
+            vf_store(to + (first + v) * LANES, logits[v]);
     }
+}
+
+/* A block's floats: where they lie if that will do, or else in `spare`. A pass reads them from
+ * there a few vectors at a time, so that no more is in registers than fits. */
+INLINE const float *floats_of(const tkd_blocks *view, size_t block, float spare[TKD_BLOCK]) {
+    if (view->dtype == TKD_F32 && !view->visible)
+        return stored_block(view, block);
+    copy_block(view, block, spare);
+    return spare;
+}
+
+/* The same for several blocks, which keeps the widening out of a pass's inner loop. */
+INLINE const float *floats_of_run(const tkd_blocks *view, size_t first, size_t blocks,
+                                  float *spare) {
+    if (view->dtype == TKD_F32 && !view->visible && first + blocks <= view->whole_blocks)
+        return stored_block(view, first);
+    for (size_t i = 0; i < blocks; i++)
+        copy_block(view, first + i, spare + i * TKD_BLOCK);
     return spare;
 }
 

@@ -6,6 +6,10 @@
 
 _Static_assert(TKD_BLOCK == 1 << TKD_BLOCK_ADDITIONS, "the bound counts the additions");
 
+/* As TOGETHER and GROUP. These chains are shorter, and take more registers. */
+#define CHAINS 4
+#define ESTIMATED ((size_t)(CHAINS * LANES))
+
 typedef struct {
     vf max, lowest, to_octaves;
 } estimator;
@@ -20,21 +24,21 @@ static const float fine_polynomial[] = {0x1.5c08bep30f, 0x1.3d0c84p33f, 0x1.c6b6
                                         0x1.ebf916p37f, 0x1.62e428p39f, 0x1.000002p40f};
 
 /* The steps are interleaved, as in exp.h. */
-INLINE void estimate_group(const float *logits, estimator by, vf values[TOGETHER]) {
+INLINE void estimate_group(const float *logits, estimator by, vf values[CHAINS]) {
     /* Adding this rounds to a whole number, and leaves that number in the low bits. */
-    vf rounder = vf_set(0x1.8p23f), gap[TOGETHER], octaves[TOGETHER], fraction[TOGETHER];
-    for (size_t v = 0; v < TOGETHER; v++)
+    vf rounder = vf_set(0x1.8p23f), gap[CHAINS], octaves[CHAINS], fraction[CHAINS];
+    for (size_t v = 0; v < CHAINS; v++)
         gap[v] = vf_max(vf_sub(vf_load(logits + v * LANES), by.max), by.lowest);
-    for (size_t v = 0; v < TOGETHER; v++)
+    for (size_t v = 0; v < CHAINS; v++)
         octaves[v] = vf_muladd(gap[v], by.to_octaves, rounder);
-    for (size_t v = 0; v < TOGETHER; v++)
+    for (size_t v = 0; v < CHAINS; v++)
         fraction[v] = vf_muladd(gap[v], by.to_octaves, vf_sub(rounder, octaves[v]));
-    for (size_t v = 0; v < TOGETHER; v++)
+    for (size_t v = 0; v < CHAINS; v++)
         values[v] = vf_set(fine_polynomial[0]);
     for (size_t i = 1; i < sizeof fine_polynomial / sizeof *fine_polynomial; i++)
-        for (size_t v = 0; v < TOGETHER; v++)
+        for (size_t v = 0; v < CHAINS; v++)
             values[v] = vf_muladd(values[v], fraction[v], vf_set(fine_polynomial[i]));
-    for (size_t v = 0; v < TOGETHER; v++)
+    for (size_t v = 0; v < CHAINS; v++)
         values[v] = vf_shift_exponent(values[v], octaves[v]);
 }
 
@@ -47,37 +51,36 @@ INLINE void add_up(vf *values, size_t count) {
 }
 
 INLINE vf estimate_block(const float *logits, estimator by, bool has_ceiling, float ceiling) {
-    vf groups[TKD_BLOCK / GROUP];
-#pragma GCC unroll 1
-    for (size_t at = 0; at < TKD_BLOCK; at += GROUP) {
-        vf values[TOGETHER];
+    vf groups[TKD_BLOCK / ESTIMATED];
+#pragma GCC unroll 2
+    for (size_t at = 0; at < TKD_BLOCK; at += ESTIMATED) {
+        vf values[CHAINS];
         estimate_group(logits + at, by, values);
-        for (size_t v = 0; has_ceiling && v < TOGETHER; v++)
+        for (size_t v = 0; has_ceiling && v < CHAINS; v++)
             values[v] =
                 vf_where(vf_gt(vf_set(ceiling), vf_load(logits + at + v * LANES)), values[v]);
-        add_up(values, TOGETHER);
-        groups[at / GROUP] = values[0];
+        add_up(values, CHAINS);
+        groups[at / ESTIMATED] = values[0];
     }
-    add_up(groups, TKD_BLOCK / GROUP);
+    add_up(groups, TKD_BLOCK / ESTIMATED);
     return groups[0];
 }
 
-INLINE void estimate_as(const tkd_blocks *shared, tkd_scale scale, bool has_ceiling, float ceiling,
+INLINE void estimate_as(const tkd_blocks *view, tkd_scale scale, bool has_ceiling, float ceiling,
                         const void *next, uint64_t *running) {
-    const tkd_blocks view = *shared;
-    size_t bytes = TKD_BLOCK * tkd_dtype_size(view.dtype);
+    size_t bytes = TKD_BLOCK * tkd_dtype_size(view->dtype);
     estimator by = estimator_of(scale);
     uint64_t total = 0;
-    for (size_t block = 0; block < view.blocks;) {
-        size_t end = tkd_min_size(block + TKD_SEGMENT / TKD_BLOCK, view.blocks);
+    for (size_t first = 0; first < view->blocks; first += SEGMENT_BLOCKS) {
+        _Alignas(64) float spare[TKD_SEGMENT];
+        size_t blocks = tkd_min_size(SEGMENT_BLOCKS, view->blocks - first);
+        const float *logits = floats_of_run(view, first, blocks, spare);
         vf sum = vf_set(0);
-        for (; block < end; block++) {
+        for (size_t i = 0; i < blocks; i++) {
             /* This pass is bound by arithmetic, so the memory system is free for the next row. */
-            for (size_t line = 0; line < bytes; line += 64)
-                __builtin_prefetch(tkd_past(next, block * bytes + line), 0, 2);
-            _Alignas(64) float spare[TKD_BLOCK];
-            sum = vf_add(sum,
-                         estimate_block(floats_of(&view, block, spare), by, has_ceiling, ceiling));
+            for (size_t line = 0; line < 4; line++)
+                __builtin_prefetch(tkd_past(next, (first + i) * bytes + line * bytes / 4), 0, 2);
+            sum = vf_add(sum, estimate_block(logits + i * TKD_BLOCK, by, has_ceiling, ceiling));
         }
         /* Only logits that changed after the scan can leave this range. */
         sum = vf_min(vf_max(sum, vf_set(0)), vf_set(1.01f * TKD_BEST_WEIGHT * TKD_SEGMENT / LANES));
@@ -95,10 +98,10 @@ static void estimate(const tkd_blocks *view, tkd_scale scale, float ceiling, con
 
 static void estimate_each(const float *logits, size_t count, tkd_scale scale, float *estimates) {
     estimator by = estimator_of(scale);
-    for (size_t i = 0; i < count; i += GROUP) {
-        vf values[TOGETHER];
+    for (size_t i = 0; i < count; i += ESTIMATED) {
+        vf values[CHAINS];
         estimate_group(logits + i, by, values);
-        for (size_t v = 0; v < TOGETHER; v++)
+        for (size_t v = 0; v < CHAINS; v++)
             vf_store(estimates + i + v * LANES, values[v]);
     }
 }

@@ -5,7 +5,6 @@
 #include "passes/common.h"
 
 #define PREFETCH_AHEAD 4096 /* bytes */
-#define SEGMENT_BLOCKS ((size_t)(TKD_SEGMENT / TKD_BLOCK))
 
 /* Each combination compiles to a loop of its own. */
 typedef struct {

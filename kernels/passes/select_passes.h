@@ -132,7 +132,7 @@ static void find(const tkd_order *shared, tkd_cut cut, int32_t *positions) {
     const tkd_order order = *shared;
     for (size_t i = 0; i < order.count; i += LANES) {
         unsigned inside = lanes_inside(load_keys(&order, i), &cut);
-        vi_pack(positions, vi_count_from((int32_t)i), inside);
+        vi_pack_count(positions, (int32_t)i, inside);
         positions += count_bits(inside);
     }
 }

@@ -45,44 +45,90 @@ INLINE size_t choose_blocks(const tkd_blocks *view, float floor, int32_t *blocks
         }
         for (size_t block = first; reach && block < end; block += LANES) {
             unsigned lanes = (unsigned)(reach >> (block - first)) & ALL_LANES;
-            vi_pack(blocks + chosen, vi_count_from((int32_t)block), lanes);
+            vi_pack_count(blocks + chosen, (int32_t)block, lanes);
             chosen += count_bits(lanes);
         }
     }
     return chosen;
 }
 
-static float gather(const tkd_blocks *shared, float floor, int32_t *blocks, tkd_list *list) {
-    const tkd_blocks view = *shared;
-    float *listed_logits = list->logit;
-    int32_t *listed_ids = list->id;
-    size_t chosen = choose_blocks(&view, floor, blocks), count = 0;
-    vf best = vf_set(-INFINITY);
-    for (size_t i = 0; i < chosen; i++) {
-        int32_t first_id = blocks[i] * TKD_BLOCK;
-        vf logits[BLOCK_VECTORS];
-        unsigned reach[BLOCK_VECTORS];
-        uint64_t all = 0;
-        load_part(&view, (size_t)blocks[i], 0, BLOCK_VECTORS, logits);
-        for (size_t v = 0; v < BLOCK_VECTORS; v++) {
-            reach[v] = vm_bits(vf_ge(logits[v], vf_set(floor)));
-            all |= (uint64_t)reach[v] << v * LANES;
+/* Which of a block's logits reach the floor. */
+INLINE uint64_t reaching(const float *logits, float floor) {
+    uint64_t reach = 0;
+    for (size_t at = 0; at < TKD_BLOCK; at += LANES)
+        reach |= (uint64_t)vm_bits(vf_ge(vf_load(logits + at), vf_set(floor))) << at;
+    return reach;
+}
+
+INLINE bool at_most_two(uint64_t bits) {
+    bits &= bits - 1;
+    return !(bits & (bits - 1));
+}
+
+typedef struct {
+    tkd_list list;
+    float floor;
+    vf best; /* of all that it has read */
+} gathering;
+
+/* This reads the logits again, and another thread may just have written to them. No NaN gets by. */
+INLINE vf admit(gathering *so_far, vf logits) {
+    logits = vf_max(logits, vf_set(so_far->floor));
+    so_far->best = vf_max(logits, so_far->best);
+    return logits;
+}
+
+/* A block of a top-k has one or two tokens to give, a block of a whole row all, and a block of a
+ * long list some. Each has its own way. */
+INLINE void append(gathering *so_far, const float *logits, uint64_t reach, int32_t first_id) {
+    tkd_list *list = &so_far->list;
+    if (at_most_two(reach)) {
+        int ends[] = {__builtin_ctzll(reach), 63 - __builtin_clzll(reach)};
+        for (size_t i = 0; i < 2; i++) {
+            vf_store(list->logit + list->count, admit(so_far, vf_set(logits[ends[i]])));
+            list->id[list->count] = first_id + ends[i];
+            list->count += i || ends[0] != ends[1];
         }
-        if (all && !(all & (all - 1))) { /* only the block's maximum, as is usual for top-k */
-            listed_logits[count] = view.block_max[blocks[i]];
-            best = vf_max(vf_set(listed_logits[count]), best);
-            listed_ids[count++] = first_id + __builtin_ctzll(all);
-            continue;
+    } else if (reach == UINT64_MAX) {
+        for (size_t at = 0; at < TKD_BLOCK; at += LANES, list->count += LANES) {
+            vf_store(list->logit + list->count, admit(so_far, vf_load(logits + at)));
+            vi_store(list->id + list->count, vi_count_from(first_id + (int32_t)at));
         }
-        for (size_t v = 0; v < BLOCK_VECTORS; v++) {
-            best = vf_max(logits[v], best);
-            vf_pack(listed_logits + count, logits[v], reach[v]);
-            vi_pack(listed_ids + count, vi_count_from(first_id + (int32_t)(v * LANES)), reach[v]);
-            count += count_bits(reach[v]);
+    } else {
+        for (size_t at = 0; at < TKD_BLOCK; at += LANES) {
+            unsigned lanes = (unsigned)(reach >> at) & ALL_LANES;
+            vf_pack(list->logit + list->count, admit(so_far, vf_load(logits + at)), lanes);
+            vi_pack_count(list->id + list->count, first_id + (int32_t)at, lanes);
+            list->count += count_bits(lanes);
         }
     }
-    list->count = count;
-    return vf_largest(best);
+}
+
+#define GATHER_AHEAD 8 /* blocks */
+
+static float gather(const tkd_blocks *shared, float floor, size_t enough, int32_t *blocks,
+                    tkd_list *list) {
+    const tkd_blocks view = *shared;
+    gathering so_far = {{list->logit, list->id, NULL, 0}, floor, vf_set(-INFINITY)};
+    size_t chosen = choose_blocks(&view, floor, blocks);
+    size_t bytes = TKD_BLOCK * tkd_dtype_size(view.dtype);
+    float above = nextafterf(floor, INFINITY);
+    for (size_t i = 0; i < chosen; i++) {
+        size_t block = (size_t)blocks[i];
+        float wanted = so_far.list.count < enough ? floor : above;
+        if (view.block_max[block] < wanted)
+            continue;
+        size_t later = (size_t)blocks[tkd_min_size(i + GATHER_AHEAD, chosen - 1)];
+        for (size_t line = 0; line < 4; line++)
+            __builtin_prefetch(tkd_past(view.logits, later * bytes + line * bytes / 4));
+        _Alignas(64) float spare[TKD_BLOCK];
+        const float *logits = floats_of(&view, block, spare);
+        uint64_t reach = reaching(logits, wanted);
+        if (reach) /* always, unless the logits have changed */
+            append(&so_far, logits, reach, (int32_t)(block * TKD_BLOCK));
+    }
+    list->count = so_far.list.count;
+    return vf_largest(so_far.best);
 }
 
 #endif

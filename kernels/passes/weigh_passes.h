@@ -74,7 +74,7 @@ INLINE uint64_t weigh_view_as(const tkd_blocks *shared, tkd_scale scale, float f
     const tkd_blocks view = *shared;
     uint64_t total = 0, total_surprisal = 0;
     for (size_t block = 0; block < view.blocks;) {
-        size_t end = tkd_min_size(block + TKD_SEGMENT / TKD_BLOCK, view.blocks);
+        size_t end = tkd_min_size(block + SEGMENT_BLOCKS, view.blocks);
         weight_sums sums = {vsum_zero(), vsum_zero()};
         for (; block < end; block++) {
             _Alignas(64) float spare[TKD_BLOCK];

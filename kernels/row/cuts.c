@@ -12,8 +12,7 @@ void tkd_keep_from(tkd_row *row, float floor) {
 void tkd_keep_best(tkd_row *row, size_t count, bool with_ties) {
     if (count >= row->view->request->vocab)
         return;
-    if (!tkd_is_listed(row))
-        tkd_list_from_view(row, tkd_floor_of_best(row->view, count));
+    tkd_list_best(row, count, with_ties);
     if (count >= row->list.count)
         return;
     tkd_order order = tkd_by_rank(&row->list);

@@ -3,8 +3,7 @@
 #include "row/sort.h"
 
 tkd_ranking tkd_rank_best(tkd_row *row, size_t count) {
-    if (!tkd_is_listed(row))
-        tkd_list_from_view(row, tkd_floor_of_best(row->view, count));
+    tkd_list_best(row, count, false);
     tkd_order order = tkd_by_rank(&row->list);
     tkd_cut cut = {-INFINITY, 0};
     if (count < order.count)

@@ -37,11 +37,18 @@ static void list_a_stand_in(tkd_row *row) {
     row->list.count = 1;
 }
 
-void tkd_list_from_view(tkd_row *row, float floor) {
+static void list_from_view(tkd_row *row, float floor, size_t enough) {
     row->stage = TKD_LISTED;
     row->view_is_weighed = false;
-    if (!tkd_view_gather(row->view, floor, &row->list))
+    if (!tkd_view_gather(row->view, floor, enough, &row->list))
         list_a_stand_in(row);
+}
+
+void tkd_list_from_view(tkd_row *row, float floor) { list_from_view(row, floor, SIZE_MAX); }
+
+void tkd_list_best(tkd_row *row, size_t count, bool with_ties) {
+    if (!tkd_is_listed(row))
+        list_from_view(row, tkd_floor_of_best(row->view, count), with_ties ? SIZE_MAX : count);
 }
 
 void tkd_list_all(tkd_row *row) {

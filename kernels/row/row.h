@@ -52,7 +52,9 @@ void tkd_set_temperature(tkd_row *row, float temperature);
 /* Makes the candidates the view's tokens that reach `floor`, whatever they were. */
 void tkd_list_from_view(tkd_row *row, float floor);
 
+/* These leave a row that is listed as it is. The second lists at least the best `count`. */
 void tkd_list_all(tkd_row *row);
+void tkd_list_best(tkd_row *row, size_t count, bool with_ties);
 
 /* A copy of the row with a list that holds at least the candidates that reach `floor`, to look at
  * before any is cut. A row that is still a view has no list to lose. */

@@ -44,13 +44,15 @@ static void gather_allowed(const tkd_list *allowed, float floor, tkd_list *list)
     }
 }
 
-bool tkd_view_gather(const tkd_view *view, float floor, tkd_list *list) {
+bool tkd_view_gather(const tkd_view *view, float floor, size_t enough, tkd_list *list) {
+    const tkd_passes *passes = view->request->passes;
     float best = view->shares_infinities ? INFINITY : view->max;
     floor = view->shares_infinities ? INFINITY : floor;
+    enough = view->shares_infinities ? SIZE_MAX : enough;
     if (view->is_short)
         gather_allowed(&view->allowed, floor, list);
-    else if (view->request->passes->gather(&view->blocks, floor, view->scratch->chosen_blocks,
-                                           list) != best)
+    else if (passes->gather(&view->blocks, floor, enough, view->scratch->chosen_blocks, list) !=
+             best)
         return false;
     for (size_t i = 0; view->shares_infinities && i < list->count; i++)
         list->logit[i] = 0;

@@ -116,6 +116,7 @@ static inline bool vhalf_nan_any(vhalf_nan seen, bool is_f16) {
 }
 
 static inline vi vi_load(const int32_t *from) { return _mm256_loadu_si256((const vi *)from); }
+static inline void vi_store(int32_t *to, vi a) { _mm256_storeu_si256((vi *)to, a); }
 static inline vi vi_count_from(int32_t first) {
     return _mm256_add_epi32(_mm256_set1_epi32(first), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
 }
@@ -141,6 +142,10 @@ static inline void vf_pack(float *to, vf a, unsigned bits) {
 }
 static inline void vi_pack(int32_t *to, vi a, unsigned bits) {
     _mm256_storeu_si256((vi *)to, _mm256_permutevar8x32_epi32(a, packing(bits)));
+}
+static inline void vi_pack_count(int32_t *to, int32_t first, unsigned bits) {
+    vi lanes = _mm256_and_si256(packing(bits), _mm256_set1_epi32(7));
+    vi_store(to, _mm256_add_epi32(lanes, _mm256_set1_epi32(first)));
 }
 
 /* AVX2 cannot convert to 64-bit integers. `high` stays in [2^47, 2^48], so it takes up a multiple

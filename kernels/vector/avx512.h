@@ -65,6 +65,7 @@ static inline vf vf_max_noting_nan(vf a, vf b, vnan *seen) {
 static inline bool vnan_any(vnan seen) { return seen != 0; }
 
 static inline vi vi_load(const int32_t *from) { return _mm512_loadu_si512(from); }
+static inline void vi_store(int32_t *to, vi a) { _mm512_storeu_si512(to, a); }
 static inline vi vi_count_from(int32_t first) {
     vi lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
     return _mm512_add_epi32(_mm512_set1_epi32(first), lanes);
@@ -77,6 +78,9 @@ static inline void vf_pack(float *to, vf a, unsigned bits) {
 }
 static inline void vi_pack(int32_t *to, vi a, unsigned bits) {
     _mm512_storeu_si512(to, _mm512_mask_compress_epi32(a, (vm)bits, a));
+}
+static inline void vi_pack_count(int32_t *to, int32_t first, unsigned bits) {
+    vi_pack(to, vi_count_from(first), bits);
 }
 
 static inline vsum vsum_zero(void) { return _mm512_setzero_si512(); }

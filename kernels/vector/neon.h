@@ -68,6 +68,7 @@ static inline vf vf_max_noting_nan(vf a, vf b, vnan *seen) {
 static inline bool vnan_any(vnan seen) { return isnan(vmaxvq_f32(seen)); }
 
 static inline vi vi_load(const int32_t *from) { return vld1q_s32(from); }
+static inline void vi_store(int32_t *to, vi a) { vst1q_s32(to, a); }
 static inline vi vi_count_from(int32_t first) {
     return vaddq_s32(vdupq_n_s32(first), (vi){0, 1, 2, 3});
 }
@@ -93,6 +94,9 @@ static inline void vf_pack(float *to, vf a, unsigned bits) {
 }
 static inline void vi_pack(int32_t *to, vi a, unsigned bits) {
     vst1q_s32(to, vreinterpretq_s32_u8(pack_bytes(vreinterpretq_u8_s32(a), bits)));
+}
+static inline void vi_pack_count(int32_t *to, int32_t first, unsigned bits) {
+    vi_pack(to, vi_count_from(first), bits);
 }
 
 static inline vsum vsum_zero(void) { return vdupq_n_u64(0); }

@@ -68,6 +68,7 @@ static inline vf vf_max_noting_nan(vf a, vf b, vnan *seen) {
 static inline bool vnan_any(vnan seen) { return seen != 0; }
 
 static inline vi vi_load(const int32_t *from) { return *from; }
+static inline void vi_store(int32_t *to, vi a) { *to = a; }
 static inline vi vi_count_from(int32_t first) { return first; }
 
 /* These store the lanes named in `bits` side by side, and may write a whole vector. */
@@ -78,6 +79,9 @@ static inline void vf_pack(float *to, vf a, unsigned bits) {
 static inline void vi_pack(int32_t *to, vi a, unsigned bits) {
     (void)bits;
     *to = a;
+}
+static inline void vi_pack_count(int32_t *to, int32_t first, unsigned bits) {
+    vi_pack(to, vi_count_from(first), bits);
 }
 
 static inline vsum vsum_zero(void) { return 0; }
