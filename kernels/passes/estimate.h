@@ -52,7 +52,7 @@ INLINE void add_up(vf *values, size_t count) {
 
 INLINE vf estimate_block(const float *logits, estimator by, bool has_ceiling, float ceiling) {
     vf groups[TKD_BLOCK / ESTIMATED];
-#pragma GCC unroll 2
+#pragma GCC unroll 1
     for (size_t at = 0; at < TKD_BLOCK; at += ESTIMATED) {
         vf values[CHAINS];
         estimate_group(logits + at, by, values);

@@ -88,7 +88,7 @@ INLINE void scan_step(const tkd_blocks *view, size_t first, size_t streams, size
 #pragma GCC unroll 4
         for (size_t width = LANES / 2; width; width /= 2)
             for (size_t i = 0; i < width; i++)
-                maxima[s][i] = vf_max_pairs(maxima[s][2 * i], maxima[s][2 * i + 1]);
+                maxima[s][i] = vf_max_pairs(maxima[s][2 * i], maxima[s][2 * i + 1], width == 1);
         vf_store(view->block_max + first + s * spacing, maxima[s][0]);
         state->best = vf_max(state->best, maxima[s][0]);
     }

@@ -69,21 +69,24 @@ INLINE void weigh_block(const float *logits, tkd_scale scale, weight_use use, we
     }
 }
 
-INLINE uint64_t weigh_view_as(const tkd_blocks *shared, tkd_scale scale, float floor,
-                              weight_use use, uint64_t *running, float *weights) {
-    const tkd_blocks view = *shared;
+INLINE uint64_t weigh_view_as(const tkd_blocks *view, tkd_scale scale, float floor, weight_use use,
+                              uint64_t *running, float *weights) {
     uint64_t total = 0, total_surprisal = 0;
-    for (size_t block = 0; block < view.blocks;) {
-        size_t end = tkd_min_size(block + SEGMENT_BLOCKS, view.blocks);
+    for (size_t first = 0; first < view->blocks; first += SEGMENT_BLOCKS) {
+        _Alignas(64) float spare[TKD_SEGMENT];
+        size_t blocks = tkd_min_size(SEGMENT_BLOCKS, view->blocks - first);
+        bool any = false;
+        for (size_t i = 0; i < blocks; i++)
+            any |= view->block_max[first + i] >= floor;
+        const float *logits = any ? floats_of_run(view, first, blocks, spare) : spare;
         weight_sums sums = {vsum_zero(), vsum_zero()};
-        for (; block < end; block++) {
-            _Alignas(64) float spare[TKD_BLOCK];
-            float *to = use == ALSO_STORE && block < view.whole_blocks ? weights + block * TKD_BLOCK
-                                                                       : spare;
-            if (view.block_max[block] >= floor)
-                weigh_block(floats_of(&view, block, spare), scale, use, &sums, to);
-            else if (use == ALSO_STORE)
-                memset(to, 0, sizeof spare);
+        for (size_t i = 0, block = first; i < blocks; i++, block++) {
+            bool stores = use == ALSO_STORE && block < view->whole_blocks;
+            float *to = stores ? weights + block * TKD_BLOCK : spare + i * TKD_BLOCK;
+            if (view->block_max[block] >= floor)
+                weigh_block(logits + i * TKD_BLOCK, scale, use, &sums, to);
+            else if (stores)
+                memset(to, 0, TKD_BLOCK * sizeof *to);
         }
         *running++ = total += vsum_total(sums.weight);
         total_surprisal += use == ALSO_SURPRISAL ? vsum_total(sums.surprisal) : 0;

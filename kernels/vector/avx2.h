@@ -45,9 +45,11 @@ static inline vf vf_raise_bits(vf a, vf least) {
     vi larger = _mm256_max_epi32(_mm256_castps_si256(a), _mm256_castps_si256(least));
     return _mm256_castsi256_ps(_mm256_slli_epi32(larger, 8));
 }
-static inline vf vf_max_pairs(vf a, vf b) {
-    vf by_halves = vf_max(_mm256_shuffle_ps(a, b, 0x88), _mm256_shuffle_ps(a, b, 0xdd));
-    return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(by_halves), 0xd8));
+/* Only the last round crosses the halves, which is the slow way to move. */
+static inline vf vf_max_pairs(vf a, vf b, bool is_last) {
+    if (is_last)
+        return vf_max(_mm256_blend_ps(a, b, 0xf0), _mm256_permute2f128_ps(a, b, 0x21));
+    return vf_max(_mm256_shuffle_ps(a, b, 0x88), _mm256_shuffle_ps(a, b, 0xdd));
 }
 static inline float vf_total(vf a) {
     __m128 four = _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));

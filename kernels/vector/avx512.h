@@ -40,7 +40,9 @@ static inline vf vf_shift_exponent(vf a, vf shift) {
 static inline vf vf_raise_bits(vf a, vf least) {
     return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(vf_max(a, least)), 8));
 }
-static inline vf vf_max_pairs(vf a, vf b) {
+static inline vf vf_max_pairs(vf a, vf b, bool is_last) {
+    (void)is_last;
+
     vi even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
     vi odd = _mm512_setr_epi32(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
     return vf_max(_mm512_permutex2var_ps(a, even, b), _mm512_permutex2var_ps(a, odd, b));

@@ -38,7 +38,10 @@ static inline vf vf_shift_exponent(vf a, vf shift) {
 static inline vf vf_raise_bits(vf a, vf least) {
     return vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(vf_max(a, least)), 8));
 }
-static inline vf vf_max_pairs(vf a, vf b) { return vpmaxnmq_f32(a, b); }
+static inline vf vf_max_pairs(vf a, vf b, bool is_last) {
+    (void)is_last;
+    return vpmaxnmq_f32(a, b);
+}
 static inline float vf_total(vf a) { return vaddvq_f32(a); }
 static inline float vf_largest(vf a) { return vmaxnmvq_f32(a); }
 

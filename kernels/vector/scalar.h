@@ -37,8 +37,12 @@ static inline vf vf_shift_exponent(vf a, vf shift) {
 static inline vf vf_raise_bits(vf a, vf least) {
     return tkd_float_of_bits(tkd_bits_of_float(vf_max(a, least)) << 8);
 }
-/* The larger of each neighbouring pair in a followed by b. */
-static inline vf vf_max_pairs(vf a, vf b) { return vf_max(a, b); }
+/* One round in reducing LANES vectors, in neighbouring pairs, to a vector of their maxima. Most
+ * take the larger of each neighbouring pair of lanes in a followed by b. */
+static inline vf vf_max_pairs(vf a, vf b, bool is_last) {
+    (void)is_last;
+    return vf_max(a, b);
+}
 /* The sum of the lanes, as a tree of any shape that is balanced: for estimates only. */
 static inline float vf_total(vf a) { return a; }
 static inline float vf_largest(vf a) { return a; }
