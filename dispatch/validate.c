@@ -16,17 +16,33 @@ bool tkd_valid_bitmask(const uint32_t *bitmask, size_t words) {
     return tkd_valid_list(bitmask, words) && (words || !bitmask);
 }
 
+/* The top bit is set for a value above `most`. */
+static uint32_t excess(uint32_t value, uint32_t most) { return value | (most - value); }
+
+/* Four counts at a time, as plain words, so that the loop vectorises: a long history has thousands.
+ */
 static bool valid_counts(const tkd_params *params, size_t vocab) {
+    enum { WORDS = 3, GROUP = 4 * WORDS };
+    _Static_assert(sizeof(tkd_count) == WORDS * sizeof(uint32_t) && offsetof(tkd_count, id) == 0,
+                   "a count is its id and two numbers");
     if (!tkd_valid_list(params->counts, params->counts_count))
         return false;
+    if (!params->counts_count)
+        return true;
+    const uint32_t *words = (const uint32_t *)params->counts;
+    size_t count = params->counts_count * WORDS, done = 0;
+    uint32_t most[GROUP], faults[GROUP] = {0}, any = 0;
+    for (size_t i = 0; i < GROUP; i++)
+        most[i] = i % WORDS ? TKD_MAX_LIST : (uint32_t)vocab - 1;
+    for (; done + GROUP <= count; done += GROUP)
+        for (size_t i = 0; i < GROUP; i++)
+            faults[i] |= excess(words[done + i], most[i]);
+    for (size_t i = 0; done + i < count; i++)
+        faults[i] |= excess(words[done + i], most[i]);
     bool any_id = tkd_rule(params, TKD_RULE_HISTORY_HOLDS_ANY_ID);
-    for (size_t i = 0; i < params->counts_count; i++) {
-        tkd_count count = params->counts[i];
-        if (!(any_id || tkd_is_token(count.id, vocab)) || count.in_prompt > TKD_MAX_LIST ||
-            count.in_output > TKD_MAX_LIST)
-            return false;
-    }
-    return true;
+    for (size_t i = 0; i < GROUP; i++)
+        any |= any_id && i % WORDS == 0 ? 0 : faults[i];
+    return any >> 31 == 0;
 }
 
 tkd_status tkd_validate_history(const tkd_params *params, size_t vocab) {
