@@ -6,8 +6,8 @@ kernel_sources = files(
   'steps/mirostat.c', 'steps/ngram.c', 'steps/nucleus.c', 'steps/penalties.c', 'steps/table.c',
   'steps/temperature.c', 'steps/top_h.c', 'steps/top_k.c', 'steps/top_n_sigma.c', 'steps/top_p.c',
   'steps/typical.c', 'steps/xtc.c',
-  'driver/beam.c', 'driver/draw.c', 'driver/pipeline.c', 'driver/plan.c', 'driver/report.c',
-  'driver/run.c', 'driver/speculative.c',
+  'driver/beam.c', 'driver/draw.c', 'driver/edit.c', 'driver/pipeline.c', 'driver/plan.c',
+  'driver/report.c', 'driver/run.c', 'driver/speculative.c',
   'reference/edits.c', 'reference/filters.c', 'reference/reference.c', 'reference/steering.c',
 )
 

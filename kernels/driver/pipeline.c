@@ -7,9 +7,12 @@
 
 static tkd_status sample(const tkd_request *request, const tkd_outputs *outputs) {
     tkd_row_run run;
-    tkd_status status = tkd_run_filters(&run, request,
-                                        tkd_draw_estimates(request, outputs) &&
-                                            !tkd_report_weighs(request->params, outputs));
+    const tkd_params *params = request->params;
+    tkd_sequel sequel = {.estimates = tkd_draw_estimates(request, outputs) &&
+                                      !tkd_report_weighs(params, outputs),
+                         .reads_view = tkd_wants_logprobs(params, outputs) &&
+                                       tkd_logprob_kind_of(params) == TKD_UNTRUNCATED};
+    tkd_status status = tkd_run_filters(&run, request, sequel);
     if (status != TKD_OK)
         return status;
     tkd_report_distribution(&run.row, outputs);

@@ -1,49 +1,49 @@
 #include "driver/run.h"
 
+#include "driver/edit.h"
 #include "row/layers.h"
 #include "row/scan.h"
 
-/* With `only_allowed`, it leaves out the masks that tkd_scan_allowed applies to its few tokens. */
-static void lay_view(tkd_row_run *run, const tkd_request *request, bool only_allowed) {
-    const tkd_params *params = request->params;
-    const tkd_steps *steps = &run->plan.edits;
-    tkd_make_plan(&run->plan, params);
+static void prepare(tkd_row_run *run, const tkd_request *request) {
+    tkd_make_plan(&run->plan, request->params);
     tkd_lay_out_scratch(&run->scratch, request);
-    tkd_lay_input(&run->view, request, &run->scratch, &run->scratch.edited_view);
-    bool has_masks = params->bitmask || params->allowed.count != TKD_ALL;
-    if (steps->count || (has_masks && !only_allowed))
-        tkd_lay_masks(&run->view);
-    if (!only_allowed)
-        tkd_lay_low_mask(&run->view);
-    if (!steps->count)
-        return;
-    tkd_edits edits = tkd_start_edits(&run->view);
-    for (size_t i = 0; i < steps->count; i++)
-        steps->steps[i]->edit(&edits);
-    tkd_lay_edits(&run->view, &edits);
 }
 
-void tkd_run_edits(tkd_row_run *run, const tkd_request *request) { lay_view(run, request, false); }
+void tkd_run_edits(tkd_row_run *run, const tkd_request *request) {
+    prepare(run, request);
+    tkd_lay_all(&run->view, &run->plan, request, &run->scratch, false);
+}
 
-static tkd_status scan_for(tkd_row_run *run, const tkd_request *request, bool will_filter,
-                           bool will_estimate) {
+static bool has_short_allow_list(const tkd_request *request) {
+    return request->params->allowed.count <= tkd_short_list_limit(request->vocab);
+}
+
+static tkd_status edit_and_scan(tkd_row_run *run, const tkd_request *request,
+                                float rough_temperature) {
     bool tolerant = tkd_rule(request->params, TKD_RULE_TOLERATE_NON_FINITE);
-    bool only_allowed = request->params->allowed.count <= tkd_short_list_limit(request->vocab);
-    lay_view(run, request, only_allowed);
-    if (only_allowed)
-        return tkd_scan_allowed(&run->view, tolerant);
-    const tkd_plan *plan = &run->plan;
-    bool rough =
-        will_filter && (plan->first_cut ? plan->first_cut->wants_rough_sums : will_estimate);
-    return tkd_scan(&run->view, tolerant, rough ? plan->first_temperature : 0);
+    bool only_allowed = has_short_allow_list(request);
+    tkd_lay_all(&run->view, &run->plan, request, &run->scratch, only_allowed);
+    return only_allowed ? tkd_scan_allowed(&run->view, tolerant)
+                        : tkd_scan(&run->view, tolerant, rough_temperature);
 }
 
 tkd_status tkd_run_scan(tkd_row_run *run, const tkd_request *request) {
-    return scan_for(run, request, false, false);
+    prepare(run, request);
+    return edit_and_scan(run, request, 0);
 }
 
-tkd_status tkd_run_filters(tkd_row_run *run, const tkd_request *request, bool will_estimate) {
-    tkd_status status = scan_for(run, request, true, will_estimate);
+static tkd_status make_view(tkd_row_run *run, const tkd_request *request, tkd_sequel sequel) {
+    const tkd_plan *plan = &run->plan;
+    prepare(run, request);
+    if (!sequel.reads_view && !has_short_allow_list(request) &&
+        tkd_view_contenders(&run->view, plan, request, &run->scratch))
+        return TKD_OK;
+    bool rough = plan->first_cut ? plan->first_cut->wants_rough_sums : sequel.estimates;
+    return edit_and_scan(run, request, rough ? plan->first_temperature : 0);
+}
+
+tkd_status tkd_run_filters(tkd_row_run *run, const tkd_request *request, tkd_sequel sequel) {
+    tkd_status status = make_view(run, request, sequel);
     if (status != TKD_OK)
         return status;
     const tkd_steps *filters = &run->plan.filters;
@@ -59,7 +59,7 @@ tkd_status tkd_run_filters(tkd_row_run *run, const tkd_request *request, bool wi
 
 tkd_status tkd_scan_raw(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch,
                         bool tolerant) {
-    tkd_lay_input(view, request, scratch, &scratch->raw_view);
+    tkd_lay_input(view, request, scratch, &scratch->unedited_view);
     tkd_lay_low_mask(view);
     return tkd_scan(view, tolerant, 0);
 }

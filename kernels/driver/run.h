@@ -12,11 +12,16 @@ typedef struct {
     tkd_row row;
 } tkd_row_run;
 
+/* What will follow the filters. */
+typedef struct {
+    bool estimates;  /* a draw that, from a whole view, starts with an estimate */
+    bool reads_view; /* an output that needs the edited logits of tokens that were cut */
+} tkd_sequel;
+
 /* These take the run as far as: a view with its layers; a finished view; filtered candidates. */
 void tkd_run_edits(tkd_row_run *run, const tkd_request *request);
 tkd_status tkd_run_scan(tkd_row_run *run, const tkd_request *request);
-/* `will_estimate` says that a draw follows which, from a whole view, starts with an estimate. */
-tkd_status tkd_run_filters(tkd_row_run *run, const tkd_request *request, bool will_estimate);
+tkd_status tkd_run_filters(tkd_row_run *run, const tkd_request *request, tkd_sequel sequel);
 
 /* A finished view of the input, with no masks or edits. */
 tkd_status tkd_scan_raw(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch,

@@ -25,7 +25,7 @@ tkd_status tkd_verify_token(const tkd_request *request, const tkd_proposal *prop
                             tkd_verdict *verdict) {
     tkd_row_run run;
     tkd_row *row = &run.row;
-    tkd_status status = tkd_run_filters(&run, request, false);
+    tkd_status status = tkd_run_filters(&run, request, (tkd_sequel){0});
     if (status != TKD_OK)
         return status;
     uint64_t total = tkd_weigh(row);

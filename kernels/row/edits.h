@@ -12,6 +12,7 @@ typedef struct {
     const tkd_scratch *scratch;
     size_t blocks;
     uint64_t *visible; /* the tokens that no mask forbids */
+    bool is_sparse;    /* they are few, so a step had best pass over the others */
     uint64_t *edited;
     float *logits; /* by id */
     int32_t *ids;  /* the edited tokens, each once */

@@ -67,6 +67,14 @@ void tkd_lay_masks(tkd_view *view) {
     view->blocks.visible = visible;
 }
 
+void tkd_lay_only(tkd_view *view, tkd_ids shown) {
+    uint64_t *visible = view->buffers->visible;
+    memset(visible, 0, view->blocks.blocks * sizeof *visible);
+    for (size_t i = 0; i < shown.count; i++)
+        tkd_set(visible, shown.ids[i]);
+    view->blocks.visible = visible;
+}
+
 void tkd_lay_low_mask(tkd_view *view) {
     if (!tkd_rule(view->request->params, TKD_RULE_MASK_LOW_LOGITS))
         return;
@@ -74,7 +82,7 @@ void tkd_lay_low_mask(tkd_view *view) {
     view->blocks.visible = view->buffers->visible;
 }
 
-tkd_edits tkd_start_edits(const tkd_view *view) {
+tkd_edits tkd_start_edits(const tkd_view *view, bool is_sparse) {
     const tkd_scratch *scratch = view->scratch;
     memset(scratch->edited, 0, view->blocks.blocks * sizeof *scratch->edited);
     return (tkd_edits){.request = view->request,
@@ -82,6 +90,7 @@ tkd_edits tkd_start_edits(const tkd_view *view) {
                        .scratch = scratch,
                        .blocks = view->blocks.blocks,
                        .visible = view->buffers->visible,
+                       .is_sparse = is_sparse,
                        .edited = scratch->edited,
                        .logits = scratch->edited_logits,
                        .ids = scratch->edited_ids};

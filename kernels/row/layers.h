@@ -11,11 +11,14 @@ void tkd_lay_input(tkd_view *view, const tkd_request *request, const tkd_scratch
 /* Hides what the allow list and the bitmask forbid. */
 void tkd_lay_masks(tkd_view *view);
 
+/* In place of that: hides all but these tokens. */
+void tkd_lay_only(tkd_view *view, tkd_ids shown);
+
 /* Hides low logits, if the rules say so. */
 void tkd_lay_low_mask(tkd_view *view);
 
 /* The masks must be laid. Steps then change the edits, until they are laid in turn. */
-tkd_edits tkd_start_edits(const tkd_view *view);
+tkd_edits tkd_start_edits(const tkd_view *view, bool is_sparse);
 void tkd_lay_edits(tkd_view *view, const tkd_edits *edits);
 
 /* The bitmask's word for a block, which is all ones if there is no bitmask. */

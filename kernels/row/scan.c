@@ -101,28 +101,33 @@ static bool is_masked(const tkd_request *request, int32_t id) {
            tkd_is_masked_low(request->params, input);
 }
 
-tkd_status tkd_scan_allowed(tkd_view *view, bool tolerant) {
-    tkd_ids given = view->request->params->allowed;
-    tkd_list allowed = view->scratch->allowed;
-    memcpy(allowed.id, given.ids, given.count * sizeof *given.ids);
-    tkd_sort(view->scratch, NULL, allowed.id, given.count);
-
+tkd_status tkd_scan_few(tkd_view *view, tkd_ids ids, bool tolerant) {
+    tkd_list few = view->scratch->few;
     float max = -INFINITY;
-    int32_t previous = -1;
-    for (size_t i = 0; i < given.count; i++) {
-        int32_t id = allowed.id[i];
-        if (id == previous || is_masked(view->request, id))
-            continue;
-        previous = id;
-        float logit = tkd_view_logit(view, id);
+    for (size_t i = 0; i < ids.count; i++) {
+        float logit = tkd_view_logit(view, ids.ids[i]);
         if (isnan(logit) && !tolerant)
             return TKD_ERR_NAN;
-        allowed.logit[allowed.count] = logit;
-        allowed.id[allowed.count] = id;
-        allowed.count += logit > -INFINITY;
+        few.logit[few.count] = logit;
+        few.id[few.count] = ids.ids[i];
+        few.count += logit > -INFINITY;
         max = logit > max ? logit : max;
     }
-    view->allowed = allowed;
+    view->few = few;
     view->is_short = true;
     return finish(view, max, tolerant);
+}
+
+tkd_status tkd_scan_allowed(tkd_view *view, bool tolerant) {
+    tkd_ids given = view->request->params->allowed;
+    int32_t *ids = view->scratch->few.id, previous = -1;
+    memcpy(ids, given.ids, given.count * sizeof *ids);
+    tkd_sort(view->scratch, NULL, ids, given.count);
+    size_t count = 0;
+    for (size_t i = 0; i < given.count; i++) {
+        int32_t id = ids[count] = ids[i];
+        count += id != previous && !is_masked(view->request, id);
+        previous = id;
+    }
+    return tkd_scan_few(view, (tkd_ids){ids, count}, tolerant);
 }

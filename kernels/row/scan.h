@@ -8,6 +8,9 @@
  * also takes the rough sums at that temperature, if it can. */
 tkd_status tkd_scan(tkd_view *view, bool tolerant, float rough_temperature);
 
+/* Makes a short view of these tokens alone. They are in rising order, and fit scratch->few. */
+tkd_status tkd_scan_few(tkd_view *view, tkd_ids ids, bool tolerant);
+
 /* For a short allow list: reads those tokens alone. It applies the masks itself. */
 tkd_status tkd_scan_allowed(tkd_view *view, bool tolerant);
 

@@ -31,8 +31,8 @@ static tkd_list take_list(arena *from, size_t count, bool has_weights) {
 static void lay_out(tkd_scratch *scratch, arena *from, size_t vocab) {
     size_t blocks = (vocab + TKD_BLOCK - 1) / TKD_BLOCK, tokens = blocks * TKD_BLOCK;
     scratch->edited_view = take_view(from, blocks);
-    scratch->raw_view = take_view(from, blocks);
-    scratch->allowed = take_list(from, tkd_short_list_limit(vocab), false);
+    scratch->unedited_view = take_view(from, blocks);
+    scratch->few = take_list(from, tkd_short_view_limit(vocab), false);
     scratch->segment_ends = take(from, tokens / TKD_SEGMENT + 1, sizeof(uint64_t));
     scratch->rough_sums = take(from, tokens / TKD_SEGMENT + 1, sizeof(double));
     scratch->rough_ends = take(from, tokens / TKD_SEGMENT + 1, sizeof(uint64_t));

@@ -13,12 +13,12 @@ typedef struct {
 typedef struct {
     /* ---- Views ---- */
     tkd_view_buffers edited_view;
-    tkd_view_buffers raw_view; /* for raw log-probabilities and beams */
-    tkd_list allowed;          /* the tokens of a short allow list; it has no weights */
-    uint64_t *segment_ends;    /* a view's running weight */
-    double *rough_sums;        /* the scan's, for each segment */
-    uint64_t *rough_ends;      /* the part of segment_ends that is rough */
-    int32_t *chosen_blocks;    /* those that a gather reads */
+    tkd_view_buffers unedited_view; /* for contenders, raw log-probabilities and beams */
+    tkd_list few;                   /* the tokens of a short view; it has no weights */
+    uint64_t *segment_ends;         /* a view's running weight */
+    double *rough_sums;             /* the scan's, for each segment */
+    uint64_t *rough_ends;           /* the part of segment_ends that is rough */
+    int32_t *chosen_blocks;         /* those that a gather reads */
     float *group_maxima;
 
     /* ---- Edits ---- */
@@ -48,6 +48,9 @@ typedef struct {
 
 /* The longest allow list that is read in place of the row. */
 static inline size_t tkd_short_list_limit(size_t vocab) { return vocab / 256 + 16; }
+
+/* The most tokens that a short view holds. */
+static inline size_t tkd_short_view_limit(size_t vocab) { return vocab / 32 + 64; }
 
 size_t tkd_scratch_bytes(size_t vocab);
 void tkd_lay_out_scratch(tkd_scratch *scratch, const tkd_request *request);

@@ -16,7 +16,7 @@ static float layered_logit(const tkd_blocks *blocks, int32_t id) {
 
 float tkd_view_logit(const tkd_view *view, int32_t id) {
     float logit =
-        view->is_short ? tkd_listed_logit(&view->allowed, id) : layered_logit(&view->blocks, id);
+        view->is_short ? tkd_listed_logit(&view->few, id) : layered_logit(&view->blocks, id);
     return view->shares_infinities ? share_of(logit) : logit;
 }
 
@@ -35,12 +35,12 @@ void tkd_view_copy(const tkd_view *view, float *logits) {
     memcpy(logits + blocks->whole_blocks * TKD_BLOCK, tail, vocab % TKD_BLOCK * sizeof *tail);
 }
 
-static void gather_allowed(const tkd_list *allowed, float floor, tkd_list *list) {
+static void gather_few(const tkd_list *few, float floor, tkd_list *list) {
     list->count = 0;
-    for (size_t i = 0; i < allowed->count; i++) {
-        list->logit[list->count] = allowed->logit[i];
-        list->id[list->count] = allowed->id[i];
-        list->count += allowed->logit[i] >= floor;
+    for (size_t i = 0; i < few->count; i++) {
+        list->logit[list->count] = few->logit[i];
+        list->id[list->count] = few->id[i];
+        list->count += few->logit[i] >= floor;
     }
 }
 
@@ -50,7 +50,7 @@ bool tkd_view_gather(const tkd_view *view, float floor, size_t enough, tkd_list 
     floor = view->shares_infinities ? INFINITY : floor;
     enough = view->shares_infinities ? SIZE_MAX : enough;
     if (view->is_short)
-        gather_allowed(&view->allowed, floor, list);
+        gather_few(&view->few, floor, list);
     else if (passes->gather(&view->blocks, floor, enough, view->scratch->chosen_blocks, list) !=
              best)
         return false;
@@ -65,7 +65,9 @@ float tkd_floor_of_best(const tkd_view *view, size_t count) {
     size_t blocks = view->blocks.blocks;
     if (count == 1)
         return view->max;
-    if (count > blocks)
+    if (view->is_short && count <= view->few.count)
+        return tkd_select(passes, view->scratch, tkd_by_rank(&view->few), count).cut.key;
+    if (view->is_short || count > blocks)
         return -FLT_MAX;
     tkd_order maxima = {.values = view->blocks.block_max, .count = blocks};
     /* Fewer groups are quicker to select from; more let fewer extra tokens through. */

@@ -15,10 +15,11 @@ typedef struct {
     tkd_rough rough;
     float rough_temperature; /* for which the scan took `rough`, or 0 if it did not */
 
-    /* Either of these leaves only tkd_view_logit, tkd_view_copy and a gather of everything. */
-    bool is_short;          /* `allowed` is all that there is, and the row was not scanned */
+    /* Either of these leaves only tkd_view_logit, tkd_view_copy and a gather of everything. A short
+     * view also has floors. */
+    bool is_short;          /* `few` is all that there is, and the row was not scanned */
     bool shares_infinities; /* each +inf reads as 0, and every other logit as -inf */
-    tkd_list allowed;
+    tkd_list few;
 } tkd_view;
 
 static inline size_t tkd_segments(const tkd_view *view) {

@@ -26,5 +26,6 @@ const tkd_step tkd_bad_words_step = {
                "ids in all",
     .is_on = is_on,
     .edit = ban,
+    .only_lowers = tkd_always,
     .reads_history = true,
 };

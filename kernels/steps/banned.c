@@ -19,4 +19,5 @@ const tkd_step tkd_banned_step = {
     .message = "banned must be at most 16777216 ids, all in the vocabulary",
     .is_on = is_on,
     .edit = ban,
+    .only_lowers = tkd_always,
 };

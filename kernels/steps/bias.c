@@ -13,6 +13,13 @@ static bool is_valid(const tkd_params *params, size_t vocab) {
 
 static bool is_on(const tkd_params *params) { return params->bias_count > 0; }
 
+static bool only_lowers(const tkd_params *params) {
+    for (size_t i = 0; i < params->bias_count; i++)
+        if (params->bias[i].value > 0)
+            return false;
+    return true;
+}
+
 static void add_bias(tkd_edits *edits) {
     for (size_t i = 0; i < edits->params->bias_count; i++) {
         tkd_bias bias = edits->params->bias[i];
@@ -28,4 +35,5 @@ const tkd_step tkd_bias_step = {
                "that are finite or -inf",
     .is_on = is_on,
     .edit = add_bias,
+    .only_lowers = only_lowers,
 };

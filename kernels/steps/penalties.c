@@ -24,6 +24,17 @@ static bool is_on(const tkd_params *params) {
            params->presence_penalty != 0;
 }
 
+static bool only_lowers(const tkd_params *params) {
+    return params->repetition_penalty >= 1 && params->frequency_penalty >= 0 &&
+           params->presence_penalty >= 0;
+}
+
+static size_t breadth(const tkd_request *request) {
+    if (tkd_reads_counts(request))
+        return request->params->counts_count;
+    return tkd_min_size(tkd_history_length(request), tkd_penalty_window(request->params));
+}
+
 /* A counter's top bit says that the repetition penalty applies; the rest is the frequency count. */
 #define REPEATED 0x80000000u
 #define PREFETCH_AHEAD 24 /* tokens */
@@ -40,18 +51,35 @@ static effect of_prompt(const tkd_params *params) {
                     tkd_rule(params, TKD_RULE_FREQUENCY_COUNTS_PROMPT)};
 }
 
-/* Counts the last `*window` of `tokens`, and takes them off the window. */
-static inline void count_tokens(tkd_counting *counting, tkd_ids tokens, size_t vocab, effect each,
-                                size_t *window) {
-    size_t taken = tkd_min_size(tokens.count, *window);
-    *window -= taken;
-    for (size_t i = tokens.count - taken; i < tokens.count; i++) {
+static inline void count_token(tkd_counting *counting, int32_t id, effect each) {
+    counting->counters[id] = (tkd_counter_of(counting, id) + each.occurrences) | each.repeated;
+}
+
+static inline void add_count(tkd_counting *counting, tkd_count more, effect prompt) {
+    uint32_t counter = tkd_counter_of(counting, more.id);
+    uint32_t repeated = (counter & REPEATED) | (more.in_output ? REPEATED : 0) |
+                        (more.in_prompt ? prompt.repeated : 0);
+    uint32_t occurrences = more.in_output + more.in_prompt * prompt.occurrences;
+    counting->counters[more.id] = repeated | tkd_add_count(counter & ~REPEATED, occurrences);
+}
+
+/* Counts the last `*window` of `tokens`, and takes them off the window. `wanted` holds the only
+ * tokens to count, or is NULL for all. */
+static inline void count_tokens(tkd_counting *counting, const uint64_t *wanted, tkd_ids tokens,
+                                size_t vocab, effect each, size_t *window) {
+    size_t first = tokens.count - tkd_min_size(tokens.count, *window);
+    *window -= tokens.count - first;
+    for (size_t i = first; wanted && i < tokens.count; i++) {
+        int32_t id = tokens.ids[i];
+        if (tkd_is_token(id, vocab) && tkd_has(wanted, id))
+            count_token(counting, id, each);
+    }
+    for (size_t i = first; !wanted && i < tokens.count; i++) {
         int32_t id = tokens.ids[i];
         tkd_prefetch_token(counting,
                            tokens.ids[tkd_min_size(i + PREFETCH_AHEAD, tokens.count - 1)]);
         if (tkd_is_token(id, vocab))
-            counting->counters[id] =
-                (tkd_counter_of(counting, id) + each.occurrences) | each.repeated;
+            count_token(counting, id, each);
     }
 }
 
@@ -61,13 +89,35 @@ static inline void add_counts(tkd_counting *counting, const tkd_params *params, 
     for (size_t i = 0, length = params->counts_count; i < length; i++) {
         tkd_count more = counts[i];
         tkd_prefetch_token(counting, counts[tkd_min_size(i + PREFETCH_AHEAD, length - 1)].id);
-        if (!tkd_is_token(more.id, vocab))
-            continue;
-        uint32_t counter = tkd_counter_of(counting, more.id);
-        uint32_t repeated = (counter & REPEATED) | (more.in_output ? REPEATED : 0) |
-                            (more.in_prompt ? prompt.repeated : 0);
-        uint32_t occurrences = more.in_output + more.in_prompt * prompt.occurrences;
-        counting->counters[more.id] = repeated | tkd_add_count(counter & ~REPEATED, occurrences);
+        if (tkd_is_token(more.id, vocab))
+            add_count(counting, more, prompt);
+    }
+}
+
+#define AT_ONCE 4 /* counts */
+
+/* A long history spends its time here, so there is one branch for several counts. */
+static inline bool may_want_any(const tkd_count *counts, const uint64_t *wanted, uint32_t vocab) {
+    uint64_t found = 0;
+    for (size_t i = 0; i < AT_ONCE; i++) {
+        uint32_t id = (uint32_t)counts[i].id;
+        id = id < vocab - 1 ? id : vocab - 1;
+        found |= wanted[id / TKD_BLOCK] >> id % TKD_BLOCK;
+    }
+    return found & 1;
+}
+
+static inline void add_wanted_counts(tkd_counting *counting, const uint64_t *wanted,
+                                     const tkd_params *params, size_t vocab) {
+    const tkd_count *counts = params->counts;
+    for (size_t i = 0, length = params->counts_count; i < length;) {
+        while (i + AT_ONCE <= length && !may_want_any(counts + i, wanted, (uint32_t)vocab))
+            i += AT_ONCE;
+        for (size_t end = tkd_min_size(i + AT_ONCE, length); i < end; i++) {
+            tkd_count more = counts[i];
+            if (tkd_is_token(more.id, vocab) && tkd_has(wanted, more.id))
+                add_count(counting, more, of_prompt(params));
+        }
     }
 }
 
@@ -76,14 +126,17 @@ static void count_history(tkd_edits *edits) {
     const tkd_params *params = edits->params;
     size_t window = tkd_penalty_window(params), vocab = request->vocab;
     effect prompt = of_prompt(params);
+    const uint64_t *wanted = edits->is_sparse ? edits->visible : NULL;
     tkd_counting counting = tkd_start_counting(edits);
-    count_tokens(&counting, request->draft, vocab, of_output, &window);
-    if (tkd_reads_counts(request)) {
+    count_tokens(&counting, wanted, request->draft, vocab, of_output, &window);
+    if (tkd_reads_counts(request) && wanted) {
+        add_wanted_counts(&counting, wanted, params, vocab);
+    } else if (tkd_reads_counts(request)) {
         add_counts(&counting, params, vocab);
     } else {
-        count_tokens(&counting, params->output, vocab, of_output, &window);
+        count_tokens(&counting, wanted, params->output, vocab, of_output, &window);
         if (prompt.occurrences || (prompt.repeated && params->repetition_penalty != 1))
-            count_tokens(&counting, params->prompt, vocab, prompt, &window);
+            count_tokens(&counting, wanted, params->prompt, vocab, prompt, &window);
     }
     tkd_stop_counting(edits, &counting);
 }
@@ -114,4 +167,6 @@ const tkd_step tkd_penalties_step = {
     .status = TKD_ERR_REPETITION_PENALTY,
     .is_on = is_on,
     .edit = penalise,
+    .only_lowers = only_lowers,
+    .breadth = breadth,
 };

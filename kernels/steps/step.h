@@ -29,18 +29,27 @@ typedef struct {
      */
 
     bool reads_history; /* the ids themselves, even where there are counts */
-    bool keeps_prefix;  /* of the ranks, of at least one token, and changes no logit */
+    /* Whether, under these parameters, an edit raises no logit and makes no NaN of a finite one. */
+    bool (*only_lowers)(const tkd_params *params);
+    /* About how many tokens an edit would change, if it heeds tkd_edits.is_sparse. */
+    size_t (*breadth)(const tkd_request *request);
+    bool keeps_prefix; /* of the ranks, of at least one token, and changes no logit */
     /* Whether, under these parameters, it keeps the best token alone. */
     bool (*is_greedy)(const tkd_params *params);
     /* The temperature that it sets, where it does nothing else; or 0. */
     float (*temperature)(const tkd_params *params);
     bool wants_rough_sums; /* of the scan, where it is the first to cut */
     /* A logit below which no token survives it, but for min_keep. What it keeps must not depend on
-     * the tokens below. */
+     * the tokens below. It reads only the row's view, parameters and scale. */
     float (*floor)(const tkd_row *row);
 
     /* For a step with state: writes the state that follows each draw. */
     void (*learn)(tkd_row *row, const tkd_outputs *outputs);
 } tkd_step;
+
+static inline bool tkd_always(const tkd_params *params) {
+    (void)params;
+    return true;
+}
 
 #endif

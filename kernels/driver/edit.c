@@ -1,0 +1,102 @@
+#include "driver/edit.h"
+
+#include "row/layers.h"
+#include "row/scan.h"
+
+#define LEAST_BREADTH 32 /* fewer edits cost less than looking for contenders */
+#define FIRST_CONTENDERS 64
+#define EDITS_PER_CONTENDER 64 /* passing over so many costs about as much as gathering one */
+#define TRIES 3
+
+static bool has_masks(const tkd_params *params) {
+    return params->bitmask || params->allowed.count != TKD_ALL;
+}
+
+static void lay_edits(tkd_view *view, const tkd_steps *steps, bool is_sparse) {
+    tkd_edits edits = tkd_start_edits(view, is_sparse);
+    for (size_t i = 0; i < steps->count; i++)
+        steps->steps[i]->edit(&edits);
+    tkd_lay_edits(view, &edits);
+}
+
+void tkd_lay_all(tkd_view *view, const tkd_plan *plan, const tkd_request *request,
+                 const tkd_scratch *scratch, bool only_allowed) {
+    tkd_lay_input(view, request, scratch, &scratch->edited_view);
+    if (plan->edits.count || (has_masks(request->params) && !only_allowed))
+        tkd_lay_masks(view);
+    if (!only_allowed)
+        tkd_lay_low_mask(view);
+    if (plan->edits.count)
+        lay_edits(view, &plan->edits, false);
+}
+
+/* ---- Contenders ---- */
+
+/* How many tokens the edits would change, or 0 if one of them may raise a logit. */
+static size_t breadth_of_lowering(const tkd_steps *edits, const tkd_request *request) {
+    size_t breadth = 0;
+    for (size_t i = 0; i < edits->count; i++) {
+        const tkd_step *step = edits->steps[i];
+        if (!step->only_lowers || !step->only_lowers(request->params))
+            return 0;
+        breadth += step->breadth ? step->breadth(request) : 0;
+    }
+    return breadth;
+}
+
+static bool has_floor(const tkd_step *cut, const tkd_params *params) {
+    return cut && (cut->floor || (cut->is_greedy && cut->is_greedy(params)));
+}
+
+/* No token below this survives the first cut. More tokens in the view can only raise it. */
+static float floor_of_first_cut(const tkd_plan *plan, const tkd_view *view) {
+    if (!plan->first_cut->floor)
+        return view->max;
+    tkd_row row = {.view = view,
+                   .params = view->request->params,
+                   .scale = {view->max, plan->first_temperature}};
+    return fminf(plan->first_cut->floor(&row), tkd_floor_of_best(view, tkd_min_keep(row.params)));
+}
+
+static bool edit_those_reaching(tkd_view *view, const tkd_plan *plan, const tkd_view *unedited,
+                                float floor) {
+    const tkd_scratch *scratch = unedited->scratch;
+    tkd_list list = scratch->candidates; /* there are none yet */
+    if (!tkd_view_gather(unedited, floor, SIZE_MAX, &list) ||
+        list.count > tkd_short_view_limit(unedited->request->vocab))
+        return false;
+    tkd_ids contenders = {list.id, list.count};
+    tkd_lay_input(view, unedited->request, scratch, &scratch->edited_view);
+    tkd_lay_only(view, contenders);
+    lay_edits(view, &plan->edits, true);
+    return tkd_scan_few(view, contenders, false) == TKD_OK;
+}
+
+bool tkd_view_contenders(tkd_view *view, const tkd_plan *plan, const tkd_request *request,
+                         const tkd_scratch *scratch) {
+    size_t breadth = breadth_of_lowering(&plan->edits, request);
+    if (breadth < LEAST_BREADTH || !has_floor(plan->first_cut, request->params))
+        return false;
+    tkd_view unedited;
+    tkd_lay_input(&unedited, request, scratch, &scratch->unedited_view);
+    if (has_masks(request->params))
+        tkd_lay_masks(&unedited);
+    tkd_lay_low_mask(&unedited);
+    if (tkd_scan(&unedited, false, 0) != TKD_OK)
+        return false; /* an edit may yet ban the token at fault */
+
+    size_t count = tkd_min_size(FIRST_CONTENDERS + breadth / EDITS_PER_CONTENDER,
+                                unedited.blocks.blocks / 2 + 1);
+    float floor = tkd_floor_of_best(&unedited, count);
+    for (int try = 0; try < TRIES && edit_those_reaching(view, plan, &unedited, floor); try++) {
+        float needed = floor_of_first_cut(plan, view);
+        if (needed >= floor)
+            return true;
+        /* A floor that these contenders give is sure to do. If they were too few, take more. */
+        count *= 4;
+        if (needed == -FLT_MAX && count > unedited.blocks.blocks)
+            break;
+        floor = needed > -FLT_MAX ? needed : tkd_floor_of_best(&unedited, count);
+    }
+    return false;
+}
