@@ -37,6 +37,15 @@ static bool has_avx2(void) { return x86_level() >= AVX2; }
 static bool has_avx512(void) { return x86_level() >= AVX512; }
 #endif
 
+/* Where the target has no vectors of floats, the compiler splits generic ones into their lanes, and
+ * the scalar backend comes first. 32-bit Arm's vectors and plain AltiVec's may give other bits. */
+#if defined(__SSE2__) || defined(__aarch64__) || defined(__VSX__) || defined(__riscv_vector) ||    \
+    (defined(__VX__) && __ARCH__ >= 12) || defined(__loongarch_sx) || defined(__wasm_simd128__)
+#define GENERIC_IS_VECTORS
+#elif defined(__ARM_NEON) || defined(__ALTIVEC__)
+#undef TKD_HAVE_GENERIC
+#endif
+
 static bool always(void) { return true; }
 
 static const tkd_backend backends[] = {
@@ -47,7 +56,13 @@ static const tkd_backend backends[] = {
 #ifdef TKD_HAVE_NEON
     {"neon", &tkd_pipeline, &tkd_passes_neon, always}, /* part of AArch64 itself */
 #endif
+#if defined(TKD_HAVE_GENERIC) && defined(GENERIC_IS_VECTORS)
+    {"generic", &tkd_pipeline, &tkd_passes_generic, always},
+#endif
     {"scalar", &tkd_pipeline, &tkd_passes_scalar, always},
+#if defined(TKD_HAVE_GENERIC) && !defined(GENERIC_IS_VECTORS)
+    {"generic", &tkd_pipeline, &tkd_passes_generic, always},
+#endif
     {"reference", &tkd_reference, NULL, always},
 };
 

@@ -15,6 +15,8 @@ kernel_sources = files(
 instruction_sets = {'scalar': []}
 backend_flags = []
 if not get_option('portable')
+  instruction_sets += {'generic': []}
+  backend_flags += '-DTKD_HAVE_GENERIC'
   if host_machine.cpu_family() == 'x86_64'
     avx2_flags = ['-mavx2', '-mfma', '-mf16c', '-mpopcnt']
     instruction_sets += {
@@ -31,8 +33,12 @@ endif
 # The passes count on -O3 to unroll their loops over a block, so a packager's -O2 is raised.
 pass_options = get_option('optimization') in ['2', 'plain'] ? ['optimization=3'] : []
 pass_libraries = []
-# Without this, GCC undoes the interleaving in estimate.h.
+# Without this, GCC undoes the interleaving in exp.h and estimate.h.
 schedule_flags = cc.get_id() == 'gcc' ? ['-fno-tree-ter'] : []
+if cc.get_id() == 'gcc' and host_machine.cpu_family() == 'aarch64'
+  # Scheduling before it has given out the registers makes it spill.
+  schedule_flags += '-fno-schedule-insns'
+endif
 # Otherwise a short loop's speed shifts by a fifth with whatever is linked before it.
 schedule_flags += cc.get_supported_arguments('-falign-functions=64', '-falign-loops=32')
 foreach name, flags : instruction_sets

@@ -13,7 +13,7 @@ static void add_suite(SRunner *runner, const char *name, void (*add_tests)(TCase
 }
 
 static void report_backends(void) {
-    static const char *const all[] = {"avx512", "avx2", "neon", "scalar", "reference"};
+    static const char *const all[] = {"avx512", "avx2", "neon", "generic", "scalar", "reference"};
     printf("Backends:");
     for (size_t i = 0; i < COUNT(all); i++) {
         bool usable = false;

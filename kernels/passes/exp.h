@@ -15,21 +15,31 @@ static const float exp_polynomial[] = {1.98527617612853646e-4f, 1.39304355252534
                                        8.33336077630519867e-3f, 4.16664853692054749e-2f,
                                        0.166666671633720398f,   0.5f};
 
+typedef struct {
+    vf max, temperature, lowest, highest;
+    bool divides;
+} weigher;
+
+INLINE weigher weigher_of(tkd_scale scale) {
+    return (weigher){vf_set(scale.max), vf_set(scale.temperature), vf_limit(TKD_LOWEST_EXPONENT),
+                     vf_limit(0), scale.temperature != 1};
+}
+
 /* As tkd_clamped_exponent. Only a logit that changed after the scan could give one above 0. */
-INLINE vf clamped(vf exponent) {
-    return vf_min(vf_max(exponent, vf_set(TKD_LOWEST_EXPONENT)), vf_set(0));
+INLINE vf clamped(const weigher *by, vf exponent) {
+    return vf_min(vf_max(exponent, by->lowest), by->highest);
 }
 
 /* Each step is taken for several vectors before the next: one vector's steps form a long chain, and
  * a processor's scheduler does not look far enough ahead to overlap enough of them. */
-INLINE void load_exponents(const float *logits, tkd_scale scale, vf exponents[TOGETHER]) {
+INLINE void load_exponents(const float *logits, const weigher *by, vf exponents[TOGETHER]) {
     for (size_t v = 0; v < TOGETHER; v++)
-        exponents[v] = vf_sub(vf_load(logits + v * LANES), vf_set(scale.max));
-    if (scale.temperature != 1)
+        exponents[v] = vf_sub(vf_load(logits + v * LANES), by->max);
+    if (by->divides)
         for (size_t v = 0; v < TOGETHER; v++)
-            exponents[v] = vf_div(exponents[v], vf_set(scale.temperature));
+            exponents[v] = vf_div(exponents[v], by->temperature);
     for (size_t v = 0; v < TOGETHER; v++)
-        exponents[v] = clamped(exponents[v]);
+        exponents[v] = clamped(by, exponents[v]);
 }
 
 /* 2^40 * e^exponent, not yet truncated. */

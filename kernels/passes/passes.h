@@ -21,7 +21,7 @@ typedef struct {
     const uint64_t *visible; /* tokens read from `logits`; NULL for all */
     const uint64_t *edited;  /* tokens read from `edits`; NULL for none. The rest are -inf. */
     const float *edits;      /* by id */
-    float *block_max;        /* padded with -inf to a multiple of TKD_MAX_LANES */
+    float *block_max;        /* padded with -inf to a multiple of 64 */
     union {
         float f32[TKD_BLOCK];
         uint16_t half[TKD_BLOCK];
@@ -85,9 +85,8 @@ typedef struct tkd_passes {
      * out those that only tie with the floor, from the next block on. `blocks` is scratch. */
     float (*gather)(const tkd_blocks *view, float floor, size_t enough, int32_t *blocks,
                     tkd_list *list);
-    /* Fills a running sum of weights per segment. Below `floor`, a logit must weigh 0. At most one
-     * of the last two is not NULL: it takes the weights of the whole blocks, or the row's
-     * surprisal. */
+    /* Fills a running sum of weights per segment. Below `floor`, a logit must weigh 0. The last two
+     * may be NULL: they take the weights of the whole blocks, and the row's surprisal. */
     void (*weigh_view)(const tkd_blocks *view, tkd_scale scale, float floor, uint64_t *running,
                        float *weights, uint64_t *surprisal);
     /* The same running sum from the fine estimate, for the tokens < ceiling. Meanwhile it
@@ -135,6 +134,7 @@ typedef struct tkd_passes {
     void (*find)(const tkd_order *order, tkd_cut cut, int32_t *positions);
 } tkd_passes;
 
-extern const tkd_passes tkd_passes_scalar, tkd_passes_avx2, tkd_passes_avx512, tkd_passes_neon;
+extern const tkd_passes tkd_passes_scalar, tkd_passes_generic, tkd_passes_avx2, tkd_passes_avx512,
+    tkd_passes_neon;
 
 #endif

@@ -13,16 +13,24 @@ typedef struct {
 } scan_kind;
 
 typedef struct {
+    vf slope, intercept, lowest;
+} rough_line;
+
+INLINE rough_line rough_line_of(tkd_rough_line line) {
+    return (rough_line){vf_set(line.slope), vf_set(line.intercept), vf_limit(TKD_LOWEST_ROUGH)};
+}
+
+INLINE vf rough_values(vf logits, const rough_line *line) {
+    return vf_raise_bits(vf_muladd(logits, line->slope, line->intercept), line->lowest);
+}
+
+typedef struct {
     vf best;
     vnan nan;
     vhalf_nan half_nan;
-    vf slope, intercept;
+    rough_line line;
     double *rough_sums;
 } scan_state;
-
-INLINE vf rough_values(vf logits, vf slope, vf intercept) {
-    return vf_raise_bits(vf_muladd(logits, slope, intercept), vf_set(TKD_LOWEST_ROUGH));
-}
 
 /* Reduces a block to one vector that holds its maximum, and adds its rough values to `sum`. */
 INLINE vf reduce_block(const tkd_blocks *view, const void *from, size_t block, scan_kind kind,
@@ -42,7 +50,7 @@ INLINE vf reduce_block(const tkd_blocks *view, const void *from, size_t block, s
         if (!kind.rough)
             continue;
         for (size_t v = 0; v < 4; v++)
-            rough[v] = rough_values(logits[v], state->slope, state->intercept);
+            rough[v] = rough_values(logits[v], &state->line);
         vf four = vf_add(vf_add(rough[0], rough[1]), vf_add(rough[2], rough[3]));
         total = first ? vf_add(total, four) : four;
     }
@@ -100,8 +108,7 @@ INLINE float scan_as(const tkd_blocks *shared, const tkd_rough *rough, scan_kind
     scan_state state = {
         .best = vf_set(-INFINITY), .nan = vnan_none(), .half_nan = vhalf_nan_none()};
     if (kind.rough) {
-        state.slope = vf_set(rough->line.slope);
-        state.intercept = vf_set(rough->line.intercept);
+        state.line = rough_line_of(rough->line);
         state.rough_sums = rough->sums;
         memset(rough->sums, 0, (view.blocks / SEGMENT_BLOCKS + 1) * sizeof *rough->sums);
     }
@@ -123,7 +130,7 @@ INLINE float scan_as(const tkd_blocks *shared, const tkd_rough *rough, scan_kind
         if (kind.rough)
             state.rough_sums[block / SEGMENT_BLOCKS] += vf_total(sum);
     }
-    for (; block % TKD_MAX_LANES; block++)
+    for (; block % TKD_BLOCK; block++)
         view.block_max[block] = -INFINITY;
     bool any_nan = vnan_any(state.nan) || vhalf_nan_any(state.half_nan, kind.dtype == TKD_F16);
     return any_nan ? NAN : vf_largest(state.best);
@@ -145,9 +152,9 @@ static float scan(const tkd_blocks *view, const tkd_rough *rough) {
 }
 
 static void rough_each(const float *logits, size_t count, tkd_rough_line line, float *values) {
+    const rough_line vectors = rough_line_of(line);
     for (size_t i = 0; i < count; i += LANES)
-        vf_store(values + i,
-                 rough_values(vf_load(logits + i), vf_set(line.slope), vf_set(line.intercept)));
+        vf_store(values + i, rough_values(vf_load(logits + i), &vectors));
 }
 
 #endif

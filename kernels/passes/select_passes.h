@@ -16,14 +16,15 @@ INLINE vf load_keys(const tkd_order *order, size_t at) {
 INLINE tkd_tally tally_as(const tkd_order *shared, float key, bool weighted, bool uneven_ties) {
     const tkd_order order = *shared;
     tkd_amount above = {0, 0}, at_least = {0, 0};
+    vcount count_above = vcount_zero(), count_at_least = vcount_zero();
     vf tie = vf_set(0);
     for (size_t first = 0; first < order.count; first += TKD_SEGMENT) {
         vsum weight_above = vsum_zero(), weight_at_least = vsum_zero();
         for (size_t i = first; i < tkd_min_size(first + TKD_SEGMENT, order.count); i += LANES) {
             vf keys = load_keys(&order, i);
             vm larger = vf_gt(keys, vf_set(key)), reach = vf_ge(keys, vf_set(key));
-            above.count += count_bits(vm_bits(larger));
-            at_least.count += count_bits(vm_bits(reach));
+            count_above = vcount_add(count_above, larger);
+            count_at_least = vcount_add(count_at_least, reach);
             if (!weighted)
                 continue;
             vf weights = vf_load(order.weights + i);
@@ -37,6 +38,8 @@ INLINE tkd_tally tally_as(const tkd_order *shared, float key, bool weighted, boo
         above.weight += weighted ? vsum_total(weight_above) : 0;
         at_least.weight += uneven_ties ? vsum_total(weight_at_least) : 0;
     }
+    above.count = vcount_total(count_above);
+    at_least.count = vcount_total(count_at_least);
     if (!weighted)
         return (tkd_tally){{above.count, above.count}, {at_least.count, at_least.count}};
     if (!uneven_ties)

@@ -33,16 +33,25 @@ static void widen(const tkd_blocks *view, size_t first_block, size_t blocks, flo
     }
 }
 
+/* Which of 64 values reach the floor. */
+INLINE uint64_t reaching(const float *values, float floor) {
+    uint64_t reach = 0;
+    for (size_t half = 0; half < TKD_BLOCK; half += 32) {
+        vbits bits = vbits_none();
+#pragma GCC unroll 8
+        for (size_t at = 0; at < 32; at += LANES)
+            bits = vbits_add(bits, vf_ge(vf_load(values + half + at), vf_set(floor)), at);
+        reach |= (uint64_t)vbits_word(bits) << half;
+    }
+    return reach;
+}
+
 /* The maxima of 64 blocks are tested before any is stored: most often none reaches the floor. */
 INLINE size_t choose_blocks(const tkd_blocks *view, float floor, int32_t *blocks) {
     size_t chosen = 0;
     for (size_t first = 0; first < view->blocks; first += TKD_BLOCK) {
         size_t end = tkd_min_size(first + TKD_BLOCK, view->blocks);
-        uint64_t reach = 0;
-        for (size_t block = first; block < end; block += LANES) {
-            vm reached = vf_ge(vf_load(view->block_max + block), vf_set(floor));
-            reach |= (uint64_t)vm_bits(reached) << (block - first);
-        }
+        uint64_t reach = reaching(view->block_max + first, floor);
         for (size_t block = first; reach && block < end; block += LANES) {
             unsigned lanes = (unsigned)(reach >> (block - first)) & ALL_LANES;
             vi_pack_count(blocks + chosen, (int32_t)block, lanes);
@@ -50,14 +59,6 @@ INLINE size_t choose_blocks(const tkd_blocks *view, float floor, int32_t *blocks
         }
     }
     return chosen;
-}
-
-/* Which of a block's logits reach the floor. */
-INLINE uint64_t reaching(const float *logits, float floor) {
-    uint64_t reach = 0;
-    for (size_t at = 0; at < TKD_BLOCK; at += LANES)
-        reach |= (uint64_t)vm_bits(vf_ge(vf_load(logits + at), vf_set(floor))) << at;
-    return reach;
 }
 
 INLINE bool at_most_two(uint64_t bits) {

@@ -16,7 +16,7 @@ static void *take(arena *from, size_t count, size_t element_size) {
 static tkd_view_buffers take_view(arena *from, size_t blocks) {
     tkd_view_buffers buffers;
     buffers.visible = take(from, blocks, sizeof(uint64_t));
-    buffers.block_max = take(from, blocks, sizeof(float));
+    buffers.block_max = take(from, blocks + TKD_BLOCK, sizeof(float));
     return buffers;
 }
 

@@ -47,8 +47,8 @@ float tkd_floor_of_weight(tkd_scale scale, double weight);
 
 /* ---- Weights ---- */
 
-/* Leaves a running sum for each segment in scratch->segment_ends. At most one of the last two is
- * not NULL: it takes each token's weight, or the row's surprisal. */
+/* Leaves a running sum for each segment in scratch->segment_ends. The last two may be NULL: they
+ * take each token's weight, and the row's surprisal. */
 uint64_t tkd_view_weight(const tkd_view *view, tkd_scale scale, float *weights,
                          uint64_t *surprisal);
 

@@ -18,6 +18,7 @@ static inline __m128i load_halves(const uint16_t *from) {
 }
 
 static inline vf vf_set(float value) { return _mm256_set1_ps(value); }
+static inline vf vf_limit(float value) { return vf_set(value); }
 static inline vf vf_load(const float *from) { return _mm256_loadu_ps(from); }
 static inline vf vf_load_f16(const uint16_t *from) { return _mm256_cvtph_ps(load_halves(from)); }
 static inline vf vf_load_bf16(const uint16_t *from) {
@@ -75,6 +76,24 @@ static inline vm vm_of_bits(uint32_t bits, size_t first) {
     return _mm256_castsi256_ps(_mm256_sllv_epi32(_mm256_set1_epi32((int)bits), to_sign));
 }
 static inline unsigned count_bits(unsigned bits) { return (unsigned)_mm_popcnt_u32(bits); }
+
+typedef uint32_t vbits;
+static inline vbits vbits_none(void) { return 0; }
+static inline vbits vbits_add(vbits bits, vm mask, size_t first) {
+    return bits | vm_bits(mask) << first;
+}
+static inline uint32_t vbits_word(vbits bits) { return bits; }
+
+typedef vi vcount;
+static inline vcount vcount_zero(void) { return _mm256_setzero_si256(); }
+static inline vcount vcount_add(vcount count, vm mask) {
+    return _mm256_sub_epi32(count, _mm256_castps_si256(mask));
+}
+static inline size_t vcount_total(vcount count) {
+    __m128i four = _mm_add_epi32(_mm256_castsi256_si128(count), _mm256_extracti128_si256(count, 1));
+    __m128i two = _mm_add_epi32(four, _mm_unpackhi_epi64(four, four));
+    return (uint32_t)_mm_cvtsi128_si32(_mm_add_epi32(two, _mm_srli_epi64(two, 32)));
+}
 
 typedef vm vnan;
 static inline vnan vnan_none(void) { return vm_of_bits(0, 0); }

@@ -18,6 +18,7 @@ static inline __m256i load_halves(const uint16_t *from) {
 }
 
 static inline vf vf_set(float value) { return _mm512_set1_ps(value); }
+static inline vf vf_limit(float value) { return vf_set(value); }
 static inline vf vf_load(const float *from) { return _mm512_loadu_ps(from); }
 static inline vf vf_load_f16(const uint16_t *from) { return _mm512_cvtph_ps(load_halves(from)); }
 static inline vf vf_load_bf16(const uint16_t *from) {
@@ -57,6 +58,18 @@ static inline vf vf_where(vm mask, vf a) { return _mm512_maskz_mov_ps(mask, a); 
 static inline unsigned vm_bits(vm mask) { return _cvtmask16_u32(mask); }
 static inline vm vm_of_bits(uint32_t bits, size_t first) { return (vm)(bits >> first); }
 static inline unsigned count_bits(unsigned bits) { return (unsigned)_mm_popcnt_u32(bits); }
+
+typedef uint32_t vbits;
+static inline vbits vbits_none(void) { return 0; }
+static inline vbits vbits_add(vbits bits, vm mask, size_t first) {
+    return bits | vm_bits(mask) << first;
+}
+static inline uint32_t vbits_word(vbits bits) { return bits; }
+
+typedef size_t vcount;
+static inline vcount vcount_zero(void) { return 0; }
+static inline vcount vcount_add(vcount count, vm mask) { return count + count_bits(vm_bits(mask)); }
+static inline size_t vcount_total(vcount count) { return count; }
 
 typedef vm vnan;
 static inline vnan vnan_none(void) { return vm_of_bits(0, 0); }

@@ -14,6 +14,7 @@ typedef uint32x4_t vm;
 typedef uint64x2_t vsum;
 
 static inline vf vf_set(float value) { return vdupq_n_f32(value); }
+static inline vf vf_limit(float value) { return vf_set(value); }
 static inline vf vf_load(const float *from) { return vld1q_f32(from); }
 static inline vf vf_load_f16(const uint16_t *from) {
     return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
@@ -59,6 +60,18 @@ static inline vm vm_of_bits(uint32_t bits, size_t first) {
 }
 /* A table in one constant: popcount here would be a round trip through a vector register. */
 static inline unsigned count_bits(unsigned bits) { return 0x4332322132212110u >> 4 * bits & 7; }
+
+typedef uint32x4_t vbits;
+static inline vbits vbits_none(void) { return vdupq_n_u32(0); }
+static inline vbits vbits_add(vbits bits, vm mask, size_t first) {
+    return vbslq_u32(lane_bits() << first, mask, bits);
+}
+static inline uint32_t vbits_word(vbits bits) { return vaddvq_u32(bits); }
+
+typedef uint32x4_t vcount;
+static inline vcount vcount_zero(void) { return vdupq_n_u32(0); }
+static inline vcount vcount_add(vcount count, vm mask) { return vsubq_u32(count, mask); }
+static inline size_t vcount_total(vcount count) { return vaddvq_u32(count); }
 
 /* Unlike vmaxnm, vmax passes a NaN on, so a running maximum remembers it. */
 typedef vf vnan;

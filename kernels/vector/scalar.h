@@ -13,6 +13,8 @@ typedef uint32_t vm;   /* a truth value per lane */
 typedef uint64_t vsum; /* a running sum of whole numbers */
 
 static inline vf vf_set(float value) { return value; }
+/* The same, for a constant in vf_max or vf_min. Call it outside a loop. */
+static inline vf vf_limit(float value) { return value; }
 static inline vf vf_load(const float *from) { return *from; }
 static inline vf vf_load_f16(const uint16_t *from) { return tkd_widen_f16(*from); }
 static inline vf vf_load_bf16(const uint16_t *from) { return tkd_widen_bf16(*from); }
@@ -27,7 +29,7 @@ static inline vf vf_muladd(vf a, vf b, vf c) { return a * b + c; }
 /* These give b where a is a quiet NaN. Either zero may stand for the other. */
 static inline vf vf_max(vf a, vf b) { return a > b ? a : b; }
 static inline vf vf_min(vf a, vf b) { return a < b ? a : b; }
-/* For values in [0, 2^62]. */
+/* For values in [0, 2^40]. */
 static inline vf vf_trunc(vf a) { return (float)(int64_t)a; }
 /* Adds the low nine bits of `shift` to the exponent field of a. */
 static inline vf vf_shift_exponent(vf a, vf shift) {
@@ -61,6 +63,20 @@ static inline unsigned vm_bits(vm mask) { return mask; }
 /* Lane i is bit first + i of `bits`. `first` is a multiple of LANES, and best a constant. */
 static inline vm vm_of_bits(uint32_t bits, size_t first) { return bits >> first & 1; }
 static inline unsigned count_bits(unsigned bits) { return bits; }
+
+/* The 32 bits of several comparisons, each from bit `first`. */
+typedef uint32_t vbits;
+static inline vbits vbits_none(void) { return 0; }
+static inline vbits vbits_add(vbits bits, vm mask, size_t first) {
+    return bits | vm_bits(mask) << first;
+}
+static inline uint32_t vbits_word(vbits bits) { return bits; }
+
+/* A count of the true lanes of comparisons, below 2^32. */
+typedef size_t vcount;
+static inline vcount vcount_zero(void) { return 0; }
+static inline vcount vcount_add(vcount count, vm mask) { return count + count_bits(vm_bits(mask)); }
+static inline size_t vcount_total(vcount count) { return count; }
 
 /* Whether a NaN has been seen. Once one has, the maxima mean nothing. */
 typedef vm vnan;
