@@ -1,6 +1,7 @@
-"""Runs llvm-mca on the inner loops of the NEON passes. It is a model of a core, not a measurement.
+"""Fails if an inner loop of the NEON passes keeps a vector on the stack.
 
-Needs gcc-aarch64-linux-gnu and llvm, and the AArch64 SLEEF that `.ci/run cross` unpacks.
+Given a core, such as neoverse-n1, it also runs llvm-mca on each loop. That is a model, not a
+measurement. It needs gcc-aarch64-linux-gnu, and the AArch64 SLEEF that `.ci/run cross` unpacks.
 """
 
 import re
@@ -10,10 +11,12 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 COMPILE = [
-    "aarch64-linux-gnu-gcc", "-O3", "-fno-tree-ter", "-ffp-contract=off", "-S", "-o-", "-Iinclude",
+    "aarch64-linux-gnu-gcc", "-O3", "-fno-tree-ter", "-fno-schedule-insns",
+    "-ffp-contract=off", "-S", "-o-", "-Iinclude",
     "-Ikernels", "-Ibuild/cross/arm64/usr/include/aarch64-linux-gnu",
     '-DTKD_PRIMITIVES="vector/neon.h"', "kernels/passes/backend.c",
 ]  # fmt: skip
+CONDITIONAL_JUMP = re.compile(r"(b\.?[a-z]{2}|[ct]bn?z)\t")
 VECTOR = re.compile(r"\b[vq]\d+\b")
 
 
@@ -27,22 +30,34 @@ def inner_loops(body: str) -> list[list[str]]:
     return [[line for line in lines[a : b + 1] if not line.endswith(":")] for a, b in inner]
 
 
+def modelled_cycles(loop: list[str], core: str) -> float:
+    command = ["llvm-mca", "-mtriple=aarch64", f"-mcpu={core}", "-iterations=100"]
+    report = subprocess.run(
+        command, input="\n".join(loop), capture_output=True, text=True, check=True
+    )
+    return int(report.stdout.split("Total Cycles:")[1].split()[0]) / 100
+
+
 def main() -> None:
-    core = sys.argv[1] if len(sys.argv) > 1 else "neoverse-n1"
     assembly = subprocess.run(COMPILE, cwd=ROOT, capture_output=True, text=True, check=True).stdout
-    print(f"{'pass':<24}{'instructions':>13}{'vector':>8}{'stack':>7}{'cycles':>8}")
-    for name, body in re.findall(r"^([a-z_][\w.]*):\n(.*?)\.cfi_endproc", assembly, re.S | re.M):
-        for loop in inner_loops(body):
-            vector = sum(bool(VECTOR.search(line)) for line in loop)
-            if vector < 3 or any(line.startswith(("bl\t", "ret")) for line in loop):
-                continue
-            command = ["llvm-mca", "-mtriple=aarch64", f"-mcpu={core}", "-iterations=100"]
-            report = subprocess.run(
-                command, input="\n".join(loop), capture_output=True, text=True, check=True
-            )
-            cycles = int(report.stdout.split("Total Cycles:")[1].split()[0]) / 100
-            stack = sum("[sp" in line for line in loop)
-            print(f"{name:<24}{len(loop):>13}{vector:>8}{stack:>7}{cycles:>8.1f}")
+    loops = [
+        (name, loop)
+        for name, body in re.findall(r"^([a-z_][\w.]*):\n(.*?)\.cfi_endproc", assembly, re.S | re.M)
+        for loop in inner_loops(body)
+        if sum(bool(VECTOR.search(line)) for line in loop) >= 3
+        and any(CONDITIONAL_JUMP.match(line) for line in loop)
+        and not any(line.startswith(("bl\t", "ret")) for line in loop)
+    ]
+    for core in sys.argv[1:]:
+        print(f"{'pass':<24}{'instructions':>13}{'cycles':>8}")
+        for name, loop in loops:
+            print(f"{name:<24}{len(loop):>13}{modelled_cycles(loop, core):>8.1f}")
+    spilling = [
+        n for n, loop in loops if any("[sp" in line and VECTOR.search(line) for line in loop)
+    ]
+    if spilling or not {"scan", "estimate", "weigh_view"} <= {name for name, _ in loops}:
+        sys.exit(f"Of {len(loops)} inner loops, these spill: {spilling}")
+    print(f"None of NEON's {len(loops)} inner loops spills a vector.")
 
 
 if __name__ == "__main__":
