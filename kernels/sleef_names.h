@@ -4,7 +4,14 @@
 #ifndef TKD_SLEEF_NAMES_H
 #define TKD_SLEEF_NAMES_H
 
+/* On POWER, sleef.h brings in altivec.h, which takes these three words for itself. */
+#pragma push_macro("bool")
+#pragma push_macro("vector")
+#pragma push_macro("pixel")
 #include <sleef.h>
+#pragma pop_macro("bool")
+#pragma pop_macro("vector")
+#pragma pop_macro("pixel")
 
 #define tkd_expf Sleef_cinz_expf1_u10purec
 
