@@ -2,6 +2,7 @@
 #define TKD_CONTEXT_H
 
 #include "backends.h"
+#include "forecast.h"
 
 #include <stdatomic.h>
 
@@ -10,6 +11,7 @@ struct tkd_context {
     uint32_t threads;
     bool force_threads;
     atomic_flag busy;
+    tkd_forecast forecast;
     /* One allocation, with an equal part for each of `workers` threads. */
     void *memory;
     size_t workers, bytes_each;

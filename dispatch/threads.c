@@ -33,9 +33,11 @@ static tkd_status run_all_alone(tkd_context *context, const tkd_work *work) {
 
 #ifdef _OPENMP
 
-/* After a model step the team is asleep, and waking it costs up to this. */
-#define WAKING_NANOSECONDS 250000
-#define LOGITS_PER_NANOSECOND 20 /* no row goes much faster */
+static double nanoseconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
+}
 
 /* Rows differ in cost by 20 times, so threads claim them as they go: in runs while many are left,
  * which lets a row prefetch the next, and one by one at the end. */
@@ -54,34 +56,37 @@ static bool run_share(const tkd_work *work, atomic_size_t *claimed, size_t worke
     return all_good;
 }
 
+/* A call so far. */
+typedef struct {
+    size_t done;
+    double busy; /* of all threads together */
+    bool all_good;
+} progress;
+
 /* The team is always whole, even for few items: GNU OpenMP ends and restarts threads whenever its
  * size changes. */
-static bool run_team(const tkd_context *context, const tkd_work *work, size_t first) {
+static void finish_as_team(tkd_context *context, const tkd_work *work, progress *call) {
     size_t workers = tkd_min_size(context->threads, work->items);
-    atomic_size_t claimed = first;
-    atomic_bool all_good = true;
-#pragma omp parallel num_threads((int)context->threads)
+    atomic_size_t claimed = call->done;
+    bool all_good = true;
+    double start = nanoseconds_now(), last_arrival = 0, last_finish = 0, busy = 0;
+#pragma omp parallel num_threads((int)context->threads) reduction(&& : all_good) reduction(+ : busy) \
+    reduction(max : last_arrival, last_finish)
     {
         size_t worker = (size_t)omp_get_thread_num();
-        if (worker < workers &&
-            !run_share(work, &claimed, workers, tkd_scratch_of(context, worker)))
-            all_good = false;
+        last_arrival = nanoseconds_now();
+        if (worker < workers)
+            all_good = run_share(work, &claimed, workers, tkd_scratch_of(context, worker));
+        last_finish = nanoseconds_now();
+        busy = last_finish - last_arrival;
     }
-    return all_good;
+    double end = nanoseconds_now();
+    tkd_note_team(&context->forecast, start, end, (last_arrival - start) + (end - last_finish));
+    *call = (progress){work->items, call->busy + busy, call->all_good && all_good};
 }
 
-static uint64_t nanoseconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
-static bool team_would_gain(const tkd_context *context, size_t left, uint64_t nanoseconds_each) {
-    size_t rounds = (left + context->threads - 1) / context->threads;
-    return context->force_threads || (left - rounds) * nanoseconds_each > WAKING_NANOSECONDS;
-}
-
-/* What a row costs depends on its logits, so the caller's thread starts alone and times itself. */
+/* Starts the team at once if the last calls say that it pays. Otherwise the caller's thread starts
+ * alone, and asks again as it learns what these rows cost. */
 static tkd_status run_somehow(tkd_context *context, const tkd_work *work) {
     /* One team at a time in the process: teams that outnumber the CPUs spin against each other. */
     static atomic_flag team_is_out = ATOMIC_FLAG_INIT;
@@ -90,22 +95,27 @@ static tkd_status run_somehow(tkd_context *context, const tkd_work *work) {
     if (tkd_reserve(context, tkd_min_size(context->threads, work->items), work->vocab) != TKD_OK)
         return TKD_ERR_MEMORY;
 
-    bool all_good = true;
-    uint64_t start = nanoseconds_now(), each = work->vocab / LOGITS_PER_NANOSECOND;
+    tkd_forecast *forecast = &context->forecast;
+    progress call = {.all_good = true};
+    double start = nanoseconds_now(), each = tkd_expected_item(forecast, work->vocab);
     size_t run = 16384 / work->vocab + 1; /* enough to hide the cost of the clock */
-    for (size_t done = 0; done < work->items;) {
-        if (team_would_gain(context, work->items - done, each) &&
-            !atomic_flag_test_and_set(&team_is_out)) {
-            all_good &= run_team(context, work, done);
+    while (call.done < work->items) {
+        bool pays = context->force_threads ||
+                    tkd_team_pays(forecast, start, work->items - call.done, each, context->threads);
+        if (pays && !atomic_flag_test_and_set(&team_is_out)) {
+            finish_as_team(context, work, &call);
             atomic_flag_clear(&team_is_out);
             break;
         }
-        size_t end = tkd_min_size(done + run, work->items);
-        all_good &= run_alone(work, done, end, tkd_scratch_of(context, 0));
-        done = end;
-        each = (nanoseconds_now() - start) / tkd_max_size(done, 1);
+        size_t end = tkd_min_size(call.done + run, work->items);
+        call.all_good &= run_alone(work, call.done, end, tkd_scratch_of(context, 0));
+        call.done = end;
+        call.busy = nanoseconds_now() - start;
+        each = call.busy / (double)call.done;
     }
-    return all_good ? TKD_OK : TKD_ERR_ROWS;
+    tkd_note_call(forecast, start, nanoseconds_now(), call.busy,
+                  (double)work->items * (double)work->vocab);
+    return call.all_good ? TKD_OK : TKD_ERR_ROWS;
 }
 
 #else
