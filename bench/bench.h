@@ -17,6 +17,10 @@ typedef struct {
     double read_seconds;
 } job;
 
+static inline bool has_extra(const job *work, const char *extra) {
+    return strstr(work->extra, extra) != NULL;
+}
+
 /* More rows than one batch, so that each iteration can take different ones. */
 typedef struct {
     char *logits;

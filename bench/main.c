@@ -10,6 +10,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <time.h>
 
 #define FIXED_FIELDS 9
 #define MOST_FIELDS 64
@@ -22,7 +23,8 @@ typedef struct {
     llama_peer *peer;
 } sampler;
 
-static sampler make_sampler(const job *work, const pool *from, const library *calls) {
+static sampler make_sampler(const job *work, const pool *from, const library *calls,
+                            uint32_t threads) {
     sampler made = {.work = work, .calls = calls, .load = make_workload(work, from)};
 #ifdef HAVE_LLAMA
     if (strncmp(work->sampler, "llama.cpp", 9) == 0) {
@@ -32,7 +34,8 @@ static sampler make_sampler(const job *work, const pool *from, const library *ca
 #endif
     tkd_config config = tkd_default_config();
     config.backend = work->sampler;
-    config.threads = work->threads;
+    config.threads = threads;
+    config.force_threads = has_extra(work, "forced");
     tkd_status status = calls->context_create(&config, &made.context);
     if (status != TKD_OK)
         quit("%s", tkd_status_message(status));
@@ -100,7 +103,7 @@ static void measure(shim_state *state, void *argument) {
         work->read = fastest_reader(from, work->rows);
         work->read_seconds = time_reads(work->read, from, work->rows, &random);
     }
-    sampler timed = make_sampler(work, from, this_library());
+    sampler timed = make_sampler(work, from, this_library(), work->threads);
     time_sampler(&timed, from->logits, 0);
 
     size_t count = 0, first = 0;
@@ -122,22 +125,42 @@ static void measure(shim_state *state, void *argument) {
     free_sampler(&timed);
 }
 
-/* The two builds take turns call by call, so that whatever disturbs the machine meets both. */
+/* Leaves the process as a model's step would: the team asleep, and nothing in the caches. */
+static void go_cold(void) {
+    enum { BYTES = 256 << 20, PAUSE = 20 * 1000 * 1000 };
+    static volatile char *other_data;
+    if (!other_data)
+        memset((char *)(other_data = allocate(BYTES, 1)), 1, BYTES);
+    nanosleep(&(struct timespec){0, PAUSE}, NULL);
+    for (size_t at = 0; at < BYTES; at += 64)
+        (void)other_data[at];
+}
+
+/* Two builds, or else one build with the job's threads and with one. They take turns, so that
+ * whatever disturbs the machine meets both. A team's turn is many calls, as in a loop that has only
+ * it. */
 static void compare(shim_state *state, void *argument) {
     enum { KEPT = 1 << 16 };
     static double calls[2][KEPT];
     static uint64_t random;
     const job *work = argument;
     const pool *from = pool_for(work);
-    sampler sides[] = {make_sampler(work, from, this_library()),
-                       make_sampler(work, from, other_library())};
+    sampler sides[] = {make_sampler(work, from, this_library(), work->threads),
+                       other_library() ? make_sampler(work, from, other_library(), work->threads)
+                                       : make_sampler(work, from, this_library(), 1)};
+    bool cold = has_extra(work, "cold");
+    size_t turn = cold || other_library() ? 1 : 16;
     size_t count = 0, first = 0;
-    for (; shim_keep_running(state); count++) {
-        for (size_t side = 0; side < 2; side++) {
+    for (; shim_keep_running(state); count += turn) {
+        double began = seconds_now();
+        for (size_t call = 0; call < 2 * turn; call++) {
             const char *batch = next_batch(from, work->rows, &random, &first);
-            calls[side][count % KEPT] = time_sampler(&sides[side], batch, next_random(&random));
+            if (cold)
+                go_cold();
+            calls[call / turn][(count + call % turn) % KEPT] =
+                time_sampler(&sides[call / turn], batch, next_random(&random));
         }
-        shim_set_seconds(state, calls[0][count % KEPT]);
+        shim_set_seconds(state, (seconds_now() - began) / 2);
     }
     for (size_t side = 0; side < 2; side++) {
         double median = quantile(calls[side], count < KEPT ? count : KEPT, 50);
@@ -189,7 +212,8 @@ int main(int count, char **arguments) {
             const pool *from = pool_for(work);
             return fwrite(from->logits, from->row_bytes, from->rows, stdout) != from->rows;
         }
-        shim_register(name, other_library() ? compare : measure, work, seconds);
+        shim_register(name, other_library() || has_extra(work, "turns") ? compare : measure, work,
+                      seconds);
     }
     return shim_main(count, arguments);
 }

@@ -35,13 +35,13 @@ CORE = [
     Case("top-k 40, history, mask", {"top_k": 40, **PENALTIES}, extra="history+mask"),
     Case("top-k 40, top-5 logprobs", {"top_k": 40, "logprobs": 5}, llama=False),
     TOP_P_FLAT,
+    SOFTMAX,
+    LOGPROB,
 ]
 SERVING = [
     Case("serving mix", extra="mix"),
     Case("top-k 40, 32,000 counted", {"top_k": 40, **PENALTIES}, extra="counts", llama=False),
     Case("allow list of 11", extra="allow", llama=False),
-    SOFTMAX,
-    LOGPROB,
     Case("temperature alone, flat", {"temperature": 1}, "flat"),
 ]
 SAMPLERS = [
@@ -111,7 +111,7 @@ def _awkward_rows(full: bool) -> list[Setup]:
     ]
 
 
-def plan(full: bool, threads: int, files: list[str]) -> list[Setup]:
+def plan(full: bool, files: list[str]) -> list[Setup]:
     swept = CORE if full else [TOP_K_TOP_P, TOP_P]
     vocabs = [32_000, 50_257, 151_936, 262_144] if full else [32_000, 262_144]
     setups = [replace(s, every_backend=True) for s in _setups("core", CORE, peers=True)]
@@ -130,10 +130,4 @@ def plan(full: bool, threads: int, files: list[str]) -> list[Setup]:
         ]
     for dtype in ("f16", "bf16"):
         setups += [replace(s, dtype=dtype) for s in _setups("dtype", swept)]
-    if threads > 1:
-        for case in [TOP_K_TOP_P, TOP_P, TOP_P_FLAT] if full else [TOP_P_FLAT]:
-            for batch in [1, 4, 16, 64] if full else [1, 64]:
-                setups += [
-                    Setup("threads", case, case.shape, batch=batch, threads=n) for n in (1, threads)
-                ]
     return setups + _awkward_rows(full)

@@ -31,13 +31,21 @@ def run(command: list[str], text: str = "", env: dict[str, str] | None = None) -
     return done.stdout
 
 
+def best_backend(binary: str) -> str:
+    return os.environ.get("TOKENDRAW_BACKEND") or run([binary, "--samplers"]).split()[0]
+
+
+def cpu_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def measure_c(
     binary: str, setups: list[Setup], seconds: float, rounds: int
 ) -> list[dict[str, Result]]:
     """For each setup, the counters of each backend and of llama.cpp."""
     samplers = run([binary, "--samplers"]).split()
     backends = [name for name in samplers if not name.startswith("llama")]
-    best = os.environ.get("TOKENDRAW_BACKEND") or backends[0]
+    best = best_backend(binary)
     jobs = []
     for index, setup in enumerate(setups):
         names = list(backends) if setup.every_backend else [best]
@@ -59,7 +67,7 @@ def measure_c(
 
 def compare_with(library: Path, args: argparse.Namespace, setups: list[Setup]) -> None:
     """Times this build and another in one process."""
-    backend = os.environ.get("TOKENDRAW_BACKEND") or run([args.binary, "--samplers"]).split()[0]
+    backend = best_backend(args.binary)
     environment = {**os.environ, "TOKENDRAW_AGAINST": str(library.resolve())}
     print(
         f"{'':<42}{'rows':<12}{'V':>8}{'batch':>6}{'dtype':>6}{'other':>9}{'this':>9}{'ratio':>7}"
@@ -97,6 +105,8 @@ def measure_python(
     # The OPENBLAS variables can hold NumPy to an older instruction set.
     env = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS")}
     env["OMP_NUM_THREADS"] = "1"
+    if os.environ.get("TOKENDRAW_BACKEND") == "avx2":
+        env["ATEN_CPU_CAPABILITY"] = "avx2"
     versions: dict[str, str] = {}
     for python in args.python or [sys.executable]:
         if subprocess.run(
@@ -202,8 +212,7 @@ def main() -> None:
     args = parser.parse_args()
     args.rounds = args.rounds or (3 if args.full else 1)
 
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    setups = plan(args.full, cpus, args.files or [str(HERE.parent / "data" / "gpt2.npy")])
+    setups = plan(args.full, args.files or [str(HERE.parent / "data" / "gpt2.npy")])
     if args.only:
         sections = dict.fromkeys(setup.section for setup in setups)
         if set(args.only.split(",")) - set(sections):
@@ -222,7 +231,7 @@ def main() -> None:
     names = ("llama.cpp", "numpy", "torch", "transformers", "vllm")
     report: Result = {
         "cpu": cpu_name(),
-        "cpus": cpus,
+        "cpus": cpu_count(),
         "peers": {name: versions.get(name, "skipped") for name in names},
         "results": [
             r for s, entries in zip(setups, measured, strict=True) for r in results_of(s, entries)

@@ -5,7 +5,10 @@
  *   probs     tkd_probs                mirostat Mirostat 2, tau 5
  *   logprob   the token's log-probability, without its rank
  *   verify    tkd_verify, one position with draft probabilities and a bonus per request
- *   beam      tkd_beam_step, 4 beams and 8 continuations */
+ *   beam      tkd_beam_step, 4 beams and 8 continuations
+ * main.c reads three more:
+ *   turns     beside one thread        cold     each call as after a model's step
+ *   forced    always the whole team */
 #include "bench.h"
 #include "shapes.h"
 
@@ -31,8 +34,6 @@ struct workload {
     float *floats;
     int32_t *ones;
 };
-
-static bool has(const job *work, const char *extra) { return strstr(work->extra, extra) != NULL; }
 
 static void *zeroed(size_t count, size_t size) {
     void *memory = calloc(count, size);
@@ -84,25 +85,26 @@ static void make_request(const job *work, request *own, tkd_params *params, size
     params->seed = row;
     if (params->adaptive_target == 0)
         params->adaptive_decay = 0; /* an older build refuses any field that it does not know */
-    for (size_t i = 0; i < (has(work, "counts") ? LONG_HISTORY : HISTORY); i++)
+    for (size_t i = 0; i < (has_extra(work, "counts") ? LONG_HISTORY : HISTORY); i++)
         own->tokens[i] = random_token(&random, vocab);
-    if (has(work, "history"))
+    if (has_extra(work, "history"))
         params->output = (tkd_ids){own->tokens, HISTORY};
-    if (has(work, "counts") && (tkd_history_create(own->tokens, LONG_HISTORY, &own->history) ||
-                                tkd_history_attach(own->history, params)))
+    if (has_extra(work, "counts") &&
+        (tkd_history_create(own->tokens, LONG_HISTORY, &own->history) ||
+         tkd_history_attach(own->history, params)))
         quit("out of memory");
-    if (has(work, "mask"))
+    if (has_extra(work, "mask"))
         add_mask(own, params, vocab, &random);
-    if (has(work, "allow"))
+    if (has_extra(work, "allow"))
         params->allowed = (tkd_ids){own->tokens, 11};
-    if (has(work, "mix"))
+    if (has_extra(work, "mix"))
         add_serving_mix(own, params, row, vocab, &random);
-    if (has(work, "words")) {
+    if (has_extra(work, "words")) {
         for (size_t i = 0; i < 100; i++)
             own->lengths[i] = 1 + (int32_t)i % 3;
         params->bad_words = (tkd_sequences){own->tokens, own->lengths, 100};
     }
-    if (has(work, "mirostat"))
+    if (has_extra(work, "mirostat"))
         params->mirostat_tau = 5;
 }
 
@@ -120,7 +122,7 @@ workload *make_workload(const job *work, const pool *from) {
         make_request(work, &load->requests[row], &load->params[row], row, from->vocab);
         load->ones[row] = 1;
     }
-    for (size_t i = 0; has(work, "verify") && i < rows / 2 * from->vocab; i++)
+    for (size_t i = 0; has_extra(work, "verify") && i < rows / 2 * from->vocab; i++)
         load->floats[i] = 1 / (float)from->vocab;
     return load;
 }
@@ -131,9 +133,9 @@ static tkd_status call(workload *load, const library *calls, tkd_context *contex
                        tkd_batch *batch) {
     const job *work = load->work;
     size_t rows = work->rows;
-    if (has(work, "probs"))
+    if (has_extra(work, "probs"))
         return calls->probs(context, batch, load->floats, NULL);
-    if (has(work, "verify")) {
+    if (has_extra(work, "verify")) {
         tkd_drafts drafts = tkd_drafts_of((uint32_t)rows / 2, load->ones, load->ones);
         batch->params_count = rows / 2;
         drafts.probs = load->floats;
@@ -141,7 +143,7 @@ static tkd_status call(workload *load, const library *calls, tkd_context *contex
         drafts.next_tokens = load->ints + rows;
         return calls->verify(context, batch, &drafts);
     }
-    if (has(work, "beam")) {
+    if (has_extra(work, "beam")) {
         tkd_beams step = tkd_beams_of(4, 8, load->floats);
         step.next_beams = load->ints;
         step.next_tokens = load->ints + 2 * rows;
@@ -149,7 +151,7 @@ static tkd_status call(workload *load, const library *calls, tkd_context *contex
         return calls->beam_step(context, batch, &step);
     }
     tkd_outputs outputs = tkd_outputs_of(load->ints, NULL);
-    if (has(work, "logprob"))
+    if (has_extra(work, "logprob"))
         outputs.logprobs = load->floats;
     if (work->options.logprobs >= 0) {
         outputs.logprobs = load->floats;
