@@ -9,12 +9,12 @@ import contextlib
 import importlib.metadata
 import importlib.util
 import json
-import os
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,17 @@ def torch_topk(options: Options, extra: str, batch: int, vocab: int) -> Sampler 
         return ids.gather(1, probs.multinomial(1)), values
 
     return sample
+
+
+def torch_best(options: Options, extra: str, batch: int, vocab: int) -> Sampler | None:
+    import torch
+
+    if extra == "probs":
+        return lambda array: (torch.from_numpy(array) / options["temperature"]).softmax(-1)
+    if extra == "logprob":  # of given tokens, so it is spared the draw
+        tokens = torch.randint(vocab, (batch, 1))
+        return lambda array: torch.from_numpy(array).log_softmax(-1).gather(1, tokens)
+    return torch_topk(options, extra, batch, vocab)
 
 
 def transformers_chain(options: Options, extra: str, batch: int, vocab: int) -> Sampler | None:
@@ -86,33 +97,46 @@ def transformers_chain(options: Options, extra: str, batch: int, vocab: int) -> 
     return sample
 
 
-def vllm_sampler(options: Options, extra: str, batch: int, vocab: int) -> Sampler | None:
-    """vLLM's top-k and top-p filter for CPU tensors, and PyTorch's draw. Its own draw and its
-    faster filters are compiled operators that its PyPI build lacks: this is not vLLM's best."""
-    if set(options) - PLAIN or extra != "-" or options.get("temperature") == 0:
+def vllm_compiled(options: Options, extra: str, batch: int, vocab: int) -> Sampler | None:
+    """vLLM's C++ filters and the faster of its two C++ draws, called with nothing around them."""
+    if set(options) - PLAIN or extra != "-":
         return None
-    os.environ.setdefault("VLLM_TARGET_DEVICE", "cpu")
     import torch
-    from vllm.v1.sample.ops.topk_topp_sampler import apply_top_k_top_p
 
-    k, p = (torch.full((batch,), options[n]) if n in options else None for n in ("top_k", "top_p"))
-    temperature = options.get("temperature", 1)
+    ops, temperature = torch.ops._C, options.get("temperature", 1)
+    if temperature == 0:
+        return lambda array: ops.greedy_argmax(torch.from_numpy(array))
+    k = torch.full((batch,), options.get("top_k", vocab), dtype=torch.int32)
+    p = torch.full((batch,), float(options.get("top_p", 1)))
+    seeds = torch.arange(batch)
 
     def sample(array: Any) -> object:
-        return (
-            apply_top_k_top_p(torch.from_numpy(array) / temperature, k, p)
-            .softmax(-1)
-            .multinomial(1)
-        )
+        logits = torch.from_numpy(array) / temperature  # also the copy that the filters write to
+        if "top_k" in options:
+            ops.cpu_topk_topp_sampling(logits, k, p)
+        elif "top_p" in options:
+            ops.cpu_topp_sampling(logits, p)
+        return ops.fused_gumbel_argmax(logits, seeds)
 
     return sample
 
 
+def is_present(name: str) -> bool:
+    """vLLM counts only with the CPU operators that scripts/build_vllm.py compiles."""
+    spec = importlib.util.find_spec(name)
+    if name != "vllm" or not spec or not spec.origin:
+        return spec is not None
+    operators = Path(spec.origin).with_name("_C_AVX2.abi3.so")
+    if operators.exists():
+        importlib.import_module("torch").ops.load_library(operators)
+    return operators.exists()
+
+
 PEERS = {
     "numpy": numpy_argmax,
-    "torch": torch_topk,
+    "torch": torch_best,
     "transformers": transformers_chain,
-    "vllm": vllm_sampler,
+    "vllm": vllm_compiled,
 }
 
 
@@ -128,9 +152,7 @@ def microseconds_per_row(sample: Sampler, pool: Any, batch: int, seconds: float)
 
 
 def measure(request: dict[str, Any]) -> dict[str, Any]:
-    names = [
-        name for name in PEERS if name not in request["skip"] and importlib.util.find_spec(name)
-    ]
+    names = [name for name in PEERS if name not in request["skip"] and is_present(name)]
     results = []
     for setup in request["setups"]:
         dump = [request["binary"], "--dump"]
