@@ -66,27 +66,41 @@ INLINE bool any_visible(const uint64_t *visible) {
     return any != 0;
 }
 
+INLINE vf reduce_whole_block(const tkd_blocks *view, size_t block, bool prefetches, scan_kind kind,
+                             scan_state *state, vf *sum) {
+    size_t bytes = TKD_BLOCK * tkd_dtype_size(kind.dtype);
+    const char *from = (const char *)view->logits + block * bytes;
+    for (size_t line = 0; prefetches && line < bytes; line += 64)
+        __builtin_prefetch(tkd_past(from, PREFETCH_AHEAD + line));
+    return reduce_block(view, from, block, kind, state, sum);
+}
+
 /* Scans LANES blocks of each stream. Reducing their vectors together costs a third of reducing each
  * across its own lanes. The loop over blocks stays rolled: unrolled, the compiler reorders its
  * loads, and the hardware no longer prefetches them. */
 INLINE void scan_step(const tkd_blocks *view, size_t first, size_t streams, size_t spacing,
                       scan_kind kind, scan_state *state) {
-    size_t bytes = TKD_BLOCK * tkd_dtype_size(kind.dtype);
     size_t per_sum = tkd_min_size(LANES, SEGMENT_BLOCKS);
+    /* Where there are registers for it, blocks are paired as they come: fewer then wait in memory.
+     */
+    size_t turn = streams > 1 && !kind.rough ? 2 : 1;
     vf maxima[STREAMS][LANES];
     for (size_t part = 0; part < LANES; part += per_sum) {
         vf sums[STREAMS];
         for (size_t s = 0; s < streams; s++)
             sums[s] = vf_set(0);
 #pragma GCC unroll 1
-        for (size_t i = part; i < part + per_sum; i++) {
+        for (size_t i = part; i < part + per_sum; i += turn) {
 #pragma GCC unroll 4
             for (size_t s = 0; s < streams; s++) {
                 size_t block = first + s * spacing + i;
-                const char *from = (const char *)view->logits + block * bytes;
-                for (size_t line = 0; streams == 1 && line < bytes; line += 64)
-                    __builtin_prefetch(tkd_past(from, PREFETCH_AHEAD + line));
-                maxima[s][i] = reduce_block(view, from, block, kind, state, &sums[s]);
+                vf best = reduce_whole_block(view, block, streams == 1, kind, state, &sums[s]);
+                if (turn == 2)
+                    best = vf_max_pairs(
+                        best,
+                        reduce_whole_block(view, block + 1, streams == 1, kind, state, &sums[s]),
+                        false);
+                maxima[s][i / turn] = best;
             }
         }
         for (size_t s = 0; kind.rough && s < streams; s++)
@@ -94,7 +108,7 @@ INLINE void scan_step(const tkd_blocks *view, size_t first, size_t streams, size
     }
     for (size_t s = 0; s < streams; s++) {
 #pragma GCC unroll 4
-        for (size_t width = LANES / 2; width; width /= 2)
+        for (size_t width = LANES / turn / 2; width; width /= 2)
             for (size_t i = 0; i < width; i++)
                 maxima[s][i] = vf_max_pairs(maxima[s][2 * i], maxima[s][2 * i + 1], width == 1);
         vf_store(view->block_max + first + s * spacing, maxima[s][0]);

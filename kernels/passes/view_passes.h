@@ -114,14 +114,16 @@ static float gather(const tkd_blocks *shared, float floor, size_t enough, int32_
     size_t chosen = choose_blocks(&view, floor, blocks);
     size_t bytes = TKD_BLOCK * tkd_dtype_size(view.dtype);
     float above = nextafterf(floor, INFINITY);
-    for (size_t i = 0; i < chosen; i++) {
+    for (size_t i = 0, fetched = 0; i < chosen; i++) {
         size_t block = (size_t)blocks[i];
         float wanted = so_far.list.count < enough ? floor : above;
         if (view.block_max[block] < wanted)
             continue;
-        size_t later = (size_t)blocks[tkd_min_size(i + GATHER_AHEAD, chosen - 1)];
-        for (size_t line = 0; line < 4; line++)
-            __builtin_prefetch(tkd_past(view.logits, later * bytes + line * bytes / 4));
+        for (fetched = tkd_max_size(fetched, i); fetched < tkd_min_size(i + GATHER_AHEAD, chosen);
+             fetched++)
+            for (size_t line = 0; line < 4; line++)
+                __builtin_prefetch(
+                    tkd_past(view.logits, (size_t)blocks[fetched] * bytes + line * bytes / 4));
         _Alignas(64) float spare[TKD_BLOCK];
         const float *logits = floats_of(&view, block, spare);
         uint64_t reach = reaching(logits, wanted);
