@@ -54,28 +54,34 @@ static tkd_tally tally(const tkd_order *order, float key) {
                               : tally_as(order, key, true, false);
 }
 
+#define RIVALS (LANES > 8 ? 2 : 4) /* vectors of keys whose sums overlap */
+
 /* Compares all pairs: for so few keys that beats any method with branches. */
 static float guess(const tkd_order *order, float target) {
-    _Alignas(64) float keys[TKD_GUESS + LANES], weights[TKD_GUESS];
+    _Alignas(64) float keys[TKD_GUESS], weights[TKD_GUESS];
     vf lowest = vf_set(INFINITY);
-    for (size_t i = 0; i < order->count; i += LANES) {
-        vf loaded = load_keys(order, i);
+    size_t padded = 0;
+    for (; padded < order->count; padded += LANES) {
+        vf loaded = load_keys(order, padded);
         lowest = vf_min(loaded, lowest);
-        vf_store(keys + i, loaded);
-        vf_store(keys + i + LANES, vf_set(NAN));
-        vf_store(weights + i, order->weights ? vf_load(order->weights + i) : vf_set(1));
+        vf_store(keys + padded, loaded);
+        vf_store(weights + padded, order->weights ? vf_load(order->weights + padded) : vf_set(1));
     }
-    vf best = vf_set(smallest(lowest)), zero = vf_set(0);
-    for (size_t i = 0; i < order->count; i += 2 * (size_t)LANES) {
-        vf candidates[] = {vf_load(keys + i), vf_load(keys + i + LANES)}, reached[] = {zero, zero};
-        for (size_t j = 0; j < order->count; j++) {
-            for (size_t v = 0; v < 2; v++) {
-                vm counted = vf_ge(vf_set(keys[j]), candidates[v]);
-                reached[v] = vf_add(reached[v], vf_where(counted, vf_set(weights[j])));
-            }
+    for (; padded % (RIVALS * (size_t)LANES); padded += LANES)
+        vf_store(keys + padded, vf_set(NAN));
+    vf best = vf_set(smallest(lowest));
+    for (size_t i = 0; i < order->count; i += RIVALS * (size_t)LANES) {
+        vf rivals[RIVALS], reached[RIVALS];
+        for (size_t v = 0; v < RIVALS; v++) {
+            rivals[v] = vf_load(keys + i + v * LANES);
+            reached[v] = vf_set(0);
         }
-        for (size_t v = 0; v < 2; v++)
-            best = vf_max(vf_select(vf_ge(reached[v], vf_set(target)), candidates[v], best), best);
+        for (size_t j = 0; j < order->count; j++)
+            for (size_t v = 0; v < RIVALS; v++)
+                reached[v] = vf_add(
+                    reached[v], vf_where(vf_ge(vf_set(keys[j]), rivals[v]), vf_set(weights[j])));
+        for (size_t v = 0; v < RIVALS; v++)
+            best = vf_max(vf_select(vf_ge(reached[v], vf_set(target)), rivals[v], best), best);
     }
     return vf_largest(best);
 }

@@ -46,15 +46,22 @@ INLINE uint64_t reaching(const float *values, float floor) {
     return reach;
 }
 
-/* The maxima of 64 blocks are tested before any is stored: most often none reaches the floor. */
+#define FEW_BLOCKS 4
+
+/* The maxima of 64 blocks are tested before any is stored: most often none or few reach the floor.
+ */
 INLINE size_t choose_blocks(const tkd_blocks *view, float floor, int32_t *blocks) {
     size_t chosen = 0;
     for (size_t first = 0; first < view->blocks; first += TKD_BLOCK) {
-        size_t end = tkd_min_size(first + TKD_BLOCK, view->blocks);
         uint64_t reach = reaching(view->block_max + first, floor);
-        for (size_t block = first; reach && block < end; block += LANES) {
-            unsigned lanes = (unsigned)(reach >> (block - first)) & ALL_LANES;
-            vi_pack_count(blocks + chosen, (int32_t)block, lanes);
+        for (size_t i = 0; i < FEW_BLOCKS; i++) {
+            blocks[chosen] = (int32_t)first + __builtin_ctzll(reach | 1ull << 63);
+            chosen += reach != 0;
+            reach &= reach - 1;
+        }
+        for (size_t at = 0; reach && at < TKD_BLOCK; at += LANES) {
+            unsigned lanes = (unsigned)(reach >> at) & ALL_LANES;
+            vi_pack_count(blocks + chosen, (int32_t)(first + at), lanes);
             chosen += count_bits(lanes);
         }
     }
