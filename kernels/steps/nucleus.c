@@ -43,7 +43,7 @@ static bool guess_floor(const tkd_row *row, float lowest, float *floor) {
         weights[i] = scaled < TKD_BEST_WEIGHT ? scaled : TKD_BEST_WEIGHT;
     }
     uint64_t total = row->passes->sum(weights, count, scratch->model_chunk_ends);
-    double generous_p = 1 - (1 - row->params->top_p) * 0.7;
+    double generous_p = 1 - (1 - row->params->top_p) * 0.8;
     tkd_order model = {.values = logits, .weights = weights, .uneven_ties = true, .count = count};
     *floor = fmaxf(tkd_select_in(row, model, tkd_share_target(generous_p, total, false)).cut.key,
                    lowest);
