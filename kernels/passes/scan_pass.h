@@ -59,18 +59,19 @@ INLINE vf reduce_block(const tkd_blocks *view, const void *from, size_t block, s
     return best;
 }
 
-INLINE bool any_visible(const uint64_t *visible) {
+INLINE bool any_visible(const uint64_t *visible, size_t spacing) {
     uint64_t any = 0;
-    for (size_t i = 0; i < LANES; i++)
-        any |= visible[i];
+    for (size_t s = 0; s < STREAMS; s++)
+        for (size_t i = 0; i < LANES; i++)
+            any |= visible[s * spacing + i];
     return any != 0;
 }
 
-INLINE vf reduce_whole_block(const tkd_blocks *view, size_t block, bool prefetches, scan_kind kind,
+INLINE vf reduce_whole_block(const tkd_blocks *view, size_t block, scan_kind kind,
                              scan_state *state, vf *sum) {
     size_t bytes = TKD_BLOCK * tkd_dtype_size(kind.dtype);
     const char *from = (const char *)view->logits + block * bytes;
-    for (size_t line = 0; prefetches && line < bytes; line += 64)
+    for (size_t line = 0; STREAMS == 1 && line < bytes; line += 64)
         __builtin_prefetch(tkd_past(from, PREFETCH_AHEAD + line));
     return reduce_block(view, from, block, kind, state, sum);
 }
@@ -78,35 +79,33 @@ INLINE vf reduce_whole_block(const tkd_blocks *view, size_t block, bool prefetch
 /* Scans LANES blocks of each stream. Reducing their vectors together costs a third of reducing each
  * across its own lanes. The loop over blocks stays rolled: unrolled, the compiler reorders its
  * loads, and the hardware no longer prefetches them. */
-INLINE void scan_step(const tkd_blocks *view, size_t first, size_t streams, size_t spacing,
-                      scan_kind kind, scan_state *state) {
+INLINE void scan_step(const tkd_blocks *view, size_t first, size_t spacing, scan_kind kind,
+                      scan_state *state) {
     size_t per_sum = tkd_min_size(LANES, SEGMENT_BLOCKS);
     /* Where there are registers for it, blocks are paired as they come: fewer then wait in memory.
      */
-    size_t turn = streams > 1 && !kind.rough ? 2 : 1;
+    size_t turn = STREAMS > 1 && !kind.rough && !kind.masked ? 2 : 1;
     vf maxima[STREAMS][LANES];
     for (size_t part = 0; part < LANES; part += per_sum) {
         vf sums[STREAMS];
-        for (size_t s = 0; s < streams; s++)
+        for (size_t s = 0; s < STREAMS; s++)
             sums[s] = vf_set(0);
 #pragma GCC unroll 1
         for (size_t i = part; i < part + per_sum; i += turn) {
 #pragma GCC unroll 4
-            for (size_t s = 0; s < streams; s++) {
+            for (size_t s = 0; s < STREAMS; s++) {
                 size_t block = first + s * spacing + i;
-                vf best = reduce_whole_block(view, block, streams == 1, kind, state, &sums[s]);
+                vf best = reduce_whole_block(view, block, kind, state, &sums[s]);
                 if (turn == 2)
                     best = vf_max_pairs(
-                        best,
-                        reduce_whole_block(view, block + 1, streams == 1, kind, state, &sums[s]),
-                        false);
+                        best, reduce_whole_block(view, block + 1, kind, state, &sums[s]), false);
                 maxima[s][i / turn] = best;
             }
         }
-        for (size_t s = 0; kind.rough && s < streams; s++)
+        for (size_t s = 0; kind.rough && s < STREAMS; s++)
             state->rough_sums[(first + s * spacing + part) / SEGMENT_BLOCKS] += vf_total(sums[s]);
     }
-    for (size_t s = 0; s < streams; s++) {
+    for (size_t s = 0; s < STREAMS; s++) {
 #pragma GCC unroll 4
         for (size_t width = LANES / turn / 2; width; width /= 2)
             for (size_t i = 0; i < width; i++)
@@ -126,16 +125,15 @@ INLINE float scan_as(const tkd_blocks *shared, const tkd_rough *rough, scan_kind
         state.rough_sums = rough->sums;
         memset(rough->sums, 0, (view.blocks / SEGMENT_BLOCKS + 1) * sizeof *rough->sums);
     }
-    /* Under a mask there is one stream, so that it can pass over what is hidden. */
-    size_t streams = kind.masked ? 1 : STREAMS,
-           spacing = view.whole_blocks / LANES / streams * LANES;
+    size_t spacing = view.whole_blocks / LANES / STREAMS * LANES;
     for (size_t block = 0; block < spacing; block += LANES) {
-        if (kind.masked && !any_visible(view.visible + block))
-            vf_store(view.block_max + block, vf_set(-INFINITY));
+        if (!kind.masked || any_visible(view.visible + block, spacing))
+            scan_step(&view, block, spacing, kind, &state);
         else
-            scan_step(&view, block, streams, spacing, kind, &state);
+            for (size_t s = 0; s < STREAMS; s++)
+                vf_store(view.block_max + block + s * spacing, vf_set(-INFINITY));
     }
-    size_t block = streams * spacing;
+    size_t block = STREAMS * spacing;
     for (; block < view.blocks; block++) {
         vf sum = vf_set(0);
         vf maxima = reduce_block(&view, stored_block(&view, block), block, kind, &state, &sum);
