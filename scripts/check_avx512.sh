@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Checks the bits of the AVX-512 passes on a CPU that lacks it, as QEMU does too. They are compiled over
+# SIMDe, and linked into build/main's tests in the place of the generic backend, whose name they take.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=scripts/setup.sh
+. scripts/setup.sh
+
+need libsimde-dev
+build build/main -Dtests=true
+cc -O1 -std=c11 -Wno-psabi -ffp-contract=off -isystem tests/emulated -Iinclude -Ikernels \
+    '-DTKD_PRIMITIVES="vector/avx512.h"' -Dtkd_passes_avx512=tkd_passes_generic \
+    -c kernels/passes/backend.c -o build/main/emulated_avx512.o
+cd build/main
+link=$(ninja -t commands tests/run_tests | tail -n 1)
+link=${link/-o tests\/run_tests /-o run_emulated }
+[[ $link == *kernels/libpasses_generic.a* ]] || die "the tests do not link the generic passes"
+sh -c "${link/kernels\/libpasses_generic.a/emulated_avx512.o}"
+for suite in passes shortcuts bounds vectors golden; do
+    TOKENDRAW_TEST_LIGHT=1 CK_RUN_SUITE=$suite ./run_emulated | tail -n +2
+done

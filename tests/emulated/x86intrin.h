@@ -1,0 +1,2 @@
+/* SLEEF's header asks for this one. */
+#include "immintrin.h"
