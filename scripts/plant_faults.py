@@ -20,11 +20,11 @@ FAULTS = [
     ("kernels/row/select.c", "tally.above.weight >= target", "tally.above.weight > target"),
     ("kernels/row/select.c", "weight + each - 1) / each", "weight + each) / each"),
     ("kernels/row/sort.h", "keys[b] : a < b", "keys[b] : a > b"),
-    ("kernels/row/row.c", "outside);\n    fall_back_to(row, TKD_WEIGHED);", "outside);"),
+    ("kernels/row/row.c", "list.count;\n    fall_back_to(row, TKD_WEIGHED);", "list.count;"),
     ("kernels/row/view.c", "FLOOR_MARGIN 1e-4", "FLOOR_MARGIN 0"),
     ("kernels/row/cuts.c", "rounded < weight ? nextafterf", "false ? nextafterf"),
     ("kernels/row/layers.c", "vocab % TKD_BLOCK * size", "vocab % 16 * size"),
-    ("kernels/row/scan.c", "id == previous || ", ""),
+    ("kernels/row/scan.c", "id != previous && ", ""),
     ("kernels/row/repeats.h", "repeats->known_end - age)", "repeats->known_end - age + 1)"),
     ("kernels/steps/nucleus.c", "amount.weight >= high", "amount.weight >= low"),
     ("kernels/steps/nucleus.c", "best->weight < low && ", "best->weight < high && "),
@@ -37,9 +37,20 @@ FAULTS = [
     ("dispatch/history.c", "below[0] || below[1]", "below[0]"),
     ("dispatch/float_mode.h", "_mm_setcsr(_MM_MASK_MASK)", "_mm_setcsr(*host & ~0x8040u)"),
     ("kernels/passes/error_bound.h", "3.5e-6", "2e-6"),
-    ("kernels/passes/error_bound.h", "1.75e-3", "1.70e-3"),
-    ("kernels/passes/view_passes.h", "v < BLOCK_VECTORS / 2;", "v + 1 < BLOCK_VECTORS / 2;"),
+    ("kernels/passes/rough.h", "SHARE 0.031", "SHARE 0.029"),
+    ("kernels/passes/scan_pass.h", "logits[2], logits[3]", "logits[2], logits[2]"),
     ("kernels/passes/common.h", "(1u << left) - 1", "(1u << left >> 1) - 1"),
+    ("kernels/passes/exp.h", "1.428606765330187e-6f", "1.4286e-6f"),
+    ("kernels/passes/view_passes.h", "count < enough ?", "count + 20 < enough ?"),
+    ("kernels/row/scan.c", "    add_rough_edits(view);", "    (void)add_rough_edits;"),
+    ("kernels/row/bracket.c", "(double)estimate * TKD_ROUGH_SUM_SHARE", "0"),
+    ("kernels/row/row.c", "    row->view_is_weighed = false;", ""),
+    ("kernels/driver/edit.c", "needed >= floor", "needed >= floor - 0.1f"),
+    ("kernels/driver/run.c", "!sequel.reads_view && ", ""),
+    ("kernels/steps/penalties.c", "params->frequency_penalty >= 0 &&", ""),
+    ("kernels/steps/bias.c", "value > 0", "value > 1e30f"),
+    ("kernels/steps/typical.c", "nearer.weight >= target", "nearer.weight >= target / 8 * 7"),
+    ("kernels/vector/avx2.h", "infinity - 0x8000", "infinity - 0x7fff"),
 ]  # fmt: skip
 
 
@@ -52,7 +63,7 @@ def succeeds(*command: str) -> bool:
 def passes() -> bool:
     if not succeeds("ninja", "-C", "build", "tests/run_tests"):
         sys.exit(f"the copy in {COPY} does not build")
-    return succeeds("timeout", "60", "build/tests/run_tests")
+    return succeeds("timeout", "300", "build/tests/run_tests")
 
 
 def main() -> None:
