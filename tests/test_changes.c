@@ -36,10 +36,10 @@ static void widen(const tkd_blocks *view, size_t first_block, size_t blocks, flo
     writer.passes->widen(view, first_block, blocks, logits);
 }
 
-static float gather(const tkd_blocks *view, float floor, size_t enough, int32_t *blocks,
-                    tkd_list *list) {
+static void gather(const tkd_blocks *view, float floor, size_t enough, int32_t *blocks,
+                   tkd_list *list) {
     rewrite_in_turn();
-    return writer.passes->gather(view, floor, enough, blocks, list);
+    writer.passes->gather(view, floor, enough, blocks, list);
 }
 
 static void weigh_view(const tkd_blocks *view, tkd_scale scale, float floor, uint64_t *running,

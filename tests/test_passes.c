@@ -136,8 +136,7 @@ static void scan_and_gather(trial *own) {
     float floor = scale.max - (float)random_below(&own->random, 12);
     tkd_list list = {floats(0), temporary(ROOM, sizeof(int32_t)), NULL, 0};
     size_t enough = own->count % 2 ? SIZE_MAX : 1 + random_below(&own->random, 40);
-    note(own, "gather",
-         own->passes->gather(&view, floor, enough, temporary(ROOM, sizeof(int32_t)), &list));
+    own->passes->gather(&view, floor, enough, temporary(ROOM, sizeof(int32_t)), &list);
     note_floats(own, "gather", list.logit, list.count);
     note_ids(own, "gather", list.id, list.count);
     uint64_t running[ROOM / TKD_SEGMENT + 1];

@@ -18,12 +18,11 @@ static float scan(const tkd_blocks *view, const tkd_rough *rough) {
     return seen.passes->scan(view, rough);
 }
 
-static float gather(const tkd_blocks *view, float floor, size_t enough, int32_t *blocks,
-                    tkd_list *list) {
-    float best = seen.passes->gather(view, floor, enough, blocks, list);
+static void gather(const tkd_blocks *view, float floor, size_t enough, int32_t *blocks,
+                   tkd_list *list) {
+    seen.passes->gather(view, floor, enough, blocks, list);
     seen.gathers++;
     seen.longest_list = tkd_max_size(seen.longest_list, list->count);
-    return best;
 }
 
 static void estimate(const tkd_blocks *view, tkd_scale scale, float ceiling, const void *next,

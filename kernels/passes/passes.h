@@ -81,10 +81,10 @@ typedef struct tkd_passes {
     void (*hide_low)(const tkd_blocks *view, uint64_t *visible);
     /* Copies blocks out, with TKD_NAN_BITS for any NaN. */
     void (*widen)(const tkd_blocks *view, size_t first_block, size_t blocks, float *logits);
-    /* Lists the tokens >= floor, and returns their largest logit. Once it has `enough`, it leaves
-     * out those that only tie with the floor, from the next block on. `blocks` is scratch. */
-    float (*gather)(const tkd_blocks *view, float floor, size_t enough, int32_t *blocks,
-                    tkd_list *list);
+    /* Lists the tokens >= floor. Once it has `enough`, it leaves out those that only tie with the
+     * floor, from the next block on. `blocks` is scratch. */
+    void (*gather)(const tkd_blocks *view, float floor, size_t enough, int32_t *blocks,
+                   tkd_list *list);
     /* Fills a running sum of weights per segment. Below `floor`, a logit must weigh 0. The last two
      * may be NULL: they take the weights of the whole blocks, and the row's surprisal. */
     void (*weigh_view)(const tkd_blocks *view, tkd_scale scale, float floor, uint64_t *running,

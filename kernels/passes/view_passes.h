@@ -73,39 +73,30 @@ INLINE bool at_most_two(uint64_t bits) {
     return !(bits & (bits - 1));
 }
 
-typedef struct {
-    tkd_list list;
-    float floor;
-    vf best; /* of all that it has read */
-} gathering;
-
-/* This reads the logits again, and another thread may just have written to them. No NaN gets by. */
-INLINE vf admit(gathering *so_far, vf logits) {
-    logits = vf_max(logits, vf_set(so_far->floor));
-    so_far->best = vf_max(logits, so_far->best);
-    return logits;
-}
+/* The logits are read again here, and another thread may just have written to them. No NaN gets by.
+ */
+INLINE vf admitted(vf logits, float floor) { return vf_max(logits, vf_set(floor)); }
 
 /* A block of a top-k has one or two tokens to give, a block of a whole row all, and a block of a
  * long list some. Each has its own way. */
-INLINE void append(gathering *so_far, const float *logits, uint64_t reach, int32_t first_id) {
-    tkd_list *list = &so_far->list;
+INLINE void append(tkd_list *list, const float *logits, float floor, uint64_t reach,
+                   int32_t first_id) {
     if (at_most_two(reach)) {
         int ends[] = {__builtin_ctzll(reach), 63 - __builtin_clzll(reach)};
         for (size_t i = 0; i < 2; i++) {
-            vf_store(list->logit + list->count, admit(so_far, vf_set(logits[ends[i]])));
+            vf_store(list->logit + list->count, admitted(vf_set(logits[ends[i]]), floor));
             list->id[list->count] = first_id + ends[i];
             list->count += i || ends[0] != ends[1];
         }
     } else if (reach == UINT64_MAX) {
         for (size_t at = 0; at < TKD_BLOCK; at += LANES, list->count += LANES) {
-            vf_store(list->logit + list->count, admit(so_far, vf_load(logits + at)));
+            vf_store(list->logit + list->count, admitted(vf_load(logits + at), floor));
             vi_store(list->id + list->count, vi_count_from(first_id + (int32_t)at));
         }
     } else {
         for (size_t at = 0; at < TKD_BLOCK; at += LANES) {
             unsigned lanes = (unsigned)(reach >> at) & ALL_LANES;
-            vf_pack(list->logit + list->count, admit(so_far, vf_load(logits + at)), lanes);
+            vf_pack(list->logit + list->count, admitted(vf_load(logits + at), floor), lanes);
             vi_pack_count(list->id + list->count, first_id + (int32_t)at, lanes);
             list->count += count_bits(lanes);
         }
@@ -114,16 +105,16 @@ INLINE void append(gathering *so_far, const float *logits, uint64_t reach, int32
 
 #define GATHER_AHEAD 8 /* blocks */
 
-static float gather(const tkd_blocks *shared, float floor, size_t enough, int32_t *blocks,
-                    tkd_list *list) {
+static void gather(const tkd_blocks *shared, float floor, size_t enough, int32_t *blocks,
+                   tkd_list *list) {
     const tkd_blocks view = *shared;
-    gathering so_far = {{list->logit, list->id, NULL, 0}, floor, vf_set(-INFINITY)};
+    tkd_list so_far = {list->logit, list->id, NULL, 0};
     size_t chosen = choose_blocks(&view, floor, blocks);
     size_t bytes = TKD_BLOCK * tkd_dtype_size(view.dtype);
     float above = nextafterf(floor, INFINITY);
     for (size_t i = 0, fetched = 0; i < chosen; i++) {
         size_t block = (size_t)blocks[i];
-        float wanted = so_far.list.count < enough ? floor : above;
+        float wanted = so_far.count < enough ? floor : above;
         if (view.block_max[block] < wanted)
             continue;
         for (fetched = tkd_max_size(fetched, i); fetched < tkd_min_size(i + GATHER_AHEAD, chosen);
@@ -135,10 +126,9 @@ static float gather(const tkd_blocks *shared, float floor, size_t enough, int32_
         const float *logits = floats_of(&view, block, spare);
         uint64_t reach = reaching(logits, wanted);
         if (reach) /* always, unless the logits have changed */
-            append(&so_far, logits, reach, (int32_t)(block * TKD_BLOCK));
+            append(&so_far, logits, floor, reach, (int32_t)(block * TKD_BLOCK));
     }
-    list->count = so_far.list.count;
-    return vf_largest(so_far.best);
+    list->count = so_far.count;
 }
 
 #endif

@@ -49,11 +49,16 @@ bool tkd_view_gather(const tkd_view *view, float floor, size_t enough, tkd_list 
     float best = view->shares_infinities ? INFINITY : view->max;
     floor = view->shares_infinities ? INFINITY : floor;
     enough = view->shares_infinities ? SIZE_MAX : enough;
-    if (view->is_short)
+    if (view->is_short) {
         gather_few(&view->few, floor, list);
-    else if (passes->gather(&view->blocks, floor, enough, view->scratch->chosen_blocks, list) !=
-             best)
-        return false;
+    } else {
+        float least, most = -INFINITY;
+        passes->gather(&view->blocks, floor, enough, view->scratch->chosen_blocks, list);
+        if (list->count)
+            passes->extremes(list->logit, list->count, &least, &most);
+        if (most != best)
+            return false;
+    }
     for (size_t i = 0; view->shares_infinities && i < list->count; i++)
         list->logit[i] = 0;
     return true;
