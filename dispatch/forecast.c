@@ -1,65 +1,64 @@
 #include "forecast.h"
 
-#define LEAST_PER_LOGIT 0.05 /* no row goes much faster */
-#define SPINNING 100e3       /* OpenMP's threads stay awake for at least this long, by default */
+#define LEAST_PICOSECONDS_PER_LOGIT 50 /* no row goes much faster */
+#define SPINNING 100000 /* OpenMP's threads stay awake for at least this long, by default */
 
 /* Until they have been measured. */
-#define FIRST_AWAKE_OVERHEAD 5e3
-#define FIRST_ASLEEP_OVERHEAD 100e3
+#define FIRST_AWAKE_OVERHEAD 5000
+#define FIRST_ASLEEP_OVERHEAD 100000
 
-#define LEARNING_RATE 0.25
-/* An overhead is measured only by using the team, so one that is too high would stand for ever. It
- * therefore falls by this share of the time spent alone. Tries that fail then cost 2% to 4% of the
- * time.
- */
-#define FORGETTING (LEARNING_RATE * 0.02)
+#define INERTIA 4 /* an overhead moves by one part in this towards each measurement */
+/* It is measured only by using the team, so one that is too high would stand for ever. It therefore
+ * falls by one part in this of the time spent alone. Tries that fail then cost 2% to 4% of the
+ * time. */
+#define MEMORY ((int64_t)INERTIA * 50)
 /* A thread that the system has set aside is late by milliseconds. Once, that says little. */
-#define MOST_SURPRISE 250e3
+#define MOST_SURPRISE 250000
 
-/* Not fmin: in a cold call, each trip to another library costs about a microsecond. */
-static double lesser(double a, double b) { return a < b ? a : b; }
+static int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 
-double tkd_expected_item(const tkd_forecast *forecast, size_t vocab) {
+int64_t tkd_expected_item(const tkd_forecast *forecast, size_t vocab) {
     /* The lesser, since a team that starts late loses less than one that starts in vain. */
-    double latest = forecast->per_logit[0], earlier = forecast->per_logit[1];
-    double per_logit = earlier > 0 ? lesser(latest, earlier) : latest;
-    return (per_logit > 0 ? per_logit : LEAST_PER_LOGIT) * (double)vocab;
+    int64_t latest = forecast->picoseconds_per_logit[0],
+            earlier = forecast->picoseconds_per_logit[1];
+    int64_t per_logit = earlier ? lesser(latest, earlier) : latest;
+    return (per_logit ? per_logit : LEAST_PICOSECONDS_PER_LOGIT) * (int64_t)vocab / 1000;
 }
 
-static double overhead_of(const tkd_forecast *forecast, bool awake) {
-    double learnt = awake ? forecast->awake.expected : forecast->asleep.expected;
-    return learnt > 0 ? learnt : awake ? FIRST_AWAKE_OVERHEAD : FIRST_ASLEEP_OVERHEAD;
+static int64_t overhead_of(const tkd_forecast *forecast, bool awake) {
+    int64_t learnt = awake ? forecast->awake.expected : forecast->asleep.expected;
+    return learnt ? learnt : awake ? FIRST_AWAKE_OVERHEAD : FIRST_ASLEEP_OVERHEAD;
 }
 
-static void move_overhead(tkd_forecast *forecast, bool awake, double by) {
-    double moved = overhead_of(forecast, awake) + by;
+static void move_overhead(tkd_forecast *forecast, bool awake, int64_t by) {
+    int64_t moved = overhead_of(forecast, awake) + by;
     (awake ? &forecast->awake : &forecast->asleep)->expected = moved > 1 ? moved : 1;
 }
 
-static bool follows(double start, double ended) { return ended > 0 && start - ended < SPINNING; }
+static bool follows(int64_t start, int64_t ended) { return ended && start - ended < SPINNING; }
 
 /* Where calls follow each other at once, the team is woken once for all of them. */
-bool tkd_team_pays(const tkd_forecast *forecast, double start, size_t items, double each,
+bool tkd_team_pays(const tkd_forecast *forecast, int64_t start, size_t items, int64_t each,
                    size_t threads) {
-    size_t rounds = (items + threads - 1) / threads;
-    return (double)(items - rounds) * each >
-           overhead_of(forecast, follows(start, forecast->call_ended));
+    int64_t spared = (int64_t)(items - (items + threads - 1) / threads);
+    return spared && each > overhead_of(forecast, follows(start, forecast->call_ended)) / spared;
 }
 
-void tkd_note_team(tkd_forecast *forecast, double start, double end, double overhead) {
+void tkd_note_team(tkd_forecast *forecast, int64_t start, int64_t end, int64_t overhead) {
     bool awake = follows(start, forecast->team_ended);
     bool *was_late = awake ? &forecast->awake.was_late : &forecast->asleep.was_late;
-    double surprise = overhead - overhead_of(forecast, awake);
+    int64_t surprise = overhead - overhead_of(forecast, awake);
     move_overhead(forecast, awake,
-                  LEARNING_RATE * (*was_late ? surprise : lesser(surprise, MOST_SURPRISE)));
+                  (*was_late ? surprise : lesser(surprise, MOST_SURPRISE)) / INERTIA);
     *was_late = surprise > MOST_SURPRISE;
     forecast->team_ended = end;
 }
 
-void tkd_note_call(tkd_forecast *forecast, double start, double end, double busy, double logits) {
+void tkd_note_call(tkd_forecast *forecast, int64_t start, int64_t end, int64_t each, size_t vocab) {
     if (forecast->team_ended < start)
-        move_overhead(forecast, follows(start, forecast->call_ended), -FORGETTING * busy);
-    forecast->per_logit[1] = forecast->per_logit[0];
-    forecast->per_logit[0] = busy / logits;
+        move_overhead(forecast, follows(start, forecast->call_ended), (start - end) / MEMORY);
+    forecast->picoseconds_per_logit[1] = forecast->picoseconds_per_logit[0];
+    /* The limit, a millisecond, keeps the product with any vocabulary in range. */
+    forecast->picoseconds_per_logit[0] = lesser(each * 1000 / (int64_t)vocab, 1000000000);
     forecast->call_ended = end;
 }

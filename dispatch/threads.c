@@ -33,10 +33,10 @@ static tkd_status run_all_alone(tkd_context *context, const tkd_work *work) {
 
 #ifdef _OPENMP
 
-static double nanoseconds_now(void) {
+static int64_t nanoseconds_now(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
 /* Rows differ in cost by 20 times, so threads claim them as they go: in runs while many are left,
@@ -59,7 +59,7 @@ static bool run_share(const tkd_work *work, atomic_size_t *claimed, size_t worke
 /* A call so far. */
 typedef struct {
     size_t done;
-    double busy; /* of all threads together */
+    int64_t busy; /* of all threads together */
     bool all_good;
 } progress;
 
@@ -69,7 +69,7 @@ static void finish_as_team(tkd_context *context, const tkd_work *work, progress 
     size_t workers = tkd_min_size(context->threads, work->items);
     atomic_size_t claimed = call->done;
     bool all_good = true;
-    double start = nanoseconds_now(), last_arrival = 0, last_finish = 0, busy = 0;
+    int64_t start = nanoseconds_now(), last_arrival = 0, last_finish = 0, busy = 0;
 #pragma omp parallel num_threads((int)context->threads) reduction(&& : all_good) reduction(+ : busy) \
     reduction(max : last_arrival, last_finish)
     {
@@ -80,7 +80,7 @@ static void finish_as_team(tkd_context *context, const tkd_work *work, progress 
         last_finish = nanoseconds_now();
         busy = last_finish - last_arrival;
     }
-    double end = nanoseconds_now();
+    int64_t end = nanoseconds_now();
     tkd_note_team(&context->forecast, start, end, (last_arrival - start) + (end - last_finish));
     *call = (progress){work->items, call->busy + busy, call->all_good && all_good};
 }
@@ -97,7 +97,7 @@ static tkd_status run_somehow(tkd_context *context, const tkd_work *work) {
 
     tkd_forecast *forecast = &context->forecast;
     progress call = {.all_good = true};
-    double start = nanoseconds_now(), each = tkd_expected_item(forecast, work->vocab);
+    int64_t start = nanoseconds_now(), each = tkd_expected_item(forecast, work->vocab);
     size_t run = 16384 / work->vocab + 1; /* enough to hide the cost of the clock */
     while (call.done < work->items) {
         bool pays = context->force_threads ||
@@ -111,10 +111,10 @@ static tkd_status run_somehow(tkd_context *context, const tkd_work *work) {
         call.all_good &= run_alone(work, call.done, end, tkd_scratch_of(context, 0));
         call.done = end;
         call.busy = nanoseconds_now() - start;
-        each = call.busy / (double)call.done;
+        each = call.busy / (int64_t)call.done;
     }
-    tkd_note_call(forecast, start, nanoseconds_now(), call.busy,
-                  (double)work->items * (double)work->vocab);
+    tkd_note_call(forecast, start, nanoseconds_now(), call.busy / (int64_t)work->items,
+                  work->vocab);
     return call.all_good ? TKD_OK : TKD_ERR_ROWS;
 }
 

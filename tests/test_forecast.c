@@ -9,35 +9,35 @@
 #endif
 
 #define VOCAB 100000
-#define MICROSECOND 1e3
+#define MICROSECOND 1000
 
 typedef struct {
     size_t threads, rows;
-    double each, gap, awake, asleep; /* in microseconds */
+    int64_t each, gap, awake, asleep; /* in microseconds */
 } machine;
 
-static double now = 1;
+static int64_t now = 1;
 
 /* Runs calls on a model of a machine, and returns their time as a share of one thread's. */
 static double share_of_alone(tkd_forecast *forecast, machine on, size_t calls) {
-    double spent = 0, team_ended = 0, busy = (double)on.rows * on.each * MICROSECOND;
+    int64_t spent = 0, team_ended = 0, busy = (int64_t)on.rows * on.each * MICROSECOND;
     for (size_t call = 0; call < calls; call++) {
-        double start = now += on.gap * MICROSECOND, each = tkd_expected_item(forecast, VOCAB);
+        int64_t start = now += on.gap * MICROSECOND, each = tkd_expected_item(forecast, VOCAB);
         if (tkd_team_pays(forecast, start, on.rows, each, on.threads)) {
-            double overhead = (start - team_ended < 1e6 ? on.awake : on.asleep) * MICROSECOND;
-            team_ended = now += overhead + busy / (double)on.threads;
+            int64_t overhead = (start - team_ended < 1000000 ? on.awake : on.asleep) * MICROSECOND;
+            team_ended = now += overhead + busy / (int64_t)on.threads;
             tkd_note_team(forecast, start, now, overhead);
         } else {
             now += busy;
         }
-        tkd_note_call(forecast, start, now, busy, (double)on.rows * VOCAB);
+        tkd_note_call(forecast, start, now, on.each * MICROSECOND, VOCAB);
         spent += now - start;
     }
-    return spent / (busy * (double)calls);
+    return (double)spent / ((double)busy * (double)calls);
 }
 
 START_TEST(a_team_is_used_where_it_pays_and_costs_little_elsewhere) {
-    static const double costs[] = {1, 3, 10, 30, 100, 300}, wakings[] = {20, 100, 500, 2000};
+    static const int64_t costs[] = {1, 3, 10, 30, 100, 300}, wakings[] = {20, 100, 500, 2000};
     for (size_t cost = 0; cost < COUNT(costs); cost++) {
         for (size_t waking = 0; waking < COUNT(wakings); waking++) {
             /* In a loop; after a model's step; and in a loop with threads that never spin. */
@@ -47,8 +47,8 @@ START_TEST(a_team_is_used_where_it_pays_and_costs_little_elsewhere) {
                           _i / 2 == 1 ? 20000 : 5,
                           _i / 2 == 2 ? wakings[waking] : 3,
                           wakings[waking]};
-            double overhead = on.gap > 1000 ? on.asleep : on.awake;
-            double best = fmin(1, 1.0 / (double)on.threads + overhead / (8 * on.each));
+            double overhead = (double)(on.gap > 1000 ? on.asleep : on.awake);
+            double best = fmin(1, 1.0 / (double)on.threads + overhead / (double)(8 * on.each));
             tkd_forecast forecast = {0};
             share_of_alone(&forecast, on, 5000);
             ck_assert_double_le(share_of_alone(&forecast, on, 50000), best + 0.05);

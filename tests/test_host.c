@@ -176,7 +176,10 @@ START_TEST(the_hosts_float_mode_changes_nothing) {
         set_mode_everywhere(roundings[seed % 4], true);
         int mode = observed_mode(), threads = count_threads_in_mode(mode);
         feclearexcept(FE_ALL_EXCEPT);
-        int32_t token = token_of(context, greedy, FLOATS(0, 1e-40f));
+        int32_t token = token_of(context, greedy, FLOATS(0, 1e-40f)), both[2];
+        tkd_batch two_rows = tkd_batch_of((const float[]){0, 1, 1, 0}, 2, 2, &greedy);
+        tkd_outputs outputs = tkd_outputs_of(both, NULL);
+        tkd_sample(context, &two_rows, &outputs);
         int raised = fetestexcept(FE_ALL_EXCEPT);
         uint64_t actual = run_scenario(&made, context);
         bool restored = count_threads_in_mode(mode) == threads;
