@@ -83,8 +83,9 @@ static bool draw_unlisted(tkd_row *row, const tkd_outputs *outputs) {
     uint32_t drawn = 0;
     bool estimates = !row->view_is_weighed && tkd_draw_estimates(row->view->request, outputs) &&
                      tkd_can_estimate(row->scale.temperature);
-    if (estimates && tkd_has_rough_sums(row->view, row->scale)) {
-        tkd_row best = tkd_preview(row, tkd_floor_for_rough(row->view));
+    float floor;
+    if (estimates && tkd_floor_for_rough(row->view, row->scale, &floor)) {
+        tkd_row best = tkd_preview(row, floor);
         tkd_weigh(&best);
         tkd_estimate_roughly(row->view, &best.list);
         drawn = draw_at(row, TKD_ROUGH, outputs, drawn);

@@ -1,6 +1,8 @@
 #include "row/bracket.h"
 
 #define MOST_OF_THE_BEST 2048 /* so many at the floor would weigh as much as the row */
+#define MOST_EVEN                                                                                  \
+    64 /* the row's weight over the best token's: past this, the error is half of that token */
 
 void tkd_estimate_finely(const tkd_view *view, tkd_scale scale, float ceiling) {
     const tkd_request *request = view->request;
@@ -59,11 +61,13 @@ tkd_bracket tkd_bracket_of(const tkd_view *view, tkd_accuracy accuracy, size_t f
     return (tkd_bracket){estimate > error ? estimate - error : 0, estimate + error};
 }
 
-float tkd_floor_for_rough(const tkd_view *view) {
+bool tkd_floor_for_rough(const tkd_view *view, tkd_scale scale, float *floor) {
+    if (view->rough_temperature != scale.temperature)
+        return false;
     double total = 0;
     for (size_t segment = 0; segment < tkd_segments(view); segment++)
         total += view->rough.sums[segment];
     total *= tkd_rough_factor(view->rough.line, view->max);
-    return tkd_floor_of_weight((tkd_scale){view->max, view->rough_temperature},
-                               fmin(total / MOST_OF_THE_BEST, TKD_BEST_WEIGHT));
+    *floor = tkd_floor_of_weight(scale, total / MOST_OF_THE_BEST);
+    return total < MOST_EVEN * TKD_BEST_WEIGHT;
 }

@@ -11,7 +11,7 @@ typedef struct {
     uint64_t low, high;
 } tkd_bracket;
 
-/* ---- These two, like tkd_view_weight, leave a running sum in scratch->segment_ends. ---- */
+/* ---- An estimate, like tkd_view_weight, leaves a running sum in scratch->segment_ends. ---- */
 
 /* For the tokens below `ceiling`, where tkd_can_estimate allows it. */
 void tkd_estimate_finely(const tkd_view *view, tkd_scale scale, float ceiling);
@@ -20,14 +20,11 @@ void tkd_estimate_finely(const tkd_view *view, tkd_scale scale, float ceiling);
  * weights, which count exactly. */
 void tkd_estimate_roughly(const tkd_view *view, const tkd_list *best);
 
-/* The weight of segments `first` up to `end`, by the last of those three. */
+/* The weight of segments `first` up to `end`, by whichever left that sum. */
 tkd_bracket tkd_bracket_of(const tkd_view *view, tkd_accuracy accuracy, size_t first, size_t end);
 
-static inline bool tkd_has_rough_sums(const tkd_view *view, tkd_scale scale) {
-    return view->rough_temperature == scale.temperature;
-}
-
-/* A floor for `best`. Few tokens reach it, and in a peaked row the rest weigh little. */
-float tkd_floor_for_rough(const tkd_view *view);
+/* A floor for `best`: few tokens reach it, and in a peaked row the rest weigh little. False if the
+ * view has no rough sums at this scale, or is so even that they could decide nothing. */
+bool tkd_floor_for_rough(const tkd_view *view, tkd_scale scale, float *floor);
 
 #endif

@@ -92,8 +92,9 @@ static bool find_in_view(tkd_row *row, tkd_prefix *nucleus) {
     shortlist best = {.lowest = row->next_floor ? row->next_floor(row) : -FLT_MAX,
                       .highest = tkd_floor_of_best(row->view, tkd_min_keep(row->params))};
     bool has_enough = false;
-    if (tkd_has_rough_sums(row->view, row->scale)) {
-        take_shortlist(row, &best, tkd_floor_for_rough(row->view));
+    float floor;
+    if (tkd_floor_for_rough(row->view, row->scale, &floor)) {
+        take_shortlist(row, &best, floor);
         tkd_bracket total = rough_total(row);
         if (cut_shortlist(row, &best, total, nucleus))
             return true;
@@ -107,8 +108,7 @@ static bool find_in_view(tkd_row *row, tkd_prefix *nucleus) {
             return true;
     }
     if (!has_enough) {
-        float floor;
-        if (!guess_floor(row, best.lowest, &floor))
+        if (tkd_view_is_sparse(row->view) || !guess_floor(row, best.lowest, &floor))
             return false;
         take_shortlist(row, &best, floor);
     }
