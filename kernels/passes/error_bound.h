@@ -3,11 +3,12 @@
  * Both start from the same d = fl(logit - max). Let t = d / T in the reals, W = 2^40 e^t, and
  * r = 2^-24, the most that one rounding changes a value, as a share of it.
  *
- *   The weight:   rounding d / T moves it by |t| r of W, SLEEF's 1 ULP by 2 r, truncation by 1.
- *   The estimate: rounding log2(e) / T, and its product with d where that is not fused, moves it by
- *                 2 |t| r. The polynomial, with its roundings, is within 7 r of 2^f. Summing
- *                 takes it through 6 additions for its block, those across lanes included, and 7 in
- * its segment: 13 r. A segment's sum is truncated: under 1/32 per token.
+ * The weight: rounding d / T moves it by |t| r of W, SLEEF's 1 ULP by 2 r, and truncation by 1.
+ *
+ * The estimate: rounding log2(e) / T, and its product with d where that is not fused, moves it by
+ * 2 |t| r. The polynomial, with its roundings, is within 7 r of 2^f. Summing takes it through 6
+ * additions for its block, those across lanes included, and 7 in its segment: 13 r. A segment's sum
+ * is truncated: under 1/32 per token.
  *
  * So they differ by at most (3 |t| + 22) r W + 1.04. For |t| <= 12 the share is below 3.46e-6. Past
  * that, the excess 3 (|t| - 12) r W peaks at 0.45. Below t = -30 the weight is 0 and the clamped

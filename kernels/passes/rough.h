@@ -5,13 +5,14 @@
  * which is between 1 and 1.0615 times 2^(n + f - 127). The scan cannot know the row's maximum, so
  * the octaves are counted from an anchor: any logit of the row that is not too far below it.
  *
- * As a share of a weight, the errors are:
- *   0.0299  from the straight line, once the factor has put the truth in the middle of its range;
- *   0.0004  from rounding y and, where it is not fused, a product of at most 2^28: 17 / 2^15
- * octaves. The slope's own rounding and the weight's come to under 1e-5. A logit that is clamped
- * lies 56 octaves below the anchor, and adds 2^-16. A sum is taken in floats, with at most 40
- * additions on any path, so it also errs by 40 r of itself. That matters where tokens are taken out
- * of it again. tests/test_bounds.c checks every float exponent. */
+ * As a share of a weight, the straight line errs by 0.0299, once the factor has put the truth in
+ * the middle of its range. Rounding y and, where it is not fused, a product of at most 2^28 costs
+ * 17 / 2^15 octaves, or 0.0004. The slope's own rounding and the weight's come to under 1e-5. A
+ * logit that is clamped lies 56 octaves below the anchor, and adds 2^-16.
+ *
+ * A sum is taken in floats, with at most 40 additions on any path, so it also errs by 40 * 2^-24 of
+ * itself. That matters where tokens are taken out of it again. tests/test_bounds.c checks every
+ * float exponent. */
 #ifndef TKD_ROUGH_H
 #define TKD_ROUGH_H
 

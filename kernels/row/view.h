@@ -17,7 +17,7 @@ typedef struct {
 
     /* Either of these leaves only tkd_view_logit, tkd_view_copy and a gather of everything. A short
      * view also has floors. */
-    bool is_short;          /* `few` is all that there is, and the row was not scanned */
+    bool is_short;          /* `few` is all that there is, and there are no block maxima */
     bool shares_infinities; /* each +inf reads as 0, and every other logit as -inf */
     tkd_list few;
 } tkd_view;
