@@ -82,7 +82,7 @@ static tkd_params any_first_cut(uint64_t *random) {
     params.temperature = (float)random_below(random, 5) / 2;
     params.min_keep = (int32_t)random_below(random, 3) * 15;
     size_t cut = random_below(random, 4);
-    params.top_k = cut < 2 ? 1 + (int32_t)random_below(random, 120) : 0;
+    params.top_k = cut < 2 ? 1 + (int32_t)random_below(random, 80) : 0;
     params.min_p = cut == 2 ? exp(-8 * random_unit(random)) : 0;
     params.top_h = cut == 3 ? 0.9f : 0;
     return params;
@@ -90,22 +90,23 @@ static tkd_params any_first_cut(uint64_t *random) {
 
 /* As in real text, the history holds many of the best tokens, so their order changes. */
 START_TEST(edits_of_the_contenders_alone) {
-    enum { VOCAB = 20000, LONGEST = 3000 };
+    enum { VOCAB = 40000, LONGEST = 6000 };
     size_t at_once = 0, on_a_later_try = 0, gave_up = 0;
-    for (uint64_t seed = 0; seed < (is_light() ? 60 : 400); seed++) {
+    for (uint64_t seed = 0; seed < (is_light() ? 72 : 200); seed++) {
         uint64_t random = seed;
         const float *logits = make_rows(
-            1, VOCAB, seed % 8 ? SHAPE_PEAKED : (row_shape)(seed / 8 % SHAPE_COUNT), seed);
+            1, VOCAB, seed % 8 ? (row_shape)(seed / 2 % 2) : (row_shape)(seed / 8 % SHAPE_COUNT),
+            seed);
         int32_t history[LONGEST];
         size_t count = 0;
-        float floor = 20 - 16 * (float)random_unit(&random);
+        float floor = 20 - (seed / 2 % 2 ? 8 : 16) * (float)(0.6 + 0.3 * random_unit(&random));
         for (int32_t id = 0; id < VOCAB && count < LONGEST; id++)
-            if (random_below(&random, 100) < (logits[id] > floor ? 90 : 1))
+            if (random_below(&random, 100) < (logits[id] > floor ? 97 : 6))
                 history[count++] = id;
         tkd_params params = any_first_cut(&random);
         params.output = (tkd_ids){history, count};
-        params.repetition_penalty = 1 + (float)random_below(&random, 3) / 4;
-        params.presence_penalty = (float)exp(7 * random_unit(&random) - 4);
+        params.repetition_penalty = 1 + (float)random_below(&random, 3) / 20;
+        params.presence_penalty = (float)random_unit(&random) * (seed / 2 % 2 ? 4 : 8);
         params.banned = (tkd_ids){history, random_below(&random, 2) * count / 2};
         tkd_history *kept = NULL;
         if (seed % 2)
@@ -121,7 +122,8 @@ START_TEST(edits_of_the_contenders_alone) {
         tkd_history_destroy(kept);
         free_temporaries();
     }
-    ck_assert(at_once >= 5 && on_a_later_try >= 5 && gave_up >= 1);
+    ck_assert_msg(at_once >= 5 && on_a_later_try >= 5 && gave_up >= 1, "only %zu, %zu and %zu",
+                  at_once, on_a_later_try, gave_up);
 }
 END_TEST
 
@@ -173,6 +175,49 @@ START_TEST(rough_sums_from_any_anchor) {
 }
 END_TEST
 
+/* The second try's floor is only just below the first's: of the contenders, all but a few drop to
+ * just under it, where an untouched token that was no contender lies above them. */
+START_TEST(contenders_that_only_just_fall_short) {
+    enum { VOCAB = 40000, HIGH = 300, HISTORY = 3000, UNTOUCHED = 77 };
+    float *logits = temporary(VOCAB, sizeof *logits);
+    int32_t history[HISTORY];
+    for (int32_t i = 0; i < HISTORY; i++)
+        history[i] = i % HIGH * TKD_BLOCK;
+    for (size_t i = 0; i < HIGH; i++)
+        logits[history[i]] = 10;
+    logits[UNTOUCHED] = 9.999f;
+    tkd_params params = tkd_default_params();
+    params.temperature = 0;
+    params.output = (tkd_ids){history, HISTORY};
+    params.presence_penalty = 0.002f;
+    logits[0] = 10.0001f;
+    compare((size_t)_i, &params, logits, VOCAB, false);
+    ck_assert(seen.scans == 1 && seen.gathers == 2);
+    ck_assert_int_eq(token_of(BACKEND, params, logits, VOCAB), UNTOUCHED);
+}
+END_TEST
+
+/* XTC finds nothing to cut, and leaves the view weighed at a temperature that then changes. */
+START_TEST(a_total_does_not_outlive_its_temperature) {
+    enum { VOCAB = 3000 };
+    const float *logits = make_rows(1, VOCAB, SHAPE_FLAT, 1);
+    tkd_params params = tkd_default_params();
+    params.rules = TKD_RULE_TEMPERATURE_LAST | TKD_RULE_LOGPROBS_PROCESSED;
+    params.temperature = 0.7f;
+    params.xtc_probability = 1;
+    params.xtc_threshold = 0.4;
+    compare((size_t)_i, &params, logits, VOCAB, true);
+}
+END_TEST
+
+START_TEST(an_even_row_is_drawn_from_without_a_list) {
+    enum { VOCAB = 20000 };
+    tkd_params params = tkd_default_params();
+    compare((size_t)_i, &params, make_rows(1, VOCAB, SHAPE_CONSTANT, 1), VOCAB, false);
+    ck_assert_uint_eq(seen.gathers, 0);
+}
+END_TEST
+
 /* Every pair of 16-bit patterns would take too long, so each meets a few that matter. */
 START_TEST(the_maximum_of_every_half) {
     enum { VOCAB = 4096 };
@@ -184,7 +229,7 @@ START_TEST(the_maximum_of_every_half) {
     for (uint32_t dtype = TKD_F16; dtype <= TKD_BF16; dtype++) {
         tkd_blocks view = {halves, dtype, VOCAB / TKD_BLOCK, VOCAB / TKD_BLOCK,
                            .block_max = block_max};
-        for (uint32_t bits = 0; bits <= UINT16_MAX; bits += is_light() ? 127 : 1) {
+        for (uint32_t bits = 0; bits <= UINT16_MAX; bits += is_light() && bits % 128 ? 127 : 1) {
             size_t at = bits * 67 % VOCAB;
             for (size_t i = 0; i < VOCAB; i++)
                 halves[i] = others[bits % COUNT(others)];
@@ -206,5 +251,8 @@ void add_shortcuts_tests(TCase *tests) {
     tcase_add_loop_test(tests, edits_of_the_contenders_alone, 0, fast_backends);
     tcase_add_loop_test(tests, a_top_k_lists_few_of_its_ties, 0, fast_backends);
     tcase_add_loop_test(tests, rough_sums_from_any_anchor, 0, fast_backends);
+    tcase_add_loop_test(tests, contenders_that_only_just_fall_short, 0, fast_backends);
+    tcase_add_loop_test(tests, a_total_does_not_outlive_its_temperature, 0, fast_backends);
+    tcase_add_loop_test(tests, an_even_row_is_drawn_from_without_a_list, 0, fast_backends);
     tcase_add_loop_test(tests, the_maximum_of_every_half, 0, fast_backends);
 }

@@ -3,10 +3,12 @@
 #include "row/layers.h"
 #include "row/scan.h"
 
-#define LEAST_BREADTH 32 /* fewer edits cost less than looking for contenders */
-#define FIRST_CONTENDERS 64
+/* In real text the best tokens are often in the history, so a second try is common. With fewer
+ * edits than this, two tries cost more than making them all. */
+#define LEAST_BREADTH 2048
+#define SPARE_CONTENDERS 32
 #define EDITS_PER_CONTENDER 64 /* passing over so many costs about as much as gathering one */
-#define TRIES 3
+#define TRIES 2
 
 static bool has_masks(const tkd_params *params) {
     return params->bitmask || params->allowed.count != TKD_ALL;
@@ -85,18 +87,22 @@ bool tkd_view_contenders(tkd_view *view, const tkd_plan *plan, const tkd_request
     if (tkd_scan(&unedited, false, 0) != TKD_OK)
         return false; /* an edit may yet ban the token at fault */
 
-    size_t count = tkd_min_size(FIRST_CONTENDERS + breadth / EDITS_PER_CONTENDER,
-                                unedited.blocks.blocks / 2 + 1);
+    /* Twice as many as the cut would take of the unedited row, and more for a longer history. */
+    tkd_order maxima = {.values = unedited.blocks.block_max, .count = unedited.blocks.blocks};
+    size_t taken =
+        request->passes->tally(&maxima, floor_of_first_cut(plan, &unedited)).at_least.count;
+    size_t count = tkd_min_size(2 * taken + SPARE_CONTENDERS + breadth / EDITS_PER_CONTENDER,
+                                maxima.count / 2);
+    if (taken >= count)
+        return false;
     float floor = tkd_floor_of_best(&unedited, count);
     for (int try = 0; try < TRIES && edit_those_reaching(view, plan, &unedited, floor); try++) {
         float needed = floor_of_first_cut(plan, view);
         if (needed >= floor)
             return true;
-        /* A floor that these contenders give is sure to do. If they were too few, take more. */
-        count *= 4;
-        if (needed == -FLT_MAX && count > unedited.blocks.blocks)
+        if (needed == -FLT_MAX)
             break;
-        floor = needed > -FLT_MAX ? needed : tkd_floor_of_best(&unedited, count);
+        floor = needed; /* which is sure to do, if not too many reach it */
     }
     return false;
 }

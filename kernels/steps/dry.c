@@ -65,6 +65,5 @@ const tkd_step tkd_dry_step = {
                "the vocabulary",
     .is_on = is_on,
     .edit = penalise,
-    .only_lowers = tkd_always,
     .reads_history = true,
 };

@@ -26,6 +26,5 @@ const tkd_step tkd_ngram_step = {
     .options = TKD_OPTIONS(options),
     .is_on = is_on,
     .edit = ban,
-    .only_lowers = tkd_always,
     .reads_history = true,
 };

@@ -29,7 +29,8 @@ typedef struct {
      */
 
     bool reads_history; /* the ids themselves, even where there are counts */
-    /* Whether, under these parameters, an edit raises no logit and makes no NaN of a finite one. */
+    /* Whether, under these parameters, an edit raises no logit and makes no NaN of a finite one. It
+     * may then run twice, so one that searches the whole history does not say so. */
     bool (*only_lowers)(const tkd_params *params);
     /* About how many tokens an edit would change, if it heeds tkd_edits.is_sparse. */
     size_t (*breadth)(const tkd_request *request);
