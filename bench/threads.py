@@ -10,15 +10,17 @@ from plan import LOGPROB, TOP_K_TOP_P, TOP_P, TOP_P_FLAT, VOCAB, Case, Setup
 from run import best_backend, cpu_count, cpu_name, job_line, run
 
 BATCHES = [2, 4, 8, 16, 64]
-STATES = {"in a loop": ("turns", 0.7), "cold": ("turns+cold", 3)}
+# What the job is told, its seconds, and its rounds, of which the median counts.
+STATES = {"in a loop": ("turns", 0.15, 7), "cold": ("turns+cold", 3, 1)}
 
 
 def speed_up(args: argparse.Namespace, setup: Setup, state: str) -> tuple[float, float]:
     """One thread's microseconds for the call, and how many times as fast the team is."""
-    extra, seconds = STATES[state]
+    extra, seconds, rounds = STATES[state]
     timed = replace(setup, case=replace(setup.case, extra=f"{setup.case.extra}+{extra}"))
     job = job_line("job", seconds, args.backend, timed)
-    times = json.loads(run([args.binary, "--benchmark_format=json"], job))["benchmarks"][0]
+    report = json.loads(run([args.binary, "--benchmark_format=json"], job * rounds))["benchmarks"]
+    times = sorted(report, key=lambda each: each["other_us"] / each["median_us"])[rounds // 2]
     return times["other_us"] * setup.batch, times["other_us"] / times["median_us"]
 
 

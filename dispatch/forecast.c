@@ -12,8 +12,6 @@
  * falls by one part in this of the time spent alone. Tries that fail then cost 2% to 4% of the
  * time. */
 #define MEMORY ((int64_t)INERTIA * 50)
-/* A thread that the system has set aside is late by milliseconds. Once, that says little. */
-#define MOST_SURPRISE 250000
 
 static int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 
@@ -47,10 +45,11 @@ bool tkd_team_pays(const tkd_forecast *forecast, int64_t start, size_t items, in
 void tkd_note_team(tkd_forecast *forecast, int64_t start, int64_t end, int64_t overhead) {
     bool awake = follows(start, forecast->team_ended);
     bool *was_late = awake ? &forecast->awake.was_late : &forecast->asleep.was_late;
-    int64_t surprise = overhead - overhead_of(forecast, awake);
-    move_overhead(forecast, awake,
-                  (*was_late ? surprise : lesser(surprise, MOST_SURPRISE)) / INERTIA);
-    *was_late = surprise > MOST_SURPRISE;
+    int64_t expected = overhead_of(forecast, awake), surprise = overhead - expected;
+    /* A thread that the system has set aside is late by milliseconds. Once, that says little. */
+    int64_t most = 2 * expected + FIRST_AWAKE_OVERHEAD;
+    move_overhead(forecast, awake, (*was_late ? surprise : lesser(surprise, most)) / INERTIA);
+    *was_late = surprise > most;
     forecast->team_ended = end;
 }
 
