@@ -14,6 +14,7 @@
 
 #define FIXED_FIELDS 9
 #define MOST_FIELDS 64
+#define TEAMS_TURN 0.04 /* seconds: the system takes a few milliseconds to settle a woken team */
 
 typedef struct {
     const job *work;
@@ -149,7 +150,11 @@ static void compare(shim_state *state, void *argument) {
                        other_library() ? make_sampler(work, from, other_library(), work->threads)
                                        : make_sampler(work, from, this_library(), 1)};
     bool cold = has_extra(work, "cold");
-    size_t turn = cold || other_library() ? 1 : 16;
+    size_t turn = 1;
+    if (!cold && !other_library()) {
+        time_sampler(&sides[1], from->logits, 0);
+        turn += (size_t)(TEAMS_TURN / time_sampler(&sides[1], from->logits, 0));
+    }
     size_t count = 0, first = 0;
     for (; shim_keep_running(state); count += turn) {
         double began = seconds_now();
