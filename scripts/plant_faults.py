@@ -38,7 +38,7 @@ FAULTS = [
     ("dispatch/float_mode.h", "_mm_setcsr(_MM_MASK_MASK)", "_mm_setcsr(*host & ~0x8040u)"),
     ("kernels/passes/error_bound.h", "3.5e-6", "2e-6"),
     ("kernels/passes/rough.h", "SHARE 0.031", "SHARE 0.029"),
-    ("kernels/passes/scan_pass.h", "logits[2], logits[3]", "logits[2], logits[2]"),
+    ("kernels/passes/scan_pass.h", "logits[v + TREE / 2], &", "logits[v], &"),
     ("kernels/passes/common.h", "(1u << left) - 1", "(1u << left >> 1) - 1"),
     ("kernels/passes/exp.h", "1.428606765330187e-6f", "1.4286e-6f"),
     ("kernels/passes/view_passes.h", "count < enough ?", "count + 20 < enough ?"),

@@ -27,6 +27,14 @@ INLINE vf negated(vf a) { return vf_sub(vf_set(0), a); }
 
 INLINE float smallest(vf a) { return -vf_largest(negated(a)); }
 
+/* Leaves the sum in values[0]. As a tree, no value goes through many additions. */
+INLINE void add_up(vf *values, size_t count) {
+#pragma GCC unroll 8
+    for (size_t width = count / 2; width; width /= 2)
+        for (size_t v = 0; v < width; v++)
+            values[v] = vf_add(values[v], values[v + width]);
+}
+
 INLINE vf in_weights(vf share) { return vf_mul(share, vf_set(TKD_BEST_WEIGHT)); }
 
 INLINE vf load_logits(const void *logits, uint32_t dtype, size_t at) {
@@ -44,7 +52,9 @@ INLINE const void *stored_block(const tkd_blocks *view, size_t block) {
 
 /* The lanes of a block's vector v, from the block's word in a bitmap. */
 INLINE vm lanes_of(uint64_t word, size_t v) {
-    return vm_of_bits((uint32_t)(word >> v * LANES / 32 * 32), v * LANES % 32);
+    /* A vector loop is unrolled, and then reads each half of the word once. A scalar one is not. */
+    size_t first = LANES == 1 ? 0 : v * LANES % 32;
+    return vm_of_bits((uint32_t)(word >> (v * LANES - first)), first);
 }
 
 INLINE vf hidden_unless(uint64_t visible, size_t v, vf logits) {

@@ -6,8 +6,9 @@
 
 _Static_assert(TKD_BLOCK == 1 << TKD_BLOCK_ADDITIONS, "the bound counts the additions");
 
-/* As TOGETHER and GROUP. These chains are shorter, and take more registers. */
-#define CHAINS 4
+/* As TOGETHER and GROUP. These chains are shorter, and take more registers. At one lane, a long
+ * run is what lets a compiler vectorise. */
+#define CHAINS (LANES == 1 ? TOGETHER : 4)
 #define ESTIMATED ((size_t)(CHAINS * LANES))
 
 typedef struct {
@@ -40,14 +41,6 @@ INLINE void estimate_group(const float *logits, estimator by, vf values[CHAINS])
             values[v] = vf_muladd(values[v], fraction[v], vf_set(fine_polynomial[i]));
     for (size_t v = 0; v < CHAINS; v++)
         values[v] = vf_shift_exponent(values[v], octaves[v]);
-}
-
-/* Leaves the sum in values[0]. As a tree, no value goes through many additions. */
-INLINE void add_up(vf *values, size_t count) {
-#pragma GCC unroll 8
-    for (size_t width = count / 2; width; width /= 2)
-        for (size_t v = 0; v < width; v++)
-            values[v] = vf_add(values[v], values[v + width]);
 }
 
 INLINE vf estimate_block(const float *logits, estimator by, bool has_ceiling, float ceiling) {

@@ -32,27 +32,35 @@ typedef struct {
     double *rough_sums;
 } scan_state;
 
+/* Vectors that are reduced as one tree. At one lane it is the whole block, which a compiler can
+ * then vectorise by itself. */
+#define TREE (LANES == 1 ? BLOCK_VECTORS : 4)
+
 /* Reduces a block to one vector that holds its maximum, and adds its rough values to `sum`. */
 INLINE vf reduce_block(const tkd_blocks *view, const void *from, size_t block, scan_kind kind,
                        scan_state *state, vf *sum) {
-    if (kind.dtype != TKD_F32 && !kind.masked && !kind.rough)
+    if (kind.dtype != TKD_F32 && !kind.masked && !kind.rough && LANES > 1)
         return vf_max_of_halves(from, kind.dtype == TKD_F16, &state->half_nan);
     vf best = vf_set(0), total = vf_set(0);
 #pragma GCC unroll 4
-    for (size_t first = 0; first < BLOCK_VECTORS; first += 4) {
-        vf logits[4], rough[4];
-        load_stored(from, kind.dtype, first, 4, logits);
-        for (size_t v = 0; kind.masked && v < 4; v++)
+    for (size_t first = 0; first < BLOCK_VECTORS; first += TREE) {
+        vf logits[TREE], larger[TREE / 2];
+        load_stored(from, kind.dtype, first, TREE, logits);
+        for (size_t v = 0; kind.masked && v < TREE; v++)
             logits[v] = hidden_unless(view->visible[block], first + v, logits[v]);
-        vf larger = vf_max(vf_max_noting_nan(logits[0], logits[1], &state->nan),
-                           vf_max_noting_nan(logits[2], logits[3], &state->nan));
-        best = first ? vf_max(larger, best) : larger;
+        for (size_t v = 0; v < TREE / 2; v++)
+            larger[v] = vf_max_noting_nan(logits[v], logits[v + TREE / 2], &state->nan);
+#pragma GCC unroll 8
+        for (size_t width = TREE / 4; width; width /= 2)
+            for (size_t v = 0; v < width; v++)
+                larger[v] = vf_max(larger[v], larger[v + width]);
+        best = first ? vf_max(larger[0], best) : larger[0];
         if (!kind.rough)
             continue;
-        for (size_t v = 0; v < 4; v++)
-            rough[v] = rough_values(logits[v], &state->line);
-        vf four = vf_add(vf_add(rough[0], rough[1]), vf_add(rough[2], rough[3]));
-        total = first ? vf_add(total, four) : four;
+        for (size_t v = 0; v < TREE; v++)
+            logits[v] = rough_values(logits[v], &state->line);
+        add_up(logits, TREE);
+        total = first ? vf_add(total, logits[0]) : logits[0];
     }
     if (kind.rough)
         *sum = vf_add(*sum, total);

@@ -3,8 +3,8 @@
 #include "numerics.h"
 
 #define LANES 1
-#define TOGETHER 4 /* vectors whose long chains of steps the passes interleave */
-#define STREAMS 1  /* parts of a row that the scan reads side by side. With one, it prefetches. */
+#define TOGETHER 32 /* vectors whose long chains of steps the passes interleave */
+#define STREAMS 1   /* parts of a row that the scan reads side by side. With one, it prefetches. */
 #define PASSES tkd_passes_scalar
 
 typedef float vf;      /* floats */
