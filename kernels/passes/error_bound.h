@@ -20,7 +20,7 @@
 
 #include "numerics.h"
 #include "passes/rough.h"
-#include "passes/sizes.h"
+#include "sizes.h"
 
 #define TKD_BLOCK_ADDITIONS 6
 #define TKD_SEGMENT_ADDITIONS 7

@@ -5,7 +5,7 @@
 #include "numerics.h"
 #include "passes/error_bound.h"
 #include "passes/rough.h"
-#include "passes/sizes.h"
+#include "sizes.h"
 
 /* An address to prefetch, which may lie outside the row: a prefetch never faults. */
 static inline const void *tkd_past(const void *from, size_t bytes) {

@@ -2,7 +2,7 @@
 #include <immintrin.h>
 
 #include "numerics.h"
-#include "passes/sizes.h"
+#include "sizes.h"
 
 #define LANES 8
 #define TOGETHER 8

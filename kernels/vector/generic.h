@@ -1,7 +1,7 @@
 /* The vector primitives over the generic vectors of GCC and Clang, for any instruction set.
  * scalar.h defines each. */
 #include "numerics.h"
-#include "passes/sizes.h"
+#include "sizes.h"
 
 #define LANES 4
 #define TOGETHER 8
