@@ -42,12 +42,13 @@ INLINE vf reduce_block(const tkd_blocks *view, const void *from, size_t block, s
     if (kind.dtype != TKD_F32 && !kind.masked && !kind.rough && LANES > 1)
         return vf_max_of_halves(from, kind.dtype == TKD_F16, &state->half_nan);
     vf best = vf_set(0), total = vf_set(0);
+    uint64_t visible = kind.masked ? view->visible[block] : 0;
 #pragma GCC unroll 4
     for (size_t first = 0; first < BLOCK_VECTORS; first += TREE) {
         vf logits[TREE], larger[TREE / 2];
         load_stored(from, kind.dtype, first, TREE, logits);
         for (size_t v = 0; kind.masked && v < TREE; v++)
-            logits[v] = hidden_unless(view->visible[block], first + v, logits[v]);
+            logits[v] = hidden_unless(visible, first + v, logits[v]);
         for (size_t v = 0; v < TREE / 2; v++)
             larger[v] = vf_max_noting_nan(logits[v], logits[v + TREE / 2], &state->nan);
 #pragma GCC unroll 8
