@@ -46,7 +46,8 @@ static const char *const messages[] = {
     [TKD_ERR_BITMASK] = "bitmask must have both a pointer and from 1 to 16777216 words",
     [TKD_ERR_QUERY] = "query must have ids in the vocabulary, and no more than query_width",
     [TKD_ERR_DRAFT] =
-        "a draft must be at most 1024 tokens, each in the vocabulary, or -1 to end it",
+        "a draft must be at most 1024 tokens, each in the vocabulary, or -1 to end it, and each "
+        "parent -1 or an earlier token",
     [TKD_ERR_DRAFT_PROBS] = "draft probabilities must be in [0, 1]",
     [TKD_ERR_DRAFT_PARAMS] =
         "a draft cannot be verified with uniforms, with Mirostat or adaptive-p, or with "
@@ -54,6 +55,7 @@ static const char *const messages[] = {
     [TKD_ERR_BEAM_SCORE] = "a beam's score must be finite or -inf, before the step and after it",
     [TKD_ERR_TOP_WANTED] = "top_wanted must be at most top_n",
     [TKD_ERR_ORDER] = "order must name only steps that can be ordered, each at most once",
+    [TKD_ERR_DRAW] = "draw must be cdf or gumbel, and gumbel cannot go with uniforms",
     [TKD_ERR_SEED] = "seed and step must be integers of at most 64 bits",
 };
 /* NOLINTEND(bugprone-suspicious-missing-comma) */

@@ -77,5 +77,9 @@ static tkd_status validate_lists(const tkd_params *params, size_t vocab, uint32_
 tkd_status tkd_validate(const tkd_params *params, size_t vocab, uint32_t draws) {
     if (params->rules & ~KNOWN_RULES || (params->rules & LOGPROB_KINDS) == LOGPROB_KINDS)
         return TKD_ERR_RULES;
-    return tkd_first_fault(tkd_check_options(params, vocab), validate_lists(params, vocab, draws));
+    tkd_status status =
+        tkd_first_fault(tkd_check_options(params, vocab), validate_lists(params, vocab, draws));
+    bool valid_draw =
+        params->draw == TKD_DRAW_CDF || (params->draw == TKD_DRAW_GUMBEL && !params->uniforms);
+    return status == TKD_OK && !valid_draw ? TKD_ERR_DRAW : status;
 }

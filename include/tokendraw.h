@@ -117,7 +117,8 @@ enum {
 
     TKD_ERR_ORDER = 84,
     TKD_ERR_TOP_H = 85,
-    TKD_ERR_ADAPTIVE_P = 86
+    TKD_ERR_ADAPTIVE_P = 86,
+    TKD_ERR_DRAW = 87
 };
 
 /* A static sentence that names the cause and the valid range. Never NULL. */
@@ -242,6 +243,15 @@ typedef struct tkd_count {
     uint32_t in_prompt, in_output; /* each at most TKD_MAX_LIST */
 } tkd_count;
 
+/* How a token is drawn from the survivors. Each is exact, and gives a seed different tokens. */
+enum {
+    TKD_DRAW_CDF = 0, /* one uniform, through the inverse of the cumulative distribution */
+    /* The survivor with the largest logit plus noise, where a token's noise depends only on its id
+     * and on (seed, step, stream, draw). A small change in the logits then rarely changes the
+     * token. It cannot go with `uniforms`. */
+    TKD_DRAW_GUMBEL = 1
+};
+
 /* The count of a selection that is off. A count of 0 always selects nothing, even with NULL. */
 #define TKD_ALL SIZE_MAX
 
@@ -260,8 +270,8 @@ typedef struct tkd_params {
     uint64_t step;
     uint32_t stream;
     int32_t min_keep; /* >= 0: no filter but top-n-sigma and Mirostat leaves fewer tokens */
-    /* Your own randomness: one value in [0, 1) per draw. Where one set of parameters serves a
-     * batch, [rows, draws] values. */
+    /* Your own randomness, for TKD_DRAW_CDF: one value in [0, 1) per draw. Where one set of
+     * parameters serves a batch, [rows, draws] values. */
     const double *uniforms;
 
     /* Penalties. The history is `prompt` followed by `output`. */
@@ -323,6 +333,8 @@ typedef struct tkd_params {
     float adaptive_decay;  /* [0, 0.99]. Default 0.9 */
     float adaptive_mean;   /* finite and >= 0: the last tkd_outputs.adaptive_mean; 0 starts at the
                               target */
+
+    uint64_t draw; /* a TKD_DRAW_ value */
 } tkd_params;
 
 /* Writes the defaults into a struct of `size` bytes. For bindings; C calls tkd_default_params. */

@@ -1,9 +1,10 @@
 kernel_sources = files(
   'row/bracket.c', 'row/cuts.c', 'row/layers.c', 'row/ranking.c', 'row/row.c', 'row/scan.c', 'row/scratch.c',
-  'row/select.c', 'row/sort.c', 'row/suffixes.c', 'row/view.c',
+  'row/select.c', 'row/sort.c', 'row/suffixes.c', 'row/view.c', 'row/winner.c',
   'steps/adaptive_p.c', 'steps/bad_words.c', 'steps/banned.c', 'steps/bias.c', 'steps/breakers.c',
   'steps/dry.c', 'steps/epsilon.c', 'steps/eta.c', 'steps/lists.c', 'steps/min_p.c',
-  'steps/mirostat.c', 'steps/ngram.c', 'steps/nucleus.c', 'steps/penalties.c', 'steps/table.c',
+  'steps/mirostat.c', 'steps/ngram.c', 'steps/nucleus.c', 'steps/nucleus_winner.c',
+  'steps/penalties.c', 'steps/table.c',
   'steps/temperature.c', 'steps/top_h.c', 'steps/top_k.c', 'steps/top_n_sigma.c', 'steps/top_p.c',
   'steps/typical.c', 'steps/xtc.c',
   'driver/beam.c', 'driver/draw.c', 'driver/edit.c', 'driver/pipeline.c', 'driver/plan.c',

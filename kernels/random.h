@@ -9,10 +9,12 @@
 #define TKD_RANDOM_XTC 0x80000000u
 #define TKD_RANDOM_ACCEPT 0x80000001u
 #define TKD_RANDOM_REPLACE 0x80000002u
+#define TKD_RANDOM_NOISE 0xc0000000u /* plus the draw */
 
 /* Philox4x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3". */
 static inline void tkd_philox(uint32_t counter[4], uint64_t key) {
     uint32_t key_low = (uint32_t)key, key_high = (uint32_t)(key >> 32);
+#pragma GCC unroll 10
     for (int round = 0; round < 10; round++) {
         uint64_t first = (uint64_t)0xD2511F53u * counter[0];
         uint64_t second = (uint64_t)0xCD9E8D57u * counter[2];

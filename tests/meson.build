@@ -13,7 +13,7 @@ internal_dependencies = [sleef, libm, openmp, dependency('threads')]
 if get_option('tests')
   suites = ['definitions', 'faults', 'serving', 'outputs', 'arguments', 'history', 'samplers',
             'decoding', 'oracle', 'differential', 'golden', 'bounds', 'host', 'memory', 'interface',
-            'changes', 'quota', 'passes', 'vectors', 'steps', 'shortcuts', 'forecast']
+            'changes', 'quota', 'passes', 'vectors', 'steps', 'shortcuts', 'forecast', 'gumbel']
   suite_sources = []
   foreach suite : suites
     suite_sources += 'test_@0@.c'.format(suite)

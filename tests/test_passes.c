@@ -5,7 +5,7 @@
 
 #define ROOM 1200 /* entries of any array, with a block to spare */
 
-_Static_assert(sizeof(tkd_passes) == 23 * sizeof(void (*)(void)), "a new pass needs a check here");
+_Static_assert(sizeof(tkd_passes) == 24 * sizeof(void (*)(void)), "a new pass needs a check here");
 
 /* What the passes gave, in turn. Doubles hold every result but a sum, which takes two. */
 typedef struct {
@@ -133,6 +133,11 @@ static void scan_and_gather(trial *own) {
                 (view.blocks + TKD_MAX_LANES - 1) / TKD_MAX_LANES * TKD_MAX_LANES);
     if (scale.max == NONE)
         return;
+    float *bounds = floats(0);
+    tkd_noise noise = {next_random(&own->random), {1, 2}};
+    note(own, "bound_keys",
+         own->passes->bound_keys(view.block_max, view.blocks, scale, noise, bounds));
+    note_floats(own, "bound_keys", bounds, view.blocks);
     float floor = scale.max - (float)random_below(&own->random, 12);
     tkd_list list = {floats(0), temporary(ROOM, sizeof(int32_t)), NULL, 0};
     size_t enough = own->count % 2 ? SIZE_MAX : 1 + random_below(&own->random, 40);
@@ -237,7 +242,7 @@ static void selection(trial *own) {
 
     tkd_cut cut = {key, random_below(&own->random, tally.at_least.count - tally.above.count + 1)};
     int32_t *positions = temporary(ROOM, sizeof *positions);
-    own->passes->find(&order, cut, positions);
+    note(own, "find", (double)own->passes->find(&order, cut, positions));
     note_ids(own, "find", positions, tally.above.count + cut.ties);
     own->passes->keep(&list, &order, cut, own->count % 2);
     note_floats(own, "keep", list.logit, list.count);

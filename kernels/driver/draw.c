@@ -2,6 +2,7 @@
 
 #include "random.h"
 #include "row/bracket.h"
+#include "row/winner.h"
 
 #define MOST_ESTIMATED_DRAWS 8 /* with more, one is likely to need the exact pass anyway */
 #define MOST_VIEW_DRAWS 64     /* each weighs a segment again; with more, a list is cheaper */
@@ -100,7 +101,8 @@ static bool draw_unlisted(tkd_row *row, const tkd_outputs *outputs) {
 }
 
 bool tkd_draw_estimates(const tkd_request *request, const tkd_outputs *outputs) {
-    return outputs->tokens && !request->standing && outputs->draws <= MOST_ESTIMATED_DRAWS;
+    return outputs->tokens && !request->standing && request->params->draw == TKD_DRAW_CDF &&
+           outputs->draws <= MOST_ESTIMATED_DRAWS;
 }
 
 tkd_status tkd_draw(tkd_row *row, const tkd_outputs *outputs) {
@@ -111,6 +113,10 @@ tkd_status tkd_draw(tkd_row *row, const tkd_outputs *outputs) {
         *outputs->tokens = *standing;
         return TKD_OK;
     }
+    bool is_settled = tkd_is_listed(row) && row->list.count == 1;
+    if (row->params->draw == TKD_DRAW_GUMBEL && !is_settled)
+        return tkd_find_winners(row, outputs->draws, outputs->tokens) ? tkd_row_status(row)
+                                                                      : TKD_ERR_CHANGED;
     if (!tkd_is_listed(row) && outputs->draws <= MOST_VIEW_DRAWS)
         return draw_unlisted(row, outputs) ? TKD_OK : TKD_ERR_CHANGED;
     tkd_list_all(row);

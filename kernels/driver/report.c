@@ -129,10 +129,19 @@ void tkd_report_distribution(tkd_row *row, const tkd_outputs *outputs) {
         tkd_total_weight(row);
 }
 
+static bool wants_distribution(const tkd_outputs *outputs) {
+    return outputs->probs || outputs->kept_counts || outputs->kept_width;
+}
+
 bool tkd_report_weighs(const tkd_params *params, const tkd_outputs *outputs) {
-    return outputs->probs || outputs->kept_counts || outputs->kept_width ||
+    return wants_distribution(outputs) ||
            (tkd_wants_logprobs(params, outputs) && wants_total(outputs) &&
             (tkd_logprob_kind_of(params) != TKD_RAW || params->temperature == 1));
+}
+
+bool tkd_report_needs_survivors(const tkd_params *params, const tkd_outputs *outputs) {
+    return wants_distribution(outputs) ||
+           (tkd_wants_logprobs(params, outputs) && tkd_logprob_kind_of(params) == TKD_PROCESSED);
 }
 
 tkd_status tkd_report_logprobs(tkd_row *row, const tkd_outputs *outputs) {

@@ -10,6 +10,8 @@ void tkd_report_distribution(tkd_row *row, const tkd_outputs *outputs);
 /* Whether that is likely to weigh a row that no filter has cut. */
 bool tkd_report_weighs(const tkd_params *params, const tkd_outputs *outputs);
 
+bool tkd_report_needs_survivors(const tkd_params *params, const tkd_outputs *outputs);
+
 /* After the draw. The row's candidates are lost. */
 tkd_status tkd_report_logprobs(tkd_row *row, const tkd_outputs *outputs);
 

@@ -52,6 +52,7 @@ tkd_status tkd_run_filters(tkd_row_run *run, const tkd_request *request, tkd_seq
         if (tkd_is_listed(&run->row) && run->row.list.count == 1 && filters->steps[i]->keeps_prefix)
             continue;
         run->row.next_floor = i + 1 < filters->count ? filters->steps[i + 1]->floor : NULL;
+        run->row.only_winner_matters = sequel.only_winner && i + 1 == filters->count;
         filters->steps[i]->filter(&run->row);
     }
     return tkd_row_status(&run->row);

@@ -14,8 +14,9 @@ typedef struct {
 
 /* What will follow the filters. */
 typedef struct {
-    bool estimates;  /* a draw that, from a whole view, starts with an estimate */
-    bool reads_view; /* an output that needs the edited logits of tokens that were cut */
+    bool estimates;   /* a draw that, from a whole view, starts with an estimate */
+    bool reads_view;  /* an output that needs the edited logits of tokens that were cut */
+    bool only_winner; /* one Gumbel draw, and no output that needs the other survivors */
 } tkd_sequel;
 
 /* These take the run as far as: a view with its layers; a finished view; filtered candidates. */

@@ -1,6 +1,7 @@
 /* Compiled once per instruction set, with TKD_PRIMITIVES naming a header of kernels/vector. */
 #include "passes/array_passes.h"
 #include "passes/estimate.h"
+#include "passes/noise_pass.h"
 #include "passes/scan_pass.h"
 #include "passes/select_passes.h"
 #include "passes/view_passes.h"
@@ -25,6 +26,7 @@ const tkd_passes PASSES = {
     .rescale = rescale,
     .residual = residual,
     .add_mass = add_mass,
+    .bound_keys = bound_keys,
     .tally = tally,
     .guess = guess,
     .narrow = narrow,

@@ -2,6 +2,7 @@
 #ifndef TKD_PASSES_H
 #define TKD_PASSES_H
 
+#include "gumbel.h"
 #include "numerics.h"
 #include "passes/error_bound.h"
 #include "passes/rough.h"
@@ -119,6 +120,10 @@ typedef struct tkd_passes {
     /* Adds each trunc(2^40 * q) to *mass. False if one is outside [0, 1]. `count` is a multiple of
      * TKD_MAX_LANES. */
     bool (*add_mass)(const float *probs, size_t count, uint64_t *mass);
+    /* For each block, at least (key - max) / T of any of its tokens. It returns the largest. Both
+     * arrays have room for a multiple of 64. */
+    float (*bound_keys)(const float *block_max, size_t blocks, tkd_scale scale, tkd_noise noise,
+                        float *bounds);
 
     /* ---- Selection ---- */
 
@@ -130,8 +135,8 @@ typedef struct tkd_passes {
     /* Keeps the tokens inside the cut, or those outside it. `order` is over the list, whose weights
      * may be NULL. */
     void (*keep)(tkd_list *list, const tkd_order *order, tkd_cut cut, bool outside);
-    /* Writes the positions inside the cut, in rising order. */
-    void (*find)(const tkd_order *order, tkd_cut cut, int32_t *positions);
+    /* Writes the positions inside the cut, in rising order, and returns how many. */
+    size_t (*find)(const tkd_order *order, tkd_cut cut, int32_t *positions);
 } tkd_passes;
 
 extern const tkd_passes tkd_passes_scalar, tkd_passes_generic, tkd_passes_avx2, tkd_passes_avx512,

@@ -137,13 +137,15 @@ static void keep(tkd_list *list, const tkd_order *shared, tkd_cut cut, bool outs
     list->count = count;
 }
 
-static void find(const tkd_order *shared, tkd_cut cut, int32_t *positions) {
+static size_t find(const tkd_order *shared, tkd_cut cut, int32_t *positions) {
     const tkd_order order = *shared;
+    size_t count = 0;
     for (size_t i = 0; i < order.count; i += LANES) {
         unsigned inside = lanes_inside(load_keys(&order, i), &cut);
-        vi_pack_count(positions, (int32_t)i, inside);
-        positions += count_bits(inside);
+        vi_pack_count(positions + count, (int32_t)i, inside);
+        count += count_bits(inside);
     }
+    return count;
 }
 
 #endif

@@ -1,6 +1,7 @@
 /* The reference's draws and outputs. */
 #include "reference/reference.h"
 
+#include "gumbel.h"
 #include "random.h"
 
 static size_t scratch_bytes(size_t vocab) {
@@ -53,6 +54,28 @@ static int32_t draw(const ref_row *row, uint64_t total, double uniform) {
     for (uint64_t reached = row->numbers[0]; reached <= point;)
         reached += row->numbers[++id];
     return id;
+}
+
+static int32_t gumbel_winner(const ref_row *row, uint32_t draw_number) {
+    tkd_noise noise = tkd_noise_of(row->params, draw_number);
+    tkd_key best = TKD_NO_KEY;
+    for (size_t i = 0; i < row->count; i++) {
+        ref_token token = row->tokens[i];
+        uint32_t number = (uint32_t)token.id / TKD_NOISE_BLOCK;
+        tkd_block_noise block = tkd_block_noise_of(noise, number, tkd_leading_word(noise, number));
+        double gumbel = tkd_gumbel(block, tkd_token_uniform(noise, block, (uint32_t)token.id));
+        tkd_key key = tkd_key_of(token.id, token.logit, row->temperature, gumbel);
+        best = tkd_key_beats(key, best) ? key : best;
+    }
+    return best.id;
+}
+
+static int32_t token_for(const ref_row *row, uint64_t total, uint32_t draw_number) {
+    if (row->request->standing)
+        return *row->request->standing;
+    return row->params->draw == TKD_DRAW_GUMBEL
+               ? gumbel_winner(row, draw_number)
+               : draw(row, total, tkd_uniform(row->params, draw_number));
 }
 
 static size_t position_of(const ref_row *row, int32_t id) {
@@ -124,8 +147,7 @@ static tkd_status sample(const tkd_request *request, const tkd_outputs *outputs)
     if (status != TKD_OK)
         return status;
     for (uint32_t i = 0; outputs->tokens && i < outputs->draws; i++) {
-        outputs->tokens[i] =
-            request->standing ? *request->standing : draw(&row, total, tkd_uniform(params, i));
+        outputs->tokens[i] = token_for(&row, total, i);
         tkd_ref_learn(&row, total, outputs, i);
     }
     write_kept(&row, total, outputs);

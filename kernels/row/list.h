@@ -4,8 +4,8 @@
 
 #include "passes/passes.h"
 
-/* The list's count if the token is not on it. */
-static inline size_t tkd_position_of(const tkd_list *list, int32_t id) {
+/* The first position with this id or a later one. */
+static inline size_t tkd_position_from(const tkd_list *list, int32_t id) {
     size_t low = 0, high = list->count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
@@ -14,7 +14,13 @@ static inline size_t tkd_position_of(const tkd_list *list, int32_t id) {
         else
             high = middle;
     }
-    return low < list->count && list->id[low] == id ? low : list->count;
+    return low;
+}
+
+/* The list's count if the token is not on it. */
+static inline size_t tkd_position_of(const tkd_list *list, int32_t id) {
+    size_t position = tkd_position_from(list, id);
+    return position < list->count && list->id[position] == id ? position : list->count;
 }
 
 static inline float tkd_listed_logit(const tkd_list *list, int32_t id) {

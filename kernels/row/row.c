@@ -27,14 +27,18 @@ void tkd_set_temperature(tkd_row *row, float temperature) {
     row->scale.temperature = temperature;
 }
 
+void tkd_list_one(tkd_row *row, int32_t id, float logit) {
+    row->stage = TKD_LISTED;
+    row->list.logit[0] = row->scale.max = logit;
+    row->list.id[0] = id;
+    row->list.count = 1;
+}
+
 /* For logits that have changed. Every step counts on the maximum being there, so the steps run on a
  * stand-in, and the row fails. */
 static void list_a_stand_in(tkd_row *row) {
     row->changed = true;
-    row->stage = TKD_LISTED;
-    row->list.logit[0] = row->scale.max;
-    row->list.id[0] = 0;
-    row->list.count = 1;
+    tkd_list_one(row, 0, row->scale.max);
 }
 
 static void list_from_view(tkd_row *row, float floor, size_t enough) {

@@ -22,6 +22,9 @@ struct tkd_row {
     /* The plan's look-ahead: a logit below which no token survives the next step. It may be NULL,
      * and holds only while the candidates are the whole view. */
     float (*next_floor)(const tkd_row *row);
+    /* Nothing follows but one Gumbel draw, so a step may keep the survivor that wins it, and no
+     * other. */
+    bool only_winner_matters;
 
     /* Steps read these, and change them only through the functions here. */
     tkd_scale scale; /* max is the best candidate's logit */
@@ -55,6 +58,9 @@ void tkd_list_from_view(tkd_row *row, float floor);
 /* These leave a row that is listed as it is. The second lists at least the best `count`. */
 void tkd_list_all(tkd_row *row);
 void tkd_list_best(tkd_row *row, size_t count, bool with_ties);
+
+/* For only_winner_matters. */
+void tkd_list_one(tkd_row *row, int32_t id, float logit);
 
 /* A copy of the row with a list that holds at least the candidates that reach `floor`, to look at
  * before any is cut. A row that is still a view has no list to lose. */

@@ -56,6 +56,8 @@ static void lay_out(tkd_scratch *scratch, arena *from, size_t vocab) {
     scratch->ranking = take(from, tokens, sizeof(int32_t));
     scratch->sort_capacity = vocab / 8 + TKD_MAX_LANES;
     scratch->sort_spare = take(from, scratch->sort_capacity, sizeof(int32_t));
+    scratch->listed_block_max = take(from, blocks + TKD_BLOCK, sizeof(float));
+    scratch->key_bounds = take(from, blocks + TKD_BLOCK, sizeof(float));
     size_t model = blocks + blocks / 4;
     scratch->model_logits = take(from, model, sizeof(float));
     scratch->model_weights = take(from, model, sizeof(float));

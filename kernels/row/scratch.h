@@ -38,6 +38,8 @@ typedef struct {
     int32_t *ranking;                    /* their positions, by rank */
     float *model_logits, *model_weights; /* top-p's sketch of the row */
     uint64_t *model_chunk_ends;
+    float *listed_block_max; /* theirs, for a Gumbel draw from a long list */
+    float *key_bounds;       /* a Gumbel draw's, for each block */
 
     /* ---- For the length of one selection or sort ---- */
     float *range_keys, *range_weights; /* the part in which selection is still looking */

@@ -3,6 +3,7 @@
 #include "steps/nucleus.h"
 
 #include "row/bracket.h"
+#include "steps/nucleus_winner.h"
 
 #define TOKENS_PER_SAMPLE 256
 
@@ -62,15 +63,10 @@ static tkd_bracket fine_total(const tkd_row *row, const shortlist *best) {
     return (tkd_bracket){best->weight + tail.low, best->weight + tail.high};
 }
 
-static uint64_t target_of(const tkd_row *row, uint64_t total) {
-    return tkd_share_target(row->params->top_p, total,
-                            tkd_rule(row->params, TKD_RULE_TOP_P_EXCEEDS));
-}
-
 /* True if every total in the bracket cuts the shortlist in the same place. */
 static bool cut_shortlist(const tkd_row *row, const shortlist *best, tkd_bracket total,
                           tkd_prefix *nucleus) {
-    uint64_t low = target_of(row, total.low), high = target_of(row, total.high);
+    uint64_t low = tkd_nucleus_target(row, total.low), high = tkd_nucleus_target(row, total.high);
     if (best->weight < low && holds_all_that_matter(best)) {
         tkd_amount all = {row->list.count, best->weight};
         *nucleus = (tkd_prefix){{best->floor, TKD_ALL_TIES}, all, all.count};
@@ -83,7 +79,7 @@ static bool cut_shortlist(const tkd_row *row, const shortlist *best, tkd_bracket
 }
 
 static bool is_enough(const tkd_row *row, const shortlist *best, tkd_bracket total) {
-    return best->weight >= target_of(row, total.high) || holds_all_that_matter(best);
+    return best->weight >= tkd_nucleus_target(row, total.high) || holds_all_that_matter(best);
 }
 
 /* Tries a short shortlist with the rough sums. Then it takes a longer one if that fell short, and
@@ -98,6 +94,11 @@ static bool find_in_view(tkd_row *row, tkd_prefix *nucleus) {
         tkd_bracket total = rough_total(row);
         if (cut_shortlist(row, &best, total, nucleus))
             return true;
+        if (row->only_winner_matters && tkd_min_keep(row->params) == 1 &&
+            tkd_keep_nucleus_winner(row, best.floor, total)) {
+            *nucleus = (tkd_prefix){{row->scale.max, 1}, {1, (uint64_t)TKD_BEST_WEIGHT}, 1};
+            return true;
+        }
         has_enough = is_enough(row, &best, total);
     }
     if (has_enough && row->list.count < row->view->blocks.blocks / 16) {
@@ -134,6 +135,6 @@ tkd_prefix tkd_find_nucleus(tkd_row *row) {
         if (row->list.count < row->view->request->vocab)
             tkd_list_from_view(row, -FLT_MAX);
     }
-    uint64_t target = target_of(row, tkd_weigh(row));
+    uint64_t target = tkd_nucleus_target(row, tkd_weigh(row));
     return tkd_select_in(row, tkd_weighted_by_rank(&row->list), target);
 }

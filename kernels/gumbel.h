@@ -1,0 +1,144 @@
+/* The Gumbel draw's noise and keys. docs/sampling.md has the definition, which is frozen.
+ *
+ * Token i has a value E_i ~ Exp(1), and the winner has the largest key, logit - T ln E_i. The
+ * values are made from the top down, so that one number bounds a whole block: of 64 such values the
+ * least is Exp(64) and is anyone's, and each other exceeds it by a new Exp(1). All of it is
+ * integers and basic operations on doubles, so it needs no library to give the same bits. */
+#ifndef TKD_GUMBEL_H
+#define TKD_GUMBEL_H
+
+#include "numerics.h"
+#include "random.h"
+
+#define TKD_NOISE_BLOCK 64 /* tokens */
+/* A call of Philox gives four words. Those of 16 calls go to 64 blocks, a word's worth at a time,
+ * so that vectors of any width can make them in place. */
+#define TKD_NOISE_CALLS 16
+
+/* One draw's own key for Philox, and the upper half of its counter. */
+typedef struct {
+    uint64_t key;
+    uint32_t upper[2];
+} tkd_noise;
+
+enum { TKD_NOISE_LEADING, TKD_NOISE_OF_BLOCK, TKD_NOISE_OF_TOKENS };
+
+static inline tkd_noise tkd_noise_of(const tkd_params *params, uint32_t draw) {
+    uint32_t words[4] = {(uint32_t)params->step, (uint32_t)(params->step >> 32),
+                         TKD_RANDOM_NOISE + draw, params->stream};
+    tkd_philox(words, params->seed);
+    return (tkd_noise){(uint64_t)words[1] << 32 | words[0], {words[2], words[3]}};
+}
+
+static inline void tkd_noise_words(tkd_noise noise, uint32_t kind, uint32_t call,
+                                   uint32_t words[4]) {
+    words[0] = call;
+    words[1] = kind;
+    words[2] = noise.upper[0];
+    words[3] = noise.upper[1];
+    tkd_philox(words, noise.key);
+}
+
+/* The first 32 bits of the uniform behind a block's least value. */
+static inline uint32_t tkd_leading_word(tkd_noise noise, uint32_t block) {
+    uint32_t words[4],
+        call = block / (4 * TKD_NOISE_CALLS) * TKD_NOISE_CALLS + block % TKD_NOISE_CALLS;
+    tkd_noise_words(noise, TKD_NOISE_LEADING, call, words);
+    return words[block / TKD_NOISE_CALLS % 4];
+}
+
+typedef struct {
+    double uniform;
+    uint32_t holder; /* of the least value, within the block */
+} tkd_block_noise;
+
+/* The uniform has 52 bits, since it alone lets a token of the far tail win. */
+static inline tkd_block_noise tkd_block_noise_of(tkd_noise noise, uint32_t block,
+                                                 uint32_t leading) {
+    uint32_t words[4];
+    tkd_noise_words(noise, TKD_NOISE_OF_BLOCK, block, words);
+    int64_t bits = (int64_t)((uint64_t)leading << 20 | words[0] >> 12);
+    return (tkd_block_noise){((double)bits + 0.5) * 0x1p-52, words[1] >> 26};
+}
+
+/* The uniform behind a token's excess over its block's least value. The holder has 0. */
+static inline double tkd_token_uniform(tkd_noise noise, tkd_block_noise block, uint32_t id) {
+    if (id % TKD_NOISE_BLOCK == block.holder)
+        return 0;
+    uint32_t words[4];
+    tkd_noise_words(noise, TKD_NOISE_OF_TOKENS, id / 4, words);
+    return ((double)words[id % 4] + 0.5) * 0x1p-32;
+}
+
+/* ln((1 + s) / (1 - s)) for |s| < 0.172, where the terms left out are below 2^-60 of it. */
+static inline double tkd_log_of_ratio(double s) {
+    static const double inverses[] = {1.0 / 21, 1.0 / 19, 1.0 / 17, 1.0 / 15, 1.0 / 13, 1.0 / 11,
+                                      1.0 / 9,  1.0 / 7,  1.0 / 5,  1.0 / 3,  1};
+    double square = s * s, series = 0;
+    for (size_t i = 0; i < sizeof inverses / sizeof *inverses; i++)
+        series = series * square + inverses[i];
+    return 2 * s * series;
+}
+
+/* For a positive, normal x. */
+static inline double tkd_plain_log(double x) {
+    uint64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    uint64_t fraction = bits & 0xfffffffffffffu;
+    int halved = fraction >= 0x6a00000000000u; /* at about the root of 2 */
+    int octaves = (int)(bits >> 52) - 1023 + halved;
+    bits = fraction | (uint64_t)(1023 - halved) << 52;
+    memcpy(&x, &bits, sizeof x);
+    return tkd_log_of_ratio((x - 1) / (x + 1)) + octaves * TKD_LN2;
+}
+
+/* -ln(1 - uniform), which is never below the uniform but by rounding. */
+static inline double tkd_exponential(double uniform) {
+    return uniform < 0.25 ? tkd_log_of_ratio(uniform / (2 - uniform)) : -tkd_plain_log(1 - uniform);
+}
+
+/* -ln E. It lies between -3.2 and 41. */
+static inline double tkd_gumbel(tkd_block_noise block, double token_uniform) {
+    return -tkd_plain_log(tkd_exponential(block.uniform) / TKD_NOISE_BLOCK +
+                          tkd_exponential(token_uniform));
+}
+
+/* logit + T * gumbel. The sum is kept whole, in two parts, or a large logit would swallow the
+ * noise. */
+typedef struct {
+    double rounded, rest;
+    int32_t id;
+} tkd_key;
+
+#define TKD_NO_KEY ((tkd_key){-INFINITY, 0, -1})
+
+static inline tkd_key tkd_key_of(int32_t id, float logit, float temperature, double gumbel) {
+    double noise = temperature * gumbel, rounded = logit + noise, of_noise = rounded - logit;
+    return (tkd_key){rounded, (logit - (rounded - of_noise)) + (noise - of_noise), id};
+}
+
+static inline bool tkd_key_beats(tkd_key a, tkd_key b) {
+    if (a.rounded != b.rounded)
+        return a.rounded > b.rounded;
+    return a.rest != b.rest ? a.rest > b.rest : a.id < b.id;
+}
+
+/* ---- A cheap bound, which changes no result ---- */
+
+/* Covers every rounding in a bound and in what it is compared with. Those that can matter are below
+ * 64, and the largest, of 31 bits to a float, comes to 1e-5. */
+#define TKD_BOUND_MARGIN 1e-3f
+
+/* At least -ln(value), and at most 0.07 more. A float's bits are a line through its logarithm's
+ * corners. */
+static inline float tkd_bound_of_minus_log(float value) {
+    return (float)(127 * TKD_LN2 + TKD_BOUND_MARGIN) -
+           (float)(int32_t)tkd_bits_of_float(value) * (float)(TKD_LN2 * 0x1p-23);
+}
+
+/* At least the Gumbel value of any token in the block: E is at least its uniform over 64. */
+static inline float tkd_bound_of_block(uint32_t leading) {
+    return tkd_bound_of_minus_log((float)(int32_t)(leading >> 1) * 0x1p-37f);
+}
+
+#endif

@@ -1,0 +1,20 @@
+/* Top-p before a Gumbel draw needs no nucleus. The row's winner is the nucleus's if it lies inside,
+ * and a bracket on the weight above or below it mostly tells. If it lies outside, so does every
+ * token as low, and the next try is among those above. */
+#ifndef TKD_NUCLEUS_WINNER_H
+#define TKD_NUCLEUS_WINNER_H
+
+#include "row/bracket.h"
+#include "row/row.h"
+
+/* The weight that the nucleus must reach. */
+static inline uint64_t tkd_nucleus_target(const tkd_row *row, uint64_t total) {
+    return tkd_share_target(row->params->top_p, total,
+                            tkd_rule(row->params, TKD_RULE_TOP_P_EXCEEDS));
+}
+
+/* The row's list is weighed, and holds the view's tokens that reach `floor`. True if the list has
+ * become the winner alone. Otherwise it is as it was. */
+bool tkd_keep_nucleus_winner(tkd_row *row, float floor, tkd_bracket total);
+
+#endif
