@@ -10,19 +10,34 @@ typedef struct {
     tkd_request request;
 } position;
 
-static tkd_status go_to(const tkd_chain *chain, size_t index, position *at) {
+/* `before` is the draft tokens that lead to this row of the request. */
+static tkd_status go_to_row(const tkd_chain *chain, size_t own_row, tkd_ids before, position *at) {
     const tkd_drafts *drafts = chain->drafts;
-    size_t row = chain->first_row + index;
+    size_t row = chain->first_row + own_row;
     at->params = chain->params;
-    at->params.step += index;
+    at->params.step += before.count;
     if (drafts->bitmasks) {
         at->params.bitmask = drafts->bitmasks + row * drafts->bitmask_words;
         at->params.bitmask_words = drafts->bitmask_words;
     }
     tkd_status status =
         tkd_call_request(chain->call, row, &at->params, chain->scratch, &at->request);
-    at->request.draft = (tkd_ids){chain->tokens.ids, index};
+    at->request.draft = before;
     return status;
+}
+
+static tkd_status go_to(const tkd_chain *chain, size_t index, position *at) {
+    return go_to_row(chain, index, (tkd_ids){chain->tokens.ids, index}, at);
+}
+
+static tkd_status go_along(const tkd_chain *chain, const tkd_path *path, size_t depth,
+                           position *at) {
+    return go_to_row(chain, tkd_row_on(path, depth), (tkd_ids){path->tokens, depth}, at);
+}
+
+static void extend(tkd_path *path, const tkd_chain *chain, size_t index) {
+    path->indices[path->count] = (int32_t)index;
+    path->tokens[path->count++] = chain->tokens.ids[index];
 }
 
 /* ---- What the drafter claims ---- */
@@ -108,13 +123,14 @@ static tkd_status check_rest(const tkd_chain *chain, size_t rejected) {
     return status;
 }
 
-tkd_status tkd_walk_chain(const tkd_chain *chain, int32_t *accepted, int32_t *next_token) {
-    for (size_t index = 0;; index++) {
+/* Whether this fails does not depend on the seed. */
+static tkd_status walk_by_ratio(const tkd_chain *chain, tkd_path *path) {
+    for (size_t index = 0;; extend(path, chain, index++)) {
+        int32_t *next_token = &path->tokens[index];
         position at;
         tkd_status status = go_to(chain, index, &at);
         if (status != TKD_OK)
             return status;
-        *accepted = (int32_t)index;
         if (index == chain->tokens.count) {
             tkd_outputs bonus = tkd_outputs_of(next_token, NULL);
             return chain->call->backend->algorithm->sample(&at.request, &bonus);
@@ -131,11 +147,45 @@ tkd_status tkd_walk_chain(const tkd_chain *chain, int32_t *accepted, int32_t *ne
     }
 }
 
-tkd_status tkd_report_chain(const tkd_chain *chain, size_t index, int32_t token,
-                            const tkd_outputs *outputs) {
+/* ---- The other rule: draw as if there were no draft, and go on while it has the token. ---- */
+
+/* The first token that follows the path and equals `token`, or the draft's length. */
+static size_t find_child(const tkd_chain *chain, const tkd_path *path, int32_t token) {
+    size_t index = tkd_row_on(path, path->count);
+    int32_t parent = (int32_t)index - 1;
+    while (index < chain->tokens.count &&
+           (chain->tokens.ids[index] != token ||
+            (chain->parents ? chain->parents[index] : (int32_t)index - 1) != parent))
+        index++;
+    return index;
+}
+
+static tkd_status walk_by_drawing(const tkd_chain *chain, tkd_path *path) {
+    for (;;) {
+        position at;
+        tkd_outputs outputs = tkd_outputs_of(&path->tokens[path->count], NULL);
+        tkd_status status = go_along(chain, path, path->count, &at);
+        if (status == TKD_OK)
+            status = chain->call->backend->algorithm->sample(&at.request, &outputs);
+        if (status != TKD_OK)
+            return status;
+        size_t child = find_child(chain, path, *outputs.tokens);
+        if (child == chain->tokens.count)
+            return TKD_OK;
+        extend(path, chain, child);
+    }
+}
+
+tkd_status tkd_walk_draft(const tkd_chain *chain, tkd_path *path) {
+    return chain->parents || chain->params.draw == TKD_DRAW_GUMBEL ? walk_by_drawing(chain, path)
+                                                                   : walk_by_ratio(chain, path);
+}
+
+tkd_status tkd_report_path(const tkd_chain *chain, const tkd_path *path, size_t depth,
+                           const tkd_outputs *outputs) {
     position at;
-    tkd_status status = go_to(chain, index, &at);
-    at.request.standing = &token;
+    tkd_status status = go_along(chain, path, depth, &at);
+    at.request.standing = &path->tokens[depth];
     return status == TKD_OK ? chain->call->backend->algorithm->sample(&at.request, outputs)
                             : status;
 }

@@ -1,4 +1,4 @@
-/* One request's chain of draft tokens. */
+/* One request's chain, or tree, of draft tokens. */
 #ifndef TKD_CHAIN_H
 #define TKD_CHAIN_H
 
@@ -9,16 +9,29 @@ typedef struct {
     const tkd_drafts *drafts;
     tkd_params params;
     size_t first_row;
-    tkd_ids tokens;     /* without the padding */
-    const float *probs; /* of the first token, or NULL */
+    tkd_ids tokens;         /* without the padding */
+    const float *probs;     /* of the first token, or NULL */
+    const int32_t *parents; /* NULL for a chain */
     void *scratch;
 } tkd_chain;
 
-/* Whether this fails does not depend on the seed. */
-tkd_status tkd_walk_chain(const tkd_chain *chain, int32_t *accepted, int32_t *next_token);
+/* The draft tokens that stand, and the token that follows them. */
+typedef struct {
+    size_t count;
+    int32_t indices[TKD_MAX_DRAFT];
+    int32_t tokens[TKD_MAX_DRAFT + 1];
+} tkd_path;
+
+/* The row, within the request, of the position after `depth` tokens of a path. */
+static inline size_t tkd_row_on(const tkd_path *path, size_t depth) {
+    return depth ? (size_t)path->indices[depth - 1] + 1 : 0;
+}
+
+/* `path` starts with a count of 0. */
+tkd_status tkd_walk_draft(const tkd_chain *chain, tkd_path *path);
 
 /* Writes one position's outputs, for the token that stands there. */
-tkd_status tkd_report_chain(const tkd_chain *chain, size_t index, int32_t token,
-                            const tkd_outputs *outputs);
+tkd_status tkd_report_path(const tkd_chain *chain, const tkd_path *path, size_t depth,
+                           const tkd_outputs *outputs);
 
 #endif

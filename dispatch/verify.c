@@ -37,6 +37,9 @@ static tkd_status validate_chain(const tkd_chain *chain) {
     if (chain->tokens.count > TKD_MAX_DRAFT ||
         !tkd_valid_ids(chain->tokens, tkd_max_size(vocab, chain->drafts->draft_vocab)))
         return TKD_ERR_DRAFT;
+    for (size_t i = 0; chain->parents && i < chain->tokens.count; i++)
+        if (chain->parents[i] < -1 || chain->parents[i] >= (int32_t)i)
+            return TKD_ERR_DRAFT;
     if (params->uniforms || tkd_has_state(params))
         return TKD_ERR_DRAFT_PARAMS;
     if (!params->counts || tkd_penalty_window(params) == SIZE_MAX)
@@ -55,22 +58,28 @@ static tkd_status find_chain(const verify_call *verifying, size_t index, tkd_cha
     chain->first_row = first + index;
     chain->tokens = (tkd_ids){tokens, unpadded_length(tokens, length)};
     chain->probs = drafts->probs ? drafts->probs + first * drafts->probs_stride : NULL;
+    chain->parents = drafts->parents ? drafts->parents + first : NULL;
     tkd_status status = tkd_call_params(chain->call, index, 0, &chain->params);
     return status == TKD_OK ? validate_chain(chain) : status;
 }
 
 /* `rows` is all that the request owns, padding included. */
 static tkd_status report(const tkd_outputs *all, const tkd_chain *chain, size_t rows,
-                         tkd_status status, size_t accepted, int32_t next_token) {
+                         tkd_status status, const tkd_path *path) {
     size_t vocab = chain->call->batch.vocab, first = chain->first_row;
     for (size_t i = 0; status == TKD_OK && i < rows; i++)
         status = tkd_check_row_outputs(all, first + i, &chain->params);
-    for (size_t i = 0; status == TKD_OK && i <= accepted; i++) {
-        tkd_outputs own = tkd_row_outputs(all, first + i, vocab, &chain->params);
-        status = tkd_report_chain(chain, i, i < accepted ? chain->tokens.ids[i] : next_token, &own);
+    for (size_t depth = 0; status == TKD_OK && depth <= path->count; depth++) {
+        tkd_outputs own =
+            tkd_row_outputs(all, first + tkd_row_on(path, depth), vocab, &chain->params);
+        status = tkd_report_path(chain, path, depth, &own);
     }
-    for (size_t i = status == TKD_OK ? accepted + 1 : 0; i < rows; i++)
-        tkd_blank_row(all, first + i, vocab, &chain->params);
+    for (size_t i = 0, depth = 0; i < rows; i++) {
+        if (status == TKD_OK && depth <= path->count && i == tkd_row_on(path, depth))
+            depth++;
+        else
+            tkd_blank_row(all, first + i, vocab, &chain->params);
+    }
     for (size_t i = 0; all->status && i < rows; i++)
         all->status[first + i] = status;
     return status;
@@ -79,16 +88,21 @@ static tkd_status report(const tkd_outputs *all, const tkd_chain *chain, size_t 
 static tkd_status verify_request(const tkd_work *work, size_t index, size_t next, void *scratch) {
     (void)next;
     const verify_call *verifying = (const verify_call *)work;
-    int32_t accepted = 0, next_token = -1;
+    const tkd_drafts *drafts = &verifying->drafts;
+    size_t length = (size_t)drafts->lengths[index];
     tkd_chain chain = {.scratch = scratch};
+    tkd_path path;
+    path.count = 0;
     tkd_status status = find_chain(verifying, index, &chain);
     if (status == TKD_OK)
-        status = tkd_walk_chain(&chain, &accepted, &next_token);
-    if (verifying->drafts.outputs)
-        status = report(&verifying->outputs, &chain, (size_t)verifying->drafts.lengths[index] + 1,
-                        status, (size_t)accepted, next_token);
-    verifying->drafts.accepted[index] = status == TKD_OK ? accepted : 0;
-    verifying->drafts.next_tokens[index] = status == TKD_OK ? next_token : -1;
+        status = tkd_walk_draft(&chain, &path);
+    if (drafts->outputs)
+        status = report(&verifying->outputs, &chain, length + 1, status, &path);
+    size_t accepted = status == TKD_OK ? path.count : 0;
+    drafts->accepted[index] = (int32_t)accepted;
+    drafts->next_tokens[index] = status == TKD_OK ? path.tokens[accepted] : -1;
+    for (size_t i = 0; drafts->path && i < length; i++)
+        drafts->path[chain.first_row - index + i] = i < accepted ? path.indices[i] : -1;
     return status;
 }
 

@@ -512,6 +512,14 @@ typedef struct tkd_drafts {
      * that stands there. `draws` must be 1. The rows after a request's next token are filled as
      * failed ones are, and each row has its request's status. */
     const tkd_outputs *outputs;
+
+    /* If not NULL, [draft tokens]: each draft is a tree. A token follows the earlier one of its own
+     * draft that has this index, or the history if it is -1. Row i + 1 of a request is the logits
+     * after its token i, and a position's step is `step` plus its depth. */
+    const int32_t *parents;
+    /* Out, [draft tokens]; may be NULL. For each request, the indices of the tokens that stand, in
+     * order, and then -1. */
+    int32_t *path;
 } tkd_drafts;
 
 static inline tkd_drafts tkd_drafts_of(uint32_t requests, const int32_t *lengths,
@@ -526,7 +534,11 @@ static inline tkd_drafts tkd_drafts_of(uint32_t requests, const int32_t *lengths
 }
 
 /* The accepted tokens and the next one follow the target's distribution, filters included, or
- * else the request fails. Which of the two does not depend on the seed. */
+ * else the request fails. Which of the two does not depend on the seed.
+ *
+ * Under TKD_DRAW_GUMBEL, and in a tree, a draft token stands exactly if tkd_sample would have drawn
+ * it. So the tokens are those that the seed gives without a draft, a request fails where tkd_sample
+ * would, and `probs` is not read. */
 TKD_API tkd_status tkd_verify(tkd_context *context, const tkd_batch *batch,
                               const tkd_drafts *drafts);
 
