@@ -182,6 +182,16 @@ static void choose_engine_drafts(scenario *made, chooser *from, test_level level
     }
 }
 
+static void choose_trees(scenario *made, chooser *from, size_t rows) {
+    tkd_drafts *drafts = &made->drafts;
+    int32_t *parents = scenario_memory(made, rows, sizeof *parents), *next = parents;
+    for (size_t request = 0; request < drafts->requests; request++)
+        for (int32_t i = 0; i < drafts->lengths[request]; i++)
+            *next++ = choose(from, 40) ? (int32_t)choose(from, (size_t)i + 1) - 1 : i;
+    drafts->parents = choose(from, 2) ? parents : NULL;
+    drafts->path = result(made, rows - drafts->requests);
+}
+
 static void choose_beams(scenario *made, chooser *from, size_t rows) {
     size_t beams = choose(from, 3) ? rows : 1, width = 1 + choose(from, 40);
     float *scores = scenario_memory(made, rows, sizeof *scores);
@@ -212,6 +222,8 @@ void make_scenario(scenario *made, chooser *from, test_level level, size_t rows,
         sets = choose_drafts(made, from, rows);
         if (level >= LEVEL_HOSTS)
             choose_engine_drafts(made, from, level, rows);
+        if (level >= LEVEL_GUMBEL)
+            choose_trees(made, from, rows);
     } else if (decodes) {
         made->call = CALL_BEAMS;
         choose_beams(made, from, rows);

@@ -16,6 +16,7 @@ typedef enum {
     LEVEL_ENGINES,
     LEVEL_HOSTS,
     LEVEL_ORDERS,
+    LEVEL_GUMBEL,
     LEVELS
 } test_level;
 
@@ -40,7 +41,7 @@ typedef struct {
     struct {
         void *words;
         size_t count;
-    } results[20];
+    } results[24];
     size_t result_count;
 } scenario;
 

@@ -196,6 +196,22 @@ static void choose_order(scenario *made, chooser *from, tkd_params *params) {
     }
 }
 
+/* Often with top-p alone or no filter, which have ways of their own. */
+static void choose_draw(chooser *from, tkd_params *params) {
+    if (one_in(from, 2)) {
+        tkd_params plain = tkd_default_params();
+        plain.rules = params->rules;
+        plain.seed = params->seed;
+        plain.step = params->step;
+        plain.bitmask = params->bitmask;
+        plain.bitmask_words = params->bitmask_words;
+        plain.temperature = ONE_OF(float, 1e-42f, 0.05f, 0.7f, 1, 1, 3, 3e38f);
+        plain.top_p = ONE_OF(double, 0.1, 0.5, 0.9, 0.99, 1, 1);
+        *params = plain;
+    }
+    params->draw = one_in(from, 8) ? TKD_DRAW_CDF : TKD_DRAW_GUMBEL;
+}
+
 static uint32_t choose_rules(chooser *from) {
     if (one_in(from, 3))
         return 0;
@@ -224,4 +240,6 @@ void choose_params(scenario *made, chooser *from, test_level level, tkd_params *
         params->rules |= TKD_RULE_MASK_LOW_LOGITS;
     if (level >= LEVEL_ORDERS)
         choose_order(made, from, params);
+    if (level >= LEVEL_GUMBEL)
+        choose_draw(from, params);
 }

@@ -6,7 +6,7 @@
 
 static const uint64_t golden[LEVELS] = {0x9fb5ab3779540771, 0xf96e6249cd062871, 0x87cf71ef47139758,
                                         0xbd5c2407e757f882, 0xa2cfd078c68bc872, 0x3a1c3cb5edefdf27,
-                                        0xe07a348c85c94a7b};
+                                        0xe07a348c85c94a7b, 0x14221c18ac1c44cb};
 
 static uint64_t mix(uint64_t hash, uint64_t value) {
     hash ^= value;
