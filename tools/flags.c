@@ -8,6 +8,7 @@ static const option own_flags[] = {
     {"seed", "N", SEED, PARAM(seed), "each row gets its own stream of it (0)", NULL},
     {"step", "N", SEED, PARAM(step), "the position in that stream (0)", NULL},
     {"uniform", "U", DOUBLE, OWN(uniform), "draw with this number in [0, 1) instead", NULL},
+    {"draw", "NAME", DRAW, 0, "cdf, or gumbel, which survives noise in the logits (cdf)", NULL},
     {"n", "N", COUNT, OWN(draws), "draws per row (1)", NULL},
     {"logprobs", "N", COUNT, OWN(logprobs), "add log-probability and rank, and the top N", NULL},
     {"logprobs-mode", "M", KIND, 0, "raw, processed or untruncated (the preset's)", NULL},

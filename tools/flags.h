@@ -15,6 +15,7 @@ typedef enum {
     SEQUENCES,
     BIAS,
     ORDER,
+    DRAW,
     PRESET,
     KIND,
     RULE

@@ -161,6 +161,11 @@ static void read_value(cursor *value, options *given) {
     case ORDER:
         read_order(value, given->params.order);
         break;
+    case DRAW:
+        if (strcmp(value->text, "cdf") != 0 && strcmp(value->text, "gumbel") != 0)
+            quit("--draw must be cdf or gumbel, not '%.60s'", value->text);
+        given->params.draw = *value->text == 'g' ? TKD_DRAW_GUMBEL : TKD_DRAW_CDF;
+        return;
     default:
         *(const char **)place = value->text;
         return;

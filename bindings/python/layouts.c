@@ -9,6 +9,7 @@ const field params_fields[] = {FIELD(tkd_params, rules),
                                FIELD(tkd_params, seed),
                                FIELD(tkd_params, step),
                                FIELD(tkd_params, order),
+                               FIELD(tkd_params, draw),
                                FIELD(tkd_params, stream),
                                FIELD(tkd_params, uniforms),
                                FIELD(tkd_params, prompt.ids),
@@ -71,7 +72,8 @@ const field drafts_fields[] = {FIELD(tkd_drafts, requests),      FIELD(tkd_draft
                                FIELD(tkd_drafts, probs_stride),  FIELD(tkd_drafts, bitmasks),
                                FIELD(tkd_drafts, bitmask_words), FIELD(tkd_drafts, accepted),
                                FIELD(tkd_drafts, next_tokens),   FIELD(tkd_drafts, status),
-                               FIELD(tkd_drafts, draft_vocab),   {NULL, 0, 0}};
+                               FIELD(tkd_drafts, draft_vocab),   FIELD(tkd_drafts, parents),
+                               FIELD(tkd_drafts, path),          {NULL, 0, 0}};
 
 const field beams_fields[] = {FIELD(tkd_beams, beams),       FIELD(tkd_beams, width),
                               FIELD(tkd_beams, scores),      FIELD(tkd_beams, next_beams),
@@ -116,4 +118,4 @@ const constant status_constants[] = {
     STATUS(ALLOWED),      STATUS(BANNED),     STATUS(BITMASK),    STATUS(QUERY),
     STATUS(BAD_WORDS),    STATUS(DRY),        STATUS(DRAFT),      STATUS(DRAFT_PROBS),
     STATUS(DRAFT_PARAMS), STATUS(BEAM_SCORE), STATUS(TOP_WANTED), STATUS(SEED),
-    STATUS(ORDER),        {NULL, 0}};
+    STATUS(ORDER),        STATUS(DRAW),       {NULL, 0}};

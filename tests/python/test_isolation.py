@@ -23,7 +23,8 @@ GOOD = {
     "dry_breakers": [[9]], "dynatemp_range": 0.2, "dynatemp_exponent": 2, "mirostat_tau": 4,
     "mirostat_eta": 0.2, "mirostat_mu": 7, "preset": "vllm", "logprobs_mode": "processed",
     "tolerate_non_finite": True, "rules": {"top_p_exceeds": True},
-    "order": ["min_p", "top_k"], "top_h": 0.9, "logprobs": 2, "logprob_ids": [1, 2],
+    "order": ["min_p", "top_k"], "draw": "gumbel",
+    "top_h": 0.9, "logprobs": 2, "logprob_ids": [1, 2],
     "mirostat_version": 1, "adaptive_target": 0.3, "adaptive_decay": 0.5, "adaptive_mean": 0.2,
 }  # fmt: skip
 

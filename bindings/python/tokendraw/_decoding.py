@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _native
 from ._arrays import as_floats, measured
 from ._call import Call
-from ._drafts import read_bitmasks, read_drafts, read_probs
+from ._drafts import by_request, read_bitmasks, read_drafts, read_parents, read_probs
 from ._errors import Error, integer_in
 from ._faults import Faults
 from ._keywords import read_options
@@ -29,7 +29,8 @@ class Verdict:
     """For each request: how many draft tokens stand, and the token that follows them.
 
     The other fields are as in a `Result`, with an entry for each row of logits. The first
-    `accepted + 1` rows of a request describe the tokens that stand, and the rest are blank."""
+    `accepted + 1` rows of a request describe the tokens that stand, and the rest are blank. In a
+    tree, those are the first row and the row after each token of `path`."""
 
     accepted: NDArray[np.int64]
     tokens: NDArray[np.int64]
@@ -39,6 +40,8 @@ class Verdict:
     top_ids: NDArray[np.int64] | None = None
     top_logprobs: NDArray[np.float32] | None = None
     id_logprobs: NDArray[np.float32] | None = None
+    path: NDArray[np.int64] | None = None
+    """With `parents`, [..., longest draft]: the indices of the tokens that stand, and then -1."""
 
 
 @dataclass(slots=True)
@@ -55,6 +58,7 @@ def verify(
     logits: ArrayLike,
     drafts: ArrayLike | Sequence[ArrayLike | None],
     *,
+    parents: ArrayLike | Sequence[ArrayLike | None] | None = None,
     draft_probs: ArrayLike | None = None,
     bitmasks: ArrayLike | None = None,
     logprobs: TopCounts = None,
@@ -67,6 +71,10 @@ def verify(
     -1, or give a list of lists and the rows of all requests end to end. `draft_probs` has a row for
     each draft token; leave it out for n-gram drafts. `bitmasks` has one for each row of logits, in
     place of `bitmask`. Other options take one value, or one per request.
+
+    `parents`, shaped like `drafts` or like one of them, makes each draft a tree: it has the index
+    of the token that each follows, or -1. In a tree, and with `draw="gumbel"`, a token stands
+    exactly if `sample` would have drawn it, and `draft_probs` is not needed.
     """
     call = Call(logits, options)
     tokens, lengths = read_drafts(call, drafts)
@@ -79,15 +87,20 @@ def verify(
     decoding |= read_probs(params, draft_probs, tokens, lengths) | read_bitmasks(
         params, bitmasks, lengths
     )
+    if parents is not None:
+        decoding.update(parents=read_parents(params, parents, lengths), path=np.empty_like(tokens))
     outputs: dict[str, Any] = {}
     if logprobs is not None or logprob_ids is not None:
         outputs["tokens"] = np.empty(call.shape, np.int32)
         add_logprobs(outputs, params, logprobs, logprob_ids, call.shape, lengths.reshape(-1) + 1)
-    read_options(params, options, ("draft_probs", "bitmasks", "logprobs", "logprob_ids"))
+    read_options(params, options, ("parents", "draft_probs", "bitmasks", "logprobs", "logprob_ids"))
     call.run("verify", params, status, outputs, decoding)
-    return Verdict(
+    verdict = Verdict(
         accepted.astype(np.int64), following.astype(np.int64), status, **logprob_results(outputs)
     )
+    if parents is not None:
+        verdict.path = by_request(decoding["path"], lengths)
+    return verdict
 
 
 def _read_scores(scores: Any) -> NDArray[np.float32]:

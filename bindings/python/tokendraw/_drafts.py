@@ -156,3 +156,31 @@ def read_bitmasks(params: Params, bitmasks: Any, lengths: NDArray[np.int32]) -> 
         table = _stacked(parts, lengths + 1, -(-params.vocab // 32), np.uint32)
         table[_rows_without(parts, lengths + 1)] = 2**32 - 1
     return {} if table is None else {"bitmasks": table, "bitmask_words": table.shape[-1]}
+
+
+def read_parents(params: Params, parents: Any, lengths: NDArray[np.int32]) -> NDArray[np.int32]:
+    """End to end, as the tokens are. None in place of a request's own makes its draft a chain."""
+    parents, counts = unboxed(parents), lengths.reshape(-1).tolist()
+    entries = range(min(length(parents), len(counts))) if has_entries(parents) else ()
+    is_each = any(parents[i] is None or has_entries(parents[i]) for i in entries)
+    trees = params.read_rows(_read_chain, "parents", parents, is_each, 1)
+    parts = [np.empty(0, np.int32)]
+    for request, count in enumerate(counts):
+        tree = trees[request if is_each else 0]
+        if tree is not None and len(tree) != count:
+            params.split()
+            reason = f"parents has {len(tree)} entries for a draft of {count} tokens"
+            params.faults.add("parents", request, reason)
+            tree = None
+        parts.append(np.arange(-1, count - 1, dtype=np.int32) if tree is None else tree)
+    return np.concatenate(parts)
+
+
+def by_request(entries: NDArray[np.int32], lengths: NDArray[np.int32]) -> NDArray[np.int64]:
+    """From an entry for each draft token, end to end, to a row for each request, padded with -1."""
+    longest = min(int(lengths.max(initial=0)), _native.MAX_DRAFT)
+    counts = lengths.reshape(-1, 1).astype(np.int64)
+    is_own = np.arange(longest) < counts
+    table = np.full(is_own.shape, -1, np.int64)
+    table[is_own] = entries[(np.cumsum(counts, 0) - counts + np.arange(longest))[is_own]]
+    return table.reshape(*lengths.shape, longest)

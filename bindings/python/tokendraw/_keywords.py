@@ -256,13 +256,18 @@ def _set_sequences(params: Params, name: str, value: Any, field: str, most: int)
     params.point(f"{field}.lengths", f"{field}.count", [own and own[1] for own in each])
 
 
-# ---- Order and rules ----
+# ---- Order, draw and rules ----
 
 
 def _set_order(params: Params, name: str, value: Any) -> None:
     is_each = _is_per_row(params, value, _is_rows_own)
     orders = params.read_rows(_values.read_order, name, value, is_each, 1)
     params.array[name] = [order or b"" for order in orders]
+
+
+def _set_draw(params: Params, name: str, value: Any) -> None:
+    draws = params.read_rows(_values.read_draw, name, value, has_entries(value))
+    params.array[name] = [draw or 0 for draw in draws]
 
 
 def _set_rules(params: Params, name: str, value: Any) -> None:
@@ -295,6 +300,7 @@ _SETTERS: dict[str, Callable[[Params, str, Any], None]] = {
     },
     **dict.fromkeys(("uniforms", *_RULE_OPTIONS, *_CALL_OPTIONS), _read_elsewhere),
     "order": _set_order,
+    "draw": _set_draw,
     "seed": _COUNTER,
     "step": _COUNTER,
     "history": _set_history,

@@ -27,7 +27,7 @@ _OWN_MESSAGES = {
     "BAD_WORDS": f"bad_words_ids must be non-empty lists of ids in the vocabulary, {_IDS} in all",
     "TOP_WANTED": f'logprobs must be None, "all", or an integer from 0 to {_native.MAX_VOCAB}',
     "DRAFT": f"drafts must be at most {_native.MAX_DRAFT} tokens each, in the vocabulary or -1 to "
-    "end the draft",
+    "end the draft, and each of parents -1 or the index of an earlier token",
     "DRAFT_PROBS": "draft_probs must have a row of numbers in [0, 1] for each draft token",
     "DRAFT_PARAMS": "verify cannot take uniforms, mirostat_tau or adaptive_target",
     "BEAM_SCORE": "scores must be finite or -inf, before the step and after it",

@@ -24,6 +24,7 @@ class Options(TypedDict, total=False):
     seed: ArrayLike | Sequence[int | None] | None
     step: ArrayLike | None
     uniforms: ArrayLike | None
+    draw: Names
 
     prompt: Ids
     history: Ids | History | Sequence[History | None]

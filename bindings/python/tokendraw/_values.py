@@ -78,6 +78,15 @@ def read_order(name: str, steps: Any) -> bytes:
     return bytes(_native.STEPS[step] for step in steps)
 
 
+_DRAWS = ("cdf", "gumbel")  # by their TKD_DRAW_ values
+
+
+def read_draw(name: str, draw: Any) -> int:
+    if not isinstance(draw, str) or draw not in _DRAWS:
+        raise Error(f"{name} must be 'cdf' or 'gumbel', not {shown(draw)}")
+    return _DRAWS.index(draw)
+
+
 def only_entry(value: Any) -> Any:
     return value[0] if type(value) is not float and shape_of(value) == (1,) else value
 
