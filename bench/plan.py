@@ -10,13 +10,13 @@ VOCAB = 128_256
 @dataclass(frozen=True)
 class Case:
     title: str
-    options: dict[str, float] = field(default_factory=dict)
+    options: dict[str, float | str] = field(default_factory=dict)
     shape: str = "peaked"
     extra: str = "-"  # see workload.c
     llama: bool = True  # whether llama.cpp's chain can do the same work
 
 
-TOP_K = {"temperature": 0.8, "top_k": 40, "top_p": 0.95}
+TOP_K: dict[str, float | str] = {"temperature": 0.8, "top_k": 40, "top_p": 0.95}
 PENALTIES = {"repetition_penalty": 1.1, "frequency_penalty": 0.1}
 
 GREEDY = Case("greedy", {"temperature": 0})
@@ -24,6 +24,7 @@ TOP_K_TOP_P = Case("top-k 40, top-p 0.95", TOP_K)
 TOP_P = Case("top-p 0.9, peaked", {"top_p": 0.9})
 TOP_P_FLAT = Case("top-p 0.9, flat", {"top_p": 0.9}, "flat")
 TEMPERATURE = Case("temperature alone", {"temperature": 0.8})
+TEMPERATURE_FLAT = Case("temperature alone, flat", {"temperature": 1}, "flat")
 SOFTMAX = Case("softmax", {"temperature": 0.8}, extra="probs", llama=False)
 LOGPROB = Case("the token's logprob", extra="logprob", llama=False)
 CORE = [
@@ -42,7 +43,11 @@ SERVING = [
     Case("serving mix", extra="mix"),
     Case("top-k 40, 32,000 counted", {"top_k": 40, **PENALTIES}, extra="counts", llama=False),
     Case("allow list of 11", extra="allow", llama=False),
-    Case("temperature alone, flat", {"temperature": 1}, "flat"),
+    TEMPERATURE_FLAT,
+]
+GUMBEL = [
+    replace(case, options={**case.options, "draw": "gumbel"})
+    for case in (TEMPERATURE, TEMPERATURE_FLAT, TOP_P, TOP_P_FLAT, TOP_K_TOP_P)
 ]
 SAMPLERS = [
     Case("typical 0.9", {"typical_p": 0.9}),
@@ -91,7 +96,7 @@ def _setups(section: str, cases: list[Case], peers: bool = False) -> list[Setup]
 
 
 def _awkward_rows(full: bool) -> list[Setup]:
-    settings: list[dict[str, float]] = [
+    settings: list[dict[str, float | str]] = [
         {"top_k": 40},
         {"top_p": 0.9999},
         {"top_k": 100_000, "top_p": 0.9},
@@ -116,7 +121,9 @@ def plan(full: bool, files: list[str]) -> list[Setup]:
     vocabs = [32_000, 50_257, 151_936, 262_144] if full else [32_000, 262_144]
     setups = [replace(s, every_backend=True) for s in _setups("core", CORE, peers=True)]
     setups += _setups("serving", SERVING, peers=full) + _setups("samplers", SAMPLERS, peers=full)
+    setups += _setups("gumbel", GUMBEL)
     for path in files:
+        setups += [Setup("gumbel", case, path, vocab=0) for case in GUMBEL if case.shape != "flat"]
         cases = [
             replace(c, title=c.title.removesuffix(", peaked")) for c in CORE if c.shape != "flat"
         ]
