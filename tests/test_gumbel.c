@@ -44,7 +44,7 @@ static void assert_exact(tkd_params params, const float *logits, size_t vocab) {
 }
 
 START_TEST(within_a_block_and_across_blocks) {
-    static const size_t sizes[] = {2, 40, 64, 65, 1000};
+    static const size_t sizes[] = {5, 40, 64, 65, 1000};
     for (size_t i = 0; i < COUNT(sizes); i++)
         assert_exact(gumbel_params(i), make_rows(1, sizes[i], (row_shape)_i, i), sizes[i]);
 }
