@@ -25,9 +25,11 @@ if get_option('tests')
                       link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=free,--wrap=fopen64',
                       dependencies: internal_dependencies + [dependency('check')],
                       kwargs: internals)
+  # Those that run alone, and then the longest.
+  priorities = {'host': 2, 'memory': 2, 'bounds': 1, 'differential': 1, 'gumbel': 1}
   foreach suite : suites
     test(suite, runner, env: {'CK_RUN_SUITE': suite}, timeout: 900, verbose: true,
-         priority: suite in ['bounds', 'differential'] ? 1 : 0,
+         priority: priorities.get(suite, 0),
          is_parallel: suite not in ['host', 'memory'])
   endforeach
   if get_option('default_library') != 'static' and not meson.is_cross_build() and cc.sizeof('void *') == 8
