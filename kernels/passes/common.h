@@ -6,8 +6,21 @@
 
 #include TKD_PRIMITIVES
 
-/* For functions whose constant arguments and arrays of vectors must reach the caller's loop. */
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define IS_SANITIZED
+#endif
+#elif defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define IS_SANITIZED
+#endif
+
+/* For functions whose constant arguments and arrays of vectors must reach the caller's loop. With a
+ * sanitizer's checks in every copy, that would take minutes to compile. */
+#ifdef IS_SANITIZED
+#define INLINE static __attribute__((noinline, unused))
+#else
 #define INLINE static inline __attribute__((always_inline))
+#endif
 
 #define BLOCK_VECTORS ((size_t)(TKD_BLOCK / LANES))
 #define SEGMENT_BLOCKS ((size_t)(TKD_SEGMENT / TKD_BLOCK))
