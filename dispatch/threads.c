@@ -63,26 +63,35 @@ typedef struct {
     bool all_good;
 } progress;
 
+static void raise_to(atomic_llong *latest, long long time) {
+    for (long long seen = *latest;
+         seen < time && !atomic_compare_exchange_weak(latest, &seen, time);)
+        continue;
+}
+
 /* The team is always whole, even for few items: GNU OpenMP ends and restarts threads whenever its
- * size changes. */
+ * size changes. There is no reduction, for which Clang would export a symbol. */
 static void finish_as_team(tkd_context *context, const tkd_work *work, progress *call) {
     size_t workers = tkd_min_size(context->threads, work->items);
     atomic_size_t claimed = call->done;
-    bool all_good = true;
-    int64_t start = nanoseconds_now(), last_arrival = 0, last_finish = 0, busy = 0;
-#pragma omp parallel num_threads((int)context->threads) reduction(&& : all_good) reduction(+ : busy) \
-    reduction(max : last_arrival, last_finish)
+    atomic_bool all_good = call->all_good;
+    int64_t start = nanoseconds_now();
+    atomic_llong last_arrival = start, last_finish = start, busy = call->busy;
+#pragma omp parallel num_threads((int)context->threads)
     {
         size_t worker = (size_t)omp_get_thread_num();
-        last_arrival = nanoseconds_now();
-        if (worker < workers)
-            all_good = run_share(work, &claimed, workers, tkd_scratch_of(context, worker));
-        last_finish = nanoseconds_now();
-        busy = last_finish - last_arrival;
+        int64_t arrival = nanoseconds_now();
+        if (worker < workers &&
+            !run_share(work, &claimed, workers, tkd_scratch_of(context, worker)))
+            all_good = false;
+        int64_t finish = nanoseconds_now();
+        raise_to(&last_arrival, arrival);
+        raise_to(&last_finish, finish);
+        busy += finish - arrival;
     }
     int64_t end = nanoseconds_now();
     tkd_note_team(&context->forecast, start, end, (last_arrival - start) + (end - last_finish));
-    *call = (progress){work->items, call->busy + busy, call->all_good && all_good};
+    *call = (progress){work->items, busy, all_good};
 }
 
 /* Starts the team at once if the last calls say that it pays. Otherwise the caller's thread starts
@@ -111,10 +120,10 @@ static tkd_status run_somehow(tkd_context *context, const tkd_work *work) {
         call.all_good &= run_alone(work, call.done, end, tkd_scratch_of(context, 0));
         call.done = end;
         call.busy = nanoseconds_now() - start;
-        each = call.busy / (int64_t)call.done;
+        each = call.busy / (int64_t)tkd_max_size(call.done, 1);
     }
-    tkd_note_call(forecast, start, nanoseconds_now(), call.busy / (int64_t)work->items,
-                  work->vocab);
+    tkd_note_call(forecast, start, nanoseconds_now(),
+                  call.busy / (int64_t)tkd_max_size(call.done, 1), work->vocab);
     return call.all_good ? TKD_OK : TKD_ERR_ROWS;
 }
 
