@@ -125,20 +125,20 @@ static inline bool tkd_key_beats(tkd_key a, tkd_key b) {
 
 /* ---- A cheap bound, which changes no result ---- */
 
-/* Covers every rounding in a bound and in what it is compared with. Those that can matter are below
- * 64, and the largest, of 31 bits to a float, comes to 1e-5. */
+/* Covers every rounding in a bound and in what it is compared with. The values that can matter are
+ * below 128, so each rounding is under 1e-5. */
 #define TKD_BOUND_MARGIN 1e-3f
 
-/* At least -ln(value), and at most 0.07 more. A float's bits are a line through its logarithm's
- * corners. */
-static inline float tkd_bound_of_minus_log(float value) {
-    return (float)(127 * TKD_LN2 + TKD_BOUND_MARGIN) -
+/* At least -ln(value / 2^octaves), and at most 0.07 more. A float's bits are a line through its
+ * logarithm's corners. */
+static inline float tkd_bound_of_minus_log(float value, int octaves) {
+    return (float)((127 + octaves) * TKD_LN2 + TKD_BOUND_MARGIN) -
            (float)(int32_t)tkd_bits_of_float(value) * (float)(TKD_LN2 * 0x1p-23);
 }
 
 /* At least the Gumbel value of any token in the block: E is at least its uniform over 64. */
 static inline float tkd_bound_of_block(uint32_t leading) {
-    return tkd_bound_of_minus_log((float)(int32_t)(leading >> 1) * 0x1p-37f);
+    return tkd_bound_of_minus_log((float)(int32_t)(leading >> 1), 37);
 }
 
 #endif

@@ -9,6 +9,7 @@ _Static_assert(TKD_NOISE_BLOCK == TKD_BLOCK && 4 * TKD_NOISE_CALLS == TKD_BLOCK,
 
 /* Plain C, which compilers vectorise: nothing else needs a wide product. */
 INLINE void bound_noise(tkd_noise noise, uint32_t first_call, float bounds[4 * TKD_NOISE_CALLS]) {
+#pragma GCC unroll 1
     for (uint32_t call = 0; call < TKD_NOISE_CALLS; call++) {
         uint32_t words[4];
         tkd_noise_words(noise, TKD_NOISE_LEADING, first_call + call, words);

@@ -27,7 +27,7 @@ static double least_logit(const search *own, float most_noise) {
 static void consider(search *own, tkd_block_noise block, int32_t id, float logit) {
     double uniform = tkd_token_uniform(own->noise, block, (uint32_t)id);
     float least_value = (float)(block.uniform / TKD_NOISE_BLOCK + uniform);
-    if (logit < least_logit(own, tkd_bound_of_minus_log(least_value)))
+    if (logit < least_logit(own, tkd_bound_of_minus_log(least_value, 0)))
         return;
     tkd_scale scale = own->row->scale;
     double gumbel = tkd_gumbel(block, uniform);
