@@ -93,6 +93,7 @@ static tkd_status verify_request(const tkd_work *work, size_t index, size_t next
     tkd_chain chain = {.scratch = scratch};
     tkd_path path;
     path.count = 0;
+    path.tokens[0] = -1;
     tkd_status status = find_chain(verifying, index, &chain);
     if (status == TKD_OK)
         status = tkd_walk_draft(&chain, &path);

@@ -99,14 +99,15 @@ START_TEST(edits_of_the_contenders_alone) {
             seed);
         int32_t history[LONGEST];
         size_t count = 0;
-        float floor = 20 - (seed / 2 % 2 ? 8 : 16) * (float)(0.6 + 0.3 * random_unit(&random));
+        float floor =
+            20 - (seed / 2 % 2 ? 8.0f : 16.0f) * (float)(0.6 + 0.3 * random_unit(&random));
         for (int32_t id = 0; id < VOCAB && count < LONGEST; id++)
             if (random_below(&random, 100) < (logits[id] > floor ? 97 : 6))
                 history[count++] = id;
         tkd_params params = any_first_cut(&random);
         params.output = (tkd_ids){history, count};
         params.repetition_penalty = 1 + (float)random_below(&random, 3) / 20;
-        params.presence_penalty = (float)random_unit(&random) * (seed / 2 % 2 ? 4 : 8);
+        params.presence_penalty = (float)random_unit(&random) * (seed / 2 % 2 ? 4.0f : 8.0f);
         params.banned = (tkd_ids){history, random_below(&random, 2) * count / 2};
         tkd_history *kept = NULL;
         if (seed % 2)

@@ -8,7 +8,7 @@ _Static_assert(TKD_BLOCK == 1 << TKD_BLOCK_ADDITIONS, "the bound counts the addi
 
 /* As TOGETHER and GROUP. These chains are shorter, and take more registers. At one lane, a long
  * run is what lets a compiler vectorise. */
-#define CHAINS (LANES == 1 ? TOGETHER : 4)
+#define CHAINS ((size_t)(LANES == 1 ? 32 : 4))
 #define ESTIMATED ((size_t)(CHAINS * LANES))
 
 typedef struct {

@@ -26,9 +26,9 @@ INLINE vf rough_values(vf logits, const rough_line *line) {
 
 typedef struct {
     vf best;
-    vnan nan;
-    vhalf_nan half_nan;
     rough_line line;
+    vhalf_nan half_nan;
+    vnan nan;
     double *rough_sums;
 } scan_state;
 

@@ -28,18 +28,18 @@ typedef struct {
     /* ---- What the plan may assume of it. Leaving one out is always safe, but for the first. ----
      */
 
-    bool reads_history; /* the ids themselves, even where there are counts */
+    bool reads_history;    /* the ids themselves, even where there are counts */
+    bool keeps_prefix;     /* of the ranks, of at least one token, and changes no logit */
+    bool wants_rough_sums; /* of the scan, where it is the first to cut */
     /* Whether, under these parameters, an edit raises no logit and makes no NaN of a finite one. It
      * may then run twice, so one that searches the whole history does not say so. */
     bool (*only_lowers)(const tkd_params *params);
     /* About how many tokens an edit would change, if it heeds tkd_edits.is_sparse. */
     size_t (*breadth)(const tkd_request *request);
-    bool keeps_prefix; /* of the ranks, of at least one token, and changes no logit */
     /* Whether, under these parameters, it keeps the best token alone. */
     bool (*is_greedy)(const tkd_params *params);
     /* The temperature that it sets, where it does nothing else; or 0. */
     float (*temperature)(const tkd_params *params);
-    bool wants_rough_sums; /* of the scan, where it is the first to cut */
     /* A logit below which no token survives it, but for min_keep. What it keeps must not depend on
      * the tokens below. It reads only the row's view, parameters and scale. */
     float (*floor)(const tkd_row *row);

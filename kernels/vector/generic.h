@@ -21,12 +21,12 @@ typedef vi vm;
 #define SHUFFLE(indices, a, b, ...) __builtin_shuffle(a, b, (indices){__VA_ARGS__})
 #endif
 
-/* For what C has no operator for. GCC finds the instruction only in a loop that it has not
- * unrolled, and Clang only in one that it has. */
+/* A loop over lane i, for what C has no operator for. GCC finds the instruction only in a loop that
+ * it has not unrolled, and Clang only in one that it has. */
 #ifdef __clang__
-#define EACH_LANE(i, lanes) for (int i = 0; (i) < (lanes); (i)++)
+#define EACH_LANE(lanes) for (int i = 0; i < (lanes); i++)
 #else
-#define EACH_LANE(i, lanes) _Pragma("GCC unroll 1") for (int i = 0; (i) < (lanes); (i)++)
+#define EACH_LANE(lanes) _Pragma("GCC unroll 1") for (int i = 0; i < (lanes); i++)
 #endif
 
 static inline vi vi_load(const int32_t *from) {
@@ -79,13 +79,13 @@ static inline vf vf_div(vf a, vf b) { return a / b; }
 static inline vf vf_muladd(vf a, vf b, vf c) { return a * b + c; }
 static inline vf vf_max(vf a, vf b) {
     vf larger = b;
-    EACH_LANE(i, LANES)
+    EACH_LANE(LANES)
     larger[i] = a[i] > b[i] ? a[i] : b[i];
     return larger;
 }
 static inline vf vf_min(vf a, vf b) {
     vf smaller = b;
-    EACH_LANE(i, LANES)
+    EACH_LANE(LANES)
     smaller[i] = a[i] < b[i] ? a[i] : b[i];
     return smaller;
 }
@@ -141,7 +141,7 @@ typedef vm vnan;
 static inline vnan vnan_none(void) { return (vm){0}; }
 static inline vf vf_max_noting_nan(vf a, vf b, vnan *seen) {
     vm unordered = *seen;
-    EACH_LANE(i, LANES)
+    EACH_LANE(LANES)
     unordered[i] = -(int32_t)__builtin_isunordered(a[i], b[i]);
     *seen |= unordered;
     return vf_max(a, b);
@@ -201,12 +201,12 @@ typedef struct {
 } vhalf_nan;
 
 static inline vhalves larger_halves(vhalves a, vhalves b) {
-    EACH_LANE(i, 2 * LANES)
+    EACH_LANE(2 * LANES)
     a[i] = (int16_t)(a[i] > b[i] ? a[i] : b[i]);
     return a;
 }
 static inline vhalves smaller_halves(vhalves a, vhalves b) {
-    EACH_LANE(i, 2 * LANES)
+    EACH_LANE(2 * LANES)
     a[i] = (int16_t)(a[i] < b[i] ? a[i] : b[i]);
     return a;
 }
