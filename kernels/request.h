@@ -10,12 +10,15 @@ typedef struct {
     const void *logits;
     uint32_t dtype;
     size_t vocab;
+    /* For a slice, the tokens of the row that lie before and after `logits`. Views and lists count
+     * from the slice's start, and the parameters' ids from the row's. */
+    size_t first_id, later_tokens;
     const tkd_params *params;
     tkd_ids draft;           /* accepted draft tokens, which follow params->output */
     const void *next_logits; /* the row this thread is likely to take next; never NULL */
     const int32_t *standing; /* if not NULL, the token to report in place of a draw */
     const struct tkd_passes *passes;
-    void *scratch; /* scratch_bytes(vocab) initialised bytes, aligned to 64 */
+    void *scratch; /* scratch_bytes(whole vocab) initialised bytes, aligned to 64 */
 } tkd_request;
 
 /* One draft token, and what became of it. */
@@ -77,6 +80,15 @@ static inline bool tkd_rule(const tkd_params *params, uint32_t rule) {
 }
 
 static inline bool tkd_is_token(int32_t id, size_t vocab) { return (uint32_t)id < vocab; }
+
+static inline size_t tkd_whole_vocab(const tkd_request *request) {
+    return request->first_id + request->vocab + request->later_tokens;
+}
+
+/* An id of the parameters, counted from `first_id`. One outside the slice becomes no token. */
+static inline int32_t tkd_local_id(size_t first_id, int32_t id) {
+    return (int32_t)((uint32_t)id - (uint32_t)first_id);
+}
 
 static inline bool tkd_is_masked_low(const tkd_params *params, float input) {
     return tkd_rule(params, TKD_RULE_MASK_LOW_LOGITS) && input < TKD_LOW_LOGIT;

@@ -10,7 +10,6 @@ typedef struct {
     const tkd_request *request;
     const tkd_params *params;
     const tkd_scratch *scratch;
-    size_t blocks;
     uint64_t *visible; /* the tokens that no mask forbids */
     bool is_sparse;    /* they are few, so a step had best pass over the others */
     uint64_t *edited;
@@ -19,7 +18,12 @@ typedef struct {
     size_t count;
 } tkd_edits;
 
-static inline void tkd_ban(tkd_edits *edits, int32_t id) { tkd_clear(edits->visible, id); }
+/* Takes any id of the parameters. All that follows takes local ids, of tokens in the slice. */
+static inline void tkd_ban(tkd_edits *edits, int32_t given) {
+    int32_t id = tkd_local_id(edits->request->first_id, given);
+    if (tkd_is_token(id, edits->request->vocab))
+        tkd_clear(edits->visible, id);
+}
 
 /* The token's logit so far, for the step to change. */
 static inline float *tkd_logit_to_edit(tkd_edits *edits, int32_t id) {

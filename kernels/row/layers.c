@@ -36,31 +36,45 @@ void tkd_lay_input(tkd_view *view, const tkd_request *request, const tkd_scratch
     copy_tail(blocks, request->vocab);
 }
 
-uint64_t tkd_bitmask_word(const tkd_params *params, size_t block) {
+static uint64_t mask_word_at(const tkd_params *params, size_t at) {
+    return at < params->bitmask_words ? params->bitmask[at] : 0;
+}
+
+uint64_t tkd_bitmask_word(const tkd_request *request, size_t block) {
+    const tkd_params *params = request->params;
     if (!params->bitmask)
         return UINT64_MAX;
-    uint64_t low = 2 * block < params->bitmask_words ? params->bitmask[2 * block] : 0;
-    uint64_t high = 2 * block + 1 < params->bitmask_words ? params->bitmask[2 * block + 1] : 0;
-    return high << 32 | low;
+    size_t at = request->first_id / 32 + 2 * block, shift = request->first_id % 32;
+    uint64_t word = mask_word_at(params, at + 1) << 32 | mask_word_at(params, at);
+    return shift ? word >> shift | mask_word_at(params, at + 2) << (64 - shift) : word;
+}
+
+static void lay_bitmask(const tkd_request *request, size_t blocks, uint64_t *visible) {
+    const tkd_params *params = request->params;
+    size_t skipped = tkd_min_size(request->first_id / 32, params->bitmask_words);
+    size_t in_place =
+        request->first_id % 32 ? 0 : tkd_min_size(blocks, (params->bitmask_words - skipped) / 2);
+    const uint32_t *words = params->bitmask + skipped;
+    for (size_t block = 0; block < in_place; block++)
+        visible[block] = (uint64_t)words[2 * block + 1] << 32 | words[2 * block];
+    for (size_t block = in_place; block < blocks; block++)
+        visible[block] = tkd_bitmask_word(request, block);
 }
 
 void tkd_lay_masks(tkd_view *view) {
-    const tkd_params *params = view->request->params;
+    const tkd_request *request = view->request;
+    const tkd_params *params = request->params;
     uint64_t *visible = view->buffers->visible;
     size_t blocks = view->blocks.blocks;
     if (params->allowed.count != TKD_ALL) {
         memset(visible, 0, blocks * sizeof *visible);
         for (size_t i = 0; i < params->allowed.count; i++) {
-            int32_t id = params->allowed.ids[i];
-            visible[tkd_word(id)] |= tkd_bit(id) & tkd_bitmask_word(params, tkd_word(id));
+            int32_t id = tkd_local_id(request->first_id, params->allowed.ids[i]);
+            if (tkd_is_token(id, request->vocab))
+                visible[tkd_word(id)] |= tkd_bit(id) & tkd_bitmask_word(request, tkd_word(id));
         }
     } else if (params->bitmask) {
-        const uint32_t *words = params->bitmask;
-        size_t covered = tkd_min_size(blocks, params->bitmask_words / 2);
-        for (size_t block = 0; block < covered; block++)
-            visible[block] = (uint64_t)words[2 * block + 1] << 32 | words[2 * block];
-        for (size_t block = covered; block < blocks; block++)
-            visible[block] = tkd_bitmask_word(params, block);
+        lay_bitmask(request, blocks, visible);
     } else {
         memset(visible, 0xff, blocks * sizeof *visible);
     }
@@ -88,7 +102,6 @@ tkd_edits tkd_start_edits(const tkd_view *view, bool is_sparse) {
     return (tkd_edits){.request = view->request,
                        .params = view->request->params,
                        .scratch = scratch,
-                       .blocks = view->blocks.blocks,
                        .visible = view->buffers->visible,
                        .is_sparse = is_sparse,
                        .edited = scratch->edited,

@@ -22,6 +22,6 @@ tkd_edits tkd_start_edits(const tkd_view *view, bool is_sparse);
 void tkd_lay_edits(tkd_view *view, const tkd_edits *edits);
 
 /* The bitmask's word for a block, which is all ones if there is no bitmask. */
-uint64_t tkd_bitmask_word(const tkd_params *params, size_t block);
+uint64_t tkd_bitmask_word(const tkd_request *request, size_t block);
 
 #endif

@@ -97,7 +97,7 @@ tkd_status tkd_scan(tkd_view *view, bool tolerant, float rough_temperature) {
 
 static bool is_masked(const tkd_request *request, int32_t id) {
     float input = tkd_load_logit(request->logits, request->dtype, (size_t)id);
-    return !(tkd_bitmask_word(request->params, tkd_word(id)) & tkd_bit(id)) ||
+    return !(tkd_bitmask_word(request, tkd_word(id)) & tkd_bit(id)) ||
            tkd_is_masked_low(request->params, input);
 }
 
@@ -119,14 +119,15 @@ tkd_status tkd_scan_few(tkd_view *view, tkd_ids ids, bool tolerant) {
 }
 
 tkd_status tkd_scan_allowed(tkd_view *view, bool tolerant) {
-    tkd_ids given = view->request->params->allowed;
+    const tkd_request *request = view->request;
+    tkd_ids given = request->params->allowed;
     int32_t *ids = view->scratch->few.id, previous = -1;
     memcpy(ids, given.ids, given.count * sizeof *ids);
     tkd_sort(view->scratch, NULL, ids, given.count);
     size_t count = 0;
     for (size_t i = 0; i < given.count; i++) {
-        int32_t id = ids[count] = ids[i];
-        count += id != previous && !is_masked(view->request, id);
+        int32_t id = ids[count] = tkd_local_id(request->first_id, ids[i]);
+        count += id != previous && tkd_is_token(id, request->vocab) && !is_masked(request, id);
         previous = id;
     }
     return tkd_scan_few(view, (tkd_ids){ids, count}, tolerant);

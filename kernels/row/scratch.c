@@ -73,5 +73,5 @@ size_t tkd_scratch_bytes(size_t vocab) {
 
 void tkd_lay_out_scratch(tkd_scratch *scratch, const tkd_request *request) {
     arena memory = {request->scratch, 0};
-    lay_out(scratch, &memory, request->vocab);
+    lay_out(scratch, &memory, tkd_whole_vocab(request));
 }

@@ -23,7 +23,10 @@ static bool only_lowers(const tkd_params *params) {
 static void add_bias(tkd_edits *edits) {
     for (size_t i = 0; i < edits->params->bias_count; i++) {
         tkd_bias bias = edits->params->bias[i];
-        float *logit = tkd_logit_to_edit(edits, bias.id);
+        int32_t id = tkd_local_id(edits->request->first_id, bias.id);
+        if (!tkd_is_token(id, edits->request->vocab))
+            continue;
+        float *logit = tkd_logit_to_edit(edits, id);
         *logit = tkd_add_bias(*logit, bias.value);
     }
 }

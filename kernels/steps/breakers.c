@@ -47,7 +47,8 @@ size_t tkd_tokens_since_breaker(const tkd_edits *edits, size_t reach) {
     if (!breakers.count)
         return reach;
     uint64_t *starts = edits->scratch->breaker_starts;
-    memset(starts, 0, edits->blocks * sizeof *starts);
+    size_t vocab = tkd_whole_vocab(edits->request);
+    memset(starts, 0, (vocab + TKD_BLOCK - 1) / TKD_BLOCK * sizeof *starts);
     const int32_t *ids = breakers.ids;
     for (size_t i = 0; i < breakers.count; ids += breakers.lengths[i++])
         tkd_set(starts, *ids);
@@ -57,7 +58,7 @@ size_t tkd_tokens_since_breaker(const tkd_edits *edits, size_t reach) {
     size_t most_tries = 4 + 32 * reach / (size_t)(ids - breakers.ids);
     for (size_t age = 0, tries = 0; age < reach; age++) {
         int32_t id = tkd_history_back(edits->request, age);
-        if (!tkd_is_token(id, edits->request->vocab) || !tkd_has(starts, id))
+        if (!tkd_is_token(id, vocab) || !tkd_has(starts, id))
             continue;
         if (tries++ == most_tries)
             age = search_suffixes(edits, reach);

@@ -23,21 +23,25 @@ static bool is_on(const tkd_params *params) { return params->dry_multiplier > 0;
 /* A token's counter becomes 1 + the longest repeat that it would extend, or 0. */
 static void measure_repeats(tkd_edits *edits, size_t span, size_t longest) {
     const tkd_params *params = edits->params;
+    size_t first_id = edits->request->first_id, vocab = edits->request->vocab;
     tkd_counting counting = tkd_start_counting(edits);
     tkd_repeats repeats = tkd_repeats_of(edits, span, longest);
     for (size_t age = 1; age < span; age++) {
         size_t length = tkd_repeat_at(&repeats, age);
         if (length < (size_t)params->dry_allowed_length)
             continue;
-        int32_t id = tkd_history_back(edits->request, age - 1);
-        if (tkd_is_token(id, edits->request->vocab))
+        int32_t id = tkd_local_id(first_id, tkd_history_back(edits->request, age - 1));
+        if (tkd_is_token(id, vocab))
             counting.counters[id] =
                 (uint32_t)tkd_max_size(tkd_counter_of(&counting, id), length + 1);
     }
     const int32_t *ids = params->dry_breakers.ids;
-    for (size_t i = 0; i < params->dry_breakers.count; ids += params->dry_breakers.lengths[i++])
-        if (params->dry_breakers.lengths[i] == 1 && tkd_has(counting.edited, *ids))
-            counting.counters[*ids] = 0; /* a token that is itself a breaker goes free */
+    for (size_t i = 0; i < params->dry_breakers.count; ids += params->dry_breakers.lengths[i++]) {
+        int32_t id = tkd_local_id(first_id, *ids);
+        if (params->dry_breakers.lengths[i] == 1 && tkd_is_token(id, vocab) &&
+            tkd_has(counting.edited, id))
+            counting.counters[id] = 0; /* a token that is itself a breaker goes free */
+    }
     tkd_stop_counting(edits, &counting);
 }
 

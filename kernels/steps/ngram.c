@@ -13,13 +13,9 @@ static void ban(tkd_edits *edits) {
     size_t size = (size_t)edits->params->no_repeat_ngram_size;
     size_t length = tkd_history_length(edits->request);
     tkd_repeats repeats = tkd_repeats_of(edits, length, size - 1);
-    for (size_t age = 1; age + size - 1 <= length; age++) {
-        if (tkd_repeat_at(&repeats, age) != size - 1)
-            continue;
-        int32_t id = tkd_history_back(edits->request, age - 1);
-        if (tkd_is_token(id, edits->request->vocab))
-            tkd_ban(edits, id);
-    }
+    for (size_t age = 1; age + size - 1 <= length; age++)
+        if (tkd_repeat_at(&repeats, age) == size - 1)
+            tkd_ban(edits, tkd_history_back(edits->request, age - 1));
 }
 
 const tkd_step tkd_ngram_step = {

@@ -66,29 +66,34 @@ static inline void add_count(tkd_counting *counting, tkd_count more, effect prom
 /* Counts the last `*window` of `tokens`, and takes them off the window. `wanted` holds the only
  * tokens to count, or is NULL for all. */
 static inline void count_tokens(tkd_counting *counting, const uint64_t *wanted, tkd_ids tokens,
-                                size_t vocab, effect each, size_t *window) {
+                                const tkd_request *request, effect each, size_t *window) {
+    size_t first_id = request->first_id, vocab = request->vocab;
     size_t first = tokens.count - tkd_min_size(tokens.count, *window);
     *window -= tokens.count - first;
     for (size_t i = first; wanted && i < tokens.count; i++) {
-        int32_t id = tokens.ids[i];
+        int32_t id = tkd_local_id(first_id, tokens.ids[i]);
         if (tkd_is_token(id, vocab) && tkd_has(wanted, id))
             count_token(counting, id, each);
     }
     for (size_t i = first; !wanted && i < tokens.count; i++) {
-        int32_t id = tokens.ids[i];
-        tkd_prefetch_token(counting,
-                           tokens.ids[tkd_min_size(i + PREFETCH_AHEAD, tokens.count - 1)]);
+        int32_t id = tkd_local_id(first_id, tokens.ids[i]);
+        size_t ahead = tkd_min_size(i + PREFETCH_AHEAD, tokens.count - 1);
+        tkd_prefetch_token(counting, tkd_local_id(first_id, tokens.ids[ahead]));
         if (tkd_is_token(id, vocab))
             count_token(counting, id, each);
     }
 }
 
-static inline void add_counts(tkd_counting *counting, const tkd_params *params, size_t vocab) {
+static inline void add_counts(tkd_counting *counting, const tkd_request *request) {
+    const tkd_params *params = request->params;
     const tkd_count *counts = params->counts;
+    size_t first_id = request->first_id, vocab = request->vocab;
     effect prompt = of_prompt(params);
     for (size_t i = 0, length = params->counts_count; i < length; i++) {
         tkd_count more = counts[i];
-        tkd_prefetch_token(counting, counts[tkd_min_size(i + PREFETCH_AHEAD, length - 1)].id);
+        more.id = tkd_local_id(first_id, more.id);
+        size_t ahead = tkd_min_size(i + PREFETCH_AHEAD, length - 1);
+        tkd_prefetch_token(counting, tkd_local_id(first_id, counts[ahead].id));
         if (tkd_is_token(more.id, vocab))
             add_count(counting, more, prompt);
     }
@@ -97,10 +102,11 @@ static inline void add_counts(tkd_counting *counting, const tkd_params *params, 
 #define AT_ONCE 4 /* counts */
 
 /* A long history spends its time here, so there is one branch for several counts. */
-static inline bool may_want_any(const tkd_count *counts, const uint64_t *wanted, uint32_t vocab) {
+static inline bool may_want_any(const tkd_count *counts, const uint64_t *wanted, size_t first_id,
+                                uint32_t vocab) {
     uint64_t found = 0;
     for (size_t i = 0; i < AT_ONCE; i++) {
-        uint32_t id = (uint32_t)counts[i].id;
+        uint32_t id = (uint32_t)tkd_local_id(first_id, counts[i].id);
         id = id < vocab - 1 ? id : vocab - 1;
         found |= wanted[id / TKD_BLOCK] >> id % TKD_BLOCK;
     }
@@ -108,13 +114,17 @@ static inline bool may_want_any(const tkd_count *counts, const uint64_t *wanted,
 }
 
 static inline void add_wanted_counts(tkd_counting *counting, const uint64_t *wanted,
-                                     const tkd_params *params, size_t vocab) {
+                                     const tkd_request *request) {
+    const tkd_params *params = request->params;
     const tkd_count *counts = params->counts;
+    size_t first_id = request->first_id, vocab = request->vocab;
     for (size_t i = 0, length = params->counts_count; i < length;) {
-        while (i + AT_ONCE <= length && !may_want_any(counts + i, wanted, (uint32_t)vocab))
+        while (i + AT_ONCE <= length &&
+               !may_want_any(counts + i, wanted, first_id, (uint32_t)vocab))
             i += AT_ONCE;
         for (size_t end = tkd_min_size(i + AT_ONCE, length); i < end; i++) {
             tkd_count more = counts[i];
+            more.id = tkd_local_id(first_id, more.id);
             if (tkd_is_token(more.id, vocab) && tkd_has(wanted, more.id))
                 add_count(counting, more, of_prompt(params));
         }
@@ -124,19 +134,19 @@ static inline void add_wanted_counts(tkd_counting *counting, const uint64_t *wan
 static void count_history(tkd_edits *edits) {
     const tkd_request *request = edits->request;
     const tkd_params *params = edits->params;
-    size_t window = tkd_penalty_window(params), vocab = request->vocab;
+    size_t window = tkd_penalty_window(params);
     effect prompt = of_prompt(params);
     const uint64_t *wanted = edits->is_sparse ? edits->visible : NULL;
     tkd_counting counting = tkd_start_counting(edits);
-    count_tokens(&counting, wanted, request->draft, vocab, of_output, &window);
+    count_tokens(&counting, wanted, request->draft, request, of_output, &window);
     if (tkd_reads_counts(request) && wanted) {
-        add_wanted_counts(&counting, wanted, params, vocab);
+        add_wanted_counts(&counting, wanted, request);
     } else if (tkd_reads_counts(request)) {
-        add_counts(&counting, params, vocab);
+        add_counts(&counting, request);
     } else {
-        count_tokens(&counting, wanted, params->output, vocab, of_output, &window);
+        count_tokens(&counting, wanted, params->output, request, of_output, &window);
         if (prompt.occurrences || (prompt.repeated && params->repetition_penalty != 1))
-            count_tokens(&counting, wanted, params->prompt, vocab, prompt, &window);
+            count_tokens(&counting, wanted, params->prompt, request, prompt, &window);
     }
     tkd_stop_counting(edits, &counting);
 }
