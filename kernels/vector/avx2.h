@@ -143,6 +143,18 @@ static inline vi vi_count_from(int32_t first) {
     return _mm256_add_epi32(_mm256_set1_epi32(first), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
 }
 
+typedef vi vu;
+static inline vu vu_set(uint32_t value) { return _mm256_set1_epi32((int)value); }
+static inline vu vu_count_from(uint32_t first) { return vi_count_from((int32_t)first); }
+static inline void vu_store(uint32_t *to, vu a) { _mm256_storeu_si256((vi *)to, a); }
+static inline vu vu_xor(vu a, vu b) { return _mm256_xor_si256(a, b); }
+static inline vu vu_mul_low(vu a, uint32_t factor) { return _mm256_mullo_epi32(a, vu_set(factor)); }
+static inline vu vu_mul_high(vu a, uint32_t factor) {
+    vu even = _mm256_mul_epu32(a, vu_set(factor));
+    vu odd = _mm256_mul_epu32(_mm256_srli_epi64(a, 32), vu_set(factor));
+    return _mm256_blend_epi32(_mm256_srli_epi64(even, 32), odd, 0xaa);
+}
+
 /* Entry m lists the set bits of m, a nibble each, lowest first. It is built from the top bit down:
  * a set bit pushes its own number in below those found so far. */
 #define PUSH(list, lane) ((list) << 4 | (lane))

@@ -86,6 +86,18 @@ static inline vi vi_count_from(int32_t first) {
     return _mm512_add_epi32(_mm512_set1_epi32(first), lanes);
 }
 
+typedef vi vu;
+static inline vu vu_set(uint32_t value) { return _mm512_set1_epi32((int)value); }
+static inline vu vu_count_from(uint32_t first) { return vi_count_from((int32_t)first); }
+static inline void vu_store(uint32_t *to, vu a) { _mm512_storeu_si512(to, a); }
+static inline vu vu_xor(vu a, vu b) { return _mm512_xor_si512(a, b); }
+static inline vu vu_mul_low(vu a, uint32_t factor) { return _mm512_mullo_epi32(a, vu_set(factor)); }
+static inline vu vu_mul_high(vu a, uint32_t factor) {
+    vu even = _mm512_mul_epu32(a, vu_set(factor));
+    vu odd = _mm512_mul_epu32(_mm512_srli_epi64(a, 32), vu_set(factor));
+    return _mm512_mask_blend_epi32(0xaaaa, _mm512_srli_epi64(even, 32), odd);
+}
+
 /* In a register, since compress-to-memory is slow on Zen 4. Merging into `a` avoids the zeroing
  * form's false dependency there. */
 static inline void vf_pack(float *to, vf a, unsigned bits) {

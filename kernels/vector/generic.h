@@ -37,6 +37,17 @@ static inline vi vi_load(const int32_t *from) {
 static inline void vi_store(int32_t *to, vi a) { memcpy(to, &a, sizeof a); }
 static inline vi vi_count_from(int32_t first) { return first + (vi){0, 1, 2, 3}; }
 
+static inline vu vu_set(uint32_t value) { return (vu){value, value, value, value}; }
+static inline vu vu_count_from(uint32_t first) { return first + (vu){0, 1, 2, 3}; }
+static inline void vu_store(uint32_t *to, vu a) { memcpy(to, &a, sizeof a); }
+static inline vu vu_xor(vu a, vu b) { return a ^ b; }
+static inline vu vu_mul_low(vu a, uint32_t factor) { return a * factor; }
+static inline vu vu_mul_high(vu a, uint32_t factor) {
+    EACH_LANE(LANES)
+    a[i] = (uint32_t)((uint64_t)a[i] * factor >> 32);
+    return a;
+}
+
 static inline vf vf_set(float value) { return (vf){value, value, value, value}; }
 /* GCC takes four instructions for a maximum with a constant that it can see. */
 static inline vf vf_limit(float value) {

@@ -89,6 +89,19 @@ static inline vi vi_count_from(int32_t first) {
     return vaddq_s32(vdupq_n_s32(first), (vi){0, 1, 2, 3});
 }
 
+typedef uint32x4_t vu;
+static inline vu vu_set(uint32_t value) { return vdupq_n_u32(value); }
+static inline vu vu_count_from(uint32_t first) {
+    return vaddq_u32(vu_set(first), (vu){0, 1, 2, 3});
+}
+static inline void vu_store(uint32_t *to, vu a) { vst1q_u32(to, a); }
+static inline vu vu_xor(vu a, vu b) { return veorq_u32(a, b); }
+static inline vu vu_mul_low(vu a, uint32_t factor) { return vmulq_n_u32(a, factor); }
+static inline vu vu_mul_high(vu a, uint32_t factor) {
+    return vuzp2q_u32(vreinterpretq_u32_u64(vmull_n_u32(vget_low_u32(a), factor)),
+                      vreinterpretq_u32_u64(vmull_high_n_u32(a, factor)));
+}
+
 /* Row m holds the byte numbers of the lanes set in m. */
 #define A 0x03020100
 #define B 0x07060504

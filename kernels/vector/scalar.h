@@ -91,6 +91,16 @@ static inline vi vi_load(const int32_t *from) { return *from; }
 static inline void vi_store(int32_t *to, vi a) { *to = a; }
 static inline vi vi_count_from(int32_t first) { return first; }
 
+/* Unsigned words, for random numbers. */
+typedef uint32_t vu;
+static inline vu vu_set(uint32_t value) { return value; }
+static inline vu vu_count_from(uint32_t first) { return first; }
+static inline void vu_store(uint32_t *to, vu a) { *to = a; }
+static inline vu vu_xor(vu a, vu b) { return a ^ b; }
+/* The two halves of a product of 64 bits. */
+static inline vu vu_mul_low(vu a, uint32_t factor) { return a * factor; }
+static inline vu vu_mul_high(vu a, uint32_t factor) { return (vu)((uint64_t)a * factor >> 32); }
+
 /* These store the lanes named in `bits` side by side, and may write a whole vector. */
 static inline void vf_pack(float *to, vf a, unsigned bits) {
     (void)bits;
