@@ -14,6 +14,7 @@
 /* A call of Philox gives four words. Those of 16 calls go to 64 blocks, a word's worth at a time,
  * so that vectors of any width can make them in place. */
 #define TKD_NOISE_CALLS 16
+#define TKD_NOISE_GROUP 64 /* blocks */
 
 /* One draw's own key for Philox, and the upper half of its counter. */
 typedef struct {
@@ -41,8 +42,7 @@ static inline void tkd_noise_words(tkd_noise noise, uint32_t kind, uint32_t call
 
 /* The first 32 bits of the uniform behind a block's least value. */
 static inline uint32_t tkd_leading_word(tkd_noise noise, uint32_t block) {
-    uint32_t words[4],
-        call = block / (4 * TKD_NOISE_CALLS) * TKD_NOISE_CALLS + block % TKD_NOISE_CALLS;
+    uint32_t words[4], call = block / TKD_NOISE_GROUP * TKD_NOISE_CALLS + block % TKD_NOISE_CALLS;
     tkd_noise_words(noise, TKD_NOISE_LEADING, call, words);
     return words[block / TKD_NOISE_CALLS % 4];
 }
@@ -123,6 +123,15 @@ static inline bool tkd_key_beats(tkd_key a, tkd_key b) {
     return a.rest != b.rest ? a.rest > b.rest : a.id < b.id;
 }
 
+/* A token's key, from nothing but the noise. */
+static inline tkd_key tkd_key_of_token(tkd_noise noise, int32_t id, float logit,
+                                       float temperature) {
+    uint32_t number = (uint32_t)id / TKD_NOISE_BLOCK;
+    tkd_block_noise block = tkd_block_noise_of(noise, number, tkd_leading_word(noise, number));
+    return tkd_key_of(id, logit, temperature,
+                      tkd_gumbel(block, tkd_token_uniform(noise, block, (uint32_t)id)));
+}
+
 /* ---- A cheap bound, which changes no result ---- */
 
 /* Covers every rounding in a bound and in what it is compared with. The values that can matter are
@@ -139,6 +148,11 @@ static inline float tkd_bound_of_minus_log(float value, int octaves) {
 /* At least the Gumbel value of any token in the block: E is at least its uniform over 64. */
 static inline float tkd_bound_of_block(uint32_t leading) {
     return tkd_bound_of_minus_log((float)(int32_t)(leading >> 1), 37);
+}
+
+/* The word that bounds 64 tokens of a slice, which can straddle two blocks. */
+static inline uint32_t tkd_least_leading(const uint32_t *leading, bool straddles) {
+    return leading[straddles] < leading[0] ? leading[straddles] : leading[0];
 }
 
 #endif

@@ -12,18 +12,24 @@
 #define TKD_RANDOM_NOISE 0xc0000000u /* plus the draw */
 
 /* Philox4x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3". */
+#define TKD_PHILOX_ROUNDS 10
+#define TKD_PHILOX_FIRST_FACTOR 0xD2511F53u
+#define TKD_PHILOX_SECOND_FACTOR 0xCD9E8D57u
+#define TKD_PHILOX_LOW_STEP 0x9E3779B9u
+#define TKD_PHILOX_HIGH_STEP 0xBB67AE85u
+
 static inline void tkd_philox(uint32_t counter[4], uint64_t key) {
     uint32_t key_low = (uint32_t)key, key_high = (uint32_t)(key >> 32);
 #pragma GCC unroll 10
-    for (int round = 0; round < 10; round++) {
-        uint64_t first = (uint64_t)0xD2511F53u * counter[0];
-        uint64_t second = (uint64_t)0xCD9E8D57u * counter[2];
+    for (int round = 0; round < TKD_PHILOX_ROUNDS; round++) {
+        uint64_t first = (uint64_t)TKD_PHILOX_FIRST_FACTOR * counter[0];
+        uint64_t second = (uint64_t)TKD_PHILOX_SECOND_FACTOR * counter[2];
         counter[0] = (uint32_t)(second >> 32) ^ counter[1] ^ key_low;
         counter[1] = (uint32_t)second;
         counter[2] = (uint32_t)(first >> 32) ^ counter[3] ^ key_high;
         counter[3] = (uint32_t)first;
-        key_low += 0x9E3779B9u;
-        key_high += 0xBB67AE85u;
+        key_low += TKD_PHILOX_LOW_STEP;
+        key_high += TKD_PHILOX_HIGH_STEP;
     }
 }
 

@@ -42,6 +42,11 @@ static void gather(const tkd_blocks *view, float floor, size_t enough, int32_t *
     writer.passes->gather(view, floor, enough, blocks, list);
 }
 
+static uint64_t open_block(const tkd_blocks *view, size_t block, float floor, float *logits) {
+    rewrite_in_turn();
+    return writer.passes->open_block(view, block, floor, logits);
+}
+
 static void weigh_view(const tkd_blocks *view, tkd_scale scale, float floor, uint64_t *running,
                        float *weights, uint64_t *surprisal) {
     rewrite_in_turn();
@@ -67,6 +72,7 @@ START_TEST(logits_that_change_between_passes) {
     passes.scan = scan;
     passes.widen = widen;
     passes.gather = gather;
+    passes.open_block = open_block;
     passes.weigh_view = weigh_view;
     passes.estimate = estimate;
     wrapped.passes = &passes;

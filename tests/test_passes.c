@@ -5,7 +5,7 @@
 
 #define ROOM 1200 /* entries of any array, with a block to spare */
 
-_Static_assert(sizeof(tkd_passes) == 24 * sizeof(void (*)(void)), "a new pass needs a check here");
+_Static_assert(sizeof(tkd_passes) == 27 * sizeof(void (*)(void)), "a new pass needs a check here");
 
 /* What the passes gave, in turn. Doubles hold every result but a sum, which takes two. */
 typedef struct {
@@ -125,6 +125,30 @@ static void estimate(trial *own, const tkd_blocks *view, tkd_scale scale, const 
     }
 }
 
+static void bound_and_open(trial *own, const tkd_blocks *view, tkd_scale scale, float floor) {
+    tkd_noise noise = {next_random(&own->random), {1, 2}};
+    size_t first_group = random_below(&own->random, 1000), groups = 1 + own->count % 3, wrong = 0;
+    uint32_t *leading = temporary(ROOM, sizeof *leading);
+    own->passes->leading_words(noise, first_group, groups, leading);
+    for (size_t i = 0; i < groups * TKD_NOISE_GROUP; i++)
+        wrong +=
+            leading[i] != tkd_leading_word(noise, (uint32_t)(first_group * TKD_NOISE_GROUP + i));
+    ck_assert_uint_eq(wrong, 0);
+
+    float *bounds = floats(0), logits[TKD_BLOCK];
+    note(own, "bound_keys",
+         own->passes->bound_keys(view->block_max, view->blocks, scale, leading, own->count % 2,
+                                 bounds));
+    note_floats(own, "bound_keys", bounds, TKD_BLOCK);
+    int32_t *chosen = temporary(ROOM, sizeof *chosen);
+    note_ids(own, "choose", chosen,
+             own->passes->choose(view->block_max, view->blocks, floor, chosen));
+    uint64_t reach =
+        own->passes->open_block(view, random_below(&own->random, view->blocks), floor, logits);
+    note_sums(own, "open_block", &reach, 1);
+    note_floats(own, "open_block", logits, TKD_BLOCK);
+}
+
 static void scan_and_gather(trial *own) {
     tkd_blocks view = any_blocks(own, any_logits(own, own->count), false);
     tkd_scale scale = {own->passes->scan(&view, NULL), 0.7f};
@@ -133,12 +157,8 @@ static void scan_and_gather(trial *own) {
                 (view.blocks + TKD_MAX_LANES - 1) / TKD_MAX_LANES * TKD_MAX_LANES);
     if (scale.max == NONE)
         return;
-    float *bounds = floats(0);
-    tkd_noise noise = {next_random(&own->random), {1, 2}};
-    note(own, "bound_keys",
-         own->passes->bound_keys(view.block_max, view.blocks, scale, noise, bounds));
-    note_floats(own, "bound_keys", bounds, view.blocks);
     float floor = scale.max - (float)random_below(&own->random, 12);
+    bound_and_open(own, &view, scale, floor);
     tkd_list list = {floats(0), temporary(ROOM, sizeof(int32_t)), NULL, 0};
     size_t enough = own->count % 2 ? SIZE_MAX : 1 + random_below(&own->random, 40);
     own->passes->gather(&view, floor, enough, temporary(ROOM, sizeof(int32_t)), &list);

@@ -86,6 +86,8 @@ typedef struct tkd_passes {
      * floor, from the next block on. `blocks` is scratch. */
     void (*gather)(const tkd_blocks *view, float floor, size_t enough, int32_t *blocks,
                    tkd_list *list);
+    /* Copies one block out, and returns a bit for each token >= floor. */
+    uint64_t (*open_block)(const tkd_blocks *view, size_t block, float floor, float *logits);
     /* Fills a running sum of weights per segment. Below `floor`, a logit must weigh 0. The last two
      * may be NULL: they take the weights of the whole blocks, and the row's surprisal. */
     void (*weigh_view)(const tkd_blocks *view, tkd_scale scale, float floor, uint64_t *running,
@@ -120,10 +122,18 @@ typedef struct tkd_passes {
     /* Adds each trunc(2^40 * q) to *mass. False if one is outside [0, 1]. `count` is a multiple of
      * TKD_MAX_LANES. */
     bool (*add_mass)(const float *probs, size_t count, uint64_t *mass);
-    /* For each block, at least (key - max) / T of any of its tokens. It returns the largest. Both
-     * arrays have room for a multiple of 64. */
-    float (*bound_keys)(const float *block_max, size_t blocks, tkd_scale scale, tkd_noise noise,
-                        float *bounds);
+    /* Writes the positions of the values >= floor, in rising order, and returns how many. It suits
+     * few. The values are padded with -inf to a multiple of 64. */
+    size_t (*choose)(const float *values, size_t count, float floor, int32_t *positions);
+
+    /* ---- The Gumbel draw ---- */
+
+    /* The leading word of each block of some groups. It may write one group more. */
+    void (*leading_words)(tkd_noise noise, size_t first_group, size_t groups, uint32_t *leading);
+    /* For each block, at least (key - max) / T of any of its tokens, padded as block_max is. It
+     * returns the largest. */
+    float (*bound_keys)(const float *block_max, size_t blocks, tkd_scale scale,
+                        const uint32_t *leading, bool straddles, float *bounds);
 
     /* ---- Selection ---- */
 

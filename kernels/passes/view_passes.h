@@ -46,22 +46,26 @@ INLINE uint64_t reaching(const float *values, float floor) {
     return reach;
 }
 
-#define FEW_BLOCKS 4
+static uint64_t open_block(const tkd_blocks *view, size_t block, float floor, float *logits) {
+    copy_block(view, block, logits);
+    return reaching(logits, floor);
+}
 
-/* The maxima of 64 blocks are tested before any is stored: most often none or few reach the floor.
- */
-INLINE size_t choose_blocks(const tkd_blocks *view, float floor, int32_t *blocks) {
+#define FEW 4
+
+/* 64 values are tested before any position is stored: most often none or few reach the floor. */
+static size_t choose(const float *values, size_t count, float floor, int32_t *positions) {
     size_t chosen = 0;
-    for (size_t first = 0; first < view->blocks; first += TKD_BLOCK) {
-        uint64_t reach = reaching(view->block_max + first, floor);
-        for (size_t i = 0; i < FEW_BLOCKS; i++) {
-            blocks[chosen] = (int32_t)first + __builtin_ctzll(reach | 1ull << 63);
+    for (size_t first = 0; first < count; first += TKD_BLOCK) {
+        uint64_t reach = reaching(values + first, floor);
+        for (size_t i = 0; i < FEW; i++) {
+            positions[chosen] = (int32_t)first + __builtin_ctzll(reach | 1ull << 63);
             chosen += reach != 0;
             reach &= reach - 1;
         }
         for (size_t at = 0; reach && at < TKD_BLOCK; at += LANES) {
             unsigned lanes = (unsigned)(reach >> at) & ALL_LANES;
-            vi_pack_count(blocks + chosen, (int32_t)(first + at), lanes);
+            vi_pack_count(positions + chosen, (int32_t)(first + at), lanes);
             chosen += count_bits(lanes);
         }
     }
@@ -109,7 +113,7 @@ static void gather(const tkd_blocks *shared, float floor, size_t enough, int32_t
                    tkd_list *list) {
     const tkd_blocks view = *shared;
     tkd_list so_far = {list->logit, list->id, NULL, 0};
-    size_t chosen = choose_blocks(&view, floor, blocks);
+    size_t chosen = choose(view.block_max, view.blocks, floor, blocks);
     size_t bytes = TKD_BLOCK * tkd_dtype_size(view.dtype);
     float above = nextafterf(floor, INFINITY);
     for (size_t i = 0, fetched = 0; i < chosen; i++) {

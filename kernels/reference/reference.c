@@ -61,10 +61,7 @@ static int32_t gumbel_winner(const ref_row *row, uint32_t draw_number) {
     tkd_key best = TKD_NO_KEY;
     for (size_t i = 0; i < row->count; i++) {
         ref_token token = row->tokens[i];
-        uint32_t number = (uint32_t)token.id / TKD_NOISE_BLOCK;
-        tkd_block_noise block = tkd_block_noise_of(noise, number, tkd_leading_word(noise, number));
-        double gumbel = tkd_gumbel(block, tkd_token_uniform(noise, block, (uint32_t)token.id));
-        tkd_key key = tkd_key_of(token.id, token.logit, row->temperature, gumbel);
+        tkd_key key = tkd_key_of_token(noise, token.id, token.logit, row->temperature);
         best = tkd_key_beats(key, best) ? key : best;
     }
     return best.id;

@@ -57,6 +57,7 @@ static void lay_out(tkd_scratch *scratch, arena *from, size_t vocab) {
     scratch->sort_capacity = vocab / 8 + TKD_MAX_LANES;
     scratch->sort_spare = take(from, scratch->sort_capacity, sizeof(int32_t));
     scratch->listed_block_max = take(from, blocks + TKD_BLOCK, sizeof(float));
+    scratch->leading_words = take(from, blocks + 3 * (size_t)TKD_NOISE_GROUP, sizeof(uint32_t));
     scratch->key_bounds = take(from, blocks + TKD_BLOCK, sizeof(float));
     size_t model = blocks + blocks / 4;
     scratch->model_logits = take(from, model, sizeof(float));

@@ -39,7 +39,8 @@ typedef struct {
     float *model_logits, *model_weights; /* top-p's sketch of the row */
     uint64_t *model_chunk_ends;
     float *listed_block_max; /* theirs, for a Gumbel draw from a long list */
-    float *key_bounds;       /* a Gumbel draw's, for each block */
+    uint32_t *leading_words; /* these two are a Gumbel draw's, for each block */
+    float *key_bounds;
 
     /* ---- For the length of one selection or sort ---- */
     float *range_keys, *range_weights; /* the part in which selection is still looking */

@@ -2,18 +2,30 @@
 
 #include "row/bitmap.h"
 
+#define AHEAD 8 /* blocks that are prefetched */
+
 typedef struct {
     const tkd_row *row;
     const tkd_list *list; /* the tokens that take part, or NULL for the view's that reach `floor` */
     float floor;
+    uint32_t first_id;
     tkd_noise noise;
-    tkd_key best;
-    double to_beat; /* (best key - max) / T, which is what the bounds are of */
+    const uint32_t *leading; /* from the block of first_id on, or NULL if they are not made */
+    tkd_key best;            /* its id is the whole row's */
+    double to_beat;          /* (best key - max) / T, which is what the bounds are of */
 } search;
 
 static search search_of(const tkd_row *row, const tkd_list *list, float floor, uint32_t draw) {
-    return (search){row, list, floor, tkd_noise_of(row->params, draw), TKD_NO_KEY, -INFINITY};
+    return (search){.row = row,
+                    .list = list,
+                    .floor = floor,
+                    .first_id = (uint32_t)row->view->request->first_id,
+                    .noise = tkd_noise_of(row->params, draw),
+                    .best = TKD_NO_KEY,
+                    .to_beat = -INFINITY};
 }
+
+static bool straddles(const search *own) { return own->first_id % TKD_NOISE_BLOCK != 0; }
 
 /* A logit below which a token with at most this noise cannot win. Rounding never takes it past a
  * float that it did not exceed. */
@@ -23,97 +35,125 @@ static double least_logit(const search *own, float most_noise) {
     return least > own->floor ? least : own->floor;
 }
 
-/* The logarithms are the costly part, so a token is first held to a bound of its own. */
-static void consider(search *own, tkd_block_noise block, int32_t id, float logit) {
-    double uniform = tkd_token_uniform(own->noise, block, (uint32_t)id);
+/* A token is held to its block's bound, and then to one of its own. The logarithms, which are the
+ * costly part, come last. */
+static void consider(search *own, int32_t local_id, float logit) {
+    uint32_t id = own->first_id + (uint32_t)local_id, number = id / TKD_NOISE_BLOCK;
+    uint32_t leading = own->leading ? own->leading[number - own->first_id / TKD_NOISE_BLOCK]
+                                    : tkd_leading_word(own->noise, number);
+    if (!(logit >= least_logit(own, tkd_bound_of_block(leading))))
+        return;
+    tkd_block_noise block = tkd_block_noise_of(own->noise, number, leading);
+    double uniform = tkd_token_uniform(own->noise, block, id);
     float least_value = (float)(block.uniform / TKD_NOISE_BLOCK + uniform);
     if (logit < least_logit(own, tkd_bound_of_minus_log(least_value, 0)))
         return;
     tkd_scale scale = own->row->scale;
     double gumbel = tkd_gumbel(block, uniform);
-    tkd_key key = tkd_key_of(id, logit, scale.temperature, gumbel);
+    tkd_key key = tkd_key_of((int32_t)id, logit, scale.temperature, gumbel);
     if (!tkd_key_beats(key, own->best))
         return;
     own->best = key;
     own->to_beat = ((double)logit - scale.max) / scale.temperature + gumbel;
 }
 
-/* For some tokens of one block. Without `ids`, they are all of it. */
-static void consider_all(search *own, uint32_t block, const float *logits, const int32_t *ids,
-                         size_t count) {
-    uint32_t leading = tkd_leading_word(own->noise, block);
-    double least = least_logit(own, tkd_bound_of_block(leading));
-    tkd_block_noise noise = {0, 0};
-    for (size_t i = 0; i < count; i++) {
-        if (!(logits[i] >= least))
-            continue;
-        if (noise.uniform == 0)
-            noise = tkd_block_noise_of(own->noise, block, leading);
-        consider(own, noise, ids ? ids[i] : (int32_t)((size_t)block * TKD_BLOCK + i), logits[i]);
-        least = least_logit(own, tkd_bound_of_block(leading));
-    }
-}
-
-/* Takes the listed tokens that share a block with the one at `first`, and returns where they end.
- */
-static size_t consider_listed(search *own, size_t first) {
+static void open_listed(search *own, int32_t block) {
     const tkd_list *list = own->list;
-    size_t end = first, block = tkd_word(list->id[first]);
-    while (end < list->count && tkd_word(list->id[end]) == block)
-        end++;
-    consider_all(own, (uint32_t)block, list->logit + first, list->id + first, end - first);
-    return end;
+    for (size_t i = tkd_position_from(list, block * TKD_BLOCK);
+         i < list->count && tkd_word(list->id[i]) == (size_t)block; i++)
+        consider(own, list->id[i], list->logit[i]);
 }
 
-static void open_block(search *own, int32_t block) {
-    if (own->list) {
-        size_t first = tkd_position_from(own->list, block * TKD_BLOCK);
-        if (first < own->list->count)
-            consider_listed(own, first);
-        return;
+static uint64_t consider_each(search *own, int32_t block, const float *logits, uint64_t tokens) {
+    for (uint64_t left = tokens; left; left &= left - 1) {
+        int at = __builtin_ctzll(left);
+        consider(own, block * TKD_BLOCK + at, logits[at]);
     }
+    return tokens;
+}
+
+static void open_in_view(search *own, int32_t block) {
+    const tkd_passes *passes = own->row->passes;
+    const tkd_blocks *blocks = &own->row->view->blocks;
     _Alignas(64) float logits[TKD_BLOCK];
-    own->row->passes->widen(&own->row->view->blocks, (size_t)block, 1, logits);
-    consider_all(own, (uint32_t)block, logits, NULL, TKD_BLOCK);
+    uint64_t done = 0;
+    /* With no key to beat, every token would count. The block's best gives one. */
+    if (own->best.id < 0)
+        done =
+            consider_each(own, block, logits,
+                          passes->open_block(blocks, (size_t)block,
+                                             fmaxf(blocks->block_max[block], own->floor), logits));
+    float most_noise = tkd_bound_of_block(tkd_least_leading(own->leading + block, straddles(own)));
+    uint64_t reach = passes->open_block(blocks, (size_t)block,
+                                        (float)fmin(least_logit(own, most_noise), FLT_MAX), logits);
+    consider_each(own, block, logits, reach & ~done);
 }
 
-/* Opens the blocks whose entry in `values` is inside the cut, if their bounds still give them a
- * chance. */
-static void open_blocks(search *own, const float *values, tkd_cut cut) {
-    const tkd_row *row = own->row;
-    const float *bounds = row->scratch->key_bounds;
-    int32_t *blocks = row->scratch->chosen_blocks;
-    tkd_order order = {.values = values, .count = row->view->blocks.blocks};
-    size_t count = row->passes->find(&order, cut, blocks);
-    for (size_t i = 0; i < count; i++)
-        if (bounds[blocks[i]] >= own->to_beat)
-            open_block(own, blocks[i]);
+static void prefetch_block(const tkd_blocks *blocks, int32_t block) {
+    size_t bytes = TKD_BLOCK * tkd_dtype_size(blocks->dtype);
+    for (size_t line = 0; line < 4; line++)
+        __builtin_prefetch(tkd_past(blocks->logits, (size_t)block * bytes + line * bytes / 4));
 }
 
-/* The block with the best bound and the one with the best logit give a key that few others can
- * beat. */
-static int32_t search_blocks(search *own, const float *block_max) {
+/* Opens each block whose bound reaches `level`, if it still has a chance, and strikes it out. */
+static void open_blocks(search *own, const float *block_max, float level) {
     const tkd_row *row = own->row;
     float *bounds = row->scratch->key_bounds;
-    float best = row->passes->bound_keys(block_max, row->view->blocks.blocks, row->scale,
-                                         own->noise, bounds);
-    open_blocks(own, bounds, (tkd_cut){best, 1});
-    if (own->to_beat < 0)
-        open_blocks(own, block_max, (tkd_cut){row->scale.max, 1});
-    if (own->best.id >= 0)
-        open_blocks(own, bounds, (tkd_cut){(float)fmax(own->to_beat, -FLT_MAX), TKD_ALL_TIES});
-    return own->best.id;
+    int32_t *chosen = row->scratch->chosen_blocks;
+    size_t count = row->passes->choose(bounds, row->view->blocks.blocks, level, chosen);
+    for (size_t i = 0, fetched = 0; i < count; i++) {
+        for (; !own->list && fetched < tkd_min_size(i + AHEAD, count); fetched++)
+            prefetch_block(&row->view->blocks, chosen[fetched]);
+        int32_t block = chosen[i];
+        if (bounds[block] < own->to_beat || block_max[block] < own->floor)
+            continue;
+        bounds[block] = -INFINITY;
+        if (own->list)
+            open_listed(own, block);
+        else
+            open_in_view(own, block);
+    }
 }
 
-static int32_t search_short_list(search *own) {
+static void make_leading_words(search *own) {
+    size_t first = own->first_id / TKD_NOISE_BLOCK, skipped = first % TKD_NOISE_GROUP;
+    size_t words = skipped + own->row->view->blocks.blocks + straddles(own);
+    uint32_t *leading = own->row->scratch->leading_words;
+    own->row->passes->leading_words(own->noise, first / TKD_NOISE_GROUP,
+                                    (words + TKD_NOISE_GROUP - 1) / TKD_NOISE_GROUP, leading);
+    own->leading = leading + skipped;
+}
+
+/* The best bounds go first, since a good key spares the rest. In a flat row, about e^x blocks have
+ * a bound within x of the best, and the winner's key is about ln 64 below it. */
+static void search_blocks(search *own, const float *block_max) {
+    static const float depths[] = {2.5f, 4.5f, 6.5f, INFINITY};
+    const tkd_row *row = own->row;
+    make_leading_words(own);
+    float best = row->passes->bound_keys(block_max, row->view->blocks.blocks, row->scale,
+                                         own->leading, straddles(own), row->scratch->key_bounds);
+    for (size_t i = 0; i < sizeof depths / sizeof *depths; i++) {
+        float level = best - depths[i];
+        open_blocks(own, block_max, (float)fmax(fmax(own->to_beat, level), -FLT_MAX));
+        if (own->to_beat >= level)
+            return;
+    }
+}
+
+static void search_short_list(search *own) {
     /* The best logit first, so that most of the others stop at their block's bound. */
+    const tkd_list *list = own->list;
     size_t best = 0;
-    while (best + 1 < own->list->count && own->list->logit[best] != own->row->scale.max)
+    while (best + 1 < list->count && list->logit[best] != own->row->scale.max)
         best++;
-    consider_listed(own, best);
-    for (size_t first = 0; first < own->list->count;)
-        first = consider_listed(own, first);
-    return own->best.id;
+    consider(own, list->id[best], list->logit[best]);
+    for (size_t i = 0; i < list->count; i++)
+        if (i != best)
+            consider(own, list->id[i], list->logit[i]);
+}
+
+static int32_t winner_of(const search *own) {
+    return own->best.id < 0 ? -1 : tkd_local_id(own->first_id, own->best.id);
 }
 
 static const float *block_maxima_of_list(const tkd_row *row) {
@@ -129,14 +169,18 @@ static const float *block_maxima_of_list(const tkd_row *row) {
 
 bool tkd_find_winners(const tkd_row *row, uint32_t draws, int32_t *tokens) {
     const tkd_list *list = tkd_is_listed(row) ? &row->list : NULL;
-    /* A block's bound costs a sixteenth as much in the pass as on its own. */
+    /* A token of a short list costs about as much as bounding 16 blocks. */
     bool is_short = list && list->count <= row->view->blocks.blocks / 16 + 8;
     const float *block_max = !list      ? row->view->blocks.block_max
                              : is_short ? NULL
                                         : block_maxima_of_list(row);
     for (uint32_t draw = 0; draw < draws; draw++) {
         search own = search_of(row, list, -FLT_MAX, draw);
-        tokens[draw] = is_short ? search_short_list(&own) : search_blocks(&own, block_max);
+        if (is_short)
+            search_short_list(&own);
+        else
+            search_blocks(&own, block_max);
+        tokens[draw] = winner_of(&own);
         if (!tkd_is_token(tokens[draw], row->view->request->vocab))
             return false;
     }
@@ -145,5 +189,6 @@ bool tkd_find_winners(const tkd_row *row, uint32_t draws, int32_t *tokens) {
 
 int32_t tkd_winner_in_view(const tkd_row *row, float floor) {
     search own = search_of(row, NULL, floor, 0);
-    return search_blocks(&own, row->view->blocks.block_max);
+    search_blocks(&own, row->view->blocks.block_max);
+    return winner_of(&own);
 }
