@@ -31,10 +31,12 @@ static size_t locate(const float *weights, size_t count, const uint64_t *chunk_e
     return position;
 }
 
+size_t tkd_position_at(const tkd_row *row, uint64_t point) {
+    return locate(row->list.weight, row->list.count, row->scratch->chunk_ends, &point);
+}
+
 int32_t tkd_draw_listed(tkd_row *row, double uniform) {
-    uint64_t point = tkd_draw_point(uniform, tkd_weigh(row));
-    return row->list
-        .id[locate(row->list.weight, row->list.count, row->scratch->chunk_ends, &point)];
+    return row->list.id[tkd_position_at(row, tkd_draw_point(uniform, tkd_weigh(row)))];
 }
 
 /* Weighs one segment exactly, and brackets those before and after it by scratch->segment_ends. */

@@ -12,4 +12,7 @@ tkd_status tkd_draw(tkd_row *row, const tkd_outputs *outputs);
 /* One token, by the list's weights. */
 int32_t tkd_draw_listed(tkd_row *row, double uniform);
 
+/* In a list that is weighed, the first position whose running weight exceeds `point`. */
+size_t tkd_position_at(const tkd_row *row, uint64_t point);
+
 #endif

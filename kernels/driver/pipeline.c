@@ -1,9 +1,19 @@
 /* The algorithm that the scalar and vector backends share. A row starts here. */
+#include "driver/pipeline.h"
+
 #include "driver/beam.h"
 #include "driver/draw.h"
 #include "driver/report.h"
-#include "driver/run.h"
 #include "driver/speculative.h"
+
+tkd_status tkd_draw_survivors(tkd_row_run *run, const tkd_outputs *outputs) {
+    tkd_report_distribution(&run->row, outputs);
+    tkd_status status = tkd_draw(&run->row, outputs);
+    for (size_t i = 0; status == TKD_OK && i < run->plan.filters.count; i++)
+        if (run->plan.filters.steps[i]->learn)
+            run->plan.filters.steps[i]->learn(&run->row, outputs);
+    return status;
+}
 
 static tkd_status sample(const tkd_request *request, const tkd_outputs *outputs) {
     tkd_row_run run;
@@ -15,16 +25,9 @@ static tkd_status sample(const tkd_request *request, const tkd_outputs *outputs)
                          .reads_view = tkd_wants_logprobs(params, outputs) &&
                                        tkd_logprob_kind_of(params) == TKD_UNTRUNCATED};
     tkd_status status = tkd_run_filters(&run, request, sequel);
-    if (status != TKD_OK)
-        return status;
-    tkd_report_distribution(&run.row, outputs);
-    status = tkd_draw(&run.row, outputs);
-    if (status != TKD_OK)
-        return status;
-    for (size_t i = 0; i < run.plan.filters.count; i++)
-        if (run.plan.filters.steps[i]->learn)
-            run.plan.filters.steps[i]->learn(&run.row, outputs);
-    return tkd_report_logprobs(&run.row, outputs);
+    if (status == TKD_OK)
+        status = tkd_draw_survivors(&run, outputs);
+    return status == TKD_OK ? tkd_report_logprobs(&run.row, outputs) : status;
 }
 
 static tkd_status check(const tkd_request *request) {

@@ -23,12 +23,14 @@ static void drop_wasted_filters(tkd_steps *filters, const tkd_params *params) {
 static void find_first_cut(tkd_plan *plan, const tkd_params *params) {
     plan->first_cut = NULL;
     plan->first_temperature = 1;
+    plan->first_cut_at = 0;
     for (size_t i = 0; i < plan->filters.count && !plan->first_cut; i++) {
         const tkd_step *step = plan->filters.steps[i];
         if (step->temperature && step->temperature(params) > 0)
             plan->first_temperature = step->temperature(params);
         else
             plan->first_cut = step;
+        plan->first_cut_at = i;
     }
 }
 

@@ -14,6 +14,7 @@ typedef struct {
     /* The filter that meets the whole view, or NULL if the draw does; and the temperature then. */
     const tkd_step *first_cut;
     float first_temperature;
+    size_t first_cut_at; /* among the filters */
 } tkd_plan;
 
 void tkd_make_plan(tkd_plan *plan, const tkd_params *params);

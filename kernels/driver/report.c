@@ -66,12 +66,8 @@ static void write_by_rank(tkd_row *row, const tkd_outputs *outputs, float log_to
     }
 }
 
-static bool wants_total(const tkd_outputs *outputs) {
-    return outputs->logprobs || outputs->query_width || outputs->top_n;
-}
-
 static tkd_status write_logprobs(tkd_row *row, const tkd_outputs *outputs) {
-    float log_total = wants_total(outputs) ? (float)tkd_log_total(tkd_total_weight(row)) : 0;
+    float log_total = tkd_wants_total(outputs) ? (float)tkd_log_total(tkd_total_weight(row)) : 0;
     for (uint32_t draw = 0; outputs->logprobs && draw < outputs->draws; draw++)
         outputs->logprobs[draw] =
             tkd_logprob(row->scale, log_total, tkd_candidate_logit(row, outputs->tokens[draw]));
@@ -125,22 +121,19 @@ void tkd_report_distribution(tkd_row *row, const tkd_outputs *outputs) {
         *outputs->kept_counts = (int32_t)tkd_count_reaching(row, 1);
     if (outputs->kept_width)
         write_kept(row, outputs);
-    if (tkd_wants_logprobs(row->params, outputs) && wants_total(outputs) && logprobs_are_of(row))
+    if (tkd_wants_logprobs(row->params, outputs) && tkd_wants_total(outputs) &&
+        logprobs_are_of(row))
         tkd_total_weight(row);
 }
 
-static bool wants_distribution(const tkd_outputs *outputs) {
-    return outputs->probs || outputs->kept_counts || outputs->kept_width;
-}
-
 bool tkd_report_weighs(const tkd_params *params, const tkd_outputs *outputs) {
-    return wants_distribution(outputs) ||
-           (tkd_wants_logprobs(params, outputs) && wants_total(outputs) &&
+    return tkd_wants_distribution(outputs) ||
+           (tkd_wants_logprobs(params, outputs) && tkd_wants_total(outputs) &&
             (tkd_logprob_kind_of(params) != TKD_RAW || params->temperature == 1));
 }
 
 bool tkd_report_needs_survivors(const tkd_params *params, const tkd_outputs *outputs) {
-    return wants_distribution(outputs) ||
+    return tkd_wants_distribution(outputs) ||
            (tkd_wants_logprobs(params, outputs) && tkd_logprob_kind_of(params) == TKD_PROCESSED);
 }
 

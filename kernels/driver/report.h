@@ -4,6 +4,15 @@
 
 #include "row/row.h"
 
+static inline bool tkd_wants_distribution(const tkd_outputs *outputs) {
+    return outputs->probs || outputs->kept_counts || outputs->kept_width;
+}
+
+/* Of a row that wants log-probabilities. Ranks alone need no weights. */
+static inline bool tkd_wants_total(const tkd_outputs *outputs) {
+    return outputs->logprobs || outputs->query_width || outputs->top_n;
+}
+
 /* Before the draw, which can then use whatever these outputs have had weighed. */
 void tkd_report_distribution(tkd_row *row, const tkd_outputs *outputs);
 

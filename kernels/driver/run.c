@@ -32,7 +32,7 @@ tkd_status tkd_run_scan(tkd_row_run *run, const tkd_request *request) {
     return edit_and_scan(run, request, 0);
 }
 
-static tkd_status make_view(tkd_row_run *run, const tkd_request *request, tkd_sequel sequel) {
+tkd_status tkd_run_view(tkd_row_run *run, const tkd_request *request, tkd_sequel sequel) {
     const tkd_plan *plan = &run->plan;
     prepare(run, request);
     if (!sequel.reads_view && !has_short_allow_list(request) &&
@@ -42,13 +42,16 @@ static tkd_status make_view(tkd_row_run *run, const tkd_request *request, tkd_se
     return edit_and_scan(run, request, rough ? plan->first_temperature : 0);
 }
 
-tkd_status tkd_run_filters(tkd_row_run *run, const tkd_request *request, tkd_sequel sequel) {
-    tkd_status status = make_view(run, request, sequel);
-    if (status != TKD_OK)
-        return status;
-    const tkd_steps *filters = &run->plan.filters;
+void tkd_run_from_list(tkd_row_run *run, const tkd_request *request, tkd_list list) {
+    prepare(run, request);
+    tkd_view_of_list(&run->view, request, &run->scratch, list);
     tkd_start_row(&run->row, &run->view);
-    for (size_t i = 0; i < filters->count; i++) {
+    tkd_set_temperature(&run->row, run->plan.first_temperature);
+}
+
+tkd_status tkd_resume_filters(tkd_row_run *run, size_t first, tkd_sequel sequel) {
+    const tkd_steps *filters = &run->plan.filters;
+    for (size_t i = first; i < filters->count; i++) {
         if (tkd_is_listed(&run->row) && run->row.list.count == 1 && filters->steps[i]->keeps_prefix)
             continue;
         run->row.next_floor = i + 1 < filters->count ? filters->steps[i + 1]->floor : NULL;
@@ -56,6 +59,14 @@ tkd_status tkd_run_filters(tkd_row_run *run, const tkd_request *request, tkd_seq
         filters->steps[i]->filter(&run->row);
     }
     return tkd_row_status(&run->row);
+}
+
+tkd_status tkd_run_filters(tkd_row_run *run, const tkd_request *request, tkd_sequel sequel) {
+    tkd_status status = tkd_run_view(run, request, sequel);
+    if (status != TKD_OK)
+        return status;
+    tkd_start_row(&run->row, &run->view);
+    return tkd_resume_filters(run, 0, sequel);
 }
 
 tkd_status tkd_scan_raw(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch,

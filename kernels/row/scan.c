@@ -118,6 +118,17 @@ tkd_status tkd_scan_few(tkd_view *view, tkd_ids ids, bool tolerant) {
     return finish(view, max, tolerant);
 }
 
+void tkd_view_of_list(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch,
+                      tkd_list list) {
+    *view = (tkd_view){.request = request,
+                       .scratch = scratch,
+                       .blocks.blocks = (request->vocab + TKD_BLOCK - 1) / TKD_BLOCK,
+                       .is_short = true,
+                       .few = list};
+    float least;
+    request->passes->extremes(list.logit, list.count, &least, &view->max);
+}
+
 tkd_status tkd_scan_allowed(tkd_view *view, bool tolerant) {
     const tkd_request *request = view->request;
     tkd_ids given = request->params->allowed;

@@ -11,6 +11,10 @@ tkd_status tkd_scan(tkd_view *view, bool tolerant, float rough_temperature);
 /* Makes a short view of these tokens alone. They are in rising order, and fit scratch->few. */
 tkd_status tkd_scan_few(tkd_view *view, tkd_ids ids, bool tolerant);
 
+/* Makes a finished, short view of finite logits that are held elsewhere. It reads no input. */
+void tkd_view_of_list(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch,
+                      tkd_list list);
+
 /* For a short allow list: reads those tokens alone. It applies the masks itself. */
 tkd_status tkd_scan_allowed(tkd_view *view, bool tolerant);
 

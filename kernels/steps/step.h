@@ -7,6 +7,11 @@
 #include "steps/option.h"
 
 typedef struct {
+    size_t count;
+    bool with_ties;
+} tkd_best;
+
+typedef struct {
     /* For tkd_params.order. A step that a caller cannot move has neither. */
     uint8_t number;
     const char *name;
@@ -43,6 +48,8 @@ typedef struct {
     /* A logit below which no token survives it, but for min_keep. What it keeps must not depend on
      * the tokens below. It reads only the row's view, parameters and scale. */
     float (*floor)(const tkd_row *row);
+    /* The best tokens, where what it keeps depends on no others. */
+    tkd_best (*reads_best)(const tkd_params *params);
 
     /* For a step with state: writes the state that follows each draw. */
     void (*learn)(tkd_row *row, const tkd_outputs *outputs);

@@ -34,6 +34,10 @@ static void filter(tkd_row *row) {
 
 static float floor_of(const tkd_row *row) { return tkd_floor_of_best(row->view, CONSIDERED); }
 
+static tkd_best reads_best(const tkd_params *params) {
+    return (tkd_best){tkd_max_size(CONSIDERED, tkd_min_keep(params)), false};
+}
+
 const tkd_step tkd_top_h_step = {
     .number = TKD_STEP_TOP_H,
     .name = "top_h",
@@ -42,4 +46,5 @@ const tkd_step tkd_top_h_step = {
     .filter = filter,
     .keeps_prefix = true,
     .floor = floor_of,
+    .reads_best = reads_best,
 };

@@ -9,9 +9,13 @@ static const tkd_option options[] = {
 
 static bool is_on(const tkd_params *params) { return params->top_k > 0; }
 
+static tkd_best reads_best(const tkd_params *params) {
+    return (tkd_best){tkd_top_k_count(params), tkd_rule(params, TKD_RULE_TOP_K_KEEPS_TIES)};
+}
+
 static void filter(tkd_row *row) {
-    tkd_keep_best(row, tkd_top_k_count(row->params),
-                  tkd_rule(row->params, TKD_RULE_TOP_K_KEEPS_TIES));
+    tkd_best best = reads_best(row->params);
+    tkd_keep_best(row, best.count, best.with_ties);
 }
 
 static float floor_of(const tkd_row *row) {
@@ -26,4 +30,5 @@ const tkd_step tkd_top_k_step = {
     .filter = filter,
     .keeps_prefix = true,
     .floor = floor_of,
+    .reads_best = reads_best,
 };
