@@ -30,6 +30,18 @@ static const char *const messages[] = {
     [TKD_ERR_DRAFT_LAYOUT] =
         "each draft needs one more row of logits than it has tokens, draft_vocab must be at most "
         "4194304, probs_stride 0 or at least draft_vocab, and bitmasks need their width",
+    [TKD_ERR_SLICES] =
+        "the slices must lie in the vocabulary, cover it once, be read in rising order "
+        "and stay the same from round to round",
+    [TKD_ERR_MESSAGE] = "a slice's message is cut short, too long or damaged",
+    [TKD_ERR_MESSAGE_VERSION] = "a slice's message has a format that this release does not know",
+    [TKD_ERR_OTHER_CALL] =
+        "a slice's message is from another call or round: the ranks must agree on "
+        "the tag, shape, dtype, parameters and outputs, and on whether they use "
+        "the reference backend",
+    [TKD_ERR_OTHER_RANK] = "the call failed on another rank",
+    [TKD_ERR_NO_CALL] = "the split has no call under way: start one with tkd_split_begin",
+    [TKD_AGAIN] = "the call needs another round",
     [TKD_ERR_NO_TOKEN] = "no token is left to draw: every logit is -inf or masked",
     [TKD_ERR_NAN] = "an allowed token's logit is NaN",
     [TKD_ERR_INFINITY] = "an allowed token's logit is +inf",

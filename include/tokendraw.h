@@ -10,10 +10,10 @@
  *
  * Start every struct from its function here. That records the size your program was compiled with,
  * so it keeps working when fields are appended. The caller owns every array; the library keeps no
- * pointer after a call and never writes to an input. Outputs must not overlap inputs or each other.
- * Inputs must not change during a call. If logits, masks or draft probabilities do, the row gets
- * some token or an error, and no harm is done.
- * docs/sampling.md gives the order of the steps and each tie rule. */
+ * pointer after a call ends, and never writes to an input. Outputs must not overlap inputs or each
+ * other. Inputs must not change during a call. If logits, masks or draft probabilities do, the row
+ * gets some token or an error, and no harm is done. docs/sampling.md gives the order of the steps
+ * and each tie rule. */
 #ifndef TOKENDRAW_H
 #define TOKENDRAW_H
 
@@ -69,6 +69,16 @@ enum {
     TKD_ERR_PRESET = 16,
     TKD_ERR_BEAMS = 17,
     TKD_ERR_DRAFT_LAYOUT = 18,
+
+    /* A call over slices fails as a whole. */
+    TKD_ERR_SLICES = 19,
+    TKD_ERR_MESSAGE = 20,
+    TKD_ERR_MESSAGE_VERSION = 21,
+    TKD_ERR_OTHER_CALL = 22,
+    TKD_ERR_OTHER_RANK = 23,
+    TKD_ERR_NO_CALL = 24,
+    /* No error: such a call needs another round. */
+    TKD_AGAIN = 31,
 
     /* One row fails for its logits. */
     TKD_ERR_NO_TOKEN = 32,
@@ -458,6 +468,70 @@ TKD_API tkd_status tkd_probs(tkd_context *context, const tkd_batch *batch, float
  * is then all -inf. Every NaN has the bits 0x7fc00000. `status` may be NULL. */
 TKD_API tkd_status tkd_edit_logits(tkd_context *context, const tkd_batch *batch, float *edited,
                                    tkd_status *status);
+
+/* ---- Sampling over slices of the vocabulary. docs/slices.md says what each row costs. ----
+ *
+ * Each rank holds some columns of the logits, and gets what tkd_sample gives for whole rows:
+ *
+ *     tkd_split_begin(split, &batch, &outputs, step);
+ *     do {
+ *         tkd_split_write(split, &slice, &mine);
+ *         ... every rank sends its message to every other ...
+ *         tkd_split_read(split, messages, ranks);
+ *     } while ((status = tkd_split_end_round(split)) == TKD_AGAIN);
+ *
+ * Only the last status needs checking. A failure lasts until the round ends, and a rank that has
+ * failed still writes a message, which fails the others in the same round. */
+
+typedef struct tkd_split tkd_split;
+
+typedef struct tkd_slice {
+    uint32_t size;
+    uint32_t first_id;  /* of its first column */
+    const void *logits; /* the batch's rows, in its dtype; the same values in every round */
+    size_t count;       /* columns, without any padding; may be 0 */
+    size_t stride;      /* elements from row to row, >= count. Default count */
+} tkd_slice;
+
+static inline tkd_slice tkd_slice_of(const void *logits, uint32_t first_id, size_t count) {
+    tkd_slice slice;
+    memset(&slice, 0, sizeof slice);
+    slice.size = sizeof slice;
+    slice.first_id = first_id;
+    slice.logits = logits;
+    slice.count = count;
+    slice.stride = count;
+    return slice;
+}
+
+/* Plain bytes, the same on every kind of machine. They need no alignment. */
+typedef struct tkd_message {
+    const void *bytes;
+    size_t length;
+} tkd_message;
+
+/* A split holds one call at a time, and keeps its memory for the next. It runs on the context,
+ * which must outlive its calls and is free between them. On failure *split is NULL. */
+TKD_API tkd_status tkd_split_create(tkd_context *context, tkd_split **split);
+TKD_API void tkd_split_destroy(tkd_split *split); /* accepts NULL */
+
+/* Starts a call, and gives up any other. `batch` is of whole rows, with ids counted from their
+ * start; its `logits` and `stride` are not read. Every rank must give the same parameters, ask for
+ * the same outputs and have the same `tag`, which tells calls apart that are otherwise alike. The
+ * arrays that the structs point at must last, unchanged, until the call ends. */
+TKD_API tkd_status tkd_split_begin(tkd_split *split, const tkd_batch *batch,
+                                   const tkd_outputs *outputs, uint64_t tag);
+
+/* This round's message for a slice. Its bytes last until the split next writes or begins. */
+TKD_API tkd_status tkd_split_write(tkd_split *split, const tkd_slice *slice, tkd_message *message);
+
+/* Takes messages of this round, this rank's own among them, in any order. It keeps none. It may be
+ * called again for slices that lie further on, as with the tiles of an output layer. */
+TKD_API tkd_status tkd_split_read(tkd_split *split, const tkd_message *messages, size_t count);
+
+/* The slices read must have covered the row, and be the same in every round. Returns TKD_AGAIN, or
+ * ends the call as tkd_sample does. If a call that has begun fails, each row fails with it. */
+TKD_API tkd_status tkd_split_end_round(tkd_split *split);
 
 /* ---- A history that keeps its own counts, so that a step does not recount it. ---- */
 

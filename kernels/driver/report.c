@@ -91,7 +91,7 @@ static tkd_status write_untruncated_logprobs(const tkd_view *view, const tkd_out
 
 static tkd_status write_raw_logprobs(const tkd_view *view, const tkd_outputs *outputs) {
     tkd_view raw;
-    if (view->blocks.visible || view->is_short) {
+    if (!tkd_view_is_input(view)) {
         /* A NaN under the mask did not fail the draw, and must not fail its log-probability. */
         if (tkd_scan_raw(&raw, view->request, view->scratch, true) != TKD_OK)
             return TKD_ERR_CHANGED;

@@ -78,12 +78,16 @@ void tkd_keep(tkd_row *row, const tkd_order *order, tkd_cut cut, bool outside) {
         list_a_stand_in(row);
 }
 
-void tkd_find_max(tkd_row *row) {
-    float min, max;
-    row->passes->extremes(row->list.logit, row->list.count, &min, &max);
+void tkd_set_max(tkd_row *row, float max) {
     if (max != row->scale.max)
         fall_back_to(row, TKD_LISTED);
     row->scale.max = max;
+}
+
+void tkd_find_max(tkd_row *row) {
+    float min, max;
+    row->passes->extremes(row->list.logit, row->list.count, &min, &max);
+    tkd_set_max(row, max);
 }
 
 uint64_t tkd_weigh(tkd_row *row) {

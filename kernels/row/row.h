@@ -72,6 +72,9 @@ void tkd_keep(tkd_row *row, const tkd_order *order, tkd_cut cut, bool outside);
 /* For a step that may have removed the best token: weights are relative to the best candidate. */
 void tkd_find_max(tkd_row *row);
 
+/* For a list that is a part of a row: weights are relative to the whole row's best. */
+void tkd_set_max(tkd_row *row, float max);
+
 /* ---- Weights ---- */
 
 /* Lists and weighs the candidates, fills scratch->chunk_ends, and returns their total. */

@@ -5,8 +5,6 @@
 #include "row/list.h"
 #include "row/select.h"
 
-static float share_of(float logit) { return logit == INFINITY ? 0 : -INFINITY; }
-
 static float layered_logit(const tkd_blocks *blocks, int32_t id) {
     if (blocks->edited && tkd_has(blocks->edited, id))
         return blocks->edits[id];
@@ -18,7 +16,7 @@ static float layered_logit(const tkd_blocks *blocks, int32_t id) {
 float tkd_view_logit(const tkd_view *view, int32_t id) {
     float logit =
         view->is_short ? tkd_listed_logit(&view->few, id) : layered_logit(&view->blocks, id);
-    return view->shares_infinities ? share_of(logit) : logit;
+    return view->shares_infinities ? tkd_share_of(logit) : logit;
 }
 
 void tkd_view_copy(const tkd_view *view, float *logits) {

@@ -26,6 +26,13 @@ static inline size_t tkd_segments(const tkd_view *view) {
     return (view->request->vocab + TKD_SEGMENT - 1) / TKD_SEGMENT;
 }
 
+static inline bool tkd_view_is_input(const tkd_view *view) {
+    return !view->blocks.visible && !view->is_short;
+}
+
+/* A logit as a view that shares infinities reads it. */
+static inline float tkd_share_of(float logit) { return logit == INFINITY ? 0 : -INFINITY; }
+
 float tkd_view_logit(const tkd_view *view, int32_t id);
 void tkd_view_copy(const tkd_view *view, float *logits);
 

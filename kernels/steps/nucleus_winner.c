@@ -3,8 +3,6 @@
 #include "row/winner.h"
 
 #define TRIES 3
-/* How far total - target can be from (1 - p) * total as doubles give it, for totals up to 2^62. */
-#define ROUNDING 4096
 
 typedef enum { INSIDE, OUTSIDE, UNDECIDED } side;
 
@@ -27,8 +25,8 @@ static side side_by_tail(const tkd_row *row, float logit, tkd_bracket total) {
     if (row->total >= tkd_nucleus_target(row, total.high))
         return OUTSIDE;
     double share = 1 - row->params->top_p;
-    double most_outside = share * (double)total.high + ROUNDING;
-    double least_outside = share * (double)total.low - ROUNDING;
+    double most_outside = share * (double)total.high + TKD_TARGET_ROUNDING;
+    double least_outside = share * (double)total.low - TKD_TARGET_ROUNDING;
     tkd_bracket below = weight_below(row, logit);
     if ((double)below.low > most_outside)
         return INSIDE;

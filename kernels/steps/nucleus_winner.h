@@ -7,6 +7,9 @@
 #include "row/bracket.h"
 #include "row/row.h"
 
+/* How far total - target can be from (1 - p) * total as doubles give it, for totals up to 2^62. */
+#define TKD_TARGET_ROUNDING 4096
+
 /* The weight that the nucleus must reach. */
 static inline uint64_t tkd_nucleus_target(const tkd_row *row, uint64_t total) {
     return tkd_share_target(row->params->top_p, total,

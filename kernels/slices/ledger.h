@@ -1,0 +1,124 @@
+/* What every rank knows of one row that is split into slices.
+ *
+ * In each round the ledger holds a question. Every slice answers it, every rank merges all the
+ * answers in the order of the ids, and from the result decides what to ask next. Nothing else goes
+ * into a ledger, so the ranks' ledgers stay the same. */
+#ifndef TKD_LEDGER_H
+#define TKD_LEDGER_H
+
+#include "slices/words.h"
+#include "steps/step.h"
+
+typedef struct tkd_question tkd_question;
+
+typedef struct {
+    int32_t id;
+    float logit;
+    float input; /* before the edits; sent only for raw log-probabilities */
+} tkd_token;
+
+/* Tokens in vocabulary order. */
+typedef struct {
+    tkd_buffer ids, logits, inputs;
+    size_t count;
+} tkd_tokens;
+
+/* What a view holds. A later kind leaves the earlier ones no weight. */
+typedef enum { TKD_HOLDS_NOTHING, TKD_HOLDS_FINITE, TKD_HOLDS_INFINITIES } tkd_holding;
+
+/* A view of the whole row, and the question that is put to its slices. */
+typedef struct {
+    const tkd_question *question; /* NULL if there is none in this round */
+    tkd_holding holds;
+    tkd_scale scale;
+    uint64_t total;
+
+    /* Each slice lists its tokens that reach `floor`, or its best if they are more. A part of
+     * `shared` by the slice's size adds to the best. */
+    float floor;
+    tkd_best best;
+    size_t shared;
+    tkd_tokens listed;
+    float edge; /* every token above it is listed */
+} tkd_side;
+
+typedef struct {
+    size_t first_id;
+    uint64_t weight;
+} tkd_slice_weight;
+
+typedef struct {
+    tkd_token token; /* its id is -1 until it is known */
+    size_t owner;    /* the first id of the slice in which the inverse CDF's point lies */
+    uint64_t point;  /* from there */
+    size_t ranked;   /* the tokens that count towards its rank */
+} tkd_drawn;
+
+/* How the row's first cut is made. */
+typedef enum {
+    TKD_BY_GATHER, /* the slices send all their logits */
+    TKD_BY_NO_CUT,
+    TKD_BY_COUNT,
+    TKD_BY_FLOOR,
+    TKD_BY_WEIGHT
+} tkd_route;
+
+typedef struct {
+    tkd_params params;
+    tkd_outputs outputs;
+    tkd_status status;
+    bool is_open; /* it needs another round */
+    bool is_first_round;
+    tkd_route route;
+    tkd_side edited;   /* for the draw */
+    tkd_side reported; /* for log-probabilities that are not of a list of survivors */
+    bool reports, has_tokens, has_total, has_ranks;
+
+    /* Top-p's. The survivors are the tokens above `cut_logit`, and those at it up to `cut_id`. */
+    double least_unlisted, most_unlisted; /* their weight */
+    float bin_floor;
+    uint32_t band;
+    float cut_logit;
+    int32_t cut_id;
+
+    tkd_buffer bins;          /* tkd_amount, for each bin of weights */
+    tkd_buffer slice_weights; /* tkd_slice_weight */
+    size_t slice_count;
+    tkd_buffer drawn;    /* tkd_drawn, for each draw */
+    tkd_buffer queried;  /* a logit for each id of the query */
+    tkd_buffer gathered; /* the row, in its own dtype */
+    tkd_writer answer;   /* this rank's, until it goes into a message */
+} tkd_ledger;
+
+/* Forgets all but the memory. */
+void tkd_reset_ledger(tkd_ledger *ledger);
+void tkd_free_ledger(tkd_ledger *ledger);
+
+/* The reported side's logit of a token that was drawn. */
+float tkd_reported_logit(const tkd_ledger *ledger, tkd_token token);
+
+static inline bool tkd_sends_inputs(const tkd_ledger *ledger) {
+    return ledger->reports && tkd_logprob_kind_of(&ledger->params) == TKD_RAW &&
+           (ledger->outputs.logprobs || ledger->outputs.ranks);
+}
+
+static inline tkd_list tkd_list_of(const tkd_tokens *tokens) {
+    return (tkd_list){tokens->logits.data, tokens->ids.data, NULL, tokens->count};
+}
+
+static inline tkd_token tkd_token_at(const tkd_tokens *tokens, size_t position) {
+    tkd_list list = tkd_list_of(tokens);
+    return (tkd_token){list.id[position], list.logit[position],
+                       ((const float *)tokens->inputs.data)[position]};
+}
+
+static inline void tkd_set_token(tkd_tokens *tokens, size_t position, tkd_token token) {
+    tkd_list list = tkd_list_of(tokens);
+    list.id[position] = token.id;
+    list.logit[position] = token.logit;
+    ((float *)tokens->inputs.data)[position] = token.input;
+}
+
+bool tkd_make_room_for_tokens(tkd_tokens *tokens, size_t more);
+
+#endif
