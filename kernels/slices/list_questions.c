@@ -1,0 +1,105 @@
+/* A slice's best tokens: an edge, a count, and the tokens. */
+#include "driver/run.h"
+#include "row/bracket.h"
+#include "row/cuts.h"
+#include "slices/parts.h"
+
+/* Leaves the tokens that it sent as the candidates, and returns the edge. */
+static float put_list(tkd_row *row, const tkd_answering *slice) {
+    const tkd_request *request = slice->view->request;
+    const tkd_side *side = slice->side;
+    size_t count = side->best.count +
+                   (size_t)((uint64_t)side->shared * request->vocab / tkd_whole_vocab(request));
+    float edge = nextafterf(side->floor, -INFINITY);
+    if (!tkd_start_slice_from(row, slice, side->floor) || row->list.count < count) {
+        tkd_start_slice(row, slice);
+        tkd_keep_best(row, count, side->best.with_ties);
+        tkd_list_all(row);
+        tkd_finish_slice(row, slice);
+        float least, most;
+        row->passes->extremes(row->list.logit, row->list.count, &least, &most);
+        edge = row->list.count < count ? -INFINITY : fminf(least, edge);
+    }
+    tkd_put_float(slice->to, edge);
+    tkd_put(slice->to, (uint32_t)row->list.count);
+    for (size_t i = 0; i < row->list.count; i++)
+        tkd_put_token(slice, row->list.id[i], row->list.logit[i]);
+    return edge;
+}
+
+static void answer_list(const tkd_answering *slice) {
+    tkd_row row;
+    put_list(&row, slice);
+}
+
+/* So that many tiles do not add up to the row. */
+static void drop_all_but_best(tkd_side *side, const tkd_request *whole) {
+    tkd_row_run run;
+    tkd_list list = tkd_list_of(&side->listed);
+    tkd_run_from_list(&run, whole, list);
+    tkd_keep_best(&run.row, side->best.count, side->best.with_ties);
+    side->listed.count = run.row.list.count;
+    for (size_t kept = 0, position = 0; kept < side->listed.count; position++)
+        if (list.id[position] == run.row.list.id[kept])
+            tkd_set_token(&side->listed, kept++, tkd_token_at(&side->listed, position));
+}
+
+static void merge_list(const tkd_merging *slice) {
+    tkd_side *side = slice->side;
+    size_t before = side->listed.count, step = 4 * side->best.count + 256;
+    side->edge = fmaxf(side->edge, tkd_take_logit(slice->from));
+    tkd_take_tokens(slice);
+    bool only_best_matter = !side->shared && side->floor == INFINITY;
+    /* At each doubling and no oftener, since ties may leave nothing to drop. */
+    if (only_best_matter && (side->listed.count / step ^ before / step) > before / step)
+        drop_all_but_best(side, slice->whole);
+}
+
+const tkd_question tkd_ask_list = {answer_list, merge_list};
+
+/* ---- Then two bounds on the weight of the slice's other tokens, against its own maximum. ---- */
+
+static tkd_bracket weight_up_to(const tkd_answering *slice, float logit) {
+    tkd_row row;
+    tkd_start_slice(&row, slice);
+    if (!tkd_is_listed(&row)) {
+        tkd_estimate_finely(row.view, row.scale, nextafterf(logit, INFINITY));
+        return tkd_bracket_of(row.view, TKD_FINE, 0, tkd_segments(row.view));
+    }
+    uint64_t total = tkd_weigh(&row);
+    tkd_order order = tkd_weighted_by_rank(&row.list);
+    total -= row.passes->tally(&order, logit).above.weight;
+    return (tkd_bracket){total, total};
+}
+
+static uint64_t less(uint64_t weight, uint64_t taken, uint64_t most) {
+    weight = weight > taken ? weight - taken : 0;
+    return weight < most ? weight : most;
+}
+
+static void answer_list_and_rest(const tkd_answering *slice) {
+    tkd_row row;
+    float edge = put_list(&row, slice);
+    tkd_order order = tkd_by_rank(&row.list);
+    size_t tied = row.list.count - row.passes->tally(&order, edge).above.count;
+    uint64_t listed = tied * tkd_weight(row.scale, edge);
+    uint64_t most = (uint64_t)slice->view->request->vocab << TKD_WEIGHT_BITS;
+    tkd_bracket rest = edge > -INFINITY ? weight_up_to(slice, edge) : (tkd_bracket){0, 0};
+    tkd_put_weight(slice->to, less(rest.low, listed, most));
+    tkd_put_weight(slice->to, less(rest.high, listed, most));
+}
+
+static void merge_list_and_rest(const tkd_merging *slice) {
+    merge_list(slice);
+    tkd_ledger *ledger = slice->ledger;
+    tkd_scale scale = slice->side->scale;
+    double max = fmaxf(scale.max, slice->max);
+    double earlier = tkd_exp((scale.max - max) / scale.temperature);
+    double own = tkd_exp((slice->max - max) / scale.temperature);
+    ledger->least_unlisted =
+        ledger->least_unlisted * earlier + (double)tkd_take_weight(slice->from, slice->count) * own;
+    ledger->most_unlisted =
+        ledger->most_unlisted * earlier + (double)tkd_take_weight(slice->from, slice->count) * own;
+}
+
+const tkd_question tkd_ask_list_and_rest = {answer_list_and_rest, merge_list_and_rest};

@@ -1,0 +1,65 @@
+/* The questions that a ledger can put to the slices. Each has two halves, which stand side by side
+ * in their file: together they are the format of its answer. */
+#ifndef TKD_QUESTION_H
+#define TKD_QUESTION_H
+
+#include "slices/ledger.h"
+
+/* A slice that holds some of the side's weight, as its own rank sees it. */
+typedef struct {
+    const tkd_ledger *ledger;
+    const tkd_side *side;
+    const tkd_view *view;
+    tkd_writer *to;
+} tkd_answering;
+
+/* The same slice as every rank sees it. The side's maximum does not yet include `max`. */
+typedef struct {
+    tkd_ledger *ledger;
+    tkd_side *side;
+    const tkd_request *whole; /* it has no logits */
+    size_t first_id, count;
+    float max;
+    tkd_reader *from;
+} tkd_merging;
+
+struct tkd_question {
+    void (*answer)(const tkd_answering *slice);
+    void (*merge)(const tkd_merging *slice);
+};
+
+/* Every answer starts with the slice's maximum, and for this one that is all. */
+extern const tkd_question tkd_ask_max;
+
+/* list_questions.c */
+extern const tkd_question tkd_ask_list;
+extern const tkd_question tkd_ask_list_and_rest; /* and bounds on the weight of the unlisted */
+
+/* weight_questions.c. They need the row's maximum. */
+extern const tkd_question tkd_ask_weight; /* of each slice */
+extern const tkd_question tkd_ask_bins;   /* the total, and the bins down to bin_floor */
+extern const tkd_question tkd_ask_band;   /* one bin's tokens, and each slice's weight above it */
+
+#define TKD_MOST_REMOTE_DRAWS 64 /* each takes a search or a count in every slice */
+
+/* draw_questions.c. They are of the survivors of the ledger's cut. */
+extern const tkd_question tkd_ask_winners;
+extern const tkd_question tkd_ask_points;
+
+/* ---- Bins. Weights never rise along the ranks, so the first bins hold a prefix. ---- */
+
+#define TKD_BIN_SHIFT 20 /* a float's bits, less these, count eighths of an octave */
+#define TKD_BINS (8 * TKD_WEIGHT_BITS + 1)
+
+/* For a weight from 1 to the best. */
+static inline uint32_t tkd_bin_of(float weight) {
+    return (tkd_bits_of_float(TKD_BEST_WEIGHT) - tkd_bits_of_float(weight)) >> TKD_BIN_SHIFT;
+}
+
+/* A logit below which no token is in this bin or an earlier one. */
+static inline float tkd_floor_of_bin(tkd_scale scale, uint32_t bin) {
+    uint32_t bits = tkd_bits_of_float(TKD_BEST_WEIGHT) - ((bin + 1) << TKD_BIN_SHIFT);
+    return tkd_floor_of_weight(scale, tkd_float_of_bits(bits));
+}
+
+#endif
