@@ -9,6 +9,9 @@ kernel_sources = files(
   'steps/typical.c', 'steps/xtc.c',
   'driver/beam.c', 'driver/draw.c', 'driver/edit.c', 'driver/pipeline.c', 'driver/plan.c',
   'driver/report.c', 'driver/run.c', 'driver/speculative.c',
+  'slices/answer.c', 'slices/buffer.c', 'slices/draw_questions.c', 'slices/ledger.c',
+  'slices/list_questions.c', 'slices/logprobs.c', 'slices/parts.c', 'slices/route.c',
+  'slices/survivors.c', 'slices/top_p.c', 'slices/weight_questions.c',
   'reference/edits.c', 'reference/filters.c', 'reference/reference.c', 'reference/steering.c',
 )
 

@@ -1,0 +1,11 @@
+/* Log-probabilities of a row that no rank holds: the reported side. */
+#ifndef TKD_LOGPROBS_H
+#define TKD_LOGPROBS_H
+
+#include "slices/ledger.h"
+
+/* Writes the outputs that the last round has made known, and asks for the rest. `had_tokens` is
+ * from before that round. */
+tkd_status tkd_advance_report(tkd_ledger *ledger, const tkd_request *whole, bool had_tokens);
+
+#endif

@@ -1,0 +1,15 @@
+/* Decides what to ask of a split row, round by round. A split row starts here. */
+#ifndef TKD_ROUTE_H
+#define TKD_ROUTE_H
+
+#include "slices/ledger.h"
+
+/* The ledger has valid parameters and its outputs. `whole` is the row, but has no logits. */
+tkd_status tkd_start_route(tkd_ledger *ledger, const tkd_request *whole,
+                           const tkd_algorithm *algorithm);
+
+/* Once every slice's answer has been merged. */
+tkd_status tkd_advance(tkd_ledger *ledger, const tkd_request *whole,
+                       const tkd_algorithm *algorithm);
+
+#endif

@@ -1,0 +1,161 @@
+/* 1. The best tokens, and bounds on the weight of the rest. That settles most peaked rows.
+ * 2. The exact total, and how it falls into bins by weight. The nucleus ends in one: the band.
+ * 3. The tokens down to the band, if they are few or a later step needs them. Or else the band's.
+ * 4. Then the slices draw from their parts of the nucleus. */
+#include "slices/top_p.h"
+
+#include "driver/report.h"
+#include "row/cuts.h"
+#include "slices/question.h"
+#include "slices/survivors.h"
+#include "steps/nucleus_winner.h"
+
+#define BEST_OF_EACH 8
+#define BEST_OF_ALL 128
+#define FEW_OF_THE_ROW 256 /* a nucleus of one token in so many is cheaper than a fourth round */
+
+static const tkd_step *step_after_cut(const tkd_plan *plan) {
+    return plan->first_cut_at + 1 < plan->filters.count
+               ? plan->filters.steps[plan->first_cut_at + 1]
+               : NULL;
+}
+
+void tkd_start_top_p(tkd_ledger *ledger, const tkd_plan *plan) {
+    tkd_side *side = &ledger->edited;
+    const tkd_step *next = step_after_cut(plan);
+    side->best.count = tkd_max_size(BEST_OF_EACH, tkd_min_keep(&ledger->params));
+    if (next && next->reads_best) /* one more, to put them all above the edge */
+        side->best.count =
+            tkd_max_size(side->best.count, next->reads_best(&ledger->params).count + 1);
+    side->shared = BEST_OF_ALL;
+    side->question =
+        tkd_can_estimate(side->scale.temperature) ? &tkd_ask_list_and_rest : &tkd_ask_list;
+}
+
+/* A weight is within 4e-6 of 2^40 exp((logit - max) / T) in the reals, and then truncated: its
+ * exponent is under 28 in size and is rounded twice, and exp is within an ULP. So the same tokens'
+ * weights against two maxima agree, once rescaled, to twice that share and to 1 for each token. */
+#define RESCALING_SHARE 1e-5
+#define RESCALING_SLACK 2
+
+static tkd_bracket estimated_total(const tkd_ledger *ledger, tkd_row *row) {
+    uint64_t listed = tkd_weigh(row);
+    double vocab = (double)row->view->request->vocab, slack = RESCALING_SLACK * vocab;
+    if (ledger->edited.question != &tkd_ask_list_and_rest)
+        return (tkd_bracket){listed, (uint64_t)vocab << TKD_WEIGHT_BITS};
+    double least = fmax(ledger->least_unlisted * (1 - RESCALING_SHARE) - slack, 0);
+    double most = ledger->most_unlisted * (1 + RESCALING_SHARE) + slack;
+    return (tkd_bracket){listed + (uint64_t)least, listed + (uint64_t)most};
+}
+
+/* How many of the best listed tokens top-p keeps, as far as the next step can tell. 0 if that is
+ * not the same for every total in the bracket. */
+static size_t nucleus_in_list(tkd_row_run *run, float edge, tkd_bracket total) {
+    tkd_row *row = &run->row;
+    tkd_weigh(row);
+    tkd_order order = tkd_weighted_by_rank(&row->list);
+    tkd_amount known = row->passes->tally(&order, edge).above;
+    uint64_t low = tkd_nucleus_target(row, total.low), high = tkd_nucleus_target(row, total.high);
+    if (known.weight < low) {
+        const tkd_step *next = step_after_cut(&run->plan);
+        return next && next->floor && next->floor(row) > edge ? known.count : 0;
+    }
+    tkd_amount nucleus = tkd_select_in(row, order, low).amount;
+    return nucleus.weight >= high ? nucleus.count : 0;
+}
+
+static tkd_status ask_for_bins(tkd_ledger *ledger, size_t vocab, uint64_t least_total) {
+    if (!tkd_make_room(&ledger->bins, TKD_BINS, sizeof(tkd_amount)))
+        return TKD_ERR_MEMORY;
+    memset(ledger->bins.data, 0, TKD_BINS * sizeof(tkd_amount));
+    /* Tokens lighter than this cannot, all together, fill the weight left outside. */
+    double outside = (1 - ledger->params.top_p) * (double)least_total - TKD_TARGET_ROUNDING;
+    ledger->bin_floor = tkd_floor_of_weight(ledger->edited.scale, outside / (double)vocab);
+    ledger->edited.question = &tkd_ask_bins;
+    return TKD_OK;
+}
+
+static bool slices_can_draw(const tkd_ledger *ledger, const tkd_plan *plan) {
+    const tkd_outputs *outputs = &ledger->outputs;
+    bool needs_a_round_after = ledger->reports && outputs->ranks;
+    return !step_after_cut(plan) && !tkd_report_needs_survivors(&ledger->params, outputs) &&
+           outputs->draws <= TKD_MOST_REMOTE_DRAWS && !needs_a_round_after;
+}
+
+static tkd_status choose_band(tkd_ledger *ledger, const tkd_row_run *run) {
+    const tkd_request *whole = run->view.request;
+    const tkd_amount *bins = ledger->bins.data;
+    uint64_t target = tkd_nucleus_target(&run->row, ledger->edited.total);
+    tkd_amount above = {0, 0};
+    uint32_t band = 0;
+    for (; band < TKD_BINS && above.weight + bins[band].weight < target; band++)
+        above = (tkd_amount){above.count + bins[band].count, above.weight + bins[band].weight};
+    if (band == TKD_BINS)
+        return TKD_ERR_CHANGED;
+
+    size_t down_to_band = above.count + bins[band].count;
+    bool only_band = slices_can_draw(ledger, &run->plan) &&
+                     down_to_band > whole->vocab / FEW_OF_THE_ROW &&
+                     above.count >= tkd_min_keep(&ledger->params);
+    size_t bytes = (only_band ? bins[band].count : down_to_band) *
+                   (tkd_sends_inputs(ledger) ? 3 : 2) * TKD_WORD;
+    tkd_ask_from(ledger, tkd_floor_of_bin(ledger->edited.scale, band));
+    ledger->band = band;
+    if (bytes > whole->vocab * tkd_dtype_size(whole->dtype))
+        ledger->route = TKD_BY_GATHER;
+    else if (only_band)
+        ledger->edited.question = &tkd_ask_band;
+    return TKD_OK;
+}
+
+/* Finds where the nucleus ends, and adds the band's part of it to each slice's weight. */
+static tkd_status cut_band(tkd_ledger *ledger, const tkd_request *whole) {
+    tkd_slice_weight *slices = ledger->slice_weights.data;
+    uint64_t above = 0;
+    for (size_t i = 0; i < ledger->slice_count; i++)
+        above += slices[i].weight;
+    if (!ledger->edited.listed.count)
+        return TKD_ERR_CHANGED;
+    tkd_row_run run;
+    tkd_row *band = &run.row;
+    tkd_run_from_list(&run, whole, tkd_list_of(&ledger->edited.listed));
+    tkd_set_max(band, ledger->edited.scale.max);
+    uint64_t target = tkd_nucleus_target(band, ledger->edited.total), weight = tkd_weigh(band);
+    if (above >= target || above + weight < target)
+        return TKD_ERR_CHANGED;
+    tkd_order order = tkd_weighted_by_rank(&band->list);
+    tkd_cut cut = tkd_select_in(band, order, target - above).cut;
+    tkd_keep(band, &order, cut, false);
+
+    ledger->cut_logit = cut.key;
+    for (size_t i = 0, slice = 0; i < band->list.count; i++) {
+        while (slice + 1 < ledger->slice_count &&
+               slices[slice + 1].first_id <= (size_t)band->list.id[i])
+            slice++;
+        slices[slice].weight += (uint64_t)band->list.weight[i];
+        if (band->list.logit[i] == cut.key)
+            ledger->cut_id = band->list.id[i];
+    }
+    return tkd_draw_there(ledger);
+}
+
+tkd_status tkd_advance_top_p(tkd_ledger *ledger, const tkd_request *whole) {
+    const tkd_side *side = &ledger->edited;
+    if (side->question == &tkd_ask_band)
+        return cut_band(ledger, whole);
+    tkd_row_run run;
+    if (!tkd_run_from_ledger(&run, ledger, whole))
+        return TKD_ERR_CHANGED;
+    tkd_bracket total = ledger->is_first_round ? estimated_total(ledger, &run.row)
+                                               : (tkd_bracket){side->total, side->total};
+    if (total.low < (uint64_t)TKD_BEST_WEIGHT)
+        return TKD_ERR_CHANGED;
+    size_t count = nucleus_in_list(&run, side->edge, total);
+    if (count) {
+        tkd_keep_best(&run.row, tkd_max_size(count, tkd_min_keep(&ledger->params)), false);
+        return tkd_draw_here(ledger, &run, run.plan.first_cut_at + 1);
+    }
+    if (ledger->is_first_round)
+        return ask_for_bins(ledger, whole->vocab, total.low);
+    return side->question == &tkd_ask_bins ? choose_band(ledger, &run) : TKD_ERR_CHANGED;
+}
