@@ -1,5 +1,6 @@
 #include "options.h"
 
+#include "hash.h"
 #include "steps/table.h"
 
 static const tkd_option shared_options[] = {
@@ -83,6 +84,26 @@ tkd_status tkd_check_options(const tkd_params *params, size_t vocab) {
             status = tkd_first_fault(status, step->status);
     }
     return status;
+}
+
+static uint64_t hash_option(const tkd_params *params, const tkd_option *option) {
+    double value = value_of(params, option);
+    if (value == (option->type == TKD_OPTION_FLOAT ? (float)option->initial : option->initial))
+        return 0;
+    uint64_t hash = 0;
+    for (const char *letter = option->name; *letter; letter++)
+        hash = tkd_mix(hash, (unsigned char)*letter);
+    return tkd_mix_double(hash, value);
+}
+
+uint64_t tkd_hash_options(const tkd_params *params) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i <= tkd_place_count; i++) {
+        const tkd_step *step = step_at(i);
+        for (size_t j = 0; step && j < step->options.count; j++)
+            sum += hash_option(params, &step->options.all[j]);
+    }
+    return sum;
 }
 
 const char *tkd_option_message(tkd_status status) {

@@ -10,6 +10,9 @@ void tkd_set_initial_options(tkd_params *params, size_t given_size);
 /* Checks the options, and the steps' own lists. */
 tkd_status tkd_check_options(const tkd_params *params, size_t vocab);
 
+/* Of those that are not at their defaults, by name. So a release that adds one gives the same. */
+uint64_t tkd_hash_options(const tkd_params *params);
+
 /* NULL if no step or option has this status. */
 const char *tkd_option_message(tkd_status status);
 

@@ -1,0 +1,63 @@
+#include "fingerprint.h"
+
+#include "hash.h"
+#include "options.h"
+#include "steps/table.h"
+
+static uint64_t mix_list(uint64_t hash, const void *words, size_t count) {
+    return tkd_mix_words(hash, words, count, false);
+}
+
+static uint64_t mix_sequences(uint64_t hash, tkd_sequences sequences) {
+    size_t ids = 0;
+    for (size_t i = 0; i < sequences.count; i++)
+        ids += (size_t)sequences.lengths[i];
+    return mix_list(mix_list(hash, sequences.lengths, sequences.count), sequences.ids, ids);
+}
+
+/* The order of the counts follows a history's past, which ranks need not share. */
+static uint64_t mix_history(uint64_t hash, const tkd_params *params) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < params->counts_count; i++) {
+        tkd_count count = params->counts[i];
+        sum += tkd_mix(tkd_mix(0, (uint32_t)count.id),
+                       (uint64_t)count.in_prompt << 32 | count.in_output);
+    }
+    hash = tkd_mix(hash, sum);
+    if (params->counts && !tkd_reads_history(params))
+        return hash;
+    hash = mix_list(hash, params->prompt.ids, params->prompt.count);
+    return mix_list(hash, params->output.ids, params->output.count);
+}
+
+static uint64_t mix_lists(uint64_t hash, const tkd_params *params) {
+    _Static_assert(sizeof(tkd_bias) == 2 * sizeof(uint32_t), "a bias is two words");
+    hash = mix_history(hash, params);
+    hash = mix_list(hash, params->bias, 2 * params->bias_count);
+    hash = mix_list(hash, params->allowed.ids, params->allowed.ids ? params->allowed.count : 0);
+    hash = mix_list(hash, params->banned.ids, params->banned.count);
+    hash = mix_list(hash, params->bitmask, params->bitmask_words);
+    hash = mix_list(hash, params->query.ids, params->query.count);
+    return mix_sequences(mix_sequences(hash, params->bad_words), params->dry_breakers);
+}
+
+static uint64_t mix_outputs(uint64_t hash, const tkd_outputs *outputs) {
+    const void *arrays[] = {outputs->tokens, outputs->logprobs, outputs->ranks,
+                            outputs->kept_counts, outputs->probs};
+    uint64_t wanted = 0;
+    for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++)
+        wanted |= (uint64_t)(arrays[i] != NULL) << i;
+    hash = tkd_mix(tkd_mix(hash, wanted), outputs->draws);
+    return tkd_mix(tkd_mix(tkd_mix(hash, outputs->top_n), outputs->query_width),
+                   outputs->kept_width);
+}
+
+uint64_t tkd_fingerprint_row(uint64_t hash, const tkd_params *params, const tkd_outputs *outputs) {
+    hash = tkd_mix(tkd_mix(hash, params->seed), params->step);
+    hash = tkd_mix(tkd_mix(tkd_mix(hash, params->stream), params->rules), params->draw);
+    for (size_t i = 0; i < TKD_MAX_ORDER && params->order[i]; i++)
+        hash = tkd_mix(hash, params->order[i]);
+    for (uint32_t i = 0; params->uniforms && outputs->tokens && i < outputs->draws; i++)
+        hash = tkd_mix_double(hash, params->uniforms[i]);
+    return mix_outputs(mix_lists(tkd_mix(hash, tkd_hash_options(params)), params), outputs);
+}

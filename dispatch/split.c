@@ -1,0 +1,181 @@
+/* A row goes on to kernels/slices/route.c. */
+#include "split.h"
+
+#include "fingerprint.h"
+#include "hash.h"
+#include "outputs.h"
+#include "slices/route.h"
+#include "structs.h"
+
+#include <stdlib.h>
+
+tkd_status tkd_split_create(tkd_context *context, tkd_split **split) {
+    if (split)
+        *split = NULL;
+    if (!context || !split)
+        return TKD_ERR_NULL;
+    *split = calloc(1, sizeof **split);
+    if (!*split)
+        return TKD_ERR_MEMORY;
+    (*split)->context = context;
+    (*split)->failure = TKD_ERR_NO_CALL;
+    return TKD_OK;
+}
+
+void tkd_split_destroy(tkd_split *split) {
+    if (!split)
+        return;
+    for (size_t row = 0; row < split->ledgers.bytes / sizeof(tkd_ledger); row++)
+        tkd_free_ledger(tkd_ledger_of(split, row));
+    tkd_free_buffer(&split->ledgers);
+    tkd_free_buffer(&split->message.words);
+    free(split);
+}
+
+tkd_status tkd_split_run(tkd_split *split, size_t items, const void *task,
+                         tkd_status (*run)(const tkd_work *, size_t, size_t, void *)) {
+    tkd_status own = TKD_OK;
+    tkd_split_work piece = {
+        {items, split->call.batch.vocab, run, items == 1 ? &own : NULL}, split, task};
+    tkd_status status = tkd_run(split->context, &piece.work);
+    return tkd_split_fail(split, status == TKD_ERR_ROWS ? own : status);
+}
+
+/* ---- Beginning ---- */
+
+static tkd_status start_row(tkd_split *split, size_t row, void *scratch) {
+    const tkd_call *call = &split->call;
+    const tkd_outputs *all = &split->outputs;
+    tkd_ledger *ledger = tkd_ledger_of(split, row);
+    tkd_status status = tkd_call_params(call, row, all->tokens ? all->draws : 0, &ledger->params);
+    if (status == TKD_OK)
+        status = tkd_check_row_outputs(all, row, &ledger->params);
+    size_t source = call->batch.row_indices ? (uint32_t)call->batch.row_indices[row] : row;
+    if (status == TKD_OK && source >= call->batch.rows)
+        status = TKD_ERR_ROW_INDEX;
+    split->fingerprint = tkd_mix(tkd_mix(split->fingerprint, source), (uint64_t)status);
+    if (status != TKD_OK)
+        return status;
+    ledger->outputs = tkd_row_outputs(all, row, call->batch.vocab, &ledger->params);
+    split->fingerprint = tkd_fingerprint_row(split->fingerprint, &ledger->params, &ledger->outputs);
+    tkd_request whole = tkd_whole_row(split, row, scratch);
+    return tkd_start_route(ledger, &whole, call->backend->algorithm);
+}
+
+static tkd_status start_rows(const tkd_work *work, size_t item, size_t next, void *scratch) {
+    (void)item, (void)next;
+    tkd_split *split = ((const tkd_split_work *)work)->split;
+    tkd_status status = TKD_OK;
+    for (size_t row = 0; row < split->call.rows; row++) {
+        tkd_ledger *ledger = tkd_ledger_of(split, row);
+        tkd_reset_ledger(ledger);
+        ledger->status = start_row(split, row, scratch);
+        status = ledger->status == TKD_ERR_MEMORY ? TKD_ERR_MEMORY : status;
+    }
+    split->has_outputs = true;
+    return status;
+}
+
+static tkd_status read_call(tkd_split *split, const tkd_batch *given, const tkd_outputs *outputs) {
+    static const float stand_in;
+    tkd_batch batch = {.row_index_count = TKD_ALL};
+    tkd_status status =
+        tkd_read_struct(&batch, sizeof batch, given, offsetof(tkd_batch, row_indices));
+    if (status != TKD_OK)
+        return status;
+    batch.size = sizeof batch;
+    batch.logits = &stand_in;
+    batch.stride = batch.vocab;
+    tkd_call *call = &split->call;
+    status = tkd_begin_call(call, split->context, &batch);
+    if (status == TKD_OK)
+        status = tkd_expect_params(call, call->rows);
+    if (status == TKD_OK)
+        status = tkd_read_outputs(&split->outputs, outputs, call->rows, batch.vocab);
+    if (status == TKD_OK && !tkd_make_room(&split->ledgers, call->rows, sizeof(tkd_ledger)))
+        status = TKD_ERR_MEMORY;
+    return status;
+}
+
+static void start_round(tkd_split *split) {
+    split->heard = split->covered = 0;
+    split->boundaries = 1;
+}
+
+tkd_status tkd_split_begin(tkd_split *split, const tkd_batch *batch, const tkd_outputs *outputs,
+                           uint64_t tag) {
+    if (!split)
+        return TKD_ERR_NULL;
+    split->has_outputs = false;
+    split->failure = read_call(split, batch, outputs);
+    if (split->failure != TKD_OK)
+        return split->failure;
+    const tkd_call *call = &split->call;
+    uint64_t shape = tkd_mix(tkd_mix(tkd_mix(0, call->rows), call->batch.vocab), call->batch.dtype);
+    split->fingerprint = tkd_mix(tkd_mix(shape, call->backend->algorithm == &tkd_reference), tag);
+    split->first_boundaries = 0;
+    start_round(split);
+    return tkd_split_run(split, 1, NULL, start_rows);
+}
+
+/* ---- Ending a round ---- */
+
+/* An item is all the rows, or one. */
+static tkd_status advance_rows(const tkd_work *work, size_t item, size_t next, void *scratch) {
+    (void)next;
+    const tkd_split *split = ((const tkd_split_work *)work)->split;
+    for (size_t row = item; row < split->call.rows; row += work->items) {
+        tkd_ledger *ledger = tkd_ledger_of(split, row);
+        tkd_request whole = tkd_whole_row(split, row, scratch);
+        if (ledger->is_open)
+            ledger->status = tkd_advance(ledger, &whole, split->call.backend->algorithm);
+    }
+    return TKD_OK;
+}
+
+/* Whether any row is still open. */
+static bool advance(tkd_split *split) {
+    size_t rows = split->call.rows;
+    bool gathers = false, is_open = false; /* only a row that was gathered is worth a thread */
+    for (size_t row = 0; row < rows; row++)
+        gathers |=
+            tkd_ledger_of(split, row)->is_open && tkd_ledger_of(split, row)->route == TKD_BY_GATHER;
+    tkd_split_run(split, gathers ? rows : 1, NULL, advance_rows);
+    for (size_t row = 0; row < rows; row++) {
+        is_open |= tkd_ledger_of(split, row)->is_open;
+        if (tkd_ledger_of(split, row)->status == TKD_ERR_MEMORY)
+            tkd_split_fail(split, TKD_ERR_MEMORY);
+    }
+    return is_open;
+}
+
+static tkd_status end_call(tkd_split *split) {
+    tkd_status failure = split->failure, outcome = TKD_OK;
+    for (size_t row = 0; split->has_outputs && row < split->call.rows; row++) {
+        const tkd_ledger *ledger = tkd_ledger_of(split, row);
+        tkd_status status = failure != TKD_OK ? failure : ledger->status;
+        if (split->outputs.status)
+            split->outputs.status[row] = status;
+        if (status != TKD_OK) {
+            tkd_blank_row(&split->outputs, row, split->call.batch.vocab, &ledger->params);
+            outcome = TKD_ERR_ROWS;
+        }
+    }
+    split->has_outputs = false;
+    split->failure = TKD_ERR_NO_CALL;
+    return failure != TKD_OK ? failure : outcome;
+}
+
+tkd_status tkd_split_end_round(tkd_split *split) {
+    if (!split)
+        return TKD_ERR_NULL;
+    if (split->covered != split->call.batch.vocab ||
+        (split->first_boundaries && split->boundaries != split->first_boundaries))
+        tkd_split_fail(split, TKD_ERR_SLICES);
+    if (split->failure != TKD_OK || !advance(split) || split->failure != TKD_OK)
+        return end_call(split);
+    split->fingerprint = tkd_mix(split->fingerprint, split->heard);
+    split->first_boundaries = split->boundaries;
+    start_round(split);
+    return TKD_AGAIN;
+}

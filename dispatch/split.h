@@ -1,0 +1,54 @@
+/* A call over slices. split.c begins and ends its rounds, and split_messages.c fills them. */
+#ifndef TKD_SPLIT_H
+#define TKD_SPLIT_H
+
+#include "call.h"
+#include "envelope.h"
+#include "slices/ledger.h"
+
+struct tkd_split {
+    tkd_context *context;
+    tkd_call call; /* of whole rows, with a stand-in for their logits */
+    tkd_outputs outputs;
+    bool has_outputs;   /* they have been checked, and the call has not ended */
+    tkd_status failure; /* the first; TKD_ERR_NO_CALL between calls */
+    tkd_buffer ledgers;
+
+    uint64_t fingerprint; /* of the call, and of every message of its earlier rounds */
+    uint64_t heard;       /* of this round's messages */
+    size_t covered;       /* by their slices */
+    uint64_t boundaries, first_boundaries; /* hashes; the second is 0 in the first round */
+
+    tkd_writer message;
+    uint32_t refusal[TKD_HEADER_WORDS]; /* the message of a failure, which needs no memory */
+};
+
+/* A piece of a call, for tkd_run. */
+typedef struct {
+    tkd_work work;
+    tkd_split *split;
+    const void *task;
+} tkd_split_work;
+
+/* Runs items in the library's float mode and with scratch. An item that returns an error fails the
+ * call, and so must be the only one. Returns the call's failure. */
+tkd_status tkd_split_run(tkd_split *split, size_t items, const void *task,
+                         tkd_status (*run)(const tkd_work *, size_t, size_t, void *));
+
+static inline tkd_status tkd_split_fail(tkd_split *split, tkd_status status) {
+    return split->failure = split->failure != TKD_OK ? split->failure : status;
+}
+
+static inline tkd_ledger *tkd_ledger_of(const tkd_split *split, size_t row) {
+    return (tkd_ledger *)split->ledgers.data + row;
+}
+
+static inline tkd_request tkd_whole_row(const tkd_split *split, size_t row, void *scratch) {
+    return (tkd_request){.dtype = split->call.batch.dtype,
+                         .vocab = split->call.batch.vocab,
+                         .params = &tkd_ledger_of(split, row)->params,
+                         .passes = split->call.backend->passes,
+                         .scratch = scratch};
+}
+
+#endif

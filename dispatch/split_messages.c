@@ -1,0 +1,160 @@
+/* A message is a header, and then the answer of each open row. See kernels/slices/answer.c. */
+#include "hash.h"
+#include "slices/answer.h"
+#include "split.h"
+#include "structs.h"
+
+/* ---- Writing ---- */
+
+typedef struct {
+    tkd_call call; /* as if the slice were a batch */
+    size_t first_id;
+} own_slice;
+
+static tkd_status answer_row(const tkd_work *work, size_t row, size_t next, void *scratch) {
+    const tkd_split_work *piece = (const tkd_split_work *)work;
+    const own_slice *slice = piece->task;
+    tkd_ledger *ledger = tkd_ledger_of(piece->split, row);
+    if (!ledger->is_open)
+        return TKD_OK;
+    tkd_request request;
+    if (tkd_call_request(&slice->call, row, &ledger->params, scratch, &request) != TKD_OK) {
+        ledger->answer.status = TKD_ERR_ROW_INDEX; /* it was good when the call began */
+        return TKD_OK;
+    }
+    const void *next_logits = tkd_call_logits(&slice->call, next);
+    request.next_logits = next_logits ? next_logits : request.logits;
+    request.first_id = slice->first_id;
+    request.later_tokens = work->vocab - slice->first_id - request.vocab;
+    tkd_answer(ledger, &request);
+    return TKD_OK;
+}
+
+static tkd_status put_answers(tkd_split *split, const tkd_slice *slice) {
+    tkd_batch batch = split->call.batch;
+    batch.logits = slice->logits;
+    batch.vocab = slice->count;
+    batch.stride = slice->stride;
+    own_slice own = {.first_id = slice->first_id};
+    tkd_status status = tkd_begin_call(&own.call, split->context, &batch);
+    if (status == TKD_OK)
+        status = tkd_split_run(split, split->call.rows, &own, answer_row);
+    for (size_t row = 0; status == TKD_OK && row < split->call.rows; row++) {
+        const tkd_ledger *ledger = tkd_ledger_of(split, row);
+        if (!ledger->is_open)
+            continue;
+        void *room = tkd_put_words(&split->message, ledger->answer.count);
+        status = room ? ledger->answer.status : TKD_ERR_MEMORY;
+        if (status == TKD_OK)
+            memcpy(room, ledger->answer.words.data, ledger->answer.count * TKD_WORD);
+    }
+    return status;
+}
+
+static tkd_status write_message(tkd_split *split, const tkd_slice *given, tkd_message *message) {
+    tkd_slice slice;
+    tkd_status status = tkd_read_struct(&slice, sizeof slice, given,
+                                        offsetof(tkd_slice, stride) + sizeof slice.stride);
+    if (status != TKD_OK)
+        return status;
+    size_t vocab = split->call.batch.vocab;
+    if (slice.count && (slice.first_id > vocab || slice.count > vocab - slice.first_id))
+        return TKD_ERR_SLICES;
+    tkd_rewind(&split->message);
+    if (!tkd_put_words(&split->message, TKD_HEADER_WORDS))
+        return TKD_ERR_MEMORY;
+    status = slice.count ? put_answers(split, &slice) : TKD_OK;
+    tkd_header header = {TKD_OK, slice.first_id, (uint32_t)slice.count, split->fingerprint, 0};
+    if (status == TKD_OK)
+        *message = tkd_seal(split->message.words.data, split->message.count, header);
+    return status;
+}
+
+tkd_status tkd_split_write(tkd_split *split, const tkd_slice *slice, tkd_message *message) {
+    if (message)
+        *message = (tkd_message){NULL, 0};
+    if (!split)
+        return TKD_ERR_NULL;
+    if (split->failure == TKD_OK)
+        tkd_split_fail(split, message ? write_message(split, slice, message) : TKD_ERR_NULL);
+    if (split->failure != TKD_OK && message)
+        *message =
+            tkd_seal(split->refusal, TKD_HEADER_WORDS, (tkd_header){.status = split->failure});
+    return split->failure;
+}
+
+/* ---- Reading ---- */
+
+typedef struct {
+    const tkd_message *messages;
+    size_t count;
+} delivery;
+
+/* The fault with the lowest number, so that the order of the messages does not matter. Also counts
+ * those that hold any columns. */
+static tkd_status check_messages(const tkd_split *split, delivery given, size_t *slices) {
+    tkd_status worst = TKD_OK;
+    for (size_t i = 0; i < given.count; i++) {
+        tkd_status status = tkd_check_envelope(given.messages[i]);
+        if (status == TKD_OK) {
+            tkd_header header = tkd_header_of(given.messages[i]);
+            *slices += header.count != 0;
+            if (header.status != TKD_OK)
+                status = TKD_ERR_OTHER_RANK;
+            else if (header.fingerprint != split->fingerprint)
+                status = TKD_ERR_OTHER_CALL;
+        }
+        worst = worst == TKD_OK || (status != TKD_OK && status < worst) ? status : worst;
+    }
+    return worst;
+}
+
+/* Looks from `start` on, since messages mostly come in order. Returns given.count for none. */
+static size_t find_slice(delivery given, size_t start, size_t first_id) {
+    for (size_t i = 0; i < given.count; i++) {
+        size_t at = (start + i) % given.count;
+        tkd_header header = tkd_header_of(given.messages[at]);
+        if (header.count && header.first_id == first_id)
+            return at;
+    }
+    return given.count;
+}
+
+static tkd_status merge_message(tkd_split *split, tkd_message message, void *scratch) {
+    tkd_header header = tkd_header_of(message);
+    if (header.count > split->call.batch.vocab - split->covered)
+        return TKD_ERR_SLICES;
+    tkd_reader body = tkd_body_of(message);
+    for (size_t row = 0; row < split->call.rows && body.status == TKD_OK; row++) {
+        tkd_request whole = tkd_whole_row(split, row, scratch);
+        if (tkd_ledger_of(split, row)->is_open)
+            tkd_merge(tkd_ledger_of(split, row), &whole, header.first_id, header.count, &body);
+    }
+    split->covered += header.count;
+    split->heard = tkd_mix(split->heard, header.checksum);
+    split->boundaries = tkd_mix(split->boundaries, header.count) | 1;
+    tkd_require(&body, !body.left, TKD_ERR_MESSAGE);
+    return body.status;
+}
+
+static tkd_status merge_messages(const tkd_work *work, size_t item, size_t next, void *scratch) {
+    (void)item, (void)next;
+    const tkd_split_work *piece = (const tkd_split_work *)work;
+    delivery given = *(const delivery *)piece->task;
+    size_t slices = 0;
+    tkd_status status = check_messages(piece->split, given, &slices);
+    for (size_t at = 0; status == TKD_OK && slices; slices--) {
+        at = find_slice(given, at, piece->split->covered);
+        status = at < given.count ? merge_message(piece->split, given.messages[at], scratch)
+                                  : TKD_ERR_SLICES;
+    }
+    return status;
+}
+
+tkd_status tkd_split_read(tkd_split *split, const tkd_message *messages, size_t count) {
+    if (!split)
+        return TKD_ERR_NULL;
+    if (tkd_split_fail(split, !messages && count ? TKD_ERR_NULL : TKD_OK) != TKD_OK)
+        return split->failure;
+    return tkd_split_run(split, 1, &(delivery){messages, count}, merge_messages);
+}
