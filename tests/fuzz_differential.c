@@ -1,5 +1,6 @@
-/* libFuzzer: every option, dtype and backend against the reference. The input steers a scenario,
- * and what is left of it overwrites logits, ids and numeric parameters with raw bytes. */
+/* libFuzzer: every option, dtype and backend, on whole rows and on slices, against the reference.
+ * The input steers a scenario, and what is left of it overwrites logits, ids and numeric parameters
+ * with raw bytes. */
 #include "scenario.h"
 
 #include <stdio.h>
@@ -89,6 +90,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
 
     uint64_t expected = run_scenario(&made, contexts[count - 1]);
     for (size_t i = 0; i + 1 < count; i++) {
+        slicing cut = random_slices(vocab, &from.state);
+        made.slices = random_below(&from.state, 3) ? NULL : &cut;
         if (run_scenario(&made, contexts[i]) != expected) {
             fprintf(stderr, "%s differs from the reference\n", tkd_backend_name(i));
             abort();

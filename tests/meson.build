@@ -1,4 +1,4 @@
-scenario_sources = files('scenario.c', 'scenario_params.c')
+scenario_sources = files('scenario.c', 'scenario_params.c', 'slicing.c')
 oracle_sources = files('oracle/decoding.c', 'oracle/draw.c', 'oracle/edits.c', 'oracle/filters.c',
                        'oracle/adaptive_p.c', 'oracle/row.c', 'oracle/settings.c')
 vector_sources = files('vectors/caller.c', 'vectors/reader.c', 'vectors/runner.c', 'vectors/scanner.c')
@@ -13,7 +13,8 @@ internal_dependencies = [sleef, libm, openmp, dependency('threads')]
 if get_option('tests')
   suites = ['definitions', 'faults', 'serving', 'outputs', 'arguments', 'history', 'samplers',
             'decoding', 'oracle', 'differential', 'golden', 'bounds', 'host', 'memory', 'interface',
-            'changes', 'quota', 'passes', 'vectors', 'steps', 'shortcuts', 'forecast', 'gumbel']
+            'changes', 'quota', 'passes', 'vectors', 'steps', 'shortcuts', 'forecast', 'gumbel',
+            'slices', 'ranks', 'messages']
   suite_sources = []
   foreach suite : suites
     suite_sources += 'test_@0@.c'.format(suite)

@@ -243,7 +243,8 @@ void make_scenario(scenario *made, chooser *from, test_level level, size_t rows,
 static tkd_status call(scenario *made, tkd_context *context) {
     switch (made->call) {
     case CALL_SAMPLE:
-        return tkd_sample(context, &made->batch, &made->outputs);
+        return made->slices ? sample_in_slices(context, &made->batch, &made->outputs, made->slices)
+                            : tkd_sample(context, &made->batch, &made->outputs);
     case CALL_VERIFY:
         return tkd_verify(context, &made->batch, &made->drafts);
     case CALL_BEAMS:

@@ -4,6 +4,7 @@
 #define SCENARIO_H
 
 #include "shapes.h"
+#include "slicing.h"
 #include "tokendraw.h"
 
 #include <stdbool.h>
@@ -37,6 +38,7 @@ typedef struct {
     tkd_drafts drafts;
     tkd_beams beams;
     float *edited;
+    slicing *slices; /* if it is set, CALL_SAMPLE goes by these */
     /* Every output is its own allocation of 32-bit words, so a sanitizer sees any overrun. */
     struct {
         void *words;

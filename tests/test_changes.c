@@ -86,6 +86,8 @@ START_TEST(logits_that_change_between_passes) {
         writer.made = &made;
         writer.random = seed;
         writer.passes_to_go = 1 + random_below(&writer.random, 3);
+        slicing cut = random_slices(vocab, &writer.random);
+        made.slices = seed % 3 ? NULL : &cut;
         run_scenario(&made, context);
         const tkd_outputs *got = &made.outputs;
         if (made.call == CALL_SAMPLE) {

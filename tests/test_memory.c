@@ -92,6 +92,42 @@ START_TEST(each_allocation_can_fail) {
 }
 END_TEST
 
+/* Rows that between them use all of a ledger's memory. */
+static tkd_status sample_by_slices(tkd_context *context, const float *logits, int32_t tokens[4]) {
+    tkd_params params[4];
+    for (size_t row = 0; row < 4; row++)
+        params[row] = tkd_default_params();
+    params[0].top_k = 5;
+    params[1].top_p = 0.9;
+    params[2].typical_p = 0.5;
+    float logprobs[4];
+    tkd_batch batch = tkd_batch_of(logits, 4, 2000, params);
+    batch.params_count = 4;
+    tkd_outputs outputs = tkd_outputs_of(tokens, NULL);
+    outputs.logprobs = logprobs;
+    slicing cut = even_slices(2, 2000);
+    cut.as_tiles = true;
+    return sample_in_slices(context, &batch, &outputs, &cut);
+}
+
+START_TEST(each_allocation_of_a_split_can_fail) {
+    const float *logits = make_rows(4, 2000, SHAPE_FLAT, 1);
+    int32_t expected[4], tokens[4];
+    ck_assert_int_eq(sample_by_slices(backend(0), logits, expected), TKD_OK);
+    long failures = 0;
+    for (long failing = 1; failing == 1 || failing <= attempts + 1; failing++) {
+        watch(failing);
+        tkd_status status = sample_by_slices(backend(0), logits, tokens);
+        watching = false;
+        failures += status == TKD_ERR_MEMORY;
+        ck_assert_int_eq(outstanding, 0);
+        ck_assert(status == TKD_ERR_MEMORY ||
+                  (status == TKD_OK && memcmp(tokens, expected, sizeof tokens) == 0));
+    }
+    ck_assert_int_gt(failures, 20);
+}
+END_TEST
+
 START_TEST(a_warm_context_allocates_nothing) {
     tkd_context *context = new_context((size_t)_i, 2);
     for (uint64_t seed = 0; seed < 100; seed++) {
@@ -152,6 +188,7 @@ END_TEST
 
 void add_memory_tests(TCase *tests) {
     add_backend_test(tests, each_allocation_can_fail);
+    tcase_add_test(tests, each_allocation_of_a_split_can_fail);
     add_backend_test(tests, a_warm_context_allocates_nothing);
     if (!is_light())
         tcase_add_test(tests, memory_is_flat_over_ten_million_rows);
