@@ -2,6 +2,7 @@
  * A struct arrives as a dict from field names to integers, arrays or None. */
 #include "histories.h"
 #include "layouts.h"
+#include "splits.h"
 
 static bool address_of(PyObject *object, uint64_t *address) {
     if (PyLong_Check(object)) {
@@ -37,14 +38,16 @@ static bool fill(void *target, const field *fields, PyObject *values) {
     return true;
 }
 
-/* `decoding` is a tkd_drafts or a tkd_beams, for the calls that take one. */
+/* `decoding` is a tkd_drafts or a tkd_beams, for the calls that take one. `rank` is for a call over
+ * slices. */
 static PyObject *run(PyObject *module, PyObject *arguments) {
     (void)module;
     const char *name;
     PyObject *capsule, *batch_values, *output_values, *decoding = NULL, *histories = NULL;
-    if (!PyArg_ParseTuple(arguments, "sOO!O!|O!O!", &name, &capsule, &PyDict_Type, &batch_values,
+    PyObject *rank = NULL;
+    if (!PyArg_ParseTuple(arguments, "sOO!O!|O!O!O!", &name, &capsule, &PyDict_Type, &batch_values,
                           &PyDict_Type, &output_values, &PyDict_Type, &decoding, &PyTuple_Type,
-                          &histories))
+                          &histories, &PyTuple_Type, &rank))
         return NULL;
     tkd_context *context = PyCapsule_GetPointer(capsule, "tkd_context");
     tkd_batch batch = tkd_batch_of(NULL, 0, 0, NULL);
@@ -63,6 +66,11 @@ static PyObject *run(PyObject *module, PyObject *arguments) {
     if (histories && !borrow_histories(&borrowed, histories, (tkd_params *)batch.params)) {
         give_back_histories(&borrowed);
         return NULL;
+    }
+    if (rank) {
+        PyObject *outcome = sample_slices(rank, &batch, &outputs);
+        give_back_histories(&borrowed);
+        return outcome;
     }
 
     tkd_status status;
@@ -208,6 +216,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     static PyMethodDef methods[] = {{"run", run, METH_VARARGS, NULL},
                                     {"address", address, METH_O, NULL},
                                     {"new_context", new_context, METH_VARARGS, NULL},
+                                    {"new_split", new_split, METH_O, NULL},
                                     {"new_history", new_history, METH_VARARGS, NULL},
                                     {"change_history", change_history, METH_VARARGS, NULL},
                                     {"history_tokens", history_tokens, METH_O, NULL},

@@ -48,6 +48,8 @@ def _context(backend: Any, threads: Any) -> object:
 
 
 class Call:
+    is_split = False
+
     def __init__(self, logits: Any, options: Mapping[str, Any]) -> None:
         self.options = options
         self.given = logits
@@ -70,6 +72,9 @@ class Call:
 
     def params(self, shape: Shape) -> Params:
         return Params(shape, (self.vocab, self.padded_vocab), self.faults)
+
+    def split_arguments(self, context: object) -> tuple[Any, ...]:
+        return ()
 
     def _preprocess(self, params: Params) -> None:
         if params.shape != self.shape:
@@ -114,9 +119,10 @@ class Call:
         }
         if self.indices is not None:
             batch.update(row_indices=self.indices, row_index_count=self.indices.size)
-        if decoding or params.histories:
+        if decoding or params.histories or self.is_split:
             handles = tuple(None if own is None else own._handle for own in params.histories)
-            outcome = _native.run(name, context, batch, outputs, decoding or {}, handles)
+            rank = self.split_arguments(context)
+            outcome = _native.run(name, context, batch, outputs, decoding or {}, handles, *rank)
         else:
             outcome = _native.run(name, context, batch, outputs)
         if outcome != _native.ERR_ROWS:

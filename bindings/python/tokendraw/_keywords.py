@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -40,10 +39,6 @@ _PLAIN_FIELDS: dict[str, tuple[Any, ...]] = {
 _NOT_PLAIN: tuple[Any, ...] = ((), 0, 0, None, 0)
 
 
-def _fresh_seed() -> int:
-    return int.from_bytes(os.urandom(8), "little")
-
-
 def _as_counters(name: str, value: Any) -> NDArray[np.uint64]:
     values = as_array(name, value)
     if values.dtype.kind not in "iu":
@@ -77,7 +72,7 @@ def read_options(params: Params, options: Mapping[str, Any], own_names: Sequence
         elif value is not None:
             _SETTERS[name](params, name, unboxed(value))
     if options.get("seed") is None:
-        params.array["seed"] = _fresh_seed()
+        params.array["seed"] = params.fresh_seed()
     for name in _RULE_OPTIONS:  # in this order, since each refines the one before
         if name in options and options[name] is not None:
             _set_rules(params, name, options[name])
@@ -112,7 +107,7 @@ def _set_number(
 ) -> None:
     if is_list(value):
         entries = params.faults.read_each(read_one, name, params.per_row(name, value))
-        default = _fresh_seed if name == "seed" else _DEFAULTS[name].item
+        default = params.fresh_seed if name == "seed" else _DEFAULTS[name].item
         values: Any = [default() if entry is None else entry for entry in entries]
         with np.errstate(over="ignore"):  # the library names an infinity that matters
             values = np.array(values, STRUCT[name])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -28,6 +29,10 @@ STRUCT = np.dtype(
 Reader = Callable[[str, Any], Any]
 
 
+def _random_seed() -> int:
+    return int.from_bytes(os.urandom(8), "little")
+
+
 class Params:
     """One set for all rows, until an option needs one for each."""
 
@@ -37,6 +42,7 @@ class Params:
         self.vocab, self.padded_vocab = widths
         self.faults = faults
         self.draws = 1
+        self.fresh_seed: Callable[[], int] = _random_seed
         self.memory = bytearray(_native.DEFAULT_PARAMS)
         self.array = np.frombuffer(self.memory, STRUCT)
         self.kept: list[object] = []  # what the pointers point at

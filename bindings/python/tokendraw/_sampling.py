@@ -51,7 +51,13 @@ def sample(
     the top N, or with "all" every token. `logprob_ids` adds those of given tokens, and `kept=N` the
     best N of the tokens that could have been drawn. See `Options` for the rest.
     """
-    call = Call(logits, options)
+    return sample_in(Call(logits, options), n, logprobs, logprob_ids, kept)
+
+
+def sample_in(
+    call: Call, n: int | None, logprobs: TopCounts, logprob_ids: Ids, kept: int | None
+) -> Result:
+    options = call.options
     shape = drawn = call.shape
     params = call.params(shape)
     if n is not None:

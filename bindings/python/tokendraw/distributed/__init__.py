@@ -1,0 +1,63 @@
+"""Sampling where each rank of a torch.distributed group holds a slice of the vocabulary."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import ArrayLike
+
+from .._logprobs import TopCounts
+from .._options import Ids, Options
+from .._sampling import Result, sample_in
+from ._link import link_of
+from ._shard import ShardCall
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+__all__ = ["ShardResult", "sample"]
+_FIELDS = [field.name for field in fields(Result)]
+
+
+@dataclass(slots=True)
+class ShardResult(Result):
+    """The same on every rank. It also says what the call took."""
+
+    rounds: int = 0
+    collectives: int = 0
+    """One for each round, and a second where a message had outgrown those of the last call."""
+    bytes_sent: int = 0
+    """What each rank gave to those, padding included."""
+
+
+def sample(  # type: ignore[misc]  # vocab_size is one of the Options, and is required here
+    shard: ArrayLike,
+    *,
+    vocab_start: int,
+    vocab_size: int,
+    group: Any = None,
+    n: int | None = None,
+    logprobs: TopCounts = None,
+    logprob_ids: Ids = None,
+    kept: int | None = None,
+    **options: Unpack[Options],
+) -> ShardResult:
+    """What `tokendraw.sample` gives for whole rows, bit for bit, without gathering them.
+
+    `shard` is this rank's columns of the logits, from `vocab_start` on. Any past `vocab_size` are
+    padding. Every rank of `group` must call this with the same options, whose ids count from the
+    start of the whole vocabulary. An error on one rank is raised on all.
+    """
+    link = link_of(group)
+    link.start_call()
+    try:
+        call = ShardCall(shard, vocab_start, vocab_size, options, link)
+        result = sample_in(call, n, logprobs, logprob_ids, kept)
+    except Exception as error:
+        if not link.rounds:  # the others are waiting for this rank's first message
+            link.send_failure(error)
+        raise
+    own = ShardResult(*(getattr(result, name) for name in _FIELDS))
+    own.rounds, own.collectives, own.bytes_sent = link.rounds, link.collectives, link.bytes_sent
+    return own

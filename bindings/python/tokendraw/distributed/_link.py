@@ -1,0 +1,93 @@
+"""Messages of any length between the ranks of a group, in one collective where that can be."""
+
+from __future__ import annotations
+
+import os
+import struct
+import weakref
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from .. import _native
+from .._errors import Error
+
+# A frame starts with its message's length, which is negative for the text of a failure.
+_LENGTH = struct.Struct("<q")
+_LEAST_FRAME = 1024
+_LONGEST_FAILURE = 1000
+_links: weakref.WeakKeyDictionary[Any, Link] = weakref.WeakKeyDictionary()
+
+
+class Link:
+    """Every rank gives a collective the same number of bytes, so that number follows only from
+    what all have seen: the lengths of the last call's messages in the same round."""
+
+    def __init__(self, group: Any) -> None:
+        self._group = weakref.ref(group)
+        self._ranks = dist.get_world_size(group)
+        self._frames: dict[int, int] = {}
+        self.rounds = self.collectives = self.bytes_sent = 0
+        self.context: object = None
+        self.split: object = None  # kept for its memory
+        # It names a call, and starts the seeds of rows that have none.
+        self.tag = int.from_bytes(self._all_gather(os.urandom(8), 8)[0], "little")
+
+    def start_call(self) -> None:
+        self.tag = (self.tag + 2 * _native.MAX_ROWS) % 2**64
+        self.rounds = self.collectives = self.bytes_sent = 0
+
+    def _all_gather(self, own: bytes, size: int) -> list[bytes]:
+        """`own` is cut or padded to `size`."""
+        sent = bytearray(size)
+        sent[: len(own)] = own[:size]
+        received = torch.empty((self._ranks, size), dtype=torch.uint8, device="cpu")
+        dist.all_gather(
+            list(received.unbind()), torch.frombuffer(sent, dtype=torch.uint8), self._group()
+        )
+        self.collectives += 1
+        self.bytes_sent += size
+        return [row.tobytes() for row in received.numpy()]
+
+    def _exchange(self, own: bytes, is_failure: bool) -> list[tuple[bytes, bool]]:
+        this_round, self.rounds = self.rounds, self.rounds + 1
+        size = self._frames.get(this_round, _LEAST_FRAME)
+        own = _LENGTH.pack(-len(own) if is_failure else len(own)) + own
+        frames = self._all_gather(own, size)
+        lengths = [_LENGTH.unpack_from(frame)[0] for frame in frames]
+        needed = _LENGTH.size + max(map(abs, lengths))
+        if needed > size:
+            rests = self._all_gather(own[size:], needed - size)
+            frames = [frame + rest for frame, rest in zip(frames, rests, strict=True)]
+        self._frames[this_round] = max(min(size, 2 * needed), needed * 9 // 8, _LEAST_FRAME)
+        return [
+            (frame[_LENGTH.size : _LENGTH.size + abs(length)], length < 0)
+            for frame, length in zip(frames, lengths, strict=True)
+        ]
+
+    def exchange(self, own: bytes) -> tuple[bytes, ...]:
+        received = self._exchange(own, False)
+        for rank, (text, is_failure) in enumerate(received):
+            if is_failure:
+                raise Error(f"the call failed on rank {rank}: {text.decode(errors='replace')}")
+        return tuple(message for message, _ in received)
+
+    def send_failure(self, error: Exception) -> None:
+        text = f"{type(error).__name__}: {error}".encode(errors="replace")
+        self._exchange(text[:_LONGEST_FAILURE], True)
+
+
+def link_of(group: Any) -> Link:
+    """The first call for a group takes a collective of its own."""
+    if not dist.is_initialized():
+        raise Error("tokendraw.distributed needs torch.distributed.init_process_group first")
+    group = dist.group.WORLD if group is None else group
+    if not isinstance(group, dist.ProcessGroup):
+        raise Error("group must be a process group that this rank belongs to")
+    link = _links.get(group)
+    if link is None:
+        if dist.get_backend(group) == "nccl":
+            raise Error("the group must carry CPU tensors: make one with new_group(backend='gloo')")
+        link = _links[group] = Link(group)
+    return link
