@@ -25,6 +25,8 @@ cc -Wall -Wextra -Werror examples/sample.c "${shared[@]}" -o "$outside/shared"
 cc examples/sample.c "${static[@]}" -o "$outside/static"
 [ "$(LD_LIBRARY_PATH=$outside/prefix/lib "$outside/shared")" = "$expected" ]
 [ "$("$outside/static")" = "$expected" ]
+cc -Wall -Wextra -Werror examples/tiles.c "${static[@]}" -o "$outside/tiles"
+"$outside/tiles" | grep -x 'passes over the output layer: 1'
 "$outside/prefix/bin/tokendraw" info >/dev/null
 
 say "The header alone, as C99 and as C++"

@@ -21,7 +21,7 @@ llama=() skipped=(-e llama)
 if find_llama; then llama=("-Dllama=$LLAMA_PREFIX") skipped=(-e '^$'); else say "SKIPPED clang-tidy on the llama.cpp code"; fi
 CC=clang CXX=clang++ meson setup build/tidy -Dtests=true -Dbenchmarks=true "${llama[@]}" >build/tidy.log ||
     { cat build/tidy.log; exit 1; }
-outside=(bindings/python/*.c examples/sample.c tests/fuzz_*.c)
+outside=(bindings/python/*.c examples/{sample,tiles}.c tests/fuzz_*.c)
 printf '%s\n' "${outside[@]}" >build/tidy/outside
 tidy() { xargs -P "$(nproc)" -I{} clang-tidy --quiet "$@" 2>&1 | { grep -v 'warnings\? generated' || true; }; }
 files '*.c' '*.cc' | grep -vxFf build/tidy/outside | grep -v "${skipped[@]}" | tidy -p build/tidy {}
