@@ -11,8 +11,10 @@ typedef struct {
     uint32_t first_id;
     tkd_noise noise;
     const uint32_t *leading; /* from the block of first_id on, or NULL if they are not made */
-    tkd_key best;            /* its id is the whole row's */
-    double to_beat;          /* (best key - max) / T, which is what the bounds are of */
+    uint32_t known_number;   /* of the last block whose noise was made, or UINT32_MAX */
+    tkd_block_noise known;
+    tkd_key best;   /* its id is the whole row's */
+    double to_beat; /* (best key - max) / T, which is what the bounds are of */
 } search;
 
 static search search_of(const tkd_row *row, const tkd_list *list, float floor, uint32_t draw) {
@@ -21,6 +23,7 @@ static search search_of(const tkd_row *row, const tkd_list *list, float floor, u
                     .floor = floor,
                     .first_id = (uint32_t)row->view->request->first_id,
                     .noise = tkd_noise_of(row->params, draw),
+                    .known_number = UINT32_MAX,
                     .best = TKD_NO_KEY,
                     .to_beat = -INFINITY};
 }
@@ -43,7 +46,9 @@ static void consider(search *own, int32_t local_id, float logit) {
                                     : tkd_leading_word(own->noise, number);
     if (!(logit >= least_logit(own, tkd_bound_of_block(leading))))
         return;
-    tkd_block_noise block = tkd_block_noise_of(own->noise, number, leading);
+    if (number != own->known_number)
+        own->known = tkd_block_noise_of(own->noise, own->known_number = number, leading);
+    tkd_block_noise block = own->known;
     double uniform = tkd_token_uniform(own->noise, block, id);
     float least_value = (float)(block.uniform / TKD_NOISE_BLOCK + uniform);
     if (logit < least_logit(own, tkd_bound_of_minus_log(least_value, 0)))
