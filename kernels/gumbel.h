@@ -61,13 +61,15 @@ static inline tkd_block_noise tkd_block_noise_of(tkd_noise noise, uint32_t block
     return (tkd_block_noise){((double)bits + 0.5) * 0x1p-52, words[1] >> 26};
 }
 
-/* The uniform behind a token's excess over its block's least value. The holder has 0. */
-static inline double tkd_token_uniform(tkd_noise noise, tkd_block_noise block, uint32_t id) {
-    if (id % TKD_NOISE_BLOCK == block.holder)
-        return 0;
+static inline uint32_t tkd_token_word(tkd_noise noise, uint32_t id) {
     uint32_t words[4];
     tkd_noise_words(noise, TKD_NOISE_OF_TOKENS, id / 4, words);
-    return ((double)words[id % 4] + 0.5) * 0x1p-32;
+    return words[id % 4];
+}
+
+/* The uniform behind a token's excess over its block's least value. The holder has 0. */
+static inline double tkd_token_uniform(tkd_block_noise block, uint32_t id, uint32_t word) {
+    return id % TKD_NOISE_BLOCK == block.holder ? 0 : ((double)word + 0.5) * 0x1p-32;
 }
 
 /* ln((1 + s) / (1 - s)) for |s| < 0.172, where the terms left out are below 2^-60 of it. */
@@ -128,8 +130,8 @@ static inline tkd_key tkd_key_of_token(tkd_noise noise, int32_t id, float logit,
                                        float temperature) {
     uint32_t number = (uint32_t)id / TKD_NOISE_BLOCK;
     tkd_block_noise block = tkd_block_noise_of(noise, number, tkd_leading_word(noise, number));
-    return tkd_key_of(id, logit, temperature,
-                      tkd_gumbel(block, tkd_token_uniform(noise, block, (uint32_t)id)));
+    double uniform = tkd_token_uniform(block, (uint32_t)id, tkd_token_word(noise, (uint32_t)id));
+    return tkd_key_of(id, logit, temperature, tkd_gumbel(block, uniform));
 }
 
 /* ---- A cheap bound, which changes no result ---- */

@@ -129,7 +129,7 @@ static void bound_and_open(trial *own, const tkd_blocks *view, tkd_scale scale, 
     tkd_noise noise = {next_random(&own->random), {1, 2}};
     size_t first_group = random_below(&own->random, 1000), groups = 1 + own->count % 3, wrong = 0;
     uint32_t *leading = temporary(ROOM, sizeof *leading);
-    own->passes->leading_words(noise, first_group, groups, leading);
+    own->passes->noise_words(noise, TKD_NOISE_LEADING, first_group, groups, leading);
     for (size_t i = 0; i < groups * TKD_NOISE_GROUP; i++)
         wrong +=
             leading[i] != tkd_leading_word(noise, (uint32_t)(first_group * TKD_NOISE_GROUP + i));

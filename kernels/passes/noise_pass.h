@@ -21,13 +21,14 @@ INLINE void philox_round(vu words[4], uint32_t key_low, uint32_t key_high) {
     words[3] = vu_mul_low(first, TKD_PHILOX_FIRST_FACTOR);
 }
 
-static void leading_words(tkd_noise noise, size_t first_group, size_t groups, uint32_t *leading) {
+static void noise_words(tkd_noise noise, uint32_t kind, size_t first_group, size_t groups,
+                        uint32_t *made) {
     for (size_t first = 0; first < groups * TKD_NOISE_CALLS; first += (size_t)COUNTERS * LANES) {
         vu words[COUNTERS][4];
         for (size_t v = 0; v < COUNTERS; v++) {
             words[v][0] =
                 vu_count_from((uint32_t)(first_group * TKD_NOISE_CALLS + first + v * LANES));
-            words[v][1] = vu_set(TKD_NOISE_LEADING);
+            words[v][1] = vu_set(kind);
             words[v][2] = vu_set(noise.upper[0]);
             words[v][3] = vu_set(noise.upper[1]);
         }
@@ -38,8 +39,7 @@ static void leading_words(tkd_noise noise, size_t first_group, size_t groups, ui
                              (uint32_t)(noise.key >> 32) + round * TKD_PHILOX_HIGH_STEP);
         for (size_t v = 0; v < COUNTERS; v++) {
             size_t call = first + v * LANES;
-            uint32_t *to =
-                leading + call / TKD_NOISE_CALLS * TKD_NOISE_GROUP + call % TKD_NOISE_CALLS;
+            uint32_t *to = made + call / TKD_NOISE_CALLS * TKD_NOISE_GROUP + call % TKD_NOISE_CALLS;
             for (size_t word = 0; word < 4; word++)
                 vu_store(to + word * TKD_NOISE_CALLS, words[v][word]);
         }

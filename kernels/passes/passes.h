@@ -128,8 +128,10 @@ typedef struct tkd_passes {
 
     /* ---- The Gumbel draw ---- */
 
-    /* The leading word of each block of some groups. It may write one group more. */
-    void (*leading_words)(tkd_noise noise, size_t first_group, size_t groups, uint32_t *leading);
+    /* For each group of 16 calls of Philox: their first words, their second words and so on. It may
+     * write one group more. */
+    void (*noise_words)(tkd_noise noise, uint32_t kind, size_t first_group, size_t groups,
+                        uint32_t *made);
     /* For each block, at least (key - max) / T of any of its tokens, padded as block_max is. It
      * returns the largest. */
     float (*bound_keys)(const float *block_max, size_t blocks, tkd_scale scale,

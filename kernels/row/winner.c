@@ -2,6 +2,7 @@
 
 #include "row/bitmap.h"
 
+#define MANY 4  /* tokens of a block, whose noise is then quicker to make in vectors */
 #define AHEAD 8 /* blocks that are prefetched */
 
 typedef struct {
@@ -13,8 +14,9 @@ typedef struct {
     const uint32_t *leading; /* from the block of first_id on, or NULL if they are not made */
     uint32_t known_number;   /* of the last block whose noise was made, or UINT32_MAX */
     tkd_block_noise known;
-    tkd_key best;   /* its id is the whole row's */
-    double to_beat; /* (best key - max) / T, which is what the bounds are of */
+    const uint32_t *token_words; /* of the block that is open, or NULL if they are not made */
+    tkd_key best;                /* its id is the whole row's */
+    double to_beat;              /* (best key - max) / T, which is what the bounds are of */
 } search;
 
 static search search_of(const tkd_row *row, const tkd_list *list, float floor, uint32_t draw) {
@@ -49,7 +51,10 @@ static void consider(search *own, int32_t local_id, float logit) {
     if (number != own->known_number)
         own->known = tkd_block_noise_of(own->noise, own->known_number = number, leading);
     tkd_block_noise block = own->known;
-    double uniform = tkd_token_uniform(own->noise, block, id);
+    uint32_t word = own->token_words
+                        ? own->token_words[id % 4 * TKD_NOISE_CALLS + id / 4 % TKD_NOISE_CALLS]
+                        : tkd_token_word(own->noise, id);
+    double uniform = tkd_token_uniform(block, id, word);
     float least_value = (float)(block.uniform / TKD_NOISE_BLOCK + uniform);
     if (logit < least_logit(own, tkd_bound_of_minus_log(least_value, 0)))
         return;
@@ -70,10 +75,17 @@ static void open_listed(search *own, int32_t block) {
 }
 
 static uint64_t consider_each(search *own, int32_t block, const float *logits, uint64_t tokens) {
+    uint32_t words[2 * TKD_NOISE_BLOCK];
+    if (__builtin_popcountll(tokens) >= MANY && !straddles(own)) {
+        own->row->passes->noise_words(own->noise, TKD_NOISE_OF_TOKENS,
+                                      own->first_id / TKD_NOISE_BLOCK + (size_t)block, 1, words);
+        own->token_words = words;
+    }
     for (uint64_t left = tokens; left; left &= left - 1) {
         int at = __builtin_ctzll(left);
         consider(own, block * TKD_BLOCK + at, logits[at]);
     }
+    own->token_words = NULL;
     return tokens;
 }
 
@@ -124,8 +136,8 @@ static void make_leading_words(search *own) {
     size_t first = own->first_id / TKD_NOISE_BLOCK, skipped = first % TKD_NOISE_GROUP;
     size_t words = skipped + own->row->view->blocks.blocks + straddles(own);
     uint32_t *leading = own->row->scratch->leading_words;
-    own->row->passes->leading_words(own->noise, first / TKD_NOISE_GROUP,
-                                    (words + TKD_NOISE_GROUP - 1) / TKD_NOISE_GROUP, leading);
+    own->row->passes->noise_words(own->noise, TKD_NOISE_LEADING, first / TKD_NOISE_GROUP,
+                                  (words + TKD_NOISE_GROUP - 1) / TKD_NOISE_GROUP, leading);
     own->leading = leading + skipped;
 }
 
