@@ -32,9 +32,9 @@ def generate(server, params, **body):
     return replies if is_batch else replies[0]
 
 
-def predicted(params):
+def predicted(params, **options):
     prompt = prompt_ids(STORY)
-    return predict(prompt, 10, len(prompt) - 1, tokendraw.from_request(params, "sglang"))
+    return predict(prompt, 10, len(prompt) - 1, tokendraw.from_request(params, "sglang") | options)
 
 
 @pytest.fixture(scope="module")
@@ -108,14 +108,28 @@ def test_seeded_requests_get_tokendraws_tokens(servers):
     assert [reply["output_ids"] for reply in replies[:2]] == [predicted(own) for own in SEEDED]
 
 
-def test_deterministic_mode_without_the_flag(tmp_path):
+@pytest.mark.parametrize("draw", ["", "gumbel"])
+def test_deterministic_mode_without_the_flag(tmp_path, draw):
     plug_in = "[sglang.srt.plugins]\nextras = sglang_extras:allow_deterministic_mode\n"
     path = with_package(tmp_path, "extras", "1", plug_in)
     with launch(
-        "--enable-deterministic-inference", PYTHONPATH=path, TOKENDRAW_SGLANG="1"
+        "--enable-deterministic-inference",
+        PYTHONPATH=path,
+        TOKENDRAW_SGLANG="1",
+        TOKENDRAW_DRAW=draw,
     ) as server:
         replies = generate(server, SEEDED)
-    assert [reply["output_ids"] for reply in replies] == [predicted(own) for own in SEEDED]
+        assert ("with the Gumbel draw" in server.log()) == bool(draw)
+    expected = [predicted(own, draw=draw or None) for own in SEEDED]
+    assert [reply["output_ids"] for reply in replies] == expected
+
+
+def test_an_unknown_draw_stops_start_up():
+    with (
+        pytest.raises(AssertionError, match="TOKENDRAW_DRAW must be cdf or gumbel"),
+        launch(TOKENDRAW_SGLANG="1", TOKENDRAW_DRAW="gumball"),
+    ):
+        pass
 
 
 def test_a_sampling_mask_goes_to_stock(servers):

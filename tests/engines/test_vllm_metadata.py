@@ -124,6 +124,17 @@ def test_in_the_running_server():
     assert len({token for (token,) in drawn}) > 2
 
 
+def test_the_gumbel_draw_in_the_running_server():
+    seeded = {"temperature": 1.5, "top_p": 0.8, "max_tokens": 1}
+    with vllm_serve(TOKENDRAW_VLLM="1", TOKENDRAW_DRAW="gumbel") as server:
+        drawn = [complete(server, **seeded, seed=seed)["token_ids"] for seed in range(8)]
+        assert "is sampling for vLLM, with the Gumbel draw" in server.log()
+    options = tokendraw.from_request(seeded, "vllm") | {"draw": "gumbel"}
+    seeds = [int(uniform_of(seed) * 2**53) for seed in range(8)]
+    assert drawn == [predict(prompt_ids(STORY), 1, 0, options | {"seed": s}) for s in seeds]
+    assert len({token for (token,) in drawn}) > 2
+
+
 PLUG_IN = """
 import torch, vllm.plugins
 from vllm.v1.sample.sampler import Sampler

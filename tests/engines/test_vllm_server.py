@@ -110,6 +110,29 @@ def test_processed_logprobs_and_watermarks(runner):
     assert np.exp(list(first.values())).sum() == pytest.approx(1, abs=1e-4)
 
 
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_the_gumbel_draw(runner):
+    prompt, bodies = prompt_ids(STORY), [{"seed": 5, **body} for body in [{}, *SEEDED]]
+    with (
+        vllm_serve(*RUNNERS[runner], TOKENDRAW_VLLM="1", TOKENDRAW_DRAW="gumbel") as server,
+        ThreadPoolExecutor() as pool,
+    ):
+        drawn = list(pool.map(lambda body: complete(server, **body)["token_ids"], bodies))
+        assert "is sampling for vLLM, with the Gumbel draw" in server.log()
+    for body, tokens in zip(bodies, drawn, strict=True):
+        options = tokendraw.from_request(body, "vllm", tokenizer=smollm2()[1])
+        assert tokens == predict(prompt, 10, len(prompt) - 1, options | {"draw": "gumbel"})
+    assert drawn[-1] != predict(prompt, 10, len(prompt) - 1, options)
+
+
+def test_an_unknown_draw_stops_start_up():
+    with (
+        pytest.raises(AssertionError, match="TOKENDRAW_DRAW must be cdf or gumbel, not 'gumball'"),
+        vllm_serve(TOKENDRAW_VLLM="1", TOKENDRAW_DRAW="gumball"),
+    ):
+        pass
+
+
 OFFLINE = """
 import json, math, sys, vllm
 if __name__ == "__main__":

@@ -11,7 +11,8 @@ import sys
 
 from . import _native
 from ._call import backends
-from ._messages import status_message
+from ._errors import Error
+from ._messages import shown, status_message
 
 _logger = logging.getLogger("tokendraw")
 if _logger.level == logging.NOTSET:
@@ -25,9 +26,19 @@ def installed_release(package: str) -> tuple[str, tuple[int, ...]]:
 
 
 @functools.cache
-def announce(engine: str) -> None:
+def chosen_draw() -> str:
+    """A server's, for all its requests."""
+    draw = os.environ.get("TOKENDRAW_DRAW", "").lower() or "cdf"
+    if draw not in ("cdf", "gumbel"):
+        raise Error(f"TOKENDRAW_DRAW must be cdf or gumbel, not {shown(draw)}")
+    return draw
+
+
+@functools.cache
+def announce(engine: str, draw: str = "cdf") -> None:
     backend = os.environ.get("TOKENDRAW_BACKEND") or backends()[0]
     message = f"tokendraw {_native.VERSION} ({backend}) is sampling for {engine}"
+    message += ", with the Gumbel draw" if draw == "gumbel" else ""
     if _logger.hasHandlers():
         _logger.info(message)
     else:  # Python's handler of last resort drops anything below a warning

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ._adapters import announce, hand_back, hand_back_failures, installed_release
+from ._adapters import announce, chosen_draw, hand_back, hand_back_failures, installed_release
 from ._errors import Error
 from ._sampling import Result, sample
 
@@ -63,6 +63,7 @@ def _options(info: Any, positions: Any) -> dict[str, Any]:
         "top_k": info.top_ks,
         "top_p": info.top_ps,
         "min_p": info.min_ps,
+        "draw": chosen_draw(),
     }
     seeds = info.sampling_seed if _IS_BEFORE_1 else info.sampling_seeds
     if seeds is None:  # from PyTorch's generator, which the ranks of one model seed alike
@@ -73,7 +74,7 @@ def _options(info: Any, positions: Any) -> dict[str, Any]:
 class TokendrawSampler(engine.Sampler):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
-        announce("SGLang")
+        announce("SGLang", chosen_draw())
 
     def _stock_forward(self, *arguments: Any, **keywords: Any) -> Any:
         with engine.get_exec().kernel.override(sampling_backend="pytorch"):
@@ -147,6 +148,7 @@ def _choose_tokendraw(server_args: Any, previous: Any) -> None:
 
 
 def install() -> None:
+    chosen_draw()  # a bad one stops start-up
     engine.register_sampler_backend("tokendraw", TokendrawSampler)
     # The last of the steps that set the backend. Each would choose PyTorch's.
     register_resolution_hook("handle_deterministic_inference")(_choose_tokendraw)

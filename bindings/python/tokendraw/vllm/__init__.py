@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._adapters import installed_release
+from .._adapters import chosen_draw, installed_release
 from .._errors import Error
 
 SUPPORTED = "vLLM 0.35 on a CPU, and 0.24 to 0.28 on a CPU or under a plug-in that samples on one"
@@ -45,6 +45,7 @@ def _load_model(wrapper: Any, *arguments: Any, **keywords: Any) -> None:
 
 
 def install() -> None:
+    chosen_draw()  # a bad one stops start-up
     if _uses_metadata_sampler():
         from ._metadata import replace_stock
 

@@ -15,7 +15,7 @@ from vllm.v1.sample import sampler as engine
 from vllm.v1.sample.logits_processor import MinPLogitsProcessor
 from vllm.v1.sample.ops.topk_topp_sampler import apply_top_k_top_p
 
-from .._adapters import announce, hand_back, hand_back_failures
+from .._adapters import announce, chosen_draw, hand_back, hand_back_failures
 from .._sampling import edit_logits, sample
 
 _stock_forward, _stock_sample = engine.Sampler.forward, engine.Sampler.sample
@@ -47,12 +47,14 @@ def _apply_penalties(logits: Any, metadata: Any) -> Any:
         return engine.Sampler.apply_penalties(logits, due, due.output_token_ids)
 
 
-def _uniforms(rows: int, generators: dict[int, Any]) -> Any:
+def _randomness(rows: int, generators: dict[int, Any]) -> dict[str, Any]:
     """From PyTorch's generators, so that a seed and the ranks of a model behave as they did."""
     uniforms = torch.rand(rows, dtype=torch.float64)
     for row, generator in generators.items():
         uniforms[row] = torch.rand((), dtype=torch.float64, generator=generator)
-    return uniforms
+    if chosen_draw() == "gumbel":
+        return {"draw": "gumbel", "seed": (uniforms * 2**53).long()}
+    return {"uniforms": uniforms}
 
 
 def _prepare(logits: Any, metadata: Any, wants_processed: bool) -> tuple[Any, dict[str, Any]]:
@@ -106,12 +108,12 @@ class Sampler(engine.Sampler):  # type: ignore[misc]
         if not logits.is_cpu:
             hand_back("vLLM", f"logits on {logits.device.type}")
             return _stock_sample(self, logits, metadata, logprobs_mode_override)
-        announce("vLLM")
+        announce("vLLM", chosen_draw())
         wants_logprobs = metadata.max_num_logprobs is not None or bool(metadata.logprob_token_ids)
         wants_processed = wants_logprobs and mode.startswith("processed")
         prepared, options = _prepare(logits, metadata, wants_processed)
         if not metadata.all_greedy:
-            options["uniforms"] = _uniforms(len(logits), metadata.generators)
+            options |= _randomness(len(logits), metadata.generators)
         result = sample(prepared, **_RULES, **options, tolerate_non_finite=True, on_error="status")
         tokens = torch.from_numpy(result.tokens)
         if result.status.any():

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from .._adapters import announce, hand_back, hand_back_failures
+from .._adapters import announce, chosen_draw, hand_back, hand_back_failures
 from .._sampling import sample
 
 _STOCK_SAMPLERS = {"Sampler", "GPUWatermarkSampler", "CPUSampler", "CPUWatermarkSampler"}
@@ -109,7 +109,7 @@ class _Overrides:
         """Gives -1 for a row that is left to vLLM."""
         seeds = _host(self.sampling_states.seeds)[slots]
         options = options | {"seed": seeds, "step": positions, "tolerate_non_finite": True}
-        result = sample(logits, on_error="status", **options)
+        result = sample(logits, draw=chosen_draw(), on_error="status", **options)
         hand_back_failures("vLLM", result.status.tolist())
         return torch.from_numpy(result.tokens)
 
@@ -156,7 +156,7 @@ def adopt(sampler: Any, config: Any) -> bool:
         if kind.__name__ not in _STOCK_SAMPLERS or not kind.__module__.startswith("vllm.v1."):
             return False
         sampler.__class__ = with_tokendraw(kind)
-    announce("vLLM")
+    announce("vLLM", chosen_draw())
     if config.speculative_config is not None:
         hand_back("vLLM", "the steps that verify drafts")
     return True
