@@ -82,3 +82,8 @@ def test_the_digits_example():
 def test_the_json_example():
     outputs = [json.loads(line) for line in run_example("json_output.py").splitlines()]
     assert [list(output) for output in outputs] == [["city", "country", "population"]] * 4
+
+
+def test_the_speculation_example():
+    found = re.findall(r"^Gumbel, .*: (\d+)% .* 1 of 1 texts", run_example("speculate.py"), re.M)
+    assert len(found) == 2 and min(map(int, found)) > 20
