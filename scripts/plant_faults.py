@@ -51,6 +51,19 @@ FAULTS = [
     ("kernels/steps/bias.c", "value > 0", "value > 1e30f"),
     ("kernels/steps/typical.c", "nearer.weight >= target", "nearer.weight >= target / 8 * 7"),
     ("kernels/vector/avx2.h", "infinity - 0x8000", "infinity - 0x7fff"),
+    ("kernels/row/winner.c", "MANY && !straddles(own)", "MANY"),
+    ("kernels/gumbel.h", "leading[straddles] < leading[0]", "false"),
+    ("kernels/slices/top_p.c", "nucleus.weight >= high", "nucleus.weight >= low"),
+    ("kernels/slices/top_p.c", "RESCALING_SHARE 1e-5", "RESCALING_SHARE -4e-6"),
+    ("kernels/slices/top_p.c", "next->floor(row) > edge", "next->floor(row) > edge - 1"),
+    ("kernels/slices/top_p.c", ".first_id <= (size_t)", ".first_id < (size_t)"),
+    ("kernels/slices/top_p.c", "above.count >= tkd_min_keep(&ledger->params)", "true"),
+    ("kernels/slices/route.c", "floor <= ledger->edited.edge", "floor + 1 <= ledger->edited.edge"),
+    ("kernels/slices/draw_questions.c", "last + 1)", "last)"),
+    ("kernels/slices/list_questions.c", "tied * tkd_weight", "0 * tied * tkd_weight"),
+    ("kernels/slices/logprobs.c", "id + 1 - (int32_t)", "id - (int32_t)"),
+    ("kernels/slices/answer.c", "    side->listed.count = 0;", ""),
+    ("kernels/slices/survivors.c", "point >= owner->weight", "point > owner->weight"),
 ]  # fmt: skip
 
 
