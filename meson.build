@@ -5,9 +5,12 @@ project('tokendraw', 'c',
         default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2', 'default_library=both'])
 
 cc = meson.get_compiler('c')
-# These come after the user's flags: a fused multiply-add or fast-math would change the results.
+fs = import('fs')
+# These come after the user's flags. Clang needs the first two under a user's -ffast-math.
 add_project_arguments('-fno-fast-math', '-ffp-contract=off', '-D_DEFAULT_SOURCE',
                       '-Wshadow', '-Wconversion', '-Wstrict-prototypes', '-Wvla', language: 'c')
+assert(fs.read('include/tokendraw.h').contains('TKD_VERSION "@0@"'.format(meson.project_version())),
+       'tokendraw.h has another version')
 
 if host_machine.cpu_family() == 's390x' and cc.get_id() == 'gcc'
   # In ISO mode GCC would compute floats as doubles there.
@@ -15,11 +18,17 @@ if host_machine.cpu_family() == 's390x' and cc.get_id() == 'gcc'
 endif
 
 # SLEEF 4 drops the functions that give the same bits everywhere.
-sleef = dependency('sleef', version: ['>=3.5', '<4'], method: 'pkg-config', include_type: 'system',
-                   required: false)
-if not sleef.found()
+sleef = dependency(get_option('sleef').disabled() ? '' : 'sleef', version: ['>=3.5', '<4'],
+                   method: 'pkg-config', include_type: 'system', required: false)
+if sleef.found()
+  add_project_arguments('-DTKD_WITH_SLEEF', language: 'c')
+elif get_option('sleef').enabled()
   error('tokendraw needs SLEEF 3.5 or a later 3.x, and pkg-config to find it. Install libsleef-dev',
-        'and pkg-config (Debian, Ubuntu), sleef-devel (Fedora) or sleef (conda-forge, Homebrew).')
+        'and pkg-config (Debian, Ubuntu), sleef-devel (Fedora) or sleef (conda-forge, Homebrew).',
+        'Or build without it, with -Dsleef=disabled.')
+endif
+if get_option('portable')
+  add_project_arguments('-DTKD_PORTABLE', language: 'c')
 endif
 libm = cc.find_library('m', required: false)
 openmp = dependency('openmp', required: get_option('openmp'))
@@ -28,15 +37,20 @@ public_include = include_directories('include')
 private_include = include_directories('include', 'kernels', 'dispatch')
 for_python = get_option('python')
 
-subdir('kernels')
-subdir('dispatch')
-
-library_flags = backend_flags + ['-DTKD_VERSION="@0@"'.format(meson.project_version())]
+kernel_sources = []
+dispatch_sources = []
+foreach source : fs.read('sources.txt').split()
+  if source.startswith('kernels/')
+    kernel_sources += files(source)
+  else
+    dispatch_sources += files(source)
+  endif
+endforeach
+is_dll = host_machine.system() == 'windows' and get_option('default_library') != 'static' and not for_python
 libtokendraw = build_target('tokendraw', kernel_sources, dispatch_sources,
                             target_type: for_python ? 'static_library' : 'library',
-                            c_args: library_flags,
+                            c_args: is_dll ? ['-DTKD_BUILDS_DLL'] : [],
                             include_directories: private_include,
-                            link_whole: pass_libraries,
                             dependencies: [sleef, libm, openmp],
                             gnu_symbol_visibility: 'hidden',
                             kwargs: for_python ? {} : {'version': meson.project_version(), 'install': true})

@@ -2,24 +2,10 @@
 #include "backends.h"
 
 #include "passes/passes.h"
+#include "platform.h"
 
-#ifdef TKD_HAVE_X86
-#include "cpu.h"
-
-#include <cpuid.h>
+#ifdef TKD_HAS_X86
 #include <stdatomic.h>
-
-static tkd_x86_cpu read_cpu(void) {
-    tkd_x86_cpu cpu = {0, 0, 0};
-    unsigned eax, ebx, ecx, edx;
-    if (__get_cpuid(1, &eax, &ebx, &ecx, &edx))
-        cpu.leaf1_ecx = ecx;
-    if (__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx))
-        cpu.leaf7_ebx = ebx;
-    if (cpu.leaf1_ecx & bit_OSXSAVE)
-        __asm__ volatile("xgetbv" : "=a"(cpu.xcr0), "=d"(edx) : "c"(0));
-    return cpu;
-}
 
 enum { UNREAD, BASELINE, AVX2, AVX512 };
 
@@ -27,7 +13,7 @@ enum { UNREAD, BASELINE, AVX2, AVX512 };
 static int x86_level(void) {
     static atomic_int level;
     if (level == UNREAD) {
-        tkd_x86_cpu cpu = read_cpu();
+        tkd_x86_cpu cpu = tkd_read_x86_cpu();
         level = tkd_runs_avx512(cpu) ? AVX512 : tkd_runs_avx2(cpu) ? AVX2 : BASELINE;
     }
     return level;
@@ -37,30 +23,21 @@ static bool has_avx2(void) { return x86_level() >= AVX2; }
 static bool has_avx512(void) { return x86_level() >= AVX512; }
 #endif
 
-/* Where the target has no vectors of floats, the compiler splits generic ones into their lanes, and
- * the scalar backend comes first. 32-bit Arm's vectors and plain AltiVec's may give other bits. */
-#if defined(__SSE2__) || defined(__aarch64__) || defined(__VSX__) || defined(__riscv_vector) ||    \
-    (defined(__VX__) && __ARCH__ >= 12) || defined(__loongarch_sx) || defined(__wasm_simd128__)
-#define GENERIC_IS_VECTORS
-#elif defined(__ARM_NEON) || defined(__ALTIVEC__)
-#undef TKD_HAVE_GENERIC
-#endif
-
 static bool always(void) { return true; }
 
 static const tkd_backend backends[] = {
-#ifdef TKD_HAVE_X86
+#ifdef TKD_HAS_X86
     {"avx512", &tkd_pipeline, &tkd_passes_avx512, has_avx512},
     {"avx2", &tkd_pipeline, &tkd_passes_avx2, has_avx2},
 #endif
-#ifdef TKD_HAVE_NEON
+#ifdef TKD_HAS_NEON
     {"neon", &tkd_pipeline, &tkd_passes_neon, always}, /* part of AArch64 itself */
 #endif
-#if defined(TKD_HAVE_GENERIC) && defined(GENERIC_IS_VECTORS)
+#ifdef TKD_GENERIC_IS_VECTORS
     {"generic", &tkd_pipeline, &tkd_passes_generic, always},
 #endif
     {"scalar", &tkd_pipeline, &tkd_passes_scalar, always},
-#if defined(TKD_HAVE_GENERIC) && !defined(GENERIC_IS_VECTORS)
+#if defined(TKD_HAS_GENERIC) && !defined(TKD_GENERIC_IS_VECTORS)
     {"generic", &tkd_pipeline, &tkd_passes_generic, always},
 #endif
     {"reference", &tkd_reference, NULL, always},

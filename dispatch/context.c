@@ -1,7 +1,8 @@
 /* Contexts and their scratch memory. */
 #include "context.h"
 
-#include "fork.h"
+#include "platform.h"
+#include "self_test.h"
 #include "structs.h"
 #include "thread_count.h"
 
@@ -26,13 +27,17 @@ tkd_status tkd_context_create(const tkd_config *given, tkd_context **context) {
     const tkd_backend *backend = tkd_find_backend(name && *name ? name : NULL);
     if (!backend)
         return TKD_ERR_BACKEND;
+    if (!tkd_rounds_as_written(backend))
+        return TKD_ERR_BUILD;
 
     tkd_context *created = calloc(1, sizeof *created);
     if (!created)
         return TKD_ERR_MEMORY;
     created->backend = backend;
     created->force_threads = config.force_threads != 0;
-    created->threads = tkd_usable_threads(config.threads, created->force_threads);
+    created->threads = tkd_usable_threads(&config);
+    created->parallel_for = config.parallel_for;
+    created->pool = config.pool;
     atomic_flag_clear(&created->busy);
     *context = created;
     return TKD_OK;
@@ -51,7 +56,7 @@ const char *tkd_context_backend(const tkd_context *context) {
 uint32_t tkd_context_threads(const tkd_context *context) {
     if (!context)
         return 0;
-    return context->threads > 1 && !tkd_has_forked() ? context->threads : 1;
+    return context->parallel_for || !tkd_has_forked() ? context->threads : 1;
 }
 
 size_t tkd_context_scratch_bytes(const tkd_context *context) {

@@ -10,6 +10,8 @@ struct tkd_context {
     const tkd_backend *backend;
     uint32_t threads;
     bool force_threads;
+    tkd_parallel_for parallel_for; /* the host's, or NULL for OpenMP */
+    void *pool;
     atomic_flag busy;
     tkd_forecast forecast;
     /* One allocation, with an equal part for each of `workers` threads. */

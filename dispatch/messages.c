@@ -41,6 +41,9 @@ static const char *const messages[] = {
         "the reference backend",
     [TKD_ERR_OTHER_RANK] = "the call failed on another rank",
     [TKD_ERR_NO_CALL] = "the split has no call under way: start one with tkd_split_begin",
+    [TKD_ERR_BUILD] =
+        "tokendraw was compiled with flags that change its results: compile its files "
+        "with -fno-fast-math -ffp-contract=off",
     [TKD_AGAIN] = "the call needs another round",
     [TKD_ERR_NO_TOKEN] = "no token is left to draw: every logit is -inf or masked",
     [TKD_ERR_NAN] = "an allowed token's logit is NaN",
@@ -79,3 +82,11 @@ const char *tkd_status_message(tkd_status status) {
 }
 
 const char *tkd_version(void) { return TKD_VERSION; }
+
+const char *tkd_math_name(void) {
+#ifdef TKD_WITH_SLEEF
+    return "sleef";
+#else
+    return "own";
+#endif
+}

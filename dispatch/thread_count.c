@@ -1,27 +1,29 @@
 #include "thread_count.h"
 
-#ifdef _OPENMP
-#include "fork.h"
 #include "numerics.h"
-#include "quota.h"
+#include "platform.h"
 
+#ifdef _OPENMP
 #include <omp.h>
 
-uint32_t tkd_usable_threads(uint32_t wanted, bool forced) {
-    if (wanted == 1 || tkd_has_forked())
+static size_t openmp_threads(const tkd_config *config) {
+    if (config->threads == 1 || tkd_has_forked())
         return 1;
-    size_t threads = wanted ? wanted : tkd_min_size((size_t)omp_get_max_threads(), tkd_cpu_quota());
-    if (!forced)
-        threads = tkd_min_size(threads, (size_t)omp_get_num_procs());
-    return (uint32_t)tkd_min_size(threads, TKD_MAX_THREADS);
+    size_t threads = config->threads ? config->threads
+                                     : tkd_min_size((size_t)omp_get_max_threads(), tkd_cpu_quota());
+    return config->force_threads ? threads : tkd_min_size(threads, (size_t)omp_get_num_procs());
 }
-
 #else
-
-uint32_t tkd_usable_threads(uint32_t wanted, bool forced) {
-    (void)wanted;
-    (void)forced;
+static size_t openmp_threads(const tkd_config *config) {
+    (void)config;
     return 1;
 }
-
 #endif
+
+uint32_t tkd_usable_threads(const tkd_config *config) {
+    if (config->parallel_for && config->threads)
+        return config->threads;
+    size_t threads = config->parallel_for ? tkd_min_size(tkd_cpu_count(), tkd_cpu_quota())
+                                          : openmp_threads(config);
+    return (uint32_t)tkd_min_size(threads, TKD_MAX_THREADS);
+}

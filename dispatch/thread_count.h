@@ -1,10 +1,9 @@
 #ifndef TKD_THREAD_COUNT_H
 #define TKD_THREAD_COUNT_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "tokendraw.h"
 
-/* How many threads a new context gets, for tkd_config's `threads` and `force_threads`. */
-uint32_t tkd_usable_threads(uint32_t wanted, bool forced);
+/* How many threads a new context gets. */
+uint32_t tkd_usable_threads(const tkd_config *config);
 
 #endif

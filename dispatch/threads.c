@@ -1,12 +1,6 @@
 #include "threads.h"
 
-#include "float_mode.h"
-#include "fork.h"
-
-#ifdef _OPENMP
-#include <omp.h>
-#include <time.h>
-#endif
+#include "platform.h"
 
 static bool run_item(const tkd_work *work, size_t item, size_t next, void *scratch) {
     tkd_status status = work->run(work, item, next < work->items ? next : item, scratch);
@@ -15,46 +9,101 @@ static bool run_item(const tkd_work *work, size_t item, size_t next, void *scrat
     return status == TKD_OK;
 }
 
-static bool run_alone(const tkd_work *work, size_t first, size_t end, void *scratch) {
-    bool all_good = true;
-    tkd_float_mode host;
-    tkd_enter_float_mode(&host);
-    for (size_t item = first; item < end; item++)
-        all_good &= run_item(work, item, item + 1, scratch);
-    tkd_leave_float_mode(&host);
-    return all_good;
+/* ---- On the caller's thread ---- */
+
+typedef struct {
+    const tkd_work *work;
+    size_t first, end;
+    void *scratch;
+    bool all_good;
+} solo;
+
+static void run_solo(void *argument) {
+    solo *own = argument;
+    for (size_t item = own->first; item < own->end; item++)
+        own->all_good &= run_item(own->work, item, item + 1, own->scratch);
 }
 
-static tkd_status run_all_alone(tkd_context *context, const tkd_work *work) {
-    if (tkd_reserve(context, 1, work->vocab) != TKD_OK)
-        return TKD_ERR_MEMORY;
-    return run_alone(work, 0, work->items, tkd_scratch_of(context, 0)) ? TKD_OK : TKD_ERR_ROWS;
+static bool run_alone(const tkd_context *context, const tkd_work *work, size_t first, size_t end) {
+    solo own = {work, first, end, tkd_scratch_of(context, 0), true};
+    tkd_in_float_mode(run_solo, &own);
+    return own.all_good;
 }
 
-#ifdef _OPENMP
+/* ---- As a team ---- */
 
-static int64_t nanoseconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
+typedef struct {
+    const tkd_context *context;
+    const tkd_work *work;
+    size_t workers;
+    atomic_size_t claimed;
+    atomic_bool all_good;
+    atomic_llong last_arrival, last_finish, busy;
+} team;
+
+typedef struct {
+    team *shared;
+    void *scratch;
+} member;
 
 /* Rows differ in cost by 20 times, so threads claim them as they go: in runs while many are left,
  * which lets a row prefetch the next, and one by one at the end. */
-static bool run_share(const tkd_work *work, atomic_size_t *claimed, size_t workers, void *scratch) {
-    bool all_good = true;
-    tkd_float_mode host;
-    tkd_enter_float_mode(&host);
-    for (size_t seen = *claimed; seen < work->items; seen = *claimed) {
-        size_t run = tkd_min_size((work->items - seen) / (8 * workers) + 1, 16);
-        size_t first = atomic_fetch_add(claimed, run);
+static void run_share(void *argument) {
+    const member *own = argument;
+    team *shared = own->shared;
+    const tkd_work *work = shared->work;
+    for (size_t seen = shared->claimed; seen < work->items; seen = shared->claimed) {
+        size_t run = tkd_min_size((work->items - seen) / (8 * shared->workers) + 1, 16);
+        size_t first = atomic_fetch_add(&shared->claimed, run);
         size_t end = tkd_min_size(first + run, work->items);
         for (size_t item = first; item < end; item++)
-            all_good &= run_item(work, item, item + 1 < end ? item + 1 : item, scratch);
+            if (!run_item(work, item, item + 1 < end ? item + 1 : item, own->scratch))
+                shared->all_good = false;
     }
-    tkd_leave_float_mode(&host);
-    return all_good;
 }
+
+static void raise_to(atomic_llong *latest, long long time) {
+    for (long long seen = *latest;
+         seen < time && !atomic_compare_exchange_weak(latest, &seen, time);)
+        continue;
+}
+
+static void join_team(void *argument, uint32_t worker) {
+    team *shared = argument;
+    int64_t arrival = tkd_nanoseconds_now();
+    if (worker < shared->workers)
+        tkd_in_float_mode(run_share, &(member){shared, tkd_scratch_of(shared->context, worker)});
+    int64_t finish = tkd_nanoseconds_now();
+    raise_to(&shared->last_arrival, arrival);
+    raise_to(&shared->last_finish, finish);
+    shared->busy += finish - arrival;
+}
+
+#ifdef _OPENMP
+#include <omp.h>
+
+static bool can_use_openmp(void) { return !tkd_has_forked() && omp_get_level() == 0; }
+
+/* The team is always whole, even for few items: GNU OpenMP ends and restarts threads whenever its
+ * size changes. There is no reduction, for which Clang would export a symbol. */
+static bool run_openmp_team(team *shared) {
+    /* One team at a time in the process: teams that outnumber the CPUs spin against each other. */
+    static atomic_flag team_is_out = ATOMIC_FLAG_INIT;
+    if (atomic_flag_test_and_set(&team_is_out))
+        return false;
+#pragma omp parallel num_threads((int)shared->context->threads)
+    join_team(shared, (uint32_t)omp_get_thread_num());
+    atomic_flag_clear(&team_is_out);
+    return true;
+}
+#else
+static bool can_use_openmp(void) { return false; }
+
+static bool run_openmp_team(team *shared) {
+    (void)shared;
+    return false;
+}
+#endif
 
 /* A call so far. */
 typedef struct {
@@ -63,77 +112,55 @@ typedef struct {
     bool all_good;
 } progress;
 
-static void raise_to(atomic_llong *latest, long long time) {
-    for (long long seen = *latest;
-         seen < time && !atomic_compare_exchange_weak(latest, &seen, time);)
-        continue;
-}
-
-/* The team is always whole, even for few items: GNU OpenMP ends and restarts threads whenever its
- * size changes. There is no reduction, for which Clang would export a symbol. */
-static void finish_as_team(tkd_context *context, const tkd_work *work, progress *call) {
-    size_t workers = tkd_min_size(context->threads, work->items);
-    atomic_size_t claimed = call->done;
-    atomic_bool all_good = call->all_good;
-    int64_t start = nanoseconds_now();
-    atomic_llong last_arrival = start, last_finish = start, busy = call->busy;
-#pragma omp parallel num_threads((int)context->threads)
-    {
-        size_t worker = (size_t)omp_get_thread_num();
-        int64_t arrival = nanoseconds_now();
-        if (worker < workers &&
-            !run_share(work, &claimed, workers, tkd_scratch_of(context, worker)))
-            all_good = false;
-        int64_t finish = nanoseconds_now();
-        raise_to(&last_arrival, arrival);
-        raise_to(&last_finish, finish);
-        busy += finish - arrival;
-    }
-    int64_t end = nanoseconds_now();
-    tkd_note_team(&context->forecast, start, end, (last_arrival - start) + (end - last_finish));
-    *call = (progress){work->items, busy, all_good};
+/* False if there is no team to be had. */
+static bool finish_as_team(tkd_context *context, const tkd_work *work, progress *call) {
+    int64_t start = tkd_nanoseconds_now();
+    team shared = {context,    work,           tkd_min_size(context->threads, work->items),
+                   call->done, call->all_good, start,
+                   start,      call->busy};
+    if (context->parallel_for)
+        context->parallel_for(context->pool, (uint32_t)shared.workers, join_team, &shared);
+    else if (!run_openmp_team(&shared))
+        return false;
+    int64_t end = tkd_nanoseconds_now();
+    tkd_note_team(&context->forecast, start, end,
+                  (shared.last_arrival - start) + (end - shared.last_finish));
+    *call = (progress){tkd_min_size(shared.claimed, work->items), shared.busy, shared.all_good};
+    return call->done == work->items; /* unless the host's pool ran no task */
 }
 
 /* Starts the team at once if the last calls say that it pays. Otherwise the caller's thread starts
  * alone, and asks again as it learns what these rows cost. */
-static tkd_status run_somehow(tkd_context *context, const tkd_work *work) {
-    /* One team at a time in the process: teams that outnumber the CPUs spin against each other. */
-    static atomic_flag team_is_out = ATOMIC_FLAG_INIT;
-    if (context->threads == 1 || work->items == 1 || tkd_has_forked() || omp_get_level() > 0)
-        return run_all_alone(context, work);
-    if (tkd_reserve(context, tkd_min_size(context->threads, work->items), work->vocab) != TKD_OK)
-        return TKD_ERR_MEMORY;
-
+static bool run_with_help(tkd_context *context, const tkd_work *work) {
     tkd_forecast *forecast = &context->forecast;
     progress call = {.all_good = true};
-    int64_t start = nanoseconds_now(), each = tkd_expected_item(forecast, work->vocab);
+    int64_t start = tkd_nanoseconds_now(), each = tkd_expected_item(forecast, work->vocab);
     size_t run = 16384 / work->vocab + 1; /* enough to hide the cost of the clock */
     while (call.done < work->items) {
         bool pays = context->force_threads ||
                     tkd_team_pays(forecast, start, work->items - call.done, each, context->threads);
-        if (pays && !atomic_flag_test_and_set(&team_is_out)) {
-            finish_as_team(context, work, &call);
-            atomic_flag_clear(&team_is_out);
+        if (pays && finish_as_team(context, work, &call))
             break;
-        }
         size_t end = tkd_min_size(call.done + run, work->items);
-        call.all_good &= run_alone(work, call.done, end, tkd_scratch_of(context, 0));
+        call.all_good &= run_alone(context, work, call.done, end);
         call.done = end;
-        call.busy = nanoseconds_now() - start;
+        call.busy = tkd_nanoseconds_now() - start;
         each = call.busy / (int64_t)tkd_max_size(call.done, 1);
     }
-    tkd_note_call(forecast, start, nanoseconds_now(),
+    tkd_note_call(forecast, start, tkd_nanoseconds_now(),
                   call.busy / (int64_t)tkd_max_size(call.done, 1), work->vocab);
-    return call.all_good ? TKD_OK : TKD_ERR_ROWS;
+    return call.all_good;
 }
-
-#else
 
 static tkd_status run_somehow(tkd_context *context, const tkd_work *work) {
-    return run_all_alone(context, work);
+    size_t workers = tkd_min_size(context->threads, work->items);
+    bool has_help = workers > 1 && (context->parallel_for || can_use_openmp());
+    if (tkd_reserve(context, has_help ? workers : 1, work->vocab) != TKD_OK)
+        return TKD_ERR_MEMORY;
+    bool all_good =
+        has_help ? run_with_help(context, work) : run_alone(context, work, 0, work->items);
+    return all_good ? TKD_OK : TKD_ERR_ROWS;
 }
-
-#endif
 
 tkd_status tkd_run(tkd_context *context, const tkd_work *work) {
     if (work->items == 0)

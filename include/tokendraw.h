@@ -21,7 +21,11 @@
 #include <stdint.h>
 #include <string.h>
 
-#if defined(__GNUC__)
+#define TKD_VERSION "0.1.0" /* of this header; tkd_version gives the library's */
+
+#if defined(_WIN32) && defined(TKD_BUILDS_DLL)
+#define TKD_API __declspec(dllexport)
+#elif defined(__GNUC__) && !defined(_WIN32)
 #define TKD_API __attribute__((visibility("default")))
 #else
 #define TKD_API
@@ -77,7 +81,11 @@ enum {
     TKD_ERR_OTHER_CALL = 22,
     TKD_ERR_OTHER_RANK = 23,
     TKD_ERR_NO_CALL = 24,
-    /* No error: such a call needs another round. */
+
+    /* No context can be made: compiler flags have changed the library's arithmetic. */
+    TKD_ERR_BUILD = 25,
+
+    /* No error: a call over slices needs another round. */
     TKD_AGAIN = 31,
 
     /* One row fails for its logits. */
@@ -137,9 +145,17 @@ TKD_API const char *tkd_status_message(tkd_status status);
 /* The release, as "major.minor.patch". */
 TKD_API const char *tkd_version(void);
 
+/* Where exp, log and pow come from: "sleef" or "own". docs/building.md says what that changes. */
+TKD_API const char *tkd_math_name(void);
+
 /* ---- Contexts. A context owns the scratch memory and serves one call at a time. ---- */
 
 typedef struct tkd_context tkd_context;
+
+/* A host's own threads. It must call task(argument, i) once for each i below `count`, on any
+ * threads and in any order, and return when all have. No task waits for another. */
+typedef void (*tkd_task)(void *argument, uint32_t index);
+typedef void (*tkd_parallel_for)(void *pool, uint32_t count, tkd_task task, void *argument);
 
 typedef struct tkd_config {
     uint32_t size;
@@ -152,6 +168,10 @@ typedef struct tkd_config {
     const char *backend;
     /* Not 0: use `threads` for every batch, whatever the CPU count. For tests and benchmarks. */
     size_t force_threads;
+    /* If not NULL, it takes the place of OpenMP, and gets `pool`. Then `threads` is the most tasks
+     * in one call, and 0 means the CPUs. */
+    tkd_parallel_for parallel_for;
+    void *pool;
 } tkd_config;
 
 static inline tkd_config tkd_default_config(void) {
@@ -165,7 +185,8 @@ static inline tkd_config tkd_default_config(void) {
 TKD_API tkd_status tkd_context_create(const tkd_config *config, tkd_context **context);
 TKD_API void tkd_context_destroy(tkd_context *context); /* accepts NULL */
 TKD_API const char *tkd_context_backend(const tkd_context *context);
-/* The most threads a call can use now: 1 in a forked child and in a build without OpenMP. */
+/* The most threads a call can use now. Without a parallel_for, that is 1 in a forked child and in a
+ * build without OpenMP. */
 TKD_API uint32_t tkd_context_threads(const tkd_context *context);
 TKD_API size_t tkd_context_scratch_bytes(const tkd_context *context);
 

@@ -2,19 +2,10 @@
 #ifndef TKD_NUMERICS_H
 #define TKD_NUMERICS_H
 
-#include "sleef_names.h"
+#include "elementary.h"
 #include "tokendraw.h"
 
-#include <float.h>
-#include <math.h>
 #include <stdbool.h>
-
-#if FLT_EVAL_METHOD != 0
-#error "tokendraw needs float arithmetic done in float; on 32-bit x86 use -msse2 -mfpmath=sse"
-#endif
-#ifdef __FAST_MATH__
-#error "tokendraw cannot keep its results under -ffast-math"
-#endif
 
 /* Weights are integers, so that a sum does not depend on its order. Each is also exact as a float:
  * it is either below 2^24 or a float times a power of two. */

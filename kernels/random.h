@@ -2,6 +2,7 @@
 #ifndef TKD_RANDOM_H
 #define TKD_RANDOM_H
 
+#include "compiler.h"
 #include "tokendraw.h"
 
 /* Draws take the numbers below TKD_MAX_DRAWS. Each other use has a number of its own, so that it
@@ -20,7 +21,7 @@
 
 static inline void tkd_philox(uint32_t counter[4], uint64_t key) {
     uint32_t key_low = (uint32_t)key, key_high = (uint32_t)(key >> 32);
-#pragma GCC unroll 10
+    TKD_UNROLL(10)
     for (int round = 0; round < TKD_PHILOX_ROUNDS; round++) {
         uint64_t first = (uint64_t)TKD_PHILOX_FIRST_FACTOR * counter[0];
         uint64_t second = (uint64_t)TKD_PHILOX_SECOND_FACTOR * counter[2];

@@ -1,7 +1,7 @@
 """Fails if an inner loop of the NEON passes keeps a vector on the stack.
 
 Given a core, such as neoverse-n1, it also runs llvm-mca on each loop. That is a model, not a
-measurement. It needs gcc-aarch64-linux-gnu, and the AArch64 SLEEF that `.ci/run cross` unpacks.
+measurement. It needs gcc-aarch64-linux-gnu.
 """
 
 import re
@@ -11,10 +11,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 COMPILE = [
-    "aarch64-linux-gnu-gcc", "-O3", "-fno-tree-ter", "-fno-schedule-insns",
-    "-ffp-contract=off", "-S", "-o-", "-Iinclude",
-    "-Ikernels", "-Ibuild/cross/arm64/usr/include/aarch64-linux-gnu",
-    '-DTKD_PRIMITIVES="vector/neon.h"', "kernels/passes/backend.c",
+    "aarch64-linux-gnu-gcc", "-O2", "-S", "-o-", "-Iinclude", "-Ikernels", "kernels/backends/neon.c",
 ]  # fmt: skip
 CONDITIONAL_JUMP = re.compile(r"(b\.?[a-z]{2}|[ct]bn?z)\t")
 VECTOR = re.compile(r"\b[vq]\d+\b")

@@ -27,7 +27,6 @@ tidy() { xargs -P "$(nproc)" -I{} clang-tidy --quiet "$@" 2>&1 | { grep -v 'warn
 files '*.c' '*.cc' | grep -vxFf build/tidy/outside | grep -v "${skipped[@]}" | tidy -p build/tidy {}
 tidy {} -- -std=c11 -D_DEFAULT_SOURCE -Iinclude -Itools -isystem \
     "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')" <build/tidy/outside
-if [ -d build/cross/arm64 ]; then
-    echo kernels/passes/backend.c | tidy {} -- --target=aarch64-linux-gnu -std=c11 -Iinclude -Ikernels \
-        -isystem build/cross/arm64/usr/include/aarch64-linux-gnu '-DTKD_PRIMITIVES="vector/neon.h"'
+if have libc6-dev-arm64-cross; then
+    echo kernels/backends/neon.c | tidy {} -- --target=aarch64-linux-gnu -std=c11 -Iinclude -Ikernels
 fi

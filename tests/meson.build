@@ -5,7 +5,7 @@ vector_sources = files('vectors/caller.c', 'vectors/reader.c', 'vectors/runner.c
 # The library's own objects, so that tests reach its internals and the linker can watch its malloc.
 internals = {
   'objects': libtokendraw.extract_all_objects(recursive: true),
-  'link_with': pass_libraries + [tool_support_library],
+  'link_with': tool_support_library,
   'include_directories': [private_include, include_directories('../tools')],
 }
 internal_dependencies = [sleef, libm, openmp, dependency('threads')]

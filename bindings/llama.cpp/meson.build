@@ -29,10 +29,9 @@ preload_flags = signature_flags + ['-D_GNU_SOURCE', '-DTKD_LLAMA_PREFIX="@0@"'.f
 # calls to libllama are bound late, since Python loads that later. Its dlsym needs a tail call.
 shared_module('tokendraw-llama', adapter_sources, dispatch_sources,
               'preload/chain.c', 'preload/fused.c', 'preload/members.c', 'preload/notes.c', 'preload/stock.c',
-              c_args: library_flags + preload_flags + ['-O3', '-foptimize-sibling-calls', '-fplt'],
+              c_args: preload_flags + ['-O3', '-foptimize-sibling-calls', '-fplt'],
               include_directories: private_include,
               objects: libtokendraw.extract_objects(kernel_sources),
-              link_whole: pass_libraries,
               link_args: ['-Wl,-z,lazy',
                           '-Wl,--version-script=' + (meson.current_source_dir() / 'preload/exports.map')],
               dependencies: [llama_headers, sleef, libm, dependency('threads'), cc.find_library('dl')],

@@ -1,26 +1,8 @@
-/* What the passes share, written over the vector primitives. */
+/* What the passes share, written over the vector primitives that the backend has included. */
 #ifndef TKD_PASSES_COMMON_H
 #define TKD_PASSES_COMMON_H
 
 #include "passes/passes.h"
-
-#include TKD_PRIMITIVES
-
-#if defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define IS_SANITIZED
-#endif
-#elif defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define IS_SANITIZED
-#endif
-
-/* For functions whose constant arguments and arrays of vectors must reach the caller's loop. With a
- * sanitizer's checks in every copy, that would take minutes to compile. */
-#ifdef IS_SANITIZED
-#define INLINE static __attribute__((noinline, unused))
-#else
-#define INLINE static inline __attribute__((always_inline))
-#endif
 
 #define BLOCK_VECTORS ((size_t)(TKD_BLOCK / LANES))
 #define SEGMENT_BLOCKS ((size_t)(TKD_SEGMENT / TKD_BLOCK))
@@ -42,7 +24,7 @@ INLINE float smallest(vf a) { return -vf_largest(negated(a)); }
 
 /* Leaves the sum in values[0]. As a tree, no value goes through many additions. */
 INLINE void add_up(vf *values, size_t count) {
-#pragma GCC unroll 8
+    TKD_UNROLL(8)
     for (size_t width = count / 2; width; width /= 2)
         for (size_t v = 0; v < width; v++)
             values[v] = vf_add(values[v], values[v + width]);
@@ -104,7 +86,7 @@ INLINE void load_part(const tkd_blocks *view, size_t block, size_t first, size_t
 }
 
 INLINE void copy_block(const tkd_blocks *view, size_t block, float to[TKD_BLOCK]) {
-#pragma GCC unroll 4
+    TKD_UNROLL(4)
     for (size_t first = 0; first < BLOCK_VECTORS; first += TOGETHER) {
         vf logits[TOGETHER];
         load_part(view, block, first, TOGETHER, logits);

@@ -45,7 +45,7 @@ INLINE void estimate_group(const float *logits, estimator by, vf values[CHAINS])
 
 INLINE vf estimate_block(const float *logits, estimator by, bool has_ceiling, float ceiling) {
     vf groups[TKD_BLOCK / ESTIMATED];
-#pragma GCC unroll 1
+    TKD_UNROLL(1)
     for (size_t at = 0; at < TKD_BLOCK; at += ESTIMATED) {
         vf values[CHAINS];
         estimate_group(logits + at, by, values);
@@ -72,7 +72,7 @@ INLINE void estimate_as(const tkd_blocks *view, tkd_scale scale, bool has_ceilin
         for (size_t i = 0; i < blocks; i++) {
             /* This pass is bound by arithmetic, so the memory system is free for the next row. */
             for (size_t line = 0; line < 4; line++)
-                __builtin_prefetch(tkd_past(next, (first + i) * bytes + line * bytes / 4), 0, 2);
+                TKD_PREFETCH_FOR_LATER(tkd_past(next, (first + i) * bytes + line * bytes / 4));
             sum = vf_add(sum, estimate_block(logits + i * TKD_BLOCK, by, has_ceiling, ceiling));
         }
         /* Only logits that changed after the scan can leave this range. */

@@ -1,19 +1,8 @@
-/* SLEEF's expf, inline, for exponents in [-30, 0]. It takes the same steps with the same roundings,
- * and tests/test_bounds.c compares every float. The constants are SLEEF's (sleef.org; Naoki Shibata
- * and contributors; Boost Software License 1.0). */
+/* tkd_own_expf, over vectors. tests/test_bounds.c compares it with SLEEF at every float. */
 #ifndef TKD_EXP_H
 #define TKD_EXP_H
 
 #include "passes/common.h"
-
-#define LOG2_E 1.442695040888963407f
-#define LN2_HIGH 0.693145751953125f /* 15 bits, so its product with the octaves is exact */
-#define LN2_LOW 1.428606765330187e-6f
-
-/* (e^s - 1 - s) / s^2, highest power first. */
-static const float exp_polynomial[] = {1.98527617612853646e-4f, 1.39304355252534151e-3f,
-                                       8.33336077630519867e-3f, 4.16664853692054749e-2f,
-                                       0.166666671633720398f,   0.5f};
 
 typedef struct {
     vf max, temperature, lowest, highest;
@@ -47,19 +36,19 @@ INLINE void exact_weights(const vf exponents[TOGETHER], vf weights[TOGETHER]) {
     /* Adding this rounds to a whole number, and leaves that number plus 40 in the low bits. */
     vf rounder = vf_set(0x1.8p23f + TKD_WEIGHT_BITS), octaves[TOGETHER], rest[TOGETHER];
     for (size_t v = 0; v < TOGETHER; v++)
-        octaves[v] = vf_add(vf_mul(exponents[v], vf_set(LOG2_E)), rounder);
+        octaves[v] = vf_add(vf_mul(exponents[v], vf_set(TKD_LOG2_E)), rounder);
     for (size_t v = 0; v < TOGETHER; v++) {
         vf whole = vf_sub(octaves[v], rounder);
-        rest[v] = vf_sub(vf_muladd(whole, vf_set(-LN2_HIGH), exponents[v]),
-                         vf_mul(whole, vf_set(LN2_LOW)));
+        rest[v] = vf_sub(vf_muladd(whole, vf_set(-TKD_LN2_HIGH), exponents[v]),
+                         vf_mul(whole, vf_set(TKD_LN2_LOW)));
     }
     for (size_t v = 0; v < TOGETHER; v++)
-        weights[v] = vf_set(exp_polynomial[0]);
-    for (size_t i = 1; i < sizeof exp_polynomial / sizeof *exp_polynomial; i++) {
+        weights[v] = vf_set(tkd_exp_polynomial[0]);
+    for (size_t i = 1; i < TKD_EXP_TERMS; i++) {
         for (size_t v = 0; v < TOGETHER; v++)
             weights[v] = vf_mul(weights[v], rest[v]);
         for (size_t v = 0; v < TOGETHER; v++)
-            weights[v] = vf_add(weights[v], vf_set(exp_polynomial[i]));
+            weights[v] = vf_add(weights[v], vf_set(tkd_exp_polynomial[i]));
     }
     for (size_t v = 0; v < TOGETHER; v++)
         weights[v] = vf_mul(weights[v], vf_mul(rest[v], rest[v]));

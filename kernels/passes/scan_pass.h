@@ -43,7 +43,7 @@ INLINE vf reduce_block(const tkd_blocks *view, const void *from, size_t block, s
         return vf_max_of_halves(from, kind.dtype == TKD_F16, &state->half_nan);
     vf best = vf_set(0), total = vf_set(0);
     uint64_t visible = kind.masked ? view->visible[block] : 0;
-#pragma GCC unroll 4
+    TKD_UNROLL(4)
     for (size_t first = 0; first < BLOCK_VECTORS; first += TREE) {
         vf logits[TREE], larger[TREE / 2];
         load_stored(from, kind.dtype, first, TREE, logits);
@@ -51,7 +51,7 @@ INLINE vf reduce_block(const tkd_blocks *view, const void *from, size_t block, s
             logits[v] = hidden_unless(visible, first + v, logits[v]);
         for (size_t v = 0; v < TREE / 2; v++)
             larger[v] = vf_max_noting_nan(logits[v], logits[v + TREE / 2], &state->nan);
-#pragma GCC unroll 8
+        TKD_UNROLL(8)
         for (size_t width = TREE / 4; width; width /= 2)
             for (size_t v = 0; v < width; v++)
                 larger[v] = vf_max(larger[v], larger[v + width]);
@@ -81,7 +81,7 @@ INLINE vf reduce_whole_block(const tkd_blocks *view, size_t block, scan_kind kin
     size_t bytes = TKD_BLOCK * tkd_dtype_size(kind.dtype);
     const char *from = (const char *)view->logits + block * bytes;
     for (size_t line = 0; STREAMS == 1 && line < bytes; line += 64)
-        __builtin_prefetch(tkd_past(from, PREFETCH_AHEAD + line));
+        TKD_PREFETCH(tkd_past(from, PREFETCH_AHEAD + line));
     return reduce_block(view, from, block, kind, state, sum);
 }
 
@@ -99,9 +99,9 @@ INLINE void scan_step(const tkd_blocks *view, size_t first, size_t spacing, scan
         vf sums[STREAMS];
         for (size_t s = 0; s < STREAMS; s++)
             sums[s] = vf_set(0);
-#pragma GCC unroll 1
+        TKD_UNROLL(1)
         for (size_t i = part; i < part + per_sum; i += turn) {
-#pragma GCC unroll 4
+            TKD_UNROLL(4)
             for (size_t s = 0; s < STREAMS; s++) {
                 size_t block = first + s * spacing + i;
                 vf best = reduce_whole_block(view, block, kind, state, &sums[s]);
@@ -115,7 +115,7 @@ INLINE void scan_step(const tkd_blocks *view, size_t first, size_t spacing, scan
             state->rough_sums[(first + s * spacing + part) / SEGMENT_BLOCKS] += vf_total(sums[s]);
     }
     for (size_t s = 0; s < STREAMS; s++) {
-#pragma GCC unroll 4
+        TKD_UNROLL(4)
         for (size_t width = LANES / turn / 2; width; width /= 2)
             for (size_t i = 0; i < width; i++)
                 maxima[s][i] = vf_max_pairs(maxima[s][2 * i], maxima[s][2 * i + 1], width == 1);

@@ -38,7 +38,7 @@ INLINE uint64_t reaching(const float *values, float floor) {
     uint64_t reach = 0;
     for (size_t half = 0; half < TKD_BLOCK; half += 32) {
         vbits bits = vbits_none();
-#pragma GCC unroll 8
+        TKD_UNROLL(8)
         for (size_t at = 0; at < 32; at += LANES)
             bits = vbits_add(bits, vf_ge(vf_load(values + half + at), vf_set(floor)), at);
         reach |= (uint64_t)vbits_word(bits) << half;
@@ -59,7 +59,7 @@ static size_t choose(const float *values, size_t count, float floor, int32_t *po
     for (size_t first = 0; first < count; first += TKD_BLOCK) {
         uint64_t reach = reaching(values + first, floor);
         for (size_t i = 0; i < FEW; i++) {
-            positions[chosen] = (int32_t)first + __builtin_ctzll(reach | 1ull << 63);
+            positions[chosen] = (int32_t)first + tkd_lowest_bit(reach | 1ull << 63);
             chosen += reach != 0;
             reach &= reach - 1;
         }
@@ -86,7 +86,7 @@ INLINE vf admitted(vf logits, float floor) { return vf_max(logits, vf_set(floor)
 INLINE void append(tkd_list *list, const float *logits, float floor, uint64_t reach,
                    int32_t first_id) {
     if (at_most_two(reach)) {
-        int ends[] = {__builtin_ctzll(reach), 63 - __builtin_clzll(reach)};
+        int ends[] = {tkd_lowest_bit(reach), tkd_highest_bit(reach)};
         for (size_t i = 0; i < 2; i++) {
             vf_store(list->logit + list->count, admitted(vf_set(logits[ends[i]]), floor));
             list->id[list->count] = first_id + ends[i];
@@ -124,7 +124,7 @@ static void gather(const tkd_blocks *shared, float floor, size_t enough, int32_t
         for (fetched = tkd_max_size(fetched, i); fetched < tkd_min_size(i + GATHER_AHEAD, chosen);
              fetched++)
             for (size_t line = 0; line < 4; line++)
-                __builtin_prefetch(
+                TKD_PREFETCH(
                     tkd_past(view.logits, (size_t)blocks[fetched] * bytes + line * bytes / 4));
         _Alignas(64) float spare[TKD_BLOCK];
         const float *logits = floats_of(&view, block, spare);

@@ -61,9 +61,9 @@ static inline tkd_counting tkd_start_counting(const tkd_edits *edits) {
 /* Cache misses are most of the cost, so call this some tokens ahead. It takes any id, since a
  * prefetch never faults. */
 static inline void tkd_prefetch_token(const tkd_counting *counting, int32_t id) {
-    __builtin_prefetch(tkd_past(counting->counters, (uint32_t)id * sizeof(uint32_t)), 1);
-    __builtin_prefetch(tkd_past(counting->input, (uint32_t)id * counting->input_size));
-    __builtin_prefetch(tkd_past(counting->logits, (uint32_t)id * sizeof(float)), 1);
+    TKD_PREFETCH_TO_WRITE(tkd_past(counting->counters, (uint32_t)id * sizeof(uint32_t)));
+    TKD_PREFETCH(tkd_past(counting->input, (uint32_t)id * counting->input_size));
+    TKD_PREFETCH_TO_WRITE(tkd_past(counting->logits, (uint32_t)id * sizeof(float)));
 }
 
 /* Returns the token's counter, which the caller must then store. No branch depends on the id, since

@@ -74,15 +74,21 @@ static void open_listed(search *own, int32_t block) {
         consider(own, list->id[i], list->logit[i]);
 }
 
+static bool has_many(uint64_t tokens) {
+    for (int i = 1; i < MANY; i++)
+        tokens &= tokens - 1;
+    return tokens != 0;
+}
+
 static uint64_t consider_each(search *own, int32_t block, const float *logits, uint64_t tokens) {
     uint32_t words[2 * TKD_NOISE_BLOCK];
-    if (__builtin_popcountll(tokens) >= MANY && !straddles(own)) {
+    if (has_many(tokens) && !straddles(own)) {
         own->row->passes->noise_words(own->noise, TKD_NOISE_OF_TOKENS,
                                       own->first_id / TKD_NOISE_BLOCK + (size_t)block, 1, words);
         own->token_words = words;
     }
     for (uint64_t left = tokens; left; left &= left - 1) {
-        int at = __builtin_ctzll(left);
+        int at = tkd_lowest_bit(left);
         consider(own, block * TKD_BLOCK + at, logits[at]);
     }
     own->token_words = NULL;
@@ -109,7 +115,7 @@ static void open_in_view(search *own, int32_t block) {
 static void prefetch_block(const tkd_blocks *blocks, int32_t block) {
     size_t bytes = TKD_BLOCK * tkd_dtype_size(blocks->dtype);
     for (size_t line = 0; line < 4; line++)
-        __builtin_prefetch(tkd_past(blocks->logits, (size_t)block * bytes + line * bytes / 4));
+        TKD_PREFETCH(tkd_past(blocks->logits, (size_t)block * bytes + line * bytes / 4));
 }
 
 /* Opens each block whose bound reaches `level`, if it still has a chance, and strikes it out. */

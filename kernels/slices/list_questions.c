@@ -89,13 +89,14 @@ static void answer_list_and_rest(const tkd_answering *slice) {
     tkd_put_weight(slice->to, less(rest.high, listed, most));
 }
 
+/* Not by SLEEF, so that ranks with it and without decide alike. */
 static void merge_list_and_rest(const tkd_merging *slice) {
     merge_list(slice);
     tkd_ledger *ledger = slice->ledger;
     tkd_scale scale = slice->side->scale;
     double max = fmaxf(scale.max, slice->max);
-    double earlier = tkd_exp((scale.max - max) / scale.temperature);
-    double own = tkd_exp((slice->max - max) / scale.temperature);
+    double earlier = tkd_own_exp((scale.max - max) / scale.temperature);
+    double own = tkd_own_exp((slice->max - max) / scale.temperature);
     ledger->least_unlisted =
         ledger->least_unlisted * earlier + (double)tkd_take_weight(slice->from, slice->count) * own;
     ledger->most_unlisted =

@@ -26,7 +26,9 @@ typedef vi vm;
 #ifdef __clang__
 #define EACH_LANE(lanes) for (int i = 0; i < (lanes); i++)
 #else
-#define EACH_LANE(lanes) _Pragma("GCC unroll 1") for (int i = 0; i < (lanes); i++)
+#define EACH_LANE(lanes)                                                                           \
+    TKD_UNROLL(1)                                                                                  \
+    for (int i = 0; i < (lanes); i++)
 #endif
 
 static inline vi vi_load(const int32_t *from) {

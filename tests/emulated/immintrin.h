@@ -5,7 +5,7 @@
 
 #define SIMDE_NO_NATIVE
 #define SIMDE_ENABLE_NATIVE_ALIASES
-#define SIMDE_MATH_SLEEF_DISABLE /* its header is including this one */
+#define SIMDE_MATH_SLEEF_DISABLE
 #include <simde/x86/avx512.h>
 #include <simde/x86/f16c.h>
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCES = sorted([*ROOT.glob("kernels/**/*.[ch]"), *ROOT.glob("dispatch/*.[ch]")])
-LAYERS = "kernels vector passes row steps driver slices reference dispatch".split()  # noqa: SIM905
+LAYERS = "kernels vector passes backends row steps driver slices reference dispatch".split()  # noqa: SIM905
 
 
 def includes(source):

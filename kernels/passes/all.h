@@ -1,4 +1,4 @@
-/* Compiled once per instruction set, with TKD_PRIMITIVES naming a header of kernels/vector. */
+/* A backend includes this after its header of kernels/vector. */
 #include "passes/array_passes.h"
 #include "passes/estimate.h"
 #include "passes/noise_pass.h"

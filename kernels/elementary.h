@@ -1,8 +1,12 @@
-/* The SLEEF functions behind the promise. The "cinz" family uses no FMA, so it gives the same bits
- * on every instruction set. The FMA family does not match it, and unsuffixed names, like libm,
+/* exp, log and pow. SLEEF's are the definition. Its "cinz" family uses no FMA, so it gives the same
+ * bits on every instruction set. The FMA family does not match it, and unsuffixed names, like libm,
  * choose at run time. */
-#ifndef TKD_SLEEF_NAMES_H
-#define TKD_SLEEF_NAMES_H
+#ifndef TKD_ELEMENTARY_H
+#define TKD_ELEMENTARY_H
+
+#include "own_math.h"
+
+#ifdef TKD_WITH_SLEEF
 
 /* On POWER, sleef.h brings in altivec.h, which takes these three words for itself. */
 #pragma push_macro("bool")
@@ -18,5 +22,15 @@
 #define tkd_exp Sleef_cinz_expd1_u10purec
 #define tkd_log Sleef_cinz_logd1_u10purec
 #define tkd_pow Sleef_cinz_powd1_u10purec
+
+#else
+
+#define tkd_expf tkd_own_expf
+
+#define tkd_exp tkd_own_exp
+#define tkd_log tkd_own_log
+#define tkd_pow tkd_own_pow
+
+#endif
 
 #endif

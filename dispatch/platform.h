@@ -1,0 +1,27 @@
+/* All that the library asks of the operating system and of the CPU's state. */
+#ifndef TKD_PLATFORM_H
+#define TKD_PLATFORM_H
+
+#include "cpu.h"
+
+#include <stddef.h>
+
+/* All zero on any other kind of CPU. */
+tkd_x86_cpu tkd_read_x86_cpu(void);
+
+/* Runs a function with rounding to nearest, subnormals and no traps, whatever the host has set, and
+ * then gives back the host's mode, flags included. */
+void tkd_in_float_mode(void (*function)(void *), void *argument);
+
+int64_t tkd_nanoseconds_now(void);
+
+/* The CPUs that are online; at least 1. */
+size_t tkd_cpu_count(void);
+
+/* The CPUs' worth of time that this process's control groups allow, rounded up; or SIZE_MAX. */
+size_t tkd_cpu_quota(void);
+
+/* Whether this process is a forked child, in which an OpenMP team could hang. */
+bool tkd_has_forked(void);
+
+#endif

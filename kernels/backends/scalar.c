@@ -1,0 +1,6 @@
+#define TKD_HOLDS_PASSES
+#include "passes/passes.h"
+
+#include "vector/scalar.h"
+
+#include "passes/all.h"
