@@ -3,7 +3,7 @@
 #include "hash.h"
 
 #define MAGIC 0x53444b54u /* "TKDS" */
-/* It rises with any change to what is asked or sent, and later releases must still read this one.
+/* It rises with any change to what is asked or sent, and later releases must still speak this one.
  */
 #define VERSION 1
 

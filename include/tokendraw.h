@@ -543,7 +543,8 @@ TKD_API void tkd_split_destroy(tkd_split *split); /* accepts NULL */
 TKD_API tkd_status tkd_split_begin(tkd_split *split, const tkd_batch *batch,
                                    const tkd_outputs *outputs, uint64_t tag);
 
-/* This round's message for a slice. Its bytes last until the split next writes or begins. */
+/* This round's message for a slice. Its bytes last until the split next writes or begins. They are
+ * at most the slice's logits, 6 more for each row of the call, and 40. */
 TKD_API tkd_status tkd_split_write(tkd_split *split, const tkd_slice *slice, tkd_message *message);
 
 /* Takes messages of this round, this rank's own among them, in any order. It keeps none. It may be

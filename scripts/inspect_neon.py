@@ -11,7 +11,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 COMPILE = [
-    "aarch64-linux-gnu-gcc", "-O2", "-S", "-o-", "-Iinclude", "-Ikernels", "kernels/backends/neon.c",
+    "aarch64-linux-gnu-gcc", "-O2", "-S", "-o-", "-Iinclude", "-Ikernels",
+    "kernels/backends/neon.c",
 ]  # fmt: skip
 CONDITIONAL_JUMP = re.compile(r"(b\.?[a-z]{2}|[ct]bn?z)\t")
 VECTOR = re.compile(r"\b[vq]\d+\b")

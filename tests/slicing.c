@@ -44,6 +44,8 @@ static void play_round(tkd_split *split, const tkd_batch *batch, slicing *cut) {
         tkd_message message;
         tkd_split_write(split, &slice, &message);
         cut->bytes += message.length;
+        if (message.length > 40 + batch->rows * (slice.count * tkd_dtype_size(batch->dtype) + 6))
+            abort();                                      /* the header promises less */
         while (!(copies[i] = malloc(message.length + 1))) /* a test may fail it once */
             continue;
         message.bytes = memcpy(copies[i] + 1, message.bytes, message.length);

@@ -158,7 +158,7 @@ START_TEST(stored_messages_give_the_same_results) {
 
     stored = fopen(STORED, getenv("TOKENDRAW_WRITE_MESSAGES") ? "w" : "r");
     ck_assert_ptr_nonnull(stored);
-    slicing cut = {.count = 2, .ends = {133, SIZE}, .tamper = take_stored};
+    slicing cut = {.count = 3, .ends = {5, 133, SIZE}, .tamper = take_stored};
     ck_assert_int_eq(sample_in_slices(BACKEND, &batch, &outputs, &cut), TKD_OK);
     fclose(stored);
     ck_assert_uint_eq(cut.rounds, 4);

@@ -1,13 +1,19 @@
-/* For a row that is gathered, the answer is the slice's logits, padded to a word. Otherwise each
- * side that has a question gets one word: a fault of the row, or what the slice holds. Unless that
- * is a fault or nothing, there follow its maximum, the answer's length in words, and the answer. */
+/* Each side that has a question gets one word: a fault of the row, or what the slice holds. Unless
+ * that is a fault or nothing, there follow its maximum, the answer's length in words, and the
+ * answer.
+ *
+ * Where that would be longer, the word is SENDS_LOGITS, and the slice's logits follow, padded to a
+ * word. Each rank then works out the answer for itself. A row that is gathered has the logits
+ * alone. */
 #include "slices/answer.h"
 
 #include "driver/run.h"
 #include "row/scratch.h"
 #include "slices/question.h"
 
-/* ---- Gathering ---- */
+#define SENDS_LOGITS 3
+
+/* ---- The logits themselves ---- */
 
 static size_t words_of_logits(uint32_t dtype, size_t count) {
     return dtype == TKD_F32 ? count : (count + 1) / 2;
@@ -31,12 +37,12 @@ static void put_logits(const tkd_request *slice, tkd_writer *to) {
     copy_little_endian(words, slice->logits, slice->vocab, tkd_dtype_size(slice->dtype));
 }
 
-static void take_logits(const tkd_merging *slice) {
+static void take_logits(const tkd_merging *slice, size_t position) {
     uint32_t dtype = slice->whole->dtype;
     size_t size = tkd_dtype_size(dtype);
     const void *words = tkd_take_words(slice->from, words_of_logits(dtype, slice->count));
     if (words)
-        copy_little_endian((char *)slice->ledger->gathered.data + slice->first_id * size, words,
+        copy_little_endian((char *)slice->ledger->gathered.data + position * size, words,
                            slice->count, size);
 }
 
@@ -78,12 +84,7 @@ static void put_side(tkd_ledger *ledger, const tkd_side *side, const tkd_view *v
     }
 }
 
-void tkd_answer(tkd_ledger *ledger, const tkd_request *slice) {
-    tkd_rewind(&ledger->answer);
-    if (ledger->route == TKD_BY_GATHER) {
-        put_logits(slice, &ledger->answer);
-        return;
-    }
+static void put_sides(tkd_ledger *ledger, const tkd_request *slice) {
     bool is_raw = tkd_logprob_kind_of(slice->params) == TKD_RAW;
     bool reports_edits = ledger->reported.question && !is_raw;
     tkd_row_run run;
@@ -101,6 +102,19 @@ void tkd_answer(tkd_ledger *ledger, const tkd_request *slice) {
     if (is_raw && (status != TKD_OK || !tkd_view_is_input(&run.view)))
         status = tkd_scan_raw(&run.view, slice, &run.scratch, true);
     put_side(ledger, &ledger->reported, &run.view, status);
+}
+
+void tkd_answer(tkd_ledger *ledger, const tkd_request *slice) {
+    tkd_writer *to = &ledger->answer;
+    tkd_rewind(to);
+    if (ledger->route != TKD_BY_GATHER) {
+        put_sides(ledger, slice);
+        if (to->count <= words_of_logits(slice->dtype, slice->vocab) + 1)
+            return;
+        tkd_rewind(to);
+        tkd_put(to, SENDS_LOGITS);
+    }
+    put_logits(slice, to);
 }
 
 /* ---- Merging ---- */
@@ -148,14 +162,40 @@ static void take_side(tkd_merging slice, tkd_side *side) {
     side->scale.max = fmaxf(side->scale.max, slice.max);
 }
 
+/* With the scalar passes, since every rank must come to the same estimates. */
+static tkd_reader answer_for(const tkd_merging *slice) {
+    tkd_ledger *ledger = slice->ledger;
+    tkd_request request = *slice->whole;
+    bool has_room = tkd_make_room(&ledger->gathered, slice->count, tkd_dtype_size(request.dtype));
+    tkd_rewind(&ledger->answer);
+    if (tkd_require(slice->from, has_room, TKD_ERR_MEMORY))
+        take_logits(slice, 0);
+    if (slice->from->status != TKD_OK)
+        return *slice->from;
+    request.logits = request.next_logits = ledger->gathered.data;
+    request.first_id = slice->first_id;
+    request.later_tokens = request.vocab - slice->first_id - slice->count;
+    request.vocab = slice->count;
+    request.passes = &tkd_passes_scalar;
+    put_sides(ledger, &request);
+    return (tkd_reader){ledger->answer.words.data, ledger->answer.count, ledger->answer.status};
+}
+
 void tkd_merge(tkd_ledger *ledger, const tkd_request *whole, size_t first_id, size_t count,
                tkd_reader *from) {
     tkd_merging slice = {
         .ledger = ledger, .whole = whole, .first_id = first_id, .count = count, .from = from};
     if (ledger->route == TKD_BY_GATHER) {
-        take_logits(&slice);
+        take_logits(&slice, first_id);
         return;
+    }
+    tkd_reader worked_out;
+    if (from->left && tkd_load_word(from->next, 0) == SENDS_LOGITS) {
+        tkd_take(from);
+        worked_out = answer_for(&slice);
+        slice.from = &worked_out;
     }
     take_side(slice, &ledger->edited);
     take_side(slice, &ledger->reported);
+    tkd_require(from, slice.from->status == TKD_OK, slice.from->status);
 }

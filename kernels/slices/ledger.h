@@ -86,8 +86,8 @@ typedef struct {
     size_t slice_count;
     tkd_buffer drawn;    /* tkd_drawn, for each draw */
     tkd_buffer queried;  /* a logit for each id of the query */
-    tkd_buffer gathered; /* the row, in its own dtype */
-    tkd_writer answer;   /* this rank's, until it goes into a message */
+    tkd_buffer gathered; /* logits that were sent, in their own dtype */
+    tkd_writer answer;   /* one slice's, until it has been sent or merged */
 } tkd_ledger;
 
 /* Forgets all but the memory. */

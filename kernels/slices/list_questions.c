@@ -46,7 +46,8 @@ static void drop_all_but_best(tkd_side *side, const tkd_request *whole) {
 
 static void merge_list(const tkd_merging *slice) {
     tkd_side *side = slice->side;
-    size_t before = side->listed.count, step = 4 * side->best.count + 256;
+    size_t before = side->listed.count,
+           step = 4 * tkd_min_size(side->best.count, TKD_MAX_VOCAB) + 256;
     side->edge = fmaxf(side->edge, tkd_take_logit(slice->from));
     tkd_take_tokens(slice);
     bool only_best_matter = !side->shared && side->floor == INFINITY;

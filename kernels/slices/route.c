@@ -55,15 +55,6 @@ static void ask_first(tkd_ledger *ledger, const tkd_plan *plan) {
         ledger->reported.scale.temperature = params->temperature;
 }
 
-static tkd_status open_round(tkd_ledger *ledger, const tkd_request *whole) {
-    if (ledger->route == TKD_BY_GATHER &&
-        !tkd_make_room(&ledger->gathered, whole->vocab, tkd_dtype_size(whole->dtype)))
-        return TKD_ERR_MEMORY;
-    ledger->is_open =
-        ledger->route == TKD_BY_GATHER || ledger->edited.question || ledger->reported.question;
-    return TKD_OK;
-}
-
 tkd_status tkd_start_route(tkd_ledger *ledger, const tkd_request *whole,
                            const tkd_algorithm *algorithm) {
     tkd_params *params = &ledger->params;
@@ -72,17 +63,18 @@ tkd_status tkd_start_route(tkd_ledger *ledger, const tkd_request *whole,
     tkd_plan plan;
     tkd_make_plan(&plan, params);
     ledger->route = algorithm == &tkd_pipeline ? route_of(ledger, &plan) : TKD_BY_GATHER;
+    ledger->is_open = true;
     if (ledger->route == TKD_BY_GATHER)
-        return open_round(ledger, whole);
+        return tkd_make_room(&ledger->gathered, whole->vocab, tkd_dtype_size(whole->dtype))
+                   ? TKD_OK
+                   : TKD_ERR_MEMORY;
     ask_first(ledger, &plan);
-    if (ledger->edited.best.count > whole->vocab / 2)
-        ledger->route = TKD_BY_GATHER;
 
     if (!tkd_make_room(&ledger->drawn, ledger->outputs.draws, sizeof(tkd_drawn)))
         return TKD_ERR_MEMORY;
     for (uint32_t draw = 0; draw < ledger->outputs.draws; draw++)
         ((tkd_drawn *)ledger->drawn.data)[draw] = (tkd_drawn){.token.id = -1};
-    return open_round(ledger, whole);
+    return TKD_OK;
 }
 
 static tkd_status advance_uncut(tkd_ledger *ledger) {
@@ -133,5 +125,6 @@ tkd_status tkd_advance(tkd_ledger *ledger, const tkd_request *whole,
     if (status == TKD_OK && ledger->reports)
         status = tkd_advance_report(ledger, whole, had_tokens);
     ledger->is_first_round = false;
-    return status == TKD_OK ? open_round(ledger, whole) : status;
+    ledger->is_open = status == TKD_OK && (ledger->edited.question || ledger->reported.question);
+    return status;
 }

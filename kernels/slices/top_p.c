@@ -97,13 +97,9 @@ static tkd_status choose_band(tkd_ledger *ledger, const tkd_row_run *run) {
     bool only_band = slices_can_draw(ledger, &run->plan) &&
                      down_to_band > whole->vocab / FEW_OF_THE_ROW &&
                      above.count >= tkd_min_keep(&ledger->params);
-    size_t bytes = (only_band ? bins[band].count : down_to_band) *
-                   (tkd_sends_inputs(ledger) ? 3 : 2) * TKD_WORD;
     tkd_ask_from(ledger, tkd_floor_of_bin(ledger->edited.scale, band));
     ledger->band = band;
-    if (bytes > whole->vocab * tkd_dtype_size(whole->dtype))
-        ledger->route = TKD_BY_GATHER;
-    else if (only_band)
+    if (only_band)
         ledger->edited.question = &tkd_ask_band;
     return TKD_OK;
 }
