@@ -152,6 +152,15 @@ def test_exchanges_and_bytes(ranks, options, most):
         assert collectives <= most and share < 0.02
 
 
+def follow_a_gather(rank, group):
+    sample(gpt2_rows(), rank, group, typical_p=0.5)
+    return sample(gpt2_rows(), rank, group, temperature=0).bytes_sent
+
+
+def test_a_long_message_does_not_pad_the_next(ranks):
+    assert ranks.run(2, follow_a_gather) == [1024, 1024]
+
+
 def fail(rank, group, on_first, on_others):
     """Returns the error, and shows that the next call is unharmed."""
     own = dict(on_others if rank else on_first)
@@ -162,7 +171,7 @@ def fail(rank, group, on_first, on_others):
     shard = logits[: own.pop("batch", 4), [0, *ENDS[3]][rank] : ENDS[3][rank]]
     with pytest.raises(tokendraw.Error) as caught:
         tokendraw.distributed.sample(
-            shard, vocab_start=start, vocab_size=VOCAB, group=group, **{"seed": 1, **own}
+            shard, vocab_start=start, group=group, **{"vocab_size": VOCAB, "seed": 1, **own}
         )
     assert_same(sample(gpt2_rows(), rank, group, seed=1), tokendraw.sample(gpt2_rows(), seed=1))
     return str(caught.value)
@@ -177,12 +186,13 @@ def fail(rank, group, on_first, on_others):
         ({"preprocessors": [print]}, {"preprocessors": [print]}, "preprocessors need whole rows"),
         ({"vocab_start": -1}, {}, "vocab_start must be an integer"),
         ({"vocab_start": 1}, {}, "the slices must .* cover it once"),
+        ({"bitmask": np.ones(VOCAB + 47, np.int32)}, {}, "a word for each token"),
+        ({"vocab_start": 1, "vocab_size": 1}, {}, "not of one shard"),
         ({"seed": 2}, {}, "the ranks must agree"),
         ({"typical_p": 0.5}, {}, "the ranks must agree"),
         ({"top_p": 2}, {}, "the ranks must agree"),
         ({"batch": 3}, {}, "the ranks must agree"),
     ],
-    ids=str,
 )
 def test_an_error_reaches_every_rank(ranks, on_first, on_others, expected):
     for message in ranks.run(3, fail, on_first, on_others):

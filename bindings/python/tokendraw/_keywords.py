@@ -167,7 +167,7 @@ def _set_uniforms(params: Params, name: str, value: Any) -> None:
 
 def read_masks(params: Params, name: str, value: Any) -> NDArray[Any]:
     words = as_words(name, value)
-    if params.vocab > 2 and words.shape[-1:] in ((params.vocab,), (params.padded_vocab,)):
+    if params.vocab > 2 and words.ndim and words.shape[-1] in params.row_widths:
         raise Error(f"{name} has a word for each token, and needs a bit: see token_bitmask")
     return words
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,7 @@ class Params:
         self.shape = shape
         self.rows = math.prod(shape)
         self.vocab, self.padded_vocab = widths
+        self.row_widths: Container[int] = widths  # without padding, and with
         self.faults = faults
         self.draws = 1
         self.fresh_seed: Callable[[], int] = _random_seed

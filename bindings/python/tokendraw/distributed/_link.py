@@ -15,14 +15,14 @@ from .._errors import Error
 
 # A frame starts with its message's length, which is negative for the text of a failure.
 _LENGTH = struct.Struct("<q")
-_LEAST_FRAME = 1024
+_LEAST_FRAME, _MOST_FRAME = 1024, 128 * 1024  # past that, a second collective adds little
 _LONGEST_FAILURE = 1000
 _links: weakref.WeakKeyDictionary[Any, Link] = weakref.WeakKeyDictionary()
 
 
 class Link:
     """Every rank gives a collective the same number of bytes, so that number follows only from
-    what all have seen: the lengths of the last call's messages in the same round."""
+    what all have seen: the lengths of the last messages of the same round."""
 
     def __init__(self, group: Any) -> None:
         self._group = weakref.ref(group)
@@ -60,7 +60,8 @@ class Link:
         if needed > size:
             rests = self._all_gather(own[size:], needed - size)
             frames = [frame + rest for frame, rest in zip(frames, rests, strict=True)]
-        self._frames[this_round] = max(min(size, 2 * needed), needed * 9 // 8, _LEAST_FRAME)
+        next_size = max(min(size, 2 * needed), needed * 9 // 8, _LEAST_FRAME)
+        self._frames[this_round] = next_size if needed <= _MOST_FRAME else _LEAST_FRAME
         return [
             (frame[_LENGTH.size : _LENGTH.size + abs(length)], length < 0)
             for frame, length in zip(frames, lengths, strict=True)

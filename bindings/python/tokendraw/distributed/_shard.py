@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._arrays import is_tensor, measured
+from .._arrays import MOST_PADDING, is_tensor, measured
 from .._call import Call
 from .._errors import Error, check, integer_in
 from .._params import Params
@@ -37,11 +37,15 @@ class ShardCall(Call):
         super().__init__(_with_a_column(shard, shape) if shape[-1:] == (0,) else shard, options)
         self.vocab = self.padded_vocab = integer_in("vocab_size", vocab, 1, _native.MAX_VOCAB)
         self.start = integer_in("vocab_start", start, 0, 2**31 - 1)
+        if self.start >= self.vocab == shape[-1]:
+            raise Error("vocab_size must be the size of the whole vocabulary, not of one shard")
         self.count = max(min(shape[-1], self.vocab - self.start), 0)
         self.link = link
 
     def params(self, shape: Shape) -> Params:
         params = super().params(shape)
+        if self.vocab > MOST_PADDING // 16:  # no rank knows how far the whole row is padded
+            params.row_widths = range(self.vocab, self.vocab + MOST_PADDING + 1)
         seeds = itertools.count(self.link.tag)
         params.fresh_seed = lambda: next(seeds) % 2**64
         return params
