@@ -21,7 +21,7 @@ static void report_backends(void) {
             usable |= strcmp(all[i], tkd_backend_name(j)) == 0;
         printf(" %s%s", all[i], usable ? "" : " (skipped: not usable here)");
     }
-    putchar('\n');
+    puts(strcmp(tkd_math_name(), "sleef") == 0 ? "" : "; SLEEF (skipped: not in this build)");
     fflush(stdout);
 }
 
