@@ -8,17 +8,18 @@ static tkd_status check_batch(const tkd_batch *batch) {
         return TKD_ERR_DTYPE;
     if (batch->vocab < 1 || batch->vocab > TKD_MAX_VOCAB)
         return TKD_ERR_VOCAB;
-    if (batch->stride < batch->vocab)
+    bool is_table = !batch->row_pointers;
+    if (is_table && batch->stride < batch->vocab)
         return TKD_ERR_STRIDE;
     bool selects = batch->row_indices || batch->row_index_count != TKD_ALL;
     size_t element = tkd_dtype_size(batch->dtype);
     if (batch->rows > TKD_MAX_ROWS || (selects && batch->row_index_count > TKD_MAX_ROWS) ||
-        batch->rows > PTRDIFF_MAX / element / batch->stride)
+        (is_table && batch->rows > PTRDIFF_MAX / element / batch->stride))
         return TKD_ERR_BATCH;
-    if ((!batch->logits && batch->rows) ||
+    if ((is_table && !batch->logits && batch->rows) ||
         (selects && !batch->row_indices && batch->row_index_count))
         return TKD_ERR_NULL;
-    if ((uintptr_t)batch->logits % element)
+    if (is_table && (uintptr_t)batch->logits % element)
         return TKD_ERR_ALIGNMENT;
     if (batch->params_size < TKD_MIN_PARAMS || batch->params_size > TKD_MAX_STRUCT)
         return TKD_ERR_UNINITIALIZED;
@@ -67,12 +68,18 @@ tkd_status tkd_call_params(const tkd_call *call, size_t index, uint32_t draws, t
     return tkd_validate(params, batch->vocab, draws);
 }
 
+size_t tkd_call_source(const tkd_call *call, size_t row) {
+    return call->batch.row_indices ? (uint32_t)call->batch.row_indices[row] : row;
+}
+
 const void *tkd_call_logits(const tkd_call *call, size_t row) {
     const tkd_batch *batch = &call->batch;
-    size_t source = batch->row_indices ? (uint32_t)batch->row_indices[row] : row;
+    size_t source = tkd_call_source(call, row), element = tkd_dtype_size(batch->dtype);
     if (source >= batch->rows)
         return NULL;
-    return (const char *)batch->logits + source * batch->stride * tkd_dtype_size(batch->dtype);
+    if (!batch->row_pointers)
+        return (const char *)batch->logits + source * batch->stride * element;
+    return (uintptr_t)batch->row_pointers[source] % element ? NULL : batch->row_pointers[source];
 }
 
 tkd_status tkd_call_request(const tkd_call *call, size_t row, const tkd_params *params,
@@ -85,5 +92,7 @@ tkd_status tkd_call_request(const tkd_call *call, size_t row, const tkd_params *
                              .next_logits = logits,
                              .passes = call->backend->passes,
                              .scratch = scratch};
-    return logits ? TKD_OK : TKD_ERR_ROW_INDEX;
+    if (logits)
+        return TKD_OK;
+    return tkd_call_source(call, row) < call->batch.rows ? TKD_ERR_ROW_POINTER : TKD_ERR_ROW_INDEX;
 }

@@ -22,7 +22,10 @@ tkd_status tkd_call_params(const tkd_call *call, size_t index, uint32_t draws, t
 tkd_status tkd_call_request(const tkd_call *call, size_t row, const tkd_params *params,
                             void *scratch, tkd_request *request);
 
-/* NULL for a row index outside the logits. */
+/* The row of logits that a row of the call reads, which may lie outside them. */
+size_t tkd_call_source(const tkd_call *call, size_t row);
+
+/* NULL for such a row, or a bad pointer. */
 const void *tkd_call_logits(const tkd_call *call, size_t row);
 
 #endif

@@ -42,8 +42,8 @@ static uint64_t mix_lists(uint64_t hash, const tkd_params *params) {
 }
 
 static uint64_t mix_outputs(uint64_t hash, const tkd_outputs *outputs) {
-    const void *arrays[] = {outputs->tokens, outputs->logprobs, outputs->ranks,
-                            outputs->kept_counts, outputs->probs};
+    const void *arrays[] = {outputs->tokens,      outputs->logprobs, outputs->ranks,
+                            outputs->kept_counts, outputs->probs,    outputs->entropy};
     uint64_t wanted = 0;
     for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++)
         wanted |= (uint64_t)(arrays[i] != NULL) << i;

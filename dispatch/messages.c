@@ -22,9 +22,9 @@ static const char *const messages[] = {
     [TKD_ERR_STRIDE] = "stride must be at least the vocabulary size",
     [TKD_ERR_ALIGNMENT] = "the logits are not aligned to their element size",
     [TKD_ERR_PARAMS_COUNT] = "give one set of parameters for all, or one for each row or request",
-    [TKD_ERR_OUTPUTS] =
-        "draws must be from 1 to 65536 (1 for drafts), each width at most 4194304, and each "
-        "output needs the arrays that go with it",
+    [TKD_ERR_OUTPUTS] = "draws must be from 1 to 65536 (1 for drafts and scores), each width at "
+                        "most 4194304, and each "
+                        "output needs the arrays that go with it",
     [TKD_ERR_PRESET] = "preset must be default, transformers, vllm, llama.cpp or sglang",
     [TKD_ERR_BEAMS] = "beams and width must be from 1 to 1024, and beams must divide the rows",
     [TKD_ERR_DRAFT_LAYOUT] =
@@ -71,6 +71,8 @@ static const char *const messages[] = {
     [TKD_ERR_TOP_WANTED] = "top_wanted must be at most top_n",
     [TKD_ERR_ORDER] = "order must name only steps that can be ordered, each at most once",
     [TKD_ERR_DRAW] = "draw must be cdf or gumbel, and gumbel cannot go with uniforms",
+    [TKD_ERR_ROW_POINTER] = "the row's pointer is NULL, or not aligned to its element size",
+    [TKD_ERR_TOKEN] = "a token to score must be in the vocabulary, or -100 to skip its row",
     [TKD_ERR_SEED] = "seed and step must be integers of at most 64 bits",
 };
 /* NOLINTEND(bugprone-suspicious-missing-comma) */

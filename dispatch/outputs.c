@@ -7,9 +7,11 @@ bool tkd_valid_width(size_t width, size_t rows, bool has_arrays) {
            (width <= TKD_MAX_VOCAB && rows <= PTRDIFF_MAX / 4 / width && (has_arrays || !rows));
 }
 
-static bool valid_outputs(const tkd_outputs *outputs, size_t rows, size_t vocab) {
-    bool needs_tokens =
-        outputs->logprobs || outputs->ranks || outputs->mirostat_mu || outputs->adaptive_mean;
+static bool valid_outputs(const tkd_outputs *outputs, size_t rows, size_t vocab, bool scores) {
+    bool has_state = outputs->mirostat_mu || outputs->adaptive_mean;
+    if (scores && (has_state || outputs->draws != 1))
+        return false;
+    bool needs_tokens = !scores && (outputs->logprobs || outputs->ranks || has_state);
     return outputs->draws >= 1 && outputs->draws <= TKD_MAX_DRAWS &&
            tkd_valid_width(outputs->draws, rows, outputs->tokens || !needs_tokens) &&
            tkd_valid_width(outputs->top_n, rows, outputs->top_ids && outputs->top_logprobs) &&
@@ -18,12 +20,23 @@ static bool valid_outputs(const tkd_outputs *outputs, size_t rows, size_t vocab)
            tkd_valid_width(outputs->probs ? vocab : 0, rows, true);
 }
 
-tkd_status tkd_read_outputs(tkd_outputs *outputs, const tkd_outputs *given, size_t rows,
-                            size_t vocab) {
+static tkd_status read_outputs(tkd_outputs *outputs, const tkd_outputs *given, size_t rows,
+                               size_t vocab, bool scores) {
     *outputs = tkd_outputs_of(NULL, NULL);
     tkd_status status =
         tkd_read_struct(outputs, sizeof *outputs, given, offsetof(tkd_outputs, logprobs));
-    return status == TKD_OK && !valid_outputs(outputs, rows, vocab) ? TKD_ERR_OUTPUTS : status;
+    return status == TKD_OK && !valid_outputs(outputs, rows, vocab, scores) ? TKD_ERR_OUTPUTS
+                                                                            : status;
+}
+
+tkd_status tkd_read_outputs(tkd_outputs *outputs, const tkd_outputs *given, size_t rows,
+                            size_t vocab) {
+    return read_outputs(outputs, given, rows, vocab, false);
+}
+
+tkd_status tkd_read_score_outputs(tkd_outputs *outputs, const tkd_outputs *given, size_t rows,
+                                  size_t vocab) {
+    return read_outputs(outputs, given, rows, vocab, true);
 }
 
 tkd_status tkd_check_row_outputs(const tkd_outputs *all, size_t row, const tkd_params *params) {
@@ -60,6 +73,8 @@ tkd_outputs tkd_row_outputs(const tkd_outputs *all, size_t row, size_t vocab,
     own.top_logprobs = fill_floats(all->top_logprobs, row * all->top_n, own.top_n, -INFINITY);
     own.query_width = tkd_min_size(params->query.count, query);
     own.query_logprobs = fill_floats(all->query_logprobs, row * query, query, -INFINITY);
+
+    own.entropy = fill_floats(all->entropy, row, 1, 0);
 
     own.kept_ids = fill_ints(all->kept_ids, row * kept, kept, -1);
     own.kept_probs = fill_floats(all->kept_probs, row * kept, kept, 0);

@@ -7,6 +7,8 @@
 /* Reads and checks the caller's struct. */
 tkd_status tkd_read_outputs(tkd_outputs *outputs, const tkd_outputs *given, size_t rows,
                             size_t vocab);
+tkd_status tkd_read_score_outputs(tkd_outputs *outputs, const tkd_outputs *given, size_t rows,
+                                  size_t vocab);
 
 /* Whether [rows, width] is within the limits, and has its arrays. */
 bool tkd_valid_width(size_t width, size_t rows, bool has_arrays);

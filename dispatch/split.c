@@ -50,7 +50,7 @@ static tkd_status start_row(tkd_split *split, size_t row, void *scratch) {
     tkd_status status = tkd_call_params(call, row, all->tokens ? all->draws : 0, &ledger->params);
     if (status == TKD_OK)
         status = tkd_check_row_outputs(all, row, &ledger->params);
-    size_t source = call->batch.row_indices ? (uint32_t)call->batch.row_indices[row] : row;
+    size_t source = tkd_call_source(call, row);
     if (status == TKD_OK && source >= call->batch.rows)
         status = TKD_ERR_ROW_INDEX;
     split->fingerprint = tkd_mix(tkd_mix(split->fingerprint, source), (uint64_t)status);
@@ -86,6 +86,7 @@ static tkd_status read_call(tkd_split *split, const tkd_batch *given, const tkd_
     batch.size = sizeof batch;
     batch.logits = &stand_in;
     batch.stride = batch.vocab;
+    batch.row_pointers = NULL;
     tkd_call *call = &split->call;
     status = tkd_begin_call(call, split->context, &batch);
     if (status == TKD_OK)

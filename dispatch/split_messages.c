@@ -18,10 +18,10 @@ static tkd_status answer_row(const tkd_work *work, size_t row, size_t next, void
     if (!ledger->is_open)
         return TKD_OK;
     tkd_request request;
-    if (tkd_call_request(&slice->call, row, &ledger->params, scratch, &request) != TKD_OK) {
-        ledger->answer.status = TKD_ERR_ROW_INDEX; /* it was good when the call began */
+    /* A bad pointer is this rank's alone, and so fails the call. */
+    ledger->answer.status = tkd_call_request(&slice->call, row, &ledger->params, scratch, &request);
+    if (ledger->answer.status != TKD_OK)
         return TKD_OK;
-    }
     const void *next_logits = tkd_call_logits(&slice->call, next);
     request.next_logits = next_logits ? next_logits : request.logits;
     request.first_id = slice->first_id;
@@ -35,6 +35,7 @@ static tkd_status put_answers(tkd_split *split, const tkd_slice *slice) {
     batch.logits = slice->logits;
     batch.vocab = slice->count;
     batch.stride = slice->stride;
+    batch.row_pointers = slice->row_pointers;
     own_slice own = {.first_id = slice->first_id};
     tkd_status status = tkd_begin_call(&own.call, split->context, &batch);
     if (status == TKD_OK)
@@ -52,9 +53,9 @@ static tkd_status put_answers(tkd_split *split, const tkd_slice *slice) {
 }
 
 static tkd_status write_message(tkd_split *split, const tkd_slice *given, tkd_message *message) {
-    tkd_slice slice;
-    tkd_status status = tkd_read_struct(&slice, sizeof slice, given,
-                                        offsetof(tkd_slice, stride) + sizeof slice.stride);
+    tkd_slice slice = {0};
+    tkd_status status =
+        tkd_read_struct(&slice, sizeof slice, given, offsetof(tkd_slice, row_pointers));
     if (status != TKD_OK)
         return status;
     size_t vocab = split->call.batch.vocab;

@@ -136,7 +136,9 @@ enum {
     TKD_ERR_ORDER = 84,
     TKD_ERR_TOP_H = 85,
     TKD_ERR_ADAPTIVE_P = 86,
-    TKD_ERR_DRAW = 87
+    TKD_ERR_DRAW = 87,
+    TKD_ERR_ROW_POINTER = 88,
+    TKD_ERR_TOKEN = 89
 };
 
 /* A static sentence that names the cause and the valid range. Never NULL. */
@@ -413,6 +415,8 @@ typedef struct tkd_batch {
      * and outputs follow i. An index may repeat. Default count TKD_ALL: every row, in order. */
     const int32_t *row_indices;
     size_t row_index_count;
+    /* If not NULL, [rows]: where each row of logits starts. `logits` and `stride` are not read. */
+    const void *const *row_pointers;
 } tkd_batch;
 
 static inline tkd_batch tkd_batch_of(const void *logits, size_t rows, size_t vocab,
@@ -464,6 +468,10 @@ typedef struct tkd_outputs {
     const uint32_t *top_wanted;
 
     float *adaptive_mean; /* [rows, draws]: the state after each draw; needs `tokens` */
+
+    /* [rows], in nats, of the distribution that the log-probabilities refer to. A row has it where
+     * it would have those, and otherwise 0. */
+    float *entropy;
 } tkd_outputs;
 
 static inline tkd_outputs tkd_outputs_of(int32_t *tokens, tkd_status *status) {
@@ -479,6 +487,14 @@ static inline tkd_outputs tkd_outputs_of(int32_t *tokens, tkd_status *status) {
 /* These return TKD_OK, TKD_ERR_ROWS, or the reason why the whole call was refused. */
 TKD_API tkd_status tkd_sample(tkd_context *context, const tkd_batch *batch,
                               const tkd_outputs *outputs);
+
+#define TKD_SKIP_ROW (-100) /* as PyTorch's losses skip a label */
+
+/* What tkd_sample would report, had it drawn tokens[row]. `draws` must be 1, `tokens` may be NULL,
+ * and a sampler's state cannot be asked for. A row with TKD_SKIP_ROW is not read. Its status is
+ * TKD_OK and its log-probability 0, and its other entries are blank. */
+TKD_API tkd_status tkd_score(tkd_context *context, const tkd_batch *batch, const int32_t *tokens,
+                             const tkd_outputs *outputs);
 
 /* The filtered, renormalised distribution, [rows, vocab]. With the filters off this is the
  * temperature-softmax. `status` may be NULL. */
@@ -512,6 +528,7 @@ typedef struct tkd_slice {
     const void *logits; /* the batch's rows, in its dtype; the same values in every round */
     size_t count;       /* columns, without any padding; may be 0 */
     size_t stride;      /* elements from row to row, >= count. Default count */
+    const void *const *row_pointers; /* as in tkd_batch, to each row's first column */
 } tkd_slice;
 
 static inline tkd_slice tkd_slice_of(const void *logits, uint32_t first_id, size_t count) {
@@ -537,7 +554,7 @@ TKD_API tkd_status tkd_split_create(tkd_context *context, tkd_split **split);
 TKD_API void tkd_split_destroy(tkd_split *split); /* accepts NULL */
 
 /* Starts a call, and gives up any other. `batch` is of whole rows, with ids counted from their
- * start; its `logits` and `stride` are not read. Every rank must give the same parameters, ask for
+ * start; nothing of its logits is read. Every rank must give the same parameters, ask for
  * the same outputs and have the same `tag`, which tells calls apart that are otherwise alike. The
  * arrays that the structs point at must last, unchanged, until the call ends. */
 TKD_API tkd_status tkd_split_begin(tkd_split *split, const tkd_batch *batch,
@@ -669,6 +686,23 @@ static inline tkd_beams tkd_beams_of(uint32_t beams, size_t width, const float *
 
 TKD_API tkd_status tkd_beam_step(tkd_context *context, const tkd_batch *batch,
                                  const tkd_beams *beams);
+
+/* ---- For other languages, which cannot call the inline functions above. Each writes what its twin
+ * returns into a struct of `size` bytes, which may be from an older or a newer header. A struct
+ * that is filled by hand lacks those defaults: a batch with row_index_count 0 has no rows. ---- */
+
+TKD_API void tkd_config_init(tkd_config *config, size_t size);
+/* `params` must have been started: its size is read. */
+TKD_API void tkd_batch_init(tkd_batch *batch, size_t size, const void *logits, size_t rows,
+                            size_t vocab, const tkd_params *params);
+TKD_API void tkd_outputs_init(tkd_outputs *outputs, size_t size, int32_t *tokens,
+                              tkd_status *status);
+TKD_API void tkd_slice_init(tkd_slice *slice, size_t size, const void *logits, uint32_t first_id,
+                            size_t count);
+TKD_API void tkd_drafts_init(tkd_drafts *drafts, size_t size, uint32_t requests,
+                             const int32_t *lengths, const int32_t *tokens);
+TKD_API void tkd_beams_init(tkd_beams *step, size_t size, uint32_t beams, size_t width,
+                            const float *scores);
 
 #ifdef __cplusplus
 }

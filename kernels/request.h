@@ -105,7 +105,8 @@ static inline size_t tkd_top_k_count(const tkd_params *params) {
 }
 
 static inline bool tkd_wants_logprobs(const tkd_params *params, const tkd_outputs *outputs) {
-    return (outputs->logprobs || outputs->ranks || outputs->top_n || outputs->query_width) &&
+    return (outputs->logprobs || outputs->ranks || outputs->top_n || outputs->query_width ||
+            outputs->entropy) &&
            !tkd_rule(params, TKD_RULE_SKIP_LOGPROBS);
 }
 

@@ -77,18 +77,21 @@ static void choose_outputs(scenario *made, chooser *from, test_level level, size
     size_t vocab = made->batch.vocab, draws = level >= LEVEL_SERVING ? widths[choose(from, 3)] : 1;
     if (level >= LEVEL_HOSTS && choose(from, 8) == 0)
         draws = widths[3];
-    draws = made->call == CALL_VERIFY ? 1 : draws;
+    draws = made->call == CALL_SAMPLE ? draws : 1;
     *outputs = tkd_outputs_of(NULL, result(made, rows));
     outputs->draws = (uint32_t)draws;
     outputs->tokens = result(made, rows * draws);
     outputs->probs = choose(from, 2) ? result(made, rows * vocab) : NULL;
+    if (level >= LEVEL_TRAINERS && choose(from, 3))
+        outputs->entropy = result(made, rows);
     if (level < LEVEL_SERVING || choose(from, 4) == 0)
         return;
     outputs->logprobs = choose(from, 2) ? result(made, rows * draws) : NULL;
     outputs->ranks = choose(from, 2) ? result(made, rows * draws) : NULL;
     outputs->kept_counts = choose(from, 3) ? NULL : result(made, rows);
-    outputs->mirostat_mu = level >= LEVEL_SAMPLERS ? result(made, rows * draws) : NULL;
-    outputs->adaptive_mean = level >= LEVEL_ORDERS ? result(made, rows * draws) : NULL;
+    bool has_state = made->call != CALL_SCORE;
+    outputs->mirostat_mu = level >= LEVEL_SAMPLERS && has_state ? result(made, rows * draws) : NULL;
+    outputs->adaptive_mean = level >= LEVEL_ORDERS && has_state ? result(made, rows * draws) : NULL;
     outputs->top_n = choose(from, 2) ? 0 : widths[choose(from, 4)];
     outputs->top_ids = result(made, rows * outputs->top_n);
     outputs->top_logprobs = result(made, rows * outputs->top_n);
@@ -204,6 +207,26 @@ static void choose_beams(scenario *made, chooser *from, size_t rows) {
     made->beams.status = result(made, rows / beams);
 }
 
+static void choose_scored(scenario *made, chooser *from, size_t rows) {
+    made->scored = scenario_memory(made, rows, sizeof *made->scored);
+    for (size_t row = 0; row < rows; row++) {
+        size_t kind = choose(from, 8);
+        made->scored[row] = kind == 0  ? TKD_SKIP_ROW
+                            : kind < 3 ? best_token(&made->batch, row)
+                                       : (int32_t)choose(from, made->batch.vocab + 1);
+    }
+}
+
+/* The same rows, last first. */
+static void point_at_rows(scenario *made) {
+    tkd_batch *batch = &made->batch;
+    const void **pointers = scenario_memory(made, batch->rows, sizeof *pointers);
+    size_t bytes = batch->stride * tkd_dtype_size(batch->dtype);
+    for (size_t row = 0; row < batch->rows; row++)
+        pointers[batch->rows - 1 - row] = (const char *)batch->logits + row * bytes;
+    batch->row_pointers = pointers;
+}
+
 void make_scenario(scenario *made, chooser *from, test_level level, size_t rows, size_t vocab) {
     *made = (scenario){.batch = tkd_batch_of(NULL, rows, vocab, NULL)};
     choose_logits(made, from, level);
@@ -231,8 +254,14 @@ void make_scenario(scenario *made, chooser *from, test_level level, size_t rows,
         made->call = CALL_EDIT;
         made->edited = result(made, rows * vocab);
     } else {
+        if (level >= LEVEL_TRAINERS && choose(from, 2)) {
+            made->call = CALL_SCORE;
+            choose_scored(made, from, rows);
+        }
         choose_outputs(made, from, level, rows);
     }
+    if (level >= LEVEL_TRAINERS && made->call != CALL_SAMPLE && choose(from, 2))
+        point_at_rows(made);
 
     made->batch.params_count = choose(from, 5) ? sets : 1;
     made->batch.params = made->params = scenario_memory(made, sets, sizeof *made->params);
@@ -247,6 +276,8 @@ static tkd_status call(scenario *made, tkd_context *context) {
                             : tkd_sample(context, &made->batch, &made->outputs);
     case CALL_VERIFY:
         return tkd_verify(context, &made->batch, &made->drafts);
+    case CALL_SCORE:
+        return tkd_score(context, &made->batch, made->scored, &made->outputs);
     case CALL_BEAMS:
         return tkd_beam_step(context, &made->batch, &made->beams);
     default:

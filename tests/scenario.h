@@ -18,6 +18,7 @@ typedef enum {
     LEVEL_HOSTS,
     LEVEL_ORDERS,
     LEVEL_GUMBEL,
+    LEVEL_TRAINERS,
     LEVELS
 } test_level;
 
@@ -31,13 +32,14 @@ typedef struct {
 typedef struct {
     void *owned[256];
     size_t owned_count;
-    enum { CALL_SAMPLE, CALL_EDIT, CALL_VERIFY, CALL_BEAMS } call;
+    enum { CALL_SAMPLE, CALL_EDIT, CALL_VERIFY, CALL_BEAMS, CALL_SCORE } call;
     tkd_batch batch;
     tkd_params *params;
     tkd_outputs outputs;
     tkd_drafts drafts;
     tkd_beams beams;
     float *edited;
+    int32_t *scored;
     slicing *slices; /* if it is set, CALL_SAMPLE goes by these */
     /* Every output is its own allocation of 32-bit words, so a sanitizer sees any overrun. */
     struct {

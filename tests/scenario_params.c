@@ -240,6 +240,6 @@ void choose_params(scenario *made, chooser *from, test_level level, tkd_params *
         params->rules |= TKD_RULE_MASK_LOW_LOGITS;
     if (level >= LEVEL_ORDERS)
         choose_order(made, from, params);
-    if (level >= LEVEL_GUMBEL)
+    if (level == LEVEL_GUMBEL || (level > LEVEL_GUMBEL && one_in(from, 4)))
         choose_draw(from, params);
 }

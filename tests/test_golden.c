@@ -6,7 +6,7 @@
 
 static const uint64_t golden[LEVELS] = {0x9fb5ab3779540771, 0xf96e6249cd062871, 0x87cf71ef47139758,
                                         0xbd5c2407e757f882, 0xa2cfd078c68bc872, 0x3a1c3cb5edefdf27,
-                                        0xe07a348c85c94a7b, 0x14221c18ac1c44cb};
+                                        0xe07a348c85c94a7b, 0x14221c18ac1c44cb, 0x492a763d15e5eea1};
 
 static uint64_t mix(uint64_t hash, uint64_t value) {
     hash ^= value;
@@ -67,9 +67,15 @@ START_TEST(real_logits) {
 }
 END_TEST
 
+#ifdef TKD_WITH_SLEEF
+#define MATH_HASH 0x208147f38ed1b475
+#else
+#define MATH_HASH 0x2
+#endif
+
 /* Fails if a SLEEF release changes these functions, which the hashes above would report obscurely.
  */
-START_TEST(sleef_gives_the_pinned_bits) {
+START_TEST(exp_log_and_pow_give_the_pinned_bits) {
     uint64_t hash = 0;
     for (uint32_t bits = 0xb0000000; bits <= tkd_bits_of_float(-30); bits += 1009)
         hash = mix(hash, tkd_bits_of_float(tkd_expf(tkd_float_of_bits(bits))));
@@ -79,7 +85,7 @@ START_TEST(sleef_gives_the_pinned_bits) {
         memcpy(bits, values, sizeof bits);
         hash = mix(mix(mix(hash, bits[0]), bits[1]), bits[2]);
     }
-    assert_hash(hash, 0x208147f38ed1b475);
+    assert_hash(hash, MATH_HASH);
 }
 END_TEST
 
@@ -87,5 +93,5 @@ void add_golden_tests(TCase *tests) {
     tcase_add_loop_test(tests, scenarios, 0, (int)backend_count() * LEVELS);
     add_backend_test(tests, decoding_without_draft_probabilities);
     add_backend_test(tests, real_logits);
-    tcase_add_test(tests, sleef_gives_the_pinned_bits);
+    tcase_add_test(tests, exp_log_and_pow_give_the_pinned_bits);
 }

@@ -79,7 +79,75 @@ START_TEST(params_have_no_padding) {
 }
 END_TEST
 
+/* As from an older header, which ends early, and from a newer one, whose tail must be 0. */
+#define ASSERT_STARTS_AS(type, expected, init, ...)                                                \
+    do {                                                                                           \
+        for (size_t size = sizeof(type) - 8; size <= sizeof(type) + 8; size += 8) {                \
+            struct {                                                                               \
+                type known;                                                                        \
+                uint64_t tail;                                                                     \
+            } wanted;                                                                              \
+            memset(&wanted, 0, sizeof wanted);                                                     \
+            wanted.known = expected;                                                               \
+            wanted.known.size = (uint32_t)size;                                                    \
+            void *made = memset(temporary(1, size), 0x5a, size);                                   \
+            init(made, __VA_ARGS__);                                                               \
+            ck_assert_mem_eq(made, &wanted, size);                                                 \
+        }                                                                                          \
+    } while (0)
+
+START_TEST(each_initialiser_writes_what_its_twin_returns) {
+    tkd_params params = tkd_default_params();
+    int32_t ids[2] = {0};
+    ASSERT_STARTS_AS(tkd_config, tkd_default_config(), tkd_config_init, size);
+    ASSERT_STARTS_AS(tkd_batch, tkd_batch_of(logits, 2, 3, &params), tkd_batch_init, size, logits,
+                     2, 3, &params);
+    ASSERT_STARTS_AS(tkd_outputs, tkd_outputs_of(ids, ids + 1), tkd_outputs_init, size, ids,
+                     ids + 1);
+    ASSERT_STARTS_AS(tkd_slice, tkd_slice_of(logits, 4, 5), tkd_slice_init, size, logits, 4, 5);
+    ASSERT_STARTS_AS(tkd_drafts, tkd_drafts_of(2, ids, ids + 1), tkd_drafts_init, size, 2, ids,
+                     ids + 1);
+    ASSERT_STARTS_AS(tkd_beams, tkd_beams_of(2, 3, logits), tkd_beams_init, size, 2, 3, logits);
+    tkd_batch_init(NULL, sizeof(tkd_batch), NULL, 0, 0, NULL);
+}
+END_TEST
+
+START_TEST(rows_by_their_pointers) {
+    tkd_params params = tkd_default_params();
+    params.temperature = 0;
+    const void *pointers[] = {logits + 3, NULL, logits, (const char *)logits + 1};
+    tkd_batch batch = tkd_batch_of(NULL, 4, 3, &params);
+    batch.stride = 0;
+    batch.row_pointers = pointers;
+    batch.row_indices = IDS(2, 0, 1, 3, 4).ids;
+    batch.row_index_count = 5;
+    int32_t tokens[5], status[5];
+    tkd_outputs outputs = tkd_outputs_of(tokens, status);
+    ck_assert_int_eq(tkd_sample(backend(0), &batch, &outputs), TKD_ERR_ROWS);
+    ck_assert(memcmp(tokens, IDS(1, 0, -1, -1, -1).ids, sizeof tokens) == 0);
+    ck_assert(status[2] == TKD_ERR_ROW_POINTER && status[3] == TKD_ERR_ROW_POINTER &&
+              status[4] == TKD_ERR_ROW_INDEX);
+
+    tkd_split *split;
+    ck_assert_int_eq(tkd_split_create(backend(0), &split), TKD_OK);
+    for (batch.row_index_count = 2; batch.row_index_count <= 3; batch.row_index_count++) {
+        tkd_slice slice = tkd_slice_of(NULL, 0, 3);
+        slice.row_pointers = pointers;
+        tkd_message message;
+        tkd_split_begin(split, &batch, &outputs, 0);
+        tkd_split_write(split, &slice, &message);
+        tkd_split_read(split, &message, 1);
+        bool is_good = batch.row_index_count == 2;
+        ck_assert_int_eq(tkd_split_end_round(split), is_good ? TKD_OK : TKD_ERR_ROW_POINTER);
+        ck_assert_int_eq(tokens[0], is_good ? 1 : -1);
+    }
+    tkd_split_destroy(split);
+}
+END_TEST
+
 void add_interface_tests(TCase *tests) {
+    tcase_add_test(tests, each_initialiser_writes_what_its_twin_returns);
+    tcase_add_test(tests, rows_by_their_pointers);
     tcase_add_test(tests, shorter_structs_work);
     tcase_add_test(tests, longer_structs_work_until_they_use_the_tail);
     tcase_add_test(tests, params_have_no_padding);

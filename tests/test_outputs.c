@@ -170,7 +170,36 @@ START_TEST(each_row_writes_the_top_tokens_that_it_wants) {
 }
 END_TEST
 
+START_TEST(scores_of_given_tokens) {
+    const float logits[] = {logf(0.5f), logf(0.25f), logf(0.25f), NONE}, spoilt[] = {NAN, 0, 0, 0};
+    const void *rows[] = {logits, logits, spoilt, logits, spoilt};
+    const int32_t tokens[] = {2, 3, TKD_SKIP_ROW, 4, 1};
+    tkd_params params = tkd_default_params();
+    tkd_batch batch = tkd_batch_of(NULL, 5, 4, &params);
+    batch.row_pointers = rows;
+    float logprobs[5], entropy[5];
+    int32_t ranks[5], status[5];
+    tkd_outputs outputs = tkd_outputs_of(NULL, status);
+    outputs.logprobs = logprobs;
+    outputs.ranks = ranks;
+    outputs.entropy = entropy;
+    ck_assert_int_eq(tkd_score(BACKEND, &batch, tokens, &outputs), TKD_ERR_ROWS);
+    ck_assert(memcmp(status, IDS(0, 0, 0, TKD_ERR_TOKEN, TKD_ERR_NAN).ids, sizeof status) == 0);
+    ck_assert(memcmp(ranks, IDS(3, 0, 0, 0, 0).ids, sizeof ranks) == 0);
+    assert_close(logprobs, FLOATS(logf(0.25f), NONE, 0, NONE, NONE));
+    assert_close(entropy, FLOATS(1.5f * logf(2), 1.5f * logf(2), 0, 0, 0));
+
+    ck_assert_int_eq(tkd_score(BACKEND, &batch, NULL, &outputs), TKD_ERR_NULL);
+    outputs.draws = 2;
+    ck_assert_int_eq(tkd_score(BACKEND, &batch, tokens, &outputs), TKD_ERR_OUTPUTS);
+    outputs.draws = 1;
+    outputs.mirostat_mu = entropy;
+    ck_assert_int_eq(tkd_score(BACKEND, &batch, tokens, &outputs), TKD_ERR_OUTPUTS);
+}
+END_TEST
+
 void add_outputs_tests(TCase *tests) {
+    add_backend_test(tests, scores_of_given_tokens);
     add_backend_test(tests, the_three_kinds_of_logprob);
     add_backend_test(tests, engines_do_not_filter_a_greedy_row);
     add_backend_test(tests, rank_among_ties);

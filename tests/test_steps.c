@@ -83,6 +83,7 @@ static tkd_outputs every_output(size_t vocab) {
         tkd_outputs_of(temporary(DRAWS, sizeof(int32_t)), temporary(1, sizeof(tkd_status)));
     outputs.draws = DRAWS;
     outputs.logprobs = temporary(DRAWS, sizeof(float));
+    outputs.entropy = temporary(1, sizeof(float));
     outputs.ranks = temporary(DRAWS, sizeof(int32_t));
     outputs.mirostat_mu = temporary(DRAWS, sizeof(float));
     outputs.top_n = TOP_N;
@@ -122,6 +123,7 @@ static void expect_survivors(const tkd_outputs *outputs, const oracle_row *row) 
 
 static void expect_reported(const tkd_outputs *outputs, const oracle_row *row) {
     const double *logprobs = oracle_logprobs(row);
+    expect_close("entropy", 0, *outputs->entropy, oracle_entropy(row));
     for (size_t i = 0; i < DRAWS; i++) {
         expect_close("logprobs", i, outputs->logprobs[i], logprobs[outputs->tokens[i]]);
         expect_equal("ranks", i, outputs->ranks[i], oracle_rank(row, outputs->tokens[i]));

@@ -66,6 +66,14 @@ static void write_by_rank(tkd_row *row, const tkd_outputs *outputs, float log_to
     }
 }
 
+/* The entropy's pass also gives the total. */
+static void weigh_for_logprobs(tkd_row *row, const tkd_outputs *outputs) {
+    if (outputs->entropy)
+        *outputs->entropy = (float)tkd_row_entropy(row);
+    else if (tkd_wants_total(outputs))
+        tkd_total_weight(row);
+}
+
 static tkd_status write_logprobs(tkd_row *row, const tkd_outputs *outputs) {
     float log_total = tkd_wants_total(outputs) ? (float)tkd_log_total(tkd_total_weight(row)) : 0;
     for (uint32_t draw = 0; outputs->logprobs && draw < outputs->draws; draw++)
@@ -86,6 +94,7 @@ static tkd_status write_untruncated_logprobs(const tkd_view *view, const tkd_out
     tkd_start_row(&row, view);
     if (row.params->temperature > 0)
         tkd_set_temperature(&row, row.params->temperature);
+    weigh_for_logprobs(&row, outputs);
     return write_logprobs(&row, outputs);
 }
 
@@ -99,6 +108,7 @@ static tkd_status write_raw_logprobs(const tkd_view *view, const tkd_outputs *ou
     }
     tkd_row row;
     tkd_start_row(&row, view);
+    weigh_for_logprobs(&row, outputs);
     return write_logprobs(&row, outputs);
 }
 
@@ -121,9 +131,8 @@ void tkd_report_distribution(tkd_row *row, const tkd_outputs *outputs) {
         *outputs->kept_counts = (int32_t)tkd_count_reaching(row, 1);
     if (outputs->kept_width)
         write_kept(row, outputs);
-    if (tkd_wants_logprobs(row->params, outputs) && tkd_wants_total(outputs) &&
-        logprobs_are_of(row))
-        tkd_total_weight(row);
+    if (tkd_wants_logprobs(row->params, outputs) && logprobs_are_of(row))
+        weigh_for_logprobs(row, outputs);
 }
 
 bool tkd_report_weighs(const tkd_params *params, const tkd_outputs *outputs) {

@@ -10,7 +10,7 @@ static inline bool tkd_wants_distribution(const tkd_outputs *outputs) {
 
 /* Of a row that wants log-probabilities. Ranks alone need no weights. */
 static inline bool tkd_wants_total(const tkd_outputs *outputs) {
-    return outputs->logprobs || outputs->query_width || outputs->top_n;
+    return outputs->logprobs || outputs->query_width || outputs->top_n || outputs->entropy;
 }
 
 /* Before the draw, which can then use whatever these outputs have had weighed. */

@@ -65,7 +65,7 @@ static uint64_t surprisal(const ref_row *row) {
     return sum;
 }
 
-static double entropy(const ref_row *row) {
+double tkd_ref_entropy(const ref_row *row) {
     return tkd_entropy(tkd_ref_total(row), surprisal(row));
 }
 
@@ -114,7 +114,7 @@ static void top_n_sigma(ref_row *row) {
 static void temperature(ref_row *row) {
     float value = row->params->temperature;
     if (row->params->dynatemp_range > 0)
-        value = tkd_dynamic_temperature(row->params, entropy(row), row->count);
+        value = tkd_dynamic_temperature(row->params, tkd_ref_entropy(row), row->count);
     if (value == 0)
         row->count = 1;
     else
@@ -200,7 +200,7 @@ static void epsilon(ref_row *row) {
 
 static void eta(ref_row *row) {
     if (row->params->eta_cutoff > 0)
-        cut_off(row, tkd_eta_share(row->params->eta_cutoff, entropy(row)));
+        cut_off(row, tkd_eta_share(row->params->eta_cutoff, tkd_ref_entropy(row)));
 }
 
 /* A step runs the first time that it is named. */

@@ -109,6 +109,8 @@ static void write_logprobs(ref_row *row, const tkd_outputs *outputs) {
         tkd_ref_rank(row, true);
     }
     float log_total = (float)tkd_log_total(tkd_ref_total(row));
+    if (outputs->entropy)
+        *outputs->entropy = (float)tkd_ref_entropy(row);
     for (uint32_t i = 0; outputs->tokens && outputs->logprobs && i < outputs->draws; i++)
         outputs->logprobs[i] = logprob_at(row, log_total, position_of(row, outputs->tokens[i]));
     for (uint32_t i = 0; outputs->tokens && outputs->ranks && i < outputs->draws; i++)

@@ -36,6 +36,7 @@ static inline uint64_t ref_weight(const ref_row *row, size_t position) {
 void tkd_ref_edit(ref_row *row);
 tkd_status tkd_ref_rank(ref_row *row, bool tolerant);
 uint64_t tkd_ref_total(const ref_row *row);
+double tkd_ref_entropy(const ref_row *row);
 void tkd_ref_sort_by_rank(ref_row *row);
 size_t tkd_ref_count_reaching(const ref_row *row, double weight);
 void tkd_ref_filter(ref_row *row);

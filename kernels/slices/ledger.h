@@ -31,7 +31,7 @@ typedef struct {
     const tkd_question *question; /* NULL if there is none in this round */
     tkd_holding holds;
     tkd_scale scale;
-    uint64_t total;
+    uint64_t total, surprisal;
 
     /* Each slice lists its tokens that reach `floor`, or its best if they are more. A part of
      * `shared` by the slice's size adds to the best. */

@@ -15,12 +15,16 @@ static bool lacks_ranks(const tkd_ledger *ledger) {
     return ledger->outputs.ranks && ledger->has_tokens && !ledger->has_ranks;
 }
 
-/* ---- The slice's weight, the logits of its ids in the query, and its top tokens ---- */
+/* ---- The slice's weight and surprisal, the logits of its ids in the query, and its top tokens
+ * ---- */
 
 static void answer_total(const tkd_answering *slice) {
     const tkd_ledger *ledger = slice->ledger;
     const tkd_request *request = slice->view->request;
-    tkd_put_weight(slice->to, tkd_slice_total(slice));
+    uint64_t surprisal = 0;
+    tkd_put_weight(slice->to, tkd_slice_total(slice, ledger->outputs.entropy ? &surprisal : NULL));
+    if (ledger->outputs.entropy)
+        tkd_put_weight(slice->to, surprisal);
     for (size_t i = 0; i < ledger->outputs.query_width; i++) {
         int32_t id = tkd_local_id(request->first_id, ledger->params.query.ids[i]);
         if (!tkd_is_token(id, request->vocab))
@@ -38,6 +42,8 @@ static void merge_total(const tkd_merging *slice) {
     tkd_ledger *ledger = slice->ledger;
     float *queried = ledger->queried.data;
     slice->side->total += tkd_take_weight(slice->from, slice->count);
+    if (ledger->outputs.entropy)
+        slice->side->surprisal += tkd_take_weight(slice->from, slice->count);
     for (size_t i = 0; i < ledger->outputs.query_width; i++)
         if (tkd_is_token(tkd_local_id(slice->first_id, ledger->params.query.ids[i]), slice->count))
             queried[i] = tkd_take_logit(slice->from);
@@ -119,6 +125,8 @@ static void write_logprobs(const tkd_ledger *ledger, const tkd_request *whole) {
             tkd_logprob(side->scale, log_total, tkd_reported_logit(ledger, drawn[draw].token));
     for (size_t i = 0; i < outputs->query_width; i++)
         outputs->query_logprobs[i] = tkd_logprob(side->scale, log_total, queried[i]);
+    if (outputs->entropy)
+        *outputs->entropy = (float)tkd_entropy(side->total, side->surprisal);
     if (!side->listed.count)
         return;
     tkd_row_run run;

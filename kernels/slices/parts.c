@@ -23,12 +23,14 @@ uint64_t tkd_weigh_in_row(tkd_row *row, const tkd_answering *slice) {
     return tkd_weigh(row);
 }
 
-uint64_t tkd_slice_total(const tkd_answering *slice) {
+uint64_t tkd_slice_total(const tkd_answering *slice, uint64_t *surprisal) {
     tkd_row row;
     tkd_start_slice(&row, slice);
-    uint64_t total = tkd_is_listed(&row) || tkd_view_is_sparse(slice->view)
-                         ? tkd_weigh_in_row(&row, slice)
-                         : tkd_view_weight(slice->view, slice->side->scale, NULL, NULL);
+    bool lists = tkd_is_listed(&row) || tkd_view_is_sparse(slice->view);
+    uint64_t total = lists ? tkd_weigh_in_row(&row, slice)
+                           : tkd_view_weight(slice->view, slice->side->scale, NULL, surprisal);
+    if (lists && surprisal)
+        *surprisal = tkd_row_surprisal(&row);
     if (total > (uint64_t)slice->view->request->vocab << TKD_WEIGHT_BITS)
         slice->to->status = TKD_ERR_CHANGED;
     return total;

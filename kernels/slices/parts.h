@@ -14,7 +14,7 @@ bool tkd_start_slice_from(tkd_row *row, const tkd_answering *slice, float floor)
 
 /* These weigh against the whole row's maximum. */
 uint64_t tkd_weigh_in_row(tkd_row *row, const tkd_answering *slice);
-uint64_t tkd_slice_total(const tkd_answering *slice);
+uint64_t tkd_slice_total(const tkd_answering *slice, uint64_t *surprisal); /* which may be NULL */
 
 /* `id` counts from the slice's start. */
 void tkd_put_token(const tkd_answering *slice, int32_t id, float logit);

@@ -4,7 +4,7 @@
 /* ---- The slice's weight ---- */
 
 static void answer_weight(const tkd_answering *slice) {
-    tkd_put_weight(slice->to, tkd_slice_total(slice));
+    tkd_put_weight(slice->to, tkd_slice_total(slice, NULL));
 }
 
 const tkd_question tkd_ask_weight = {answer_weight, tkd_take_slice_weight};
