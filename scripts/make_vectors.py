@@ -2,7 +2,7 @@
 
     mkdir -p build/0.1.0 && git archive f71e898 | tar -x -C build/0.1.0
     meson setup build/0.1.0/b build/0.1.0 && ninja -C build/0.1.0/b
-    python3 scripts/make_vectors.py build/0.1.0/b/libtokendraw.so >tests/vectors/release-0.1.0.txt
+    python3 scripts/make_vectors.py build/0.1.0/b/libtokendraw.so >tools/vectors/release-0.1.0.txt
 
 Cases may be added. Those in the file never change. None holds a result that was corrected after the
 release: draft probabilities that are 0 for the draft token or no distribution, faults in the rows

@@ -1,7 +1,6 @@
 scenario_sources = files('scenario.c', 'scenario_params.c', 'slicing.c')
 oracle_sources = files('oracle/decoding.c', 'oracle/draw.c', 'oracle/edits.c', 'oracle/filters.c',
                        'oracle/adaptive_p.c', 'oracle/row.c', 'oracle/settings.c')
-vector_sources = files('vectors/caller.c', 'vectors/reader.c', 'vectors/runner.c', 'vectors/scanner.c')
 # The library's own objects, so that tests reach its internals and the linker can watch its malloc.
 internals = {
   'objects': libtokendraw.extract_all_objects(recursive: true),
@@ -20,9 +19,8 @@ if get_option('tests')
     suite_sources += 'test_@0@.c'.format(suite)
   endforeach
   runner = executable('run_tests', 'main.c', 'support.c', scenario_sources, suite_sources,
-                      oracle_sources, vector_sources,
-                      c_args: ['-DDATA_DIR="@0@"'.format(meson.project_source_root() / 'data'),
-                               '-DVECTORS_DIR="@0@"'.format(meson.current_source_dir() / 'vectors')],
+                      oracle_sources,
+                      c_args: '-DROOT="@0@"'.format(meson.project_source_root()),
                       link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=free,--wrap=fopen64',
                       dependencies: internal_dependencies + [dependency('check')],
                       kwargs: internals)

@@ -49,7 +49,7 @@ END_TEST
 
 START_TEST(real_logits) {
     npy_logits logits;
-    ck_assert(npy_load(DATA_DIR "/gpt2.npy", &logits));
+    ck_assert(npy_load(ROOT "/data/gpt2.npy", &logits));
     tkd_params params = tkd_default_params();
     tkd_batch batch = tkd_batch_of(logits.data, logits.rows, logits.vocab, &params);
     int32_t *tokens = temporary(logits.rows, sizeof *tokens);

@@ -94,7 +94,7 @@ END_TEST
 
 /* ---- Version 1 ---- */
 
-#define STORED VECTORS_DIR "/messages-1.txt"
+#define STORED ROOT "/tests/messages-1.txt"
 
 static FILE *stored;
 

@@ -50,7 +50,7 @@ START_TEST(probabilities_match_double_precision) {
     for (int shape = 0; shape < SHAPE_COUNT; shape++)
         assert_matches_oracle(setting(_i), make_rows(1, 5003, (row_shape)shape, 1), 5003);
     npy_logits real;
-    ck_assert(npy_load(DATA_DIR "/gpt2.npy", &real));
+    ck_assert(npy_load(ROOT "/data/gpt2.npy", &real));
     for (size_t row = 0; row < real.rows; row += is_light() ? 8 : 1)
         assert_matches_oracle(setting(_i), (float *)real.data + row * real.vocab, real.vocab);
     free(real.data);

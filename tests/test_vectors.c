@@ -6,7 +6,7 @@
 
 START_TEST(the_release_is_reproduced) {
     char *text = temporary(MOST_BYTES, 1);
-    FILE *file = fopen(VECTORS_DIR "/release-0.1.0.txt", "rb");
+    FILE *file = fopen(ROOT "/tools/vectors/release-0.1.0.txt", "rb");
     ck_assert_ptr_nonnull(file);
     size_t length = fread(text, 1, MOST_BYTES, file);
     fclose(file);

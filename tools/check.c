@@ -1,6 +1,14 @@
-/* `tokendraw check`: every usable backend against the reference, on this CPU. */
+/* `tokendraw check`: every usable backend against the frozen vectors and the reference, on this
+ * CPU. */
 #include "command.h"
 #include "shapes.h"
+#include "vectors/vectors.h"
+
+/* The bytes of vectors/release-0.1.0.txt. A compiler flag that spoils every backend alike gets past
+ * the reference, but not past these. */
+static const char frozen_vectors[] = {
+#include "frozen_vectors.inc"
+};
 
 #define MOST_ROWS 64 /* compared at a time, which bounds the memory */
 
@@ -122,6 +130,22 @@ static double microseconds_per_row(tkd_context *context, const npy_logits *logit
     return (seconds_now() - start) * 1e6 / (double)params.step / (double)logits->rows;
 }
 
+static bool passes_frozen_vectors(const comparison *all) {
+    size_t passed = 0, failed = 0;
+    for (size_t backend = 0; backend < all->backends; backend++) {
+        vectors_result result =
+            run_vectors(all->contexts[backend], frozen_vectors, sizeof frozen_vectors, NULL);
+        if (result.failed)
+            printf("%-10s FAILS %zu frozen vectors, first %s\n", tkd_backend_name(backend),
+                   result.failed, result.first_failure);
+        passed = result.passed;
+        failed += result.failed;
+    }
+    if (!failed)
+        printf("Every backend gives the bits of all %zu frozen vectors.\n", passed);
+    return !failed;
+}
+
 int check(const options *given) {
     npy_logits logits = given->file ? load_logits(given) : synthetic(50257, TKD_F32);
     if (!logits.rows)
@@ -137,7 +161,7 @@ int check(const options *given) {
         compare(&all, &small);
     }
 
-    int status = 0;
+    int status = passes_frozen_vectors(&all) ? 0 : EXIT_ROW_FAILED;
     printf("Tokens, probabilities and log-probabilities, bit for bit, under %zu settings.\n"
            "Time: T 0.8, top-k 40, top-p 0.95, V = %zu, one thread.\n",
            SETTING_COUNT, logits.vocab);

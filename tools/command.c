@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
-#include <time.h>
 
 void quit(const char *format, ...) {
     va_list values;
@@ -48,7 +47,7 @@ void *allocate(size_t count, size_t size) {
     return own(calloc(count ? count : 1, size ? size : 1));
 }
 
-__attribute__((noreturn)) static void reject_backend(const char *given) {
+_Noreturn static void reject_backend(const char *given) {
     char usable[128] = "";
     for (size_t i = 0; tkd_backend_name(i); i++) {
         size_t length = strlen(usable);
@@ -73,7 +72,7 @@ tkd_context *open_context(const tkd_config *config) {
 
 npy_logits load_logits(const options *given) {
     const char *path = given->file;
-    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");
+    FILE *file = strcmp(path, "-") == 0 ? binary_stdin() : fopen(path, "rb");
     if (!file)
         quit("%s: %s", path, strerror(errno));
     npy_reader reader;
@@ -94,10 +93,4 @@ npy_logits load_logits(const options *given) {
                 "ignored\n",
                 path);
     return logits;
-}
-
-double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }

@@ -31,12 +31,11 @@ void require_rows(const options *given, size_t rows);
 const char *nearest_name(const char *typed, const char *const *names, size_t count);
 
 /* command.c. These end the program on failure, and memory lasts until it ends. */
-__attribute__((format(printf, 1, 2), noreturn)) void quit(const char *format, ...);
+PRINTS(1) _Noreturn void quit(const char *format, ...);
 void *allocate(size_t count, size_t size);
 tkd_context *open_context(const tkd_config *config);
 /* Reads given->file. Options that do not fit its shape are refused as soon as that is known. */
 npy_logits load_logits(const options *given);
-double seconds_now(void);
 
 /* sample.c and check.c. Each returns the exit status. */
 int sample(const options *given);

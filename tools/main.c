@@ -6,7 +6,7 @@ static int info(const options *given) {
     printf("tokendraw %s\nbackend: %s\nusable:", tkd_version(), tkd_context_backend(context));
     for (size_t i = 0; tkd_backend_name(i); i++)
         printf(" %s", tkd_backend_name(i));
-    printf("\nthreads: %u\n", tkd_context_threads(context));
+    printf("\nthreads: %u\nmath: %s\n", tkd_context_threads(context), tkd_math_name());
     tkd_context_destroy(context);
     return 0;
 }

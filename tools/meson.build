@@ -1,6 +1,13 @@
-tool_support_library = static_library('tool_support', 'command.c', 'flags.c', 'npy.c', 'npy_advice.c',
-                                      'npy_header.c', 'options.c', 'ranges.c', 'shapes.c',
-                                      'suggest.c',
+tool_sources = []
+foreach source : fs.read('sources.txt').split()
+  if source != 'tools/main.c'
+    tool_sources += files('..' / source)
+  endif
+endforeach
+configure_file(input: 'vectors/release-0.1.0.txt', output: 'frozen_vectors.inc', capture: true,
+               command: [find_program('python3', 'python'), '-c',
+                         'import sys; print(*open(sys.argv[1], "rb").read(), sep=",")', '@INPUT@'])
+tool_support_library = static_library('tool_support', tool_sources,
                                       include_directories: public_include, build_by_default: false)
 tool_support = declare_dependency(
   link_with: tool_support_library,
@@ -8,7 +15,7 @@ tool_support = declare_dependency(
   dependencies: [tokendraw_dep, libm])
 
 if get_option('tools')
-  tokendraw_command = executable('tokendraw', 'main.c', 'check.c', 'sample.c',
+  tokendraw_command = executable('tokendraw', 'main.c',
                                  dependencies: tool_support,
                                  install_rpath: get_option('prefix') / get_option('libdir'),
                                  install: not meson.is_subproject())

@@ -74,7 +74,7 @@ bool npy_begin(FILE *file, npy_reader *reader, npy_logits *logits) {
     logits->dtype = dtype_of(&reader->first);
     logits->vocab = reader->first.vocab;
     logits->rows = reader->first.rows;
-    off_t start = ftello(file);
+    off_t start = may_seek(file) ? ftello(file) : -1;
     if (start < 0 || fseeko(file, 0, SEEK_END) != 0)
         return true; /* a pipe */
     off_t end = ftello(file);
@@ -210,7 +210,7 @@ bool npy_read(FILE *file, npy_logits *logits) {
 
 bool npy_load(const char *path, npy_logits *logits) {
     if (strcmp(path, "-") == 0)
-        return npy_read(stdin, logits);
+        return npy_read(binary_stdin(), logits);
     *logits = (npy_logits){0};
     FILE *file = fopen(path, "rb");
     if (!file)

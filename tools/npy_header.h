@@ -2,6 +2,8 @@
 #ifndef NPY_HEADER_H
 #define NPY_HEADER_H
 
+#include "platform.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -28,7 +30,7 @@ typedef struct {
 } npy_header;
 
 /* Writes logits->error, and returns false. */
-__attribute__((format(printf, 2, 3))) bool npy_fail(npy_logits *logits, const char *format, ...);
+PRINTS(2) bool npy_fail(npy_logits *logits, const char *format, ...);
 
 bool npy_read_first_header(FILE *file, npy_header *head, npy_logits *logits);
 

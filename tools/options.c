@@ -28,7 +28,7 @@ static const char *syntax_of(const option *of) {
     }
 }
 
-__attribute__((noreturn)) static void reject(const cursor *value) {
+_Noreturn static void reject(const cursor *value) {
     const int shown = 60;
     quit("--%s cannot take '%.*s%s': it needs %s", value->option->name, shown, value->text,
          strlen(value->text) > (size_t)shown ? "..." : "", syntax_of(value->option));
