@@ -64,6 +64,7 @@ endif
 
 install_headers('include/tokendraw.h')
 import('pkgconfig').generate(libtokendraw, description: 'Fused, exact token sampling for LLM serving')
+subdir('cmake')
 
 subdir('tools')
 if get_option('llama') != ''
