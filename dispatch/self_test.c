@@ -3,33 +3,37 @@
 #include "passes/passes.h"
 #include "platform.h"
 
-#define LOGITS 64
-#define THEIR_WEIGHT 20706637340672u /* under SLEEF's expf */
+/* The square of FACTOR is ROUNDED_SQUARE + 2^-24, which only a fused operation can see. */
+#define FACTOR (1 + 0x1p-12f)
+#define ROUNDED_SQUARE (1 + 0x1p-11f)
 
 typedef struct {
     const tkd_passes *passes;
     bool agrees;
 } trial;
 
-static void weigh_known_logits(void *argument) {
+/* The operands are volatile, or the compiler would work it all out. */
+static bool plain_code_agrees(void) {
+    volatile float unseen[] = {FACTOR, ROUNDED_SQUARE, 0x1p30f};
+    float factor = unseen[0], large = unseen[2];
+    return factor * factor - unseen[1] == 0 && (factor + large) - large == 0;
+}
+
+/* A gap is max - logit * factor. */
+static bool passes_agree(const tkd_passes *passes) {
+    float logits[TKD_MAX_LANES] = {FACTOR};
+    tkd_list list = {.logit = logits, .count = 1};
+    tkd_span span = {.max = ROUNDED_SQUARE + 0x1p-23f, .range = 1, .factor = FACTOR};
+    return passes->gap_sum(&list, span, NULL) == (uint64_t)1 << (TKD_WEIGHT_BITS - 23);
+}
+
+static void try_both(void *argument) {
     trial *own = argument;
-    volatile float spacing = -0.0371f; /* or the compiler would work it all out */
-    float logits[LOGITS], weights[LOGITS + TKD_MAX_LANES];
-    tkd_scale scale = {0, spacing * -19};
-    uint64_t plain = 0, of_passes = 0;
-    for (int i = 0; i < LOGITS; i++) {
-        logits[i] = (float)i * spacing;
-        plain += (uint64_t)(tkd_own_expf(tkd_exponent(scale, logits[i])) * TKD_BEST_WEIGHT);
-    }
-    if (own->passes)
-        own->passes->weigh(logits, LOGITS, scale, weights);
-    for (int i = 0; own->passes && i < LOGITS; i++)
-        of_passes += (uint64_t)weights[i];
-    own->agrees = plain == THEIR_WEIGHT && (!own->passes || of_passes == THEIR_WEIGHT);
+    own->agrees = plain_code_agrees() && (!own->passes || passes_agree(own->passes));
 }
 
 bool tkd_rounds_as_written(const tkd_backend *backend) {
     trial own = {backend->passes, false};
-    tkd_in_float_mode(weigh_known_logits, &own);
+    tkd_in_float_mode(try_both, &own);
     return own.agrees;
 }

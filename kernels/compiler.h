@@ -95,6 +95,7 @@
 
 /* On Windows, GCC spills wide vectors with aligned moves to a stack that it has not aligned. */
 #if defined(TKD_HOLDS_PASSES) && defined(TKD_HAS_X86) && defined(_WIN32) && !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wpsabi" /* of static functions, as the target ends */
 #define TKD_ASSEMBLE_AS(from, to) ".macro " from " operands:vararg\n" to " \\operands\n.endm\n"
 /* clang-format off */
 __asm__(".ifndef tkd_moves_are_unaligned\n.set tkd_moves_are_unaligned, 1\n"
