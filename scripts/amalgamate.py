@@ -90,7 +90,8 @@ def amalgamation(listing: str, first_header: str) -> str:
 
 
 def opening(what: str, command: str) -> str:
-    notices = (ROOT / "LICENSE").read_text().splitlines()
+    files = [ROOT / "LICENSE", ROOT / "licenses/SLEEF.txt"]
+    notices = "\n".join(file.read_text() for file in files).splitlines()
     licence = "\n".join(f" * {line}".rstrip() for line in notices)
     return OPENING.format(what=what, command=command, licence=licence)
 
