@@ -47,13 +47,12 @@ PyObject *new_history(PyObject *module, PyObject *arguments) {
     if (PyCapsule_IsValid(source, CAPSULE)) {
         made = copy_of(PyCapsule_GetPointer(source, CAPSULE));
     } else {
-        Py_buffer prompt;
-        if (PyObject_GetBuffer(source, &prompt, PyBUF_SIMPLE) < 0)
+        memory prompt;
+        if (!memory_of(source, &prompt))
             return NULL;
         tkd_history *history;
         tkd_status status = tkd_history_create_with_rules(
-            prompt.buf, (size_t)prompt.len / sizeof(int32_t), rules, &history);
-        PyBuffer_Release(&prompt);
+            prompt.start, (size_t)prompt.bytes / sizeof(int32_t), rules, &history);
         if (status != TKD_OK)
             return PyLong_FromLong(status);
         made = version_of(history);
@@ -64,7 +63,7 @@ PyObject *new_history(PyObject *module, PyObject *arguments) {
     return capsule;
 }
 
-static tkd_history *history_to_change(PyObject *capsule) {
+tkd_history *history_to_change(PyObject *capsule) {
     version *current = PyCapsule_GetPointer(capsule, CAPSULE);
     if (!current || current->holders == 1)
         return current ? current->history : NULL;
@@ -83,14 +82,13 @@ PyObject *change_history(PyObject *module, PyObject *arguments) {
     (void)module;
     PyObject *capsule;
     Py_ssize_t taken_back;
-    Py_buffer added;
-    if (!PyArg_ParseTuple(arguments, "Ony*", &capsule, &taken_back, &added))
+    memory added;
+    if (!PyArg_ParseTuple(arguments, "Ony#", &capsule, &taken_back, &added.start, &added.bytes))
         return NULL;
     tkd_history *history = history_to_change(capsule);
     tkd_status status = tkd_history_rollback(history, (size_t)taken_back);
     if (status == TKD_OK)
-        status = tkd_history_append(history, added.buf, (size_t)added.len / sizeof(int32_t));
-    PyBuffer_Release(&added);
+        status = tkd_history_append(history, added.start, (size_t)added.bytes / sizeof(int32_t));
     return history ? PyLong_FromLong(status) : NULL;
 }
 
@@ -122,7 +120,21 @@ static void lend(version *current, tkd_params *params) {
         tkd_history_tokens(current->history, &params->prompt, &params->output);
 }
 
-bool borrow_histories(loan *borrowed, PyObject *capsules, tkd_params *params) {
+static bool has_penalties(const tkd_params *params) {
+    return params->repetition_penalty != 1 || params->frequency_penalty != 0 ||
+           params->presence_penalty != 0;
+}
+
+/* With counts, even none, a history is checked only if a step reads it. */
+static void lend_uncounted(version *current, tkd_params *params) {
+    static const tkd_count none;
+    if (current->holders++ == 1)
+        current->window = INT32_MIN; /* no row's */
+    tkd_history_tokens(current->history, &params->prompt, &params->output);
+    params->counts = &none;
+}
+
+bool borrow_histories(loan *borrowed, PyObject *capsules, tkd_params *params, bool always_counts) {
     Py_ssize_t rows = PyTuple_Size(capsules);
     *borrowed = (loan){NULL, 0};
     if (rows == 0)
@@ -139,7 +151,10 @@ bool borrow_histories(loan *borrowed, PyObject *capsules, tkd_params *params) {
         version *current = PyCapsule_GetPointer(capsule, CAPSULE);
         if (!current)
             return false;
-        lend(current, &params[row]);
+        if (always_counts || has_penalties(&params[row]))
+            lend(current, &params[row]);
+        else
+            lend_uncounted(current, &params[row]);
         borrowed->versions[borrowed->count++] = current;
     }
     return true;

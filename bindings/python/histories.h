@@ -2,16 +2,15 @@
 #ifndef HISTORIES_H
 #define HISTORIES_H
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
-
+#include "arrays.h"
 #include "tokendraw.h"
-
-#include <stdbool.h>
 
 PyObject *new_history(PyObject *module, PyObject *arguments);
 PyObject *change_history(PyObject *module, PyObject *arguments);
 PyObject *history_tokens(PyObject *module, PyObject *capsule);
+
+/* One that no call is reading. NULL, with an exception, on failure. */
+tkd_history *history_to_change(PyObject *capsule);
 
 /* The histories that one call reads. They stay as they are until it gives them back. */
 typedef struct {
@@ -19,8 +18,9 @@ typedef struct {
     size_t count;
 } loan;
 
-/* `capsules` is a tuple with a history or None for each of `params`. Give back even on failure. */
-bool borrow_histories(loan *borrowed, PyObject *capsules, tkd_params *params);
+/* `capsules` is a tuple with a history or None for each of `params`. Give back even on failure.
+ * Without `always_counts`, a row that has no penalty is spared its counts. */
+bool borrow_histories(loan *borrowed, PyObject *capsules, tkd_params *params, bool always_counts);
 void give_back_histories(const loan *borrowed);
 
 #endif

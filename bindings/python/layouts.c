@@ -47,25 +47,16 @@ const field batch_fields[] = {FIELD(tkd_batch, dtype),
                               FIELD(tkd_batch, row_index_count),
                               {NULL, 0, 0}};
 
-const field outputs_fields[] = {FIELD(tkd_outputs, draws),
-                                FIELD(tkd_outputs, tokens),
-                                FIELD(tkd_outputs, status),
-                                FIELD(tkd_outputs, logprobs),
-                                FIELD(tkd_outputs, ranks),
-                                FIELD(tkd_outputs, top_n),
-                                FIELD(tkd_outputs, top_ids),
-                                FIELD(tkd_outputs, top_logprobs),
-                                FIELD(tkd_outputs, query_width),
-                                FIELD(tkd_outputs, query_logprobs),
-                                FIELD(tkd_outputs, kept_width),
-                                FIELD(tkd_outputs, kept_ids),
-                                FIELD(tkd_outputs, kept_probs),
-                                FIELD(tkd_outputs, kept_counts),
-                                FIELD(tkd_outputs, probs),
-                                FIELD(tkd_outputs, mirostat_mu),
-                                FIELD(tkd_outputs, top_wanted),
-                                FIELD(tkd_outputs, adaptive_mean),
-                                {NULL, 0, 0}};
+const field outputs_fields[] = {FIELD(tkd_outputs, draws),       FIELD(tkd_outputs, tokens),
+                                FIELD(tkd_outputs, status),      FIELD(tkd_outputs, logprobs),
+                                FIELD(tkd_outputs, ranks),       FIELD(tkd_outputs, top_n),
+                                FIELD(tkd_outputs, top_ids),     FIELD(tkd_outputs, top_logprobs),
+                                FIELD(tkd_outputs, query_width), FIELD(tkd_outputs, query_logprobs),
+                                FIELD(tkd_outputs, kept_width),  FIELD(tkd_outputs, kept_ids),
+                                FIELD(tkd_outputs, kept_probs),  FIELD(tkd_outputs, kept_counts),
+                                FIELD(tkd_outputs, probs),       FIELD(tkd_outputs, mirostat_mu),
+                                FIELD(tkd_outputs, top_wanted),  FIELD(tkd_outputs, adaptive_mean),
+                                FIELD(tkd_outputs, entropy),     {NULL, 0, 0}};
 
 const field drafts_fields[] = {FIELD(tkd_drafts, requests),      FIELD(tkd_drafts, lengths),
                                FIELD(tkd_drafts, tokens),        FIELD(tkd_drafts, probs),
@@ -113,9 +104,9 @@ const constant rule_constants[] = {RULE(BIAS_AFTER_PENALTIES),
 
 /* Those that Python gives, or has its own words for, beside the options' own. */
 const constant status_constants[] = {
-    STATUS(PRESET),       STATUS(ROW_INDEX),  STATUS(RULES),      STATUS(UNIFORM),
-    STATUS(PROMPT),       STATUS(OUTPUT),     STATUS(COUNTS),     STATUS(BIAS),
-    STATUS(ALLOWED),      STATUS(BANNED),     STATUS(BITMASK),    STATUS(QUERY),
-    STATUS(BAD_WORDS),    STATUS(DRY),        STATUS(DRAFT),      STATUS(DRAFT_PROBS),
-    STATUS(DRAFT_PARAMS), STATUS(BEAM_SCORE), STATUS(TOP_WANTED), STATUS(SEED),
-    STATUS(ORDER),        STATUS(DRAW),       {NULL, 0}};
+    STATUS(PRESET),       STATUS(ROW_INDEX),  STATUS(RULES),       STATUS(UNIFORM),
+    STATUS(PROMPT),       STATUS(OUTPUT),     STATUS(COUNTS),      STATUS(BIAS),
+    STATUS(ALLOWED),      STATUS(BANNED),     STATUS(BITMASK),     STATUS(QUERY),
+    STATUS(BAD_WORDS),    STATUS(DRY),        STATUS(DRAFT),       STATUS(DRAFT_PROBS),
+    STATUS(DRAFT_PARAMS), STATUS(BEAM_SCORE), STATUS(TOP_WANTED),  STATUS(SEED),
+    STATUS(ORDER),        STATUS(DRAW),       STATUS(ROW_POINTER), {NULL, 0}};

@@ -2,25 +2,13 @@
  * A struct arrives as a dict from field names to integers, arrays or None. */
 #include "histories.h"
 #include "layouts.h"
+#include "loop.h"
 #include "splits.h"
-
-static bool address_of(PyObject *object, uint64_t *address) {
-    if (PyLong_Check(object)) {
-        *address = PyLong_AsUnsignedLongLong(object);
-        return !PyErr_Occurred();
-    }
-    Py_buffer view = {0};
-    if (object != Py_None && PyObject_GetBuffer(object, &view, PyBUF_STRIDES) < 0)
-        return false;
-    *address = (uintptr_t)view.buf;
-    PyBuffer_Release(&view); /* the caller keeps the array alive */
-    return true;
-}
 
 static bool fill(void *target, const field *fields, PyObject *values) {
     PyObject *key, *object;
     for (Py_ssize_t at = 0; PyDict_Next(values, &at, &key, &object);) {
-        const char *name = PyUnicode_AsUTF8(key);
+        const char *name = PyUnicode_AsUTF8AndSize(key, NULL);
         const field *found = fields;
         while (name && found->name && strcmp(found->name, name) != 0)
             found++;
@@ -38,8 +26,8 @@ static bool fill(void *target, const field *fields, PyObject *values) {
     return true;
 }
 
-/* `decoding` is a tkd_drafts or a tkd_beams, for the calls that take one. `rank` is for a call over
- * slices. */
+/* `decoding` is a tkd_drafts, a tkd_beams or the tokens to score, for the calls that take one.
+ * `rank` is for a call over slices. */
 static PyObject *run(PyObject *module, PyObject *arguments) {
     (void)module;
     const char *name;
@@ -55,15 +43,19 @@ static PyObject *run(PyObject *module, PyObject *arguments) {
     tkd_drafts drafts = tkd_drafts_of(0, NULL, NULL);
     tkd_beams beams = tkd_beams_of(0, 0, NULL);
     drafts.outputs = PyDict_Size(output_values) ? &outputs : NULL;
+    uint64_t scored = 0;
+    bool scores = strcmp(name, "score") == 0;
+    if (scores && !address_of(PyDict_GetItemString(decoding, "tokens"), &scored))
+        return NULL;
     bool verifies = strcmp(name, "verify") == 0;
     if (!context || !fill(&batch, batch_fields, batch_values) ||
         !fill(&outputs, outputs_fields, output_values))
         return NULL;
-    if (decoding &&
+    if (decoding && !scores &&
         !(verifies ? fill(&drafts, drafts_fields, decoding) : fill(&beams, beams_fields, decoding)))
         return NULL;
     loan borrowed = {NULL, 0};
-    if (histories && !borrow_histories(&borrowed, histories, (tkd_params *)batch.params)) {
+    if (histories && !borrow_histories(&borrowed, histories, (tkd_params *)batch.params, true)) {
         give_back_histories(&borrowed);
         return NULL;
     }
@@ -77,6 +69,8 @@ static PyObject *run(PyObject *module, PyObject *arguments) {
     PyThreadState *thread = PyEval_SaveThread();
     if (verifies)
         status = tkd_verify(context, &batch, &drafts);
+    else if (scores) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        status = tkd_score(context, &batch, (const int32_t *)(uintptr_t)scored, &outputs);
     else if (strcmp(name, "beam_step") == 0)
         status = tkd_beam_step(context, &batch, &beams);
     else if (strcmp(name, "edit_logits") == 0)
@@ -183,6 +177,14 @@ static PyObject *option_statuses(void) {
     return statuses;
 }
 
+static PyObject *option_helps(void) {
+    PyObject *helps = PyDict_New();
+    const tkd_option *option;
+    for (size_t i = 0; (option = tkd_option_at(i)); i++)
+        helps = with_entry(helps, option->name, PyUnicode_FromString(option->help));
+    return helps;
+}
+
 static PyObject *step_numbers(void) {
     PyObject *numbers = PyDict_New();
     for (uint32_t step = 1; step <= TKD_MAX_ORDER; step++)
@@ -195,6 +197,8 @@ static bool add_constants(PyObject *module) {
     tkd_params defaults = tkd_default_params();
     return add(module, "PARAMS_LAYOUT", params_layout()) &&
            add(module, "OPTION_STATUSES", option_statuses()) &&
+           add(module, "OPTION_HELPS", option_helps()) &&
+           add(module, "MATH", PyUnicode_FromString(tkd_math_name())) &&
            add(module, "STEPS", step_numbers()) && add(module, "RULES", dict_of(rule_constants)) &&
            add(module, "STATUSES", dict_of(status_constants)) &&
            add(module, "DEFAULT_PARAMS",
@@ -216,6 +220,8 @@ PyMODINIT_FUNC PyInit__native(void) {
     static PyMethodDef methods[] = {{"run", run, METH_VARARGS, NULL},
                                     {"address", address, METH_O, NULL},
                                     {"new_context", new_context, METH_VARARGS, NULL},
+                                    {"step", step, METH_VARARGS, NULL},
+                                    {"advance", advance, METH_VARARGS, NULL},
                                     {"new_split", new_split, METH_O, NULL},
                                     {"new_history", new_history, METH_VARARGS, NULL},
                                     {"change_history", change_history, METH_VARARGS, NULL},

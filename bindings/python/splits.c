@@ -1,7 +1,5 @@
 #include "splits.h"
 
-#include <stdbool.h>
-
 #define CAPSULE "tkd_split"
 
 static void free_split(PyObject *capsule) {

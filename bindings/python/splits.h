@@ -2,9 +2,7 @@
 #ifndef SPLITS_H
 #define SPLITS_H
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
-
+#include "arrays.h"
 #include "tokendraw.h"
 
 /* From a context's capsule. Returns a capsule, or a status. */
