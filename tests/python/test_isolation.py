@@ -23,7 +23,7 @@ GOOD = {
     "dry_breakers": [[9]], "dynatemp_range": 0.2, "dynatemp_exponent": 2, "mirostat_tau": 4,
     "mirostat_eta": 0.2, "mirostat_mu": 7, "preset": "vllm", "logprobs_mode": "processed",
     "tolerate_non_finite": True, "rules": {"top_p_exceeds": True},
-    "order": ["min_p", "top_k"], "draw": "gumbel",
+    "order": ["min_p", "top_k"], "draw": "gumbel", "mask": np.arange(VOCAB) != 9,
     "top_h": 0.9, "logprobs": 2, "logprob_ids": [1, 2],
     "mirostat_version": 1, "adaptive_target": 0.3, "adaptive_decay": 0.5, "adaptive_mean": 0.2,
 }  # fmt: skip
@@ -99,6 +99,7 @@ def test_one_spoilt_row_harms_no_other(call):
     for name in names:
         chosen = {"seed", name, *chance.sample(names, 4)}
         chosen.discard("mirostat_tau" if name == "adaptive_target" else "adaptive_target")
+        chosen.discard("bitmask" if name == "mask" else "mask")
         options = {key: [GOOD[key]] * ROWS for key in sorted(chosen)} | {"on_error": "status"}
         expected = call(options)
         assert not expected.status.any()

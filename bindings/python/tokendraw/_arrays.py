@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array as stdlib_array
+import itertools
 import math
 import operator
 import sys
@@ -13,6 +14,7 @@ from numpy.ma import MaskedArray  # now, so that no call is ever stopped inside 
 from numpy.typing import NDArray
 
 from . import _native
+from ._dlpack import from_dlpack, has_only_dlpack
 from ._errors import Error
 from ._shapes import Shape, innermost_lists, is_list, shape_of
 
@@ -39,7 +41,7 @@ def _cpu_tensor(name: str, tensor: Any) -> Any:
 
 def measured(name: str, value: Any) -> tuple[Any, Shape]:
     """The value and its shape, to check before it is converted."""
-    if not hasattr(value, "shape") and not is_list(value):
+    if (not hasattr(value, "shape") and not is_list(value)) or has_only_dlpack(value):
         value = as_array(name, value)
     return value, shape_of(value)
 
@@ -58,9 +60,13 @@ def as_array(name: str, value: Any) -> NDArray[Any]:
     elif hasattr(value, "__cuda_array_interface__"):
         raise Error(f"{name} is on a GPU, and tokendraw runs on the CPU: copy it to the host first")
     try:
-        return np.asarray(value).view()
+        if not has_only_dlpack(value):
+            return np.asarray(value).view()
     except (ValueError, TypeError, RuntimeError) as error:
-        raise Error(f"{name} cannot be read as an array: {error}") from None
+        if is_tensor(value) or not hasattr(value, "__dlpack__"):
+            raise Error(f"{name} cannot be read as an array: {error}") from None
+    array, is_bf16 = from_dlpack(name, value)
+    return widened_copy(array, BF16) if is_bf16 else array
 
 
 def as_float(number: float) -> float:
@@ -164,8 +170,8 @@ def _count_rows(shape: Shape) -> int:
     return count
 
 
-def as_rows(logits: Any) -> tuple[NDArray[Any], int, Shape]:
-    """The logits as [rows, V], their dtype's code, and the shape of the batch."""
+def as_logits(logits: Any) -> tuple[NDArray[Any], int]:
+    """An array of the same shape, and its dtype's code."""
     code = None
     if type(logits) is not np.ndarray and is_tensor(logits):
         logits, torch = _cpu_tensor("logits", logits), sys.modules["torch"]
@@ -175,28 +181,54 @@ def as_rows(logits: Any) -> tuple[NDArray[Any], int, Shape]:
             logits = logits.numpy()
         except (TypeError, RuntimeError):
             pass  # as_array names the problem
+    if type(logits) is not np.ndarray and has_only_dlpack(logits):
+        logits, is_bf16 = from_dlpack("logits", logits)
+        code = BF16 if is_bf16 else None
     if type(logits) is not np.ndarray:
         logits, shape = measured("logits", logits)
         _count_rows(shape)
         if isinstance(logits, MaskedArray):
             logits = MaskedArray(logits, dtype=np.float32).filled(-np.inf)
     logits = as_array("logits", logits)
-    shape = logits.shape
-    count = _count_rows(shape)
+    _count_rows(logits.shape)
     if code is None:
         code = _DIRECT.get(logits.dtype)
     if code is None and logits.dtype.name == "bfloat16":  # ml_dtypes, as JAX uses
         logits, code = logits.view(np.int16), BF16
     if code is None:
         logits, code = as_floats("logits", logits, np.float32), F32
-    rows = logits if len(shape) == 2 else logits.reshape(count, shape[-1])
+    return logits, code
+
+
+def as_table(logits: NDArray[Any]) -> NDArray[Any]:
+    """[rows, V], with contiguous rows that are evenly spaced."""
+    rows = logits if logits.ndim == 2 else logits.reshape(-1, logits.shape[-1])
     if not rows.flags.carray and not (
         rows.flags.aligned
         and rows.strides[1] == rows.itemsize
-        and (count == 1 or rows.strides[0] >= shape[-1] * rows.itemsize)
+        and (len(rows) == 1 or rows.strides[0] >= rows.shape[1] * rows.itemsize)
     ):
         rows = rows.copy()
-    return rows, code, shape[:-1]
+    return rows
+
+
+def as_indexed_table(logits: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int32]] | None:
+    """For rows that lie unevenly, as in `logits[:, :-1]`: a table that spans them all, and each
+    one's place in it. None if they need no such thing, or a copy."""
+    axes = [axis for axis in zip(logits.shape[:-1], logits.strides, strict=False) if axis[0] != 1]
+    is_even = all(a[1] == b[0] * b[1] for a, b in itertools.pairwise(axes))
+    if is_even or not logits.size or not logits.flags.aligned:
+        return None
+    spacing, width = math.gcd(*(stride for _, stride in axes)), logits.shape[-1]
+    is_forward = min(stride for _, stride in axes) >= 0 and logits.strides[-1] == logits.itemsize
+    if not is_forward or spacing < width * logits.itemsize:
+        return None
+    places = sum(np.ix_(*(np.arange(size) * (stride // spacing) for size, stride in axes)))
+    count = int(np.max(places)) + 1
+    if count > _native.MAX_ROWS:
+        return None
+    table = np.lib.stride_tricks.as_strided(logits, (count, width), (spacing, logits.itemsize))
+    return table, np.reshape(places, -1).astype(np.int32)
 
 
 def widened_copy(rows: NDArray[Any], code: int) -> NDArray[np.float32]:

@@ -12,7 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._arrays import as_ints, as_rows, is_tensor, measured, widened_copy
+from ._arrays import (
+    as_indexed_table,
+    as_ints,
+    as_logits,
+    as_table,
+    is_tensor,
+    measured,
+    widened_copy,
+)
 from ._errors import Error, RowError, check, integer_in
 from ._faults import Faults
 from ._messages import shown
@@ -32,7 +40,7 @@ def backends() -> list[str]:
     ]
 
 
-def _context(backend: Any, threads: Any) -> object:
+def context_for(backend: Any, threads: Any) -> object:
     """A context lives as long as its thread, so scratch is reused and never shared."""
     count = 0 if threads is None else integer_in("threads", threads, 0, _native.MAX_THREADS)
     key = "default" if backend is None and not count else f"{backend} {count}"
@@ -48,22 +56,29 @@ def _context(backend: Any, threads: Any) -> object:
 
 
 class Call:
-    is_split = False
+    is_split = keeps_state = False
+    first_seed: int | None = None  # for rows that are given none; by default, random
 
     def __init__(self, logits: Any, options: Mapping[str, Any]) -> None:
         self.options = options
         self.given = logits
-        self.logits, self.dtype, self.shape = as_rows(logits)
+        array, self.dtype = as_logits(logits)
+        self.shape: Shape = array.shape[:-1]
+        indexed = as_indexed_table(array) if array.ndim > 2 else None
+        self.indices: NDArray[np.int32] | None
+        self.logits, self.indices = indexed or (as_table(array), None)
         self.padded_vocab = self.logits.shape[1]
-        self.indices = None
         if options.get("vocab_size") is not None:
             vocab = integer_in("vocab_size", options["vocab_size"], 1, self.logits.shape[1])
             self.logits = self.logits[:, :vocab]
         if options.get("rows") is not None:
             indices, shape = measured("rows", options["rows"])
             check_length("rows", math.prod(shape), _native.MAX_ROWS)
-            self.indices = as_ints("rows", indices)
-            self.shape = self.indices.shape
+            chosen = as_ints("rows", indices)
+            if self.indices is not None:
+                is_inside = (chosen >= 0) & (chosen < len(self.indices))
+                chosen = np.where(is_inside, self.indices[chosen * is_inside], np.int32(-1))
+            self.indices, self.shape = chosen, chosen.shape
         on_error = options.get("on_error")
         if on_error is not None and on_error not in ("raise", "status"):
             raise Error(f"on_error must be 'raise' or 'status', not {shown(on_error)}")
@@ -71,7 +86,11 @@ class Call:
         self.vocab: int = self.logits.shape[1]
 
     def params(self, shape: Shape) -> Params:
-        return Params(shape, (self.vocab, self.padded_vocab), self.faults)
+        params = Params(shape, (self.vocab, self.padded_vocab), self.faults)
+        if self.first_seed is not None:
+            seeds = itertools.count(self.first_seed)
+            params.fresh_seed = lambda: next(seeds) % 2**64
+        return params
 
     def split_arguments(self, context: object) -> tuple[Any, ...]:
         return ()
@@ -102,7 +121,7 @@ class Call:
     ) -> None:
         """`status` is in `outputs` or `decoding`, and has an entry for each row or request."""
         options, faults = self.options, self.faults
-        context = _context(options.get("backend"), options.get("threads"))
+        context = context_for(options.get("backend"), options.get("threads"))
         if options.get("preprocessors") and math.prod(self.shape):
             self._preprocess(params)
         if faults.found:
@@ -110,7 +129,7 @@ class Call:
         logits, rows = self.logits, len(self.logits)
         batch: dict[str, object] = {
             "dtype": self.dtype,
-            "logits": logits,
+            "logits": logits[:1],  # contiguous, for its address
             "rows": rows,
             "vocab": self.vocab,
             "stride": logits.strides[0] // logits.itemsize if rows > 1 else self.vocab,

@@ -3,7 +3,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,14 +14,12 @@ from ._call import Call
 from ._drafts import by_request, read_bitmasks, read_drafts, read_parents, read_probs
 from ._errors import Error, integer_in
 from ._faults import Faults
+from ._help import shows_options
 from ._keywords import read_options
 from ._logprobs import TopCounts, add_logprobs, logprob_results
-from ._options import Ids, Options
+from ._options import Ids, Options, Unpack
 from ._shapes import innermost_lists, is_list
 from ._values import read_float
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 
 @dataclass(slots=True)
@@ -54,6 +52,7 @@ class Continuations:
     status: NDArray[np.int32]
 
 
+@shows_options
 def verify(
     logits: ArrayLike,
     drafts: ArrayLike | Sequence[ArrayLike | None],
@@ -112,6 +111,7 @@ def _read_scores(scores: Any) -> NDArray[np.float32]:
     return as_floats("scores", scores, np.float32)
 
 
+@shows_options
 def beam_step(
     logits: ArrayLike, scores: ArrayLike, *, width: int | None = None, **options: Unpack[Options]
 ) -> Continuations:

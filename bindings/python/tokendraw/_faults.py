@@ -19,7 +19,7 @@ _STATUS_NAMES = {
     "dry_breakers": "DRY", "uniforms": "UNIFORM", "logprob_ids": "QUERY",
     "logprobs": "TOP_WANTED", "logprobs_mode": "RULES", "tolerate_non_finite": "RULES",
     "rows": "ROW_INDEX", "drafts": "DRAFT", "bitmasks": "BITMASK", "scores": "BEAM_SCORE",
-    "parents": "DRAFT",
+    "parents": "DRAFT", "mask": "BITMASK",
 }  # fmt: skip
 # C refuses these rules before it looks at anything else.
 SPOILT_RULES = 2**32 - 1

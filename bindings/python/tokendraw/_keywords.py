@@ -16,6 +16,7 @@ from . import _native, _values
 from ._arrays import MOST_PADDING, as_array, as_floats, as_ints, as_words, measured
 from ._errors import Error, UnknownOptionError
 from ._history import History
+from ._masks import packed_mask
 from ._messages import did_you_mean
 from ._params import STRUCT, Params, Reader
 from ._rules import rule_change
@@ -61,6 +62,8 @@ def _is_rows_own_sequences(entry: Any, rows: int) -> bool:
 
 def read_options(params: Params, options: Mapping[str, Any], own_names: Sequence[str] = ()) -> None:
     """`own_names` are the function's other keywords, to suggest for a mistyped one."""
+    if "mask" in options and options["mask"] is not None and options.get("bitmask") is not None:
+        raise Error("give mask or bitmask, not both")
     for name, value in options.items():
         # The common case, a plain number for all rows, goes straight into the struct.
         types, low, high, pack, offset = _PLAIN_FIELDS.get(name, _NOT_PLAIN)
@@ -71,7 +74,7 @@ def read_options(params: Params, options: Mapping[str, Any], own_names: Sequence
             raise UnknownOptionError(f"unknown option {name!r}{hint}")
         elif value is not None:
             _SETTERS[name](params, name, unboxed(value))
-    if options.get("seed") is None:
+    if options.get("seed") is None and not params.has_seeds:
         params.array["seed"] = params.fresh_seed()
     for name in _RULE_OPTIONS:  # in this order, since each refines the one before
         if name in options and options[name] is not None:
@@ -111,18 +114,18 @@ def _set_number(
         values: Any = [default() if entry is None else entry for entry in entries]
         with np.errstate(over="ignore"):  # the library names an infinity that matters
             values = np.array(values, STRUCT[name])
+        shape = shape_of(value)
     else:
         value, shape = params.faults.read(measured, name, value) or (None, ())
-        if shape:
-            params.check_one_for_each(name, shape)
+        chosen = params.places_in(name, shape) if shape else slice(None)
         values = params.faults.read(read_array, name, value)
         if values is None:
             return
         with np.errstate(over="ignore"):
-            values = np.asarray(values, STRUCT[name])
-    params.array[name] = values.reshape(-1)
-    if name == "seed" and values.ndim:
-        params.array["stream"] = 0  # a row with its own seed does not depend on its position
+            values = np.asarray(values, STRUCT[name]).reshape(-1)[chosen]
+    params.array[name] = values
+    if name == "seed" and shape:
+        params.set_streams(shape)
 
 
 def _read_uniforms(params: Params, name: str, value: Any) -> list[float]:
@@ -173,7 +176,7 @@ def read_masks(params: Params, name: str, value: Any) -> NDArray[Any]:
 
 
 def set_list(params: Params, name: str, value: Any, pointer: str, count: str) -> None:
-    convert = partial(read_masks, params) if name == "bitmask" else as_ints
+    convert = partial(read_masks, params) if pointer == "bitmask" else as_ints
     most = _native.MAX_LIST
     if name == "logprob_ids":  # the longest list sets the width of every row's result
         most = min(params.vocab + MOST_PADDING, _native.MAX_VOCAB)
@@ -196,14 +199,32 @@ def set_list(params: Params, name: str, value: Any, pointer: str, count: str) ->
     value, shape = params.faults.read(measured, name, value) or (None, ())
     is_shared = shape[:-1] in ((), (1,))
     if not is_shared:
-        params.check_one_for_each(f"{name}, without its last axis,", shape[:-1])
+        chosen = params.places_in(f"{name}, without its last axis,", shape[:-1])
     table = params.faults.read(read_table, name, value)
     if is_shared:
         params.point(pointer, count, [table])
     elif table is not None:
         params.kept.append(table)
-        params.array[pointer] = _native.address(table) + np.arange(params.rows) * shape[-1] * 4
+        starts = np.arange(math.prod(shape[:-1]))[chosen] * shape[-1] * 4
+        params.array[pointer] = _native.address(table) + starts
         params.array[count] = shape[-1]
+
+
+def _set_mask(params: Params, name: str, value: Any) -> None:
+    pack = partial(packed_mask, vocab=params.vocab)
+
+    def read_row(name: str, own: Any) -> NDArray[Any]:
+        return pack(name, _values.flat_list(name, own, _native.MAX_VOCAB))
+
+    if _is_per_row(params, value, _is_rows_own):
+        each = params.faults.read_each(read_row, name, params.per_row(name, value, 1))
+        params.point("bitmask", "bitmask_words", each)
+        return
+    value, shape = params.faults.read(measured, name, value) or (None, ())
+    if shape[:-1] not in ((), (1,)):
+        params.places_in(f"{name}, without its last axis,", shape[:-1])
+    if (words := params.faults.read(pack, name, value)) is not None:
+        set_list(params, name, words, "bitmask", "bitmask_words")
 
 
 def _set_history(params: Params, name: str, value: Any) -> None:
@@ -285,7 +306,7 @@ _FLOAT = _number(_values.read_float, partial(as_floats, dtype=np.float64))
 _INT = _number(_values.read_int, as_ints)
 _COUNTER = _number(_values.read_counter, _as_counters)
 _RULE_OPTIONS = ("preset", "logprobs_mode", "tolerate_non_finite", "rules")
-_CALL_OPTIONS = ("rows", "vocab_size", "preprocessors", "backend", "threads", "on_error")
+CALL_OPTIONS = ("rows", "vocab_size", "preprocessors", "backend", "threads", "on_error")
 _SETTERS: dict[str, Callable[[Params, str, Any], None]] = {
     **{name: _FLOAT for name, (kind, _) in _LAYOUT.items() if kind[0] == "f"},
     **{name: _INT for name, (kind, _) in _LAYOUT.items() if kind[0] == "i"},
@@ -293,7 +314,7 @@ _SETTERS: dict[str, Callable[[Params, str, Any], None]] = {
         name: partial(set_list, pointer=f"{name}.ids", count=f"{name}.count")
         for name in ("prompt", "allowed", "banned")
     },
-    **dict.fromkeys(("uniforms", *_RULE_OPTIONS, *_CALL_OPTIONS), _read_elsewhere),
+    **dict.fromkeys(("uniforms", *_RULE_OPTIONS, *CALL_OPTIONS), _read_elsewhere),
     "order": _set_order,
     "draw": _set_draw,
     "seed": _COUNTER,
@@ -301,6 +322,7 @@ _SETTERS: dict[str, Callable[[Params, str, Any], None]] = {
     "history": _set_history,
     "logit_bias": _set_bias,
     "bitmask": partial(set_list, pointer="bitmask", count="bitmask_words"),
+    "mask": _set_mask,
     "bad_words_ids": partial(_set_sequences, field="bad_words", most=_native.MAX_LIST),
     "dry_breakers": partial(_set_sequences, field="dry_breakers", most=_native.MAX_BREAKERS),
 }

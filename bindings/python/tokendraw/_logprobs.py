@@ -59,6 +59,7 @@ def add_logprobs(
     outputs["top_logprobs"] = np.empty((*rows, width), np.float32)
     if counts.min(initial=width) < width:
         wants_none = (counts < 0) & (params.array["query.count"] == 0)
+        wants_none &= "entropy" not in outputs  # which that rule would skip too
         params.array["rules"][wants_none] |= _native.RULES["SKIP_LOGPROBS"]
         wanted = np.maximum(counts, 0)
         if len(wanted) > 1:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
+from ._arrays import as_array, measured
 from ._errors import Error, integer_in
 
 
@@ -36,3 +37,16 @@ def token_bitmask(vocabulary: Any, test: Callable[[str], object]) -> NDArray[np.
         passed = np.array([bool(test(text)) for text in vocabulary], bool)
     packed = np.packbits(np.pad(passed, (0, -len(passed) % 32)), bitorder="little")
     return packed.view("<i4").astype(np.int32)
+
+
+def packed_mask(name: str, mask: Any, vocab: int) -> NDArray[np.uint32]:
+    """A bool for each token, along the last axis, as the words of a bitmask."""
+    mask, shape = measured(name, mask)
+    if not shape or not vocab <= shape[-1] <= _native.MAX_VOCAB:
+        raise Error(f"{name} needs a last axis of {vocab} bools, one for each token: got {shape}")
+    mask = as_array(name, mask)
+    if mask.dtype != bool:
+        raise Error(f"{name} must hold bools, with True for an allowed token, not {mask.dtype}")
+    packed = np.zeros((*shape[:-1], -(-vocab // 32) * 4), np.uint8)
+    packed[..., : -(-vocab // 8)] = np.packbits(mask[..., :vocab], axis=-1, bitorder="little")
+    return packed.view("<u4").astype(np.uint32, copy=False)

@@ -15,6 +15,7 @@ _IN_VOCABULARY = "all in the vocabulary except under an engine's preset"
 # Where the library's own message names a field of a C struct.
 _OWN_MESSAGES = {
     "ROW_INDEX": "rows has a row index outside the logits",
+    "ROW_POINTER": "a row of the logits is not aligned in memory",
     "RULES": "logprobs_mode must be raw, processed or untruncated, tolerate_non_finite a bool, and "
     "rules a dict from rules' names to bools, with at most one kind of log-probability",
     "PROMPT": f"prompt must be {_IDS}, {_IN_VOCABULARY}, and cannot go with a History",
@@ -22,7 +23,7 @@ _OWN_MESSAGES = {
     "COUNTS": f"history is a History, whose ids must be {_IN_VOCABULARY}",
     "BIAS": f"logit_bias must be a dict from {_IDS} in the vocabulary to finite values or -inf",
     "BITMASK": f"bitmask must be from 1 to {_native.MAX_LIST} packed 32-bit words, with a bit for "
-    "each token: see token_bitmask",
+    "each token: see token_bitmask. Or mask must have a bool for each",
     "QUERY": "logprob_ids must be ids in the vocabulary, and not many more than it has",
     "BAD_WORDS": f"bad_words_ids must be non-empty lists of ids in the vocabulary, {_IDS} in all",
     "TOP_WANTED": f'logprobs must be None, "all", or an integer from 0 to {_native.MAX_VOCAB}',

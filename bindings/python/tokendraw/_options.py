@@ -1,11 +1,17 @@
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 from numpy.typing import ArrayLike
 
 from ._history import History
+
+if sys.version_info >= (3, 11):
+    from typing import Unpack as Unpack
+else:
+    from typing_extensions import Unpack as Unpack
 
 Ids = ArrayLike | Sequence[ArrayLike | None] | None
 Sequences = Sequence[Sequence[int]] | Sequence[Sequence[Sequence[int]] | None] | None
@@ -35,6 +41,7 @@ class Options(TypedDict, total=False):
 
     logit_bias: Mapping[int, float] | Sequence[Mapping[int, float] | None] | None
     bitmask: Ids
+    mask: Ids
     allowed: Ids
     banned: Ids
 

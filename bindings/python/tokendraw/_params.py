@@ -14,7 +14,7 @@ from . import _native
 from ._errors import Error
 from ._faults import SPOILT_RULES, Faults
 from ._history import History
-from ._shapes import Shape, entries_by_row
+from ._shapes import Shape, entries_by_row, places, shape_of, spread_shape
 
 _LAYOUT = _native.PARAMS_LAYOUT
 STRUCT = np.dtype(
@@ -44,6 +44,7 @@ class Params:
         self.faults = faults
         self.draws = 1
         self.fresh_seed: Callable[[], int] = _random_seed
+        self.has_seeds = False  # from before the options are read
         self.memory = bytearray(_native.DEFAULT_PARAMS)
         self.array = np.frombuffer(self.memory, STRUCT)
         self.kept: list[object] = []  # what the pointers point at
@@ -56,14 +57,38 @@ class Params:
             self.array["stream"] = np.arange(self.rows)  # as C does for a shared set
 
     def per_row(self, name: str, value: Any, depth: int = 0) -> list[Any]:
-        entries = entries_by_row(name, value, self.shape, depth)
+        try:
+            entries = entries_by_row(name, value, self.shape, depth)
+        except Error:
+            shape = shape_of(value)
+            given = shape[: len(shape) - depth]
+            own = spread_shape(given, self.shape) if len(given) > 1 else None
+            if own is None:
+                raise
+            entries = entries_by_row(name, value, given, depth)
+            entries = [entries[place] for place in places(own, self.shape)]
         self.split()
         return entries
 
-    def check_one_for_each(self, name: str, shape: Shape) -> None:
-        if shape not in (self.shape, (self.rows,)):
+    def places_in(self, name: str, shape: Shape) -> NDArray[np.intp] | slice:
+        """Where each row's entry is in an array of this shape, once that is flat."""
+        own = spread_shape(shape, self.shape)
+        is_whole = shape in (self.shape, (self.rows,))
+        if not is_whole and own is None:
             raise Error(f"{name} needs one value, or shape {self.shape}: got {shape}")
         self.split()
+        return slice(None) if is_whole or own is None else places(own, self.shape)
+
+    def set_streams(self, seeds: Shape) -> None:
+        """A row with its own seed does not depend on its position. Rows that share one differ."""
+        own = spread_shape(seeds, self.shape)
+        if own is None or math.prod(seeds) >= self.rows:
+            self.array["stream"] = 0
+            return
+        shared = tuple(
+            size if given == 1 else 1 for given, size in zip(own, self.shape, strict=True)
+        )
+        self.array["stream"] = places(shared, self.shape)
 
     def spoil_faulty_rows(self) -> None:
         for row in self.faults.found:

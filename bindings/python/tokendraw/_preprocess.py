@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._arrays import as_rows
+from ._arrays import as_logits, as_table
 from ._errors import Error
 from ._params import Params
 
 
-def _ids_at(address: int, count: int) -> NDArray[np.int32]:
+def ids_at(address: int, count: int) -> NDArray[np.int32]:
     return np.frombuffer(ctypes.string_at(int(address), int(count) * 4), np.int32)
 
 
@@ -37,7 +37,7 @@ def _input_ids(params: Params, rows: int) -> list[NDArray[np.int64]]:
     for own, history in zip(
         params.array, params.histories or [None] * len(params.array), strict=True
     ):
-        parts = [_ids_at(own[f"{part}.ids"], own[f"{part}.count"]) for part in ("prompt", "output")]
+        parts = [ids_at(own[f"{part}.ids"], own[f"{part}.count"]) for part in ("prompt", "output")]
         lists.append(
             np.concatenate(parts if history is None else history._tokens(), dtype=np.int64)
         )
@@ -61,7 +61,8 @@ def preprocess(
     for step in steps:
         returned = step(input_ids, logits)
         logits = logits if returned is None else returned
-    rows, dtype, _ = as_rows(logits)
+    logits, dtype = as_logits(logits)
+    rows = as_table(logits)
     if rows.shape != expected:
         raise Error(f"a preprocessor turned logits of shape {expected} into {rows.shape}")
     return rows, dtype

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,12 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 from . import _native
 from ._call import Call
 from ._errors import integer_in
+from ._help import shows_options
 from ._keywords import read_options
 from ._logprobs import TopCounts, add_logprobs, logprob_results, read_width
-from ._options import Ids, Options
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
+from ._options import Ids, Options, Unpack
 
 
 @dataclass(slots=True)
@@ -34,8 +32,10 @@ class Result:
     kept_count: NDArray[np.int64] | None = None
     mirostat_mu: NDArray[np.float32] | None = None
     adaptive_mean: NDArray[np.float32] | None = None
+    entropy: NDArray[np.float32] | None = None
 
 
+@shows_options
 def sample(
     logits: ArrayLike,
     *,
@@ -43,19 +43,26 @@ def sample(
     logprobs: TopCounts = None,
     logprob_ids: Ids = None,
     kept: int | None = None,
+    entropy: bool = False,
     **options: Unpack[Options],
 ) -> Result:
     """Draws a token from each row of `logits`, which has shape [..., V] and is never modified.
 
     `n` draws that many from each row. `logprobs=N` adds the token's log-probability and rank, and
     the top N, or with "all" every token. `logprob_ids` adds those of given tokens, and `kept=N` the
-    best N of the tokens that could have been drawn. See `Options` for the rest.
+    best N of the tokens that could have been drawn. `entropy=True` adds that of the
+    distribution which the log-probabilities refer to, in nats.
     """
-    return sample_in(Call(logits, options), n, logprobs, logprob_ids, kept)
+    return sample_in(Call(logits, options), n, logprobs, logprob_ids, kept, entropy)
 
 
 def sample_in(
-    call: Call, n: int | None, logprobs: TopCounts, logprob_ids: Ids, kept: int | None
+    call: Call,
+    n: int | None,
+    logprobs: TopCounts,
+    logprob_ids: Ids,
+    kept: int | None,
+    entropy: bool,
 ) -> Result:
     options = call.options
     shape = drawn = call.shape
@@ -65,6 +72,8 @@ def sample_in(
         drawn = (*shape, params.draws)
     tokens, status = np.empty(drawn, np.int32), np.empty(shape, np.int32)
     outputs: dict[str, Any] = {"draws": params.draws, "tokens": tokens, "status": status}
+    if entropy:
+        outputs["entropy"] = np.empty(shape, np.float32)
     if logprobs is not None or logprob_ids is not None:
         add_logprobs(outputs, params, logprobs, logprob_ids, shape)
     if kept is not None:
@@ -72,11 +81,11 @@ def sample_in(
         outputs["kept_ids"] = np.empty((*shape, width), np.int32)
         outputs["kept_probs"] = np.empty((*shape, width), np.float32)
         outputs["kept_counts"] = np.empty(shape, np.int32)
-    if options.get("mirostat_tau") is not None:
+    if call.keeps_state or options.get("mirostat_tau") is not None:
         outputs["mirostat_mu"] = np.empty(drawn, np.float32)
-    if options.get("adaptive_target") is not None:
+    if call.keeps_state or options.get("adaptive_target") is not None:
         outputs["adaptive_mean"] = np.empty(drawn, np.float32)
-    read_options(params, options, ("n", "logprobs", "logprob_ids", "kept"))
+    read_options(params, options, ("n", "logprobs", "logprob_ids", "kept", "entropy"))
 
     call.run("sample", params, status, outputs)
     if len(outputs) == 3:
@@ -84,6 +93,7 @@ def sample_in(
     result = Result(tokens.astype(np.int64), status, **logprob_results(outputs))
     result.mirostat_mu = outputs.get("mirostat_mu")
     result.adaptive_mean = outputs.get("adaptive_mean")
+    result.entropy = outputs.get("entropy")
     if kept is not None:
         result.kept_ids = outputs["kept_ids"].astype(np.int64)
         result.kept_probs = outputs["kept_probs"]
@@ -91,26 +101,27 @@ def sample_in(
     return result
 
 
-def _whole_rows(name: str, logits: ArrayLike, options: Options) -> NDArray[np.float32]:
-    call = Call(logits, options)
+def whole_rows(name: str, call: Call) -> NDArray[np.float32]:
     params = call.params(call.shape)
-    read_options(params, options)
+    read_options(params, call.options)
     rows, status = np.empty((*call.shape, call.vocab), np.float32), np.empty(call.shape, np.int32)
     call.run(name, params, status, {"probs": rows, "status": status})
     return rows
 
 
+@shows_options
 def probs(logits: ArrayLike, **options: Unpack[Options]) -> NDArray[np.float32]:
     """The filtered, renormalised distribution, in vocabulary order.
 
     With on_error="status", a failed row is all zeros.
     """
-    return _whole_rows("sample", logits, options)
+    return whole_rows("sample", Call(logits, options))
 
 
+@shows_options
 def edit_logits(logits: ArrayLike, **options: Unpack[Options]) -> NDArray[np.float32]:
     """A copy of the logits after bias, penalties and masks.
 
     With on_error="status", a failed row is all -inf.
     """
-    return _whole_rows("edit_logits", logits, options)
+    return whole_rows("edit_logits", Call(logits, options))

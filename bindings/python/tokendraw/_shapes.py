@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._errors import Error
 from ._messages import shown
@@ -93,3 +94,18 @@ def entries_by_row(name: str, value: Any, batch: Shape, depth: int = 0) -> list[
     if len(entries) != rows or (count and not entries and count not in leading):
         raise Error(f"{name} needs one value, or one for each of {rows} rows: got {count}")
     return entries
+
+
+def spread_shape(given: Shape, batch: Shape) -> Shape | None:
+    """`given` with as many axes as the batch, if it broadcasts to that. It may have a last axis of
+    1 in the vocabulary's place, as for `logits / temperature`."""
+    if len(given) == len(batch) + 1 and given[-1] == 1:
+        given = given[:-1]
+    given = (1,) * (len(batch) - len(given)) + given
+    fits = len(given) == len(batch) and all(a in (1, b) for a, b in zip(given, batch, strict=True))
+    return given if fits else None
+
+
+def places(own: Shape, batch: Shape) -> NDArray[np.intp]:
+    """For each row of the batch, its place in an array that is broadcast over it."""
+    return np.broadcast_to(np.arange(math.prod(own)).reshape(own), batch).reshape(-1)

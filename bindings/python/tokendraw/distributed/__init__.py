@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy.typing import ArrayLike
 
+from .._help import shows_options
 from .._logprobs import TopCounts
-from .._options import Ids, Options
+from .._options import Ids, Options, Unpack
 from .._sampling import Result, sample_in
 from ._link import link_of
 from ._shard import ShardCall
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 __all__ = ["ShardResult", "sample"]
 _FIELDS = [field.name for field in fields(Result)]
@@ -31,6 +29,7 @@ class ShardResult(Result):
     """What each rank gave to those, padding included."""
 
 
+@shows_options
 def sample(  # type: ignore[misc]  # vocab_size is one of the Options, and is required here
     shard: ArrayLike,
     *,
@@ -41,6 +40,7 @@ def sample(  # type: ignore[misc]  # vocab_size is one of the Options, and is re
     logprobs: TopCounts = None,
     logprob_ids: Ids = None,
     kept: int | None = None,
+    entropy: bool = False,
     **options: Unpack[Options],
 ) -> ShardResult:
     """What `tokendraw.sample` gives for whole rows, bit for bit, without gathering them.
@@ -53,7 +53,7 @@ def sample(  # type: ignore[misc]  # vocab_size is one of the Options, and is re
     link.start_call()
     try:
         call = ShardCall(shard, vocab_start, vocab_size, options, link)
-        result = sample_in(call, n, logprobs, logprob_ids, kept)
+        result = sample_in(call, n, logprobs, logprob_ids, kept, entropy)
     except Exception as error:
         if not link.rounds:  # the others are waiting for this rank's first message
             link.send_failure(error)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -40,14 +39,12 @@ class ShardCall(Call):
         if self.start >= self.vocab == shape[-1]:
             raise Error("vocab_size must be the size of the whole vocabulary, not of one shard")
         self.count = max(min(shape[-1], self.vocab - self.start), 0)
-        self.link = link
+        self.link, self.first_seed = link, link.tag
 
     def params(self, shape: Shape) -> Params:
         params = super().params(shape)
         if self.vocab > MOST_PADDING // 16:  # no rank knows how far the whole row is padded
             params.row_widths = range(self.vocab, self.vocab + MOST_PADDING + 1)
-        seeds = itertools.count(self.link.tag)
-        params.fresh_seed = lambda: next(seeds) % 2**64
         return params
 
     def split_arguments(self, context: object) -> tuple[Any, ...]:
