@@ -10,7 +10,9 @@ from ._messages import status_message
 from ._native import VERSION as __version__
 from ._options import Options
 from ._requests import from_request
+from ._sampler import Sampler
 from ._sampling import Result, edit_logits, probs, sample
+from ._scores import Scores, score
 
 __all__ = [
     "Continuations",
@@ -19,6 +21,8 @@ __all__ = [
     "Options",
     "Result",
     "RowError",
+    "Sampler",
+    "Scores",
     "Verdict",
     "__version__",
     "backends",
@@ -27,6 +31,7 @@ __all__ = [
     "from_request",
     "probs",
     "sample",
+    "score",
     "status_message",
     "token_bitmask",
     "verify",

@@ -1,0 +1,202 @@
+"""A generation loop's state: a step, a history and any sampler's state for each row."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable, Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native
+from ._arrays import is_tensor
+from ._call import Call, context_for
+from ._errors import Error, check
+from ._help import shows_options
+from ._history import History
+from ._keywords import CALL_OPTIONS
+from ._logprobs import TopCounts
+from ._options import Ids, Options, Unpack
+from ._params import Params
+from ._rows import Rows
+from ._sampling import Result, sample_in
+from ._shapes import Shape
+
+_KEPT_BY_ROWS = ("seed", "step", "prompt", "history", "mirostat_mu", "adaptive_mean")
+_INT64, _INT32 = np.dtype(np.int64), np.dtype(np.int32)
+
+
+def _refuse(options: Mapping[str, Any], names: Iterable[str], reason: str) -> None:
+    for name in names:
+        if options.get(name) is not None:
+            raise Error(f"{name} {reason}")
+
+
+def _layout_of(logits: Any) -> tuple[Any, ...]:
+    if type(logits) is np.ndarray:
+        return logits.shape, logits.strides, logits.dtype
+    return logits.shape, logits.stride(), logits.dtype, logits.is_cpu, logits.is_neg()
+
+
+class _RowsCall(Call):
+    keeps_state = True
+    rows: Rows
+
+    def params(self, shape: Shape) -> Params:
+        params = super().params(shape)
+        self.rows.copy_into(params)
+        return params
+
+
+class Sampler:
+    """Samples a batch token by token. It takes the options of `sample`, and keeps each row's step,
+    history and Mirostat or adaptive-p state. It serves one thread at a time.
+
+    The rows are those that `add` has made or, without any, those of the first logits."""
+
+    @shows_options
+    def __init__(
+        self,
+        *,
+        logprobs: TopCounts = None,
+        logprob_ids: Ids = None,
+        kept: int | None = None,
+        entropy: bool = False,
+        **options: Unpack[Options],
+    ) -> None:
+        """The outputs are as for `sample`. A `History` that is given is copied."""
+        _refuse(options, ["uniforms"], "is for one step: give it to Sampler.sample")
+        given: dict[str, Any] = dict(options)
+        self._for_calls = {name: given.pop(name) for name in CALL_OPTIONS if name in given}
+        self._for_rows = given
+        Rows.check_names(given)
+        self._outputs = (logprobs, logprob_ids, kept, entropy)
+        self._has_outputs = entropy or any(each is not None for each in self._outputs[:3])
+        self._context = (options.get("backend"), options.get("threads"))
+        self._vocab: int | None = None
+        self._rows_made = 0
+        self._set_rows(Rows())
+
+    def _set_rows(self, rows: Rows) -> None:
+        self._rows = rows
+        self._usual_type: Any = None
+
+    def __len__(self) -> int:
+        return len(self._rows.histories)
+
+    @property
+    def histories(self) -> tuple[History, ...]:
+        """Each row's own. Append to one for a token that was not drawn."""
+        return self._rows.histories
+
+    @property
+    def steps(self) -> NDArray[np.uint64]:
+        """Each row's step for its next token."""
+        steps: NDArray[np.uint64] = self._rows.array["step"].copy()
+        return steps
+
+    def add(self, **options: Unpack[Options]) -> int:
+        """Adds a last row, whose options go over the sampler's, and returns its index. Without a
+        seed of its own, it has the sampler's, and a stream that no earlier row has had."""
+        _refuse(options, [*CALL_OPTIONS, "uniforms"], "is not for one row")
+        row = Rows.of((), self._vocab, self._for_rows | dict(options))
+        row.array["stream"] = self._rows_made % 2**32 if options.get("seed") is None else 0
+        self._rows_made += 1
+        self._set_rows(self._rows.joined(row))
+        return len(self) - 1
+
+    def _indices(self, rows: ArrayLike) -> list[int]:
+        given = np.atleast_1d(rows)
+        if given.dtype == bool and given.shape == (len(self),):
+            return [int(row) for row in np.flatnonzero(given)]
+        is_list_of_ids = given.ndim == 1 and (given.dtype.kind in "iu" or not given.size)
+        if not is_list_of_ids or not all(0 <= row < len(self) for row in given):
+            raise Error(f"rows must be indices below {len(self)}, or a bool for each row")
+        return [operator.index(row) for row in given]
+
+    def keep(self, rows: ArrayLike) -> None:
+        """Keeps these rows, in this order, as `logits[rows]` does. A row that is named again
+        branches: it gets a copy of the history, and a new stream."""
+        chosen = self._indices(rows)
+        kept, seen = self._rows.chosen(chosen), set()
+        for place, row in enumerate(chosen):
+            if row in seen:
+                kept.array["stream"][place] = self._rows_made % 2**32
+                self._rows_made += 1
+            seen.add(row)
+        self._set_rows(kept)
+
+    def remove(self, rows: ArrayLike) -> None:
+        """Drops these rows. The others move up, and go on as they would have."""
+        leaving = set(self._indices(rows))
+        self.keep([row for row in range(len(self)) if row not in leaving])
+
+    def sample(self, logits: ArrayLike, **for_this_step: Unpack[Options]) -> Result:
+        """Draws each row's next token. Options that are given here, such as a mask, hold for this
+        step alone. A row that fails stays where it was, and if that raises, so do all."""
+        given: Any = logits
+        if type(given) is self._usual_type and not for_this_step:
+            layout, shape, first, arguments = self._usual
+            if _layout_of(given) == layout:
+                tokens, status = np.empty(shape, _INT64), np.empty(shape, _INT32)
+                start = given.data_ptr() if first is None else given[first]
+                if _native.step(context_for(*self._context), arguments, start, tokens, status):
+                    return Result(tokens, status)
+        return self._sample_in_full(logits, for_this_step)
+
+    def _sample_in_full(self, logits: Any, for_this_step: Mapping[str, Any]) -> Result:
+        _refuse(
+            for_this_step, _KEPT_BY_ROWS, "is kept by the Sampler, and cannot change for a step"
+        )
+        call = _RowsCall(logits, self._for_calls | dict(for_this_step))
+        count = math.prod(call.shape)
+        if not self._rows_made:
+            self._set_rows(Rows.of(call.shape, call.vocab, self._for_rows))
+            self._rows_made = count
+        if count != len(self):
+            raise Error(f"the Sampler has {len(self)} rows, and the logits {count}: add or remove")
+        self._vocab, call.rows = call.vocab, self._rows
+        result = sample_in(call, None, *self._outputs)
+        rows, states = self._rows, (result.mirostat_mu, result.adaptive_mean)
+        check(_native.advance(rows.memory, rows.handles, result.tokens.astype(_INT32), *states))
+        result.mirostat_mu = result.adaptive_mean = None
+        if self._usual_type is None or not for_this_step:
+            self._note_usual(logits, call, is_plain=not for_this_step and not result.status.any())
+        return result
+
+    def _note_usual(self, logits: Any, call: Call, is_plain: bool) -> None:
+        """The next logits that are laid out like these go straight to C."""
+        self._usual_type = None
+        is_array = type(logits) is np.ndarray
+        is_plain &= not self._has_outputs and call.indices is None
+        is_plain &= len(self) > 0 and not call.options.get("preprocessors")
+        if not is_plain or not (is_array or is_tensor(logits)):
+            return
+        table = call.logits
+        if table.ctypes.data != (logits.ctypes.data if is_array else logits.data_ptr()):
+            return  # they were copied
+        rows, stride = (
+            self._rows,
+            table.strides[0] // table.itemsize if len(self) > 1 else call.vocab,
+        )
+        arguments = (rows.memory, rows.handles, call.dtype, call.vocab, stride, rows)
+        first = (0,) * len(call.shape) if is_array else None
+        self._usual = (_layout_of(logits), call.shape, first, arguments)
+        self._usual_type = type(logits)
+
+    def copy(self) -> Sampler:
+        """An independent sampler, which will draw the same tokens."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        other._set_rows(self._rows.chosen(range(len(self)), copies_all=True))
+        return other
+
+    __copy__ = copy
+
+    def __deepcopy__(self, seen: object) -> Sampler:
+        return self.copy()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Sampler cannot be pickled, but its histories can")

@@ -1,0 +1,49 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._arrays import as_ints, measured
+from ._call import Call
+from ._errors import Error
+from ._help import shows_options
+from ._keywords import read_options
+from ._options import Options, Unpack
+
+
+@dataclass(slots=True)
+class Scores:
+    """Arrays shaped like the tokens. A row that was skipped has 0 in each."""
+
+    logprob: NDArray[np.float32]
+    rank: NDArray[np.int64]
+    entropy: NDArray[np.float32]
+    status: NDArray[np.int32]
+
+
+@shows_options
+def score(logits: ArrayLike, tokens: ArrayLike, **options: Unpack[Options]) -> Scores:
+    """The log-probability and rank of given tokens, and each row's entropy in nats.
+
+    `logits` is [..., V] and `tokens` [...]. A token of -100 skips its row, which is not read. The
+    default is of the raw logits: for a trainer's `log_softmax(logits / T)`, give `temperature=T`
+    and `logprobs_mode="untruncated"`.
+    """
+    return score_in(Call(logits, options), tokens)
+
+
+def score_in(call: Call, tokens: ArrayLike) -> Scores:
+    tokens, shape = measured("tokens", tokens)
+    if shape != call.shape:
+        raise Error(f"tokens needs shape {call.shape}, with one for each row: got {shape}")
+    params = call.params(shape)
+    read_options(params, call.options)
+    logprob, entropy = np.empty(shape, np.float32), np.empty(shape, np.float32)
+    rank, status = np.empty(shape, np.int32), np.empty(shape, np.int32)
+    outputs: dict[str, Any] = {"logprobs": logprob, "ranks": rank, "entropy": entropy}
+    given = {"tokens": as_ints("tokens", tokens)}
+    call.run("score", params, status, outputs | {"status": status}, given)
+    return Scores(logprob, rank.astype(np.int64), entropy, status)

@@ -1,0 +1,175 @@
+"""A Sampler against a loop that keeps the same state by hand."""
+
+import copy
+import gc
+import pickle
+
+import numpy as np
+import pytest
+import tokendraw
+
+VOCAB, STEPS = 300, 12
+LOGITS = np.random.default_rng(0).normal(0, 2, (STEPS, 4, VOCAB)).astype(np.float32)
+
+
+def by_hand(logits, options, for_step=lambda step: {}):
+    """`logits` is [steps, rows, V]."""
+    options, output = dict(options), [[] for _ in range(logits.shape[1])]
+    first = options.pop("step", 0)
+    for step, rows in enumerate(logits):
+        result = tokendraw.sample(
+            rows, step=first + step, history=output, **options | for_step(step)
+        )
+        output = [[*own, int(token)] for own, token in zip(output, result.tokens, strict=True)]
+        options |= {"mirostat_mu": result.mirostat_mu, "adaptive_mean": result.adaptive_mean}
+    return np.transpose(output).tolist()
+
+
+def tokens_of(sampler, logits):
+    return [sampler.sample(rows).tokens.tolist() for rows in logits]
+
+
+@pytest.fixture
+def calls_in_full(monkeypatch):
+    run, calls = tokendraw._native.run, []
+    monkeypatch.setattr(tokendraw._native, "run", lambda *given: calls.append(1) or run(*given))
+    return calls
+
+
+SETTINGS = [
+    {"seed": 1},
+    {"seed": [1, 2, 3, 4], "step": 7, "temperature": [0, 1, 2, 3], "top_p": 0.9, "draw": "gumbel"},
+    {"seed": 1, "prompt": [[1], [2, 3], [], [4]], "repetition_penalty": 3, "penalty_window": 5},
+    {"seed": 1, "allowed": [1, 2, 3, 4, 5], "no_repeat_ngram_size": 3, "dry_multiplier": 2},
+    {"seed": 1, "prompt": [-1, 5], "preset": "vllm", "presence_penalty": 9, "top_k": 20},
+    {"seed": 1, "mirostat_tau": 3, "mirostat_eta": 1, "logit_bias": {3: 2}},
+    {"seed": 1, "adaptive_target": 0.05, "vocab_size": 250, "backend": "scalar", "threads": 1},
+]
+
+
+@pytest.mark.parametrize("options", SETTINGS, ids=str)
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.float64])
+def test_it_keeps_the_step_the_history_and_the_state(options, dtype, calls_in_full):
+    logits = np.ascontiguousarray(LOGITS.astype(dtype).swapaxes(0, 1)).swapaxes(0, 1)
+    expected = by_hand(logits, options)
+    calls_in_full.clear()
+    assert tokens_of(tokendraw.Sampler(**options), logits) == expected
+    assert len(calls_in_full) == (STEPS if dtype is np.float64 else 1)
+
+
+def test_the_same_logits_give_new_tokens():
+    for sampler in (tokendraw.Sampler(seed=1), tokendraw.Sampler()):
+        assert (
+            len({int(sampler.sample(np.zeros(VOCAB, np.float32)).tokens) for _ in range(20)}) > 10
+        )
+        assert sampler.steps.tolist() == [20]
+
+
+def test_options_for_one_step():
+    def for_step(step):
+        return {"mask": np.arange(VOCAB) % 3 == 0, "temperature": 0.1} if step % 3 == 1 else {}
+
+    options = {"seed": 1, "frequency_penalty": 1}
+    sampler = tokendraw.Sampler(**options)
+    drawn = [sampler.sample(rows, **for_step(i)).tokens.tolist() for i, rows in enumerate(LOGITS)]
+    assert drawn == by_hand(LOGITS, options, for_step)
+    with pytest.raises(tokendraw.Error, match="step is kept by the Sampler"):
+        sampler.sample(LOGITS[0], step=3)
+
+
+def test_other_outputs():
+    outputs = {"logprobs": 2, "entropy": True, "kept": 1, "logprob_ids": [5]}
+    sampler = tokendraw.Sampler(seed=1, **outputs)
+    for step, rows in enumerate(LOGITS[:3]):
+        result, expected = (
+            sampler.sample(rows),
+            tokendraw.sample(rows, seed=1, step=step, **outputs),
+        )
+        for name in ("tokens", "logprob", "top_ids", "entropy", "kept_ids", "id_logprobs"):
+            assert np.array_equal(getattr(result, name), getattr(expected, name))
+
+
+def test_a_row_does_not_depend_on_who_joins_and_leaves():
+    shared = {"temperature": 0.9, "presence_penalty": 4}
+    own = [{"seed": row, "prompt": [row], "banned": np.arange(row * 50)} for row in range(4)]
+    sampler, rows, drawn = tokendraw.Sampler(**shared), [], [[] for _ in range(4)]
+    for step in range(STEPS):
+        if step in (0, 2, 3, 8):
+            rows.append((0, 2, 3, 8).index(step))
+            assert sampler.add(**copy.deepcopy(own[rows[-1]])) == len(rows) - 1
+        if step == 5:
+            sampler.remove(0)
+            rows.pop(0)
+        if step == 9:
+            sampler.keep([2, 0, 1])
+            rows = [rows[2], rows[0], rows[1]]
+        gc.collect()
+        tokens = sampler.sample(np.stack([LOGITS[len(drawn[row]), row] for row in rows])).tokens
+        for row, token in zip(rows, tokens.tolist(), strict=True):
+            drawn[row].append([token])
+    for row, tokens in enumerate(drawn):
+        assert tokens == by_hand(LOGITS[: len(tokens), row : row + 1], shared | own[row])
+
+
+def test_rows_that_share_a_seed_have_streams_of_their_own():
+    added, flat = tokendraw.Sampler(seed=1), np.zeros((3, 4, VOCAB), np.float32)
+    for _ in range(4):
+        added.add()
+    assert tokens_of(added, LOGITS) == by_hand(LOGITS, {"seed": 1})
+    added.keep([0, 0, 1])
+    added.add()
+    assert len(set(zip(*tokens_of(added, flat), strict=True))) == 4
+    assert added.histories[0] is not added.histories[1]
+    added.keep(np.zeros(4, bool))
+    assert added.sample(flat[0, :0]).tokens.shape == (0,)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, tokendraw.Sampler.copy])
+def test_a_copy_goes_its_own_way(duplicate):
+    given = tokendraw.History([1])
+    sampler = tokendraw.Sampler(history=given, presence_penalty=9, allowed=range(20))
+    tokens_of(sampler, LOGITS[:3])
+    other = duplicate(sampler)
+    expected = tokens_of(sampler, LOGITS)
+    del sampler
+    gc.collect()
+    assert tokens_of(other, LOGITS) == expected
+    assert pickle.dumps(given) == pickle.dumps(tokendraw.History([1]))
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(other)
+
+
+def test_a_token_that_was_not_drawn_can_be_appended():
+    sampler, logits = tokendraw.Sampler(temperature=0, presence_penalty=9), np.float32([3, 2, 1])
+    assert sampler.sample(logits).tokens == 0
+    sampler.histories[0].append(1)
+    assert sampler.sample(logits).tokens == 2
+
+
+def test_a_row_that_fails_stays_where_it_was():
+    spoilt = LOGITS[1].copy()
+    spoilt[2, 5] = np.nan
+    raising, reporting = tokendraw.Sampler(seed=1), tokendraw.Sampler(seed=1, on_error="status")
+    for sampler in (raising, reporting):
+        sampler.sample(LOGITS[0])
+    with pytest.raises(tokendraw.RowError, match="row 2"):
+        raising.sample(spoilt)
+    assert (reporting.sample(spoilt).tokens < 0).tolist() == [False, False, True, False]
+    assert raising.steps.tolist() == [1] * 4 and reporting.steps.tolist() == [2, 2, 1, 2]
+
+
+def test_mistakes():
+    sampler = tokendraw.Sampler(temperature=[1, 2, 3, 4])
+    sampler.sample(LOGITS[0])
+    for mistake, cause in (
+        (lambda: tokendraw.Sampler(topk=1), "Did you mean 'top_k'"),
+        (lambda: tokendraw.Sampler(uniforms=0.5), "for one step"),
+        (lambda: tokendraw.Sampler(top_k=[1, "a"]).sample(LOGITS[0, :2]), "row 1: top_k"),
+        (lambda: sampler.sample(LOGITS[0, :3]), "has 4 rows, and the logits 3"),
+        (lambda: sampler.add(), "temperature needs one value"),
+        (lambda: sampler.add(temperature=1, threads=2), "not for one row"),
+        (lambda: sampler.remove([4]), "indices below 4"),
+    ):
+        with pytest.raises(tokendraw.Error, match=cause):
+            mistake()
+    assert sampler.steps.tolist() == [1] * 4
