@@ -45,7 +45,8 @@ enter_transformers() {
     engines_env
     activate engines
     [ -z "$1" ] || use_release engines "transformers==$1"
-    export ENGINE_TESTS="test_torch.py test_transformers.py test_transformers_generate.py test_distributed.py"
+    export ENGINE_TESTS="test_torch.py test_transformers.py test_transformers_generate.py "
+    ENGINE_TESTS+="test_tokendraw_torch.py test_distributed.py"
 }
 
 # build_llama_adapter FOLDER PREFIX

@@ -1,0 +1,107 @@
+"""One operator for every call, which a compiler sees only by the shapes of its results."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._arrays import MOST_PADDING
+from .._call import Call
+from .._errors import Error
+from .._sampling import sample_in, whole_rows
+from .._scores import score_in
+from .._shapes import has_entries, shape_of
+from ._packing import pack, unpack
+
+_OUTPUTS = ("n", "logprobs", "logprob_ids", "kept", "entropy")
+_INTEGERS = {"tokens", "rank", "top_ids", "kept_ids", "kept_count"}
+
+
+def _fields(kind: str, options: dict[str, Any]) -> list[str]:
+    if kind != "sample":
+        return ["probs"] if kind == "probs" else ["logprob", "rank", "entropy", "status"]
+    fields = ["tokens", "status"]
+    for option, names in (
+        ("logprobs", ["logprob", "rank", "top_ids", "top_logprobs"]),
+        ("logprob_ids", ["id_logprobs"]),
+        ("kept", ["kept_ids", "kept_probs", "kept_count"]),
+        ("mirostat_tau", ["mirostat_mu"]),
+        ("adaptive_target", ["adaptive_mean"]),
+    ):
+        value = options.get(option)
+        if value is not None and not (option == "logprobs" and value is False):
+            fields += names
+    return [*fields, "entropy"] if options["entropy"] else fields
+
+
+def _run(kind: str, logits: Any, options: dict[str, Any], seed: Tensor | None) -> list[Tensor]:
+    own = {"sample": _OUTPUTS, "probs": (), "score": ("tokens",)}[kind]
+    call = Call(logits, {name: value for name, value in options.items() if name not in own})
+    call.first_seed = None if seed is None else int(seed)
+    if kind == "probs":
+        return [torch.from_numpy(whole_rows("sample", call))]
+    arguments = [options[name] for name in own]
+    result = sample_in(call, *arguments) if kind == "sample" else score_in(call, *arguments)
+    return [torch.from_numpy(getattr(result, field)) for field in _fields(kind, options)]
+
+
+@torch.library.custom_op("tokendraw::call", mutates_args=())  # type: ignore[untyped-decorator]
+def _operator(
+    kind: str, logits: Tensor, text: str, tensors: Sequence[Tensor], integers: Sequence[int],
+    seed: Tensor | None,
+) -> list[Tensor]:  # fmt: skip
+    return _run(kind, logits, unpack(text, tensors, integers, True), seed)
+
+
+def _top_width(counts: Any, vocab: Any) -> Any:
+    if isinstance(counts, Tensor):
+        raise Error("under torch.compile, logprobs cannot be a tensor: it sets a result's shape")
+    if isinstance(counts, list):
+        return max((_top_width(count, vocab) for count in counts), default=0)
+    if isinstance(counts, str):
+        return vocab
+    return 0 if counts is None else min(counts + 0, vocab + MOST_PADDING)
+
+
+def _longest(ids: Any) -> Any:
+    if isinstance(ids, list) and any(each is None or has_entries(each) for each in ids):
+        return max(map(_longest, ids))
+    return (0, *shape_of(ids))[-1] if ids is None or has_entries(ids) else 1
+
+
+@_operator.register_fake  # type: ignore[untyped-decorator]
+def _shapes(
+    kind: str, logits: Tensor, text: str, tensors: Sequence[Tensor], integers: Sequence[int],
+    seed: Tensor | None,
+) -> list[Tensor]:  # fmt: skip
+    options = unpack(text, tensors, integers, False)
+    rows, n, vocab = (options.get(name) for name in ("rows", "n", "vocab_size"))
+    batch = logits.shape[:-1] if rows is None else shape_of(rows)
+    vocab = logits.shape[-1] if vocab is None else vocab
+    top, kept = (_top_width(options.get(name), vocab) for name in ("logprobs", "kept"))
+    last_axes = {
+        **dict.fromkeys(["tokens", "logprob", "rank", "mirostat_mu", "adaptive_mean"], n),
+        **{"top_ids": top, "top_logprobs": top, "kept_ids": kept, "kept_probs": kept},
+        **{"id_logprobs": _longest(options.get("logprob_ids")), "probs": vocab},
+    }
+
+    def empty(field: str) -> Tensor:
+        last = last_axes.get(field)
+        dtype = torch.int64 if field in _INTEGERS else torch.float32
+        shape = (*batch, last) if last is not None else batch
+        return logits.new_empty(shape, dtype=torch.int32 if field == "status" else dtype)
+
+    return [empty(field) for field in _fields(kind, options)]
+
+
+def call(kind: str, logits: Any, options: dict[str, Any], seed: Tensor | None) -> dict[str, Tensor]:
+    """The results, by name."""
+    if torch.compiler.is_compiling():
+        tensors: list[Tensor] = []
+        integers: list[Any] = []
+        text = pack(options, tensors, integers)
+        results = _operator(kind, logits.detach(), text, tensors, integers, seed)
+    else:
+        results = _run(kind, logits, options, seed)
+    return dict(zip(_fields(kind, options), results, strict=True))

@@ -1,0 +1,55 @@
+"""Options as an operator can take them: a text, with the tensors and numbers set apart. So a new
+step or temperature does not make a new graph."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._errors import Error
+
+
+def pack(value: Any, tensors: list[Tensor], integers: list[Any]) -> str:
+    """A Python literal, in which a tuple refers to one of those lists. Dynamo traces this."""
+    if value is None or isinstance(value, bool | str):
+        return f"{value!r}"
+    if isinstance(value, int | torch.SymInt):
+        integers.append(value - 2**64 if value >= 2**63 else value)
+        return f"('integer', {len(integers) - 1})"
+    if isinstance(value, float | torch.SymFloat):
+        tensors.append(torch.ones((), dtype=torch.float64, device="cpu") * value)
+        return f"('float', {len(tensors) - 1})"
+    if isinstance(value, Tensor | np.ndarray):
+        tensors.append(torch.as_tensor(value).detach())
+        return f"('tensor', {len(tensors) - 1})"
+    if isinstance(value, dict):
+        entries = [f"{key!r}: {pack(each, tensors, integers)}" for key, each in value.items()]
+        return "{" + ", ".join(entries) + "}"
+    if isinstance(value, list | tuple | range | set | frozenset):
+        return "[" + ", ".join([pack(each, tensors, integers) for each in value]) + "]"
+    raise Error(f"under torch.compile, an option cannot be a {type(value).__name__}")
+
+
+_parsed = functools.lru_cache(256)(ast.literal_eval)
+
+
+def unpack(text: str, tensors: Sequence[Tensor], integers: Sequence[Any], is_real: bool) -> Any:
+    def restored(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: restored(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [restored(each) for each in value]
+        if not isinstance(value, tuple):
+            return value
+        kind, place = value
+        if kind == "integer":
+            return integers[place]
+        return tensors[place].item() if kind == "float" and is_real else tensors[place]
+
+    return restored(_parsed(text))
