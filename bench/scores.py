@@ -1,0 +1,66 @@
+"""`score` beside a trainer's PyTorch: ./dev engine transformers python bench/scores.py"""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tokendraw.torch
+import torch
+
+SHAPE, TEMPERATURE = (2, 33, 128_256), 0.8
+
+
+def by_pytorch(logits: Any, labels: Any) -> Any:
+    """A row at a time, which keeps its temporaries in the cache, and is its faster way here."""
+    results = []
+    for rows, own in zip(logits, labels, strict=True):
+        for row, label in zip(rows, own, strict=True):
+            logprobs = (row.float() / TEMPERATURE).log_softmax(-1)
+            results.append((logprobs[label], -logprobs.exp().dot(logprobs)))
+    return results
+
+
+def by_pytorch_at_once(logits: Any, labels: Any) -> Any:
+    logprobs = (logits.float() / TEMPERATURE).log_softmax(-1)
+    return logprobs.gather(-1, labels[..., None]), -(logprobs.exp() * logprobs).sum(-1)
+
+
+def by_tokendraw(logits: Any, labels: Any) -> Any:
+    return tokendraw.torch.score(
+        logits, labels, temperature=TEMPERATURE, logprobs_mode="untruncated", threads=1
+    )
+
+
+def microseconds_per_row(
+    ways: Sequence[Callable[[Any, Any], Any]], logits: Any, labels: Any
+) -> Any:
+    """They take turns."""
+    seconds: list[list[float]] = [[] for _ in ways]
+    for _ in range(21):
+        for way, own in zip(ways, seconds, strict=True):
+            start = time.perf_counter()
+            way(logits, labels)
+            own.append(time.perf_counter() - start)
+    return [statistics.median(own) * 1e6 / labels.numel() for own in seconds]
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    ranked = 20 - 2 * torch.arange(1, SHAPE[-1] + 1).log()
+    whole = (ranked + (torch.rand(SHAPE) - 0.5) / 2).gather(-1, torch.rand(SHAPE).argsort())
+    print("| Logits | Labels | µs per row | PyTorch, at once | a row at a time | Times as fast |")
+    print("|---|---|--:|--:|--:|--:|")
+    for dtype in (torch.float32, torch.bfloat16):
+        logits = whole.to(dtype)[:, :-1]
+        drawn = tokendraw.torch.sample(logits, temperature=TEMPERATURE).tokens
+        for name, labels in ("drawn", drawn), ("random", torch.randint_like(drawn, SHAPE[-1])):
+            ways = [by_tokendraw, by_pytorch_at_once, by_pytorch]
+            ours, *theirs = microseconds_per_row(ways, logits, labels)
+            figures = " | ".join(f"{each:,.0f}" for each in (ours, *theirs))
+            print(f"| {str(dtype)[6:]} | {name} | {figures} | {min(theirs) / ours:.1f} |")
+
+
+if __name__ == "__main__":
+    main()
