@@ -113,9 +113,25 @@ python_env() {
     fi
 }
 
+# package_wheel PYTHON: builds it once for each state of the sources, and prints its path.
+package_wheel() {
+    local state folder
+    state=$({ find include kernels dispatch bindings/python licenses -type f ! -name '*.pyc' | sort |
+        xargs cat meson.build meson_options.txt pyproject.toml sources.txt; "$1" -V; } | cksum | tr ' ' -)
+    folder=$PWD/build/wheels/$state
+    if [ ! -d "$folder" ]; then
+        mkdir -p build/wheels
+        "$1" -m pip wheel -q --no-deps -w "$folder.$$" . >&2 || die "the wheel was not built"
+        [ -d "$folder" ] || mv "$folder.$$" "$folder"
+    fi
+    echo "$folder"/*.whl
+}
+
 install_package() {
     say "Installing tokendraw into build/$1"
-    "build/$1/bin/pip" install -q --force-reinstall --no-deps .
+    local wheel
+    wheel=$(package_wheel "build/$1/bin/python")
+    "build/$1/bin/pip" install -q --force-reinstall --no-deps "$wheel"
 }
 
 # Sets LLAMA_PREFIX, unless the caller has. Fails if llama.cpp cannot be had.
