@@ -70,7 +70,7 @@ END_TEST
 #ifdef TKD_WITH_SLEEF
 #define MATH_HASH 0x208147f38ed1b475
 #else
-#define MATH_HASH 0x2
+#define MATH_HASH 0x751c67527526dac9
 #endif
 
 /* Fails if a SLEEF release changes these functions, which the hashes above would report obscurely.
