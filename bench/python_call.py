@@ -1,8 +1,10 @@
-"""What a Python call costs: ./dev engine transformers python bench/python_call.py"""
+"""What a Python call costs. It needs the build of ./dev bench.
 
-import json
+./dev engine transformers python bench/python_call.py"""
+
+import ctypes as c
 import statistics
-import subprocess
+import struct
 import time
 import timeit
 from collections.abc import Callable
@@ -33,13 +35,28 @@ def cold(call: Callable[[], object]) -> float:
     return statistics.median(seconds) * 1e6
 
 
-def c_call(rows: int) -> float:
-    """The same call from the C benchmark, which ./dev bench builds."""
-    job = f"tiny\t0.2\t{tokendraw.backends()[0]}\tconstant\t8\t{rows}\tf32\t1\t-\t"
-    job += "\t".join(["--temperature", "0.8", "--top-k", "40", "--top-p", "0.95"])
-    command = ["build/bench/bench/tokendraw-bench", "--benchmark_format=json"]
-    report = subprocess.run(command, input=job, capture_output=True, text=True, check=True).stdout
-    return float(json.loads(report)["benchmarks"][0]["median_us"]) * rows
+def added_by_sampler(logits: Any) -> float:
+    """Beside tkd_sample through ctypes, less what ctypes takes for a call that returns at once.
+    The three take turns."""
+    library, size = c.CDLL("build/bench/libtokendraw.so"), c.c_size_t
+    params, batch, outputs, tokens = (c.create_string_buffer(1024) for _ in range(4))
+    library.tkd_params_init(params, size(len(tokendraw._native.DEFAULT_PARAMS)))
+    struct.pack_into("fid", params, 8, 0.8, 40, 0.95)
+    address = c.c_void_p(np.asarray(logits).ctypes.data)
+    library.tkd_batch_init(batch, size(128), address, *map(size, logits.shape), params)
+    library.tkd_outputs_init(outputs, size(24), tokens, None)
+    context = c.c_void_p()
+    library.tkd_context_create(struct.pack("IIP", 16, 1, 0), c.byref(context))
+    sampler = tokendraw.Sampler(temperature=0.8, top_k=40, top_p=0.95, seed=1, threads=1)
+    calls = [
+        partial(sampler.sample, logits),
+        partial(library.tkd_sample, context, batch, outputs),
+        partial(library.tkd_sample, c.c_void_p(), batch, outputs),
+    ]
+    if calls[1]() != 0:
+        raise SystemExit("the C call failed")
+    turns = [[timeit.timeit(call, number=200) * 5e3 for call in calls] for _ in range(301)]
+    return statistics.median(ours - (in_c - idle) for ours, in_c, idle in turns)
 
 
 for name, tiny in ("NumPy", np.zeros((1, 8), np.float32)), ("torch", torch.zeros(1, 8)):
@@ -52,6 +69,4 @@ print(f"One row of 128,256 takes {in_a_loop(call):.0f} us in a loop, and {cold(c
 
 for rows in (1, 16):
     for name, tiny in ("NumPy", np.zeros((rows, 8), np.float32)), ("torch", torch.zeros(rows, 8)):
-        sampler = tokendraw.Sampler(temperature=0.8, top_k=40, top_p=0.95, seed=1)
-        added = in_a_loop(partial(sampler.sample, tiny)) - c_call(rows)
-        print(f"A Sampler on {rows} rows of {name} logits adds {added:.1f} us")
+        print(f"A Sampler on {rows} rows of {name} logits adds {added_by_sampler(tiny):.1f} us")

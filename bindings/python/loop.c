@@ -37,8 +37,8 @@ PyObject *advance(PyObject *module, PyObject *arguments) {
 
 /* The call works on a copy of the parameters, which no other thread can change. */
 static tkd_status sample_rows(tkd_context *context, const tkd_batch *batch, PyObject *histories,
-                              drawn into, tkd_status *statuses) {
-    tkd_outputs outputs = tkd_outputs_of(into.tokens, statuses);
+                              drawn into) {
+    tkd_outputs outputs = tkd_outputs_of(into.tokens, NULL);
     outputs.mirostat_mu = into.mirostat_mu;
     outputs.adaptive_mean = into.adaptive_mean;
     loan borrowed;
@@ -52,18 +52,16 @@ static tkd_status sample_rows(tkd_context *context, const tkd_batch *batch, PyOb
     return status;
 }
 
-PyObject *step(PyObject *module, PyObject *arguments) {
+PyObject *step(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
     (void)module;
-    PyObject *capsule, *params, *histories, *kept, *logits;
-    unsigned dtype;
-    Py_ssize_t vocab, stride, bytes;
-    int64_t *tokens;
-    tkd_status *statuses;
     uint64_t address;
-    if (!PyArg_ParseTuple(arguments, "O(YOInnO)Oy#y#", &capsule, &params, &histories, &dtype,
-                          &vocab, &stride, &kept, &logits, &tokens, &bytes, &statuses, &bytes) ||
-        !address_of(logits, &address))
+    memory tokens;
+    if (count != 4 || PyTuple_Size(arguments[3]) != 6)
+        return PyErr_Format(PyExc_TypeError, "step takes a context, logits, tokens and a layout");
+    if (!address_of(arguments[1], &address) || !memory_of(arguments[2], &tokens))
         return NULL;
+    PyObject *layout = arguments[3];
+    PyObject *params = PyTuple_GetItem(layout, 0), *histories = PyTuple_GetItem(layout, 1);
     size_t rows = (size_t)PyTuple_Size(histories);
     tkd_params *copy = PyMem_Malloc(rows * (sizeof *copy + sizeof(int32_t) + 2 * sizeof(float)));
     if (!copy)
@@ -72,16 +70,17 @@ PyObject *step(PyObject *module, PyObject *arguments) {
     float *states = (float *)(copy + rows);
     drawn own = {(int32_t *)(states + 2 * rows), states, states + rows};
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    tkd_batch batch = tkd_batch_of((const void *)(uintptr_t)address, rows, (size_t)vocab, copy);
-    batch.dtype = dtype;
-    batch.stride = (size_t)stride;
+    tkd_batch batch = tkd_batch_of((const void *)(uintptr_t)address, rows,
+                                   PyLong_AsSize_t(PyTuple_GetItem(layout, 3)), copy);
+    batch.dtype = (uint32_t)PyLong_AsSize_t(PyTuple_GetItem(layout, 2));
+    batch.stride = PyLong_AsSize_t(PyTuple_GetItem(layout, 4));
     batch.params_count = rows;
 
-    bool is_good = sample_rows(PyCapsule_GetPointer(capsule, "tkd_context"), &batch, histories, own,
-                               statuses) == TKD_OK;
+    tkd_context *context = PyCapsule_GetPointer(arguments[0], "tkd_context");
+    bool is_good = sample_rows(context, &batch, histories, own) == TKD_OK;
     tkd_status status = is_good ? advance_rows(params, histories, own) : TKD_OK;
     for (size_t row = 0; is_good && row < rows; row++)
-        tokens[row] = own.tokens[row];
+        ((int64_t *)tokens.start)[row] = own.tokens[row];
     PyMem_Free(copy);
     if (status != TKD_OK && !PyErr_Occurred())
         PyErr_SetString(PyExc_MemoryError, "a row's history cannot grow");

@@ -9,9 +9,9 @@
  * Returns a status. */
 PyObject *advance(PyObject *module, PyObject *arguments);
 
-/* (context, layout, logits, tokens, status), where the layout is (params, histories, dtype, vocab,
- * stride, whatever the params point at) and the tokens are int64. Samples, and advances if every
+/* (context, logits, tokens, layout), where the tokens are int64 and the layout is (params,
+ * histories, dtype, vocab, stride, whatever the params point at). Samples, and advances if every
  * row is good. Returns whether it did. */
-PyObject *step(PyObject *module, PyObject *arguments);
+PyObject *step(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 
 #endif

@@ -217,19 +217,20 @@ static bool add_constants(PyObject *module) {
 }
 
 PyMODINIT_FUNC PyInit__native(void) {
-    static PyMethodDef methods[] = {{"run", run, METH_VARARGS, NULL},
-                                    {"address", address, METH_O, NULL},
-                                    {"new_context", new_context, METH_VARARGS, NULL},
-                                    {"step", step, METH_VARARGS, NULL},
-                                    {"advance", advance, METH_VARARGS, NULL},
-                                    {"new_split", new_split, METH_O, NULL},
-                                    {"new_history", new_history, METH_VARARGS, NULL},
-                                    {"change_history", change_history, METH_VARARGS, NULL},
-                                    {"history_tokens", history_tokens, METH_O, NULL},
-                                    {"backend_name", backend_name, METH_O, NULL},
-                                    {"status_message", status_message, METH_VARARGS, NULL},
-                                    {"preset_rules", preset_rules, METH_VARARGS, NULL},
-                                    {NULL, NULL, 0, NULL}};
+    static PyMethodDef methods[] = {
+        {"run", run, METH_VARARGS, NULL},
+        {"address", address, METH_O, NULL},
+        {"new_context", new_context, METH_VARARGS, NULL},
+        {"step", (PyCFunction)(void (*)(void))step, METH_FASTCALL, NULL},
+        {"advance", advance, METH_VARARGS, NULL},
+        {"new_split", new_split, METH_O, NULL},
+        {"new_history", new_history, METH_VARARGS, NULL},
+        {"change_history", change_history, METH_VARARGS, NULL},
+        {"history_tokens", history_tokens, METH_O, NULL},
+        {"backend_name", backend_name, METH_O, NULL},
+        {"status_message", status_message, METH_VARARGS, NULL},
+        {"preset_rules", preset_rules, METH_VARARGS, NULL},
+        {NULL, NULL, 0, NULL}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tokendraw._native",
                                      .m_size = -1, .m_methods = methods};
     PyObject *module = PyModule_Create(&definition);

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable, Mapping
+from threading import get_ident
 from typing import Any, NoReturn
 
 import numpy as np
@@ -25,7 +26,6 @@ from ._sampling import Result, sample_in
 from ._shapes import Shape
 
 _KEPT_BY_ROWS = ("seed", "step", "prompt", "history", "mirostat_mu", "adaptive_mean")
-_INT64, _INT32 = np.dtype(np.int64), np.dtype(np.int32)
 
 
 def _refuse(options: Mapping[str, Any], names: Iterable[str], reason: str) -> None:
@@ -34,9 +34,10 @@ def _refuse(options: Mapping[str, Any], names: Iterable[str], reason: str) -> No
             raise Error(f"{name} {reason}")
 
 
-def _layout_of(logits: Any) -> tuple[Any, ...]:
-    if type(logits) is np.ndarray:
-        return logits.shape, logits.strides, logits.dtype
+_layout_of_array = operator.attrgetter("shape", "strides", "dtype")
+
+
+def _layout_of_tensor(logits: Any) -> tuple[Any, ...]:
     return logits.shape, logits.stride(), logits.dtype, logits.is_cpu, logits.is_neg()
 
 
@@ -74,7 +75,6 @@ class Sampler:
         Rows.check_names(given)
         self._outputs = (logprobs, logprob_ids, kept, entropy)
         self._has_outputs = entropy or any(each is not None for each in self._outputs[:3])
-        self._context = (options.get("backend"), options.get("threads"))
         self._vocab: int | None = None
         self._rows_made = 0
         self._set_rows(Rows())
@@ -138,12 +138,12 @@ class Sampler:
         step alone. A row that fails stays where it was, and if that raises, so do all."""
         given: Any = logits
         if type(given) is self._usual_type and not for_this_step:
-            layout, shape, first, arguments = self._usual
-            if _layout_of(given) == layout:
-                tokens, status = np.empty(shape, _INT64), np.empty(shape, _INT32)
-                start = given.data_ptr() if first is None else given[first]
-                if _native.step(context_for(*self._context), arguments, start, tokens, status):
-                    return Result(tokens, status)
+            # Every tenth of a microsecond counts here: a copy is quicker than a new array.
+            thread, layout_of, layout, start_of, context, arguments, blank, good = self._usual
+            if layout_of(given) == layout and get_ident() == thread:
+                tokens = blank.copy()
+                if _native.step(context, start_of(given) if start_of else given, tokens, arguments):
+                    return Result(tokens, good.copy())
         return self._sample_in_full(logits, for_this_step)
 
     def _sample_in_full(self, logits: Any, for_this_step: Mapping[str, Any]) -> Result:
@@ -160,7 +160,7 @@ class Sampler:
         self._vocab, call.rows = call.vocab, self._rows
         result = sample_in(call, None, *self._outputs)
         rows, states = self._rows, (result.mirostat_mu, result.adaptive_mean)
-        check(_native.advance(rows.memory, rows.handles, result.tokens.astype(_INT32), *states))
+        check(_native.advance(rows.memory, rows.handles, result.tokens.astype(np.int32), *states))
         result.mirostat_mu = result.adaptive_mean = None
         if self._usual_type is None or not for_this_step:
             self._note_usual(logits, call, is_plain=not for_this_step and not result.status.any())
@@ -182,8 +182,21 @@ class Sampler:
             table.strides[0] // table.itemsize if len(self) > 1 else call.vocab,
         )
         arguments = (rows.memory, rows.handles, call.dtype, call.vocab, stride, rows)
-        first = (0,) * len(call.shape) if is_array else None
-        self._usual = (_layout_of(logits), call.shape, first, arguments)
+        layout_of: Any = _layout_of_array if is_array else _layout_of_tensor
+        start_of: Any = type(logits).data_ptr if not is_array else None
+        if is_array and not logits.flags.c_contiguous:
+            start_of = operator.itemgetter((0,) * len(call.shape))
+        context = context_for(call.options.get("backend"), call.options.get("threads"))
+        blanks = np.zeros(call.shape, np.int64), np.zeros(call.shape, np.int32)
+        self._usual = (
+            get_ident(),
+            layout_of,
+            layout_of(logits),
+            start_of,
+            context,
+            arguments,
+            *blanks,
+        )
         self._usual_type = type(logits)
 
     def copy(self) -> Sampler:
