@@ -99,7 +99,7 @@ def transformers_chain(options: Options, extra: str, batch: int, vocab: int) -> 
 
 def vllm_compiled(options: Options, extra: str, batch: int, vocab: int) -> Sampler | None:
     """vLLM's C++ filters and the faster of its two C++ draws, called with nothing around them."""
-    if set(options) - PLAIN or extra != "-":
+    if set(options) - PLAIN - {"draw"} or extra != "-":
         return None
     import torch
 

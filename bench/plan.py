@@ -121,7 +121,7 @@ def plan(full: bool, files: list[str]) -> list[Setup]:
     vocabs = [32_000, 50_257, 151_936, 262_144] if full else [32_000, 262_144]
     setups = [replace(s, every_backend=True) for s in _setups("core", CORE, peers=True)]
     setups += _setups("serving", SERVING, peers=full) + _setups("samplers", SAMPLERS, peers=full)
-    setups += _setups("gumbel", GUMBEL)
+    setups += _setups("gumbel", GUMBEL, peers=True)
     for path in files:
         setups += [Setup("gumbel", case, path, vocab=0) for case in GUMBEL if case.shape != "flat"]
         cases = [
