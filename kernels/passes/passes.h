@@ -1,4 +1,4 @@
-/* The loops that touch many tokens. backend.c is compiled once per instruction set. */
+/* The loops that touch many tokens. Each file in backends/ compiles them for its own vectors. */
 #ifndef TKD_PASSES_H
 #define TKD_PASSES_H
 
