@@ -116,6 +116,7 @@ __asm__(".ifndef tkd_moves_are_unaligned\n.set tkd_moves_are_unaligned, 1\n"
 #else
 #define INLINE static inline __attribute__((always_inline))
 #endif
+#define TKD_PURE __attribute__((const))
 #define TKD_UNROLL(times) TKD_PRAGMA(GCC unroll times)
 #define TKD_PREFETCH(address) __builtin_prefetch(address)
 #define TKD_PREFETCH_TO_WRITE(address) __builtin_prefetch(address, 1)
@@ -127,6 +128,7 @@ INLINE int tkd_highest_bit(uint64_t bits) { return 63 - __builtin_clzll(bits); }
 #else
 
 #define INLINE static inline
+#define TKD_PURE
 #define TKD_UNROLL(times)
 #define TKD_PREFETCH(address) (void)(address)
 #define TKD_PREFETCH_TO_WRITE(address) (void)(address)

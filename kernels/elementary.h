@@ -8,14 +8,12 @@
 
 #ifdef TKD_WITH_SLEEF
 
-/* On POWER, sleef.h brings in altivec.h, which takes these three words for itself. */
-#pragma push_macro("bool")
-#pragma push_macro("vector")
-#pragma push_macro("pixel")
-#include <sleef.h>
-#pragma pop_macro("bool")
-#pragma pop_macro("vector")
-#pragma pop_macro("pixel")
+/* Declared here, since sleef.h brings in every intrinsic of the target, and so takes longer to
+ * compile than most files do. tests/test_own_math.c compares these with it. */
+TKD_PURE float Sleef_cinz_expf1_u10purec(float);
+TKD_PURE double Sleef_cinz_expd1_u10purec(double);
+TKD_PURE double Sleef_cinz_logd1_u10purec(double);
+TKD_PURE double Sleef_cinz_powd1_u10purec(double, double);
 
 #define tkd_expf Sleef_cinz_expf1_u10purec
 

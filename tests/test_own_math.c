@@ -5,6 +5,11 @@
 
 #include <stdio.h>
 
+/* A declaration in elementary.h that differs from SLEEF's own is an error here. */
+#if defined(TKD_WITH_SLEEF) && defined(__x86_64__)
+#include <sleef.h> // NOLINT(readability-redundant-declaration)
+#endif
+
 static uint64_t ulps_apart(double a, double b) {
     uint64_t bits[2];
     memcpy(bits, (double[]){a, b}, sizeof bits);
