@@ -24,7 +24,8 @@ endfunction()
 tokendraw_read_sources(sources sources.txt)
 add_library(tokendraw ${sources})
 add_library(tokendraw::tokendraw ALIAS tokendraw)
-target_include_directories(tokendraw PRIVATE kernels PUBLIC
+# Before the host's folders, which may hold headers of the same names.
+target_include_directories(tokendraw BEFORE PRIVATE kernels PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 # The files share static names, so a unity build would not compile.
 set_target_properties(tokendraw PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden
@@ -81,7 +82,7 @@ if(TOKENDRAW_TOOLS)
   add_executable(tokendraw_command ${sources})
   set_target_properties(tokendraw_command PROPERTIES OUTPUT_NAME tokendraw C_STANDARD 11
     UNITY_BUILD OFF INSTALL_RPATH ${CMAKE_INSTALL_FULL_LIBDIR})
-  target_include_directories(tokendraw_command PRIVATE ${PROJECT_BINARY_DIR})
+  target_include_directories(tokendraw_command BEFORE PRIVATE tools ${PROJECT_BINARY_DIR})
   target_link_libraries(tokendraw_command PRIVATE tokendraw)
   if(NOT MSVC)
     target_compile_options(tokendraw_command PRIVATE -fno-fast-math -ffp-contract=off)

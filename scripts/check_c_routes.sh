@@ -86,8 +86,12 @@ END
 }
 
 route_cmake() {
-    say "FetchContent, under the host's own flags; and find_package of what that installs"
-    cmake_host fetches "include(FetchContent)
+    say "FetchContent, under the host's own flags and headers; and find_package of what that installs"
+    mkdir namesakes
+    find "$source"/{kernels,dispatch,tools} -name '*.h' -printf '%f\n' |
+        while read -r header; do echo '#error the host has this header too' >"namesakes/$header"; done
+    cmake_host fetches "include_directories($outside/namesakes)
+include(FetchContent)
 FetchContent_Declare(tokendraw GIT_REPOSITORY file://$source GIT_TAG $(git -C "$source" rev-parse HEAD))
 FetchContent_MakeAvailable(tokendraw)" -DTOKENDRAW_TOOLS=ON '-DCMAKE_C_FLAGS=-O2 -march=native -ffast-math'
     quietly cmake --install fetches/build --prefix cmake_prefix
