@@ -145,4 +145,11 @@ static inline int tkd_lowest_bit(uint64_t bits) { return tkd_highest_bit(bits & 
 
 #endif
 
+/* With all of Philox's rounds unrolled, their keys take more registers than NEON has. */
+#ifdef __aarch64__
+#define TKD_UNROLL_ROUNDS TKD_UNROLL(2)
+#else
+#define TKD_UNROLL_ROUNDS TKD_UNROLL(10)
+#endif
+
 #endif

@@ -32,7 +32,7 @@ static void noise_words(tkd_noise noise, uint32_t kind, size_t first_group, size
             words[v][2] = vu_set(noise.upper[0]);
             words[v][3] = vu_set(noise.upper[1]);
         }
-        TKD_UNROLL(10)
+        TKD_UNROLL_ROUNDS
         for (uint32_t round = 0; round < TKD_PHILOX_ROUNDS; round++)
             for (size_t v = 0; v < COUNTERS; v++)
                 philox_round(words[v], (uint32_t)noise.key + round * TKD_PHILOX_LOW_STEP,
