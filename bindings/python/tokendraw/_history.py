@@ -57,7 +57,8 @@ class History:
             _check(handle, "prompt")
         self._handle = handle
 
-    def _tokens(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    def tokens(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        """Copies of the prompt and of the output."""
         prompt, output = _native.history_tokens(self._handle)
         return np.frombuffer(prompt, np.int32), np.frombuffer(output, np.int32)
 
@@ -71,7 +72,7 @@ class History:
     __copy__ = copy
 
     def __getstate__(self) -> dict[str, Any]:
-        prompt, output = (ids.astype("<i4").tobytes() for ids in self._tokens())
+        prompt, output = (ids.astype("<i4").tobytes() for ids in History.tokens(self))
         own = {
             name: value for name, value in vars(self).items() if name not in ("_handle", "_rules")
         }

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from . import _native
 from ._arrays import as_logits, as_table
 from ._errors import Error
+from ._history import History
 from ._params import Params
 
 
@@ -39,7 +40,7 @@ def _input_ids(params: Params, rows: int) -> list[NDArray[np.int64]]:
     ):
         parts = [ids_at(own[f"{part}.ids"], own[f"{part}.count"]) for part in ("prompt", "output")]
         lists.append(
-            np.concatenate(parts if history is None else history._tokens(), dtype=np.int64)
+            np.concatenate(parts if history is None else History.tokens(history), dtype=np.int64)
         )
     if params.faults.is_status_wanted:
         lists = _without_failed_rows(params, lists)
