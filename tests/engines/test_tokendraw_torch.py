@@ -117,3 +117,20 @@ def test_a_sampler_on_tensors(dtype):
         assert np.array_equal(
             sampler.sample(rows).tokens, tokendraw.sample(rows, seed=1, step=step).tokens
         )
+
+
+def test_what_an_operator_cannot_take_breaks_the_graph():
+    def draw(logits):
+        doubled = [lambda ids, rows: rows * 2]
+        return tokendraw.torch.sample(logits + 1, seed=1, preprocessors=doubled).tokens + 1
+
+    assert torch.equal(torch.compile(draw, backend="eager")(LOGITS), draw(LOGITS))
+
+
+def test_a_sampler_between_graphs():
+    step = torch.compiler.disable(tokendraw.Sampler(seed=1).sample)
+    draw = torch.compile(lambda logits: step(logits + 1).tokens, backend="eager")
+    for number in range(3):
+        assert np.array_equal(
+            draw(LOGITS), tokendraw.sample(LOGITS + 1, seed=1, step=number).tokens
+        )

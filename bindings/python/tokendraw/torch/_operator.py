@@ -1,5 +1,7 @@
 """One operator for every call, which a compiler sees only by the shapes of its results."""
 
+import functools
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,6 +46,12 @@ def _run(kind: str, logits: Any, options: dict[str, Any], seed: Tensor | None) -
     arguments = [options[name] for name in own]
     result = sample_in(call, *arguments) if kind == "sample" else score_in(call, *arguments)
     return [torch.from_numpy(getattr(result, field)) for field in _fields(kind, options)]
+
+
+@functools.cache
+def _untraced_run() -> Any:
+    """After a break in a graph, Dynamo would go on into NumPy's structs, and fail there."""
+    return torch.compiler.disable(_run)
 
 
 @torch.library.custom_op("tokendraw::call", mutates_args=())  # type: ignore[untyped-decorator]
@@ -103,5 +111,6 @@ def call(kind: str, logits: Any, options: dict[str, Any], seed: Tensor | None) -
         text = pack(options, tensors, integers)
         results = _operator(kind, logits.detach(), text, tensors, integers, seed)
     else:
-        results = _run(kind, logits, options, seed)
+        run = _untraced_run() if "torch._dynamo" in sys.modules else _run
+        results = run(kind, logits, options, seed)
     return dict(zip(_fields(kind, options), results, strict=True))
