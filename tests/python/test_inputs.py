@@ -86,7 +86,8 @@ def test_help_shows_the_options(name):
     function = getattr(tokendraw, name)
     parameters, text = inspect.signature(function).parameters, pydoc.render_doc(function)
     for option in tokendraw.Options.__annotations__:
-        assert option in parameters and f" {option}: " in text
+        is_taken = (name, option) != ("Sampler", "uniforms")
+        assert (option in parameters) == is_taken and (f" {option}: " in text or not is_taken)
     assert parameters["dry_base"].default == 1.75 and "temperature: 0 is greedy" in text
 
 

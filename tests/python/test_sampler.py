@@ -168,8 +168,69 @@ def test_mistakes():
         (lambda: sampler.sample(LOGITS[0, :3]), "has 4 rows, and the logits 3"),
         (lambda: sampler.add(), "temperature needs one value"),
         (lambda: sampler.add(temperature=1, threads=2), "not for one row"),
+        (lambda: sampler.add(temperature=-1), "^temperature must be finite"),
+        (lambda: sampler.sample(LOGITS[0], n=2), "one token for each row"),
         (lambda: sampler.remove([4]), "indices below 4"),
     ):
         with pytest.raises(tokendraw.Error, match=cause):
             mistake()
     assert sampler.steps.tolist() == [1] * 4
+
+
+def test_none_leaves_a_row_its_own_value():
+    options = {"temperature": 0, "seed": 1, "draw": "gumbel", "order": ["top_p"]}
+    sampler = tokendraw.Sampler(**options)
+    for _ in range(2):
+        sampler.add(seed=None, temperature=None)
+    for_step = {"temperature": [None, 9], "draw": [None, None], "order": [None, None]}
+    expected = tokendraw.sample(LOGITS[0, :2], **options | {"temperature": [0, 9]})
+    assert np.array_equal(sampler.sample(LOGITS[0, :2], **for_step).tokens, expected.tokens)
+
+
+def test_outputs_follow_their_rows():
+    sampler = tokendraw.Sampler(seed=1, logprobs=[None, 1], logprob_ids=[[1], [2, 3]])
+    sampler.sample(LOGITS[0, :2, None])
+    sampler.keep([1, 0])
+    sampler.add(**tokendraw.from_request({"logprobs": -1}, "vllm"), logprob_ids=[])
+    result = sampler.sample(LOGITS[1, :3])
+    expected = tokendraw.sample(
+        LOGITS[1, :3], logprobs=[1, None, "all"], logprob_ids=[[2, 3], [1], []]
+    )
+    assert np.array_equal(result.top_logprobs, expected.top_logprobs)
+    assert np.array_equal(result.id_logprobs, expected.id_logprobs)
+    sampler.remove(np.array([[True], [False], [True]]))
+    result = sampler.sample(LOGITS[2, :1], logprobs=4, entropy=True)
+    assert result.top_ids.shape == (1, 4) and result.entropy > 0
+    assert sampler.sample(LOGITS[3, :1]).top_ids is None
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"mask": np.ones(VOCAB - 1, bool)}, "last axis of 300 bools"),
+        ({"bitmask": np.ones(VOCAB, np.int32)}, "a word for each token"),
+    ],
+)
+def test_a_mask_is_checked_once_the_vocabulary_is_known(options, cause):
+    sampler = tokendraw.Sampler()
+    sampler.add(mask=np.ones(VOCAB + 20, bool))
+    sampler.add(**options)
+    with pytest.raises(tokendraw.RowError, match=f"row 1: .*{cause}"):
+        sampler.sample(LOGITS[0, :2])
+
+
+@pytest.mark.parametrize("options", [{"temperature": [1, "x"]}, {"prompt": [[1], [-1]]}], ids=str)
+def test_a_value_that_cannot_be_read_fails_only_its_row(options):
+    sampler = tokendraw.Sampler(on_error="status", **options)
+    expected = tokendraw.sample(LOGITS[0, :2], on_error="status", **options).status.tolist()
+    assert [sampler.sample(rows[:2]).status.tolist() for rows in LOGITS[:3]] == [expected] * 3
+    sampler.remove(1)
+    assert sampler.sample(LOGITS[3, :1]).status == 0
+
+
+def test_a_history_is_copied_at_once():
+    history = tokendraw.History([1])
+    sampler = tokendraw.Sampler(history=history)
+    history.append(5)
+    token = sampler.sample(LOGITS[0, 0]).tokens
+    assert [ids.tolist() for ids in sampler.histories[0].tokens()] == [[1], [token]]

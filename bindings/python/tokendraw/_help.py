@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -47,13 +47,19 @@ _INITIAL = np.frombuffer(_native.DEFAULT_PARAMS, STRUCT)[0]
 
 def _default(name: str) -> float | None:
     is_shown = name in _native.OPTION_HELPS and _INITIAL[name] != 0
-    return round(float(_INITIAL[name]), 6) if is_shown else None
+    return round(_INITIAL[name].item(), 6) if is_shown else None
 
 
-def shows_options(function: Function) -> Function:
+def shows_options_but(*left_out: str) -> Callable[[Function], Function]:
+    return lambda function: shows_options(function, left_out)
+
+
+def shows_options(function: Function, left_out: Sequence[str] = ()) -> Function:
     signature = inspect.signature(function)
     own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-    names = [name for name in Options.__annotations__ if name not in signature.parameters]
+    names = [
+        name for name in Options.__annotations__ if name not in (*signature.parameters, *left_out)
+    ]
     keyword = inspect.Parameter.KEYWORD_ONLY
     options = [inspect.Parameter(name, keyword, default=_default(name)) for name in names]
     function.__signature__ = signature.replace(parameters=own + options)  # type: ignore[attr-defined]

@@ -23,7 +23,6 @@ from ._rules import rule_change
 from ._shapes import has_entries, innermost_lists, is_list, length, shape_of
 
 _LAYOUT = _native.PARAMS_LAYOUT
-_DEFAULTS = np.frombuffer(_native.DEFAULT_PARAMS, STRUCT)[0]
 
 # For each number: the types and the range that need no conversion, and how to store them.
 _PLAIN_KINDS: dict[str, tuple[Any, ...]] = {
@@ -102,6 +101,17 @@ def _is_per_row(params: Params, value: Any, is_rows_own: Callable[[Any], bool]) 
     return any(is_rows_own(value[i]) for i in range(count if count <= params.rows else 1))
 
 
+def _or_as_they_are(params: Params, name: str, entries: list[Any]) -> list[Any]:
+    """None leaves a row with the default, or with its own value in a Sampler."""
+    if all(entry is not None for entry in entries):
+        return entries
+    old = params.array[name].tolist()
+    return [
+        own if new is None else new
+        for own, new in zip(old, entries * (len(old) // len(entries)), strict=True)
+    ]
+
+
 # ---- Numbers ----
 
 
@@ -110,8 +120,9 @@ def _set_number(
 ) -> None:
     if is_list(value):
         entries = params.faults.read_each(read_one, name, params.per_row(name, value))
-        default = params.fresh_seed if name == "seed" else _DEFAULTS[name].item
-        values: Any = [default() if entry is None else entry for entry in entries]
+        if name == "seed":
+            entries = [params.fresh_seed() if entry is None else entry for entry in entries]
+        values: Any = _or_as_they_are(params, name, entries)
         with np.errstate(over="ignore"):  # the library names an infinity that matters
             values = np.array(values, STRUCT[name])
         shape = shape_of(value)
@@ -168,10 +179,15 @@ def _set_uniforms(params: Params, name: str, value: Any) -> None:
 # ---- Lists ----
 
 
+def check_mask_words(params: Params, name: str, count: int) -> None:
+    if params.vocab > 2 and count in params.row_widths:
+        raise Error(f"{name} has a word for each token, and needs a bit: see token_bitmask")
+
+
 def read_masks(params: Params, name: str, value: Any) -> NDArray[Any]:
     words = as_words(name, value)
-    if params.vocab > 2 and words.ndim and words.shape[-1] in params.row_widths:
-        raise Error(f"{name} has a word for each token, and needs a bit: see token_bitmask")
+    if words.ndim:
+        check_mask_words(params, name, words.shape[-1])
     return words
 
 
@@ -278,12 +294,12 @@ def _set_sequences(params: Params, name: str, value: Any, field: str, most: int)
 def _set_order(params: Params, name: str, value: Any) -> None:
     is_each = _is_per_row(params, value, _is_rows_own)
     orders = params.read_rows(_values.read_order, name, value, is_each, 1)
-    params.array[name] = [order or b"" for order in orders]
+    params.array[name] = _or_as_they_are(params, name, orders)
 
 
 def _set_draw(params: Params, name: str, value: Any) -> None:
     draws = params.read_rows(_values.read_draw, name, value, has_entries(value))
-    params.array[name] = [draw or 0 for draw in draws]
+    params.array[name] = _or_as_they_are(params, name, draws)
 
 
 def _set_rules(params: Params, name: str, value: Any) -> None:

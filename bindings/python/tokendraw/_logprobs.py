@@ -24,12 +24,12 @@ def read_width(name: str, value: Any, vocab: int) -> int:
     return min(integer_in(name, value, 0, _native.MAX_VOCAB), vocab + MOST_PADDING)
 
 
-def _top_counts(params: Params, logprobs: Any) -> NDArray[np.int32]:
+def top_counts(params: Params, logprobs: Any, vocab: int) -> NDArray[np.int32]:
     """How many top tokens are wanted, for all rows or for each; -1 for no log-probabilities."""
 
     def read(name: str, value: Any) -> int:
         is_all = isinstance(value, str) and value == "all"
-        return params.vocab if is_all else read_width(name, value, params.vocab)
+        return vocab if is_all else read_width(name, value, vocab)
 
     counts = params.read_rows(read, "logprobs", logprobs, has_entries(logprobs))
     return np.array([-1 if count is None else count for count in counts], np.int32)
@@ -51,7 +51,7 @@ def add_logprobs(
         outputs["query_logprobs"] = np.empty((*rows, width), np.float32)
     if logprobs is None or logprobs is False:
         return
-    counts = _top_counts(params, logprobs)
+    counts = top_counts(params, logprobs, params.vocab)
     outputs["top_n"] = width = int(counts.max(initial=0))
     outputs["logprobs"] = np.empty(outputs["tokens"].shape, np.float32)
     outputs["ranks"] = np.empty(outputs["tokens"].shape, np.int32)

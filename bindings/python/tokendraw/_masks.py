@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from . import _native
 from ._arrays import as_array, measured
 from ._errors import Error, integer_in
+from ._shapes import Shape
 
 
 def token_texts(tokenizer: Any) -> list[str]:
@@ -39,11 +40,15 @@ def token_bitmask(vocabulary: Any, test: Callable[[str], object]) -> NDArray[np.
     return packed.view("<i4").astype(np.int32)
 
 
+def check_mask_shape(name: str, shape: Shape, vocab: int) -> None:
+    if not shape or not vocab <= shape[-1] <= _native.MAX_VOCAB:
+        raise Error(f"{name} needs a last axis of {vocab} bools, one for each token: got {shape}")
+
+
 def packed_mask(name: str, mask: Any, vocab: int) -> NDArray[np.uint32]:
     """A bool for each token, along the last axis, as the words of a bitmask."""
     mask, shape = measured(name, mask)
-    if not shape or not vocab <= shape[-1] <= _native.MAX_VOCAB:
-        raise Error(f"{name} needs a last axis of {vocab} bools, one for each token: got {shape}")
+    check_mask_shape(name, shape, vocab)
     mask = as_array(name, mask)
     if mask.dtype != bool:
         raise Error(f"{name} must hold bools, with True for an allowed token, not {mask.dtype}")

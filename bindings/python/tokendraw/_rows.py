@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,15 +12,27 @@ from . import _native
 from ._errors import Error
 from ._faults import Faults
 from ._history import History
-from ._keywords import read_options
+from ._keywords import check_mask_words, read_options, set_list, unboxed
+from ._logprobs import TopCount, top_counts
+from ._masks import check_mask_shape
 from ._params import STRUCT, Params
 from ._preprocess import ids_at
 from ._shapes import Shape, shape_of
 
+ROW_OUTPUTS = ("logprobs", "logprob_ids")
+_WORDS: dict[int, TopCount] = {-1: None, _native.MAX_VOCAB: "all"}  # for top_counts' numbers
 _HISTORY_FIELDS = ("prompt.ids", "prompt.count", "output.ids", "output.count")
 
 
-def _history_of(own: np.void) -> History:
+class Row(NamedTuple):
+    history: History
+    kept: object  # what its parameters point at
+    logprobs: TopCount
+    mask_shape: Shape | None  # if its mask was read before the vocabulary was known
+    fault: tuple[int, str] | None  # of a value that could not be read
+
+
+def _history_of(name: str, own: np.void) -> History:
     holds_any = bool(own["rules"] & _native.RULES["HISTORY_HOLDS_ANY_ID"])
     prompt = ids_at(own["prompt.ids"], own["prompt.count"])
     history = History(prompt, rules={"history_holds_any_id": holds_any})
@@ -27,59 +40,88 @@ def _history_of(own: np.void) -> History:
     return history
 
 
+def _histories(params: Params) -> list[History]:
+    given = list(params.histories or [None])
+    given *= params.rows // len(given)
+    return [
+        history.copy()
+        if history is not None
+        else params.faults.read(_history_of, "prompt", own, row) or History()
+        for row, (own, history) in enumerate(zip(params.array, given, strict=True))
+    ]
+
+
 class Rows:
     """Which rows there are never changes, so a call can hold on to it."""
 
-    def __init__(
-        self, memory: bytes = b"", kept: Sequence[object] = (), histories: Sequence[History] = ()
-    ) -> None:
+    def __init__(self, memory: bytes = b"", each: Sequence[Row] = ()) -> None:
         self.memory = bytearray(memory)
         self.array = np.frombuffer(self.memory, STRUCT)
-        self.kept = tuple(kept)
-        self.histories = tuple(histories)
-        self.handles = tuple(history._handle for history in histories)
+        self.each = tuple(each)
+        self.histories = tuple(row.history for row in each)
+        self.handles = tuple(history._handle for history in self.histories)
+        self.outputs: dict[str, Any] = {}  # by the names in ROW_OUTPUTS
+        if any(row.logprobs is not None for row in each):
+            self.outputs["logprobs"] = [row.logprobs for row in each]
+        if self.array["query.count"].any():
+            self.outputs["logprob_ids"] = [None] * len(each)  # the parameters hold them
 
     @staticmethod
     def check_names(options: Mapping[str, Any]) -> None:
         params = Params((), (1, 1), Faults(False))
-        read_options(params, dict.fromkeys(options), ("logprobs", "logprob_ids", "kept", "entropy"))
+        read_options(params, dict.fromkeys(options), (*ROW_OUTPUTS, "kept", "entropy"))
 
     @staticmethod
-    def of(shape: Shape, vocab: int | None, options: Mapping[str, Any]) -> Rows:
-        """A value that cannot be read is an error at once, since it would fail every step."""
-        vocab = vocab or (shape_of(options.get("mask")) or (_native.MAX_VOCAB,))[-1]
-        params = Params(shape, (vocab, vocab), Faults(False))
-        read_options(params, options)
+    def of(shape: Shape, vocab: int | None, given: Mapping[str, Any], keeps_faults: bool) -> Rows:
+        """A value that cannot be read is an error now or, with `keeps_faults`, at every step."""
+        options = dict(given)
+        logprobs, logprob_ids = (options.pop(name, None) for name in ROW_OUTPUTS)
+        has_early_mask = not vocab and options.get("mask") is not None
+        mask_shape = shape_of(options["mask"]) if has_early_mask else None
+        vocab = vocab or (mask_shape or (_native.MAX_VOCAB,))[-1]
+        params = Params(shape, (vocab, vocab), Faults(keeps_faults))
+        read_options(params, options, ROW_OUTPUTS)
+        if logprob_ids is not None:
+            set_list(params, "logprob_ids", unboxed(logprob_ids), "query.ids", "query.count")
+        tops = top_counts(params, None if logprobs is False else logprobs, _native.MAX_VOCAB)
         params.split()
-        for row, (_, reason) in params.faults.found.items():
-            raise Error(f"row {row}: {reason}")
-        given = list(params.histories or [None])
-        given *= params.rows // len(given)
-        histories = [
-            _history_of(own) if history is None else history.copy()
-            for own, history in zip(params.array, given, strict=True)
-        ]
+        histories, faults = _histories(params), params.faults.found
+        for row, (_, reason) in () if keeps_faults else faults.items():
+            raise Error(f"row {row}: {reason}" if shape else reason)
         for name in _HISTORY_FIELDS:
             params.array[name] = 0
-        return Rows(bytes(params.memory), [params.kept] * params.rows, histories)
+        counts = [_WORDS.get(top, top) for top in np.broadcast_to(tops, params.rows).tolist()]
+        each = [
+            Row(history, params.kept, count, mask_shape, faults.get(row, faults.get(None)))
+            for row, (history, count) in enumerate(zip(histories, counts, strict=True))
+        ]
+        return Rows(bytes(params.memory), each)
 
     def joined(self, other: Rows) -> Rows:
-        memory = bytes(self.memory + other.memory)
-        return Rows(memory, self.kept + other.kept, self.histories + other.histories)
+        return Rows(bytes(self.memory + other.memory), self.each + other.each)
 
     def chosen(self, rows: Iterable[int], copies_all: bool = False) -> Rows:
         """No two of them share a history."""
-        size, parts, kept, histories, seen = STRUCT.itemsize, [], [], [], set()
+        size, parts, each, seen = STRUCT.itemsize, [], [], set()
         for row in rows:
-            history = self.histories[row]
+            own, is_copied = self.each[row], copies_all or row in seen
             parts.append(self.memory[row * size : (row + 1) * size])
-            kept.append(self.kept[row])
-            histories.append(history.copy() if copies_all or row in seen else history)
+            each.append(own._replace(history=own.history.copy()) if is_copied else own)
             seen.add(row)
-        return Rows(b"".join(parts), kept, histories)
+        return Rows(b"".join(parts), each)
 
     def copy_into(self, params: Params) -> None:
         params.memory = self.memory.copy()
         params.array = np.frombuffer(params.memory, STRUCT)
         params.histories, params.has_seeds = self.histories, True
         params.kept.append(self)
+        faults, words = params.faults, self.array["bitmask_words"].tolist()
+        for row, own in enumerate(self.each):
+            if own.fault:
+                faults.found.setdefault(row, own.fault)
+            elif own.mask_shape:
+                faults.read(
+                    partial(check_mask_shape, vocab=params.vocab), "mask", own.mask_shape, row
+                )
+            elif words[row]:
+                faults.read(partial(check_mask_words, params), "bitmask", words[row], row)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import operator
 from collections.abc import Iterable, Mapping
@@ -15,16 +16,18 @@ from . import _native
 from ._arrays import is_tensor
 from ._call import Call, context_for
 from ._errors import Error, check
-from ._help import shows_options
+from ._help import shows_options_but
 from ._history import History
 from ._keywords import CALL_OPTIONS
-from ._logprobs import TopCounts
+from ._logprobs import TopCount, TopCounts
+from ._messages import status_message
 from ._options import Ids, Options, Unpack
 from ._params import Params
-from ._rows import Rows
-from ._sampling import Result, sample_in
+from ._rows import ROW_OUTPUTS, Rows
+from ._sampling import Result, sample, sample_in
 from ._shapes import Shape
 
+_OUTPUTS = (*ROW_OUTPUTS, "kept", "entropy")
 _KEPT_BY_ROWS = ("seed", "step", "prompt", "history", "mirostat_mu", "adaptive_mean")
 
 
@@ -34,11 +37,31 @@ def _refuse(options: Mapping[str, Any], names: Iterable[str], reason: str) -> No
             raise Error(f"{name} {reason}")
 
 
+def _without_none(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _check_numbers(options: Mapping[str, Any]) -> None:
+    """Now, since a value out of range would fail its row at every step."""
+    names = (*_native.OPTION_STATUSES, "preset", "rules", "order")
+    numbers: dict[str, Any] = {name: options.get(name) for name in names}
+    status = int(sample(np.zeros(1, np.float32), on_error="status", **numbers).status)
+    if status:
+        raise Error(status_message(status))
+
+
 _layout_of_array = operator.attrgetter("shape", "strides", "dtype")
 
 
 def _layout_of_tensor(logits: Any) -> tuple[Any, ...]:
     return logits.shape, logits.stride(), logits.dtype, logits.is_cpu, logits.is_neg()
+
+
+class StepOptions(Options, total=False):
+    logprobs: TopCounts
+    logprob_ids: Ids
+    kept: int | None
+    entropy: bool
 
 
 class _RowsCall(Call):
@@ -57,7 +80,7 @@ class Sampler:
 
     The rows are those that `add` has made or, without any, those of the first logits."""
 
-    @shows_options
+    @shows_options_but("uniforms")
     def __init__(
         self,
         *,
@@ -71,10 +94,10 @@ class Sampler:
         _refuse(options, ["uniforms"], "is for one step: give it to Sampler.sample")
         given: dict[str, Any] = dict(options)
         self._for_calls = {name: given.pop(name) for name in CALL_OPTIONS if name in given}
-        self._for_rows = given
         Rows.check_names(given)
-        self._outputs = (logprobs, logprob_ids, kept, entropy)
-        self._has_outputs = entropy or any(each is not None for each in self._outputs[:3])
+        histories = {name: copy.deepcopy(given.get(name)) for name in ("prompt", "history")}
+        self._for_rows = given | histories | {"logprobs": logprobs, "logprob_ids": logprob_ids}
+        self._outputs = _without_none({"kept": kept, "entropy": entropy or None})
         self._vocab: int | None = None
         self._rows_made = 0
         self._set_rows(Rows())
@@ -97,11 +120,19 @@ class Sampler:
         steps: NDArray[np.uint64] = self._rows.array["step"].copy()
         return steps
 
-    def add(self, **options: Unpack[Options]) -> int:
+    @shows_options_but(*CALL_OPTIONS, "uniforms")
+    def add(
+        self, *, logprobs: TopCount = None, logprob_ids: Ids = None, **options: Unpack[Options]
+    ) -> int:
         """Adds a last row, whose options go over the sampler's, and returns its index. Without a
         seed of its own, it has the sampler's, and a stream that no earlier row has had."""
         _refuse(options, [*CALL_OPTIONS, "uniforms"], "is not for one row")
-        row = Rows.of((), self._vocab, self._for_rows | dict(options))
+        Rows.check_names(options)
+        own = _without_none({**options, "logprobs": logprobs, "logprob_ids": logprob_ids})
+        replaced = {"mask": None, "bitmask": None} if own.keys() & {"mask", "bitmask"} else {}
+        given = self._for_rows | replaced | own
+        row = Rows.of((), self._vocab, given, keeps_faults=False)
+        _check_numbers(given)
         row.array["stream"] = self._rows_made % 2**32 if options.get("seed") is None else 0
         self._rows_made += 1
         self._set_rows(self._rows.joined(row))
@@ -109,7 +140,7 @@ class Sampler:
 
     def _indices(self, rows: ArrayLike) -> list[int]:
         given = np.atleast_1d(rows)
-        if given.dtype == bool and given.shape == (len(self),):
+        if given.dtype == bool and given.size == len(self):
             return [int(row) for row in np.flatnonzero(given)]
         is_list_of_ids = given.ndim == 1 and (given.dtype.kind in "iu" or not given.size)
         if not is_list_of_ids or not all(0 <= row < len(self) for row in given):
@@ -133,9 +164,11 @@ class Sampler:
         leaving = set(self._indices(rows))
         self.keep([row for row in range(len(self)) if row not in leaving])
 
-    def sample(self, logits: ArrayLike, **for_this_step: Unpack[Options]) -> Result:
-        """Draws each row's next token. Options that are given here, such as a mask, hold for this
-        step alone. A row that fails stays where it was, and if that raises, so do all."""
+    @shows_options_but(*_KEPT_BY_ROWS)
+    def sample(self, logits: ArrayLike, **for_this_step: Unpack[StepOptions]) -> Result:
+        """Draws each row's next token. Options and outputs that are given here, such as a mask,
+        take the place of the row's own for this step. A row that fails stays where it was, and if
+        that raises, so do all."""
         given: Any = logits
         if type(given) is self._usual_type and not for_this_step:
             # Every tenth of a microsecond counts here: a copy is quicker than a new array.
@@ -150,15 +183,22 @@ class Sampler:
         _refuse(
             for_this_step, _KEPT_BY_ROWS, "is kept by the Sampler, and cannot change for a step"
         )
-        call = _RowsCall(logits, self._for_calls | dict(for_this_step))
+        options = dict(for_this_step)
+        outputs = _without_none({name: options.pop(name, None) for name in _OUTPUTS})
+        if options.pop("n", None) is not None:
+            raise Error("a Sampler draws one token for each row: for more, branch with keep")
+        call = _RowsCall(logits, self._for_calls | options)
         count = math.prod(call.shape)
         if not self._rows_made:
-            self._set_rows(Rows.of(call.shape, call.vocab, self._for_rows))
+            keeps_faults = call.faults.is_status_wanted
+            self._set_rows(Rows.of(call.shape, call.vocab, self._for_rows, keeps_faults))
             self._rows_made = count
         if count != len(self):
             raise Error(f"the Sampler has {len(self)} rows, and the logits {count}: add or remove")
         self._vocab, call.rows = call.vocab, self._rows
-        result = sample_in(call, None, *self._outputs)
+        outputs = self._outputs | self._rows.outputs | outputs
+        logprobs, logprob_ids, kept, entropy = map(outputs.get, _OUTPUTS)
+        result = sample_in(call, None, logprobs, logprob_ids, kept, bool(entropy))
         rows, states = self._rows, (result.mirostat_mu, result.adaptive_mean)
         check(_native.advance(rows.memory, rows.handles, result.tokens.astype(np.int32), *states))
         result.mirostat_mu = result.adaptive_mean = None
@@ -170,7 +210,7 @@ class Sampler:
         """The next logits that are laid out like these go straight to C."""
         self._usual_type = None
         is_array = type(logits) is np.ndarray
-        is_plain &= not self._has_outputs and call.indices is None
+        is_plain &= not self._outputs and not self._rows.outputs and call.indices is None
         is_plain &= len(self) > 0 and not call.options.get("preprocessors")
         if not is_plain or not (is_array or is_tensor(logits)):
             return
