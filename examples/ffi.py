@@ -1,7 +1,7 @@
 """Calls the C library through a foreign-function interface, as any language can: here, ctypes.
 
-A binding declares each struct only as far as it needs. The initialisers record that size, and the
-library gives the later fields their defaults."""
+A binding need not declare a struct further than these are, and must end it on a pointer's boundary.
+The initialisers record that size, and the library gives the later fields their defaults."""
 
 import ctypes as c
 import sys

@@ -415,7 +415,8 @@ typedef struct tkd_batch {
      * and outputs follow i. An index may repeat. Default count TKD_ALL: every row, in order. */
     const int32_t *row_indices;
     size_t row_index_count;
-    /* If not NULL, [rows]: where each row of logits starts. `logits` and `stride` are not read. */
+    /* If not NULL, [rows]: where each row of logits starts. `logits` and `stride` are not read.
+     * An entry that is NULL or misaligned fails its row. */
     const void *const *row_pointers;
 } tkd_batch;
 
