@@ -26,10 +26,8 @@ static tkd_status check_batch(const tkd_batch *batch) {
     return TKD_OK;
 }
 
-tkd_status tkd_begin_call(tkd_call *call, const tkd_context *context, const tkd_batch *batch) {
-    if (!context)
-        return TKD_ERR_NULL;
-    *call = (tkd_call){.backend = context->backend, .batch.row_index_count = TKD_ALL};
+tkd_status tkd_read_call(tkd_call *call, const tkd_backend *backend, const tkd_batch *batch) {
+    *call = (tkd_call){.backend = backend, .batch.row_index_count = TKD_ALL};
     tkd_status status =
         tkd_read_struct(&call->batch, sizeof call->batch, batch, offsetof(tkd_batch, row_indices));
     if (status != TKD_OK)
@@ -39,6 +37,10 @@ tkd_status tkd_begin_call(tkd_call *call, const tkd_context *context, const tkd_
     call->work.items = call->rows;
     call->work.vocab = call->batch.vocab;
     return check_batch(&call->batch);
+}
+
+tkd_status tkd_begin_call(tkd_call *call, const tkd_context *context, const tkd_batch *batch) {
+    return context ? tkd_read_call(call, context->backend, batch) : TKD_ERR_NULL;
 }
 
 tkd_status tkd_expect_params(const tkd_call *call, size_t count) {
@@ -68,23 +70,9 @@ tkd_status tkd_call_params(const tkd_call *call, size_t index, uint32_t draws, t
     return tkd_validate(params, batch->vocab, draws);
 }
 
-size_t tkd_call_source(const tkd_call *call, size_t row) {
-    return call->batch.row_indices ? (uint32_t)call->batch.row_indices[row] : row;
-}
-
-const void *tkd_call_logits(const tkd_call *call, size_t row) {
-    const tkd_batch *batch = &call->batch;
-    size_t source = tkd_call_source(call, row), element = tkd_dtype_size(batch->dtype);
-    if (source >= batch->rows)
-        return NULL;
-    if (!batch->row_pointers)
-        return (const char *)batch->logits + source * batch->stride * element;
-    return (uintptr_t)batch->row_pointers[source] % element ? NULL : batch->row_pointers[source];
-}
-
 tkd_status tkd_call_request(const tkd_call *call, size_t row, const tkd_params *params,
                             void *scratch, tkd_request *request) {
-    const void *logits = tkd_call_logits(call, row);
+    const void *logits = tkd_row_logits(&call->batch, row);
     *request = (tkd_request){.logits = logits,
                              .dtype = call->batch.dtype,
                              .vocab = call->batch.vocab,
@@ -92,7 +80,5 @@ tkd_status tkd_call_request(const tkd_call *call, size_t row, const tkd_params *
                              .next_logits = logits,
                              .passes = call->backend->passes,
                              .scratch = scratch};
-    if (logits)
-        return TKD_OK;
-    return tkd_call_source(call, row) < call->batch.rows ? TKD_ERR_ROW_POINTER : TKD_ERR_ROW_INDEX;
+    return logits ? TKD_OK : tkd_why_no_logits(&call->batch, row);
 }

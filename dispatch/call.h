@@ -3,6 +3,7 @@
 #define TKD_CALL_H
 
 #include "threads.h"
+#include "validity.h"
 
 typedef struct {
     tkd_work work; /* first, so that a `run` function can get back to the call */
@@ -11,6 +12,7 @@ typedef struct {
     size_t rows; /* after row_indices */
 } tkd_call;
 
+tkd_status tkd_read_call(tkd_call *call, const tkd_backend *backend, const tkd_batch *batch);
 tkd_status tkd_begin_call(tkd_call *call, const tkd_context *context, const tkd_batch *batch);
 
 /* Checks that there are parameters for `count` rows or requests. */
@@ -21,11 +23,5 @@ tkd_status tkd_call_params(const tkd_call *call, size_t index, uint32_t draws, t
 
 tkd_status tkd_call_request(const tkd_call *call, size_t row, const tkd_params *params,
                             void *scratch, tkd_request *request);
-
-/* The row of logits that a row of the call reads, which may lie outside them. */
-size_t tkd_call_source(const tkd_call *call, size_t row);
-
-/* NULL for such a row, or a bad pointer. */
-const void *tkd_call_logits(const tkd_call *call, size_t row);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "hash.h"
 #include "steps/table.h"
+#include "validity.h"
 
 static const tkd_option shared_options[] = {
     TKD_OPTION(min_keep, TKD_ERR_MIN_KEEP, TKD_INTEGER_FROM(0), 0, "no filter leaves fewer"),
@@ -42,13 +43,6 @@ const char *tkd_step_name(uint32_t step) {
     return tkd_step_numbered(step) ? tkd_step_numbered(step)->name : NULL;
 }
 
-static double value_of(const tkd_params *params, const tkd_option *option) {
-    const void *field = (const char *)params + option->offset;
-    if (option->type == TKD_OPTION_FLOAT)
-        return *(const float *)field;
-    return option->type == TKD_OPTION_DOUBLE ? *(const double *)field : *(const int32_t *)field;
-}
-
 static void set_initial(tkd_params *params, const tkd_option *option) {
     void *field = (char *)params + option->offset;
     if (option->type == TKD_OPTION_FLOAT)
@@ -76,7 +70,7 @@ tkd_status tkd_check_options(const tkd_params *params, size_t vocab) {
             continue;
         for (size_t j = 0; j < step->options.count; j++) {
             const tkd_option *option = &step->options.all[j];
-            double value = value_of(params, option);
+            double value = tkd_option_value(params, option->offset, option->type);
             if (!(value >= option->least && value <= option->most)) /* true for NaN */
                 status = tkd_first_fault(status, option->status);
         }
@@ -87,7 +81,7 @@ tkd_status tkd_check_options(const tkd_params *params, size_t vocab) {
 }
 
 static uint64_t hash_option(const tkd_params *params, const tkd_option *option) {
-    double value = value_of(params, option);
+    double value = tkd_option_value(params, option->offset, option->type);
     if (value == (option->type == TKD_OPTION_FLOAT ? (float)option->initial : option->initial))
         return 0;
     uint64_t hash = 0;
@@ -114,24 +108,4 @@ const char *tkd_option_message(tkd_status status) {
         if (tkd_option_at(i)->status == status)
             return tkd_option_at(i)->message;
     return NULL;
-}
-
-/* This order is released. Any other status comes after these, by its value. */
-tkd_status tkd_first_fault(tkd_status a, tkd_status b) {
-    static const tkd_status first[] = {TKD_ERR_TEMPERATURE,
-                                       TKD_ERR_TOP_P,
-                                       TKD_ERR_MIN_P,
-                                       TKD_ERR_UNIFORM,
-                                       TKD_ERR_MIN_KEEP,
-                                       TKD_ERR_REPETITION_PENALTY,
-                                       TKD_ERR_FREQUENCY_PENALTY,
-                                       TKD_ERR_PRESENCE_PENALTY,
-                                       TKD_ERR_PENALTY_WINDOW,
-                                       TKD_ERR_COUNTS};
-    if (a == TKD_OK || b == TKD_OK)
-        return a == TKD_OK ? b : a;
-    for (size_t i = 0; i < sizeof first / sizeof *first; i++)
-        if (a == first[i] || b == first[i])
-            return first[i];
-    return a < b ? a : b;
 }

@@ -16,7 +16,4 @@ uint64_t tkd_hash_options(const tkd_params *params);
 /* NULL if no step or option has this status. */
 const char *tkd_option_message(tkd_status status);
 
-/* Of two faults in one row, the one to report. Either may be TKD_OK. */
-tkd_status tkd_first_fault(tkd_status a, tkd_status b);
-
 #endif

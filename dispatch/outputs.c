@@ -39,12 +39,6 @@ tkd_status tkd_read_score_outputs(tkd_outputs *outputs, const tkd_outputs *given
     return read_outputs(outputs, given, rows, vocab, true);
 }
 
-tkd_status tkd_check_row_outputs(const tkd_outputs *all, size_t row, const tkd_params *params) {
-    if (all->query_width && params->query.count > all->query_width)
-        return TKD_ERR_QUERY;
-    return all->top_wanted && all->top_wanted[row] > all->top_n ? TKD_ERR_TOP_WANTED : TKD_OK;
-}
-
 /* These fill `count` entries from `first`, and return their address. */
 static int32_t *fill_ints(int32_t *array, size_t first, size_t count, int32_t blank) {
     for (size_t i = 0; array && i < count; i++)

@@ -2,7 +2,7 @@
 #ifndef TKD_OUTPUTS_H
 #define TKD_OUTPUTS_H
 
-#include "request.h"
+#include "validity.h"
 
 /* Reads and checks the caller's struct. */
 tkd_status tkd_read_outputs(tkd_outputs *outputs, const tkd_outputs *given, size_t rows,
@@ -12,9 +12,6 @@ tkd_status tkd_read_score_outputs(tkd_outputs *outputs, const tkd_outputs *given
 
 /* Whether [rows, width] is within the limits, and has its arrays. */
 bool tkd_valid_width(size_t width, size_t rows, bool has_arrays);
-
-/* Whether the outputs have room for what the row asks. */
-tkd_status tkd_check_row_outputs(const tkd_outputs *all, size_t row, const tkd_params *params);
 
 /* The row's entries, filled as those of a failed row, but for `probs`: it is too long to fill
  * twice.

@@ -19,7 +19,7 @@ static tkd_status sample_row(const tkd_work *work, size_t row, size_t next, void
     if (status == TKD_OK)
         status = tkd_call_request(call, row, &params, scratch, &request);
     if (status == TKD_OK) {
-        const void *next_logits = tkd_call_logits(call, next);
+        const void *next_logits = tkd_row_logits(&call->batch, next);
         request.next_logits = next_logits ? next_logits : request.logits;
         tkd_outputs outputs = tkd_row_outputs(all, row, work->vocab, &params);
         status = call->backend->algorithm->sample(&request, &outputs);

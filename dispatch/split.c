@@ -50,7 +50,7 @@ static tkd_status start_row(tkd_split *split, size_t row, void *scratch) {
     tkd_status status = tkd_call_params(call, row, all->tokens ? all->draws : 0, &ledger->params);
     if (status == TKD_OK)
         status = tkd_check_row_outputs(all, row, &ledger->params);
-    size_t source = tkd_call_source(call, row);
+    size_t source = tkd_source_row(&call->batch, row);
     if (status == TKD_OK && source >= call->batch.rows)
         status = TKD_ERR_ROW_INDEX;
     split->fingerprint = tkd_mix(tkd_mix(split->fingerprint, source), (uint64_t)status);

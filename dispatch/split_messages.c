@@ -22,7 +22,7 @@ static tkd_status answer_row(const tkd_work *work, size_t row, size_t next, void
     ledger->answer.status = tkd_call_request(&slice->call, row, &ledger->params, scratch, &request);
     if (ledger->answer.status != TKD_OK)
         return TKD_OK;
-    const void *next_logits = tkd_call_logits(&slice->call, next);
+    const void *next_logits = tkd_row_logits(&slice->call.batch, next);
     request.next_logits = next_logits ? next_logits : request.logits;
     request.first_id = slice->first_id;
     request.later_tokens = work->vocab - slice->first_id - request.vocab;

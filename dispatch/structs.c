@@ -9,7 +9,7 @@ static void set_defaults(tkd_params *params, size_t given_size) {
     tkd_set_initial_options(params, given_size);
 }
 
-static void write_struct(void *given, size_t size, const void *known, size_t known_size) {
+void tkd_write_struct(void *given, size_t size, const void *known, size_t known_size) {
     uint32_t recorded = (uint32_t)size;
     if (!given || size < sizeof recorded)
         return;
@@ -21,12 +21,12 @@ static void write_struct(void *given, size_t size, const void *known, size_t kno
 void tkd_params_init(tkd_params *params, size_t size) {
     tkd_params known;
     set_defaults(&known, 0);
-    write_struct(params, size, &known, sizeof known);
+    tkd_write_struct(params, size, &known, sizeof known);
 }
 
 void tkd_config_init(tkd_config *config, size_t size) {
     tkd_config known = tkd_default_config();
-    write_struct(config, size, &known, sizeof known);
+    tkd_write_struct(config, size, &known, sizeof known);
 }
 
 void tkd_batch_init(tkd_batch *batch, size_t size, const void *logits, size_t rows, size_t vocab,
@@ -36,30 +36,30 @@ void tkd_batch_init(tkd_batch *batch, size_t size, const void *logits, size_t ro
     if (params)
         memcpy(&params_size, params, sizeof params_size);
     known.params_size = params_size;
-    write_struct(batch, size, &known, sizeof known);
+    tkd_write_struct(batch, size, &known, sizeof known);
 }
 
 void tkd_outputs_init(tkd_outputs *outputs, size_t size, int32_t *tokens, tkd_status *status) {
     tkd_outputs known = tkd_outputs_of(tokens, status);
-    write_struct(outputs, size, &known, sizeof known);
+    tkd_write_struct(outputs, size, &known, sizeof known);
 }
 
 void tkd_slice_init(tkd_slice *slice, size_t size, const void *logits, uint32_t first_id,
                     size_t count) {
     tkd_slice known = tkd_slice_of(logits, first_id, count);
-    write_struct(slice, size, &known, sizeof known);
+    tkd_write_struct(slice, size, &known, sizeof known);
 }
 
 void tkd_drafts_init(tkd_drafts *drafts, size_t size, uint32_t requests, const int32_t *lengths,
                      const int32_t *tokens) {
     tkd_drafts known = tkd_drafts_of(requests, lengths, tokens);
-    write_struct(drafts, size, &known, sizeof known);
+    tkd_write_struct(drafts, size, &known, sizeof known);
 }
 
 void tkd_beams_init(tkd_beams *step, size_t size, uint32_t beams, size_t width,
                     const float *scores) {
     tkd_beams known = tkd_beams_of(beams, width, scores);
-    write_struct(step, size, &known, sizeof known);
+    tkd_write_struct(step, size, &known, sizeof known);
 }
 
 tkd_status tkd_read_struct(void *known, size_t known_size, const void *given, size_t least_size) {

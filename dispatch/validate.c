@@ -4,16 +4,9 @@
 #include "options.h"
 #include "steps/table.h"
 
-#define KNOWN_RULES (2u * TKD_RULE_MASK_LOW_LOGITS - 1)
-#define LOGPROB_KINDS (TKD_RULE_LOGPROBS_PROCESSED | TKD_RULE_LOGPROBS_UNTRUNCATED)
-
 bool tkd_valid_history_ids(tkd_ids list, size_t vocab, uint32_t rules) {
     return rules & TKD_RULE_HISTORY_HOLDS_ANY_ID ? tkd_valid_list(list.ids, list.count)
                                                  : tkd_valid_ids(list, vocab);
-}
-
-bool tkd_valid_bitmask(const uint32_t *bitmask, size_t words) {
-    return tkd_valid_list(bitmask, words) && (words || !bitmask);
 }
 
 /* The top bit is set for a value above `most`. */
@@ -57,7 +50,7 @@ static bool valid_allowed(tkd_ids allowed, size_t vocab) {
 
 static tkd_status validate_lists(const tkd_params *params, size_t vocab, uint32_t draws) {
     for (uint32_t i = 0; params->uniforms && i < draws; i++)
-        if (!(params->uniforms[i] >= 0 && params->uniforms[i] < 1))
+        if (!tkd_valid_uniform(params->uniforms[i]))
             return TKD_ERR_UNIFORM;
     if (!valid_counts(params, vocab))
         return TKD_ERR_COUNTS;
@@ -75,11 +68,9 @@ static tkd_status validate_lists(const tkd_params *params, size_t vocab, uint32_
 }
 
 tkd_status tkd_validate(const tkd_params *params, size_t vocab, uint32_t draws) {
-    if (params->rules & ~KNOWN_RULES || (params->rules & LOGPROB_KINDS) == LOGPROB_KINDS)
+    if (!tkd_valid_rules(params->rules))
         return TKD_ERR_RULES;
     tkd_status status =
         tkd_first_fault(tkd_check_options(params, vocab), validate_lists(params, vocab, draws));
-    bool valid_draw =
-        params->draw == TKD_DRAW_CDF || (params->draw == TKD_DRAW_GUMBEL && !params->uniforms);
-    return status == TKD_OK && !valid_draw ? TKD_ERR_DRAW : status;
+    return status == TKD_OK && !tkd_valid_draw(params) ? TKD_ERR_DRAW : status;
 }

@@ -4,7 +4,6 @@
 #include "steps/lists.h"
 
 bool tkd_valid_history_ids(tkd_ids list, size_t vocab, uint32_t rules);
-bool tkd_valid_bitmask(const uint32_t *bitmask, size_t words);
 tkd_status tkd_validate_history(const tkd_params *params, size_t vocab);
 
 /* The first fault in one row's parameters. The kernels check nothing. */

@@ -22,9 +22,20 @@
 
 #define TKD_PRAGMA(words) _Pragma(#words)
 
+/* ---- The definitions are also compiled as C++, for CUDA's devices ---- */
+
+#ifdef __CUDACC__
+#define TKD_ON_DEVICE __device__
+#else
+#define TKD_ON_DEVICE
+#endif
+#define TKD_SHARED static inline TKD_ON_DEVICE
+
 /* ---- Each float operation rounds once, as it is written ---- */
 
-#if defined(__clang__)
+#if defined(__CUDACC__)
+/* Only a flag can say so here. cuda/meson.build gives it, and CI reads the code that results. */
+#elif defined(__clang__)
 /* Clang passes over this under -ffp-contract=fast. tkd_context_create then refuses to work. */
 #pragma STDC FP_CONTRACT OFF
 #elif defined(__GNUC__)
@@ -117,7 +128,11 @@ __asm__(".ifndef tkd_moves_are_unaligned\n.set tkd_moves_are_unaligned, 1\n"
 #define INLINE static inline __attribute__((always_inline))
 #endif
 #define TKD_PURE __attribute__((const))
+#ifdef __CUDACC__
+#define TKD_UNROLL(times) TKD_PRAGMA(unroll times)
+#else
 #define TKD_UNROLL(times) TKD_PRAGMA(GCC unroll times)
+#endif
 #define TKD_PREFETCH(address) __builtin_prefetch(address)
 #define TKD_PREFETCH_TO_WRITE(address) __builtin_prefetch(address, 1)
 #define TKD_PREFETCH_FOR_LATER(address) __builtin_prefetch(address, 0, 2)

@@ -5,14 +5,15 @@
 #include "elementary.h"
 #include "tokendraw.h"
 
+#include <assert.h>
 #include <stdbool.h>
 
 /* Weights are integers, so that a sum does not depend on its order. Each is also exact as a float:
  * it is either below 2^24 or a float times a power of two. */
 #define TKD_WEIGHT_BITS 40
 #define TKD_BEST_WEIGHT ((float)(1ull << TKD_WEIGHT_BITS))
-_Static_assert(TKD_MAX_VOCAB <= 1ull << (62 - TKD_WEIGHT_BITS),
-               "a row's weight, and any estimate of it, fits an int64_t");
+static_assert(TKD_MAX_VOCAB <= 1ull << (62 - TKD_WEIGHT_BITS),
+              "a row's weight, and any estimate of it, fits an int64_t");
 /* exp(-30) * 2^40 is 0.1, so clamping there changes no weight. */
 #define TKD_EXPONENT_LIMIT 30
 #define TKD_LOWEST_EXPONENT (-(float)TKD_EXPONENT_LIMIT)
@@ -25,26 +26,24 @@ typedef struct {
     float temperature;
 } tkd_scale;
 
-static inline size_t tkd_min_size(size_t a, size_t b) { return a < b ? a : b; }
-static inline size_t tkd_max_size(size_t a, size_t b) { return a > b ? a : b; }
+TKD_SHARED size_t tkd_min_size(size_t a, size_t b) { return a < b ? a : b; }
+TKD_SHARED size_t tkd_max_size(size_t a, size_t b) { return a > b ? a : b; }
 
-static inline float tkd_float_of_bits(uint32_t bits) {
+TKD_SHARED float tkd_float_of_bits(uint32_t bits) {
     float value;
     memcpy(&value, &bits, sizeof value);
     return value;
 }
 
-static inline uint32_t tkd_bits_of_float(float value) {
+TKD_SHARED uint32_t tkd_bits_of_float(float value) {
     uint32_t bits;
     memcpy(&bits, &value, sizeof bits);
     return bits;
 }
 
-static inline float tkd_widen_bf16(uint16_t half) {
-    return tkd_float_of_bits((uint32_t)half << 16);
-}
+TKD_SHARED float tkd_widen_bf16(uint16_t half) { return tkd_float_of_bits((uint32_t)half << 16); }
 
-static inline float tkd_widen_f16(uint16_t half) {
+TKD_SHARED float tkd_widen_f16(uint16_t half) {
     uint32_t magnitude = half & 0x7fffu;
     uint32_t rebias = magnitude >= 0x7c00 ? 255 - 31 : 127 - 15;
     uint32_t bits = magnitude < 0x400 ? tkd_bits_of_float((float)(int32_t)magnitude * 0x1p-24f)
@@ -52,9 +51,9 @@ static inline float tkd_widen_f16(uint16_t half) {
     return tkd_float_of_bits(bits | (uint32_t)(half & 0x8000u) << 16);
 }
 
-static inline size_t tkd_dtype_size(uint32_t dtype) { return dtype == TKD_F32 ? 4 : 2; }
+TKD_SHARED size_t tkd_dtype_size(uint32_t dtype) { return dtype == TKD_F32 ? 4 : 2; }
 
-static inline float tkd_load_logit(const void *logits, uint32_t dtype, size_t id) {
+TKD_SHARED float tkd_load_logit(const void *logits, uint32_t dtype, size_t id) {
     if (dtype == TKD_F32)
         return ((const float *)logits)[id];
     uint16_t half = ((const uint16_t *)logits)[id];
@@ -63,68 +62,66 @@ static inline float tkd_load_logit(const void *logits, uint32_t dtype, size_t id
 
 /* ---- Edits ---- */
 
-static inline float tkd_add_bias(float logit, float bias) {
+TKD_SHARED float tkd_add_bias(float logit, float bias) {
     return bias == -INFINITY ? bias : logit + bias;
 }
 
-static inline float tkd_repeat(float logit, float penalty) {
+TKD_SHARED float tkd_repeat(float logit, float penalty) {
     return logit > 0 ? logit / penalty : logit * penalty;
 }
 
 /* A masked token stays masked even where the amount overflowed to -inf. */
-static inline float tkd_subtract(float logit, float amount) {
+TKD_SHARED float tkd_subtract(float logit, float amount) {
     return logit == -INFINITY ? logit : logit - amount;
 }
 
-static inline float tkd_count_penalty(const tkd_params *params, uint32_t count) {
+TKD_SHARED float tkd_count_penalty(const tkd_params *params, uint32_t count) {
     return (float)count * params->frequency_penalty + params->presence_penalty;
 }
 
 /* Saturates, since a caller's counts may name one id many times. */
-static inline uint32_t tkd_add_count(uint32_t count, uint32_t more) {
+TKD_SHARED uint32_t tkd_add_count(uint32_t count, uint32_t more) {
     return count + more < 4u * TKD_MAX_LIST ? count + more : 4u * TKD_MAX_LIST;
 }
 
-static inline float tkd_dry_penalty(const tkd_params *params, size_t repeat) {
+TKD_SHARED float tkd_dry_penalty(const tkd_params *params, size_t repeat) {
     double excess = (double)repeat - params->dry_allowed_length;
-    return (float)fmin(params->dry_multiplier * tkd_pow(params->dry_base, excess), FLT_MAX);
+    return (float)fmin(params->dry_multiplier * tkd_pow(params->dry_base, excess), (double)FLT_MAX);
 }
 
 /* ---- Weights and probabilities ---- */
 
-static inline float tkd_exponent(tkd_scale scale, float logit) {
+TKD_SHARED float tkd_exponent(tkd_scale scale, float logit) {
     return (logit - scale.max) / scale.temperature;
 }
 
-static inline float tkd_clamped_exponent(tkd_scale scale, float logit) {
+TKD_SHARED float tkd_clamped_exponent(tkd_scale scale, float logit) {
     float exponent = tkd_exponent(scale, logit);
     return exponent > TKD_LOWEST_EXPONENT ? exponent : TKD_LOWEST_EXPONENT;
 }
 
-static inline uint64_t tkd_weight(tkd_scale scale, float logit) {
+TKD_SHARED uint64_t tkd_weight(tkd_scale scale, float logit) {
     return (uint64_t)(tkd_expf(tkd_clamped_exponent(scale, logit)) * TKD_BEST_WEIGHT);
 }
 
-static inline float tkd_probability(float weight, uint64_t total) { return weight / (float)total; }
+TKD_SHARED float tkd_probability(float weight, uint64_t total) { return weight / (float)total; }
 
-static inline double tkd_log_total(uint64_t total) {
-    return tkd_log((double)total / TKD_BEST_WEIGHT);
-}
+TKD_SHARED double tkd_log_total(uint64_t total) { return tkd_log((double)total / TKD_BEST_WEIGHT); }
 
 /* Adding 0 turns -0 into +0: which zero is the maximum depends on the order of the scan. */
-static inline float tkd_logprob(tkd_scale scale, float log_total, float logit) {
+TKD_SHARED float tkd_logprob(tkd_scale scale, float log_total, float logit) {
     return tkd_exponent(scale, logit) - log_total + 0.0f;
 }
 
 /* The weight a prefix must reach to hold `share` of `total`. It never falls as `total` grows. */
-static inline uint64_t tkd_share_target(double share, uint64_t total, bool exceed) {
+TKD_SHARED uint64_t tkd_share_target(double share, uint64_t total, bool exceed) {
     uint64_t target = (uint64_t)llrint(share * (double)total) + exceed;
     target = target > total ? total : target;
     return target < 1 ? 1 : target;
 }
 
 /* floor(uniform * total), exactly, so the result is below `total` for every uniform below 1. */
-static inline uint64_t tkd_draw_point(double uniform, uint64_t total) {
+TKD_SHARED uint64_t tkd_draw_point(double uniform, uint64_t total) {
     int exponent;
     uint64_t mantissa = (uint64_t)(frexp(uniform, &exponent) * 0x1p64);
     uint64_t mantissa_low = (uint32_t)mantissa, mantissa_high = mantissa >> 32;
@@ -135,33 +132,37 @@ static inline uint64_t tkd_draw_point(double uniform, uint64_t total) {
     return exponent > -64 ? product >> -exponent : 0;
 }
 
-/* ---- Statistics. `surprisal` is the sum of trunc(weight * -exponent). ---- */
+/* ---- Statistics. `surprisal` is the sum of each token's. ---- */
 
-static inline double tkd_entropy(uint64_t total, uint64_t surprisal) {
+TKD_SHARED uint64_t tkd_surprisal(tkd_scale scale, float logit, uint64_t weight) {
+    return (uint64_t)((float)weight * -tkd_clamped_exponent(scale, logit));
+}
+
+TKD_SHARED double tkd_entropy(uint64_t total, uint64_t surprisal) {
     return tkd_log_total(total) + (double)surprisal / (double)total;
 }
 
 /* The logit whose -log p equals the entropy is the mean logit under the distribution. This is its
  * offset from the maximum, which keeps its precision where the logits are far from 0. */
-static inline float tkd_typical_offset(tkd_scale scale, uint64_t total, uint64_t surprisal) {
-    return (float)fmax(-scale.temperature * ((double)surprisal / (double)total), -FLT_MAX);
+TKD_SHARED float tkd_typical_offset(tkd_scale scale, uint64_t total, uint64_t surprisal) {
+    return (float)fmax(-scale.temperature * ((double)surprisal / (double)total), -(double)FLT_MAX);
 }
 
-static inline double tkd_eta_share(double cutoff, double entropy) {
+TKD_SHARED double tkd_eta_share(double cutoff, double entropy) {
     return fmin(cutoff, sqrt(cutoff) * tkd_exp(-entropy));
 }
 
-static inline float tkd_dynamic_temperature(const tkd_params *params, double entropy,
-                                            size_t count) {
-    double low = fmax(0, (double)params->temperature - params->dynatemp_range);
+TKD_SHARED float tkd_dynamic_temperature(const tkd_params *params, double entropy, size_t count) {
+    double low = fmax(0.0, (double)params->temperature - params->dynatemp_range);
     double high = (double)params->temperature + params->dynatemp_range;
-    double evenness = count > 1 ? fmin(entropy / tkd_log((double)count), 1) : 1;
-    return (float)fmin(low + (high - low) * tkd_pow(evenness, params->dynatemp_exponent), FLT_MAX);
+    double evenness = count > 1 ? fmin(entropy / tkd_log((double)count), 1.0) : 1;
+    return (float)fmin(low + (high - low) * tkd_pow(evenness, params->dynatemp_exponent),
+                       (double)FLT_MAX);
 }
 
 /* Top-n-sigma measures each logit's gap, (max - logit) / range, in [0, 1]. `sum` adds up
  * trunc(value * 2^40) over `count` values. */
-static inline double tkd_fixed_mean(uint64_t sum, size_t count) {
+TKD_SHARED double tkd_fixed_mean(uint64_t sum, size_t count) {
     return (double)sum / (double)count / TKD_BEST_WEIGHT;
 }
 
@@ -171,33 +172,33 @@ typedef struct {
         factor; /* on the logits, and so on both of these: 1, or 1/2 if the range would overflow */
 } tkd_span;
 
-static inline tkd_span tkd_span_of(float min, float max) {
+TKD_SHARED tkd_span tkd_span_of(float min, float max) {
     float factor = max - min == INFINITY ? 0.5f : 1;
     return (tkd_span){max * factor, max * factor - min * factor, factor};
 }
 
-static inline float tkd_gap(tkd_span span, float logit) {
+TKD_SHARED float tkd_gap(tkd_span span, float logit) {
     return (span.max - logit * span.factor) / span.range;
 }
 
-static inline float tkd_sigma_floor(tkd_span span, float sigmas, double gap_variance) {
+TKD_SHARED float tkd_sigma_floor(tkd_span span, float sigmas, double gap_variance) {
     double floor = span.max - sigmas * (span.range * sqrt(gap_variance));
-    return (float)fmax(floor / span.factor, -FLT_MAX);
+    return (float)fmax(floor / span.factor, -(double)FLT_MAX);
 }
 
 /* A state of 0 means "not started", so an update never gives it. */
-static inline double tkd_mirostat_mu(const tkd_params *params) {
+TKD_SHARED double tkd_mirostat_mu(const tkd_params *params) {
     return params->mirostat_mu != 0 ? params->mirostat_mu : 2.0 * params->mirostat_tau;
 }
 
-static inline double tkd_mirostat_share(const tkd_params *params) {
+TKD_SHARED double tkd_mirostat_share(const tkd_params *params) {
     return tkd_exp(-TKD_LN2 * tkd_mirostat_mu(params));
 }
 
-static inline float tkd_mirostat_update(const tkd_params *params, float weight, uint64_t total) {
+TKD_SHARED float tkd_mirostat_update(const tkd_params *params, float weight, uint64_t total) {
     double bits = -tkd_log(weight / (double)total) / TKD_LN2;
     double mu = tkd_mirostat_mu(params) - params->mirostat_eta * (bits - params->mirostat_tau);
-    float state = (float)fmax(fmin(mu, FLT_MAX), -FLT_MAX);
+    float state = (float)fmax(fmin(mu, (double)FLT_MAX), -(double)FLT_MAX);
     return state != 0 ? state : FLT_MIN;
 }
 

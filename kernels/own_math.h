@@ -18,11 +18,11 @@
 
 /* (e^s - 1 - s) / s^2, highest power first. */
 #define TKD_EXP_TERMS 6
-static const float tkd_exp_polynomial[TKD_EXP_TERMS] = {
+static TKD_ON_DEVICE const float tkd_exp_polynomial[TKD_EXP_TERMS] = {
     1.98527617612853646e-4f, 1.39304355252534151e-3f, 8.33336077630519867e-3f,
     4.16664853692054749e-2f, 0.166666671633720398f,   0.5f};
 
-static inline float tkd_own_expf(float exponent) {
+TKD_SHARED float tkd_own_expf(float exponent) {
     /* Adding this rounds to a whole number, and leaves that number in the low bits. */
     float rounder = 0x1.8p23f, octaves = exponent * TKD_LOG2_E + rounder, whole = octaves - rounder;
     float rest = whole * -TKD_LN2_HIGH + exponent - whole * TKD_LN2_LOW;
@@ -40,8 +40,8 @@ static inline float tkd_own_expf(float exponent) {
 
 /* ---- These nearly always round correctly, and are within an ULP of SLEEF's. ---- */
 
-double tkd_own_exp(double x);
-double tkd_own_log(double x);
-double tkd_own_pow(double base, double exponent); /* NaN for any negative base */
+TKD_ON_DEVICE double tkd_own_exp(double x);
+TKD_ON_DEVICE double tkd_own_log(double x);
+TKD_ON_DEVICE double tkd_own_pow(double base, double exponent); /* NaN for any negative base */
 
 #endif

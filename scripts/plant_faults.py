@@ -21,7 +21,7 @@ FAULTS = [
     ("kernels/row/select.c", "weight + each - 1) / each", "weight + each) / each"),
     ("kernels/row/sort.h", "keys[b] : a < b", "keys[b] : a > b"),
     ("kernels/row/row.c", "list.count;\n    fall_back_to(row, TKD_WEIGHED);", "list.count;"),
-    ("kernels/row/view.c", "FLOOR_MARGIN 1e-4", "FLOOR_MARGIN 0"),
+    ("kernels/floor.h", "FLOOR_MARGIN 1e-4", "FLOOR_MARGIN 0"),
     ("kernels/row/cuts.c", "rounded < weight ? nextafterf", "false ? nextafterf"),
     ("kernels/row/layers.c", "vocab % TKD_BLOCK * size", "vocab % 16 * size"),
     ("kernels/row/scan.c", "id != previous && ", ""),

@@ -58,10 +58,8 @@ uint64_t tkd_ref_total(const ref_row *row) {
 
 static uint64_t surprisal(const ref_row *row) {
     uint64_t sum = 0;
-    for (size_t i = 0; i < row->count; i++) {
-        float exponent = tkd_clamped_exponent(ref_scale(row), row->tokens[i].logit);
-        sum += (uint64_t)((float)ref_weight(row, i) * -exponent);
-    }
+    for (size_t i = 0; i < row->count; i++)
+        sum += tkd_surprisal(ref_scale(row), row->tokens[i].logit, ref_weight(row, i));
     return sum;
 }
 

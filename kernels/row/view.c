@@ -1,6 +1,5 @@
 #include "row/view.h"
 
-#include "gumbel.h"
 #include "row/bitmap.h"
 #include "row/list.h"
 #include "row/select.h"
@@ -82,18 +81,6 @@ float tkd_floor_of_best(const tkd_view *view, size_t count) {
         maxima = (tkd_order){.values = view->scratch->group_maxima, .count = groups};
     }
     return fmaxf(tkd_select(passes, view->scratch, maxima, count).cut.key, -FLT_MAX);
-}
-
-/* A token of any weight has an exponent of at most 28 in size, so its two roundings and SLEEF's
- * error come to under 4e-6 in the log. The margin is far wider. tests/test_bounds.c checks it for
- * every float exponent. The logarithm is not libm's, since ranks must agree on a floor. */
-#define FLOOR_MARGIN 1e-4
-_Static_assert(TKD_WEIGHT_BITS <= 40, "ln(2^40) is under 28");
-
-float tkd_floor_of_weight(tkd_scale scale, double weight) {
-    double exponent = tkd_plain_log(fmax(weight, 1) / TKD_BEST_WEIGHT) - FLOOR_MARGIN;
-    double floor = scale.max + scale.temperature * exponent;
-    return floor > -FLT_MAX ? fmaxf(nextafterf((float)floor, -INFINITY), -FLT_MAX) : -FLT_MAX;
 }
 
 #define DENSITY_SAMPLES 32

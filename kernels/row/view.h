@@ -3,6 +3,7 @@
 #ifndef TKD_VIEW_H
 #define TKD_VIEW_H
 
+#include "floor.h"
 #include "row/scratch.h"
 
 typedef struct {
@@ -48,9 +49,6 @@ bool tkd_view_is_sparse(const tkd_view *view);
 
 /* A logit that at least `count` tokens reach, unless fewer are finite. */
 float tkd_floor_of_best(const tkd_view *view, size_t count);
-
-/* A logit below which every token weighs less than `weight`. */
-float tkd_floor_of_weight(tkd_scale scale, double weight);
 
 /* ---- Weights ---- */
 

@@ -6,7 +6,7 @@ static bool is_valid(const tkd_params *params, size_t vocab) {
     if (!tkd_valid_list(params->bias, params->bias_count))
         return false;
     for (size_t i = 0; i < params->bias_count; i++)
-        if (!tkd_is_token(params->bias[i].id, vocab) || !(params->bias[i].value <= FLT_MAX))
+        if (!tkd_valid_bias(params->bias[i], vocab))
             return false;
     return true;
 }

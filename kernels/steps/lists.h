@@ -2,11 +2,7 @@
 #ifndef TKD_LISTS_H
 #define TKD_LISTS_H
 
-#include "request.h"
-
-static inline bool tkd_valid_list(const void *entries, size_t count) {
-    return count <= TKD_MAX_LIST && (entries || !count);
-}
+#include "validity.h"
 
 bool tkd_valid_ids(tkd_ids list, size_t vocab);
 bool tkd_valid_sequences(tkd_sequences sequences, size_t vocab, size_t most_ids);

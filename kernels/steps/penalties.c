@@ -1,5 +1,6 @@
 /* The repetition, frequency and presence penalties. */
 #include "steps/step.h"
+#include "validity.h"
 
 static const tkd_option options[] = {
     TKD_OPTION(repetition_penalty, TKD_ERR_REPETITION_PENALTY,
@@ -16,12 +17,7 @@ static const tkd_option options[] = {
 
 static bool is_valid(const tkd_params *params, size_t vocab) {
     (void)vocab;
-    return params->repetition_penalty >= 1 || tkd_rule(params, TKD_RULE_REPETITION_BELOW_ONE);
-}
-
-static bool is_on(const tkd_params *params) {
-    return params->repetition_penalty != 1 || params->frequency_penalty != 0 ||
-           params->presence_penalty != 0;
+    return tkd_valid_repetition(params);
 }
 
 static bool only_lowers(const tkd_params *params) {
@@ -175,7 +171,7 @@ const tkd_step tkd_penalties_step = {
     .options = TKD_OPTIONS(options),
     .is_valid = is_valid,
     .status = TKD_ERR_REPETITION_PENALTY,
-    .is_on = is_on,
+    .is_on = tkd_has_penalties,
     .edit = penalise,
     .only_lowers = only_lowers,
     .breadth = breadth,
