@@ -20,7 +20,8 @@ static const char *const messages[] = {
     [TKD_ERR_VOCAB] = "the vocabulary size must be from 1 to 4194304",
     [TKD_ERR_BATCH] = "a batch has at most 16777216 rows, and must fit the address space",
     [TKD_ERR_STRIDE] = "stride must be at least the vocabulary size",
-    [TKD_ERR_ALIGNMENT] = "the logits are not aligned to their element size",
+    [TKD_ERR_ALIGNMENT] =
+        "the logits, or another array on a GPU, are not aligned to their element size",
     [TKD_ERR_PARAMS_COUNT] = "give one set of parameters for all, or one for each row or request",
     [TKD_ERR_OUTPUTS] = "draws must be from 1 to 65536 (1 for drafts and scores), each width at "
                         "most 4194304, and each "
@@ -44,6 +45,11 @@ static const char *const messages[] = {
     [TKD_ERR_BUILD] =
         "tokendraw was compiled with flags that change its results: compile its files "
         "with -fno-fast-math -ffp-contract=off",
+    [TKD_ERR_CUDA] = "CUDA did not start a kernel: tkd_cuda_last_error says why",
+    [TKD_ERR_WORKSPACE] = "the workspace must be aligned to 16 bytes, and hold at least "
+                          "tkd_cuda_workspace_bytes of one row",
+    [TKD_ERR_LAUNCH_SHAPE] = "blocks_per_row must be at most 64, and threads a multiple of 32 up "
+                             "to 512",
     [TKD_AGAIN] = "the call needs another round",
     [TKD_ERR_NO_TOKEN] = "no token is left to draw: every logit is -inf or masked",
     [TKD_ERR_NAN] = "an allowed token's logit is NaN",
@@ -73,6 +79,7 @@ static const char *const messages[] = {
     [TKD_ERR_DRAW] = "draw must be cdf or gumbel, and gumbel cannot go with uniforms",
     [TKD_ERR_ROW_POINTER] = "the row's pointer is NULL, or not aligned to its element size",
     [TKD_ERR_TOKEN] = "a token to score must be in the vocabulary, or -100 to skip its row",
+    [TKD_ERR_NOT_ON_GPU] = "the row asks for a step that the GPU lacks: sample it on the host",
     [TKD_ERR_SEED] = "seed and step must be integers of at most 64 bits",
 };
 /* NOLINTEND(bugprone-suspicious-missing-comma) */

@@ -85,6 +85,11 @@ enum {
     /* No context can be made: compiler flags have changed the library's arithmetic. */
     TKD_ERR_BUILD = 25,
 
+    /* A call of tokendraw_cuda.h is refused, or CUDA fails it. */
+    TKD_ERR_CUDA = 26,
+    TKD_ERR_WORKSPACE = 27,
+    TKD_ERR_LAUNCH_SHAPE = 28,
+
     /* No error: a call over slices needs another round. */
     TKD_AGAIN = 31,
 
@@ -138,7 +143,8 @@ enum {
     TKD_ERR_ADAPTIVE_P = 86,
     TKD_ERR_DRAW = 87,
     TKD_ERR_ROW_POINTER = 88,
-    TKD_ERR_TOKEN = 89
+    TKD_ERR_TOKEN = 89,
+    TKD_ERR_NOT_ON_GPU = 90 /* it asks for a step that only tkd_sample has */
 };
 
 /* A static sentence that names the cause and the valid range. Never NULL. */
