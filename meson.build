@@ -57,8 +57,12 @@ libtokendraw = build_target('tokendraw', kernel_sources, dispatch_sources,
 tokendraw_dep = declare_dependency(link_with: libtokendraw, include_directories: public_include)
 meson.override_dependency('tokendraw', tokendraw_dep)
 
+has_cuda = not get_option('cuda').disabled()
 if for_python
   subdir('bindings/python')
+  if has_cuda
+    subdir('cuda')
+  endif
   subdir_done()
 endif
 
@@ -72,6 +76,9 @@ if get_option('llama') != ''
 endif
 if get_option('tests') or get_option('fuzzers')
   subdir('tests')
+endif
+if has_cuda
+  subdir('cuda')
 endif
 if get_option('benchmarks')
   subdir('bench')

@@ -1,0 +1,84 @@
+/* What the threads of a block do together. All of them must make each of these calls.
+ *
+ * Here and in the other files, a function that uses shared memory ends with a barrier, so that the
+ * next one finds it free. */
+#ifndef TKD_GPU_BLOCK_CUH
+#define TKD_GPU_BLOCK_CUH
+
+#include "kernels.h"
+#include "numerics.h"
+
+#include <cuda_runtime.h>
+
+constexpr uint32_t WARP = 32, ALL_LANES = 0xffffffffu;
+constexpr uint32_t MOST_WARPS = TKD_CUDA_MAX_THREADS / WARP;
+
+template <class T> static __device__ T least_of(T a, T b) { return b < a ? b : a; }
+template <class T> static __device__ T most_of(T a, T b) { return a < b ? b : a; }
+
+/* Calls visit(i) once for each i in [first, end), on one thread or another. */
+template <class Visit> static __device__ void share_out(uint32_t first, uint32_t end, Visit visit) {
+    for (uint32_t i = first + threadIdx.x; i < end; i += blockDim.x)
+        visit(i);
+}
+
+/* Combines the values of each `lanes` neighbours. A whole warp must call it. */
+template <class T, class Combine>
+static __device__ T combine_lanes(T value, uint32_t lanes, Combine combine) {
+    for (uint32_t distance = 1; distance < lanes; distance *= 2) {
+        uint32_t words[sizeof value / 4];
+        memcpy(words, &value, sizeof value);
+        for (uint32_t &word : words)
+            word = __shfl_xor_sync(ALL_LANES, word, (int)distance);
+        T other;
+        memcpy(&other, words, sizeof other);
+        value = combine(value, other);
+    }
+    return value;
+}
+
+static __shared__ uint64_t of_warps[MOST_WARPS][3];
+
+/* Every thread gets the result, which must not depend on the order of combining. */
+template <class T, class Combine> static __device__ T combine_block(T value, Combine combine) {
+    static_assert(sizeof value <= sizeof *of_warps, "a warp's value fits its entry");
+    value = combine_lanes(value, WARP, combine);
+    if (threadIdx.x % WARP == 0)
+        memcpy(of_warps[threadIdx.x / WARP], &value, sizeof value);
+    __syncthreads();
+    memcpy(&value, of_warps[0], sizeof value);
+    for (uint32_t warp = 1; warp < blockDim.x / WARP; warp++) {
+        T other;
+        memcpy(&other, of_warps[warp], sizeof other);
+        value = combine(value, other);
+    }
+    __syncthreads();
+    return value;
+}
+
+template <class T> static __device__ T block_sum(T value) {
+    return combine_block(value, [](T a, T b) { return a + b; });
+}
+
+template <class T> static __device__ T block_max(T value) {
+    return combine_block(value, [](T a, T b) { return most_of(a, b); });
+}
+
+/* The sum over the threads before this one. */
+static __device__ uint64_t sum_before(uint64_t value) {
+    uint32_t lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+    uint64_t running = value;
+    for (uint32_t distance = 1; distance < WARP; distance *= 2) {
+        uint64_t earlier = __shfl_up_sync(ALL_LANES, running, distance);
+        running += lane >= distance ? earlier : 0;
+    }
+    if (lane == WARP - 1)
+        of_warps[warp][0] = running;
+    __syncthreads();
+    for (uint32_t earlier = 0; earlier < warp; earlier++)
+        running += of_warps[earlier][0];
+    __syncthreads();
+    return running - value;
+}
+
+#endif

@@ -1,0 +1,128 @@
+/* The two draws. Each returns -1 only if the logits have changed during the call. */
+#ifndef TKD_GPU_DRAW_CUH
+#define TKD_GPU_DRAW_CUH
+
+#include "device/survivors.cuh"
+
+/* ---- The inverse CDF, which adds up weights in the order of the ids ---- */
+
+static __device__ Place place_by_id(uint32_t id) { return ~id; }
+
+static __device__ int32_t id_found(const Range &found) {
+    return is_found(found) ? (int32_t)id_at(found.low) : -1;
+}
+
+static __device__ __noinline__ int32_t draw_from_list(const Survivors &own, uint64_t point) {
+    auto each = [&](const Range &range, auto visit) {
+        share_out(0, own.listed, [&](uint32_t i) {
+            Place place = best.places[i], by_id = place_by_id(id_at(place));
+            if (place >= own.cut && is_within(by_id, range))
+                visit(by_id, tkd_weight(scale_of(own), logit_at(place)));
+        });
+    };
+    return id_found(
+        select_item(each, {place_by_id(own.view.vocab), place_by_id(0), own.listed, 0}, point + 1));
+}
+
+static __device__ __noinline__ int32_t draw_from_groups(const Survivors &own,
+                                                        const uint64_t *group_weight,
+                                                        uint64_t point) {
+    uint32_t groups = groups_in(own.view.vocab);
+    auto each_group = [&](const Range &range, auto visit) {
+        share_out(id_at(range.high), id_at(range.low) + 1,
+                  [&](uint32_t group) { visit(place_by_id(group), group_weight[group]); });
+    };
+    Range group =
+        select_item(each_group, {place_by_id(groups - 1), place_by_id(0), groups, 0}, point + 1);
+    if (!is_found(group))
+        return -1;
+    uint32_t first = id_at(group.low) * GROUP, last = least_of(first + GROUP, own.view.vocab) - 1;
+    auto each_token = [&](const Range &range, auto visit) {
+        share_out(id_at(range.high), id_at(range.low) + 1, [&](uint32_t id) {
+            float logit = logit_of(own.view, id);
+            if (place_of(logit, id) >= own.cut)
+                visit(place_by_id(id), tkd_weight(scale_of(own), logit));
+        });
+    };
+    return id_found(select_item(
+        each_token, {place_by_id(last), place_by_id(first), GROUP, group.before}, point + 1));
+}
+
+/* Returns the survivors' total. If they are not listed, their groups' weights are then in place. */
+static __device__ uint64_t prepare_cdf(const Survivors &own, uint64_t *group_weight) {
+    if (are_listed(own) || are_weighed(own))
+        return weigh_survivors(own, false).weight;
+    return weigh(own.view, {0, groups_in(own.view.vocab)}, own.temperature, own.cut, false,
+                 group_weight)
+        .weight;
+}
+
+static __device__ int32_t draw_by_cdf(const Survivors &own, const uint64_t *group_weight,
+                                      uint64_t point) {
+    return are_listed(own) ? draw_from_list(own, point)
+                           : draw_from_groups(own, group_weight, point);
+}
+
+/* ---- The Gumbel draw ---- */
+
+static __device__ tkd_key better_key(tkd_key a, tkd_key b) { return tkd_key_beats(a, b) ? a : b; }
+
+static __device__ tkd_key best_key_in_block(tkd_key key) {
+    return combine_block(key, [](tkd_key a, tkd_key b) { return better_key(a, b); });
+}
+
+static __device__ __noinline__ tkd_key key_or_better(tkd_key key, const Survivors &own,
+                                                     tkd_noise noise, uint32_t id, float logit) {
+    if (place_of(logit, id) < own.cut)
+        return key;
+    return better_key(key, tkd_key_of_token(noise, (int32_t)id, logit, own.temperature));
+}
+
+/* The group with a survivor whose keys have the highest bound. Any other would give the same token.
+ */
+static __device__ uint32_t likeliest_group(const Survivors &own, tkd_noise noise) {
+    Place highest = place_of(-INFINITY, 0);
+    share_out(0, groups_in(own.view.vocab), [&](uint32_t group) {
+        float max = max_of_group(own.view, group);
+        if (place_of(max, group * GROUP) < own.cut)
+            return;
+        float bound =
+            tkd_exponent(scale_of(own), max) + tkd_bound_of_block(tkd_leading_word(noise, group));
+        highest = most_of(highest, place_of(bound, group));
+    });
+    return id_at(block_max(highest));
+}
+
+/* A token of the group with a lower logit loses to `key`. The bound's margin covers the roundings
+ * that go with the noise's size, and the step down those that go with the logit's. */
+static __device__ float floor_to_beat(tkd_key key, const Survivors &own, tkd_noise noise,
+                                      uint32_t group) {
+    double most_noise =
+        (double)own.temperature * tkd_bound_of_block(tkd_leading_word(noise, group));
+    double floor = least_of(most_of(key.rounded - most_noise, (double)-FLT_MAX), (double)FLT_MAX);
+    return most_of(nextafterf((float)floor, -INFINITY), logit_at(own.cut));
+}
+
+static __device__ __noinline__ int32_t draw_by_gumbel(const Survivors &own, tkd_noise noise) {
+    tkd_key key = TKD_NO_KEY;
+    if (are_listed(own)) {
+        share_out(0, own.listed, [&](uint32_t i) {
+            key = key_or_better(key, own, noise, id_at(best.places[i]), logit_at(best.places[i]));
+        });
+        return best_key_in_block(key).id;
+    }
+    uint32_t opened = likeliest_group(own, noise);
+    share_out(opened * GROUP, least_of(opened * GROUP + GROUP, own.view.vocab), [&](uint32_t id) {
+        key = key_or_better(key, own, noise, id, logit_of(own.view, id));
+    });
+    tkd_key to_beat = key = best_key_in_block(key);
+    each_reaching(
+        own.view,
+        [&](uint32_t group) {
+            return group == opened ? INFINITY : floor_to_beat(to_beat, own, noise, group);
+        },
+        [&](uint32_t id, float logit) { key = key_or_better(key, own, noise, id, logit); });
+    return best_key_in_block(key).id;
+}
+
+#endif

@@ -1,0 +1,79 @@
+/* The two passes over a whole row, or over one block's part of it: for maxima, and for weights. */
+#ifndef TKD_GPU_PASSES_CUH
+#define TKD_GPU_PASSES_CUH
+
+#include "device/view.cuh"
+#include "floor.h"
+
+struct Extent {
+    float max; /* of what is not NaN */
+    uint32_t has_nan;
+};
+
+static __device__ Extent widest(Extent a, Extent b) {
+    return {most_of(a.max, b.max), a.has_nan | b.has_nan};
+}
+
+/* Writes each group's maximum. */
+static __device__ __noinline__ Extent scan(View view, Groups groups) {
+    Extent own = {-INFINITY, 0};
+    share_out_groups(groups, [&](uint32_t group, bool is_real) {
+        float max = -INFINITY, share[SHARE];
+        if (is_real) {
+            load_share(view, group, share);
+            TKD_UNROLL(16)
+            for (float logit : share) {
+                own.has_nan |= logit != logit;
+                max = logit > max ? logit : max;
+            }
+        }
+        max =
+            combine_lanes(as_seen(view, max), TEAM, [](float a, float b) { return most_of(a, b); });
+        if (is_real && threadIdx.x % TEAM == 0)
+            view.group_max[group] = max;
+        own.max = most_of(own.max, max);
+    });
+    return combine_block(own, [](Extent a, Extent b) { return widest(a, b); });
+}
+
+struct Sums {
+    uint64_t weight, surprisal;
+};
+
+static __device__ Sums operator+(Sums a, Sums b) {
+    return {a.weight + b.weight, a.surprisal + b.surprisal};
+}
+
+static __device__ Sums sums_of(tkd_scale scale, float logit, bool with_surprisal) {
+    uint64_t weight = tkd_weight(scale, logit);
+    return {weight, with_surprisal ? tkd_surprisal(scale, logit, weight) : 0};
+}
+
+/* Of the tokens from `cut` up. Each group's weight goes to `group_weight`, unless that is NULL. */
+static __device__ __noinline__ Sums weigh(View view, Groups groups, float temperature, Place cut,
+                                          bool with_surprisal, uint64_t *group_weight) {
+    tkd_scale scale = {view.max, temperature};
+    Place floor = most_of(cut, place_below(tkd_floor_of_weight(scale, 1)));
+    Sums own = {0, 0};
+    share_out_groups(groups, [&](uint32_t group, bool is_real) {
+        Sums of_group = {0, 0};
+        if (is_real && place_of(max_of_group(view, group), group * GROUP) >= floor) {
+            float share[SHARE];
+            load_share(view, group, share);
+            TKD_UNROLL(16)
+            for (uint32_t at = 0; at < SHARE; at++) {
+                float logit = as_seen(view, share[at]);
+                if (place_of(logit, id_in_share(group, at)) >= floor)
+                    of_group = of_group + sums_of(scale, logit, with_surprisal);
+            }
+        }
+        own = own + of_group;
+        uint64_t weight =
+            combine_lanes(of_group.weight, TEAM, [](uint64_t a, uint64_t b) { return a + b; });
+        if (is_real && group_weight && threadIdx.x % TEAM == 0)
+            group_weight[group] = weight;
+    });
+    return block_sum(own);
+}
+
+#endif

@@ -1,0 +1,157 @@
+/* A row's outputs beside its tokens. */
+#ifndef TKD_GPU_REPORT_CUH
+#define TKD_GPU_REPORT_CUH
+
+#include "device/survivors.cuh"
+#include "request.h"
+
+template <class T> static __device__ T *fill(T *array, size_t first, size_t count, T blank) {
+    if (!array)
+        return nullptr;
+    share_out(0, (uint32_t)count, [&](uint32_t i) { array[first + i] = blank; });
+    return array + first;
+}
+
+/* As tkd_row_outputs: the row's entries, filled as those of a failed row, but for `probs`. */
+static __device__ tkd_outputs row_outputs(const tkd_outputs &all, size_t row, size_t vocab,
+                                          const tkd_params &params) {
+    tkd_outputs own = all;
+    size_t draws = all.draws, query = all.query_width, kept = all.kept_width;
+    own.tokens = fill(all.tokens, row * draws, draws, -1);
+    own.logprobs = fill(all.logprobs, row * draws, draws, -INFINITY);
+    own.ranks = fill(all.ranks, row * draws, draws, 0);
+    fill(all.mirostat_mu, row * draws, draws, params.mirostat_mu);
+    fill(all.adaptive_mean, row * draws, draws, params.adaptive_mean);
+
+    own.top_n = all.top_wanted ? tkd_min_size(all.top_wanted[row], all.top_n) : all.top_n;
+    own.top_ids = fill(all.top_ids, row * all.top_n, own.top_n, -1);
+    own.top_logprobs = fill(all.top_logprobs, row * all.top_n, own.top_n, -INFINITY);
+    own.query_width = tkd_min_size(params.query.count, query);
+    own.query_logprobs = fill(all.query_logprobs, row * query, query, -INFINITY);
+    own.entropy = fill(all.entropy, row, 1, 0.0f);
+
+    own.kept_ids = fill(all.kept_ids, row * kept, kept, -1);
+    own.kept_probs = fill(all.kept_probs, row * kept, kept, 0.0f);
+    own.kept_counts = fill(all.kept_counts, row, 1, 0);
+    own.probs = all.probs ? all.probs + row * vocab : nullptr;
+    __syncthreads();
+    return own;
+}
+
+/* ---- Lists by rank ---- */
+
+/* A bitonic network in which every exchange goes the same way, so the length can be any. */
+static __device__ void sort_by_rank(const View &view, int32_t *ids, uint32_t count) {
+    auto place = [&](uint32_t at) {
+        return place_of(logit_of(view, (uint32_t)ids[at]), (uint32_t)ids[at]);
+    };
+    for (uint32_t merged = 1; merged < count; merged *= 2) {
+        for (uint32_t distance = merged; distance; distance /= 2) {
+            share_out(0, count, [&](uint32_t at) {
+                uint32_t other = at ^ (distance == merged ? 2 * merged - 1 : distance);
+                if (at < other && other < count && place(at) < place(other)) {
+                    int32_t id = ids[at];
+                    ids[at] = ids[other];
+                    ids[other] = id;
+                }
+            });
+            __syncthreads();
+        }
+    }
+}
+
+static __shared__ uint32_t written_count;
+
+/* Writes the ids of the best survivors, at most `width`, and returns their number. */
+static __device__ __noinline__ uint32_t write_best(Survivors &own, int32_t *ids, size_t width) {
+    Place floor = cut_at_count(own, width);
+    if (width <= FEW) {
+        auto each = [&](const Range &, auto visit) {
+            each_survivor(own, floor, [&](Place place) { visit(place, 1); });
+        };
+        uint32_t count = least_of(gather_few(each, {}), (uint32_t)width);
+        share_out(0, count, [&](uint32_t i) {
+            ids[amount_above(few.places[i], count)] = (int32_t)id_at(few.places[i]);
+        });
+        __syncthreads();
+        return count;
+    }
+    if (threadIdx.x == 0)
+        written_count = 0;
+    __syncthreads();
+    each_survivor(own, floor, [&](Place place) {
+        uint32_t at = atomicAdd(&written_count, 1u);
+        if (at < width)
+            ids[at] = (int32_t)id_at(place);
+    });
+    __syncthreads();
+    uint32_t count = least_of(written_count, (uint32_t)width);
+    __syncthreads();
+    sort_by_rank(own.view, ids, count);
+    return count;
+}
+
+/* -inf unless it survives. */
+static __device__ float surviving_logit(const Survivors &own, int32_t id) {
+    float logit = tkd_is_token(id, own.view.vocab) ? logit_of(own.view, (uint32_t)id) : -INFINITY;
+    return place_of(logit, (uint32_t)id) >= own.cut ? logit : -INFINITY;
+}
+
+/* ---- Probabilities ---- */
+
+static __device__ __noinline__ void write_kept(Survivors &own, const tkd_outputs &outputs) {
+    uint64_t total = weigh_survivors(own, false).weight;
+    auto probability = [&](int32_t id) {
+        return tkd_probability((float)tkd_weight(scale_of(own), surviving_logit(own, id)), total);
+    };
+    if (outputs.probs)
+        share_out(0, own.view.vocab,
+                  [&](uint32_t id) { outputs.probs[id] = probability((int32_t)id); });
+    if (!outputs.kept_counts && !outputs.kept_width)
+        return;
+    Place cut = own.cut;
+    own.cut = cut_below_weight(own, 1);
+    uint32_t count = outputs.kept_counts ? count_from(own, own.cut) : 0;
+    if (outputs.kept_counts && threadIdx.x == 0)
+        *outputs.kept_counts = (int32_t)count;
+    count = outputs.kept_width ? write_best(own, outputs.kept_ids, outputs.kept_width) : 0;
+    share_out(0, count,
+              [&](uint32_t i) { outputs.kept_probs[i] = probability(outputs.kept_ids[i]); });
+    own.cut = cut;
+}
+
+/* ---- Log-probabilities, of whichever distribution `own` is ---- */
+
+static __device__ int32_t rank_of(const Survivors &own, int32_t id, bool counts_ties) {
+    float logit = surviving_logit(own, id);
+    if (logit == -INFINITY)
+        return 0;
+    return (int32_t)count_from(own,
+                               counts_ties ? place_below(logit) : place_of(logit, (uint32_t)id));
+}
+
+static __device__ __noinline__ void write_logprobs(Survivors &own, const tkd_params &params,
+                                                   const int32_t *tokens,
+                                                   const tkd_outputs &outputs) {
+    Sums sums = weigh_survivors(own, outputs.entropy != nullptr);
+    float log_total = (float)tkd_log_total(sums.weight);
+    auto write = [&](float *logprobs, const int32_t *ids, size_t count) {
+        share_out(0, logprobs ? (uint32_t)count : 0, [&](uint32_t i) {
+            logprobs[i] = tkd_logprob(scale_of(own), log_total, surviving_logit(own, ids[i]));
+        });
+    };
+    if (outputs.entropy && threadIdx.x == 0)
+        *outputs.entropy = (float)tkd_entropy(sums.weight, sums.surprisal);
+    if (outputs.top_n)
+        write(outputs.top_logprobs, outputs.top_ids,
+              write_best(own, outputs.top_ids, outputs.top_n));
+    write(outputs.query_logprobs, params.query.ids, outputs.query_width);
+    write(outputs.logprobs, tokens, outputs.draws);
+    for (uint32_t i = 0; outputs.ranks && i < outputs.draws; i++) {
+        int32_t rank = rank_of(own, tokens[i], tkd_rule(&params, TKD_RULE_RANK_COUNTS_TIES));
+        if (threadIdx.x == 0)
+            outputs.ranks[i] = rank;
+    }
+}
+
+#endif

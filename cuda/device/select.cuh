@@ -1,0 +1,130 @@
+/* Finds where a running sum reaches a target, with no sort. Items have distinct places and integer
+ * amounts, so the answer does not depend on which thread sees which. */
+#ifndef TKD_GPU_SELECT_CUH
+#define TKD_GPU_SELECT_CUH
+
+#include "device/view.cuh"
+
+constexpr uint32_t BIN_BITS = 10, BINS = 1 << BIN_BITS;
+constexpr uint32_t FEW = 128; /* so many can each be compared with all the others */
+constexpr uint32_t UNCOUNTED = UINT32_MAX;
+
+/* An amount is in two words, since shared memory has no quick atomic sum of 64 bits. */
+static __shared__ struct { uint32_t count[BINS], low[BINS], high[BINS]; } bins;
+static __shared__ struct {
+    Place places[FEW];
+    uint64_t amounts[FEW];
+    uint32_t count;
+} few;
+
+/* The places in which to look. `before` is the amount of the items above them. */
+struct Range {
+    Place low, high;
+    uint32_t most_items; /* 0 once it is known that the target is never reached */
+    uint64_t before;
+};
+
+static __shared__ Range narrowed;
+
+static __device__ void add_to_bin(uint32_t bin, uint64_t amount) {
+    uint32_t low = (uint32_t)amount, carry = atomicAdd(&bins.low[bin], low) > ~low;
+    if (uint32_t high = (uint32_t)(amount >> 32) + carry)
+        atomicAdd(&bins.high[bin], high);
+    atomicAdd(&bins.count[bin], 1u);
+}
+
+static __device__ uint64_t amount_in_bin(uint32_t bin) {
+    return (uint64_t)bins.high[bin] << 32 | bins.low[bin];
+}
+
+static __device__ Range take_narrowed() {
+    __syncthreads();
+    Range range = narrowed;
+    __syncthreads();
+    return range;
+}
+
+static __device__ __noinline__ Range choose_bin(Range range, uint32_t shift, uint64_t target) {
+    uint32_t each = (BINS + blockDim.x - 1) / blockDim.x;
+    uint32_t first = threadIdx.x * each, end = least_of(first + each, BINS);
+    uint64_t own = 0;
+    for (uint32_t bin = first; bin < end; bin++)
+        own += amount_in_bin(bin);
+    uint64_t before = range.before + sum_before(own);
+    for (uint32_t bin = first; bin < end; before += amount_in_bin(bin++)) {
+        if (before < target && before + amount_in_bin(bin) >= target) {
+            Place high = range.high - ((Place)bin << shift);
+            Place width = least_of(((Place)1 << shift) - 1, high - range.low);
+            narrowed = {high - width, high, bins.count[bin], before};
+        }
+    }
+    return take_narrowed();
+}
+
+template <class Items>
+static __device__ Range narrow_to_bin(Items each, Range range, uint64_t target) {
+    uint32_t width = 64 - (uint32_t)__clzll((long long)(range.high - range.low));
+    uint32_t shift = most_of(width, BIN_BITS) - BIN_BITS;
+    share_out(0, BINS, [](uint32_t bin) { bins.count[bin] = bins.low[bin] = bins.high[bin] = 0; });
+    if (threadIdx.x == 0)
+        narrowed = {};
+    __syncthreads();
+    each(range, [&](Place place, uint64_t amount) {
+        if (amount)
+            add_to_bin((uint32_t)((range.high - place) >> shift), amount);
+    });
+    __syncthreads();
+    return choose_bin(range, shift, target);
+}
+
+/* Fills `few`, and returns their number. The caller knows that there are no more than fit, which
+ * only logits that change during the call can make untrue. */
+template <class Items> static __device__ uint32_t gather_few(Items each, Range range) {
+    if (threadIdx.x == 0) {
+        few.count = 0;
+        narrowed = {};
+    }
+    __syncthreads();
+    each(range, [](Place place, uint64_t amount) {
+        uint32_t at = amount ? atomicAdd(&few.count, 1u) : FEW;
+        if (at < FEW) {
+            few.places[at] = place;
+            few.amounts[at] = amount;
+        }
+    });
+    __syncthreads();
+    return least_of(few.count, FEW);
+}
+
+static __device__ uint64_t amount_above(Place place, uint32_t count) {
+    uint64_t sum = 0;
+    for (uint32_t i = 0; i < count; i++)
+        sum += few.places[i] > place ? few.amounts[i] : 0;
+    return sum;
+}
+
+/* each(range, visit) must call visit(place, amount) once for each item in the range. From the
+ * highest place down, this adds up amounts until they reach `target`, which is at least 1. It
+ * returns the range of that one item. */
+template <class Items>
+static __device__ Range select_item(Items each, Range range, uint64_t target) {
+    while (range.most_items > FEW && range.high - range.low >= FEW)
+        range = narrow_to_bin(each, range, target);
+    if (!range.most_items)
+        return range;
+    uint32_t count = gather_few(each, range);
+    share_out(0, count, [&](uint32_t i) {
+        uint64_t before = range.before + amount_above(few.places[i], count);
+        if (before < target && before + few.amounts[i] >= target)
+            narrowed = {few.places[i], few.places[i], 1, before};
+    });
+    return take_narrowed();
+}
+
+static __device__ bool is_found(const Range &range) { return range.most_items > 0; }
+
+static __device__ bool is_within(Place place, const Range &range) {
+    return place >= range.low && place <= range.high;
+}
+
+#endif

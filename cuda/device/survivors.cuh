@@ -1,0 +1,176 @@
+/* The tokens that are still in the running. Each of the GPU's filters keeps a prefix of the ranks,
+ * so one place says which. The best of them are listed in shared memory, where they fit. */
+#ifndef TKD_GPU_SURVIVORS_CUH
+#define TKD_GPU_SURVIVORS_CUH
+
+#include "device/passes.cuh"
+#include "device/select.cuh"
+
+constexpr uint32_t MOST_LISTED = 2048;
+constexpr Place NOTHING_LISTED = UINT64_MAX;
+
+/* It belongs to the latest Survivors that has used it. */
+static __shared__ struct {
+    Place places[MOST_LISTED];
+    uint32_t count;
+} best;
+
+/* Each thread has the same copy. */
+struct Survivors {
+    View view;
+    Place cut; /* the lowest place that survives */
+    float temperature;
+    Place listed_from; /* every token from here up is in `best`, in any order */
+    uint32_t listed;
+    /* The whole view's, if an earlier kernel has weighed it, and at what temperature; or 0. */
+    Sums whole;
+    float whole_temperature;
+};
+
+static __device__ Survivors all_of(const View &view, float temperature) {
+    return {view, below_every_token(), temperature, NOTHING_LISTED, 0, {0, 0}, 0};
+}
+
+static __device__ tkd_scale scale_of(const Survivors &own) {
+    return {own.view.max, own.temperature};
+}
+
+static __device__ bool are_listed(const Survivors &own) { return own.listed_from <= own.cut; }
+
+static __device__ bool are_weighed(const Survivors &own) {
+    return own.cut == below_every_token() && own.temperature == own.whole_temperature;
+}
+
+/* Calls visit(place) for each survivor from `floor` up. */
+template <class Visit>
+static __device__ void each_survivor(const Survivors &own, Place floor, Visit visit) {
+    floor = most_of(floor, own.cut);
+    if (floor < own.listed_from) {
+        each_from(own.view, floor, visit);
+        return;
+    }
+    share_out(0, own.listed, [&](uint32_t i) {
+        if (best.places[i] >= floor)
+            visit(best.places[i]);
+    });
+}
+
+/* Lists the survivors from `floor` up; or none, if they do not fit. */
+static __device__ __noinline__ void list_from(Survivors &own, Place floor) {
+    floor = most_of(floor, own.cut);
+    if (floor >= own.listed_from)
+        return;
+    if (threadIdx.x == 0)
+        best.count = 0;
+    each_from(own.view, floor, [](Place place) {
+        uint32_t at = atomicAdd(&best.count, 1u);
+        if (at < MOST_LISTED)
+            best.places[at] = place;
+    });
+    bool do_fit = best.count <= MOST_LISTED;
+    own.listed = do_fit ? best.count : 0;
+    own.listed_from = do_fit ? floor : NOTHING_LISTED;
+    __syncthreads();
+}
+
+static __device__ __noinline__ uint32_t count_from(const Survivors &own, Place floor) {
+    uint32_t count = 0;
+    each_survivor(own, floor, [&](Place) { count++; });
+    return block_sum(count);
+}
+
+static __device__ __noinline__ Sums weigh_survivors(const Survivors &own, bool with_surprisal) {
+    if (are_weighed(own))
+        return own.whole;
+    if (!are_listed(own))
+        return weigh(own.view, {0, groups_in(own.view.vocab)}, own.temperature, own.cut,
+                     with_surprisal, nullptr);
+    Sums sums = {0, 0};
+    each_survivor(own, own.cut, [&](Place place) {
+        sums = sums + sums_of(scale_of(own), logit_at(place), with_surprisal);
+    });
+    return block_sum(sums);
+}
+
+/* ---- Cuts. Each returns the lowest place of a prefix, and never one below the survivors'. ---- */
+
+static __device__ Range range_from(const Survivors &own, Place floor) {
+    floor = most_of(floor, own.cut);
+    return {floor, place_of(own.view.max, 0), floor >= own.listed_from ? own.listed : UNCOUNTED, 0};
+}
+
+/* A place that at least `count` tokens reach, since so many groups' best tokens do. */
+static __device__ __noinline__ Place floor_of_best(const View &view, uint32_t count) {
+    uint32_t groups = groups_in(view.vocab);
+    Range all = {below_every_token(), place_of(view.max, 0), groups, 0};
+    auto each = [&](const Range &range, auto visit) {
+        share_out(0, groups, [&](uint32_t group) {
+            Place place = place_of(max_of_group(view, group), group * GROUP + GROUP - 1);
+            if (is_within(place, range))
+                visit(place, 1);
+        });
+    };
+    if (count > groups)
+        return all.low;
+    if (count == 1) {
+        Place highest = all.low;
+        each(all, [&](Place place, uint64_t) { highest = most_of(highest, place); });
+        return block_max(highest);
+    }
+    Range found = select_item(each, all, count);
+    return is_found(found) ? found.low : all.low;
+}
+
+/* Among the survivors from `floor` up. */
+static __device__ __noinline__ Range select_survivor(const Survivors &own, Place floor,
+                                                     bool by_weight, uint64_t target) {
+    auto each = [&](const Range &range, auto visit) {
+        each_survivor(own, range.low, [&](Place place) {
+            if (place <= range.high)
+                visit(place, by_weight ? tkd_weight(scale_of(own), logit_at(place)) : 1);
+        });
+    };
+    return select_item(each, range_from(own, floor), target);
+}
+
+static __device__ __noinline__ Place cut_at_count(Survivors &own, size_t count) {
+    if (count >= own.view.vocab)
+        return own.cut;
+    Place floor = own.listed_from;
+    if (!are_listed(own) && own.listed < count) {
+        floor = floor_of_best(own.view, (uint32_t)count);
+        if (count <= MOST_LISTED)
+            list_from(own, floor);
+    }
+    Range found = select_survivor(own, floor, false, count);
+    return is_found(found) ? found.low : own.cut;
+}
+
+/* The fewest that hold `target` of their `total` weight. On a peaked row, they are among the best
+ * few. */
+static __device__ Place cut_at_weight(Survivors &own, uint64_t target, uint64_t total) {
+    /* All the tokens below this weigh less than the rest, even together. */
+    Place floor =
+        place_below(tkd_floor_of_weight(scale_of(own), (double)(total - target) / own.view.vocab));
+    if (own.listed_from == NOTHING_LISTED)
+        list_from(own, most_of(floor, floor_of_best(own.view, FEW / 2)));
+    Range found = {};
+    if (own.listed)
+        found = select_survivor(own, own.listed_from, true, target);
+    if (!is_found(found))
+        found = select_survivor(own, floor, true, target);
+    return is_found(found) ? found.low : own.cut;
+}
+
+/* Those that each weigh at least `weight`. */
+static __device__ __noinline__ Place cut_below_weight(Survivors &own, double weight) {
+    Place cut = most_of(own.cut, place_below(tkd_floor_of_weight(scale_of(own), weight)));
+    list_from(own, cut);
+    each_survivor(own, cut, [&](Place place) {
+        if ((double)tkd_weight(scale_of(own), logit_at(place)) < weight)
+            cut = most_of(cut, place + 1);
+    });
+    return block_max(cut);
+}
+
+#endif

@@ -1,0 +1,171 @@
+/* A row of logits as the filters see it, in groups of tokens that share a maximum. */
+#ifndef TKD_GPU_VIEW_CUH
+#define TKD_GPU_VIEW_CUH
+
+#include "device/block.cuh"
+#include "gumbel.h"
+
+constexpr uint32_t GROUP = TKD_NOISE_BLOCK;
+/* A team of lanes reads a group. Each has SHARE tokens, in runs that take one load. */
+constexpr uint32_t TEAM = 4, RUN = 4, SHARE = GROUP / TEAM;
+
+static __host__ __device__ uint32_t groups_in(size_t vocab) {
+    return (uint32_t)(vocab + GROUP - 1) / GROUP;
+}
+
+/* ---- A place says where a token ranks: the larger, the better. No two tokens have the same. ----
+ */
+
+using Place = uint64_t;
+
+static __device__ Place place_of(float logit, uint32_t id) {
+    uint32_t bits = tkd_bits_of_float(logit + 0.0f); /* -0 ties with 0 */
+    return (Place)(bits >> 31 ? ~bits : bits | 0x80000000u) << 32 | ~id;
+}
+
+static __device__ uint32_t id_at(Place place) { return ~(uint32_t)place; }
+
+static __device__ float logit_at(Place place) {
+    uint32_t bits = (uint32_t)(place >> 32);
+    return tkd_float_of_bits(bits >> 31 ? bits & 0x7fffffffu : ~bits);
+}
+
+/* Every token with at least this logit has at least this place. */
+static __device__ Place place_below(float logit) { return place_of(logit, UINT32_MAX); }
+
+static __device__ Place below_every_token() { return place_below(-FLT_MAX); }
+
+/* ---- Reading ---- */
+
+struct View {
+    const void *logits;
+    uint32_t dtype, vocab;
+    float least; /* a lower logit is masked, and so is NaN */
+    float *group_max;
+    /* These are known after the scan. If a token is at +inf, all such are at 0 and no other is
+     * left. */
+    float max;
+    bool has_infinity;
+};
+
+static __device__ float as_seen(const View &view, float logit) {
+    if (view.has_infinity)
+        return logit == INFINITY ? 0 : -INFINITY;
+    return logit >= view.least ? logit : -INFINITY;
+}
+
+static __device__ float logit_of(const View &view, uint32_t id) {
+    return as_seen(view, tkd_load_logit(view.logits, view.dtype, id));
+}
+
+static __device__ float max_of_group(const View &view, uint32_t group) {
+    return as_seen(view, view.group_max[group]);
+}
+
+/* The id of this lane's token `at` in a group. */
+static __device__ uint32_t id_in_share(uint32_t group, uint32_t at) {
+    return group * GROUP + at / RUN * (TEAM * RUN) + threadIdx.x % TEAM * RUN + at % RUN;
+}
+
+template <class Element> struct alignas(RUN * sizeof(Element)) Run { Element elements[RUN]; };
+
+template <class Element, class Widen>
+static __device__ void load_runs(const View &view, uint32_t group, float (&share)[SHARE],
+                                 Widen widen) {
+    const Element *row = (const Element *)view.logits;
+    if ((group + 1) * GROUP <= view.vocab && (uintptr_t)row % sizeof(Run<Element>) == 0) {
+        TKD_UNROLL(4)
+        for (uint32_t at = 0; at < SHARE; at += RUN) {
+            Run<Element> run = *(const Run<Element> *)(row + id_in_share(group, at));
+            for (uint32_t i = 0; i < RUN; i++)
+                share[at + i] = widen(run.elements[i]);
+        }
+        return;
+    }
+    TKD_UNROLL(16)
+    for (uint32_t at = 0; at < SHARE; at++) {
+        uint32_t id = id_in_share(group, at);
+        share[at] = id < view.vocab ? widen(row[id]) : -INFINITY;
+    }
+}
+
+/* As they are stored, and -inf past the row's end. */
+static __device__ __forceinline__ void load_share(const View &view, uint32_t group,
+                                                  float (&share)[SHARE]) {
+    if (view.dtype == TKD_F32)
+        load_runs<float>(view, group, share, [](float logit) { return logit; });
+    else if (view.dtype == TKD_F16)
+        load_runs<uint16_t>(view, group, share, [](uint16_t half) { return tkd_widen_f16(half); });
+    else
+        load_runs<uint16_t>(view, group, share, [](uint16_t half) { return tkd_widen_bf16(half); });
+}
+
+struct Groups {
+    uint32_t first, end;
+};
+
+/* Calls visit(group, is_real) on a team for each. Whole warps take part, so that they can shuffle.
+ */
+template <class Visit> static __device__ void share_out_groups(Groups groups, Visit visit) {
+    for (uint32_t first = groups.first; first < groups.end; first += blockDim.x / TEAM) {
+        uint32_t group = first + threadIdx.x / TEAM;
+        visit(group, group < groups.end);
+    }
+}
+
+/* ---- The tokens above a floor, with no read of a group that has none ---- */
+
+constexpr uint32_t MOST_OPEN = 2048;
+static_assert(TKD_MAX_VOCAB / GROUP <= UINT16_MAX + 1, "a group's number fits 16 bits");
+static __shared__ uint16_t open_groups[MOST_OPEN];
+static __shared__ uint32_t open_count;
+
+/* A bit for each of this lane's tokens that reaches the floor. */
+static __device__ __noinline__ uint32_t reaching_in_share(View view, uint32_t group, float floor) {
+    float share[SHARE];
+    load_share(view, group, share);
+    uint32_t found = 0;
+    TKD_UNROLL(16)
+    for (uint32_t at = 0; at < SHARE; at++)
+        found |= (uint32_t)(as_seen(view, share[at]) >= floor) << at;
+    return found;
+}
+
+/* Calls visit(id, logit) for each token that reaches floor_of(its group), which is above -inf. */
+template <class Floor, class Visit>
+static __device__ void each_reaching(const View &view, Floor floor_of, Visit visit) {
+    for (uint32_t first = 0, groups = groups_in(view.vocab); first < groups; first += MOST_OPEN) {
+        if (threadIdx.x == 0)
+            open_count = 0;
+        __syncthreads();
+        share_out(first, least_of(first + MOST_OPEN, groups), [&](uint32_t group) {
+            if (max_of_group(view, group) >= floor_of(group))
+                open_groups[atomicAdd(&open_count, 1u)] = (uint16_t)group;
+        });
+        __syncthreads();
+        share_out(0, open_count * TEAM, [&](uint32_t i) {
+            uint32_t group = open_groups[i / TEAM];
+            for (uint32_t left = reaching_in_share(view, group, floor_of(group)); left;
+                 left &= left - 1) {
+                uint32_t id = id_in_share(group, (uint32_t)__ffs((int)left) - 1);
+                visit(id, logit_of(view, id));
+            }
+        });
+        __syncthreads();
+    }
+}
+
+/* Calls visit(place) for each token whose place is at least `floor`. */
+template <class Visit>
+static __device__ void each_from(const View &view, Place floor, Visit visit) {
+    float with_ties = logit_at(floor), without_ties = logit_at(floor + ((Place)1 << 32));
+    each_reaching(
+        view,
+        [&](uint32_t group) { return group * GROUP <= id_at(floor) ? with_ties : without_ties; },
+        [&](uint32_t id, float logit) {
+            if (place_of(logit, id) >= floor)
+                visit(place_of(logit, id));
+        });
+}
+
+#endif

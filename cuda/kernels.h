@@ -1,0 +1,55 @@
+/* What the host hands to the kernels, by value. */
+#ifndef TKD_GPU_KERNELS_H
+#define TKD_GPU_KERNELS_H
+
+#include "tokendraw_cuda.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Some consecutive rows of a call that has been checked. Each has a share of the workspace. */
+typedef struct {
+    tkd_batch batch;
+    tkd_outputs outputs;
+    const int32_t *scored; /* for tkd_cuda_score, and otherwise NULL */
+    size_t first_row;
+    void *workspace;
+} tkd_gpu_turn;
+
+#define TKD_GPU_MOST_OPTIONS 48
+#define TKD_GPU_MOST_PLACES 12
+
+typedef struct {
+    uint16_t offset, type;
+    tkd_status status;
+    double least, most;
+} tkd_gpu_option;
+
+typedef struct {
+    uint32_t step, when, unless;
+} tkd_gpu_place;
+
+/* The CPU's tables, without their pointers: every option, and the places of the GPU's filters. */
+typedef struct {
+    tkd_params defaults;
+    tkd_gpu_option options[TKD_GPU_MOST_OPTIONS];
+    tkd_gpu_place places[TKD_GPU_MOST_PLACES];
+    uint32_t option_count, place_count, last_step;
+} tkd_gpu_tables;
+
+#define TKD_GPU_FILTERS                                                                            \
+    (1u << TKD_STEP_TEMPERATURE | 1u << TKD_STEP_TOP_K | 1u << TKD_STEP_TOP_P |                    \
+     1u << TKD_STEP_MIN_P)
+
+size_t tkd_gpu_row_bytes(size_t vocab);
+
+/* Puts a turn's kernels on the stream. Returns NULL, or CUDA's reason for refusing one. */
+const char *tkd_gpu_enqueue(const tkd_cuda_launch *launch, const tkd_gpu_tables *tables,
+                            const tkd_gpu_turn *turn, uint32_t rows);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

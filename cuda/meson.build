@@ -1,0 +1,56 @@
+cuda_include = [private_include, include_directories('.')]
+# The checks and tables on the host are the CPU library's. The linker takes what those need.
+cuda_host = declare_dependency(
+  sources: files('entry.c'),
+  include_directories: cuda_include,
+  link_with: static_library('tokendraw_host', objects: libtokendraw.extract_all_objects(recursive: true),
+                            link_language: 'c', build_by_default: false),
+  dependencies: [sleef, libm, openmp, dependency('threads')])
+only_the_interface = {
+  'link_args': '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
+  'link_depends': files('exports.map'),
+}
+# For each way to run the kernels, what the library is made of and what its tests need.
+cuda_runners = {}
+
+nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
+if nvcc.found()
+  toolkit = run_command(find_program('python3', 'python'), '-c',
+                        'import pathlib, sys; print(pathlib.Path(sys.argv[1]).resolve().parents[1])',
+                        nvcc.full_path(), check: true).stdout().strip()
+  cuda_runtime = [cc.find_library('cudart_static', dirs: [toolkit / 'lib64', toolkit / 'lib']),
+                  cc.find_library('dl'), cc.find_library('rt')]
+  # Each float operation rounds once, as on a CPU.
+  nvcc_command = [nvcc, '-std=c++17', '-O3', '--fmad=false', '--ftz=false', '--prec-div=true',
+                  '--compiler-options=-fPIC,-fno-exceptions,-fno-threadsafe-statics',
+                  get_option('werror') ? ['--Werror=all-warnings'] : [],
+                  '-MD', '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@']
+  foreach folder : ['include', 'kernels', 'dispatch', 'cuda']
+    nvcc_command += '-I' + meson.project_source_root() / folder
+  endforeach
+  architectures = get_option('gpu_architectures')
+  code = ['-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[-1])]
+  foreach architecture : architectures
+    code += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
+  endforeach
+  cuda_kernels = custom_target('cuda_kernels', input: 'kernels.cu', output: 'kernels.o', depfile: 'kernels.d',
+                               command: nvcc_command + code + ['-c'])
+  custom_target('cuda_ptx', input: 'kernels.cu', output: 'kernels.ptx', depfile: 'kernels.ptx.d',
+                command: nvcc_command + ['-ptx', '-arch=compute_' + architectures[-1]])
+
+  libtokendraw_cuda = shared_library(
+    'tokendraw-cuda', cuda_kernels, dependencies: [cuda_host, cuda_runtime], install: true,
+    kwargs: only_the_interface + (for_python ? {'install_dir': platform_packages / 'tokendraw'}
+                                             : {'version': meson.project_version()}))
+  if not for_python
+    install_headers('tokendraw_cuda.h')
+    import('pkgconfig').generate(libraries: ['-L${libdir}', '-ltokendraw-cuda'], name: 'tokendraw-cuda',
+                                 requires: 'tokendraw', description: 'tokendraw for logits on an NVIDIA GPU')
+  endif
+  tokendraw_cuda_dep = declare_dependency(link_with: libtokendraw_cuda, dependencies: tokendraw_dep,
+                                          include_directories: '.')
+  meson.override_dependency('tokendraw-cuda', tokendraw_cuda_dep)
+  cuda_runners += {'gpu': declare_dependency(link_with: libtokendraw_cuda, dependencies: cuda_runtime,
+                                             compile_args: ['-isystem', toolkit / 'include'])}
+endif
+
