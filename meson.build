@@ -57,7 +57,7 @@ libtokendraw = build_target('tokendraw', kernel_sources, dispatch_sources,
 tokendraw_dep = declare_dependency(link_with: libtokendraw, include_directories: public_include)
 meson.override_dependency('tokendraw', tokendraw_dep)
 
-has_cuda = not get_option('cuda').disabled()
+has_cuda = not get_option('cuda').disabled() or get_option('gpu_emulation')
 if for_python
   subdir('bindings/python')
   if has_cuda

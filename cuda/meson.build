@@ -54,3 +54,20 @@ if nvcc.found()
                                              compile_args: ['-isystem', toolkit / 'include'])}
 endif
 
+if get_option('gpu_emulation')
+  add_languages('cpp', native: false)
+  as_cpp = ['cpp_std=gnu++17']
+  emulated_blocks = static_library('emulated_blocks', 'emulation/blocks.cc', override_options: as_cpp,
+                                   cpp_args: '-fno-sanitize=all')
+  emulation = declare_dependency(
+    include_directories: 'emulation',
+    link_with: static_library('emulated_kernels', 'emulation/kernels.cc', 'emulation/runtime.cc',
+                              link_with: emulated_blocks, override_options: as_cpp,
+                              include_directories: [cuda_include, include_directories('emulation')],
+                              cpp_args: ['-O2', '-ffp-contract=off', '-fno-strict-aliasing', '-Wshadow', '-Wconversion']),
+    dependencies: cuda_host)
+  # For the tests of the Python package.
+  shared_library('tokendraw-cuda-emulated', dependencies: emulation, kwargs: only_the_interface,
+                 build_by_default: get_option('b_sanitize') == 'none')
+  cuda_runners += {'emulated': emulation}
+endif

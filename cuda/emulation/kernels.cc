@@ -1,0 +1,2 @@
+/* The very source that nvcc compiles, with the headers of this folder in the place of CUDA's. */
+#include "kernels.cu" // NOLINT(bugprone-suspicious-include)
