@@ -71,3 +71,7 @@ if get_option('gpu_emulation')
                  build_by_default: get_option('b_sanitize') == 'none')
   cuda_runners += {'emulated': emulation}
 endif
+
+if get_option('tests')
+  subdir('tests')
+endif

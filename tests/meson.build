@@ -1,4 +1,5 @@
 scenario_sources = files('scenario.c', 'scenario_params.c', 'slicing.c')
+support_sources = files('support.c')
 oracle_sources = files('oracle/decoding.c', 'oracle/draw.c', 'oracle/edits.c', 'oracle/filters.c',
                        'oracle/adaptive_p.c', 'oracle/row.c', 'oracle/settings.c')
 # The library's own objects, so that tests reach its internals and the linker can watch its malloc.
@@ -18,7 +19,7 @@ if get_option('tests')
   foreach suite : suites
     suite_sources += 'test_@0@.c'.format(suite)
   endforeach
-  runner = executable('run_tests', 'main.c', 'support.c', scenario_sources, suite_sources,
+  runner = executable('run_tests', 'main.c', support_sources, scenario_sources, suite_sources,
                       oracle_sources,
                       c_args: '-DROOT="@0@"'.format(meson.project_source_root()),
                       link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=free,--wrap=fopen64',

@@ -1,0 +1,158 @@
+/* The device against the reference and the release, bit for bit. A failure names its seed. */
+#include "mirror.h"
+#include "scenario.h"
+#include "vectors/vectors.h"
+
+#include <stdio.h>
+
+static uint64_t rounds(uint64_t light, uint64_t emulated, uint64_t on_gpu) {
+    return is_light() ? light : IS_EMULATED ? emulated : on_gpu;
+}
+
+/* Small blocks are the commonest, since they are the quickest to emulate. */
+static void choose_launch(uint64_t seed) {
+    static const uint16_t threads[] = {32, 32, 32, 64, 64, 64, 96, 0}, blocks[] = {0, 1, 2, 3, 7};
+    mirror.threads = threads[random_below(&seed, COUNT(threads))];
+    mirror.blocks_per_row =
+        random_below(&seed, 100) ? blocks[random_below(&seed, COUNT(blocks))] : 64;
+    mirror.rows_at_once = random_below(&seed, 3);
+}
+
+static void turn_off_other_steps(tkd_params *params) {
+    params->typical_p = 1;
+    params->epsilon_cutoff = params->eta_cutoff = params->top_h = params->xtc_probability = 0;
+    params->top_n_sigma = params->dynatemp_range = params->dry_multiplier = 0;
+    params->mirostat_tau = params->adaptive_target = 0;
+    params->no_repeat_ngram_size = 0;
+    params->bad_words = params->dry_breakers = (tkd_sequences){NULL, NULL, 0};
+}
+
+static void compare(uint64_t seed, test_level level, size_t rows, size_t vocab) {
+    scenario made;
+    chooser from = {.state = seed};
+    for (make_scenario(&made, &from, level, rows, vocab);
+         made.call != CALL_SAMPLE && made.call != CALL_SCORE;) {
+        free_scenario(&made);
+        make_scenario(&made, &from, level, rows, vocab);
+    }
+    for (size_t set = 0; set < made.batch.params_count; set++)
+        turn_off_other_steps(&made.params[set]);
+    choose_launch(seed);
+    size_t served = mirror.calls_served;
+    if (run_scenario(&made, device()) != run_scenario(&made, reference()))
+        ck_abort_msg("it differs: seed %llu, level %d, %zu rows of %zu", (unsigned long long)seed,
+                     (int)level, rows, vocab);
+    ck_assert_uint_eq(mirror.calls_served, served + 1);
+    free_scenario(&made);
+    free_temporaries();
+}
+
+static const test_level levels[] = {LEVEL_FILTERS, LEVEL_SERVING, LEVEL_HOSTS,
+                                    LEVEL_ORDERS,  LEVEL_GUMBEL,  LEVEL_TRAINERS};
+
+START_TEST(every_short_length) {
+    for (size_t vocab = 1; vocab <= 130; vocab += is_light() ? 16 : 1)
+        for (uint64_t round = 0; round < rounds(1, 1, 20); round++)
+            compare(vocab * 1000 + round, levels[_i], 3, vocab);
+}
+END_TEST
+
+/* These pass the sizes at which a list, or a bin, no longer holds a row. */
+START_TEST(middling_lengths) {
+    for (uint64_t seed = 0; seed < rounds(6, 100, 1000); seed++)
+        compare(seed, levels[_i], 3, 131 + (size_t)(seed * 7919 % 12000));
+}
+END_TEST
+
+START_TEST(real_lengths) {
+    static const size_t sizes[] = {151936, 50257, 128256, 262144};
+    for (uint64_t seed = 0; seed < rounds(_i == 0, 4, 80); seed++)
+        compare(seed + 100 * (uint64_t)_i, levels[_i], 1, sizes[seed % COUNT(sizes)]);
+}
+END_TEST
+
+static void assert_same_draws(tkd_params params, const float *logits, size_t vocab) {
+    enum { DRAWS = 3, TOP = 5 };
+    struct {
+        int32_t tokens[DRAWS], ranks[DRAWS], ids[TOP], status;
+        float logprobs[DRAWS], top[TOP];
+    } results[2];
+    tkd_batch batch = tkd_batch_of(logits, 1, vocab, &params);
+    for (size_t i = 0; i < 2; i++) {
+        tkd_outputs outputs = tkd_outputs_of(results[i].tokens, &results[i].status);
+        outputs.draws = DRAWS;
+        outputs.ranks = results[i].ranks;
+        outputs.logprobs = results[i].logprobs;
+        outputs.top_n = TOP;
+        outputs.top_ids = results[i].ids;
+        outputs.top_logprobs = results[i].top;
+        ck_assert_int_eq(tkd_sample(i ? device() : backend(0), &batch, &outputs), TKD_OK);
+    }
+    ck_assert_mem_eq(&results[0], &results[1], sizeof *results);
+}
+
+/* With no edits, each shape reaches each filter at a size where its shortcut holds, and where not.
+ */
+START_TEST(each_shape_under_each_filter) {
+    static const struct {
+        int32_t top_k;
+        double top_p, min_p;
+    } filters[] = {{0, 1, 0},      {40, 0.95, 0}, {3000, 1, 0},  {0, 0.9, 0},
+                   {0, 0.9999, 0}, {0, 1, 0.05},  {0, 0.5, 1e-6}};
+    size_t vocab = is_light() ? 4500 : 32000;
+    const float *logits = make_rows(1, vocab, (row_shape)_i, 1);
+    mirror.threads = is_light() ? 64 : 0;
+    for (size_t i = 0; i < 2 * COUNT(filters); i++) {
+        tkd_params params = tkd_default_params();
+        params.draw = i % 2;
+        params.seed = i;
+        params.top_k = filters[i / 2].top_k;
+        params.top_p = filters[i / 2].top_p;
+        params.min_p = filters[i / 2].min_p;
+        params.rules = i % 3 ? 0 : TKD_RULE_TOP_K_KEEPS_TIES | TKD_RULE_LOGPROBS_PROCESSED;
+        assert_same_draws(params, logits, vocab);
+    }
+}
+END_TEST
+
+/* Equal weights put a boundary on each multiple of 1 / vocab, in a group and between two. */
+START_TEST(uniforms_on_and_beside_boundaries) {
+    enum { VOCAB = 16384 };
+    static const double tokens[] = {1, 63, 64, 8192, VOCAB - 1};
+    const float *logits = temporary(VOCAB, sizeof *logits);
+    tkd_params params = tkd_default_params();
+    mirror.threads = 64;
+    for (size_t i = 0; i < 2 * COUNT(tokens); i++) {
+        double edge = tokens[i / 2] / VOCAB,
+               uniforms[] = {nextafter(edge, 0), edge, i % 2 ? 0 : ALMOST_ONE};
+        params.uniforms = uniforms;
+        params.top_k = i % 2 ? 256 : 0;
+        assert_same_draws(params, logits, VOCAB);
+    }
+}
+END_TEST
+
+START_TEST(the_release_is_reproduced) {
+    enum { MOST_BYTES = 1 << 20 };
+    char *text = temporary(MOST_BYTES, 1);
+    FILE *file = fopen(ROOT "/tools/vectors/release-0.1.0.txt", "rb");
+    ck_assert_ptr_nonnull(file);
+    size_t length = fread(text, 1, MOST_BYTES, file);
+    fclose(file);
+    mirror = (mirror_settings){.threads = is_light() ? 32 : 0, .falls_back = true};
+    vectors_result result = run_vectors(device(), text, length, stderr);
+    ck_assert_msg(!result.failed, "%zu failed, first %s", result.failed, result.first_failure);
+    printf("The device served %zu of the %zu frozen vectors. The rest need the host.\n",
+           mirror.calls_served, result.passed);
+    ck_assert_uint_eq(mirror.calls_served, 180); /* more, once the device has another step */
+}
+END_TEST
+
+void add_same_bits_tests(TCase *tests) {
+    tcase_add_loop_test(tests, every_short_length, 0, (int)COUNT(levels));
+    tcase_add_loop_test(tests, middling_lengths, 0, (int)COUNT(levels));
+    tcase_add_loop_test(tests, real_lengths, 0, (int)COUNT(levels));
+    tcase_add_loop_test(tests, each_shape_under_each_filter, 0, SHAPE_COUNT);
+    tcase_add_test(tests, uniforms_on_and_beside_boundaries);
+    tcase_add_test(tests, the_release_is_reproduced);
+}
