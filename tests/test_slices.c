@@ -174,7 +174,7 @@ START_TEST(ranks_of_different_kinds_agree) {
         scenario made[RANKS + 1];
         for (size_t i = 0; i <= RANKS; i++) {
             make_scenario(&made[i], &(chooser){.state = seed}, (test_level)(seed % LEVELS),
-                          1 + seed % 6, VOCAB);
+                          (size_t)(1 + seed % 6), VOCAB);
             made[i].outputs.probs = NULL;
         }
         tkd_status status = made->call == CALL_SAMPLE ? TKD_AGAIN : TKD_ERR_NO_CALL;
