@@ -7,7 +7,9 @@
 
 /* A declaration in elementary.h that differs from SLEEF's own is an error here. */
 #if defined(TKD_WITH_SLEEF) && defined(__x86_64__)
-#include <sleef.h> // NOLINT(readability-redundant-declaration)
+#ifndef __clang__ /* to which its `const double` is another type */
+#include <sleef.h>
+#endif
 #endif
 
 static uint64_t ulps_apart(double a, double b) {

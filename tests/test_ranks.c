@@ -70,14 +70,14 @@ START_TEST(ranks_that_disagree_all_fail) {
                              &params->min_keep, params->order,  &ranks->batch.dtype};
     const int32_t ids[] = {3, 4};
     tkd_ids *lists[] = {&params->prompt, &params->output, &params->allowed, &params->banned};
-    size_t change = (size_t)_i;
+    size_t change = (size_t)_i, list_count = sizeof lists / sizeof(void *);
     if (change < COUNT(changes)) {
         *(unsigned char *)changes[change] ^= 1;
-    } else if ((change -= COUNT(changes)) < COUNT(lists)) {
+    } else if ((change -= COUNT(changes)) < list_count) {
         *lists[change] = (tkd_ids){ids, 1};
         ranks[1].params = *params;
         lists[change]->ids++;
-    } else if (change == COUNT(lists)) {
+    } else if (change == list_count) {
         params->bitmask = (const uint32_t *)ids;
         params->bitmask_words = 2;
     } else {
