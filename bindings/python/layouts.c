@@ -45,6 +45,7 @@ const field batch_fields[] = {FIELD(tkd_batch, dtype),
                               FIELD(tkd_batch, params_count),
                               FIELD(tkd_batch, row_indices),
                               FIELD(tkd_batch, row_index_count),
+                              FIELD(tkd_batch, row_pointers),
                               {NULL, 0, 0}};
 
 const field outputs_fields[] = {FIELD(tkd_outputs, draws),       FIELD(tkd_outputs, tokens),

@@ -82,6 +82,20 @@ static PyObject *run(PyObject *module, PyObject *arguments) {
     return PyLong_FromLong(status);
 }
 
+/* The bytes of a tkd_batch and of a tkd_outputs, for a call into libtokendraw-cuda. */
+static PyObject *structs_of(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *batch_values, *output_values;
+    tkd_batch batch = tkd_batch_of(NULL, 0, 0, NULL);
+    tkd_outputs outputs = tkd_outputs_of(NULL, NULL);
+    if (!PyArg_ParseTuple(arguments, "O!O!", &PyDict_Type, &batch_values, &PyDict_Type,
+                          &output_values) ||
+        !fill(&batch, batch_fields, batch_values) || !fill(&outputs, outputs_fields, output_values))
+        return NULL;
+    return Py_BuildValue("y#y#", &batch, (Py_ssize_t)sizeof batch, &outputs,
+                         (Py_ssize_t)sizeof outputs);
+}
+
 static PyObject *address(PyObject *module, PyObject *array) {
     (void)module;
     uint64_t value;
@@ -219,6 +233,7 @@ static bool add_constants(PyObject *module) {
 PyMODINIT_FUNC PyInit__native(void) {
     static PyMethodDef methods[] = {
         {"run", run, METH_VARARGS, NULL},
+        {"structs_of", structs_of, METH_VARARGS, NULL},
         {"address", address, METH_O, NULL},
         {"new_context", new_context, METH_VARARGS, NULL},
         {"step", (PyCFunction)(void (*)(void))step, METH_FASTCALL, NULL},

@@ -34,7 +34,8 @@ def is_tensor(value: Any) -> bool:
 def _cpu_tensor(name: str, tensor: Any) -> Any:
     if not tensor.is_cpu:
         raise Error(
-            f"{name} is on {tensor.device}, and tokendraw runs on the CPU: call .cpu() first"
+            f"{name} is on {tensor.device}: call .cpu() first, or give logits on that device to "
+            "tokendraw.torch"
         )
     return tensor.detach() if tensor.requires_grad else tensor
 
@@ -58,7 +59,7 @@ def as_array(name: str, value: Any) -> NDArray[Any]:
     elif isinstance(value, MaskedArray) and value.mask.any():
         raise Error(f"{name} cannot have masked entries")
     elif hasattr(value, "__cuda_array_interface__"):
-        raise Error(f"{name} is on a GPU, and tokendraw runs on the CPU: copy it to the host first")
+        raise Error(f"{name} is on a GPU: copy it to the host first, or use tokendraw.torch")
     try:
         if not has_only_dlpack(value):
             return np.asarray(value).view()
@@ -159,7 +160,7 @@ def as_words(name: str, value: Any) -> NDArray[Any]:
     return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
 
 
-def _count_rows(shape: Shape) -> int:
+def count_rows(shape: Shape) -> int:
     if not shape or not 1 <= shape[-1] <= _native.MAX_VOCAB:
         raise Error(
             f"logits must have shape [..., V] with V from 1 to {_native.MAX_VOCAB}: got {shape}"
@@ -186,11 +187,11 @@ def as_logits(logits: Any) -> tuple[NDArray[Any], int]:
         code = BF16 if is_bf16 else None
     if type(logits) is not np.ndarray:
         logits, shape = measured("logits", logits)
-        _count_rows(shape)
+        count_rows(shape)
         if isinstance(logits, MaskedArray):
             logits = MaskedArray(logits, dtype=np.float32).filled(-np.inf)
     logits = as_array("logits", logits)
-    _count_rows(logits.shape)
+    count_rows(logits.shape)
     if code is None:
         code = _DIRECT.get(logits.dtype)
     if code is None and logits.dtype.name == "bfloat16":  # ml_dtypes, as JAX uses

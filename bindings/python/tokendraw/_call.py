@@ -55,6 +55,12 @@ def context_for(backend: Any, threads: Any) -> object:
     return context
 
 
+def faults_under(on_error: Any) -> Faults:
+    if on_error is not None and on_error not in ("raise", "status"):
+        raise Error(f"on_error must be 'raise' or 'status', not {shown(on_error)}")
+    return Faults(on_error == "status")
+
+
 class Call:
     is_split = keeps_state = False
     first_seed: int | None = None  # for rows that are given none; by default, random
@@ -79,10 +85,7 @@ class Call:
                 is_inside = (chosen >= 0) & (chosen < len(self.indices))
                 chosen = np.where(is_inside, self.indices[chosen * is_inside], np.int32(-1))
             self.indices, self.shape = chosen, chosen.shape
-        on_error = options.get("on_error")
-        if on_error is not None and on_error not in ("raise", "status"):
-            raise Error(f"on_error must be 'raise' or 'status', not {shown(on_error)}")
-        self.faults = Faults(on_error == "status")
+        self.faults = faults_under(options.get("on_error"))
         self.vocab: int = self.logits.shape[1]
 
     def params(self, shape: Shape) -> Params:
@@ -144,9 +147,13 @@ class Call:
             outcome = _native.run(name, context, batch, outputs, decoding or {}, handles, *rank)
         else:
             outcome = _native.run(name, context, batch, outputs)
-        if outcome != _native.ERR_ROWS:
+        if outcome == _native.ERR_ROWS:
+            self.report_failures(params, status)
+        else:
             check(outcome)
-            return
+
+    def report_failures(self, params: Params, status: NDArray[np.int32]) -> None:
+        faults = self.faults
         reason = faults.rename(status, params.rows // status.size) if faults.found else None
         if not faults.is_status_wanted:
             raise RowError(status, reason)

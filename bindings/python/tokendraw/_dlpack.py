@@ -50,7 +50,7 @@ def has_only_dlpack(value: Any) -> bool:
 def from_dlpack(name: str, array: Any) -> tuple[NDArray[Any], bool]:
     """With no copy; and whether it holds the bits of bfloat16."""
     if array.__dlpack_device__()[0] not in _HOST_DEVICES:
-        raise Error(f"{name} is on a GPU, and tokendraw runs on the CPU: copy it to the host first")
+        raise Error(f"{name} is on a GPU: copy it to the host first, or use tokendraw.torch")
     failures = (BufferError, RuntimeError, TypeError, ValueError)
     try:
         return np.from_dlpack(array), False

@@ -56,6 +56,17 @@ class Params:
             self.array = np.frombuffer(self.memory, STRUCT)
             self.array["stream"] = np.arange(self.rows)  # as C does for a shared set
 
+    def chosen(self, rows: NDArray[np.intp], faults: Faults) -> Params:
+        """Those of some rows; or of them all, if they share a set."""
+        own = Params((len(rows),), (self.vocab, self.padded_vocab), faults)
+        sets = rows.tolist() if len(self.array) > 1 else [0]
+        size = STRUCT.itemsize
+        own.memory = bytearray().join(self.memory[row * size : (row + 1) * size] for row in sets)
+        own.array = np.frombuffer(own.memory, STRUCT)
+        own.histories = [self.histories[row] for row in sets] if self.histories else ()
+        own.kept = self.kept
+        return own
+
     def per_row(self, name: str, value: Any, depth: int = 0) -> list[Any]:
         try:
             entries = entries_by_row(name, value, self.shape, depth)

@@ -13,6 +13,7 @@ from ._help import shows_options
 from ._keywords import read_options
 from ._logprobs import TopCounts, add_logprobs, logprob_results, read_width
 from ._options import Ids, Options, Unpack
+from ._params import Params
 
 
 @dataclass(slots=True)
@@ -56,14 +57,15 @@ def sample(
     return sample_in(Call(logits, options), n, logprobs, logprob_ids, kept, entropy)
 
 
-def sample_in(
+def plan_sample(
     call: Call,
     n: int | None,
     logprobs: TopCounts,
     logprob_ids: Ids,
     kept: int | None,
     entropy: bool,
-) -> Result:
+) -> tuple[Params, dict[str, Any]]:
+    """The parameters, and the fields of a tkd_outputs with their arrays still to be filled."""
     options = call.options
     shape = drawn = call.shape
     params = call.params(shape)
@@ -86,7 +88,19 @@ def sample_in(
     if call.keeps_state or options.get("adaptive_target") is not None:
         outputs["adaptive_mean"] = np.empty(drawn, np.float32)
     read_options(params, options, ("n", "logprobs", "logprob_ids", "kept", "entropy"))
+    return params, outputs
 
+
+def sample_in(
+    call: Call,
+    n: int | None,
+    logprobs: TopCounts,
+    logprob_ids: Ids,
+    kept: int | None,
+    entropy: bool,
+) -> Result:
+    params, outputs = plan_sample(call, n, logprobs, logprob_ids, kept, entropy)
+    tokens, status = outputs["tokens"], outputs["status"]
     call.run("sample", params, status, outputs)
     if len(outputs) == 3:
         return Result(tokens.astype(np.int64), status)
@@ -101,11 +115,17 @@ def sample_in(
     return result
 
 
-def whole_rows(name: str, call: Call) -> NDArray[np.float32]:
+def plan_whole_rows(call: Call) -> tuple[Params, dict[str, Any]]:
     params = call.params(call.shape)
     read_options(params, call.options)
     rows, status = np.empty((*call.shape, call.vocab), np.float32), np.empty(call.shape, np.int32)
-    call.run(name, params, status, {"probs": rows, "status": status})
+    return params, {"probs": rows, "status": status}
+
+
+def whole_rows(name: str, call: Call) -> NDArray[np.float32]:
+    params, outputs = plan_whole_rows(call)
+    call.run(name, params, outputs["status"], outputs)
+    rows: NDArray[np.float32] = outputs["probs"]
     return rows
 
 

@@ -12,6 +12,8 @@ from ._errors import Error
 from ._help import shows_options
 from ._keywords import read_options
 from ._options import Options, Unpack
+from ._params import Params
+from ._shapes import Shape
 
 
 @dataclass(slots=True)
@@ -35,15 +37,21 @@ def score(logits: ArrayLike, tokens: ArrayLike, **options: Unpack[Options]) -> S
     return score_in(Call(logits, options), tokens)
 
 
-def score_in(call: Call, tokens: ArrayLike) -> Scores:
-    tokens, shape = measured("tokens", tokens)
+def plan_score(call: Call, shape: Shape) -> tuple[Params, dict[str, Any]]:
+    """`shape` is the tokens'."""
     if shape != call.shape:
         raise Error(f"tokens needs shape {call.shape}, with one for each row: got {shape}")
     params = call.params(shape)
     read_options(params, call.options)
     logprob, entropy = np.empty(shape, np.float32), np.empty(shape, np.float32)
     rank, status = np.empty(shape, np.int32), np.empty(shape, np.int32)
-    outputs: dict[str, Any] = {"logprobs": logprob, "ranks": rank, "entropy": entropy}
-    given = {"tokens": as_ints("tokens", tokens)}
-    call.run("score", params, status, outputs | {"status": status}, given)
-    return Scores(logprob, rank.astype(np.int64), entropy, status)
+    return params, {"logprobs": logprob, "ranks": rank, "entropy": entropy, "status": status}
+
+
+def score_in(call: Call, tokens: ArrayLike) -> Scores:
+    tokens, shape = measured("tokens", tokens)
+    params, outputs = plan_score(call, shape)
+    status = outputs["status"]
+    call.run("score", params, status, outputs, {"tokens": as_ints("tokens", tokens)})
+    rank = outputs["ranks"].astype(np.int64)
+    return Scores(outputs["logprobs"], rank, outputs["entropy"], status)
