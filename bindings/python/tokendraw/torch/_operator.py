@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -11,13 +11,16 @@ from torch import Tensor
 from .._arrays import MOST_PADDING
 from .._call import Call
 from .._errors import Error
-from .._sampling import sample_in, whole_rows
-from .._scores import score_in
 from .._shapes import has_entries, shape_of
+from ._device import DeviceCall, run_on_device, why_not_on_device
+from ._host import on_host, run_on_host, warn_of_copies
 from ._packing import pack, unpack
 
 _OUTPUTS = ("n", "logprobs", "logprob_ids", "kept", "entropy")
 _INTEGERS = {"tokens", "rank", "top_ids", "kept_ids", "kept_count"}
+# Each call reads its options on the host, so Inductor must keep it out of a CUDA graph.
+_TAGS = {"tags": (torch.Tag.cudagraph_unsafe,)} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
+_AnyCall = TypeVar("_AnyCall", bound=Call)
 
 
 def _fields(kind: str, options: dict[str, Any]) -> list[str]:
@@ -39,13 +42,21 @@ def _fields(kind: str, options: dict[str, Any]) -> list[str]:
 
 def _run(kind: str, logits: Any, options: dict[str, Any], seed: Tensor | None) -> list[Tensor]:
     own = {"sample": _OUTPUTS, "probs": (), "score": ("tokens",)}[kind]
-    call = Call(logits, {name: value for name, value in options.items() if name not in own})
-    call.first_seed = None if seed is None else int(seed)
-    if kind == "probs":
-        return [torch.from_numpy(whole_rows("sample", call))]
-    arguments = [options[name] for name in own]
-    result = sample_in(call, *arguments) if kind == "sample" else score_in(call, *arguments)
-    return [torch.from_numpy(getattr(result, field)) for field in _fields(kind, options)]
+    arguments, fields = [options[name] for name in own], _fields(kind, options)
+    others = {name: value for name, value in options.items() if name not in own}
+
+    def seeded(call: _AnyCall) -> _AnyCall:
+        call.first_seed = None if seed is None else int(seed)
+        return call
+
+    if not isinstance(logits, Tensor) or logits.is_cpu:
+        return run_on_host(kind, seeded(Call(logits, others)), arguments, fields)
+    reason = why_not_on_device(logits, others)
+    if reason is None:
+        return run_on_device(kind, seeded(DeviceCall(logits, others)), arguments, fields)
+    call = seeded(Call(on_host(logits), on_host(others)))
+    warn_of_copies(reason)
+    return [each.to(logits.device) for each in run_on_host(kind, call, on_host(arguments), fields)]
 
 
 @functools.cache
@@ -54,7 +65,7 @@ def _untraced_run() -> Any:
     return torch.compiler.disable(_run)
 
 
-@torch.library.custom_op("tokendraw::call", mutates_args=())  # type: ignore[untyped-decorator]
+@torch.library.custom_op("tokendraw::call", mutates_args=(), **_TAGS)  # type: ignore[untyped-decorator]
 def _operator(
     kind: str, logits: Tensor, text: str, tensors: Sequence[Tensor], integers: Sequence[int],
     seed: Tensor | None,
