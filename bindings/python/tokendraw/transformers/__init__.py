@@ -60,8 +60,6 @@ def _run(model: Any, stock_generate: Callable[[], Any], own: Options) -> Any:
         settings = logits_processor, stopping_criteria, generation_config, keywords
         loop = _loops.Loop(stock, model, input_ids, *settings, own)
         with replacing():  # a generate() inside the loop, such as an assistant's, is not this one
-            if not input_ids.is_cpu:
-                return loop.run_stock(f"logits on {input_ids.device.type}")
             return decode(loop)
 
     with replacing(**{name: partial(enter, decode) for name, decode in _LOOPS.items()}):

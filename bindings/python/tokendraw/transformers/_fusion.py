@@ -12,6 +12,7 @@ from .. import _native
 from .._errors import Error
 from .._options import Options
 from .._sampling import edit_logits, probs, sample
+from ..torch._host import on_host, warn_of_copies
 
 # The processors that the kernel can take over, each with its stage, its option and the attribute
 # that holds the value. The stages come in this order. Bans commute, and filters take any order.
@@ -64,6 +65,14 @@ def _whole_order(fused: list[str]) -> list[str]:
             later = _PRESET_ORDER[_PRESET_ORDER.index(step) + 1 :]
             order.insert(min((order.index(each) for each in later), default=len(order)), step)
     return order
+
+
+def for_the_host(what: str, logits: Any, *others: Any) -> list[Any]:
+    """The arguments of a call that no GPU has."""
+    if logits.is_cpu:
+        return [logits, *others]
+    warn_of_copies(f"only the CPU has {what}")
+    return [on_host(each) for each in (logits, *others)]
 
 
 def run_processors(processors: list[Any], input_ids: Any, scores: Any) -> Any:
@@ -138,7 +147,7 @@ class Fusion:
         else:
             self.options[option] = value.item() if torch.is_tensor(value) else value
         if getattr(processor, "prompt_ignore_length", None) is not None:
-            self.padding = np.asarray(processor.prompt_ignore_length)
+            self.padding = np.asarray(on_host(processor.prompt_ignore_length))
 
     def banned_at(self, length: int, vocab: int) -> list[int]:
         return [id for ids, until in self.bans if length < until for id in ids if 0 <= id < vocab]
@@ -161,7 +170,8 @@ class Fusion:
 
     def scores_after(self, input_ids: Any, logits: Any) -> Any:
         """What the fused processors would have returned, for output_scores."""
-        options = self.options_after(input_ids, logits.shape[-1])
+        device, options = logits.device, self.options_after(input_ids, logits.shape[-1])
+        logits, options = for_the_host("output_scores", logits, options)
         scores = torch.from_numpy(edit_logits(logits, **options))
         temperature = torch.as_tensor(options.get("temperature", 1.0)).float().reshape(-1, 1)
         if options.get("dynatemp_range") is not None or options.get("adaptive_target") is not None:
@@ -175,4 +185,4 @@ class Fusion:
                 ).id_logprobs
                 scores[torch.from_numpy(logprobs).isneginf()] = -torch.inf
             scores /= torch.where(temperature > 0, temperature, 1)
-        return scores.log_softmax(-1) if self.normalises else scores
+        return (scores.log_softmax(-1) if self.normalises else scores).to(device)

@@ -17,7 +17,9 @@ from .. import _decoding, _native, _sampling
 from .._adapters import announce, hand_back, hand_back_failures
 from .._errors import Error, RowError
 from .._options import Options
-from ._fusion import Fusion, has_own_steps, run_processors
+from ..torch import sample as sample_tensor
+from ..torch._host import on_host
+from ._fusion import Fusion, for_the_host, has_own_steps, run_processors
 from ._hooks import replacing
 
 ENGINE = "transformers"
@@ -33,9 +35,11 @@ def leave_to_stock(what: str, own: Options) -> None:
 def seeding_pytorch(own: Options) -> Iterator[None]:
     """So that tokendraw={"seed": ...} repeats a run in which PyTorch draws too."""
     seed = own.get("seed")
-    with torch.random.fork_rng(devices=[], enabled=isinstance(seed, int)):
+    gpus = torch.cuda.default_generators  # none, until CUDA is used
+    with torch.random.fork_rng(devices=range(len(gpus)), enabled=isinstance(seed, int)):
         if isinstance(seed, int):
-            torch.default_generator.manual_seed(seed)
+            for generator in (torch.default_generator, *gpus):
+                generator.manual_seed(seed)
         yield
 
 
@@ -109,7 +113,7 @@ class _Criteria(generation.StoppingCriteriaList):  # type: ignore[misc]
 
     def __call__(self, input_ids: Any, scores: Any, **keywords: Any) -> Any:
         stops = super().__call__(input_ids, self.scores, **keywords)
-        self.stopped = stops.numpy() | self.stopped
+        self.stopped = stops | self.stopped
         return stops
 
 
@@ -118,10 +122,11 @@ def sample(loop: Loop) -> Any:
 
     def draw(input_ids: Any, logits: Any) -> _Drawn:
         logits = run_processors(fusion.unfused, input_ids, logits)
-        result = _sampling.sample(logits, **fusion.options_after(input_ids, logits.shape[-1]))
-        tokens, scores = torch.from_numpy(result.tokens), None
+        options = fusion.options_after(input_ids, logits.shape[-1])
+        result: Any = (_sampling.sample if logits.is_cpu else sample_tensor)(logits, **options)
+        tokens, scores = torch.as_tensor(result.tokens), None
         if result.status.any():
-            status = np.where(criteria.stopped, 0, result.status)
+            status = np.where(on_host(criteria.stopped), 0, on_host(result.status))
             if status.any():
                 loop.note_failure(status)
             scores = run_processors(fusion.fused, input_ids, logits)
@@ -147,17 +152,18 @@ def sample(loop: Loop) -> Any:
 
 def _extend(step: Any, beams: int, arguments: dict[str, Any]) -> tuple[Any, Any, Any]:
     """The continuations as transformers holds them: scores, sequences, and each token's beam."""
+    device = arguments["running_sequences"].device
     # Where there are too few, the best stands in for the rest, with a score of -inf.
     chosen, tokens = (
-        torch.from_numpy(np.where(step.tokens < 0, ids[:, :1], ids))
+        torch.from_numpy(np.where(step.tokens < 0, ids[:, :1], ids)).to(device)
         for ids in (step.beams, step.tokens)
     )
     sequences = arguments["running_sequences"].take_along_dim(chosen[:, :, None], 1)
     origins = arguments["running_beam_indices"].take_along_dim(chosen[:, :, None], 1)
     sequences[:, :, arguments["cur_len"]] = tokens
-    first_rows = torch.arange(len(chosen))[:, None] * beams
+    first_rows = torch.arange(len(chosen), device=device)[:, None] * beams
     origins[:, :, arguments["cur_len"] - arguments["decoder_prompt_len"]] = first_rows + chosen
-    return torch.from_numpy(step.scores), sequences, origins
+    return torch.from_numpy(step.scores).to(device), sequences, origins
 
 
 def beam_search(loop: Loop) -> Any:
@@ -189,6 +195,7 @@ def beam_search(loop: Loop) -> Any:
         # beam_step normalises each row, and this undoes it for rows that were already processed.
         scores = totals[..., 0] if is_fused else totals.logsumexp(-1)
         options = fusion.options_after(latest["input_ids"], rows.shape[-1])
+        rows, scores, options = for_the_host("beam search", rows, scores, options)
         step = _decoding.beam_step(rows, scores, width=arguments["beams_to_keep"], **options)
         if not step.status.any():
             return _extend(step, beams, arguments)
@@ -249,7 +256,8 @@ def assisted_decoding(loop: Loop) -> Any:
                 logits[0, i, fusion.banned_at(length + i, vocab)] = -torch.inf
         draft = candidates[:, length:]
         probs = draft_logits.softmax(-1) if samples and count and draft_logits.numel() else None
-        verdict = _decoding.verify(logits, draft, draft_probs=probs, **options)
+        rows, ids, probs, options = for_the_host("assisted decoding", logits, draft, probs, options)
+        verdict = _decoding.verify(rows, ids, draft_probs=probs, **options)
         if verdict.status.any():
             loop.note_failure(verdict.status)
             for i in range(count + 1):
@@ -262,9 +270,9 @@ def assisted_decoding(loop: Loop) -> Any:
             for i in range(accepted + 1) if loop.keeps_scores else ():
                 logits[:, i] = fusion.scores_after(candidates[:, : length + i], logits[:, i])
         if ends_text and accepted == count:  # early 5.x releases leave this cut to us
-            return draft, torch.tensor(count - 1)
-        tokens = torch.cat([draft[:, :accepted], torch.tensor([[int(following)]])], 1)
-        return tokens, torch.tensor(accepted)
+            return draft, draft.new_tensor(count - 1)
+        tokens = torch.cat([draft[:, :accepted], draft.new_tensor([[int(following)]])], 1)
+        return tokens, draft.new_tensor(accepted)
 
     try:
         with (
