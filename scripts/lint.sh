@@ -9,18 +9,19 @@ python_env lint ruff==0.17.8 mypy==2.5.0 numpy
 files() { git ls-files --cached --others --exclude-standard "$@"; }
 
 say "Linting"
-files '*.c' '*.h' '*.cc' | xargs clang-format --dry-run --Werror
+files '*.c' '*.h' '*.cc' '*.cu' '*.cuh' | xargs clang-format --dry-run --Werror
 files '*.sh' dev .ci/run | xargs shellcheck -x
 build/lint/bin/ruff format --check -q
 build/lint/bin/ruff check -q
 build/lint/bin/mypy
 
-# The compilation database covers each instruction set of this machine. The rest are named here.
+# The compilation database covers each instruction set of this machine, and the CUDA kernels through
+# their emulation. The rest are named here.
 rm -rf build/tidy
 llama=() skipped=(-e llama)
 if find_llama; then llama=("-Dllama=$LLAMA_PREFIX") skipped=(-e '^$'); else say "SKIPPED clang-tidy on the llama.cpp code"; fi
-CC=clang CXX=clang++ meson setup build/tidy -Dtests=true -Dbenchmarks=true "${llama[@]}" >build/tidy.log ||
-    { cat build/tidy.log; exit 1; }
+CC=clang CXX=clang++ meson setup build/tidy -Dtests=true -Dbenchmarks=true -Dgpu_emulation=true "${llama[@]}" \
+    >build/tidy.log || { cat build/tidy.log; exit 1; }
 outside=(bindings/python/*.c examples/{sample,tiles}.c tests/fuzz_*.c)
 printf '%s\n' "${outside[@]}" >build/tidy/outside
 tidy() { xargs -P "$(nproc)" -I{} clang-tidy --quiet "$@" 2>&1 | { grep -v 'warnings\? generated' || true; }; }

@@ -89,14 +89,15 @@ need_without_root() {
 
 need_build_tools() { need gcc python3 meson ninja-build pkg-config libsleef-dev "$@"; }
 
-# build FOLDER MESON-OPTION...: quiet unless it fails.
+# build FOLDER MESON-OPTION...: quiet unless it fails. TARGETS may name some of its files.
 build() {
-    local folder=$1 again=()
+    local folder=$1 again=() targets
+    read -ra targets <<<"${TARGETS:-}"
     shift
     say "Building $folder"
     mkdir -p "$folder"
     [ ! -f "$folder/build.ninja" ] || again=(--reconfigure)
-    { meson setup "${again[@]}" "$folder" "$@" && ninja -C "$folder"; } >"$folder.log" 2>&1 ||
+    { meson setup "${again[@]}" "$folder" "$@" && ninja -C "$folder" "${targets[@]}"; } >"$folder.log" 2>&1 ||
         { tail -n 40 "$folder.log" >&2; die "the build failed: see $folder.log"; }
 }
 
@@ -113,15 +114,17 @@ python_env() {
     fi
 }
 
-# package_wheel PYTHON: builds it once for each state of the sources, and prints its path.
+# package_wheel PYTHON MESON-OPTION...: builds it once for each state of the sources, and prints its path.
 package_wheel() {
-    local state folder
-    state=$({ find include kernels dispatch bindings/python licenses -type f ! -name '*.pyc' | sort |
-        xargs cat meson.build meson_options.txt pyproject.toml sources.txt; "$1" -V; } | cksum | tr ' ' -)
+    local state folder options=("${@:2}")
+    state=$({ find include kernels dispatch cuda bindings/python licenses -type f ! -name '*.pyc' ! -path '*/tests/*' |
+        sort | xargs cat meson.build meson_options.txt pyproject.toml sources.txt; "$1" -V; echo "${options[@]}"; } |
+        cksum | tr ' ' -)
     folder=$PWD/build/wheels/$state
     if [ ! -d "$folder" ]; then
         mkdir -p build/wheels
-        "$1" -m pip wheel -q --no-deps -w "$folder.$$" . >&2 || die "the wheel was not built"
+        "$1" -m pip wheel -q --no-deps -w "$folder.$$" "${options[@]/#/-Csetup-args=}" . >&2 ||
+            die "the wheel was not built"
         [ -d "$folder" ] || mv "$folder.$$" "$folder"
     fi
     echo "$folder"/*.whl
