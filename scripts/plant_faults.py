@@ -64,27 +64,45 @@ FAULTS = [
     ("kernels/slices/logprobs.c", "id + 1 - (int32_t)", "id - (int32_t)"),
     ("kernels/slices/answer.c", "    side->listed.count = 0;", ""),
     ("kernels/slices/survivors.c", "point >= owner->weight", "point > owner->weight"),
+    ("cuda/device/view.cuh", "logit + 0.0f", "logit"),
+    ("cuda/device/view.cuh", "group * GROUP <= id_at(floor)", "group * GROUP < id_at(floor)"),
+    ("cuda/device/select.cuh", "(amount >> 32) + carry", "(amount >> 32) + 0 * carry"),
+    ("cuda/device/select.cuh", "amount_in_bin(bin) >= target", "amount_in_bin(bin) > target"),
+    ("cuda/device/survivors.cuh", "best.count <= MOST_LISTED", "true"),
+    ("cuda/device/survivors.cuh", "(total - target) / own.view.vocab", "(total - target) / 4"),
+    ("cuda/device/survivors.cuh", "cut = most_of(cut, place + 1);", "(void)cut;"),
+    ("cuda/device/draw.cuh", "key.rounded - most_noise", "key.rounded - most_noise * 0.9"),
+    ("cuda/device/edit.cuh", "if (!block_max(repeats))", "if (block_max(repeats) < 2)"),
+    ("cuda/device/edit.cuh", "id / 32 < params.bitmask_words &&", ""),
+    ("cuda/device/check.cuh", "params->stream += (uint32_t)row;", ""),
+    ("cuda/kernels.cu", "!plan.reports_unedited &&", ""),
 ]  # fmt: skip
 
 
 def succeeds(*command: str) -> bool:
-    environment = {**os.environ, "TOKENDRAW_TEST_LIGHT": "1"}
+    is_light = not command[-1].endswith("emulated")  # which is short as it is
+    environment = {**os.environ, "TOKENDRAW_TEST_LIGHT": "1"} if is_light else None
     done = subprocess.run(command, cwd=COPY, env=environment, capture_output=True, check=False)
     return done.returncode == 0
 
 
-def passes() -> bool:
-    if not succeeds("ninja", "-C", "build", "tests/run_tests"):
+def program_for(name: str) -> str:
+    return "cuda/tests/run_emulated" if name.startswith("cuda/") else "tests/run_tests"
+
+
+def passes(program: str) -> bool:
+    if not succeeds("ninja", "-C", "build", program):
         sys.exit(f"the copy in {COPY} does not build")
-    return succeeds("timeout", "300", "build/tests/run_tests")
+    return succeeds("timeout", "300", f"build/{program}")
 
 
 def main() -> None:
     shutil.rmtree(COPY, ignore_errors=True)
     shutil.copytree(ROOT, COPY, ignore=shutil.ignore_patterns("build", ".*"))
-    if not succeeds("meson", "setup", "build", "-Dtests=true") or not passes():
-        sys.exit("the tests must pass before a fault is planted")
     chosen = [FAULTS[int(number)] for number in sys.argv[1:]] or FAULTS
+    is_set_up = succeeds("meson", "setup", "build", "-Dtests=true", "-Dgpu_emulation=true")
+    if not is_set_up or not all(map(passes, {program_for(fault[0]) for fault in chosen})):
+        sys.exit("the tests must pass before a fault is planted")
     survivors = 0
     for fault in chosen:
         name, right, wrong = fault
@@ -92,7 +110,7 @@ def main() -> None:
         if right not in source:
             sys.exit(f"{name} no longer holds {right!r}")
         (COPY / name).write_text(source.replace(right, wrong, 1))
-        survived = passes()
+        survived = passes(program_for(name))
         (COPY / name).write_text(source)
         survivors += survived
         verdict = "SURVIVED" if survived else "caught"
