@@ -3,6 +3,8 @@
 
 [ ! -d /usr/local/cuda/bin ] || PATH=$PATH:/usr/local/cuda/bin
 
+INSTALLED=$PWD/build/gpu/installed
+
 has_nvcc() { command -v nvcc >/dev/null; }
 
 # The first GPU's compute capability, as in 90. Fails if there is none.
@@ -20,14 +22,18 @@ enter_cuda_package() {
 }
 
 test_on_gpu() {
-    local program=build/gpu/cuda/tests/run_gpu status=0 tool
+    local program=build/gpu/cuda/tests/run_gpu status=0 tool flags
     python3 scripts/inspect_ptx.py build/gpu/cuda/kernels.ptx
+    meson install -C build/gpu --no-rebuild --quiet
+    read -ra flags < <(PKG_CONFIG_PATH=$INSTALLED/lib/pkgconfig:${PKG_CONFIG_PATH:-} pkg-config --cflags --libs tokendraw-cuda)
+    nvcc examples/on_gpu.c "${flags[@]}" -Xlinker "-rpath=$INSTALLED/lib" -o build/gpu/example
     $program || status=$?
     if [ $status = 77 ]; then
         say "SKIPPED compute-sanitizer's memory and race checks"
         return
     fi
     [ $status = 0 ] || die "the tests failed on the GPU"
+    build/gpu/example
     for tool in memcheck racecheck synccheck; do
         say "compute-sanitizer --tool $tool"
         # One test has a launch refused on purpose. The others check each return code themselves.
@@ -37,11 +43,13 @@ test_on_gpu() {
 
 test_gpu() {
     need_build_tools check g++
-    local targets="cuda/tests/run_emulated cuda/libtokendraw-cuda-emulated.so"
-    ! has_nvcc || targets+=" cuda/tests/run_gpu cuda/kernels.ptx"
+    local targets="cuda/tests/run_emulated cuda/tests/example_emulated cuda/libtokendraw-cuda-emulated.so"
+    ! has_nvcc || targets+=" cuda/tests/run_gpu cuda/kernels.ptx tools/tokendraw libtokendraw.a"
     TARGETS=$targets build build/gpu -Dtests=true -Dportable=true -Dgpu_emulation=true -Dcuda=auto \
-        "-Dgpu_architectures=$(gpu_architecture || echo 90)" "-Dwerror=${CI:-false}"
+        "-Dgpu_architectures=$(gpu_architecture || echo 90)" "-Dwerror=${CI:-false}" \
+        "-Dprefix=$INSTALLED" -Dlibdir=lib
     build/gpu/cuda/tests/run_emulated
+    build/gpu/cuda/tests/example_emulated
     engines_env
     if has_nvcc; then
         test_on_gpu

@@ -9,3 +9,7 @@ foreach name, runner : cuda_runners
                        dependencies: [runner, internal_dependencies, dependency('check')])
   test(name, program, timeout: 900, verbose: true, priority: 1)
 endforeach
+
+if 'emulated' in cuda_runners
+  executable('example_emulated', '../../examples/on_gpu.c', dependencies: cuda_runners['emulated'])
+endif
