@@ -80,7 +80,7 @@ TKD_ON_DEVICE double tkd_own_exp(double x) { return wide_exp((wide){x, 0}); }
 TKD_ON_DEVICE double tkd_own_log(double x) {
     if (x > 0)
         return x < INFINITY ? wide_log(x).high : x;
-    return x == 0 ? -INFINITY : NAN;
+    return x == 0 ? -(double)INFINITY : NAN;
 }
 
 TKD_ON_DEVICE double tkd_own_pow(double base, double exponent) {

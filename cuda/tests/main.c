@@ -14,6 +14,13 @@ static void reset(void) {
     mirror = (mirror_settings){0};
 }
 
+static TCase *new_case(Suite *suite, const char *name) {
+    TCase *tests = tcase_create(name);
+    tcase_add_checked_fixture(tests, NULL, reset);
+    suite_add_tcase(suite, tests);
+    return tests;
+}
+
 /* With no device, the library's one duty is to say so. */
 static int skip(cudaError_t reason) {
     _Alignas(16) static char unread[sizeof(tkd_params)];
@@ -35,13 +42,8 @@ int main(void) {
         return skip(error);
     Suite *suite =
         suite_create(IS_EMULATED ? "the CUDA kernels, emulated" : "the CUDA kernels, on a GPU");
-    TCase *cases[] = {tcase_create("same_bits"), tcase_create("calls")};
-    add_same_bits_tests(cases[0]);
-    add_call_tests(cases[1]);
-    for (size_t i = 0; i < COUNT(cases); i++) {
-        tcase_add_checked_fixture(cases[i], NULL, reset);
-        suite_add_tcase(suite, cases[i]);
-    }
+    add_same_bits_tests(new_case(suite, "same_bits"));
+    add_call_tests(new_case(suite, "calls"));
     SRunner *runner = srunner_create(suite);
     srunner_set_fork_status(runner, CK_NOFORK); /* a forked child cannot use CUDA */
     srunner_run_all(runner, CK_ENV);

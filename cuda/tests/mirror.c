@@ -39,11 +39,14 @@ static const void *list(const void *entries, size_t count, size_t size) {
     return copy ? copy + (uintptr_t)entries % 4 : NULL;
 }
 
+static void move_ids(tkd_ids *own) { own->ids = list(own->ids, own->count, sizeof(int32_t)); }
+
 static void move_lists(tkd_params *params, size_t uniforms) {
-    tkd_ids *all[] = {&params->prompt, &params->output, &params->allowed, &params->banned,
-                      &params->query};
-    for (size_t i = 0; i < COUNT(all); i++)
-        all[i]->ids = list(all[i]->ids, all[i]->count, sizeof(int32_t));
+    move_ids(&params->prompt);
+    move_ids(&params->output);
+    move_ids(&params->allowed);
+    move_ids(&params->banned);
+    move_ids(&params->query);
     params->uniforms = list(params->uniforms, uniforms, sizeof(double));
     params->counts = list(params->counts, params->counts_count, sizeof(tkd_count));
     params->bias = list(params->bias, params->bias_count, sizeof(tkd_bias));
