@@ -13,37 +13,37 @@ static uint64_t mix(uint64_t hash, uint64_t value) {
     return next_random(&hash);
 }
 
-static void assert_hash(uint64_t actual, uint64_t expected) {
-    ck_assert_msg(actual == expected, "the hash is 0x%016llx, not 0x%016llx",
+static void assert_hash(const char *source, uint64_t actual, uint64_t expected) {
+    ck_assert_msg(actual == expected, "the hash of %s is 0x%016llx, not 0x%016llx", source,
                   (unsigned long long)actual, (unsigned long long)expected);
 }
 
-static uint64_t hash_of_level(tkd_context *context, size_t level, bool with_draft_probs) {
+/* Each scenario is made once for all backends, since making it is the greater cost. */
+static void assert_hash_of_level(size_t level, bool with_draft_probs, uint64_t expected) {
     static const size_t sizes[] = {1,  2,  3,   15,  16,  17,  31,  33,   63,
                                    64, 65, 127, 129, 511, 513, 777, 1025, 4097};
-    uint64_t hash = 0;
+    uint64_t *hashes = temporary(backend_count(), sizeof *hashes);
     for (size_t i = 0; i < 8 * COUNT(sizes) + 2; i++) {
         size_t vocab = i == 0 ? 128256 : i == 1 ? 50257 : sizes[i % COUNT(sizes)];
         scenario made;
         make_scenario(&made, &(chooser){.state = i + 1000 * level}, (test_level)level,
                       i < 2 ? 2 : 4, vocab);
         made.drafts.probs = with_draft_probs ? made.drafts.probs : NULL;
-        hash = mix(hash, run_scenario(&made, context));
+        for (size_t index = 0; index < backend_count(); index++)
+            hashes[index] = mix(hashes[index], run_scenario(&made, backend(index)));
         free_scenario(&made);
     }
-    return hash;
+    for (size_t index = 0; index < backend_count(); index++)
+        assert_hash(tkd_backend_name(index), hashes[index], expected);
 }
 
-START_TEST(scenarios) {
-    size_t level = (size_t)_i % LEVELS;
-    assert_hash(hash_of_level(backend((size_t)_i / LEVELS), level, true), golden[level]);
-}
+START_TEST(scenarios) { assert_hash_of_level((size_t)_i, true, golden[_i]); }
 END_TEST
 
 /* Release 0.1.0 trusted draft probabilities that are no distribution, as that level's are. Without
  * them, this is the release's own hash. */
 START_TEST(decoding_without_draft_probabilities) {
-    assert_hash(hash_of_level(BACKEND, LEVEL_DECODING, false), 0x8fd0108a9a0a2978);
+    assert_hash_of_level(LEVEL_DECODING, false, 0x8fd0108a9a0a2978);
 }
 END_TEST
 
@@ -63,7 +63,7 @@ START_TEST(real_logits) {
             hash = mix(hash, (uint64_t)tokens[row]);
     }
     free(logits.data);
-    assert_hash(hash, 0x76119040ce954154);
+    assert_hash(tkd_backend_name((size_t)_i), hash, 0x76119040ce954154);
 }
 END_TEST
 
@@ -85,13 +85,13 @@ START_TEST(exp_log_and_pow_give_the_pinned_bits) {
         memcpy(bits, values, sizeof bits);
         hash = mix(mix(mix(hash, bits[0]), bits[1]), bits[2]);
     }
-    assert_hash(hash, MATH_HASH);
+    assert_hash(tkd_math_name(), hash, MATH_HASH);
 }
 END_TEST
 
 void add_golden_tests(TCase *tests) {
-    tcase_add_loop_test(tests, scenarios, 0, (int)backend_count() * LEVELS);
-    add_backend_test(tests, decoding_without_draft_probabilities);
+    tcase_add_loop_test(tests, scenarios, 0, LEVELS);
+    tcase_add_test(tests, decoding_without_draft_probabilities);
     add_backend_test(tests, real_logits);
     tcase_add_test(tests, exp_log_and_pow_give_the_pinned_bits);
 }
