@@ -109,7 +109,7 @@ python_env() {
     [ -x "$folder/bin/pip" ] || python3 -m venv "$folder"
     if [ "$(cat "$folder/requirements" 2>/dev/null)" != "$*" ]; then
         say "Installing with pip into $folder: $*"
-        "$folder/bin/pip" install -q "$@"
+        "$folder/bin/pip" install -q --no-compile "$@" # few of an engine's modules are ever imported
         echo "$*" >"$folder/requirements"
     fi
 }
