@@ -22,6 +22,12 @@ llama=() skipped=(-e llama)
 if find_llama; then llama=("-Dllama=$LLAMA_PREFIX") skipped=(-e '^$'); else say "SKIPPED clang-tidy on the llama.cpp code"; fi
 CC=clang CXX=clang++ meson setup build/tidy -Dtests=true -Dbenchmarks=true -Dgpu_emulation=true "${llama[@]}" \
     >build/tidy.log || { cat build/tidy.log; exit 1; }
+# A file that several programs share is listed for each, and would be checked as often.
+python3 - build/tidy/compile_commands.json <<'END'
+import json, pathlib, sys
+database = pathlib.Path(sys.argv[1])
+database.write_text(json.dumps(list({entry["file"]: entry for entry in json.loads(database.read_text())}.values())))
+END
 outside=(bindings/python/*.c examples/{sample,tiles}.c tests/fuzz_*.c)
 printf '%s\n' "${outside[@]}" >build/tidy/outside
 tidy() { xargs -P "$(nproc)" -I{} clang-tidy --quiet "$@" 2>&1 | { grep -v 'warnings\? generated' || true; }; }
