@@ -106,10 +106,12 @@ python_env() {
     local folder=build/$1
     shift
     need python3-venv python3-dev
+    # Few of an engine's modules are ever imported, so each is compiled when it is, and then kept.
+    unset PYTHONDONTWRITEBYTECODE
     [ -x "$folder/bin/pip" ] || python3 -m venv "$folder"
     if [ "$(cat "$folder/requirements" 2>/dev/null)" != "$*" ]; then
         say "Installing with pip into $folder: $*"
-        "$folder/bin/pip" install -q --no-compile "$@" # few of an engine's modules are ever imported
+        "$folder/bin/pip" install -q --no-compile "$@"
         echo "$*" >"$folder/requirements"
     fi
 }
