@@ -57,12 +57,17 @@ class Params:
             self.array["stream"] = np.arange(self.rows)  # as C does for a shared set
 
     def chosen(self, rows: NDArray[np.intp], faults: Faults) -> Params:
-        """Those of some rows; or of them all, if they share a set."""
+        """A set for each of these rows, with the random numbers that it has here."""
         own = Params((len(rows),), (self.vocab, self.padded_vocab), faults)
-        sets = rows.tolist() if len(self.array) > 1 else [0]
+        is_shared = len(self.array) == 1
+        sets = [0] * len(rows) if is_shared else rows.tolist()
         size = STRUCT.itemsize
         own.memory = bytearray().join(self.memory[row * size : (row + 1) * size] for row in sets)
         own.array = np.frombuffer(own.memory, STRUCT)
+        if is_shared:  # as C does
+            own.array["stream"] += rows.astype(np.uint32)
+            if self.array["uniforms"][0]:
+                own.array["uniforms"] += rows.astype(np.uintp) * self.draws * 8
         own.histories = [self.histories[row] for row in sets] if self.histories else ()
         own.kept = self.kept
         return own

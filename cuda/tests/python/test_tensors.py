@@ -116,6 +116,7 @@ def test_score_and_probs(calls, never_waiting):
         ({"mirostat_tau": 3.0, "history": HISTORY, "vocab_size": 200, **PENALTIES}, 6),
         ({"bad_words_ids": [None, [[1]], [[2]]], "rows": torch.tensor([0, 9, 4])}, 1),
         ({"typical_p": 1.0}, 0),
+        ({"typical_p": 0.8, "uniforms": np.linspace(0, 0.9, 12).reshape(6, 2)}, 6),
     ],
 )
 def test_only_the_rows_with_another_step_go_to_the_host(options, on_host, calls):
@@ -130,6 +131,14 @@ def test_scores_and_probs_under_another_step():
     logits, tokens = on_gpu((LOGITS, IDS[..., 0]))
     assert_same(score(logits, tokens, **options), score(LOGITS, IDS[..., 0], **options))
     assert torch.equal(probs(logits, **options).cpu(), probs(LOGITS, **options))
+
+
+def test_a_skipped_row_does_not_move_the_random_numbers_of_those_on_the_host():
+    options = {"seed": 1, "xtc_probability": 0.5, "xtc_threshold": 0.02}
+    options["logprobs_mode"] = "processed"
+    tokens = LOGITS.argmax(-1)
+    tokens[0, 0] = -100
+    assert_same(score(*on_gpu((LOGITS, tokens)), **options), score(LOGITS, tokens, **options))
 
 
 @pytest.mark.parametrize(
