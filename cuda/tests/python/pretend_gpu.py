@@ -27,6 +27,10 @@ def is_on_gpu(value):
     return isinstance(value, Tensor) and hasattr(value.untyped_storage(), "is_on_gpu")
 
 
+def is_pinned(tensor):
+    return hasattr(tensor.untyped_storage(), "was_pinned")
+
+
 def kind_of(device):
     return "cuda" if isinstance(device, int) else torch.device(device).type
 
@@ -58,7 +62,7 @@ class PretendGpu(TorchFunctionMode):
             elif isinstance(each, torch.dtype):
                 dtype = each
         crosses = wants_gpu != is_on_gpu(tensor)
-        self.waits += crosses and not (wants_gpu and non_blocking)
+        self.waits += crosses and not (wants_gpu and non_blocking and is_pinned(tensor))
         result = tensor.to(dtype, copy=copy or crosses)
         return self.marked(result) if wants_gpu else result
 
@@ -66,6 +70,10 @@ class PretendGpu(TorchFunctionMode):
         keywords, name = dict(keywords or {}), getattr(function, "__name__", "")
         if name in ("to", "cpu", "cuda"):
             return self.moved(name, *arguments, **keywords)
+        if name == "pin_memory":
+            copy = arguments[0].clone()
+            copy.untyped_storage().was_pinned = True
+            return copy
         tensors = [each for each in tree_leaves((arguments, keywords)) if isinstance(each, Tensor)]
         is_gpu = any(map(is_on_gpu, tensors))
         if is_gpu and function in PROPERTIES:
@@ -75,7 +83,7 @@ class PretendGpu(TorchFunctionMode):
         if is_gpu and any(each.ndim and not is_on_gpu(each) for each in tensors):
             if name not in MIXES or (not is_on_gpu(arguments[0]) and name.endswith("item__")):
                 raise RuntimeError(f"{name} expected all tensors to be on the same device")
-            self.waits += not keywords.get("non_blocking")
+            self.waits += not (keywords.get("non_blocking") and is_pinned(tensors[-1]))
             is_gpu = is_on_gpu(arguments[0])
         self.waits += is_gpu and name in READS
         if keywords.get("device") is not None:

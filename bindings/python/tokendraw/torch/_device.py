@@ -20,7 +20,7 @@ from .._sampling import plan_sample, plan_whole_rows
 from .._scores import plan_score
 from .._shapes import Shape
 from .._values import check_length
-from ._host import on_host
+from ._host import on_host, pinned
 from ._library import cuda_library
 from ._resident import Resident, ints_on, resident_options
 from ._upload import upload
@@ -105,7 +105,7 @@ class DeviceCall(Call):
         if not params.rows:
             return arrays, lambda: None
         if "top_wanted" in outputs:
-            arrays["top_wanted"].copy_(torch.from_numpy(outputs["top_wanted"]), non_blocking=True)
+            arrays["top_wanted"].copy_(pinned(outputs["top_wanted"]), non_blocking=True)
         if self.faults.found:
             params.spoil_faulty_rows()
         library, pointers = cuda_library(), self._row_pointers()

@@ -7,6 +7,7 @@ import warnings
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from .._call import Call
@@ -39,3 +40,8 @@ def run_on_host(kind: str, call: Call, arguments: list[Any], fields: list[str]) 
         return [torch.from_numpy(whole_rows("sample", call))]
     result = sample_in(call, *arguments) if kind == "sample" else score_in(call, *arguments)
     return [torch.from_numpy(getattr(result, field)) for field in fields]
+
+
+def pinned(array: NDArray[Any]) -> Tensor:
+    """A copy from any other memory may wait for the stream. PyTorch keeps this until it is read."""
+    return torch.from_numpy(array).pin_memory()

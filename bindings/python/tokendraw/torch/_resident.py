@@ -17,7 +17,7 @@ from .._arrays import as_ints
 from .._keywords import check_mask_words
 from .._params import Params
 from .._shapes import spread_shape
-from ._host import on_host
+from ._host import on_host, pinned
 
 _LAYOUT = _native.PARAMS_LAYOUT
 _INTEGERS = (torch.int32, torch.int64)
@@ -47,7 +47,7 @@ def _is_on(device: torch.device, value: Any, dtypes: tuple[torch.dtype, ...]) ->
 def ints_on(device: torch.device, name: str, value: Any) -> Tensor:
     """As `as_ints`, for a device."""
     if not _is_on(device, value, _INTEGERS):
-        return torch.from_numpy(as_ints(name, on_host(value))).to(device, non_blocking=True)
+        return pinned(as_ints(name, on_host(value))).to(device, non_blocking=True)
     if value.dtype is torch.int64:
         value = value.clamp(-(2**31) + 1, 2**31 - 1).int()
     return value.contiguous()

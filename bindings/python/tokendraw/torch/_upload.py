@@ -13,6 +13,7 @@ from torch import Tensor
 from .. import _native
 from .._history import History
 from .._params import STRUCT, Params
+from ._host import pinned
 from ._resident import Resident
 
 _ALIGNMENT = 8
@@ -77,7 +78,6 @@ def upload(
     for pointer, addresses in resident.pointers.items():
         sets[pointer] = addresses
     parcel.memory[:room] = memory
-    # CUDA has read unpinned memory by the time that this returns.
-    copy.copy_(torch.frombuffer(parcel.memory, dtype=torch.uint8), non_blocking=True)
+    copy.copy_(pinned(np.frombuffer(parcel.memory, np.uint8)), non_blocking=True)
     resident.write_numbers(copy[:room].view(len(sets), -1))
     return copy, start + table_offset
