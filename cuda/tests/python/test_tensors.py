@@ -167,6 +167,11 @@ def test_a_bad_value_is_reported_as_on_the_cpu(options):
     assert_same(sample(logits, **moved, **quietly), sample(LOGITS, **options, **quietly))
 
 
+def test_threads_are_checked_though_no_row_uses_them():
+    with pytest.raises(tokendraw.Error, match="threads"):
+        sample(on_gpu(LOGITS), threads=-3)
+
+
 def test_without_a_seed_it_follows_pytorchs_generator():
     torch.manual_seed(5)
     result = sample(on_gpu(LOGITS), n=8)

@@ -55,8 +55,11 @@ def why_not_on_device(logits: Tensor, options: Mapping[str, Any]) -> str | None:
 
 class DeviceCall(Call):
     def __init__(self, logits: Tensor, options: Mapping[str, Any]) -> None:
-        if torch.cuda.is_current_stream_capturing():
-            raise Error("a CUDA graph cannot capture tokendraw.torch: capture tkd_cuda_sample")
+        with torch.cuda.device(logits.device):
+            if torch.cuda.is_current_stream_capturing():
+                raise Error("a CUDA graph cannot capture tokendraw.torch: capture tkd_cuda_sample")
+        if options.get("threads") is not None:
+            integer_in("threads", options["threads"], 0, _native.MAX_THREADS)
         count_rows(tuple(logits.shape))
         logits = logits.detach() if logits.dtype in _DTYPES else logits.detach().float()
         self.tensor = logits if logits.stride(-1) == 1 else logits.contiguous()
