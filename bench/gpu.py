@@ -2,6 +2,7 @@
 ./dev bench --gpu"""
 
 import argparse
+import contextlib
 import statistics
 import sys
 from collections.abc import Callable, Iterator
@@ -82,6 +83,8 @@ def by_flashinfer(logits: Any, options: dict[str, Any]) -> list[Way]:
 
     temperature, top_k, top_p = (options.get(name) for name in ("temperature", "top_k", "top_p"))
     seeded = dict(zip(("seed", "offset"), torch.ones(2, 1, device="cuda").long(), strict=True))
+    # Only in this mode do its draws from logits take a temperature.
+    invariant = {"batch_invariant": True, "temperature": temperature, **seeded}
 
     def probs() -> Any:
         return sampling.softmax(logits, temperature)
@@ -90,14 +93,16 @@ def by_flashinfer(logits: Any, options: dict[str, Any]) -> list[Way]:
         return [
             lambda: sampling.top_k_top_p_sampling_from_probs(probs(), top_k, top_p, **seeded),
             lambda: sampling.top_k_top_p_sampling_from_logits(
-                logits, top_k, top_p, temperature=temperature, **seeded
+                logits / temperature, top_k, top_p, **seeded
             ),
+            lambda: sampling.top_k_top_p_sampling_from_logits(logits, top_k, top_p, **invariant),
         ]
     if top_p:
         return [lambda: sampling.top_p_sampling_from_probs(probs(), top_p, **seeded)]
     return [
         lambda: sampling.sampling_from_probs(probs(), **seeded),
-        lambda: sampling.sampling_from_logits(logits, temperature=temperature, **seeded),
+        lambda: sampling.sampling_from_logits(logits / temperature, **seeded),
+        lambda: sampling.sampling_from_logits(logits, **invariant),
     ]
 
 
@@ -117,12 +122,21 @@ def microseconds(way: Way, replays: int) -> float:
     return float(statistics.median(times))
 
 
-def fastest_of_peer(peer: Callable[..., list[Way]], replays: int, *arguments: Any) -> str:
+@contextlib.contextmanager
+def skipping_a_failure(name: str) -> Iterator[None]:
     try:
-        return f"{min(microseconds(way, replays) for way in peer(*arguments)):,.1f}"
+        yield
     except Exception as error:  # FlashInfer compiles itself, and can fail in many ways
-        print(f"SKIPPED {peer.__name__}: {error!r:.200}", file=sys.stderr)
-        return "skipped"
+        print(f"SKIPPED {name}: {error!r:.200}", file=sys.stderr)
+
+
+def fastest_of_peer(peer: Callable[..., list[Way]], replays: int, *arguments: Any) -> str:
+    times = []
+    with skipping_a_failure(peer.__name__):
+        for number, way in enumerate(peer(*arguments), 1):
+            with skipping_a_failure(f"{peer.__name__}, way {number}"):
+                times.append(microseconds(way, replays))
+    return f"{min(times):,.1f}" if times else "skipped"
 
 
 def table_rows(rows: int, vocab: int, replays: int) -> Iterator[list[str]]:
