@@ -34,6 +34,10 @@ test_on_gpu() {
     fi
     [ $status = 0 ] || die "the tests failed on the GPU"
     build/gpu/example
+    if ! command -v compute-sanitizer >/dev/null; then
+        say "SKIPPED the memory and race checks: there is no compute-sanitizer"
+        return
+    fi
     for tool in memcheck racecheck synccheck; do
         say "compute-sanitizer --tool $tool"
         # One test has a launch refused on purpose. The others check each return code themselves.
@@ -56,6 +60,7 @@ test_gpu() {
         enter_cuda_package engines -Dportable=true
     else
         say "SKIPPED everything on a GPU: there is no nvcc"
+        export CUDA_VISIBLE_DEVICES='' # so that the package's tests take the emulation
         install_package engines
     fi
     EMULATED_LIBRARY=$PWD/build/gpu/cuda/libtokendraw-cuda-emulated.so \
