@@ -160,6 +160,7 @@ KERNEL finish_rows(const __grid_constant__ tkd_gpu_turn turn, uint32_t parts) {
 
 constexpr uint32_t THREADS_FOR_PARTS = 256;
 constexpr uint32_t ENOUGH_BLOCKS = 2048; /* to fill a large GPU twice over */
+constexpr uint32_t PROCESSORS = 128;     /* of a large GPU, roughly */
 
 size_t tkd_gpu_row_bytes(size_t vocab) { return row_bytes(vocab); }
 
@@ -168,6 +169,11 @@ static uint32_t parts_for(size_t vocab, uint32_t rows) {
     size_t most = std::min<size_t>((groups_in(vocab) + one_round - 1) / one_round,
                                    TKD_CUDA_MAX_BLOCKS_PER_ROW);
     return (uint32_t)std::min<size_t>((ENOUGH_BLOCKS + rows - 1) / rows, most);
+}
+
+/* The largest block takes all of a processor's registers, so further rows would have to queue. */
+static uint32_t threads_to_finish(uint32_t rows) {
+    return rows <= PROCESSORS ? TKD_CUDA_MAX_THREADS : TKD_CUDA_MAX_THREADS / 2;
 }
 
 template <class... Arguments>
@@ -182,7 +188,7 @@ const char *tkd_gpu_enqueue(const tkd_cuda_launch *launch, const tkd_gpu_tables 
     uint32_t parts =
         launch->blocks_per_row ? launch->blocks_per_row : parts_for(turn->batch.vocab, rows);
     uint32_t for_parts = launch->threads ? launch->threads : THREADS_FOR_PARTS;
-    uint32_t for_rows = launch->threads ? launch->threads : TKD_CUDA_MAX_THREADS;
+    uint32_t for_rows = launch->threads ? launch->threads : threads_to_finish(rows);
     cudaError_t error =
         start(scan_parts, dim3(parts, rows), for_parts, launch->stream, *turn, *tables);
     if (error == cudaSuccess)
