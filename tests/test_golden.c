@@ -13,37 +13,44 @@ static uint64_t mix(uint64_t hash, uint64_t value) {
     return next_random(&hash);
 }
 
-static void assert_hash(const char *source, uint64_t actual, uint64_t expected) {
-    ck_assert_msg(actual == expected, "the hash of %s is 0x%016llx, not 0x%016llx", source,
+static void assert_hash(uint64_t actual, uint64_t expected) {
+    ck_assert_msg(actual == expected, "the hash is 0x%016llx, not 0x%016llx",
                   (unsigned long long)actual, (unsigned long long)expected);
 }
 
-/* Each scenario is made once for all backends, since making it is the greater cost. */
-static void assert_hash_of_level(size_t level, bool with_draft_probs, uint64_t expected) {
+/* The reference goes through the row for each draw, which takes minutes under an emulator. */
+static size_t backends_for(const scenario *made) {
+    return backend_count() - (is_light() && made->outputs.draws * made->batch.vocab > 1000000);
+}
+
+static uint64_t hash_of_level(size_t level, bool with_draft_probs) {
     static const size_t sizes[] = {1,  2,  3,   15,  16,  17,  31,  33,   63,
                                    64, 65, 127, 129, 511, 513, 777, 1025, 4097};
-    uint64_t *hashes = temporary(backend_count(), sizeof *hashes);
+    uint64_t hash = 0;
     for (size_t i = 0; i < 8 * COUNT(sizes) + 2; i++) {
         size_t vocab = i == 0 ? 128256 : i == 1 ? 50257 : sizes[i % COUNT(sizes)];
         scenario made;
         make_scenario(&made, &(chooser){.state = i + 1000 * level}, (test_level)level,
                       i < 2 ? 2 : 4, vocab);
         made.drafts.probs = with_draft_probs ? made.drafts.probs : NULL;
-        for (size_t index = 0; index < backend_count(); index++)
-            hashes[index] = mix(hashes[index], run_scenario(&made, backend(index)));
+        uint64_t result = run_scenario(&made, backend(0));
+        for (size_t other = 1; other < backends_for(&made); other++)
+            if (run_scenario(&made, backend(other)) != result)
+                ck_abort_msg("%s and %s differ in scenario %zu", tkd_backend_name(0),
+                             tkd_backend_name(other), i);
+        hash = mix(hash, result);
         free_scenario(&made);
     }
-    for (size_t index = 0; index < backend_count(); index++)
-        assert_hash(tkd_backend_name(index), hashes[index], expected);
+    return hash;
 }
 
-START_TEST(scenarios) { assert_hash_of_level((size_t)_i, true, golden[_i]); }
+START_TEST(scenarios) { assert_hash(hash_of_level((size_t)_i, true), golden[_i]); }
 END_TEST
 
 /* Release 0.1.0 trusted draft probabilities that are no distribution, as that level's are. Without
  * them, this is the release's own hash. */
 START_TEST(decoding_without_draft_probabilities) {
-    assert_hash_of_level(LEVEL_DECODING, false, 0x8fd0108a9a0a2978);
+    assert_hash(hash_of_level(LEVEL_DECODING, false), 0x8fd0108a9a0a2978);
 }
 END_TEST
 
@@ -63,7 +70,7 @@ START_TEST(real_logits) {
             hash = mix(hash, (uint64_t)tokens[row]);
     }
     free(logits.data);
-    assert_hash(tkd_backend_name((size_t)_i), hash, 0x76119040ce954154);
+    assert_hash(hash, 0x76119040ce954154);
 }
 END_TEST
 
@@ -85,7 +92,7 @@ START_TEST(exp_log_and_pow_give_the_pinned_bits) {
         memcpy(bits, values, sizeof bits);
         hash = mix(mix(mix(hash, bits[0]), bits[1]), bits[2]);
     }
-    assert_hash(tkd_math_name(), hash, MATH_HASH);
+    assert_hash(hash, MATH_HASH);
 }
 END_TEST
 
