@@ -15,6 +15,8 @@ static size_t count_outside_bound(tkd_accuracy accuracy, const float *weights,
                                   const float *estimates) {
     size_t outside = 0;
     for (size_t i = 0; i < RUN; i++) {
+        if (i && estimates[i] == estimates[i - 1] && weights[i] == weights[i - 1])
+            continue; /* as are most, since floats are dense near 0 */
         double left = tkd_error_bound(accuracy, estimates[i], 1) -
                       estimates[i] * (TKD_BLOCK_ADDITIONS + TKD_SEGMENT_ADDITIONS) * 0x1p-24 - 0.04;
         outside += !(fabs((double)estimates[i] - weights[i]) <= left);
