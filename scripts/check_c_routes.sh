@@ -50,8 +50,8 @@ route_meson() {
     diff "$source/examples/sample.c" <(sed -n '/^```c$/,/^```$/{/^```/!p}' "$source/README.md")
 
     say "Installed by Meson without C++: pkg-config, shared and static; find_package; ctypes"
-    CXX=false build library "$source" --prefix "$outside/prefix" --libdir lib
-    meson install -C library --quiet
+    CXX=false build "$source/build/library" "$source" --prefix "$outside/prefix" --libdir lib "$WERROR"
+    meson install -C "$source/build/library" --quiet
     local found=$outside/prefix/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH} shared static
     read -ra shared < <(PKG_CONFIG_PATH=$found pkg-config --cflags --libs tokendraw)
     read -ra static < <(PKG_CONFIG_PATH=$found pkg-config --cflags --libs --static tokendraw |

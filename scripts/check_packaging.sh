@@ -35,7 +35,8 @@ assert ('tokendraw.libs/libsleef' in open('/proc/self/maps').read()) == ('$2' ==
 
 say "One repaired wheel, built from the sdist by the oldest Python, serves it and the newest"
 oldest/bin/pip install -q build auditwheel patchelf pytest
-CC=cc oldest/bin/python -m build -o dist tokendraw >log 2>&1 || { cat log; die "the wheel was not built"; }
+CC="$(command -v ccache || true) cc" oldest/bin/python -m build -o dist -Cbuild-dir=build/wheel \
+    "${AS_OTHER_BUILDS[@]/#/-Csetup-args=}" tokendraw >log 2>&1 || { cat log; die "the wheel was not built"; }
 PATH=$outside/oldest/bin:$PATH auditwheel repair -w wheels dist/*-abi3-*.whl
 oldest/bin/python -m zipfile -l wheels/*.whl >contents
 for notice in SLEEF libgomp; do

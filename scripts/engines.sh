@@ -53,7 +53,7 @@ enter_transformers() {
 build_llama_adapter() {
     engines_env
     activate engines
-    build "$1" "-Dllama=$2" "-Dwerror=${CI:-false}"
+    build "$1" "-Dllama=$2" "$WERROR"
     [ -f build/smollm2.gguf ] || python scripts/make_gguf.py build/smollm2.gguf
     export LLAMA_MODEL=$PWD/build/smollm2.gguf LLAMA_PROGRAMS=$PWD/$1/bindings/llama.cpp
 }

@@ -50,7 +50,7 @@ test_gpu() {
     local targets="cuda/tests/run_emulated cuda/tests/example_emulated cuda/libtokendraw-cuda-emulated.so"
     ! has_nvcc || targets+=" cuda/tests/run_gpu cuda/kernels.ptx tools/tokendraw libtokendraw.a"
     TARGETS=$targets build build/gpu -Dtests=true -Dportable=true -Dgpu_emulation=true -Dcuda=auto \
-        "-Dgpu_architectures=$(gpu_architecture || echo 90)" "-Dwerror=${CI:-false}" \
+        "-Dgpu_architectures=$(gpu_architecture || echo 90)" "$WERROR" \
         "-Dprefix=$INSTALLED" -Dlibdir=lib
     build/gpu/cuda/tests/run_emulated
     build/gpu/cuda/tests/example_emulated

@@ -6,6 +6,12 @@ die() { printf 'error: %s\n' "$*" >&2; exit 1; }
 
 LOCAL=$PWD/build/local # packages unpacked without root
 
+# The same sources are built several times. Meson takes ccache where it finds it, and builds share
+# objects if their options agree and each is two folders below the sources.
+export CCACHE_DIR=${CCACHE_DIR:-$PWD/build/ccache}
+WERROR=-Dwerror=${CI:-false}
+AS_OTHER_BUILDS=("$WERROR" -Db_ndebug=false) # for a wheel
+
 use_local_packages() {
     [ -d "$LOCAL" ] || return 0
     local libraries
@@ -25,7 +31,7 @@ have() {
     g++) command -v c++ ;;
     ninja-build) command -v ninja ;;
     pkg-config) pkg-config --version ;;
-    meson | git | python3) command -v "$1" ;;
+    meson | git | python3 | ccache) command -v "$1" ;;
     libsleef-dev) pkg-config --exists sleef ;;
     libbenchmark-dev) pkg-config --exists benchmark ;;
     check) pkg-config --exists check ;;
@@ -118,16 +124,19 @@ python_env() {
 
 # package_wheel PYTHON MESON-OPTION...: builds it once for each state of the sources, and prints its path.
 package_wheel() {
-    local state folder options=("${@:2}")
+    local state folder options=("${AS_OTHER_BUILDS[@]}" "${@:2}")
     state=$({ find include kernels dispatch cuda bindings/python licenses -type f ! -name '*.pyc' ! -path '*/tests/*' |
         sort | xargs cat meson.build meson_options.txt pyproject.toml sources.txt; "$1" -V; echo "${options[@]}"; } |
         cksum | tr ' ' -)
     folder=$PWD/build/wheels/$state
     if [ ! -d "$folder" ]; then
         mkdir -p build/wheels
-        "$1" -m pip wheel -q --no-deps -w "$folder.$$" "${options[@]/#/-Csetup-args=}" . >&2 ||
-            die "the wheel was not built"
-        [ -d "$folder" ] || mv "$folder.$$" "$folder"
+        local scratch
+        scratch=$(mktemp -d build/wheel.XXXXXX)
+        "$1" -m pip wheel -q --no-deps -w "$scratch/made" "-Cbuild-dir=$scratch" \
+            "${options[@]/#/-Csetup-args=}" . >&2 || die "the wheel was not built"
+        [ -d "$folder" ] || mv "$scratch/made" "$folder"
+        rm -rf "$scratch"
     fi
     echo "$folder"/*.whl
 }
