@@ -10,13 +10,20 @@ static const tkd_passes *passes_of(size_t index) {
     return tkd_find_backend(tkd_backend_name(index))->passes;
 }
 
+static bool is_constant(const float *run) {
+    int differs = 0;
+    for (size_t i = 0; i < RUN; i++)
+        differs |= run[i] != run[0];
+    return !differs;
+}
+
 /* What is left of the bound for one token, once the summing has had their part. */
 static size_t count_outside_bound(tkd_accuracy accuracy, const float *weights,
                                   const float *estimates) {
+    /* Most runs hold one pair of values, since floats are dense near 0. */
+    size_t count = is_constant(estimates) && is_constant(weights) ? 1 : RUN;
     size_t outside = 0;
-    for (size_t i = 0; i < RUN; i++) {
-        if (i && estimates[i] == estimates[i - 1] && weights[i] == weights[i - 1])
-            continue; /* as are most, since floats are dense near 0 */
+    for (size_t i = 0; i < count; i++) {
         double left = tkd_error_bound(accuracy, estimates[i], 1) -
                       estimates[i] * (TKD_BLOCK_ADDITIONS + TKD_SEGMENT_ADDITIONS) * 0x1p-24 - 0.04;
         outside += !(fabs((double)estimates[i] - weights[i]) <= left);
