@@ -128,6 +128,47 @@ START_TEST(top_p_at_the_end_of_a_token) {
 }
 END_TEST
 
+/* In so narrow a row, min-p's floor lies just under the first list's edge, and most tokens of a
+ * block have a chance in the Gumbel draw. */
+START_TEST(narrow_rows) {
+    for (uint64_t seed = 0; seed < (is_light() ? 600 : 6000); seed++) {
+        uint64_t state = seed;
+        float logits[600];
+        size_t vocab = 100 + random_below(&state, COUNT(logits) - 100);
+        size_t levels = random_below(&state, 2) ? 3 : 1000;
+        for (size_t id = 0; id < vocab; id++)
+            logits[id] = (float)random_below(&state, levels) / (float)levels;
+        tkd_params params = tkd_default_params();
+        params.seed = seed;
+        params.draw = seed % 2;
+        params.top_p = random_below(&state, 2) ? random_unit(&state) : 1;
+        params.min_p = random_below(&state, 2) ? random_unit(&state) : 0;
+        params.min_keep = random_below(&state, 2) ? 60 : 0;
+        slicing cut = random_slices(vocab, &state);
+        ck_assert_uint_le(compare_row(params, logits, vocab, false, &cut), 4);
+    }
+}
+END_TEST
+
+START_TEST(min_keep_reaches_past_a_nucleus_of_ties) {
+    static const float logits[2000];
+    tkd_params params = tkd_default_params();
+    params.top_p = 0.001;
+    params.min_keep = 60;
+    slicing cut = even_slices(2, COUNT(logits));
+    ck_assert_uint_eq(compare_row(params, logits, COUNT(logits), false, &cut), 3);
+}
+END_TEST
+
+START_TEST(a_draw_at_the_first_point_of_a_slice) {
+    static const float logits[256];
+    tkd_params params = tkd_default_params();
+    params.uniforms = (const double[]){0.25, 0.5, 0.75};
+    slicing cut = {.count = 4, .ends = {64, 128, 192, 256}};
+    ck_assert_uint_eq(compare_row(params, logits, COUNT(logits), false, &cut), 3);
+}
+END_TEST
+
 START_TEST(rounds_and_bytes_on_a_peaked_row) {
     enum { VOCAB = 128256 };
     static const struct {
@@ -214,6 +255,9 @@ void add_slices_tests(TCase *tests) {
     tcase_add_loop_test(tests, random_calls, 0, LEVELS);
     tcase_add_test(tests, top_p_takes_every_way);
     tcase_add_test(tests, top_p_at_the_end_of_a_token);
+    tcase_add_test(tests, narrow_rows);
+    tcase_add_test(tests, min_keep_reaches_past_a_nucleus_of_ties);
+    tcase_add_test(tests, a_draw_at_the_first_point_of_a_slice);
     tcase_add_test(tests, rounds_and_bytes_on_a_peaked_row);
     tcase_add_test(tests, ranks_of_different_kinds_agree);
 }
