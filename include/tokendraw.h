@@ -21,7 +21,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#define TKD_VERSION "0.1.0" /* of this header; tkd_version gives the library's */
+#define TKD_VERSION "0.2.0" /* of this header; tkd_version gives the library's */
 
 #if defined(_WIN32) && defined(TKD_BUILDS_DLL)
 #define TKD_API __declspec(dllexport)
