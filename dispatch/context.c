@@ -1,7 +1,6 @@
 /* Contexts and their scratch memory. */
 #include "context.h"
 
-#include "platform.h"
 #include "self_test.h"
 #include "structs.h"
 #include "thread_count.h"
@@ -53,11 +52,7 @@ const char *tkd_context_backend(const tkd_context *context) {
     return context ? context->backend->name : NULL;
 }
 
-uint32_t tkd_context_threads(const tkd_context *context) {
-    if (!context)
-        return 0;
-    return context->parallel_for || !tkd_has_forked() ? context->threads : 1;
-}
+uint32_t tkd_context_threads(const tkd_context *context) { return context ? context->threads : 0; }
 
 size_t tkd_context_scratch_bytes(const tkd_context *context) {
     return context ? context->workers * context->bytes_each : 0;

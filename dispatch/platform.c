@@ -215,14 +215,9 @@ size_t tkd_cpu_quota(void) { return SIZE_MAX; }
 
 /* ---- Fork ---- */
 
-#if defined(_OPENMP) && !defined(_WIN32)
-/* GNU OpenMP waits for ever in a child of a process that had a team, and nothing tells whether it
- * had one. So any forked child runs alone. 0 means that the library was loaded into such a child.
- */
-static pid_t home_process;
-
+#ifdef __linux__
 /* Linux marks a process that has forked and not called exec: flag 0x40, in the ninth field. */
-static bool was_born_by_fork(void) {
+bool tkd_was_born_by_fork(void) {
     char text[512];
     int file = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
     if (file < 0)
@@ -235,15 +230,6 @@ static bool was_born_by_fork(void) {
         field = strchr(field + 1, ' ');
     return field && (strtoul(field, NULL, 10) & 0x40);
 }
-
-__attribute__((constructor)) static void note_home_process(void) {
-    home_process = was_born_by_fork() ? 0 : getpid();
-}
-
-bool tkd_has_forked(void) { return getpid() != home_process; }
-
 #else
-
-bool tkd_has_forked(void) { return false; }
-
+bool tkd_was_born_by_fork(void) { return false; }
 #endif

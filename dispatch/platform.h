@@ -21,7 +21,7 @@ size_t tkd_cpu_count(void);
 /* The CPUs' worth of time that this process's control groups allow, rounded up; or SIZE_MAX. */
 size_t tkd_cpu_quota(void);
 
-/* Whether this process is a forked child, in which an OpenMP team could hang. */
-bool tkd_has_forked(void);
+/* Whether this process has been forked and has not called exec since. Only Linux tells. */
+bool tkd_was_born_by_fork(void);
 
 #endif

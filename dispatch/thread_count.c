@@ -7,7 +7,7 @@
 #include <omp.h>
 
 static size_t openmp_threads(const tkd_config *config) {
-    if (config->threads == 1 || tkd_has_forked())
+    if (config->threads == 1)
         return 1;
     size_t threads = config->threads ? config->threads
                                      : tkd_min_size((size_t)omp_get_max_threads(), tkd_cpu_quota());

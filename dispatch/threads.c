@@ -1,5 +1,6 @@
 #include "threads.h"
 
+#include "openmp.h"
 #include "platform.h"
 
 static bool run_item(const tkd_work *work, size_t item, size_t next, void *scratch) {
@@ -79,32 +80,6 @@ static void join_team(void *argument, uint32_t worker) {
     shared->busy += finish - arrival;
 }
 
-#ifdef _OPENMP
-#include <omp.h>
-
-static bool can_use_openmp(void) { return !tkd_has_forked() && omp_get_level() == 0; }
-
-/* The team is always whole, even for few items: GNU OpenMP ends and restarts threads whenever its
- * size changes. There is no reduction, for which Clang would export a symbol. */
-static bool run_openmp_team(team *shared) {
-    /* One team at a time in the process: teams that outnumber the CPUs spin against each other. */
-    static atomic_flag team_is_out = ATOMIC_FLAG_INIT;
-    if (atomic_flag_test_and_set(&team_is_out))
-        return false;
-#pragma omp parallel num_threads((int)shared->context->threads)
-    join_team(shared, (uint32_t)omp_get_thread_num());
-    atomic_flag_clear(&team_is_out);
-    return true;
-}
-#else
-static bool can_use_openmp(void) { return false; }
-
-static bool run_openmp_team(team *shared) {
-    (void)shared;
-    return false;
-}
-#endif
-
 /* A call so far. */
 typedef struct {
     size_t done;
@@ -120,7 +95,7 @@ static bool finish_as_team(tkd_context *context, const tkd_work *work, progress 
                    start,      call->busy};
     if (context->parallel_for)
         context->parallel_for(context->pool, (uint32_t)shared.workers, join_team, &shared);
-    else if (!run_openmp_team(&shared))
+    else if (!tkd_run_team(context->threads, join_team, &shared))
         return false;
     int64_t end = tkd_nanoseconds_now();
     tkd_note_team(&context->forecast, start, end,
@@ -154,7 +129,7 @@ static bool run_with_help(tkd_context *context, const tkd_work *work) {
 
 static tkd_status run_somehow(tkd_context *context, const tkd_work *work) {
     size_t workers = tkd_min_size(context->threads, work->items);
-    bool has_help = workers > 1 && (context->parallel_for || can_use_openmp());
+    bool has_help = workers > 1 && (context->parallel_for || tkd_can_start_team());
     if (tkd_reserve(context, has_help ? workers : 1, work->vocab) != TKD_OK)
         return TKD_ERR_MEMORY;
     bool all_good =

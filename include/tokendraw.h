@@ -193,8 +193,7 @@ static inline tkd_config tkd_default_config(void) {
 TKD_API tkd_status tkd_context_create(const tkd_config *config, tkd_context **context);
 TKD_API void tkd_context_destroy(tkd_context *context); /* accepts NULL */
 TKD_API const char *tkd_context_backend(const tkd_context *context);
-/* The most threads a call can use now. Without a parallel_for, that is 1 in a forked child and in a
- * build without OpenMP. */
+/* The most threads a call can use. In a build without OpenMP, that is 1 without a parallel_for. */
 TKD_API uint32_t tkd_context_threads(const tkd_context *context);
 TKD_API size_t tkd_context_scratch_bytes(const tkd_context *context);
 

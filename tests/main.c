@@ -31,7 +31,7 @@ int main(void) {
     SRunner *runner = srunner_create(NULL);
 #define ADD_SUITE(name) add_suite(runner, #name, add_##name##_tests);
     SUITES(ADD_SUITE)
-    /* The library uses no threads in a forked child, so forking would leave them untested. */
+    /* The tests share their contexts, and some fork for themselves. */
     srunner_set_fork_status(runner, CK_NOFORK);
     srunner_run_all(runner, CK_ENV);
     bool passed = srunner_ntests_run(runner) > 0 && srunner_ntests_failed(runner) == 0;

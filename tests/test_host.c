@@ -35,7 +35,8 @@ START_TEST(a_forked_child_gives_the_same_tokens) {
         config.threads = 2;
         config.force_threads = 1;
         tkd_context *fresh;
-        _exit(tkd_context_create(&config, &fresh) != TKD_OK || tkd_context_threads(context) != 1 ||
+        _exit(tkd_context_create(&config, &fresh) != TKD_OK ||
+              tkd_context_threads(fresh) != tkd_context_threads(context) ||
               hash_of_batch(context, 1, 8, 3000) != expected ||
               hash_of_batch(fresh, 1, 8, 3000) != expected);
     }
