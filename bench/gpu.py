@@ -2,7 +2,6 @@
 ./dev bench --gpu"""
 
 import argparse
-import contextlib
 import statistics
 import sys
 from collections.abc import Callable, Iterator
@@ -82,28 +81,52 @@ def by_flashinfer(logits: Any, options: dict[str, Any]) -> list[Way]:
     from flashinfer import sampling
 
     temperature, top_k, top_p = (options.get(name) for name in ("temperature", "top_k", "top_p"))
-    seeded = dict(zip(("seed", "offset"), torch.ones(2, 1, device="cuda").long(), strict=True))
-    # Only in this mode do its draws from logits take a temperature.
+    # Its batch-invariant calls need a key for each row.
+    keys = torch.arange(len(logits), device="cuda")
+    seeded = {"seed": keys, "offset": keys}
+    # Only in this mode do its draws from logits take a temperature, and only Blackwell has it.
     invariant = {"batch_invariant": True, "temperature": temperature, **seeded}
+    has_invariant = torch.cuda.get_device_capability()[0] == 10
 
     def probs() -> Any:
         return sampling.softmax(logits, temperature)
 
     if top_k:
+        from_logits = sampling.top_k_top_p_sampling_from_logits
         return [
             lambda: sampling.top_k_top_p_sampling_from_probs(probs(), top_k, top_p, **seeded),
-            lambda: sampling.top_k_top_p_sampling_from_logits(
-                logits / temperature, top_k, top_p, **seeded
-            ),
-            lambda: sampling.top_k_top_p_sampling_from_logits(logits, top_k, top_p, **invariant),
+            lambda: from_logits(logits / temperature, top_k, top_p, **seeded),
+            *[lambda: from_logits(logits, top_k, top_p, **invariant)] * has_invariant,
         ]
     if top_p:
         return [lambda: sampling.top_p_sampling_from_probs(probs(), top_p, **seeded)]
     return [
         lambda: sampling.sampling_from_probs(probs(), **seeded),
         lambda: sampling.sampling_from_logits(logits / temperature, **seeded),
-        lambda: sampling.sampling_from_logits(logits, **invariant),
+        *[lambda: sampling.sampling_from_logits(logits, **invariant)] * has_invariant,
     ]
+
+
+def by_flashinfer_deterministic(logits: Any, options: dict[str, Any]) -> list[Way]:
+    """Its sampler with fixed-point sums, which needs a top-k."""
+    if "top_k" not in options:
+        return []
+    from flashinfer import cake_sampling, sampling
+
+    def draw() -> Any:
+        probs = sampling.softmax(logits, options["temperature"])
+        return cake_sampling.top_k_top_p_sampling_from_probs(
+            probs, options["top_k"], options["top_p"], philox_seed=1, philox_offset=0
+        )
+
+    return [draw]
+
+
+PEERS = {
+    "PyTorch": by_pytorch,
+    "FlashInfer": by_flashinfer,
+    "FlashInfer, deterministic": by_flashinfer_deterministic,
+}
 
 
 def microseconds(way: Way, replays: int) -> float:
@@ -122,21 +145,17 @@ def microseconds(way: Way, replays: int) -> float:
     return float(statistics.median(times))
 
 
-@contextlib.contextmanager
-def skipping_a_failure(name: str) -> Iterator[None]:
+def fastest_of_peer(name: str, replays: int, *arguments: Any) -> str:
+    """A table's cell. One failed way fails it, since that way may be the peer's fastest."""
     try:
-        yield
+        times = [microseconds(way, replays) for way in PEERS[name](*arguments)]
+    except ModuleNotFoundError as error:
+        print(f"SKIPPED {name}: {error}", file=sys.stderr)
+        return "skipped"
     except Exception as error:  # FlashInfer compiles itself, and can fail in many ways
-        print(f"SKIPPED {name}: {error!r:.200}", file=sys.stderr)
-
-
-def fastest_of_peer(peer: Callable[..., list[Way]], replays: int, *arguments: Any) -> str:
-    times = []
-    with skipping_a_failure(peer.__name__):
-        for number, way in enumerate(peer(*arguments), 1):
-            with skipping_a_failure(f"{peer.__name__}, way {number}"):
-                times.append(microseconds(way, replays))
-    return f"{min(times):,.1f}" if times else "skipped"
+        print(f"FAILED {name}: {error!r:.200}", file=sys.stderr)
+        return "failed"
+    return f"{min(times):,.1f}" if times else ""
 
 
 def table_rows(rows: int, vocab: int, replays: int) -> Iterator[list[str]]:
@@ -146,8 +165,8 @@ def table_rows(rows: int, vocab: int, replays: int) -> Iterator[list[str]]:
         for title, options in {**CASES, "serving mix": serving_mix(rows, vocab)}.items():
             ours = microseconds(by_tokendraw(logits, options), replays)
             peers = [
-                fastest_of_peer(peer, replays, logits, options) if title in CASES else ""
-                for peer in (by_pytorch, by_flashinfer)
+                fastest_of_peer(name, replays, logits, options) if title in CASES else ""
+                for name in PEERS
             ]
             figures = [f"{ours:,.1f}", f"{read:,.1f}", f"{ours / read:.2f}", *peers]
             yield [title, f"{shape}, {str(dtype).removeprefix('torch.')}", str(rows), *figures]
@@ -161,8 +180,8 @@ def main(arguments: list[str]) -> None:
     chosen = parser.parse_args(arguments)
     torch.manual_seed(0)
     print(f"{torch.cuda.get_device_name()}, V = {chosen.vocab:,}, µs per call\n")
-    print("| Case | Rows | Batch | tokendraw | One read | Reads | PyTorch | FlashInfer |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    print(f"| Case | Rows | Batch | tokendraw | One read | Reads | {' | '.join(PEERS)} |")
+    print("|---|---|" + "--:|" * (4 + len(PEERS)))
     for rows in chosen.batch:
         for cells in table_rows(rows, chosen.vocab, chosen.replays):
             print(f"| {' | '.join(cells)} |", flush=True)

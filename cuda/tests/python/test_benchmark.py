@@ -21,3 +21,13 @@ def test_it_checks_and_reports_each_case(gpu, monkeypatch, capsys, calls):
     rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[4:]]
     assert len(rows) == 15 and calls["device"] >= 15
     assert all(float(row[6]) > 0 for row in rows if "mix" not in row[0])
+
+
+def test_a_peer_that_fails_in_one_way_is_shown_as_failed(capsys):
+    def refuse():
+        raise ValueError("no such kernel")
+
+    benchmark = runpy.run_path(BENCHMARK)
+    benchmark["PEERS"]["Broken"] = lambda: [refuse]
+    assert benchmark["fastest_of_peer"]("Broken", 1) == "failed"
+    assert "no such kernel" in capsys.readouterr().err
