@@ -2,6 +2,7 @@
 #include "call.h"
 #include "kernels.h"
 #include "outputs.h"
+#include "platform.h"
 #include "steps/table.h"
 #include "structs.h"
 
@@ -88,6 +89,8 @@ static tkd_status take_turns(const tkd_cuda_launch *launch, tkd_gpu_turn turn, s
     room = tkd_min_size(room, MOST_ROWS_IN_A_TURN);
     tkd_gpu_tables tables = copy_tables();
     turn.workspace = launch->workspace;
+    if (!tkd_gpu_runs_once(launch->stream) || !tkd_system_seed(&turn.fresh_seed))
+        turn.fresh_seed = TKD_NO_SEED;
     for (; turn.first_row < rows; turn.first_row += room) {
         uint32_t count = (uint32_t)tkd_min_size(rows - turn.first_row, room);
         const char *error = tkd_gpu_enqueue(launch, &tables, &turn, count);

@@ -164,6 +164,12 @@ constexpr uint32_t PROCESSORS = 128;     /* of a large GPU, roughly */
 
 size_t tkd_gpu_row_bytes(size_t vocab) { return row_bytes(vocab); }
 
+bool tkd_gpu_runs_once(void *stream) {
+    cudaStreamCaptureStatus status;
+    return cudaStreamIsCapturing((cudaStream_t)stream, &status) == cudaSuccess &&
+           status == cudaStreamCaptureStatusNone;
+}
+
 static uint32_t parts_for(size_t vocab, uint32_t rows) {
     size_t one_round = THREADS_FOR_PARTS / TEAM; /* groups */
     size_t most = std::min<size_t>((groups_in(vocab) + one_round - 1) / one_round,

@@ -4,6 +4,8 @@
 
 #include "tokendraw_cuda.h"
 
+#include <stdbool.h>
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -13,6 +15,7 @@ typedef struct {
     tkd_batch batch;
     tkd_outputs outputs;
     const int32_t *scored; /* for tkd_cuda_score, and otherwise NULL */
+    uint64_t fresh_seed;   /* for rows that have none; TKD_NO_SEED in a graph */
     size_t first_row;
     void *workspace;
 } tkd_gpu_turn;
@@ -43,6 +46,9 @@ typedef struct {
      1u << TKD_STEP_MIN_P)
 
 size_t tkd_gpu_row_bytes(size_t vocab);
+
+/* False while a graph captures the stream's work. */
+bool tkd_gpu_runs_once(void *stream);
 
 /* Puts a turn's kernels on the stream. Returns NULL, or CUDA's reason for refusing one. */
 const char *tkd_gpu_enqueue(const tkd_cuda_launch *launch, const tkd_gpu_tables *tables,

@@ -11,7 +11,8 @@
  * It must stay as it is until the stream has done the work.
  *
  * A call only puts kernels on the stream. It allocates nothing and never waits, so a CUDA graph can
- * capture it. But CUDA loads them in the first call on a device: make that one beforehand.
+ * capture it. But CUDA loads them in the first call on a device: make that one beforehand. In a
+ * graph, a row that draws at random needs a seed or uniforms, or it fails with TKD_ERR_NO_SEED.
  * docs/gpu.md lists the steps that a GPU has. */
 #ifndef TOKENDRAW_CUDA_H
 #define TOKENDRAW_CUDA_H

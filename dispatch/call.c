@@ -1,5 +1,6 @@
 #include "call.h"
 
+#include "platform.h"
 #include "structs.h"
 #include "validate.h"
 
@@ -68,6 +69,11 @@ tkd_status tkd_call_params(const tkd_call *call, size_t index, uint32_t draws, t
             params->uniforms += index * draws;
     }
     return tkd_validate(params, batch->vocab, draws);
+}
+
+tkd_status tkd_supply_seed(tkd_params *params, bool draws) {
+    bool is_seeded = !tkd_lacks_seed(params, draws) || tkd_system_seed(&params->seed);
+    return is_seeded ? TKD_OK : TKD_ERR_NO_SEED;
 }
 
 tkd_status tkd_call_request(const tkd_call *call, size_t row, const tkd_params *params,

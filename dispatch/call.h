@@ -21,6 +21,9 @@ tkd_status tkd_expect_params(const tkd_call *call, size_t count);
 /* Reads and validates set `index`. `params` is filled even on failure. */
 tkd_status tkd_call_params(const tkd_call *call, size_t index, uint32_t draws, tkd_params *params);
 
+/* Gives a fresh seed to a row that needs one. `draws` says whether the call draws tokens. */
+tkd_status tkd_supply_seed(tkd_params *params, bool draws);
+
 tkd_status tkd_call_request(const tkd_call *call, size_t row, const tkd_params *params,
                             void *scratch, tkd_request *request);
 

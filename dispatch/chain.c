@@ -94,15 +94,11 @@ static tkd_status check_position(const tkd_chain *chain, size_t index) {
     return status == TKD_OK ? chain->call->backend->algorithm->check(&at.request) : status;
 }
 
-static bool tosses_a_coin(const tkd_params *params) {
-    return params->xtc_probability > 0 && params->xtc_probability < 1;
-}
-
 static bool is_acceptable(const tkd_chain *chain, size_t index) {
     position at;
     go_to(chain, index, &at);
     for (int coin = 0; coin < 2; coin++) {
-        if (tosses_a_coin(&chain->params))
+        if (tkd_tosses_xtc_coin(&chain->params))
             at.params.xtc_probability = coin;
         tkd_verdict verdict;
         if (verify_token(chain, &at, &verdict) == TKD_OK && verdict.acceptable)
@@ -141,7 +137,7 @@ static tkd_status walk_by_ratio(const tkd_chain *chain, tkd_path *path) {
             return status;
         if (!verdict.accepted) {
             *next_token = verdict.replacement;
-            bool might_go_on = verdict.acceptable || tosses_a_coin(&chain->params);
+            bool might_go_on = verdict.acceptable || tkd_tosses_xtc_coin(&chain->params);
             return might_go_on ? check_rest(chain, index) : TKD_OK;
         }
     }

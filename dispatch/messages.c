@@ -80,6 +80,8 @@ static const char *const messages[] = {
     [TKD_ERR_ROW_POINTER] = "the row's pointer is NULL, or not aligned to its element size",
     [TKD_ERR_TOKEN] = "a token to score must be in the vocabulary, or -100 to skip its row",
     [TKD_ERR_NOT_ON_GPU] = "the row asks for a step that the GPU lacks: sample it on the host",
+    [TKD_ERR_NO_SEED] = "the row needs a seed: ranks would disagree on fresh randomness, a CUDA "
+                        "graph would replay it, or the system has none to give",
     [TKD_ERR_SEED] = "seed and step must be integers of at most 64 bits",
 };
 /* NOLINTEND(bugprone-suspicious-missing-comma) */

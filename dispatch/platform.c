@@ -129,6 +129,25 @@ size_t tkd_cpu_count(void) {
     return count > 1 ? (size_t)count : 1;
 }
 
+/* ---- Randomness ---- */
+
+#ifdef _WIN32
+__declspec(dllimport) int __cdecl rand_s(unsigned *value);
+
+bool tkd_system_seed(uint64_t *seed) {
+    unsigned low = 0, high = 0;
+    bool is_good = !rand_s(&low) && !rand_s(&high);
+    *seed = (uint64_t)high << 32 | low;
+    return is_good;
+}
+#else
+#ifdef __APPLE__
+#include <sys/random.h>
+#endif
+
+bool tkd_system_seed(uint64_t *seed) { return getentropy(seed, sizeof *seed) == 0; }
+#endif
+
 /* ---- A container's CPU limit. OpenMP counts the host's CPUs, and a team of that size would use up
  * the quota by spinning. ---- */
 

@@ -15,6 +15,8 @@ static tkd_status sample_row(const tkd_work *work, size_t row, size_t next, void
     tkd_request request;
     tkd_status status = tkd_call_params(call, row, all->tokens ? all->draws : 0, &params);
     if (status == TKD_OK)
+        status = tkd_supply_seed(&params, all->tokens != NULL);
+    if (status == TKD_OK)
         status = tkd_check_row_outputs(all, row, &params);
     if (status == TKD_OK)
         status = tkd_call_request(call, row, &params, scratch, &request);

@@ -34,6 +34,8 @@ static tkd_status score_row(const tkd_work *work, size_t row, size_t next, void 
     tkd_params params = {0};
     tkd_status status = skips ? TKD_OK : tkd_call_params(&scoring->call, row, 0, &params);
     if (status == TKD_OK && !skips)
+        status = tkd_supply_seed(&params, false);
+    if (status == TKD_OK && !skips)
         status = report_token(scoring, row, token, &params, scratch);
     if (status != TKD_OK || skips)
         tkd_blank_row(&scoring->outputs, row, work->vocab, &params);

@@ -48,6 +48,8 @@ static tkd_status start_row(tkd_split *split, size_t row, void *scratch) {
     const tkd_outputs *all = &split->outputs;
     tkd_ledger *ledger = tkd_ledger_of(split, row);
     tkd_status status = tkd_call_params(call, row, all->tokens ? all->draws : 0, &ledger->params);
+    if (status == TKD_OK && tkd_lacks_seed(&ledger->params, all->tokens != NULL))
+        status = TKD_ERR_NO_SEED;
     if (status == TKD_OK)
         status = tkd_check_row_outputs(all, row, &ledger->params);
     size_t source = tkd_source_row(&call->batch, row);

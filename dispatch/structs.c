@@ -5,6 +5,7 @@
 /* Only the fields past `given_size` need their defaults. */
 static void set_defaults(tkd_params *params, size_t given_size) {
     memset(params, 0, sizeof *params);
+    params->seed = TKD_NO_SEED;
     params->allowed.count = TKD_ALL;
     tkd_set_initial_options(params, given_size);
 }

@@ -60,6 +60,8 @@ static tkd_status find_chain(const verify_call *verifying, size_t index, tkd_cha
     chain->probs = drafts->probs ? drafts->probs + first * drafts->probs_stride : NULL;
     chain->parents = drafts->parents ? drafts->parents + first : NULL;
     tkd_status status = tkd_call_params(chain->call, index, 0, &chain->params);
+    if (status == TKD_OK)
+        status = tkd_supply_seed(&chain->params, true);
     return status == TKD_OK ? validate_chain(chain) : status;
 }
 

@@ -60,6 +60,7 @@ int main(void) {
     params[1].top_k = 40;
     params[1].top_p = 0.95;
     params[2].draw = TKD_DRAW_GUMBEL;
+    params[1].seed = params[2].seed = 42; /* slices need one */
     tkd_batch batch = tkd_batch_of(NULL, ROWS, VOCAB, params);
     batch.params_count = ROWS;
     int32_t tokens[ROWS] = {0}, expected[ROWS] = {0};

@@ -144,7 +144,8 @@ enum {
     TKD_ERR_DRAW = 87,
     TKD_ERR_ROW_POINTER = 88,
     TKD_ERR_TOKEN = 89,
-    TKD_ERR_NOT_ON_GPU = 90 /* it asks for a step that only tkd_sample has */
+    TKD_ERR_NOT_ON_GPU = 90, /* it asks for a step that only tkd_sample has */
+    TKD_ERR_NO_SEED = 91     /* it has none, where fresh randomness cannot serve */
 };
 
 /* A static sentence that names the cause and the valid range. Never NULL. */
@@ -293,6 +294,9 @@ enum {
 /* The count of a selection that is off. A count of 0 always selects nothing, even with NULL. */
 #define TKD_ALL SIZE_MAX
 
+/* The default seed. It stands for fresh randomness, and is a value that nobody would choose. */
+#define TKD_NO_SEED UINT64_C(0xa6d39c15e70b48f2)
+
 /* A field's default is 0 or NULL, and means "off", unless another is given. */
 typedef struct tkd_params {
     uint32_t size;
@@ -302,8 +306,9 @@ typedef struct tkd_params {
     double top_p;      /* [0, 1]; 0 keeps one token. Default 1, off */
     double min_p;      /* [0, 1] */
 
-    /* Draws are a pure function of (seed, step, stream): advance `step` for each token. Where one
-     * set of parameters serves a batch, row i takes stream + i. */
+    /* By default, TKD_NO_SEED, each row of each call takes fresh randomness from the system. With a
+     * seed, draws are a pure function of (seed, step, stream): advance `step` for each token. Where
+     * one set of parameters serves a batch, row i takes stream + i. */
     uint64_t seed;
     uint64_t step;
     uint32_t stream;
@@ -561,7 +566,8 @@ TKD_API void tkd_split_destroy(tkd_split *split); /* accepts NULL */
 
 /* Starts a call, and gives up any other. `batch` is of whole rows, with ids counted from their
  * start; nothing of its logits is read. Every rank must give the same parameters, ask for
- * the same outputs and have the same `tag`, which tells calls apart that are otherwise alike. The
+ * the same outputs and have the same `tag`, which tells calls apart that are otherwise alike. A row
+ * that draws at random needs a seed or uniforms, and otherwise fails with TKD_ERR_NO_SEED. The
  * arrays that the structs point at must last, unchanged, until the call ends. */
 TKD_API tkd_status tkd_split_begin(tkd_split *split, const tkd_batch *batch,
                                    const tkd_outputs *outputs, uint64_t tag);

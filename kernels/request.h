@@ -119,6 +119,16 @@ TKD_SHARED bool tkd_is_greedy(const tkd_params *params) {
     return params->temperature == 0 && params->dynatemp_range == 0;
 }
 
+TKD_SHARED bool tkd_tosses_xtc_coin(const tkd_params *params) {
+    return params->xtc_probability > 0 && params->xtc_probability < 1;
+}
+
+/* Whether a result would depend on a seed that the row was not given. */
+TKD_SHARED bool tkd_lacks_seed(const tkd_params *params, bool draws) {
+    bool draws_by_seed = draws && !params->uniforms && !tkd_is_greedy(params);
+    return params->seed == TKD_NO_SEED && (draws_by_seed || tkd_tosses_xtc_coin(params));
+}
+
 typedef enum { TKD_RAW, TKD_UNTRUNCATED, TKD_PROCESSED } tkd_logprob_kind;
 
 TKD_SHARED tkd_logprob_kind tkd_logprob_kind_of(const tkd_params *params) {

@@ -14,7 +14,7 @@ if get_option('tests')
   suites = ['definitions', 'faults', 'serving', 'outputs', 'arguments', 'history', 'samplers',
             'decoding', 'oracle', 'differential', 'golden', 'bounds', 'host', 'memory', 'interface',
             'changes', 'quota', 'passes', 'vectors', 'steps', 'shortcuts', 'forecast', 'gumbel',
-            'slices', 'ranks', 'messages', 'own_math', 'pool']
+            'slices', 'ranks', 'messages', 'own_math', 'pool', 'unseeded']
   suite_sources = []
   foreach suite : suites
     suite_sources += 'test_@0@.c'.format(suite)

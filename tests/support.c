@@ -57,6 +57,12 @@ float *make_rows(size_t rows, size_t vocab, row_shape shape, uint64_t seed) {
     return logits;
 }
 
+tkd_params seeded_params(void) {
+    tkd_params params = tkd_default_params();
+    params.seed = 0;
+    return params;
+}
+
 uint32_t rules_of(const char *preset) {
     uint32_t rules = 0;
     ck_assert_int_eq(tkd_preset_rules(preset, &rules), TKD_OK);

@@ -30,6 +30,7 @@ bool is_light(void);
 /* Zeroed memory that lasts until the test ends. */
 void *temporary(size_t count, size_t size);
 float *make_rows(size_t rows, size_t vocab, row_shape shape, uint64_t seed);
+tkd_params seeded_params(void); /* the defaults, with seed 0 */
 uint32_t rules_of(const char *preset);
 
 /* Each takes one f32 row. */
@@ -52,7 +53,7 @@ void assert_follows(const size_t *observed, const float *probs, size_t vocab);
     X(definitions) X(faults) X(serving) X(outputs) X(arguments) X(history) X(samplers) X(decoding) \
     X(oracle) X(differential) X(golden) X(bounds) X(host) X(memory) X(interface) X(changes) \
     X(quota) X(passes) X(vectors) X(steps) X(shortcuts) X(forecast) X(gumbel) \
-    X(slices) X(ranks) X(messages) X(own_math) X(pool)
+    X(slices) X(ranks) X(messages) X(own_math) X(pool) X(unseeded)
 /* clang-format on */
 #define DECLARE_SUITE(name) void add_##name##_tests(TCase *tests);
 SUITES(DECLARE_SUITE)

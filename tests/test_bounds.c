@@ -150,7 +150,7 @@ START_TEST(an_undecided_draw_takes_the_exact_pass) {
         const float *logits = spike(VOCAB, -0.99f * (float)depth);
         double each = (double)tkd_weight((tkd_scale){0, 1}, logits[1]);
         double total = TKD_BEST_WEIGHT + each * (VOCAB - 1), edge = TKD_BEST_WEIGHT + each * EDGE;
-        tkd_params params = tkd_default_params();
+        tkd_params params = seeded_params();
         params.uniforms = &(double){TKD_BEST_WEIGHT / 2 / total};
         ck_assert(watched_token((size_t)_i, &params, logits, VOCAB) == 0 && exact_passes == 0);
         for (int side = 0; side < 2; side++) {
@@ -174,7 +174,7 @@ START_TEST(an_undecided_nucleus_takes_the_exact_pass) {
         double total = 0;
         for (size_t id = 0; id < VOCAB; id++)
             total += (double)tkd_weight((tkd_scale){0, 1}, logits[id]);
-        tkd_params params = tkd_default_params();
+        tkd_params params = seeded_params();
         params.uniforms = &(double){ALMOST_ONE}; /* the last token kept */
         for (int side = 0; side < 3; side++) {
             params.top_p = (TKD_BEST_WEIGHT + (side == 2 ? 1e11 : side)) / total;

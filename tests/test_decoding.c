@@ -30,7 +30,7 @@ static void assert_follows_target(tkd_context *context, bool drawn, size_t draft
     enum { VOCAB = 6 };
     const float *target = make_rows(3, VOCAB, SHAPE_FLAT, 1),
                 *drafter = make_rows(2, draft_vocab, SHAPE_FLAT, 2);
-    tkd_params params = tkd_default_params(), plain = params;
+    tkd_params params = seeded_params(), plain = params;
     params.temperature = 1.2f;
     params.top_k = 5;
     params.presence_penalty = 1;
@@ -83,7 +83,7 @@ END_TEST
 
 START_TEST(greedy_drafts) {
     const float logits[] = {0, 2, 1, 0, 2, 1, 5, 0, 0};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.temperature = 0;
     verdict got = verify(BACKEND, params, logits, 3, IDS(1, 1), NULL);
     ck_assert(got.accepted == 2 && got.next == 0);
@@ -97,7 +97,7 @@ END_TEST
 
 START_TEST(a_draft_moves_the_window_of_kept_counts) {
     const float logits[] = {0, 0, 9, 3, 1, 0};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.temperature = 0;
     params.presence_penalty = 5;
     params.penalty_window = 1;
@@ -116,7 +116,7 @@ END_TEST
 /* tkd_sample leaves the history unread when it has counts, but a moving window needs it. */
 START_TEST(a_draft_checks_the_history_behind_kept_counts) {
     const float logits[6] = {0};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.presence_penalty = 1;
     params.penalty_window = 4;
     params.counts = &(tkd_count){.id = 0, .in_output = 1};
@@ -132,7 +132,7 @@ END_TEST
 
 START_TEST(bad_drafts) {
     const float logits[] = {0, 0, NONE, 0, 0, 0};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     verdict got = verify(BACKEND, params, logits, 3, IDS(3), NULL);
     ck_assert(got.status == TKD_ERR_DRAFT && got.accepted == 0 && got.next == -1);
     got = verify(BACKEND, params, logits, 3, IDS(0), (const float[]){NAN, 0, 0});
@@ -163,7 +163,7 @@ START_TEST(many_requests_find_their_rows) {
                 tokens[count++] = (int32_t)((i + (size_t)position) % VOCAB);
         }
     }
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     tkd_batch batch = tkd_batch_of(make_rows(rows, VOCAB, SHAPE_FLAT, 1), rows, VOCAB, &params);
     tkd_drafts drafts = tkd_drafts_of(REQUESTS, lengths, tokens);
     drafts.bitmasks = masks;
@@ -180,7 +180,7 @@ START_TEST(a_beam_step) {
     const float logits[] = {0,       0, NONE, logf(3), NONE, 0, 0, 0, NONE,
                             /* */ 0, 0, 0,    0,       0,    0, 0, 0, 0};
     const float scores[] = {-1, -1, -1, 0, NONE, NAN};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     tkd_batch batch = tkd_batch_of(logits, 6, 3, &params);
     int32_t beams[14], tokens[14], status[2];
     float next_scores[14];
@@ -212,7 +212,7 @@ END_TEST
 
 START_TEST(a_beam_score_that_overflows) {
     const float logits[4] = {0};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.bias = &(tkd_bias){1, 3e38f};
     params.bias_count = 1;
     tkd_batch batch = tkd_batch_of(logits, 2, 2, &params);
@@ -232,7 +232,7 @@ END_TEST
 START_TEST(padding_ends_a_draft) {
     const float logits[] = {2, 1, 0, 0, 1, 2, NAN, NAN, NAN, NAN, NAN, NAN};
     const float probs[] = {1, 0, 0, NAN, NAN, NAN, NAN, NAN, NAN};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.temperature = 0;
     verdict got = verify(BACKEND, params, logits, 3, IDS(0, -1, 99), probs);
     ck_assert(got.status == TKD_OK && got.accepted == 1 && got.next == 2);
@@ -251,7 +251,7 @@ START_TEST(probabilities_that_are_wrong) {
     static const float wrong[][3] = {{0, 0, 1}, {0, 0, 0},         {0.1f, 0.1f, 0.1f},
                                      {1, 1, 1}, {0.5f, 0.5f, NAN}, {0, NAN, 0}};
     const float logits[] = {1, 0, 0.5f, 0, 0, 0};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.rules = TKD_RULE_TOLERATE_NON_FINITE;
     for (size_t i = 0; i < COUNT(wrong); i++) {
         size_t seen[3] = {0}, accepted = 0;
@@ -276,7 +276,7 @@ static void assert_status_for_any_seed(tkd_context *context, tkd_params params, 
 
 START_TEST(failure_does_not_depend_on_the_seed) {
     const float good[9] = {0}, late_nan[] = {0, 0, NONE, 0, 0, NONE, 0, NAN, 0};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     const float first[] = {0.5f, NAN, 0}, second[] = {1, 0, 0, 0.5f, 0.5f, -1};
     assert_status_for_any_seed(BACKEND, params, good, IDS(0), first, TKD_ERR_DRAFT_PROBS);
     assert_status_for_any_seed(BACKEND, params, good, IDS(0, 0), second, TKD_ERR_DRAFT_PROBS);
@@ -286,7 +286,7 @@ START_TEST(failure_does_not_depend_on_the_seed) {
     params.banned = IDS(2);
     assert_status_for_any_seed(BACKEND, params, good, IDS(0, 1), NULL, TKD_ERR_NO_TOKEN);
 
-    params = tkd_default_params();
+    params = seeded_params();
     params.xtc_probability = 0.5; /* one side of the coin removes token 0 */
     assert_status_for_any_seed(BACKEND, params, late_nan, IDS(0, 0), NULL, TKD_ERR_NAN);
     params.xtc_probability = 1;
@@ -296,7 +296,7 @@ END_TEST
 
 START_TEST(a_verified_token_has_the_logprob_of_a_drawn_one) {
     const float logits[] = {0, 2, 1, 0, 2, 1, 5, 0, 0};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.temperature = 0;
     params.presence_penalty = 1.5f;
     params.rules = TKD_RULE_LOGPROBS_UNTRUNCATED;
@@ -330,7 +330,7 @@ END_TEST
 
 START_TEST(a_drafter_that_drops_its_tail_leaves_the_targets) {
     const float logits[] = {logf(0.992f), logf(0.008f), 0, 0};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     size_t rare = 0;
     for (params.seed = 0; params.seed < 5000; params.seed++)
         rare += !verify(BACKEND, params, logits, 2, IDS(0), (const float[]){0.991f, 0}).accepted;

@@ -2,7 +2,7 @@
 #include "support.h"
 
 START_TEST(softmax_and_top_p) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     assert_close(probs_of(BACKEND, params, FLOATS(2, 1, 0)),
                  FLOATS(0.665241f, 0.244728f, 0.090031f));
     params.top_p = 0.8;
@@ -11,7 +11,7 @@ START_TEST(softmax_and_top_p) {
 END_TEST
 
 START_TEST(the_draw_runs_in_vocabulary_order) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     ck_assert_int_eq(token_at(BACKEND, params, 0, FLOATS(NONE, 0, NONE, 0)), 1);
     ck_assert_int_eq(token_at(BACKEND, params, 0.5, FLOATS(NONE, 0, NONE, 0)), 3);
     ck_assert_int_eq(token_at(BACKEND, params, nextafter(0.5, 0), FLOATS(NONE, 0, NONE, 0)), 1);
@@ -22,7 +22,7 @@ START_TEST(the_draw_runs_in_vocabulary_order) {
 END_TEST
 
 START_TEST(top_p_among_equals) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.top_p = 0.5;
     ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(0, 0, 0, 0)), 0x3);
     params.top_p = 0.8;
@@ -34,7 +34,7 @@ END_TEST
 START_TEST(seeded_draws) {
     enum { DRAWS = 8192 };
     const float logits[] = {NONE, logf(2), NONE, 0};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     size_t seen[4] = {0};
     for (params.step = 0; params.step < DRAWS; params.step++)
         seen[token_of(BACKEND, params, logits, 4)]++;
@@ -43,7 +43,7 @@ START_TEST(seeded_draws) {
 END_TEST
 
 START_TEST(top_k) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.top_k = 100;
     ck_assert_uint_eq(count_kept(BACKEND, params, make_rows(1, 65, SHAPE_FLAT, 1), 65), 65);
     params.top_k = 2;
@@ -54,7 +54,7 @@ START_TEST(top_k) {
 END_TEST
 
 START_TEST(min_p) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.min_p = 0.3;
     ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(0, 2, 1)), 0x6);
     params.min_p = 1;
@@ -68,7 +68,7 @@ START_TEST(min_p) {
 END_TEST
 
 START_TEST(repetition_penalty) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.output = IDS(0, 3);
     params.repetition_penalty = 1.5f;
     assert_close(edited_of(BACKEND, params, FLOATS(3, 2, 1, -1)), FLOATS(2, 2, 1, -1.5f));
@@ -81,7 +81,7 @@ END_TEST
 
 START_TEST(repetition_below_one_needs_a_preset) {
     static const char *const engines[] = {"transformers", "vllm", "llama.cpp", "sglang"};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.repetition_penalty = 0.9f;
     ck_assert_int_eq(status_of(BACKEND, params, FLOATS(1, 2)), TKD_ERR_REPETITION_PENALTY);
     for (size_t i = 0; i < COUNT(engines); i++) {
@@ -93,7 +93,7 @@ END_TEST
 
 START_TEST(allow_lists) {
     const float *logits = make_rows(1, 50000, SHAPE_FLAT, 1);
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.allowed = IDS(49999, 0, 5, 64, 63, 1000, 1001, 20000, 7, 31, 32);
     ck_assert_uint_eq(count_kept(BACKEND, params, logits, 50000), 11);
     params.allowed.count = 0;
@@ -104,7 +104,7 @@ START_TEST(allow_lists) {
 END_TEST
 
 START_TEST(smallest_inputs) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     tkd_batch batch = tkd_batch_of(NULL, 0, 10, &params);
     tkd_outputs outputs = tkd_outputs_of(NULL, NULL);
     ck_assert_int_eq(tkd_sample(BACKEND, &batch, &outputs), TKD_OK);

@@ -71,7 +71,7 @@ static void find_boundaries(const float *logits, const float *probs, size_t voca
 static void compare_on_boundaries(row_shape shape, size_t vocab, int32_t top_k, double top_p) {
     enum { DRAWS = 18 };
     const float *logits = make_rows(1, vocab, shape, vocab);
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.temperature = 0.9f;
     params.top_k = top_k;
     params.top_p = top_p;
@@ -121,7 +121,7 @@ START_TEST(breakers_that_almost_match) {
             for (int32_t left = lengths[i] = 3 + (int32_t)random_below(&random, LONGEST - 2); left;
                  left--)
                 ids[total++] = (int32_t)random_below(&random, left == lengths[i] - 1 ? 3 : 2);
-        tkd_params params = tkd_default_params();
+        tkd_params params = seeded_params();
         params.rules = TKD_RULE_HISTORY_HOLDS_ANY_ID;
         params.output = (tkd_ids){history, count};
         params.dry_multiplier = 1;

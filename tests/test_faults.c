@@ -7,7 +7,7 @@
 /* Samples three equal rows, of which the middle one must fail alone. */
 static void assert_fails_alone(tkd_context *context, tkd_params middle, float *logits, size_t vocab,
                                tkd_status expected) {
-    tkd_params params[3] = {tkd_default_params(), middle, tkd_default_params()};
+    tkd_params params[3] = {seeded_params(), middle, seeded_params()};
     tkd_batch batch = tkd_batch_of(logits, 3, vocab, params);
     batch.params_count = 3;
     int32_t tokens[3];
@@ -26,7 +26,7 @@ START_TEST(a_row_with_no_token) {
     float *logits = make_rows(3, 100, SHAPE_FLAT, 1);
     for (size_t id = 100; id < 200; id++)
         logits[id] = NONE;
-    assert_fails_alone(BACKEND, tkd_default_params(), logits, 100, TKD_ERR_NO_TOKEN);
+    assert_fails_alone(BACKEND, seeded_params(), logits, 100, TKD_ERR_NO_TOKEN);
 }
 END_TEST
 
@@ -37,10 +37,9 @@ START_TEST(nan_and_infinity_anywhere) {
         float *logits = make_rows(1, vocab, SHAPE_FLAT, 1);
         for (size_t id = 0; id < vocab; id++) {
             logits[id] = id % 2 ? NAN : -NAN;
-            ck_assert_int_eq(status_of(BACKEND, tkd_default_params(), logits, vocab), TKD_ERR_NAN);
+            ck_assert_int_eq(status_of(BACKEND, seeded_params(), logits, vocab), TKD_ERR_NAN);
             logits[id] = INFINITY;
-            ck_assert_int_eq(status_of(BACKEND, tkd_default_params(), logits, vocab),
-                             TKD_ERR_INFINITY);
+            ck_assert_int_eq(status_of(BACKEND, seeded_params(), logits, vocab), TKD_ERR_INFINITY);
             logits[id] = 0;
         }
     }
@@ -49,7 +48,7 @@ END_TEST
 
 START_TEST(tiny_temperatures) {
     static const float temperatures[] = {1e-4f, 1e-37f, 1e-45f};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     for (size_t i = 0; i < COUNT(temperatures); i++) {
         params.temperature = temperatures[i];
         ck_assert_int_eq(token_at(BACKEND, params, 0, FLOATS(39, 40, 38)), 1);
@@ -93,7 +92,7 @@ START_TEST(each_float_parameter_is_named) {
         bool is_double = fields[i].size == sizeof(double); /* all of which are probabilities */
         const float bad[] = {NAN, INFINITY, NONE, fields[i].too_low, is_double ? 1.01f : NAN};
         for (size_t j = 0; j < COUNT(bad); j++) {
-            tkd_params params = tkd_default_params();
+            tkd_params params = seeded_params();
             params.rules = rules_of("vllm");
             double wide = bad[j];
             memcpy((char *)&params + fields[i].offset, is_double ? (const void *)&wide : &bad[j],
@@ -103,7 +102,7 @@ START_TEST(each_float_parameter_is_named) {
     }
     const double uniforms[] = {1, -0.1, NAN, INFINITY};
     for (size_t i = 0; i < COUNT(uniforms); i++) {
-        tkd_params params = tkd_default_params();
+        tkd_params params = seeded_params();
         params.uniforms = &uniforms[i];
         assert_fails_alone(BACKEND, params, logits, 20, TKD_ERR_UNIFORM);
     }
@@ -111,7 +110,7 @@ START_TEST(each_float_parameter_is_named) {
 END_TEST
 
 START_TEST(top_p_at_its_ends) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.top_p = 1e-8;
     ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(0, 2, 1)), 0x2);
     params.top_p = 0;
@@ -122,7 +121,7 @@ START_TEST(top_p_at_its_ends) {
 END_TEST
 
 START_TEST(top_p_is_a_share_of_the_top_k) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.top_k = 2;
     params.top_p = 0.7;
     ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(3, 2, 1, 0)), 0x1);
@@ -133,7 +132,7 @@ START_TEST(top_k_differs_by_row) {
     const int32_t top_k[] = {0, 2, 5, INT32_MAX, INT32_MIN}, expected[] = {4, 2, 4, 4, 4};
     tkd_params params[5];
     for (size_t row = 0; row < 5; row++) {
-        params[row] = tkd_default_params();
+        params[row] = seeded_params();
         params[row].top_k = top_k[row];
     }
     tkd_batch batch = tkd_batch_of(make_rows(5, 4, SHAPE_FLAT, 1), 5, 4, params);
@@ -147,7 +146,7 @@ START_TEST(top_k_differs_by_row) {
 END_TEST
 
 START_TEST(greedy_takes_the_first_of_equals) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.temperature = 0;
     ck_assert_int_eq(token_of(BACKEND, params, FLOATS(-0.0f, 0.0f)), 0);
     float logits[40] = {[7] = 1, [16] = 1};
@@ -159,13 +158,13 @@ START_TEST(the_last_uniform_skips_masked_tokens) {
     float logits[64] = {0};
     for (size_t id = 41; id < 64; id++)
         logits[id] = NONE;
-    ck_assert_int_eq(token_at(BACKEND, tkd_default_params(), ALMOST_ONE, logits, 64), 40);
+    ck_assert_int_eq(token_at(BACKEND, seeded_params(), ALMOST_ONE, logits, 64), 40);
 }
 END_TEST
 
 START_TEST(a_narrow_bitmask_forbids_the_rest) {
     float logits[70] = {[66] = 50};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.bitmask = (const uint32_t[]){1 << 3, 0};
     params.bitmask_words = 2;
     ck_assert_int_eq(token_of(BACKEND, params, logits, 70), 3);
@@ -184,7 +183,7 @@ START_TEST(nothing_is_read_past_a_row) {
         ck_assert_int_eq(mprotect(mapping, room, PROT_READ | PROT_WRITE), 0);
         store_as(dtype, make_rows(1, vocab, SHAPE_FLAT, vocab), vocab, logits);
         ck_assert_int_eq(mprotect(mapping, room, PROT_READ), 0); /* nor is it written */
-        tkd_params params = tkd_default_params();
+        tkd_params params = seeded_params();
         params.top_p = vocab % 2 ? 1 : 0.9;
         params.output = (tkd_ids){&(int32_t){(int32_t)vocab - 1}, 1};
         params.repetition_penalty = vocab % 3 ? 1 : 1.3f;
@@ -210,7 +209,7 @@ START_TEST(ids_out_of_range) {
     for (size_t i = 0; i < COUNT(bad); i++) {
         tkd_params params[COUNT(expected)];
         for (size_t j = 0; j < COUNT(params); j++)
-            params[j] = tkd_default_params();
+            params[j] = seeded_params();
         tkd_ids ids = IDS(3, bad[i]);
         params[0].prompt = params[1].output = params[4].allowed = params[5].banned = ids;
         params[2].counts = &(tkd_count){bad[i], 1, 1};
@@ -225,7 +224,7 @@ START_TEST(ids_out_of_range) {
 END_TEST
 
 START_TEST(repetition_applies_once) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.temperature = 0;
     params.output = IDS(0, 0, 0);
     params.repetition_penalty = 1.25f;
@@ -237,7 +236,7 @@ START_TEST(a_long_tail_keeps_its_mass) {
     float *logits = temporary(131072, sizeof *logits);
     for (size_t id = 1; id < 131072; id++)
         logits[id] = -17;
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     ck_assert_float_eq_tol(1 - probs_of(BACKEND, params, logits, 131072)[0], 0.005397f, 2e-6f);
     ck_assert_int_eq(token_at(BACKEND, params, 0.9945, logits, 131072), 0);
     ck_assert_int_gt(token_at(BACKEND, params, 0.9947, logits, 131072), 0);
@@ -249,7 +248,7 @@ START_TEST(a_row_is_independent_of_its_batch) {
     static const size_t sizes[] = {1, 2, ROWS};
     float *logits = make_rows(ROWS, VOCAB, SHAPE_FLAT, 1);
     const float *own = make_rows(1, VOCAB, SHAPE_FLAT, 2);
-    tkd_params *params = temporary(ROWS, sizeof *params), seeded = tkd_default_params();
+    tkd_params *params = temporary(ROWS, sizeof *params), seeded = seeded_params();
     seeded.seed = 77;
     int32_t expected = token_of(reference(), seeded, own, VOCAB), tokens[ROWS];
     for (uint32_t threads = 1; threads <= 4; threads++) {
@@ -257,7 +256,7 @@ START_TEST(a_row_is_independent_of_its_batch) {
         for (size_t round = 0; round < 9; round++) {
             size_t rows = sizes[round % 3], place = round * 13 % rows;
             for (size_t row = 0; row < rows; row++)
-                params[row] = row == place ? seeded : tkd_default_params();
+                params[row] = row == place ? seeded : seeded_params();
             memcpy(logits + place * VOCAB, own, VOCAB * sizeof *own);
             tkd_batch batch = tkd_batch_of(logits, rows, VOCAB, params);
             batch.params_count = rows;
@@ -278,7 +277,7 @@ START_TEST(offsets_past_32_bits) {
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     ck_assert(logits != MAP_FAILED);
     logits[(size_t)(ROWS - 1) * VOCAB + 12345] = 1;
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.temperature = 0;
     tkd_batch batch = tkd_batch_of(logits, ROWS, VOCAB, &params);
     /* The offset is worked out before a backend is chosen, so only the fastest reads all 8 GB. */
@@ -299,7 +298,7 @@ END_TEST
 
 /* A documented limit: logit - max is taken in f32, before the temperature. */
 START_TEST(a_gap_wider_than_a_float_holds) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.temperature = 3e38f;
     assert_close(probs_of(BACKEND, params, FLOATS(3e38f, -3e38f)), FLOATS(1, 0));
     assert_close(probs_of(BACKEND, params, FLOATS(3e38f, 0)), FLOATS(0.7310586f, 0.2689414f));

@@ -90,7 +90,7 @@ START_TEST(a_context_remembers_that_its_rows_are_costly) {
     context->backend = &slowed;
     context->force_threads = false;
 
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     tkd_batch batch = tkd_batch_of(make_rows(ROWS, VOCAB, SHAPE_PEAKED, 1), ROWS, VOCAB, &params);
     tkd_outputs outputs = tkd_outputs_of((int32_t[ROWS]){0}, NULL);
     for (int call = 0; call < 3; call++) {

@@ -57,7 +57,7 @@ END_TEST
 START_TEST(real_logits) {
     npy_logits logits;
     ck_assert(npy_load(ROOT "/data/gpt2.npy", &logits));
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     tkd_batch batch = tkd_batch_of(logits.data, logits.rows, logits.vocab, &params);
     int32_t *tokens = temporary(logits.rows, sizeof *tokens);
     tkd_outputs outputs = tkd_outputs_of(tokens, NULL);

@@ -6,7 +6,7 @@
 #define MOST_DRAWS TKD_MAX_DRAWS
 
 static tkd_params gumbel_params(uint64_t seed) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.draw = TKD_DRAW_GUMBEL;
     params.seed = seed;
     return params;

@@ -12,7 +12,7 @@ START_TEST(kept_counts_equal_a_recount) {
         tokens[i] = (int32_t)random_below(&random, vocab);
     tkd_history *history;
     ck_assert_int_eq(tkd_history_create(tokens, count, &history), TKD_OK);
-    tkd_params plain = tkd_default_params();
+    tkd_params plain = seeded_params();
     plain.repetition_penalty = 1.5f;
     plain.frequency_penalty = 0.25f;
     plain.prompt = (tkd_ids){tokens, 50};
@@ -60,7 +60,7 @@ START_TEST(bad_changes_leave_it_alone) {
     ck_assert_int_eq(tkd_history_append(history, IDS(2, -1).ids, 2), TKD_ERR_OUTPUT);
     ck_assert_int_eq(tkd_history_append(history, IDS(2).ids, TKD_MAX_LIST), TKD_ERR_OUTPUT);
     ck_assert_int_eq(tkd_history_rollback(history, 2), TKD_ERR_OUTPUT);
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     ck_assert_int_eq(tkd_history_attach(history, &params), TKD_OK);
     ck_assert(params.prompt.count == 1 && params.output.count == 1 && params.counts_count == 2);
     ck_assert_int_eq(status_of(backend(0), params, FLOATS(0, 0)), TKD_ERR_COUNTS);
@@ -70,7 +70,7 @@ START_TEST(bad_changes_leave_it_alone) {
 END_TEST
 
 START_TEST(any_id_by_rule) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.rules = TKD_RULE_HISTORY_HOLDS_ANY_ID;
     params.repetition_penalty = 2;
     tkd_history *first, *history;
@@ -97,7 +97,7 @@ START_TEST(ids_that_share_their_low_bits) {
     enum { COUNT = 2000, KINDS = 300, SHIFT = 13, WINDOW = 150 };
     int32_t *ids = temporary(COUNT, sizeof *ids);
     uint64_t random = 1;
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.penalty_window = WINDOW;
     tkd_history *history;
     ck_assert_int_eq(tkd_history_create(NULL, 0, &history), TKD_OK);

@@ -85,7 +85,7 @@ END_TEST
 
 START_TEST(a_context_in_use_is_refused) {
     tkd_context *context = new_context(0, 1);
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     tkd_batch batch = tkd_batch_of((const float[]){0}, 1, 1, &params);
     tkd_outputs outputs = tkd_outputs_of(NULL, NULL);
     atomic_flag_test_and_set(&context->busy);
@@ -168,7 +168,7 @@ static int count_threads_in_mode(int mode) {
 START_TEST(the_hosts_float_mode_changes_nothing) {
     static const int roundings[] = {FE_TONEAREST, FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO};
     tkd_context *context = new_context((size_t)_i, 2);
-    tkd_params greedy = tkd_default_params();
+    tkd_params greedy = seeded_params();
     greedy.temperature = 0;
     for (uint64_t seed = 0; seed < 16; seed++) {
         scenario made;
@@ -205,7 +205,7 @@ START_TEST(arms_half_precision_modes_change_nothing) {
     const uint64_t alternative_halves = 1 << 26, default_nan = 1 << 25;
     const uint16_t halves[] = {0xfc00, 0x7c00, 0x7e00, 0x0001};
     const uint32_t expected[] = {0xff800000, 0x7f800000, 0x7fc00000, 0x33800000};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     tkd_batch batch = tkd_batch_of(halves, 1, COUNT(halves), &params);
     batch.dtype = TKD_F16;
     float widened[COUNT(halves)];

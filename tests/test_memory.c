@@ -56,7 +56,7 @@ static bool use_everything(size_t index, const float *logits, int32_t tokens[4],
     config.force_threads = 1;
     tkd_context *context;
     tkd_history *history;
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.frequency_penalty = 1;
     tkd_outputs outputs = tkd_outputs_of(tokens, NULL);
     RETRY(tkd_context_create(&config, &context));
@@ -96,7 +96,7 @@ END_TEST
 static tkd_status sample_by_slices(tkd_context *context, const float *logits, int32_t tokens[4]) {
     tkd_params params[4];
     for (size_t row = 0; row < 4; row++)
-        params[row] = tkd_default_params();
+        params[row] = seeded_params();
     params[0].top_k = 5;
     params[1].top_p = 0.9;
     params[2].typical_p = 0.5;
@@ -156,7 +156,7 @@ static long resident_pages(void) {
 START_TEST(memory_is_flat_over_ten_million_rows) {
     enum { ROWS = 100, VOCAB = 100, CALLS = 100000 };
     tkd_context *context = new_context(0, 2);
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.top_k = 10;
     params.output = IDS(1, 2, 3);
     params.repetition_penalty = 1.1f;
@@ -176,7 +176,7 @@ END_TEST
 START_TEST(scratch_is_as_documented) {
     for (size_t vocab = 16000; vocab <= 1024000; vocab *= 4) {
         tkd_context *context = new_context((size_t)_i, 1);
-        tkd_params params = tkd_default_params();
+        tkd_params params = seeded_params();
         tkd_batch batch = tkd_batch_of(temporary(vocab, 3 * sizeof(float)), 3, vocab, &params);
         tkd_outputs outputs = tkd_outputs_of(NULL, NULL);
         ck_assert_int_eq(tkd_sample(context, &batch, &outputs), TKD_OK);

@@ -42,7 +42,7 @@ static void tamper(unsigned char *bytes, size_t *length, size_t round, size_t sl
 }
 
 START_TEST(every_cut_and_flip_is_noticed) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.top_k = 5;
     int32_t tokens[2];
     tkd_batch batch = tkd_batch_of(make_rows(2, 600, SHAPE_FLAT, 1), 2, 600, &params);
@@ -122,7 +122,7 @@ START_TEST(stored_messages_give_the_same_results) {
     enum { KINDS = 7, SIZE = 401 };
     tkd_params params[KINDS];
     for (size_t row = 0; row < KINDS; row++) {
-        params[row] = tkd_default_params();
+        params[row] = seeded_params();
         params[row].seed = row;
         params[row].rules = row % 2 ? TKD_RULE_SKIP_LOGPROBS : 0;
     }

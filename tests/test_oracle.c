@@ -36,7 +36,7 @@ static tkd_params setting(int index) {
         double top_p, min_p;
     } settings[] = {
         {1, 0, 1, 0}, {0.8f, 40, 0.95, 0}, {1, 0, 0.9, 0}, {1, 0, 1, 0.05}, {2, 900, 0.99, 1e-3}};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.temperature = settings[index].temperature;
     params.top_k = settings[index].top_k;
     params.top_p = settings[index].top_p;
@@ -105,7 +105,7 @@ START_TEST(philox_known_answers) {
         tkd_philox(words, known[i].key);
         ck_assert_mem_eq(words, known[i].answer, sizeof words);
     }
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.seed = known[2].key;
     params.step = 0x85a308d3243f6a88;
     params.stream = 0x03707344;

@@ -28,7 +28,7 @@ static report report_of(tkd_context *context, tkd_params params, const float log
 
 START_TEST(the_three_kinds_of_logprob) {
     const float logits[] = {logf(0.1f), logf(0.4f), logf(0.2f), logf(0.3f)};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.temperature = 0.5f;
     params.top_k = 2;
     params.banned = IDS(1);
@@ -64,7 +64,7 @@ END_TEST
 
 START_TEST(engines_do_not_filter_a_greedy_row) {
     const float logits[] = {2, 1, 0.5f, -1};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.temperature = 0;
     params.top_k = 2;
     params.rules = TKD_RULE_LOGPROBS_PROCESSED;
@@ -80,7 +80,7 @@ END_TEST
 
 START_TEST(rank_among_ties) {
     const float logits[] = {1, 2, 1, 1};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.allowed = IDS(2);
     ck_assert_int_eq(report_of(BACKEND, params, logits).rank, 3);
     params.rules = rules_of("vllm");
@@ -89,18 +89,18 @@ START_TEST(rank_among_ties) {
 END_TEST
 
 START_TEST(a_token_too_light_to_draw_has_a_logprob) {
-    report got = report_of(BACKEND, tkd_default_params(), (const float[]){0, -100, NONE, NONE});
+    report got = report_of(BACKEND, seeded_params(), (const float[]){0, -100, NONE, NONE});
     ck_assert_int_eq(got.kept_count, 1);
     assert_close(got.top_logprobs, FLOATS(0, -100, NONE));
 }
 END_TEST
 
 START_TEST(a_failed_row_fills_every_output) {
-    report got = report_of(BACKEND, tkd_default_params(), (const float[]){0, NAN, 0, 0});
+    report got = report_of(BACKEND, seeded_params(), (const float[]){0, NAN, 0, 0});
     ck_assert(got.token == -1 && got.rank == 0 && got.kept_count == 0 && got.logprob == NONE);
     ck_assert(got.top_ids[2] == -1 && got.kept_ids[2] == -1 && got.query_logprobs[1] == NONE);
     assert_close(got.probs, FLOATS(0, 0, 0, 0));
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.query = IDS(0, 1, 2);
     ck_assert_int_eq(report_of(BACKEND, params, (const float[4]){0}).status, TKD_ERR_QUERY);
 }
@@ -109,7 +109,7 @@ END_TEST
 START_TEST(shared_parameters_give_each_row_its_own_randomness) {
     enum { VOCAB = 1024 };
     const float *logits = temporary(3 * (size_t)VOCAB, sizeof(float));
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.stream = 10;
     tkd_batch batch = tkd_batch_of(logits, 3, VOCAB, &params);
     int32_t tokens[3][2];
@@ -130,7 +130,7 @@ START_TEST(many_draws_have_the_ranks_of_few) {
     enum { VOCAB = 700, MANY = 300, FEW = 100, TOP = 30 };
     static const uint32_t rules[] = {0, TKD_RULE_RANK_COUNTS_TIES, TKD_RULE_LOGPROBS_PROCESSED};
     for (size_t i = 0; i < COUNT(rules) * SHAPE_COUNT; i++) {
-        tkd_params params = tkd_default_params();
+        tkd_params params = seeded_params();
         params.rules = rules[i % COUNT(rules)];
         params.temperature = 3;
         params.top_p = 0.95;
@@ -155,7 +155,7 @@ END_TEST
 
 START_TEST(each_row_writes_the_top_tokens_that_it_wants) {
     const float logits[] = {1, 3, 2, 1, 3, 2, 1, 3, 2, 1, 3, 2};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     tkd_batch batch = tkd_batch_of(logits, 4, 3, &params);
     int32_t status[4], ids[8] = {9, 9, 9, 9, 9, 9, 9, 9};
     float logprobs[8];
@@ -174,7 +174,7 @@ START_TEST(scores_of_given_tokens) {
     const float logits[] = {logf(0.5f), logf(0.25f), logf(0.25f), NONE}, spoilt[] = {NAN, 0, 0, 0};
     const void *rows[] = {logits, logits, spoilt, logits, spoilt};
     const int32_t tokens[] = {2, 3, TKD_SKIP_ROW, 4, 1};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     tkd_batch batch = tkd_batch_of(NULL, 5, 4, &params);
     batch.row_pointers = rows;
     float logprobs[5], entropy[5];

@@ -23,7 +23,7 @@ static rank *two_ranks(void) {
     for (size_t i = 0; i < RANKS; i++) {
         rank *own = &ranks[i];
         ck_assert_int_eq(tkd_split_create(backend(0), &own->split), TKD_OK);
-        own->params = tkd_default_params();
+        own->params = seeded_params();
         own->batch = tkd_batch_of(logits, ROWS, VOCAB, &own->params);
         own->outputs = tkd_outputs_of(own->tokens, own->status);
         own->slice = slice_at(&cut, i, &own->batch);

@@ -8,7 +8,7 @@
 #define ROW FLOATS(logf(0.5f), logf(0.3f), logf(0.15f), logf(0.05f))
 
 START_TEST(typical) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.typical_p = 0.25;
     ck_assert_uint_eq(kept_set(BACKEND, params, ROW), 0x2);
     params.min_keep = 3;
@@ -27,7 +27,7 @@ START_TEST(typical) {
 END_TEST
 
 START_TEST(typical_ignores_a_shift_of_the_row) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.typical_p = 0.6;
     for (uint64_t seed = 0; seed < 200; seed++) {
         float *logits = make_rows(1, 60, SHAPE_FLAT, seed), shifted[60];
@@ -44,7 +44,7 @@ END_TEST
 START_TEST(min_p_measures_from_the_best_typical_token) {
     enum { VOCAB = 4096 };
     const float *logits = make_rows(1, VOCAB, SHAPE_FLAT, 1);
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.rules = TKD_RULE_TOP_P_OF_WHOLE_ROW | TKD_RULE_TYPICAL_FIRST;
     params.top_p = 0.9;
     params.typical_p = 0.5;
@@ -61,7 +61,7 @@ START_TEST(min_p_measures_from_the_best_typical_token) {
 END_TEST
 
 START_TEST(epsilon_and_eta) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.epsilon_cutoff = 0.2;
     ck_assert_uint_eq(kept_set(BACKEND, params, ROW), 0x3);
     params.epsilon_cutoff = 0.9;
@@ -74,7 +74,7 @@ END_TEST
 
 START_TEST(min_keep_holds_for_each_filter) {
     for (int filter = 0; filter < 4; filter++) {
-        tkd_params params = tkd_default_params();
+        tkd_params params = seeded_params();
         params.min_keep = 3;
         params.top_k = filter == 0;
         params.top_p = filter == 1 ? 0 : 1;
@@ -93,7 +93,7 @@ START_TEST(min_keep_of_a_long_row) {
     float *logits = temporary(VOCAB, sizeof *logits);
     for (size_t id = 0; id < VOCAB; id++)
         logits[id] = id % 64 == 0 && id / 64 < KEPT ? 0 : -9;
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.top_p = 0.1;
     params.min_keep = KEPT;
     ck_assert_int_eq(token_at(BACKEND, params, 180.5 / KEPT, logits, VOCAB), 11520);
@@ -101,7 +101,7 @@ START_TEST(min_keep_of_a_long_row) {
 END_TEST
 
 START_TEST(sequence_bans) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.prompt = IDS(0, 1, 2, 3);
     params.output = IDS(1, 3, 0, 1);
     const uint64_t kept[] = {0x1f, 0x10, 0x13, 0x1b, 0x1f};
@@ -120,7 +120,7 @@ START_TEST(sequence_bans) {
 END_TEST
 
 START_TEST(top_n_sigma) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.top_n_sigma = 1.4f; /* sigma is 1.414, without the masked token */
     ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(0, 1, 2, 3, 4, NONE)), 0x18);
     params.top_n_sigma = 1.42f;
@@ -129,7 +129,7 @@ START_TEST(top_n_sigma) {
 END_TEST
 
 START_TEST(xtc) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.xtc_probability = 1;
     assert_close(probs_of(BACKEND, params, ROW), FLOATS(0, 0, 0.75f, 0.25f));
     params.min_keep = 3;
@@ -145,7 +145,7 @@ END_TEST
 
 START_TEST(dry) {
     const float logits[5] = {0};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.prompt = IDS(0, 1, 2, 3, 1, 2);
     params.output = IDS(4, 0, 1, 2);
     params.dry_multiplier = 1;
@@ -162,7 +162,7 @@ START_TEST(dry) {
 END_TEST
 
 START_TEST(a_repeat_longer_than_the_limit) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.output = (tkd_ids){temporary(TKD_MAX_MATCH + 300, sizeof(int32_t)), TKD_MAX_MATCH + 300};
     params.dry_multiplier = 1;
     params.dry_base = 2;
@@ -174,7 +174,7 @@ START_TEST(a_repeat_longer_than_the_limit) {
 END_TEST
 
 START_TEST(dynamic_temperature) {
-    tkd_params params = tkd_default_params(), fixed = params;
+    tkd_params params = seeded_params(), fixed = params;
     params.dynatemp_range = 0.5f;
     params.dynatemp_exponent = 2;
     fixed.temperature = 0.5f + powf(1.14212f / logf(4), 2);
@@ -183,7 +183,7 @@ START_TEST(dynamic_temperature) {
 END_TEST
 
 START_TEST(mirostat) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.mirostat_tau = 3;
     params.mirostat_mu = 2;
     assert_close(probs_of(BACKEND, params, ROW), FLOATS(0.625f, 0.375f, 0, 0));
@@ -202,7 +202,7 @@ START_TEST(mirostat) {
 END_TEST
 
 START_TEST(mirostat_learns_at_the_given_rate) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.mirostat_tau = 3;
     params.mirostat_mu = 5;
     tkd_batch batch = tkd_batch_of((const float[4]){0}, 1, 4, &params); /* 2 bits of surprise */
@@ -218,7 +218,7 @@ START_TEST(mirostat_learns_at_the_given_rate) {
 END_TEST
 
 START_TEST(top_n_sigma_over_the_whole_range_of_floats) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.temperature = 3e38f;
     params.top_n_sigma = 0.1f; /* sigma is 1.07e38 */
     ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(2e38f, 0, 0, 0, 0, 0, -2e38f)), 0x01);
@@ -231,7 +231,7 @@ START_TEST(a_finite_mask_can_count_as_one) {
     static const float masks[] = {-9984, -65504, -1e9f, -FLT_MAX};
     for (size_t i = 0; i < COUNT(masks); i++) {
         const float logits[] = {9, 8, 0, -1, -2, 1, masks[i], masks[i]};
-        tkd_params params = tkd_default_params();
+        tkd_params params = seeded_params();
         params.top_n_sigma = 1;
         ck_assert_uint_eq(kept_set(BACKEND, params, logits, 8), 0x3f);
         params.rules = TKD_RULE_MASK_LOW_LOGITS;
@@ -244,7 +244,7 @@ START_TEST(a_finite_mask_can_count_as_one) {
 END_TEST
 
 START_TEST(min_keep_is_not_for_top_n_sigma_or_mirostat) {
-    tkd_params sigma = tkd_default_params(), steered = sigma;
+    tkd_params sigma = seeded_params(), steered = sigma;
     sigma.min_keep = steered.min_keep = 3;
     sigma.top_n_sigma = steered.mirostat_tau = 0.1f;
     ck_assert_uint_eq(count_kept(BACKEND, sigma, ROW), 1);
@@ -253,7 +253,7 @@ START_TEST(min_keep_is_not_for_top_n_sigma_or_mirostat) {
 END_TEST
 
 START_TEST(a_callers_order) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.temperature = 2;
     params.min_p = 0.6;
     ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(logf(4), logf(3), logf(2), 0)),
@@ -266,7 +266,7 @@ START_TEST(a_callers_order) {
     params.rules = TKD_RULE_TEMPERATURE_LAST;
     ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(logf(4), logf(3), logf(2), 0)), 0x7);
 
-    params = tkd_default_params(); /* a greedy step takes the best that is left */
+    params = seeded_params(); /* a greedy step takes the best that is left */
     params.temperature = 0;
     params.xtc_probability = 1;
     params.xtc_threshold = 0.25;
@@ -280,7 +280,7 @@ END_TEST
 START_TEST(top_h) {
     static const double shares[] = {0.1, 0.56, 0.58, 0.99, 1};
     static const uint64_t kept[] = {0x1, 0x1, 0x3, 0x7, 0xf};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     for (size_t i = 0; i < COUNT(shares); i++) {
         params.top_h = shares[i];
         ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(logf(4), logf(3), logf(2), 0)), kept[i]);
@@ -295,7 +295,7 @@ START_TEST(mirostat_1) {
     float logits[300];
     for (size_t id = 0; id < COUNT(logits); id++)
         logits[id] = -2 * logf((float)id + 1);
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.mirostat_version = 1;
     params.mirostat_tau = 5;
     ck_assert_uint_eq(count_kept(BACKEND, params, logits, COUNT(logits)), 32);
@@ -308,7 +308,7 @@ END_TEST
 
 START_TEST(adaptive_p) {
     const float logits[] = {logf(0.5f), logf(0.2f), NONE, logf(0.3f)};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.adaptive_target = 0.25f;
     params.adaptive_mean = 0.3f; /* so it aims at 0.2, and the distances are 1, 0 and 1/3 */
     float far = expf(-5), near = expf(-10 / 12.0f), total = far + 1 + near;

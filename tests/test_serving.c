@@ -6,7 +6,7 @@
 
 static tkd_params with_history(uint32_t rules) {
     static const int32_t prompt[] = {0, 0, 1}, output[] = {1, 2, 2};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.rules = rules;
     params.prompt = (tkd_ids){prompt, 3};
     params.output = (tkd_ids){output, 3};
@@ -34,7 +34,7 @@ END_TEST
 START_TEST(ids_that_are_not_tokens) {
     static const char *const presets[] = {"transformers", "vllm", "llama.cpp", "sglang"};
     const float logits[] = {2, 1, 0.5f, -1};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.output = IDS(0, -200, 4, INT32_MIN, INT32_MAX, 3);
     params.repetition_penalty = 2;
     ck_assert_int_eq(status_of(BACKEND, params, logits, 4), TKD_ERR_OUTPUT);
@@ -62,7 +62,7 @@ END_TEST
 
 START_TEST(the_window_of_64) {
     int32_t output[65] = {1, 2};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.rules = rules_of("llama.cpp");
     params.output = (tkd_ids){output, 65};
     params.repetition_penalty = 2;
@@ -73,7 +73,7 @@ START_TEST(the_window_of_64) {
 END_TEST
 
 START_TEST(bias_before_or_after_the_penalties) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.output = IDS(0);
     params.repetition_penalty = 2;
     params.bias = (const tkd_bias[]){{0, 1}, {1, NONE}, {0, 3}};
@@ -90,7 +90,7 @@ START_TEST(bias_before_or_after_the_penalties) {
 END_TEST
 
 START_TEST(a_penalty_cannot_unmask) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.output = IDS(0, 0);
     params.frequency_penalty = -3e38f;
     ck_assert_int_eq(token_of(BACKEND, params, FLOATS(NONE, 1)), 1);
@@ -100,7 +100,7 @@ END_TEST
 
 START_TEST(constraints_combine) {
     const float logits[] = {NAN, INFINITY, 9, 5, 5, 1};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.allowed = IDS(5, 4, 3, 2, 1, 4);
     params.banned = IDS(1);
     params.bitmask = &(uint32_t){~4u}; /* with its spare bits set */
@@ -119,7 +119,7 @@ START_TEST(a_short_allow_list_reads_only_its_tokens) {
     float *logits =
         mmap(NULL, vocab * sizeof *logits, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     ck_assert(logits != MAP_FAILED && mprotect(logits, page, PROT_READ) == 0);
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.allowed = IDS(10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
     ck_assert_int_eq(token_at(BACKEND, params, 0.5, logits, vocab), 5);
     munmap(logits, vocab * sizeof *logits);
@@ -140,7 +140,7 @@ START_TEST(every_half_widens_exactly) {
     float *widened = temporary(65536, sizeof *widened);
     for (size_t bits = 0; bits < 65536; bits++)
         halves[bits] = (uint16_t)bits;
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     tkd_batch batch = tkd_batch_of(halves, 1, 65536, &params);
     for (batch.dtype = TKD_F16; batch.dtype <= TKD_BF16; batch.dtype++) {
         ck_assert_int_eq(tkd_edit_logits(BACKEND, &batch, widened, NULL), TKD_OK);
@@ -159,7 +159,7 @@ START_TEST(padding_and_row_indices) {
     const float logits[] = {1, 2, 99, 4, 3, 99};
     tkd_params params[4];
     for (size_t row = 0; row < 4; row++) {
-        params[row] = tkd_default_params();
+        params[row] = seeded_params();
         params[row].temperature = 0;
     }
     params[2].banned = IDS(0);
@@ -177,7 +177,7 @@ END_TEST
 
 START_TEST(each_preset_orders_the_filters) {
     const float logits[] = {logf(0.5f), logf(0.3f), logf(0.15f), logf(0.05f)};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.top_p = 0.6;
     params.min_p = 0.5;
     ck_assert_uint_eq(kept_set(BACKEND, params, logits, 4), 0x3);
@@ -204,7 +204,7 @@ START_TEST(each_preset_orders_the_filters) {
 END_TEST
 
 START_TEST(non_finite_logits_can_be_tolerated) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.rules = TKD_RULE_TOLERATE_NON_FINITE;
     assert_close(probs_of(BACKEND, params, FLOATS(NAN, 1, 1)), FLOATS(0, 0.5f, 0.5f));
     assert_close(probs_of(BACKEND, params, FLOATS(INFINITY, NAN, 3e38f, INFINITY)),

@@ -76,7 +76,7 @@ static void compare(size_t index, const tkd_params *params, const float *logits,
 static tkd_params any_first_cut(uint64_t *random) {
     static const uint32_t rules[] = {0, TKD_RULE_LOGPROBS_PROCESSED, TKD_RULE_LOGPROBS_UNTRUNCATED,
                                      TKD_RULE_TOP_K_KEEPS_TIES | TKD_RULE_LOGPROBS_PROCESSED};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.seed = next_random(random);
     params.rules = rules[random_below(random, COUNT(rules))];
     params.temperature = (float)random_below(random, 5) / 2;
@@ -134,7 +134,7 @@ START_TEST(a_top_k_lists_few_of_its_ties) {
         float *logits = make_rows(1, VOCAB, seed % 2 ? SHAPE_TIED : SHAPE_CONSTANT, seed);
         for (size_t i = 0; i < seed; i++)
             logits[VOCAB - 1 - 900 * i] = 1.75f;
-        tkd_params params = tkd_default_params();
+        tkd_params params = seeded_params();
         params.top_k = K;
         params.seed = seed;
         compare((size_t)_i, &params, logits, VOCAB, false);
@@ -161,7 +161,7 @@ START_TEST(rough_sums_from_any_anchor) {
             logits[id] += cases[i].shift + (id < START ? cases[i].start : 0);
         size_t estimates = 0;
         for (uint64_t seed = 0; seed < DRAWS; seed++) {
-            tkd_params params = tkd_default_params();
+            tkd_params params = seeded_params();
             params.seed = seed;
             params.top_p = seed % 2 ? 1 : 0.5 + 0.02 * (double)seed;
             const tkd_bias bias = {(int32_t)(START + seed * 400), (float)seed};
@@ -187,7 +187,7 @@ START_TEST(contenders_that_only_just_fall_short) {
     for (size_t i = 0; i < HIGH; i++)
         logits[history[i]] = 10;
     logits[UNTOUCHED] = 9.999f;
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.temperature = 0;
     params.output = (tkd_ids){history, HISTORY};
     params.presence_penalty = 0.002f;
@@ -202,7 +202,7 @@ END_TEST
 START_TEST(a_total_does_not_outlive_its_temperature) {
     enum { VOCAB = 3000 };
     const float *logits = make_rows(1, VOCAB, SHAPE_FLAT, 1);
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.rules = TKD_RULE_TEMPERATURE_LAST | TKD_RULE_LOGPROBS_PROCESSED;
     params.temperature = 0.7f;
     params.xtc_probability = 1;
@@ -213,7 +213,7 @@ END_TEST
 
 START_TEST(an_even_row_is_drawn_from_without_a_list) {
     enum { VOCAB = 20000 };
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     compare((size_t)_i, &params, make_rows(1, VOCAB, SHAPE_CONSTANT, 1), VOCAB, false);
     ck_assert_uint_eq(seen.gathers, 0);
 }

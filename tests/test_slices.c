@@ -86,7 +86,7 @@ START_TEST(top_p_takes_every_way) {
         fill_row(logits, VOCAB, seed % 3 ? SHAPE_FLAT : SHAPE_PEAKED, &state);
         for (size_t id = 0; id < VOCAB; id++)
             logits[id] = floorf(logits[id] * 8) / 8;
-        tkd_params params = tkd_default_params();
+        tkd_params params = seeded_params();
         params.seed = seed;
         params.draw = seed % 2;
         params.temperature = 0.5f + (float)random_below(&state, 8);
@@ -105,7 +105,7 @@ END_TEST
 START_TEST(top_p_at_the_end_of_a_token) {
     enum { VOCAB = 20000 };
     const float *logits = make_rows(1, VOCAB, SHAPE_PEAKED, 1);
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.rules = TKD_RULE_LOGPROBS_PROCESSED;
     params.temperature = 1.5f;
     int32_t count;
@@ -138,7 +138,7 @@ START_TEST(narrow_rows) {
         size_t levels = random_below(&state, 2) ? 3 : 1000;
         for (size_t id = 0; id < vocab; id++)
             logits[id] = (float)random_below(&state, levels) / (float)levels;
-        tkd_params params = tkd_default_params();
+        tkd_params params = seeded_params();
         params.seed = seed;
         params.draw = seed % 2;
         params.top_p = random_below(&state, 2) ? random_unit(&state) : 1;
@@ -152,7 +152,7 @@ END_TEST
 
 START_TEST(min_keep_reaches_past_a_nucleus_of_ties) {
     static const float logits[2000];
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.top_p = 0.001;
     params.min_keep = 60;
     slicing cut = even_slices(2, COUNT(logits));
@@ -162,7 +162,7 @@ END_TEST
 
 START_TEST(a_draw_at_the_first_point_of_a_slice) {
     static const float logits[256];
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.uniforms = (const double[]){0.25, 0.5, 0.75};
     slicing cut = {.count = 4, .ends = {64, 128, 192, 256}};
     ck_assert_uint_eq(compare_row(params, logits, COUNT(logits), false, &cut), 3);
@@ -182,7 +182,7 @@ START_TEST(rounds_and_bytes_on_a_peaked_row) {
                  {1, 0, 0.8f, 0, TKD_DRAW_GUMBEL, 1}, {1, 0, 0.8f, 0, TKD_DRAW_CDF, 3}};
     const float *logits = make_rows(1, VOCAB, SHAPE_PEAKED, 1);
     for (size_t i = 0; i < COUNT(cases); i++) {
-        tkd_params params = tkd_default_params();
+        tkd_params params = seeded_params();
         params.temperature = cases[i].temperature;
         params.top_k = cases[i].top_k;
         params.top_p = cases[i].top_p;

@@ -197,7 +197,7 @@ static bool compare_adaptive_p(uint64_t *random) {
 static float *draw_draft(uint64_t *random, const float *logits, size_t vocab, int32_t *tokens,
                          size_t count) {
     float *probs = temporary(count * vocab, sizeof *probs);
-    tkd_params drafter = tkd_default_params();
+    tkd_params drafter = seeded_params();
     drafter.temperature = 0.6f;
     for (size_t i = 0; i < count; i++) {
         drafter.seed = next_random(random);

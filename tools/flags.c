@@ -5,7 +5,7 @@
 #define PARAM(field) offsetof(options, params.field)
 
 static const option own_flags[] = {
-    {"seed", "N", SEED, PARAM(seed), "each row gets its own stream of it (0)", NULL},
+    {"seed", "N", SEED, PARAM(seed), "each row gets its own stream of it (random)", NULL},
     {"step", "N", SEED, PARAM(step), "the position in that stream (0)", NULL},
     {"uniform", "U", DOUBLE, OWN(uniform), "draw with this number in [0, 1) instead", NULL},
     {"draw", "NAME", DRAW, 0, "cdf, or gumbel, which survives noise in the logits (cdf)", NULL},

@@ -23,6 +23,8 @@ static __device__ tkd_status read_params(const tkd_gpu_turn &turn, const tkd_gpu
         ((char *)params)[i] = i < readable ? given[i] : ((const char *)&tables.defaults)[i];
     });
     __syncthreads();
+    if (threadIdx.x == 0 && params->seed == TKD_NO_SEED && turn.fresh_seed != TKD_NO_SEED)
+        params->seed = turn.fresh_seed + row;
     if (threadIdx.x == 0 && is_for_all) {
         params->stream += (uint32_t)row;
         if (params->uniforms && turn.outputs.tokens && !turn.scored)
@@ -122,6 +124,8 @@ static __device__ tkd_status check_row(const tkd_gpu_turn &turn, const tkd_gpu_t
                                         : TKD_ERR_DRAW;
     if (fault != TKD_OK)
         return fault;
+    if (tkd_lacks_seed(&params, draws > 0))
+        return TKD_ERR_NO_SEED;
     if (!tkd_row_logits(&turn.batch, row))
         return tkd_why_no_logits(&turn.batch, row);
     return turn.scored && !tkd_is_token(turn.scored[row], turn.batch.vocab) ? TKD_ERR_TOKEN

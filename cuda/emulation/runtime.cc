@@ -90,6 +90,12 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*
     return cudaSuccess;
 }
 
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus *status) {
+    bool is_captured = capture.graph && stream == capture.stream;
+    *status = is_captured ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
+    return capture.graph && !stream ? cudaErrorStreamCaptureImplicit : cudaSuccess;
+}
+
 cudaError_t cudaStreamEndCapture(cudaStream_t /* stream */, cudaGraph_t *graph) {
     *graph = capture.is_spoilt ? nullptr : capture.graph;
     if (!*graph)

@@ -7,7 +7,7 @@ enum { VOCAB = 200 };
 
 /* The second row has these parameters, between two that are good. Returns its status. */
 static tkd_status status_on(tkd_context *context, tkd_params params) {
-    tkd_params sets[] = {tkd_default_params(), params, tkd_default_params()};
+    tkd_params sets[] = {seeded_params(), params, seeded_params()};
     tkd_batch batch = tkd_batch_of(make_rows(3, VOCAB, SHAPE_FLAT, 1), 3, VOCAB, sets);
     batch.params_count = 3;
     int32_t tokens[3], status[3];
@@ -51,7 +51,7 @@ START_TEST(each_option_is_served_refused_or_left_to_the_host) {
     const tkd_option *option;
     for (size_t i = 0; (option = tkd_option_at(i)); i++) {
         for (size_t j = 0; j < COUNT(values); j++) {
-            tkd_params params = tkd_default_params();
+            tkd_params params = seeded_params();
             set_option(&params, option, values[j]);
             tkd_status expected = status_on(reference(), params),
                        status = status_on(device(), params);
@@ -60,7 +60,7 @@ START_TEST(each_option_is_served_refused_or_left_to_the_host) {
             ck_assert_msg(status == expected, "%s = %g gives %d", option->name, values[j], status);
         }
     }
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.bad_words = (tkd_sequences){IDS(3).ids, IDS(1).ids, 1};
     ck_assert_int_eq(status_on(device(), params), TKD_ERR_NOT_ON_GPU);
 }
@@ -98,7 +98,7 @@ static void spoil(tkd_params *params, size_t fault) {
 
 START_TEST(two_faults_give_the_hosts_status) {
     for (size_t second = (size_t)_i; second < FAULTS; second += is_light() ? FAULTS : 1) {
-        tkd_params params = tkd_default_params();
+        tkd_params params = seeded_params();
         params.presence_penalty = 1;
         spoil(&params, (size_t)_i);
         spoil(&params, second);
@@ -111,10 +111,10 @@ END_TEST
 
 START_TEST(a_misaligned_list_fails_its_row) {
     const int32_t *odd = (const int32_t *)((const char *)temporary(4, sizeof *odd) + 1);
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.banned = (tkd_ids){odd, 1};
     ck_assert_int_eq(status_on(device(), params), TKD_ERR_BANNED);
-    params = tkd_default_params();
+    params = seeded_params();
     params.bitmask = (const uint32_t *)odd;
     params.bitmask_words = 1;
     ck_assert_int_eq(status_on(device(), params), TKD_ERR_BITMASK);
@@ -125,7 +125,7 @@ START_TEST(counts_saturate) {
     tkd_count counts[300];
     for (size_t i = 0; i < COUNT(counts); i++)
         counts[i] = (tkd_count){0, 0, TKD_MAX_LIST};
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.counts = counts;
     params.counts_count = COUNT(counts);
     params.frequency_penalty = 0x1p-26f;
@@ -138,7 +138,7 @@ START_TEST(structs_of_other_releases_and_rows_that_are_not_there) {
     struct {
         tkd_params known;
         uint64_t later;
-    } given = {tkd_default_params(), 0};
+    } given = {seeded_params(), 0};
     given.known.temperature = 0;
     const void *rows[] = {(const float[]){1, 3, 2}, NULL};
     tkd_batch batch = tkd_batch_of(NULL, 2, 3, &given.known);
@@ -173,7 +173,7 @@ typedef struct {
 } server;
 
 static server new_server(void) {
-    server own = {.params = tkd_default_params(), .logits = make_rows(1, VOCAB, SHAPE_FLAT, 1)};
+    server own = {.params = seeded_params(), .logits = make_rows(1, VOCAB, SHAPE_FLAT, 1)};
     size_t bytes = tkd_cuda_workspace_bytes(1, VOCAB);
     own.params.top_p = 0.99;
     own.launch = tkd_cuda_launch_of(NULL, new_on_device(bytes), bytes);
@@ -187,30 +187,79 @@ static tkd_status call(server own) {
     return tkd_cuda_sample(&own.launch, &own.batch, &own.outputs);
 }
 
-START_TEST(a_graph_replays_the_call_with_new_parameters) {
-    server own = new_server();
+typedef struct {
     cudaStream_t stream;
     cudaGraph_t graph;
     cudaGraphExec_t ready;
-    CUDA(cudaStreamCreate(&stream));
-    own.launch.stream = stream;
-    CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+} captured;
+
+static captured capture(server own) {
+    captured made;
+    CUDA(cudaStreamCreate(&made.stream));
+    own.launch.stream = made.stream;
+    CUDA(cudaStreamBeginCapture(made.stream, cudaStreamCaptureModeGlobal));
     ck_assert_int_eq(call(own), TKD_OK);
-    CUDA(cudaStreamEndCapture(stream, &graph));
-    CUDA(cudaGraphInstantiateWithFlags(&ready, graph, 0));
+    CUDA(cudaStreamEndCapture(made.stream, &made.graph));
+    CUDA(cudaGraphInstantiateWithFlags(&made.ready, made.graph, 0));
+    return made;
+}
+
+static void replay(captured made) {
+    CUDA(cudaGraphLaunch(made.ready, made.stream));
+    CUDA(cudaStreamSynchronize(made.stream));
+}
+
+static void destroy(captured made) {
+    CUDA(cudaGraphExecDestroy(made.ready));
+    CUDA(cudaGraphDestroy(made.graph));
+    CUDA(cudaStreamDestroy(made.stream));
+}
+
+START_TEST(a_graph_replays_the_call_with_new_parameters) {
+    server own = new_server();
+    captured graph = capture(own);
     for (own.params.step = 0; own.params.step < 6; own.params.step++) {
         int32_t token;
         own.params.top_k = (int32_t)own.params.step * 20;
         CUDA(cudaMemcpy((void *)own.batch.params, &own.params, sizeof own.params,
                         cudaMemcpyHostToDevice));
-        CUDA(cudaGraphLaunch(ready, stream));
-        CUDA(cudaStreamSynchronize(stream));
+        replay(graph);
         CUDA(cudaMemcpy(&token, own.outputs.tokens, sizeof token, cudaMemcpyDeviceToHost));
         ck_assert_int_eq(token, token_of(reference(), own.params, own.logits, VOCAB));
     }
-    CUDA(cudaGraphExecDestroy(ready));
-    CUDA(cudaGraphDestroy(graph));
-    CUDA(cudaStreamDestroy(stream));
+    destroy(graph);
+}
+END_TEST
+
+START_TEST(a_row_without_a_seed_is_fresh_in_each_call) {
+    enum { ROWS = 8 };
+    tkd_params params[ROWS];
+    for (size_t row = 0; row < ROWS; row++)
+        params[row] = tkd_default_params();
+    tkd_batch batch = tkd_batch_of(temporary(ROWS, VOCAB * sizeof(float)), ROWS, VOCAB, params);
+    batch.params_count = ROWS;
+    int32_t tokens[2][ROWS];
+    for (size_t i = 0; i < 2; i++) {
+        tkd_outputs outputs = tkd_outputs_of(tokens[i], NULL);
+        ck_assert_int_eq(tkd_sample(device(), &batch, &outputs), TKD_OK);
+    }
+    ck_assert_mem_ne(tokens[0], tokens[0] + 1, (ROWS - 1) * sizeof **tokens);
+    ck_assert_mem_ne(tokens[0], tokens[1], sizeof *tokens);
+}
+END_TEST
+
+START_TEST(in_a_graph_only_a_greedy_row_can_do_without_a_seed) {
+    server own = new_server();
+    tkd_params params = tkd_default_params();
+    params.temperature = (float)_i;
+    own.batch.params = on_device(&params, sizeof params);
+    own.outputs.status = new_on_device(sizeof(tkd_status));
+    captured graph = capture(own);
+    replay(graph);
+    tkd_status status;
+    CUDA(cudaMemcpy(&status, own.outputs.status, sizeof status, cudaMemcpyDeviceToHost));
+    ck_assert_int_eq(status, _i ? TKD_ERR_NO_SEED : TKD_OK);
+    destroy(graph);
 }
 END_TEST
 
@@ -270,6 +319,8 @@ void add_call_tests(TCase *tests) {
     tcase_add_test(tests, counts_saturate);
     tcase_add_test(tests, structs_of_other_releases_and_rows_that_are_not_there);
     tcase_add_test(tests, a_graph_replays_the_call_with_new_parameters);
+    tcase_add_test(tests, a_row_without_a_seed_is_fresh_in_each_call);
+    tcase_add_loop_test(tests, in_a_graph_only_a_greedy_row_can_do_without_a_seed, 0, 2);
     tcase_add_test(tests, a_launch_that_fails_says_why);
     tcase_add_test(tests, the_host_refuses_what_it_can_see);
 }

@@ -103,7 +103,7 @@ START_TEST(each_shape_under_each_filter) {
     const float *logits = make_rows(1, vocab, (row_shape)_i, 1);
     mirror.threads = is_light() ? 64 : 0;
     for (size_t i = 0; i < 2 * COUNT(filters); i++) {
-        tkd_params params = tkd_default_params();
+        tkd_params params = seeded_params();
         params.draw = i % 2;
         params.seed = i;
         params.top_k = filters[i / 2].top_k;
@@ -120,7 +120,7 @@ START_TEST(uniforms_on_and_beside_boundaries) {
     enum { VOCAB = 16384 };
     static const double tokens[] = {1, 63, 64, 8192, VOCAB - 1};
     const float *logits = temporary(VOCAB, sizeof *logits);
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     mirror.threads = 64;
     for (size_t i = 0; i < 2 * COUNT(tokens); i++) {
         double edge = tokens[i / 2] / VOCAB,

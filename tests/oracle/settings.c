@@ -169,7 +169,7 @@ static void choose_order(uint64_t *random, tkd_params *params) {
 }
 
 tkd_params any_params(uint64_t *random, const float *logits, size_t vocab) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     oracle_row ranked = oracle_open(&params, oracle_input(&params, logits, vocab), vocab, 1);
     id_source source = {.random = random, .vocab = vocab};
     for (size_t i = 0; i < ALPHABET; i++)

@@ -46,8 +46,15 @@ def test_every_form(tmp_path, dtype, order, shape, version):
     assert output.split() == [str(token) for token in tokendraw.sample(logits, seed=7).tokens.flat]
 
 
+def test_without_a_seed_each_run_is_fresh():
+    flat = saved(np.zeros((8, 4096)))
+    assert run("sample", "-", stdin=flat) != run("sample", "-", stdin=flat)
+
+
 def test_a_pipe_an_empty_batch_and_a_python_2_header():
-    assert run("sample", "-", stdin=REAL.read_bytes()) == run("sample", REAL)
+    assert run("sample", "-", "--seed=0", stdin=REAL.read_bytes()) == run(
+        "sample", REAL, "--seed=0"
+    )
     assert run("sample", "-", stdin=saved(np.zeros((0, 5)))) == (0, "", "")
     header = "{'descr': '<f4', 'fortran_order': False, 'shape': (1L, 2L), }"
     assert run("sample", "-", stdin=with_header(header, np.float32([0, 99]).tobytes()))[1] == "1\n"
@@ -220,7 +227,9 @@ def test_chunks_give_the_tokens_of_one_call(rows):
     logits = np.random.default_rng(0).normal(size=(8, 9)).astype("f2")
     draws = 65536  # so many that a chunk holds six rows
     selection = ["--rows", ",".join(map(str, rows))] if rows else []
-    output = run("sample", "-", "--n", draws, "--vocab=8", *selection, stdin=saved(logits))[1]
+    output = run(
+        "sample", "-", "--n", draws, "--vocab=8", "--seed=0", *selection, stdin=saved(logits)
+    )[1]
     expected = tokendraw.sample(logits, seed=0, n=draws, vocab_size=8, rows=rows).tokens
     assert np.array_equal(np.loadtxt(io.StringIO(output), "i4"), expected)
 

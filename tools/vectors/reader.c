@@ -179,6 +179,12 @@ static bool read_field(scanner *line, vector_case *read, const field *fields, si
     return false;
 }
 
+static tkd_params params_of_seed_0(void) {
+    tkd_params params = tkd_default_params();
+    params.seed = 0;
+    return params;
+}
+
 static bool read_parameter(scanner *line, vector_case *read) {
     tkd_params *params = &read->params[read->params_count - 1];
     size_t values = words_left(*line) - 1;
@@ -213,7 +219,7 @@ static bool read_parameter(scanner *line, vector_case *read) {
         params->bitmask = (const uint32_t *)words.ids;
         params->bitmask_words = words.count;
     } else if (read->params_count < CASE_MOST_ROWS && scan_keyword(line, "next_params")) {
-        read->params[read->params_count++] = tkd_default_params();
+        read->params[read->params_count++] = params_of_seed_0();
     } else {
         return read_field(line, read, param_fields, COUNT(param_fields), params);
     }
@@ -269,7 +275,7 @@ static bool read_expectation(scanner *line, vector_case *read) {
 }
 
 bool read_case(line_source *source, vector_case *read) {
-    *read = (vector_case){.params = {tkd_default_params()}, .params_count = 1, .draws = 1};
+    *read = (vector_case){.params = {params_of_seed_0()}, .params_count = 1, .draws = 1};
     scanner line;
     if (!scan_line(source, &line) || !scan_keyword(&line, "case"))
         return false;

@@ -27,7 +27,7 @@ static llama_token draw(struct llama_sampler *sampler) {
 
 /* It draws the best token that is not in its history. */
 static struct llama_sampler *never_repeating(tkd_ids prompt) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.temperature = 0;
     params.repetition_penalty = 100;
     params.prompt = prompt;
@@ -35,7 +35,7 @@ static struct llama_sampler *never_repeating(tkd_ids prompt) {
 }
 
 START_TEST(it_follows_other_samplers_and_keeps_its_history) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.temperature = 0;
     params.frequency_penalty = 1;
     struct llama_sampler *chain = llama_sampler_chain_init(llama_sampler_chain_default_params());
@@ -48,7 +48,7 @@ START_TEST(it_follows_other_samplers_and_keeps_its_history) {
 END_TEST
 
 START_TEST(adaptive_p_learns_from_an_accepted_draw) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.adaptive_target = 0.9f;
     struct llama_sampler *sampler = tkd_llama_sampler(&params, VOCAB, NULL);
     llama_sampler_accept(sampler, (select_token(sampler) + 1) % VOCAB);
@@ -63,7 +63,7 @@ START_TEST(adaptive_p_learns_from_an_accepted_draw) {
 END_TEST
 
 START_TEST(a_clone_goes_on_alike_and_a_reset_starts_again) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.presence_penalty = 1;
     params.mirostat_tau = 4;
     params.mirostat_mu = 8;
@@ -87,7 +87,7 @@ END_TEST
 START_TEST(it_leaves_what_llama_cpp_leaves) {
     enum { WIDE = 1000 };
     int32_t top_k = _i ? 300 : 10;
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.top_k = top_k;
     struct llama_sampler *own = tkd_llama_sampler(&params, WIDE, NULL);
     struct llama_sampler *stock = llama_sampler_chain_init(llama_sampler_chain_default_params());
@@ -110,7 +110,7 @@ END_TEST
 
 START_TEST(candidates_may_be_out_of_order_late_in_the_row) {
     enum { WIDE = 200 };
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.top_k = WIDE;
     struct llama_sampler *sampler = tkd_llama_sampler(&params, WIDE, NULL);
     llama_token_data data[WIDE];
@@ -181,7 +181,7 @@ START_TEST(clones_share_a_history_until_they_part) {
 END_TEST
 
 START_TEST(a_failure_is_named_and_selects_no_banned_token) {
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     tkd_status status;
     params.top_p = NAN;
     ck_assert_ptr_null(tkd_llama_sampler(&params, VOCAB, &status));

@@ -47,7 +47,7 @@ static const int32_t last[] = {-1, -1};
 
 START_TEST(a_draw_gives_logprobs_and_accepts_nothing) {
     engine running = start(NULL);
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.temperature = 3;
     struct llama_sampler *sampler = tkd_llama_sampler(&params, running.width, NULL);
     llama_token first, token;
@@ -79,7 +79,7 @@ END_TEST
 /* The backend keeps three tokens, and in the second run draws one of them too. */
 START_TEST(the_fast_way_follows_a_backend_sampler) {
     engine running = start(NULL);
-    tkd_params params = tkd_default_params();
+    tkd_params params = seeded_params();
     params.temperature = 0;
     struct llama_sampler *sampler = tkd_llama_sampler(&params, running.width, NULL);
     llama_token expected, token;

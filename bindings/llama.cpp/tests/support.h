@@ -8,4 +8,10 @@
 /* These need the model that LLAMA_MODEL names. */
 void add_model_tests(TCase *tests);
 
+static inline tkd_params seeded_params(void) {
+    tkd_params params = tkd_default_params();
+    params.seed = 0;
+    return params;
+}
+
 #endif
