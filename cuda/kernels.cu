@@ -14,6 +14,18 @@
 
 static __shared__ tkd_params row_params;
 
+static __device__ void scan_part(const Workspace &workspace, const tkd_params &params,
+                                 const Plan &plan, const Views &views, Groups part) {
+    if (plan.edits)
+        edit(params, views.unedited, part, workspace);
+    Extent edited = scan(views.edited, part);
+    Extent unedited = plan.reports_unedited ? scan(views.unedited, part) : edited;
+    if (threadIdx.x == 0) {
+        workspace.record->edited[blockIdx.x] = edited;
+        workspace.record->unedited[blockIdx.x] = unedited;
+    }
+}
+
 /* Each block checks the row for itself, and then edits and scans its own part. */
 KERNEL scan_parts(const __grid_constant__ tkd_gpu_turn turn,
                   const __grid_constant__ tkd_gpu_tables tables) {
@@ -43,28 +55,18 @@ KERNEL scan_parts(const __grid_constant__ tkd_gpu_turn turn,
 
     Plan plan = make_plan(turn, tables, row_params);
     const void *logits = tkd_row_logits(&turn.batch, row);
-    Views views = views_of(turn.batch, workspace, row_params, logits, plan.edits);
-    Groups part = own_part(turn.batch.vocab);
-    if (plan.edits)
-        edit(row_params, views.unedited, part, workspace);
-    Extent edited = scan(views.edited, part);
-    Extent unedited = plan.reports_unedited ? scan(views.unedited, part) : edited;
-    if (threadIdx.x == 0) {
-        record.edited[blockIdx.x] = edited;
-        record.unedited[blockIdx.x] = unedited;
-    }
+    Views views = views_of(turn.batch, workspace, logits, TKD_LOW_LOGIT, plan.edits);
+    scan_part(workspace, row_params, plan, views, own_part(turn.batch.vocab));
     if (keeps_record) {
         record.plan = plan;
         record.logits = logits;
+        record.mask_limit = TKD_LOW_LOGIT;
     }
 }
 
 /* Weights need the row's maximum. Most rows with top-k, min-p or the Gumbel draw need none here. */
-KERNEL weigh_parts(const __grid_constant__ tkd_gpu_turn turn) {
-    Workspace workspace = workspace_of(turn);
+static __device__ void weigh_part(const tkd_gpu_turn &turn, const Workspace &workspace) {
     Record &record = *workspace.record;
-    if (record.status != TKD_OK || record.is_skipped)
-        return;
     const Plan plan = record.plan;
     if (!plan.weighs && !plan.reports_apart)
         return;
@@ -87,6 +89,33 @@ KERNEL weigh_parts(const __grid_constant__ tkd_gpu_turn turn) {
         record.whole[blockIdx.x] = whole;
         record.reported[blockIdx.x] = reported;
     }
+}
+
+KERNEL weigh_parts(const __grid_constant__ tkd_gpu_turn turn) {
+    Workspace workspace = workspace_of(turn);
+    if (workspace.record->status == TKD_OK && !workspace.record->is_skipped)
+        weigh_part(turn, workspace);
+}
+
+/* The first two kernels take no row to be shifted. For one that is, this block does their work
+ * again, with the whole row as its part. Returns the number of parts. */
+static __device__ uint32_t redo_if_shifted(const tkd_gpu_turn &turn, const Workspace &workspace,
+                                           uint32_t parts) {
+    Record &record = *workspace.record;
+    Views views =
+        views_of(turn.batch, workspace, record.logits, TKD_SHIFTED_LIMIT, record.plan.edits);
+    View scanned = views.edited;
+    bool is_usual =
+        !record.plan.edits && take_maximum(scanned, record.edited, parts).max >= TKD_USUAL_LOGIT;
+    if (is_usual || !tkd_may_be_shifted(&record.params) || !is_shifted(views.unedited))
+        return parts;
+    if (threadIdx.x == 0)
+        record.mask_limit = TKD_SHIFTED_LIMIT;
+    scan_part(workspace, record.params, record.plan, views, own_part(turn.batch.vocab));
+    __syncthreads();
+    weigh_part(turn, workspace);
+    __syncthreads();
+    return 1;
 }
 
 static __device__ bool draw_tokens(const Survivors &survivors, const tkd_params &params,
@@ -146,7 +175,7 @@ KERNEL finish_rows(const __grid_constant__ tkd_gpu_turn turn, uint32_t parts) {
     tkd_outputs outputs = row_outputs(turn.outputs, row, vocab, record.params);
     tkd_status status = record.status;
     if (status == TKD_OK && !record.is_skipped)
-        status = finish_row(turn, workspace, parts, outputs);
+        status = finish_row(turn, workspace, redo_if_shifted(turn, workspace, parts), outputs);
     if (status != TKD_OK || record.is_skipped) {
         fill(outputs.tokens, 0, outputs.draws, -1);
         fill(outputs.probs, 0, vocab, 0.0f);

@@ -76,15 +76,24 @@ tkd_status tkd_supply_seed(tkd_params *params, bool draws) {
     return is_seeded ? TKD_OK : TKD_ERR_NO_SEED;
 }
 
-tkd_status tkd_call_request(const tkd_call *call, size_t row, const tkd_params *params,
-                            void *scratch, tkd_request *request) {
+tkd_status tkd_call_slice(const tkd_call *call, size_t row, const tkd_params *params, void *scratch,
+                          tkd_request *request) {
     const void *logits = tkd_row_logits(&call->batch, row);
     *request = (tkd_request){.logits = logits,
                              .dtype = call->batch.dtype,
                              .vocab = call->batch.vocab,
+                             .mask_limit = TKD_LOW_LOGIT,
                              .params = params,
                              .next_logits = logits,
                              .passes = call->backend->passes,
                              .scratch = scratch};
     return logits ? TKD_OK : tkd_why_no_logits(&call->batch, row);
+}
+
+tkd_status tkd_call_request(const tkd_call *call, size_t row, const tkd_params *params,
+                            void *scratch, tkd_request *request) {
+    tkd_status status = tkd_call_slice(call, row, params, scratch, request);
+    if (status == TKD_OK)
+        request->mask_limit = call->backend->algorithm->mask_limit(request);
+    return status;
 }

@@ -26,5 +26,8 @@ tkd_status tkd_supply_seed(tkd_params *params, bool draws);
 
 tkd_status tkd_call_request(const tkd_call *call, size_t row, const tkd_params *params,
                             void *scratch, tkd_request *request);
+/* The same for a part of a row, which cannot show the row to be shifted. */
+tkd_status tkd_call_slice(const tkd_call *call, size_t row, const tkd_params *params, void *scratch,
+                          tkd_request *request);
 
 #endif

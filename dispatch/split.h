@@ -45,6 +45,7 @@ static inline tkd_ledger *tkd_ledger_of(const tkd_split *split, size_t row) {
 
 static inline tkd_request tkd_whole_row(const tkd_split *split, size_t row, void *scratch) {
     return (tkd_request){.dtype = split->call.batch.dtype,
+                         .mask_limit = TKD_LOW_LOGIT,
                          .vocab = split->call.batch.vocab,
                          .params = &tkd_ledger_of(split, row)->params,
                          .passes = split->call.backend->passes,

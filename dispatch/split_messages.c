@@ -19,7 +19,7 @@ static tkd_status answer_row(const tkd_work *work, size_t row, size_t next, void
         return TKD_OK;
     tkd_request request;
     /* A bad pointer is this rank's alone, and so fails the call. */
-    ledger->answer.status = tkd_call_request(&slice->call, row, &ledger->params, scratch, &request);
+    ledger->answer.status = tkd_call_slice(&slice->call, row, &ledger->params, scratch, &request);
     if (ledger->answer.status != TKD_OK)
         return TKD_OK;
     const void *next_logits = tkd_row_logits(&slice->call.batch, next);

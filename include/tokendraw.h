@@ -228,11 +228,12 @@ enum {
     TKD_RULE_HISTORY_HOLDS_ANY_ID = 1 << 19,
     /* A greedy row has untruncated log-probabilities where it would have processed ones. */
     TKD_RULE_GREEDY_LOGPROBS_UNTRUNCATED = 1 << 20,
-    /* An input logit below TKD_LOW_LOGIT is read as -inf, for hosts that mask with a number. */
+    /* TKD_LOW_LOGIT holds even in a row that was scaled or shifted down as a whole. */
     TKD_RULE_MASK_LOW_LOGITS = 1 << 21
 };
 
-/* Above -1e4 in any dtype, and far below what a model gives. */
+/* A lower logit or bias is a mask, and reads as -inf. It is above -1e4 in any dtype, and far below
+ * what a model gives. docs/sampling.md has the exception for rows that are low throughout. */
 #define TKD_LOW_LOGIT (-8192.0f)
 
 /* The rules of "default", "transformers", "vllm", "llama.cpp" or "sglang". */

@@ -63,7 +63,7 @@ TKD_SHARED float tkd_load_logit(const void *logits, uint32_t dtype, size_t id) {
 /* ---- Edits ---- */
 
 TKD_SHARED float tkd_add_bias(float logit, float bias) {
-    return bias == -INFINITY ? bias : logit + bias;
+    return bias < TKD_LOW_LOGIT ? -INFINITY : logit + bias;
 }
 
 TKD_SHARED float tkd_repeat(float logit, float penalty) {

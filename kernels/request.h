@@ -13,6 +13,7 @@ typedef struct {
     /* For a slice, the tokens of the row that lie before and after `logits`. Views and lists count
      * from the slice's start, and the parameters' ids from the row's. */
     size_t first_id, later_tokens;
+    float mask_limit; /* a lower input reads as -inf: see finite_masks.h */
     const tkd_params *params;
     tkd_ids draft;           /* accepted draft tokens, which follow params->output */
     const void *next_logits; /* the row this thread is likely to take next; never NULL */
@@ -57,6 +58,7 @@ TKD_SHARED float tkd_draft_probability(const tkd_proposal *proposal, size_t id) 
 
 typedef struct {
     size_t (*scratch_bytes)(size_t vocab);
+    float (*mask_limit)(const tkd_request *request); /* of a whole row */
     /* `outputs` points at this row's entries, which start as those of a failed row. */
     tkd_status (*sample)(const tkd_request *request, const tkd_outputs *outputs);
     /* The status that `sample` would give. No filter can fail a row. */
@@ -88,10 +90,6 @@ TKD_SHARED size_t tkd_whole_vocab(const tkd_request *request) {
 /* An id of the parameters, counted from `first_id`. One outside the slice becomes no token. */
 TKD_SHARED int32_t tkd_local_id(size_t first_id, int32_t id) {
     return (int32_t)((uint32_t)id - (uint32_t)first_id);
-}
-
-TKD_SHARED bool tkd_is_masked_low(const tkd_params *params, float input) {
-    return tkd_rule(params, TKD_RULE_MASK_LOW_LOGITS) && input < TKD_LOW_LOGIT;
 }
 
 TKD_SHARED size_t tkd_min_keep(const tkd_params *params) {

@@ -1,4 +1,4 @@
-scenario_sources = files('scenario.c', 'scenario_params.c', 'slicing.c')
+scenario_sources = files('scenario.c', 'scenario_masks.c', 'scenario_params.c', 'slicing.c')
 support_sources = files('support.c')
 oracle_sources = files('oracle/decoding.c', 'oracle/draw.c', 'oracle/edits.c', 'oracle/filters.c',
                        'oracle/adaptive_p.c', 'oracle/row.c', 'oracle/settings.c')
@@ -14,7 +14,7 @@ if get_option('tests')
   suites = ['definitions', 'faults', 'serving', 'outputs', 'arguments', 'history', 'samplers',
             'decoding', 'oracle', 'differential', 'golden', 'bounds', 'host', 'memory', 'interface',
             'changes', 'quota', 'passes', 'vectors', 'steps', 'shortcuts', 'forecast', 'gumbel',
-            'slices', 'ranks', 'messages', 'own_math', 'pool', 'unseeded']
+            'slices', 'ranks', 'messages', 'own_math', 'pool', 'unseeded', 'finite_masks']
   suite_sources = []
   foreach suite : suites
     suite_sources += 'test_@0@.c'.format(suite)

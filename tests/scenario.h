@@ -56,6 +56,12 @@ void make_scenario(scenario *made, chooser *from, test_level level, size_t rows,
 uint64_t run_scenario(scenario *made, tkd_context *context);
 void free_scenario(scenario *made);
 
+/* Masks some of each row, or all, with this value. It also takes the place of each low logit and
+ * bias that was there. The seed alone decides which tokens. */
+void mask_scenario(scenario *made, float mask, uint64_t seed);
+/* Shifts or scales some rows down as a whole, or a half of one. */
+void lower_scenario(scenario *made, uint64_t seed);
+
 /* For scenario_params.c */
 void *scenario_memory(scenario *made, size_t count, size_t size);
 void choose_params(scenario *made, chooser *from, test_level level, tkd_params *params);

@@ -125,6 +125,7 @@ static int32_t watched_token(size_t index, const tkd_params *params, const float
     passes.weigh = count_whole_list;
     char *memory = temporary(tkd_scratch_bytes(vocab) + 64, 1);
     tkd_request request = {.logits = logits,
+                           .mask_limit = TKD_LOW_LOGIT,
                            .vocab = vocab,
                            .params = params,
                            .next_logits = logits,

@@ -5,7 +5,7 @@
 
 #define ROOM 1200 /* entries of any array, with a block to spare */
 
-_Static_assert(sizeof(tkd_passes) == 27 * sizeof(void (*)(void)), "a new pass needs a check here");
+_Static_assert(sizeof(tkd_passes) == 28 * sizeof(void (*)(void)), "a new pass needs a check here");
 
 /* What the passes gave, in turn. Doubles hold every result but a sum, which takes two. */
 typedef struct {
@@ -75,6 +75,7 @@ static tkd_blocks any_blocks(trial *own, const float *logits, bool has_edits) {
     tkd_blocks view = {.dtype = (uint32_t)random_below(&own->random, 3),
                        .blocks = (count + TKD_BLOCK - 1) / TKD_BLOCK,
                        .whole_blocks = count / TKD_BLOCK,
+                       .mask_limit = TKD_LOW_LOGIT,
                        .block_max = floats(0)};
     void *stored = temporary(count, sizeof(float));
     store_as(view.dtype, logits, count, stored);
@@ -99,6 +100,9 @@ static void copy_and_hide(trial *own) {
     tkd_blocks view = any_blocks(own, logits, false);
     uint64_t visible[ROOM / TKD_BLOCK];
     note(own, "scan", isnan(own->passes->scan(&view, NULL)) != 0);
+    for (int floor = -4; floor < 24; floor++)
+        note(own, "any_reaches",
+             own->passes->any_reaches(view.logits, view.dtype, own->count, (float)floor));
     own->passes->hide_nan(&view, visible);
     note_sums(own, "hide_nan", visible, view.blocks);
     own->passes->hide_low(&view, visible);

@@ -220,26 +220,12 @@ END_TEST
 START_TEST(top_n_sigma_over_the_whole_range_of_floats) {
     tkd_params params = seeded_params();
     params.temperature = 3e38f;
+    params.output = IDS(6); /* an input so low would be a mask */
+    params.presence_penalty = 2e38f;
     params.top_n_sigma = 0.1f; /* sigma is 1.07e38 */
-    ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(2e38f, 0, 0, 0, 0, 0, -2e38f)), 0x01);
+    ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(2e38f, 0, 0, 0, 0, 0, 0)), 0x01);
     params.top_n_sigma = 1.9f;
-    ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(2e38f, 0, 0, 0, 0, 0, -2e38f)), 0x3f);
-}
-END_TEST
-
-START_TEST(a_finite_mask_can_count_as_one) {
-    static const float masks[] = {-9984, -65504, -1e9f, -FLT_MAX};
-    for (size_t i = 0; i < COUNT(masks); i++) {
-        const float logits[] = {9, 8, 0, -1, -2, 1, masks[i], masks[i]};
-        tkd_params params = seeded_params();
-        params.top_n_sigma = 1;
-        ck_assert_uint_eq(kept_set(BACKEND, params, logits, 8), 0x3f);
-        params.rules = TKD_RULE_MASK_LOW_LOGITS;
-        ck_assert_uint_eq(kept_set(BACKEND, params, logits, 8), 0x03);
-        ck_assert(edited_of(BACKEND, params, logits, 8)[7] == NONE);
-        params.allowed = IDS(6, 7);
-        ck_assert_int_eq(status_of(BACKEND, params, logits, 8), TKD_ERR_NO_TOKEN);
-    }
+    ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(2e38f, 0, 0, 0, 0, 0, 0)), 0x3f);
 }
 END_TEST
 
@@ -343,7 +329,6 @@ void add_samplers_tests(TCase *tests) {
     add_backend_test(tests, mirostat);
     add_backend_test(tests, mirostat_learns_at_the_given_rate);
     add_backend_test(tests, top_n_sigma_over_the_whole_range_of_floats);
-    add_backend_test(tests, a_finite_mask_can_count_as_one);
     add_backend_test(tests, min_keep_is_not_for_top_n_sigma_or_mirostat);
     add_backend_test(tests, a_callers_order);
     add_backend_test(tests, top_h);

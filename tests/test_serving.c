@@ -146,6 +146,7 @@ START_TEST(every_half_widens_exactly) {
         ck_assert_int_eq(tkd_edit_logits(BACKEND, &batch, widened, NULL), TKD_OK);
         for (size_t bits = 0; bits < 65536; bits++) {
             float expected = value_of_half(batch.dtype, bits);
+            expected = expected < TKD_LOW_LOGIT ? NONE : expected;
             uint32_t word;
             memcpy(&word, &widened[bits], sizeof word);
             if (isnan(expected) ? word != 0x7fc00000 : widened[bits] != expected)

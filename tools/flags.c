@@ -16,7 +16,7 @@ static const option own_flags[] = {
     {"order", "STEP,...", ORDER, 0, "run these filters first, such as min_p,temperature", NULL},
     {"tolerate-non-finite", "", RULE, TKD_RULE_TOLERATE_NON_FINITE, "mask NaN, share among +inf",
      NULL},
-    {"mask-low-logits", "", RULE, TKD_RULE_MASK_LOW_LOGITS, "read a logit below -8192 as -inf",
+    {"mask-low-logits", "", RULE, TKD_RULE_MASK_LOW_LOGITS, "mask below -8192 even in a low row",
      NULL},
     {"prompt", "IDS", IDS, PARAM(prompt), "the prompt, for the penalties", NULL},
     {"history", "IDS", IDS, PARAM(output), "the output so far", NULL},

@@ -43,9 +43,8 @@ static __device__ void copy_under_masks(const Part &part, const View &input) {
         float logit = tkd_load_logit(input.logits, input.dtype, id);
         bool in_bitmask = !params.bitmask || (id / 32 < params.bitmask_words &&
                                               params.bitmask[id / 32] >> id % 32 & 1);
-        bool stays =
-            in_bitmask && (!has_allowed || part.counters[id]) && !tkd_is_masked_low(&params, logit);
-        part.logits[id] = stays ? logit : -INFINITY;
+        bool stays = in_bitmask && (!has_allowed || part.counters[id]);
+        part.logits[id] = stays ? tkd_masked_below(input.least, logit) : -INFINITY;
     });
     __syncthreads();
     if (params.banned.count)

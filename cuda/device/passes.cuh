@@ -3,6 +3,7 @@
 #define TKD_GPU_PASSES_CUH
 
 #include "device/view.cuh"
+#include "finite_masks.h"
 #include "floor.h"
 
 struct Extent {
@@ -34,6 +35,20 @@ static __device__ __noinline__ Extent scan(View view, Groups groups) {
         own.max = most_of(own.max, max);
     });
     return combine_block(own, [](Extent a, Extent b) { return widest(a, b); });
+}
+
+/* As tkd_find_mask_limit, for a row that may be shifted. It mostly stops after its first loads. */
+static __device__ __noinline__ bool is_shifted(View input) {
+    constexpr uint32_t SHOWS_SHIFT = 1, USUAL = 2;
+    uint32_t found = 0;
+    for (uint32_t first = 0; first < input.vocab && found != USUAL; first += blockDim.x * SHARE) {
+        share_out(first, least_of(first + blockDim.x * SHARE, input.vocab), [&](uint32_t id) {
+            float logit = tkd_load_logit(input.logits, input.dtype, id);
+            found = most_of(found, logit >= TKD_USUAL_LOGIT ? USUAL : tkd_shows_shift(logit));
+        });
+        found = block_max(found);
+    }
+    return found == SHOWS_SHIFT;
 }
 
 struct Sums {

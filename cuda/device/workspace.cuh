@@ -12,6 +12,7 @@ struct alignas(16) Record {
     bool is_skipped;
     Plan plan;
     const void *logits;
+    float mask_limit;
     Extent edited[TKD_CUDA_MAX_BLOCKS_PER_ROW], unedited[TKD_CUDA_MAX_BLOCKS_PER_ROW];
     Sums whole[TKD_CUDA_MAX_BLOCKS_PER_ROW], reported[TKD_CUDA_MAX_BLOCKS_PER_ROW];
 };
@@ -54,10 +55,9 @@ struct Views {
 };
 
 static __device__ Views views_of(const tkd_batch &batch, const Workspace &workspace,
-                                 const tkd_params &params, const void *logits, bool has_edits) {
+                                 const void *logits, float mask_limit, bool has_edits) {
     uint32_t vocab = (uint32_t)batch.vocab;
-    float least = tkd_rule(&params, TKD_RULE_MASK_LOW_LOGITS) ? TKD_LOW_LOGIT : -FLT_MAX;
-    View unedited = {logits, batch.dtype, vocab, least, workspace.unedited_max, 0, false};
+    View unedited = {logits, batch.dtype, vocab, mask_limit, workspace.unedited_max, 0, false};
     View edited = {workspace.edited, TKD_F32, vocab, -FLT_MAX, workspace.edited_max, 0, false};
     return {has_edits ? edited : unedited, unedited};
 }
@@ -91,7 +91,8 @@ struct Scanned {
 static __device__ Scanned after_scan(const tkd_gpu_turn &turn, const Workspace &workspace,
                                      uint32_t parts) {
     const Record &record = *workspace.record;
-    Views views = views_of(turn.batch, workspace, record.params, record.logits, record.plan.edits);
+    Views views =
+        views_of(turn.batch, workspace, record.logits, record.mask_limit, record.plan.edits);
     Extent extent = take_maximum(views.edited, record.edited, parts);
     if (record.plan.reports_unedited)
         take_maximum(views.unedited, record.unedited, parts);

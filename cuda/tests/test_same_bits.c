@@ -37,6 +37,10 @@ static void compare(uint64_t seed, test_level level, size_t rows, size_t vocab) 
     }
     for (size_t set = 0; set < made.batch.params_count; set++)
         turn_off_other_steps(&made.params[set]);
+    if (seed % 5 == 1)
+        mask_scenario(&made, seed % 2 ? -1e4f : -1e9f, seed);
+    if (seed % 7 == 1)
+        lower_scenario(&made, seed);
     choose_launch(seed);
     size_t served = mirror.calls_served;
     if (run_scenario(&made, device()) != run_scenario(&made, reference()))

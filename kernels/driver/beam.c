@@ -30,10 +30,8 @@ tkd_status tkd_continue_beam(const tkd_request *request, size_t *count, int32_t 
     if (status != TKD_OK)
         return status;
 
-    tkd_params params = *request->params;
-    params.rules &= ~(uint32_t)TKD_RULE_MASK_LOW_LOGITS; /* that rule is for the input alone */
     tkd_request normalised = *request;
-    normalised.params = &params;
+    normalised.mask_limit = -FLT_MAX; /* only an input can be a mask */
     normalised.logits = all_logprobs;
     normalised.dtype = TKD_F32;
     tkd_row_run run;

@@ -26,10 +26,10 @@ void tkd_lay_all(tkd_view *view, const tkd_plan *plan, const tkd_request *reques
     tkd_lay_input(view, request, scratch, &scratch->edited_view);
     if (plan->edits.count || (has_masks(request->params) && !only_allowed))
         tkd_lay_masks(view);
-    if (!only_allowed)
-        tkd_lay_low_mask(view);
     if (plan->edits.count)
         lay_edits(view, &plan->edits, false);
+    if (!only_allowed && tkd_has_low_edit(view))
+        tkd_hide_finite_masks(view);
 }
 
 /* ---- Contenders ---- */
@@ -83,7 +83,6 @@ bool tkd_view_contenders(tkd_view *view, const tkd_plan *plan, const tkd_request
     tkd_lay_input(&unedited, request, scratch, &scratch->unedited_view);
     if (has_masks(request->params))
         tkd_lay_masks(&unedited);
-    tkd_lay_low_mask(&unedited);
     if (tkd_scan(&unedited, false, 0) != TKD_OK)
         return false; /* an edit may yet ban the token at fault */
 

@@ -5,6 +5,7 @@
 #include "driver/draw.h"
 #include "driver/report.h"
 #include "driver/speculative.h"
+#include "row/layers.h"
 
 tkd_status tkd_draw_survivors(tkd_row_run *run, const tkd_outputs *outputs) {
     tkd_report_distribution(&run->row, outputs);
@@ -30,6 +31,10 @@ static tkd_status sample(const tkd_request *request, const tkd_outputs *outputs)
     return status == TKD_OK ? tkd_report_logprobs(&run.row, outputs) : status;
 }
 
+static float mask_limit(const tkd_request *request) {
+    return tkd_is_low_throughout(request) ? tkd_find_mask_limit(request) : TKD_LOW_LOGIT;
+}
+
 static tkd_status check(const tkd_request *request) {
     tkd_row_run run;
     return tkd_run_scan(&run, request);
@@ -42,6 +47,7 @@ static void edit(const tkd_request *request, float *edited) {
 }
 
 const tkd_algorithm tkd_pipeline = {.scratch_bytes = tkd_scratch_bytes,
+                                    .mask_limit = mask_limit,
                                     .sample = sample,
                                     .check = check,
                                     .edit = edit,

@@ -72,6 +72,5 @@ tkd_status tkd_run_filters(tkd_row_run *run, const tkd_request *request, tkd_seq
 tkd_status tkd_scan_raw(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch,
                         bool tolerant) {
     tkd_lay_input(view, request, scratch, &scratch->unedited_view);
-    tkd_lay_low_mask(view);
     return tkd_scan(view, tolerant, 0);
 }

@@ -16,6 +16,7 @@ const tkd_passes PASSES = {
     .open_block = open_block,
     .weigh_view = weigh_view,
     .estimate = estimate,
+    .any_reaches = any_reaches,
     .fold = fold,
     .extremes = extremes,
     .weigh = weigh,

@@ -4,6 +4,20 @@
 
 #include "passes/common.h"
 
+static bool any_reaches(const void *logits, uint32_t dtype, size_t count, float floor) {
+    size_t at = 0;
+    for (; at + TKD_BLOCK <= count; at += TKD_BLOCK) {
+        unsigned reach = 0;
+        for (size_t v = 0; v < BLOCK_VECTORS; v++)
+            reach |= vm_bits(vf_ge(load_logits(logits, dtype, at + v * LANES), vf_set(floor)));
+        if (reach)
+            return true;
+    }
+    while (at < count && !(tkd_load_logit(logits, dtype, at) >= floor))
+        at++;
+    return at < count;
+}
+
 static void fold(const float *values, size_t count, size_t groups, float *maxima) {
     for (size_t group = 0; group < groups; group += LANES) {
         vf best = vf_set(-INFINITY);

@@ -22,7 +22,9 @@ typedef struct {
     const uint64_t *visible; /* tokens read from `logits`; NULL for all */
     const uint64_t *edited;  /* tokens read from `edits`; NULL for none. The rest are -inf. */
     const float *edits;      /* by id */
-    float *block_max;        /* padded with -inf to a multiple of 64 */
+    /* A lower logit is a mask. Only widen, gather and hide_low look for those. */
+    float mask_limit;
+    float *block_max; /* padded with -inf to a multiple of 64 */
     union {
         float f32[TKD_BLOCK];
         uint16_t half[TKD_BLOCK];
@@ -77,7 +79,7 @@ typedef struct tkd_passes {
     /* Fills block_max from the visible tokens and returns their maximum, or NaN if one is NaN.
      * `rough` may be NULL. */
     float (*scan)(const tkd_blocks *view, const tkd_rough *rough);
-    /* These write the view's `visible`, less the NaNs or the logits below TKD_LOW_LOGIT. */
+    /* These write the view's `visible`, less the NaNs or the logits below its mask limit. */
     void (*hide_nan)(const tkd_blocks *view, uint64_t *visible);
     void (*hide_low)(const tkd_blocks *view, uint64_t *visible);
     /* Copies blocks out, with TKD_NAN_BITS for any NaN. */
@@ -99,6 +101,8 @@ typedef struct tkd_passes {
 
     /* ---- Over arrays ---- */
 
+    /* It stops at the first block that has one, and reads nothing past `count`. */
+    bool (*any_reaches)(const void *logits, uint32_t dtype, size_t count, float floor);
     /* maxima[i] is the largest of values[i], values[i + groups], ... Both counts are multiples of
      * TKD_MAX_LANES. */
     void (*fold)(const float *values, size_t count, size_t groups, float *maxima);

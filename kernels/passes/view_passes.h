@@ -11,7 +11,7 @@ INLINE void hide_some(const tkd_blocks *view, bool low, uint64_t *visible) {
         uint64_t shown = 0;
         for (size_t v = 0; v < BLOCK_VECTORS; v++) {
             vf logits = vf_load(from + v * LANES);
-            unsigned lanes = low ? vm_bits(vf_gt(vf_set(TKD_LOW_LOGIT), logits)) ^ ALL_LANES
+            unsigned lanes = low ? vm_bits(vf_gt(vf_set(view->mask_limit), logits)) ^ ALL_LANES
                                  : vm_bits(vf_ge(logits, logits));
             shown |= (uint64_t)lanes << v * LANES;
         }
@@ -23,11 +23,12 @@ static void hide_nan(const tkd_blocks *view, uint64_t *visible) { hide_some(view
 static void hide_low(const tkd_blocks *view, uint64_t *visible) { hide_some(view, true, visible); }
 
 static void widen(const tkd_blocks *view, size_t first_block, size_t blocks, float *out) {
-    vf nan = vf_set(tkd_float_of_bits(TKD_NAN_BITS));
+    vf nan = vf_set(tkd_float_of_bits(TKD_NAN_BITS)), limit = vf_set(view->mask_limit);
     for (size_t i = 0; i < blocks; i++) {
         const float *from = floats_of(view, first_block + i, out + i * TKD_BLOCK);
         for (size_t at = 0; at < TKD_BLOCK; at += LANES) {
             vf logits = vf_load(from + at);
+            logits = vf_select(vf_gt(limit, logits), vf_set(-INFINITY), logits);
             vf_store(out + i * TKD_BLOCK + at, vf_select(vf_ge(logits, logits), logits, nan));
         }
     }
@@ -112,6 +113,7 @@ INLINE void append(tkd_list *list, const float *logits, float floor, uint64_t re
 static void gather(const tkd_blocks *shared, float floor, size_t enough, int32_t *blocks,
                    tkd_list *list) {
     const tkd_blocks view = *shared;
+    floor = floor < view.mask_limit ? view.mask_limit : floor;
     tkd_list so_far = {list->logit, list->id, NULL, 0};
     size_t chosen = choose(view.block_max, view.blocks, floor, blocks);
     size_t bytes = TKD_BLOCK * tkd_dtype_size(view.dtype);

@@ -1,6 +1,7 @@
 /* The reference's draws and outputs. */
 #include "reference/reference.h"
 
+#include "finite_masks.h"
 #include "gumbel.h"
 #include "random.h"
 
@@ -14,10 +15,8 @@ static ref_row load(const tkd_request *request) {
     row.tokens = (ref_token *)(row.numbers + vocab);
     row.spare = row.tokens + vocab;
     row.logits = (float *)(row.spare + vocab);
-    for (size_t id = 0; id < vocab; id++) {
-        float logit = tkd_load_logit(request->logits, request->dtype, id);
-        row.logits[id] = tkd_is_masked_low(row.params, logit) ? -INFINITY : logit;
-    }
+    for (size_t id = 0; id < vocab; id++)
+        row.logits[id] = tkd_input_logit(request, id);
     return row;
 }
 
@@ -241,6 +240,7 @@ static tkd_status continue_beam(const tkd_request *request, size_t *count, int32
 }
 
 const tkd_algorithm tkd_reference = {.scratch_bytes = scratch_bytes,
+                                     .mask_limit = tkd_find_mask_limit,
                                      .sample = sample,
                                      .check = check,
                                      .edit = edit,

@@ -3,6 +3,7 @@
 #ifndef TKD_EDITS_H
 #define TKD_EDITS_H
 
+#include "finite_masks.h"
 #include "row/bitmap.h"
 #include "row/scratch.h"
 
@@ -30,8 +31,7 @@ static inline float *tkd_logit_to_edit(tkd_edits *edits, int32_t id) {
     if (!tkd_has(edits->edited, id)) {
         tkd_set(edits->edited, id);
         edits->ids[edits->count++] = id;
-        edits->logits[id] =
-            tkd_load_logit(edits->request->logits, edits->request->dtype, (size_t)id);
+        edits->logits[id] = tkd_input_logit(edits->request, (size_t)id);
     }
     return &edits->logits[id];
 }
@@ -79,10 +79,9 @@ static inline uint32_t tkd_counter_of(tkd_counting *counting, int32_t id) {
 
 /* Gives the tokens that were counted their logits. */
 static inline void tkd_stop_counting(tkd_edits *edits, const tkd_counting *counting) {
-    const void *input = edits->request->logits;
-    uint32_t dtype = edits->request->dtype;
+    const tkd_request request = *edits->request; /* a copy, which the stores leave alone */
     for (size_t i = edits->count; i < counting->count; i++)
-        edits->logits[edits->ids[i]] = tkd_load_logit(input, dtype, (size_t)edits->ids[i]);
+        edits->logits[edits->ids[i]] = tkd_input_logit(&request, (size_t)edits->ids[i]);
     edits->count = counting->count;
 }
 

@@ -32,6 +32,7 @@ void tkd_lay_input(tkd_view *view, const tkd_request *request, const tkd_scratch
     blocks->blocks = (request->vocab + TKD_BLOCK - 1) / TKD_BLOCK;
     blocks->visible = blocks->edited = NULL;
     blocks->edits = scratch->edited_logits;
+    blocks->mask_limit = request->mask_limit;
     blocks->block_max = buffers->block_max;
     copy_tail(blocks, request->vocab);
 }
@@ -89,11 +90,26 @@ void tkd_lay_only(tkd_view *view, tkd_ids shown) {
     view->blocks.visible = visible;
 }
 
-void tkd_lay_low_mask(tkd_view *view) {
-    if (!tkd_rule(view->request->params, TKD_RULE_MASK_LOW_LOGITS))
-        return;
+bool tkd_is_low_throughout(const tkd_request *request) {
+    const tkd_passes *passes = request->passes;
+    return tkd_may_be_shifted(request->params) &&
+           !passes->any_reaches(request->logits, request->dtype, request->vocab, TKD_USUAL_LOGIT) &&
+           passes->any_reaches(request->logits, request->dtype, request->vocab, TKD_SHIFTED_LIMIT);
+}
+
+void tkd_hide_finite_masks(tkd_view *view) {
     view->request->passes->hide_low(&view->blocks, view->buffers->visible);
     view->blocks.visible = view->buffers->visible;
+    view->blocks.mask_limit = -FLT_MAX;
+}
+
+bool tkd_has_low_edit(const tkd_view *view) {
+    const int32_t *ids = view->scratch->edited_ids;
+    const float *logits = view->scratch->edited_logits, limit = view->blocks.mask_limit;
+    bool found = false;
+    for (size_t i = 0; i < view->edit_count; i++)
+        found |= (logits[ids[i]] < limit) & (logits[ids[i]] > -INFINITY);
+    return found;
 }
 
 tkd_edits tkd_start_edits(const tkd_view *view, bool is_sparse) {

@@ -14,8 +14,15 @@ void tkd_lay_masks(tkd_view *view);
 /* In place of that: hides all but these tokens. */
 void tkd_lay_only(tkd_view *view, tkd_ids shown);
 
-/* Hides low logits, if the rules say so. */
-void tkd_lay_low_mask(tkd_view *view);
+/* Whether the inputs may be those of a shifted row. Nearly always the first few say no. */
+bool tkd_is_low_throughout(const tkd_request *request);
+
+/* Finite masks mostly stay in a view: they have no weight, and a gather or a copy leaves them out.
+ * This hides them, by a pass over the row, where that will not do. */
+void tkd_hide_finite_masks(tkd_view *view);
+
+/* Whether a penalty has taken a logit so low that it would pass for a mask. */
+bool tkd_has_low_edit(const tkd_view *view);
 
 /* The masks must be laid. Steps then change the edits, until they are laid in turn. */
 tkd_edits tkd_start_edits(const tkd_view *view, bool is_sparse);

@@ -88,17 +88,33 @@ static float scan_roughly(tkd_view *view, bool tolerant, float temperature) {
     return max;
 }
 
+static float scan_once(tkd_view *view, bool tolerant, float rough_temperature) {
+    return tkd_can_estimate(rough_temperature) ? scan_roughly(view, tolerant, rough_temperature)
+                                               : scan_all(view, tolerant, NULL);
+}
+
+/* So many temperatures below the best, a token has no weight and no probability, and no Gumbel
+ * noise lets it win. */
+#define OUT_OF_REACH 128
+
+static bool masks_are_in_reach(const tkd_view *view, float max) {
+    const tkd_params *params = view->request->params;
+    double hottest = fmax((double)params->temperature + params->dynatemp_range, 1);
+    return view->blocks.mask_limit > -FLT_MAX && max > -INFINITY &&
+           max - OUT_OF_REACH * hottest <= view->blocks.mask_limit;
+}
+
 tkd_status tkd_scan(tkd_view *view, bool tolerant, float rough_temperature) {
-    float max = tkd_can_estimate(rough_temperature)
-                    ? scan_roughly(view, tolerant, rough_temperature)
-                    : scan_all(view, tolerant, NULL);
+    float max = scan_once(view, tolerant, rough_temperature);
+    if (masks_are_in_reach(view, max)) {
+        tkd_hide_finite_masks(view);
+        max = scan_once(view, tolerant, rough_temperature);
+    }
     return finish(view, max, tolerant);
 }
 
 static bool is_masked(const tkd_request *request, int32_t id) {
-    float input = tkd_load_logit(request->logits, request->dtype, (size_t)id);
-    return !(tkd_bitmask_word(request, tkd_word(id)) & tkd_bit(id)) ||
-           tkd_is_masked_low(request->params, input);
+    return !(tkd_bitmask_word(request, tkd_word(id)) & tkd_bit(id));
 }
 
 tkd_status tkd_scan_few(tkd_view *view, tkd_ids ids, bool tolerant) {

@@ -1,5 +1,6 @@
 #include "row/view.h"
 
+#include "finite_masks.h"
 #include "row/bitmap.h"
 #include "row/list.h"
 #include "row/select.h"
@@ -9,7 +10,8 @@ static float layered_logit(const tkd_blocks *blocks, int32_t id) {
         return blocks->edits[id];
     if (blocks->visible && !tkd_has(blocks->visible, id))
         return -INFINITY;
-    return tkd_load_logit(blocks->logits, blocks->dtype, (size_t)id);
+    return tkd_masked_below(blocks->mask_limit,
+                            tkd_load_logit(blocks->logits, blocks->dtype, (size_t)id));
 }
 
 float tkd_view_logit(const tkd_view *view, int32_t id) {
@@ -80,7 +82,8 @@ float tkd_floor_of_best(const tkd_view *view, size_t count) {
         passes->fold(view->blocks.block_max, padded, groups, view->scratch->group_maxima);
         maxima = (tkd_order){.values = view->scratch->group_maxima, .count = groups};
     }
-    return fmaxf(tkd_select(passes, view->scratch, maxima, count).cut.key, -FLT_MAX);
+    float floor = tkd_select(passes, view->scratch, maxima, count).cut.key;
+    return floor < view->blocks.mask_limit ? -FLT_MAX : floor;
 }
 
 #define DENSITY_SAMPLES 32

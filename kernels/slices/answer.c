@@ -4,14 +4,18 @@
  *
  * Where that would be longer, the word is SENDS_LOGITS, and the slice's logits follow, padded to a
  * word. Each rank then works out the answer for itself. A row that is gathered has the logits
- * alone. */
+ * alone.
+ *
+ * A slice that is low throughout cannot tell masks from a shifted row. In the first round it sends
+ * the one word NEEDS_WHOLE_ROW, and the row is then gathered. */
 #include "slices/answer.h"
 
 #include "driver/run.h"
-#include "row/scratch.h"
+#include "row/layers.h"
 #include "slices/question.h"
 
 #define SENDS_LOGITS 3
+#define NEEDS_WHOLE_ROW 4
 
 /* ---- The logits themselves ---- */
 
@@ -108,6 +112,10 @@ void tkd_answer(tkd_ledger *ledger, const tkd_request *slice) {
     tkd_writer *to = &ledger->answer;
     tkd_rewind(to);
     if (ledger->route != TKD_BY_GATHER) {
+        if (ledger->is_first_round && tkd_is_low_throughout(slice)) {
+            tkd_put(to, NEEDS_WHOLE_ROW);
+            return;
+        }
         put_sides(ledger, slice);
         if (to->count <= words_of_logits(slice->dtype, slice->vocab) + 1)
             return;
@@ -187,6 +195,11 @@ void tkd_merge(tkd_ledger *ledger, const tkd_request *whole, size_t first_id, si
         .ledger = ledger, .whole = whole, .first_id = first_id, .count = count, .from = from};
     if (ledger->route == TKD_BY_GATHER) {
         take_logits(&slice, first_id);
+        return;
+    }
+    if (ledger->is_first_round && from->left && tkd_load_word(from->next, 0) == NEEDS_WHOLE_ROW) {
+        tkd_take(from);
+        ledger->needs_whole_row = true;
         return;
     }
     tkd_reader worked_out;

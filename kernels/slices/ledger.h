@@ -69,6 +69,7 @@ typedef struct {
     tkd_status status;
     bool is_open; /* it needs another round */
     bool is_first_round;
+    bool needs_whole_row; /* to find its mask limit */
     tkd_route route;
     tkd_side edited;   /* for the draw */
     tkd_side reported; /* for log-probabilities that are not of a list of survivors */

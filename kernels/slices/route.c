@@ -55,6 +55,13 @@ static void ask_first(tkd_ledger *ledger, const tkd_plan *plan) {
         ledger->reported.scale.temperature = params->temperature;
 }
 
+static tkd_status start_gather(tkd_ledger *ledger, const tkd_request *whole) {
+    ledger->route = TKD_BY_GATHER;
+    ledger->is_open = true;
+    bool has_room = tkd_make_room(&ledger->gathered, whole->vocab, tkd_dtype_size(whole->dtype));
+    return has_room ? TKD_OK : TKD_ERR_MEMORY;
+}
+
 tkd_status tkd_start_route(tkd_ledger *ledger, const tkd_request *whole,
                            const tkd_algorithm *algorithm) {
     tkd_params *params = &ledger->params;
@@ -63,11 +70,9 @@ tkd_status tkd_start_route(tkd_ledger *ledger, const tkd_request *whole,
     tkd_plan plan;
     tkd_make_plan(&plan, params);
     ledger->route = algorithm == &tkd_pipeline ? route_of(ledger, &plan) : TKD_BY_GATHER;
-    ledger->is_open = true;
     if (ledger->route == TKD_BY_GATHER)
-        return tkd_make_room(&ledger->gathered, whole->vocab, tkd_dtype_size(whole->dtype))
-                   ? TKD_OK
-                   : TKD_ERR_MEMORY;
+        return start_gather(ledger, whole);
+    ledger->is_open = true;
     ask_first(ledger, &plan);
 
     if (!tkd_make_room(&ledger->drawn, ledger->outputs.draws, sizeof(tkd_drawn)))
@@ -116,8 +121,11 @@ tkd_status tkd_advance(tkd_ledger *ledger, const tkd_request *whole,
     if (ledger->route == TKD_BY_GATHER) {
         tkd_request gathered = *whole;
         gathered.logits = gathered.next_logits = ledger->gathered.data;
+        gathered.mask_limit = algorithm->mask_limit(&gathered);
         return algorithm->sample(&gathered, &ledger->outputs);
     }
+    if (ledger->needs_whole_row)
+        return start_gather(ledger, whole);
     bool had_tokens = ledger->has_tokens;
     tkd_status status = ledger->status;
     if (status == TKD_OK && ledger->edited.question)

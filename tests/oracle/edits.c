@@ -30,7 +30,7 @@ static bool lies_at(const editing *row, size_t start, const int32_t *ids, size_t
 static void add_bias(const editing *row) {
     for (size_t i = 0; i < row->params->bias_count; i++) {
         tkd_bias bias = row->params->bias[i];
-        row->logits[bias.id] = f32(row->logits[bias.id] + bias.value);
+        row->logits[bias.id] = bias.value < -8192 ? NONE : f32(row->logits[bias.id] + bias.value);
     }
 }
 
@@ -157,11 +157,21 @@ static void ban_bad_words(const editing *row) {
                        skips_prompt ? row->params->prompt.count : 0);
 }
 
+static bool is_shifted(const float *logits, size_t vocab) {
+    size_t usual = 0, masks = 0;
+    for (size_t id = 0; id < vocab; id++) {
+        float logit = logits[id];
+        usual += logit >= -4096;
+        masks += !(logit >= -0x1p29) || logit == -10000 || logit == -9984 || logit == -65504;
+    }
+    return !usual && masks < vocab;
+}
+
 double *oracle_input(const tkd_params *params, const float *logits, size_t vocab) {
-    double *input = temporary(vocab, sizeof *input);
+    bool spares = !oracle_rule(params, TKD_RULE_MASK_LOW_LOGITS) && is_shifted(logits, vocab);
+    double *input = temporary(vocab, sizeof *input), limit = spares ? -0x1p29 : -8192;
     for (size_t id = 0; id < vocab; id++)
-        input[id] =
-            oracle_rule(params, TKD_RULE_MASK_LOW_LOGITS) && logits[id] < -8192 ? NONE : logits[id];
+        input[id] = logits[id] < limit ? NONE : logits[id];
     return input;
 }
 
