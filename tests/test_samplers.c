@@ -229,6 +229,19 @@ START_TEST(top_n_sigma_over_the_whole_range_of_floats) {
 }
 END_TEST
 
+START_TEST(no_step_revives_a_token_of_weight_0) {
+    tkd_params adaptive = seeded_params();
+    adaptive.bias = &(tkd_bias){3, -100};
+    adaptive.bias_count = 1;
+    tkd_params excluding = adaptive;
+    adaptive.adaptive_target = 0.3f;
+    ck_assert_uint_eq(kept_set(BACKEND, adaptive, FLOATS(2, 1, 0.5f, -1)), 0x7);
+    excluding.xtc_probability = 1;
+    excluding.xtc_threshold = 0;
+    ck_assert_uint_eq(kept_set(BACKEND, excluding, FLOATS(2, 1, 0.5f, -1)), 0x4);
+}
+END_TEST
+
 START_TEST(min_keep_is_not_for_top_n_sigma_or_mirostat) {
     tkd_params sigma = seeded_params(), steered = sigma;
     sigma.min_keep = steered.min_keep = 3;
@@ -329,6 +342,7 @@ void add_samplers_tests(TCase *tests) {
     add_backend_test(tests, mirostat);
     add_backend_test(tests, mirostat_learns_at_the_given_rate);
     add_backend_test(tests, top_n_sigma_over_the_whole_range_of_floats);
+    add_backend_test(tests, no_step_revives_a_token_of_weight_0);
     add_backend_test(tests, min_keep_is_not_for_top_n_sigma_or_mirostat);
     add_backend_test(tests, a_callers_order);
     add_backend_test(tests, top_h);

@@ -184,7 +184,10 @@ static void xtc(ref_row *row) {
     if (tkd_random(params, TKD_RANDOM_XTC) >= params->xtc_probability ||
         params->xtc_threshold > 0.5)
         return;
-    size_t likely = tkd_ref_count_reaching(row, params->xtc_threshold * (double)tkd_ref_total(row));
+    double weight = params->xtc_threshold * (double)tkd_ref_total(row);
+    if (weight < 1)
+        row->count = tkd_ref_count_reaching(row, 1);
+    size_t likely = tkd_ref_count_reaching(row, weight);
     if (likely < 2 || row->count - (likely - 1) < tkd_min_keep(params))
         return;
     row->count -= likely - 1;

@@ -47,6 +47,7 @@ void tkd_ref_adaptive_p(ref_row *row) {
     if (row->params->adaptive_target == 0)
         return;
     float aim = fminf(fmaxf(2 * row->params->adaptive_target - adaptive_mean(row->params), 0), 1);
+    row->count = tkd_ref_count_reaching(row, 1);
     row->unshaped_scale = ref_scale(row);
     row->unshaped_total = tkd_ref_total(row);
     for (size_t i = 0; i < row->count; i++) {

@@ -1,5 +1,6 @@
 /* Adaptive-p: favours the tokens whose probability is near a target. Its state is a moving mean of
  * the drawn tokens' probabilities, and it aims as far past the target as that mean falls short. */
+#include "row/cuts.h"
 #include "steps/step.h"
 
 /* llama.cpp's curve, which is quadratic near the aim and linear far from it. */
@@ -30,6 +31,7 @@ static float mean_of(const tkd_params *params) {
 
 static void filter(tkd_row *row) {
     float aim = fminf(fmaxf(2 * row->params->adaptive_target - mean_of(row->params), 0), 1);
+    tkd_keep_reaching(row, 1, 1, false); /* the curve would revive a token of weight 0 */
     uint64_t total = tkd_weigh(row);
     const tkd_list list = row->list;
     for (size_t i = 0; i < list.count; i++) {

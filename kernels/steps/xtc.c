@@ -17,8 +17,9 @@ static bool is_on(const tkd_params *params) {
 
 static void filter(tkd_row *row) {
     double weight = row->params->xtc_threshold * (double)tkd_total_weight(row);
-    tkd_row best =
-        tkd_preview(row, weight > 0 ? tkd_floor_of_weight(row->scale, weight) : -FLT_MAX);
+    if (weight < 1) /* the last of the likely tokens would have weight 0 */
+        tkd_keep_reaching(row, 1, 1, false);
+    tkd_row best = tkd_preview(row, tkd_floor_of_weight(row->scale, weight));
     size_t likely = tkd_count_reaching(&best, weight);
     if (likely < 2)
         return;

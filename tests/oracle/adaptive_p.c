@@ -15,7 +15,7 @@ double *oracle_adaptive_probs(const oracle_row *row) {
     double aim = fmin(
         fmax(2.0 * params->adaptive_target - weighted_sum(params) / steady_weight(params), 0), 1);
     double *probs = temporary(row->vocab, sizeof *probs), total = 0;
-    for (size_t i = 0; i < row->count; i++) {
+    for (size_t i = 0; i < row->count && row->tokens[i].weight >= ORACLE_LIGHTEST; i++) {
         double miss = fabs(row->tokens[i].weight / row->total - aim);
         total += probs[row->tokens[i].id] = exp(-10 * miss * miss / (0.3 * (0.3 + miss)));
     }

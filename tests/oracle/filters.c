@@ -172,6 +172,8 @@ static void xtc(oracle_row *row) {
     if (params->xtc_threshold > 0.5 ||
         oracle_uniform(params, ORACLE_XTC_COIN) >= params->xtc_probability)
         return;
+    if (params->xtc_threshold * row->total < ORACLE_LIGHTEST)
+        row->count = count_as_likely_as(row, log(ORACLE_LIGHTEST / row->total));
     size_t likely = count_as_likely_as(row, log(params->xtc_threshold));
     size_t removed = likely ? likely - 1 : 0;
     if (row->count - removed >= (size_t)params->min_keep) {
