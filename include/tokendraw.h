@@ -471,7 +471,7 @@ typedef struct tkd_outputs {
     int32_t *kept_ids;    /* [rows, kept_width], by rank; needed if kept_width > 0 */
     float *kept_probs;    /* [rows, kept_width]; needed if kept_width > 0 */
     int32_t *kept_counts; /* [rows]; can exceed kept_width */
-    float *probs;         /* [rows, vocab], in vocabulary order */
+    float *probs; /* [rows, vocab], in vocabulary order; with the tail that is never drawn */
 
     float *mirostat_mu; /* [rows, draws]: the state after each draw; needs `tokens` */
 

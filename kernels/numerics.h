@@ -106,6 +106,25 @@ TKD_SHARED uint64_t tkd_weight(tkd_scale scale, float logit) {
 
 TKD_SHARED float tkd_probability(float weight, uint64_t total) { return weight / (float)total; }
 
+/* ---- The probabilities that a caller gets. They come from fractional weights, which are not
+ * truncated, and so reach down to the smallest normal float. ---- */
+
+#define TKD_LOWEST_TAIL_EXPONENT (-88.0f) /* e to this is about half of FLT_MIN */
+
+/* A lighter token has probability 0, since subnormal results are slow. The margin keeps one that
+ * only rounding has taken below FLT_MIN. */
+TKD_SHARED float tkd_lightest_reported(uint64_t total) { return (float)total * FLT_MIN * 0.999f; }
+
+TKD_SHARED float tkd_reported_probability(tkd_scale scale, float logit, uint64_t total) {
+    float exponent = tkd_exponent(scale, logit);
+    if (!(exponent > TKD_LOWEST_TAIL_EXPONENT))
+        return 0;
+    float weight = tkd_scaled_expf(exponent, TKD_WEIGHT_BITS);
+    return weight < tkd_lightest_reported(total) ? 0 : tkd_probability(weight, total);
+}
+
+/* ---- Logarithms, and points in a total ---- */
+
 TKD_SHARED double tkd_log_total(uint64_t total) { return tkd_log((double)total / TKD_BEST_WEIGHT); }
 
 /* Adding 0 turns -0 into +0: which zero is the maximum depends on the order of the scan. */

@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-/* ---- SLEEF's expf, for exponents in [-30, 0]. This takes the same steps with the same roundings,
+/* ---- SLEEF's expf, for exponents in [-88, 0]. This takes the same steps with the same roundings,
  * as passes/exp.h does, and tests compare every float. The constants are SLEEF's (sleef.org; Naoki
  * Shibata and contributors; Boost Software License 1.0). ---- */
 
@@ -22,9 +22,11 @@ static TKD_ON_DEVICE const float tkd_exp_polynomial[TKD_EXP_TERMS] = {
     1.98527617612853646e-4f, 1.39304355252534151e-3f, 8.33336077630519867e-3f,
     4.16664853692054749e-2f, 0.166666671633720398f,   0.5f};
 
-TKD_SHARED float tkd_own_expf(float exponent) {
+/* e^exponent * 2^doublings, which must be a normal float. `doublings` is even. */
+TKD_SHARED float tkd_scaled_expf(float exponent, float doublings) {
     /* Adding this rounds to a whole number, and leaves that number in the low bits. */
-    float rounder = 0x1.8p23f, octaves = exponent * TKD_LOG2_E + rounder, whole = octaves - rounder;
+    float rounder = 0x1.8p23f + doublings, octaves = exponent * TKD_LOG2_E + rounder,
+          whole = octaves - rounder;
     float rest = whole * -TKD_LN2_HIGH + exponent - whole * TKD_LN2_LOW;
     float value = tkd_exp_polynomial[0];
     for (int i = 1; i < TKD_EXP_TERMS; i++)
@@ -37,6 +39,8 @@ TKD_SHARED float tkd_own_expf(float exponent) {
     memcpy(&value, &bits, sizeof value);
     return value;
 }
+
+TKD_SHARED float tkd_own_expf(float exponent) { return tkd_scaled_expf(exponent, 0); }
 
 /* ---- These nearly always round correctly, and are within an ULP of SLEEF's. ---- */
 

@@ -14,7 +14,7 @@ if get_option('tests')
   suites = ['definitions', 'faults', 'serving', 'outputs', 'arguments', 'history', 'samplers',
             'decoding', 'oracle', 'differential', 'golden', 'bounds', 'host', 'memory', 'interface',
             'changes', 'quota', 'passes', 'vectors', 'steps', 'shortcuts', 'forecast', 'gumbel',
-            'slices', 'ranks', 'messages', 'own_math', 'pool', 'unseeded', 'finite_masks']
+            'slices', 'ranks', 'messages', 'own_math', 'pool', 'unseeded', 'finite_masks', 'softmax_tail']
   suite_sources = []
   foreach suite : suites
     suite_sources += 'test_@0@.c'.format(suite)

@@ -105,9 +105,9 @@ static const tkd_passes *watched;
 static int exact_passes;
 
 static void count_exact_pass(const tkd_blocks *view, tkd_scale scale, float floor,
-                             uint64_t *running, float *weights, uint64_t *surprisal) {
+                             uint64_t *running, uint64_t *surprisal) {
     exact_passes++;
-    watched->weigh_view(view, scale, floor, running, weights, surprisal);
+    watched->weigh_view(view, scale, floor, running, surprisal);
 }
 
 static void count_whole_list(const float *logits, size_t count, tkd_scale scale, float *weights) {

@@ -48,9 +48,15 @@ static uint64_t open_block(const tkd_blocks *view, size_t block, float floor, fl
 }
 
 static void weigh_view(const tkd_blocks *view, tkd_scale scale, float floor, uint64_t *running,
-                       float *weights, uint64_t *surprisal) {
+                       uint64_t *surprisal) {
     rewrite_in_turn();
-    writer.passes->weigh_view(view, scale, floor, running, weights, surprisal);
+    writer.passes->weigh_view(view, scale, floor, running, surprisal);
+}
+
+static uint64_t weigh_with_tail(const float *logits, size_t count, tkd_scale scale,
+                                float *weights) {
+    rewrite_in_turn();
+    return writer.passes->weigh_with_tail(logits, count, scale, weights);
 }
 
 static void estimate(const tkd_blocks *view, tkd_scale scale, float ceiling, const void *next,
@@ -74,6 +80,7 @@ START_TEST(logits_that_change_between_passes) {
     passes.gather = gather;
     passes.open_block = open_block;
     passes.weigh_view = weigh_view;
+    passes.weigh_with_tail = weigh_with_tail;
     passes.estimate = estimate;
     wrapped.passes = &passes;
     context->backend = &wrapped;

@@ -5,7 +5,7 @@
 
 #define ROOM 1200 /* entries of any array, with a block to spare */
 
-_Static_assert(sizeof(tkd_passes) == 28 * sizeof(void (*)(void)), "a new pass needs a check here");
+_Static_assert(sizeof(tkd_passes) == 30 * sizeof(void (*)(void)), "a new pass needs a check here");
 
 /* What the passes gave, in turn. Doubles hold every result but a sum, which takes two. */
 typedef struct {
@@ -169,14 +169,11 @@ static void scan_and_gather(trial *own) {
     note_floats(own, "gather", list.logit, list.count);
     note_ids(own, "gather", list.id, list.count);
     uint64_t running[ROOM / TKD_SEGMENT + 1];
-    float *weights = floats(0);
     uint64_t surprisal;
-    for (int use = 0; use < 3; use++) {
-        own->passes->weigh_view(&view, scale, scale.max - 21, running, use == 1 ? weights : NULL,
-                                use == 2 ? &surprisal : NULL);
+    for (int use = 0; use < 2; use++) {
+        own->passes->weigh_view(&view, scale, scale.max - 21, running, use ? &surprisal : NULL);
         note_sums(own, "weigh_view", running, (own->count + TKD_SEGMENT - 1) / TKD_SEGMENT);
     }
-    note_floats(own, "weigh_view", weights, view.blocks * TKD_BLOCK);
     note_sums(own, "weigh_view", &surprisal, 1);
     estimate(own, &view, scale, running);
 }
@@ -195,6 +192,13 @@ static tkd_list any_list(trial *own, tkd_scale *scale, float *min) {
     note_floats(own, "extremes", (const float[]){*min, scale->max}, 2);
     own->passes->weigh(list.logit, list.count, *scale, list.weight);
     note_floats(own, "weigh", list.weight, list.count);
+    size_t count = tkd_min_size(list.count, TKD_SEGMENT);
+    float *probs = temporary(count, sizeof *probs);
+    uint64_t total =
+        own->passes->weigh_with_tail(list.logit, count, (tkd_scale){scale->max, 0.3f}, probs);
+    note_sums(own, "weigh_with_tail", &total, 1);
+    own->passes->normalise(probs, count, total + (1ull << TKD_WEIGHT_BITS));
+    note_floats(own, "normalise", probs, count);
     return list;
 }
 

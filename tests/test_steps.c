@@ -102,10 +102,10 @@ static tkd_outputs every_output(size_t vocab) {
 static void expect_survivors(const tkd_outputs *outputs, const oracle_row *row) {
     const double *probs = oracle_probs(row);
     size_t drawable = 0;
-    for (size_t id = 0; id < row->vocab; id++) {
+    for (size_t id = 0; id < row->vocab; id++)
         expect_prob("probs", id, outputs->probs[id], probs[id]);
-        drawable += outputs->probs[id] > 0;
-    }
+    while (drawable < row->count && row->tokens[drawable].weight >= ORACLE_LIGHTEST)
+        drawable++;
     expect_equal("kept_counts", 0, outputs->kept_counts[0], (double)drawable);
     for (size_t i = 0; i < KEPT; i++) {
         int32_t id = i < drawable ? row->tokens[i].id : -1;

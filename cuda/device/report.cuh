@@ -102,7 +102,7 @@ static __device__ float surviving_logit(const Survivors &own, int32_t id) {
 static __device__ __noinline__ void write_kept(Survivors &own, const tkd_outputs &outputs) {
     uint64_t total = weigh_survivors(own, false).weight;
     auto probability = [&](int32_t id) {
-        return tkd_probability((float)tkd_weight(scale_of(own), surviving_logit(own, id)), total);
+        return tkd_reported_probability(scale_of(own), surviving_logit(own, id), total);
     };
     if (outputs.probs)
         share_out(0, own.view.vocab,

@@ -98,7 +98,7 @@ static bool draw_unlisted(tkd_row *row, const tkd_outputs *outputs) {
         drawn = draw_at(row, TKD_FINE, outputs, drawn);
     }
     if (drawn < outputs->draws && !row->view_is_weighed)
-        tkd_view_weight(row->view, row->scale, NULL, NULL);
+        tkd_view_weight(row->view, row->scale, NULL);
     return draw_at(row, TKD_EXACT, outputs, drawn) == outputs->draws && !row->changed;
 }
 

@@ -11,20 +11,19 @@
 static void write_probs(tkd_row *row, float *probs) {
     const tkd_list *list = &row->list;
     size_t vocab = row->view->request->vocab;
-    if (!tkd_weigh_into(row, probs)) {
-        if (list->count < vocab) {
-            memset(probs, 0, vocab * sizeof *probs);
-            for (size_t i = 0; i < list->count; i++)
-                probs[list->id[i]] = tkd_probability(list->weight[i], row->total);
-            return;
-        }
-        memcpy(probs, list->weight, vocab * sizeof *probs);
+    if (tkd_weigh_into(row, probs)) {
+        row->passes->normalise(probs, vocab, row->total);
+        return;
     }
-    /* The pass works in whole vectors, and must not write past the caller's row. */
-    size_t whole = vocab - vocab % TKD_MAX_LANES;
-    row->passes->rescale(probs, whole, 0, (float)row->total, 0);
-    for (size_t i = whole; i < vocab; i++)
-        probs[i] = tkd_probability(probs[i], row->total);
+    memset(probs, 0, vocab * sizeof *probs);
+    for (size_t first = 0; first < list->count; first += TKD_SEGMENT) {
+        _Alignas(64) float listed[TKD_SEGMENT];
+        size_t count = tkd_min_size(TKD_SEGMENT, list->count - first);
+        row->passes->weigh_with_tail(list->logit + first, count, row->scale, listed);
+        row->passes->normalise(listed, count, row->total);
+        for (size_t i = 0; i < count; i++)
+            probs[list->id[first + i]] = listed[i];
+    }
 }
 
 static void write_kept(tkd_row *row, const tkd_outputs *outputs) {
@@ -32,7 +31,8 @@ static void write_kept(tkd_row *row, const tkd_outputs *outputs) {
     tkd_ranking best = tkd_rank_best(row, outputs->kept_width);
     for (size_t i = 0; i < best.count && row->list.weight[best.positions[i]] > 0; i++) {
         outputs->kept_ids[i] = row->list.id[best.positions[i]];
-        outputs->kept_probs[i] = tkd_probability(row->list.weight[best.positions[i]], total);
+        outputs->kept_probs[i] =
+            tkd_reported_probability(row->scale, row->list.logit[best.positions[i]], total);
     }
 }
 

@@ -2,6 +2,7 @@
 #include "passes/array_passes.h"
 #include "passes/estimate.h"
 #include "passes/noise_pass.h"
+#include "passes/probability_passes.h"
 #include "passes/scan_pass.h"
 #include "passes/select_passes.h"
 #include "passes/view_passes.h"
@@ -29,6 +30,8 @@ const tkd_passes PASSES = {
     .residual = residual,
     .add_mass = add_mass,
     .choose = choose,
+    .weigh_with_tail = weigh_with_tail,
+    .normalise = normalise,
     .noise_words = noise_words,
     .bound_keys = bound_keys,
     .tally = tally,

@@ -90,10 +90,10 @@ typedef struct tkd_passes {
                    tkd_list *list);
     /* Copies one block out, and returns a bit for each token >= floor. */
     uint64_t (*open_block)(const tkd_blocks *view, size_t block, float floor, float *logits);
-    /* Fills a running sum of weights per segment. Below `floor`, a logit must weigh 0. The last two
-     * may be NULL: they take the weights of the whole blocks, and the row's surprisal. */
+    /* Fills a running sum of weights per segment. Below `floor`, a logit must weigh 0. `surprisal`
+     * may be NULL. */
     void (*weigh_view)(const tkd_blocks *view, tkd_scale scale, float floor, uint64_t *running,
-                       float *weights, uint64_t *surprisal);
+                       uint64_t *surprisal);
     /* The same running sum from the fine estimate, for the tokens < ceiling. Meanwhile it
      * prefetches the row at `next`. The temperature must be in [2^-20, 2^20]. */
     void (*estimate)(const tkd_blocks *view, tkd_scale scale, float ceiling, const void *next,
@@ -129,6 +129,13 @@ typedef struct tkd_passes {
     /* Writes the positions of the values >= floor, in rising order, and returns how many. It suits
      * few. The values are padded with -inf to a multiple of 64. */
     size_t (*choose)(const float *values, size_t count, float floor, int32_t *positions);
+
+    /* ---- For tkd_reported_probability. These touch nothing past `count`. ---- */
+
+    /* Writes the fractional weights of at most a segment, and returns the sum of the weights. */
+    uint64_t (*weigh_with_tail)(const float *logits, size_t count, tkd_scale scale, float *weights);
+    /* Turns those into probabilities, in place. */
+    void (*normalise)(float *weights, size_t count, uint64_t total);
 
     /* ---- The Gumbel draw ---- */
 

@@ -72,28 +72,24 @@ INLINE uint64_t weigh_segment(const float *logits, const float *block_max, size_
 }
 
 static void weigh_view(const tkd_blocks *view, tkd_scale scale, float floor, uint64_t *running,
-                       float *weights, uint64_t *total_surprisal) {
+                       uint64_t *total_surprisal) {
     const weigher by = weigher_of(scale);
     uint64_t total = 0, surprisals = 0;
     for (size_t first = 0; first < view->blocks; first += SEGMENT_BLOCKS) {
-        _Alignas(64) float spare_logits[TKD_SEGMENT], spare_weights[TKD_SEGMENT];
+        _Alignas(64) float spare_logits[TKD_SEGMENT], weights[TKD_SEGMENT];
         size_t blocks = tkd_min_size(SEGMENT_BLOCKS, view->blocks - first);
-        size_t whole = tkd_min_size(blocks, view->whole_blocks - first);
         const float *block_max = view->block_max + first;
         bool any = false;
         for (size_t i = 0; i < blocks; i++)
             any |= block_max[i] >= floor;
         const float *logits = any ? floats_of_run(view, first, blocks, spare_logits) : spare_logits;
-        float *to = weights && whole == blocks ? weights + first * TKD_BLOCK : spare_weights;
-        if (weights || total_surprisal)
-            total += weigh_segment(logits, block_max, blocks, floor, &by, true, to);
+        if (total_surprisal)
+            total += weigh_segment(logits, block_max, blocks, floor, &by, true, weights);
         else
-            total += weigh_segment(logits, block_max, blocks, floor, &by, false, to);
+            total += weigh_segment(logits, block_max, blocks, floor, &by, false, weights);
         *running++ = total;
-        if (weights && whole < blocks)
-            memcpy(weights + first * TKD_BLOCK, to, whole * TKD_BLOCK * sizeof *to);
         if (total_surprisal && any)
-            surprisals += surprisal_of_run(logits, to, blocks * TKD_BLOCK, &by);
+            surprisals += surprisal_of_run(logits, weights, blocks * TKD_BLOCK, &by);
     }
     if (total_surprisal)
         *total_surprisal = surprisals;

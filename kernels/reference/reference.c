@@ -123,6 +123,10 @@ static void write_logprobs(ref_row *row, const tkd_outputs *outputs) {
     }
 }
 
+static float reported_probability(const ref_row *row, uint64_t total, size_t position) {
+    return tkd_reported_probability(ref_scale(row), row->tokens[position].logit, total);
+}
+
 static void write_kept(const ref_row *row, uint64_t total, const tkd_outputs *outputs) {
     size_t kept = 0;
     while (kept < row->count && row->numbers[row->tokens[kept].id])
@@ -131,10 +135,12 @@ static void write_kept(const ref_row *row, uint64_t total, const tkd_outputs *ou
         *outputs->kept_counts = (int32_t)kept;
     for (size_t i = 0; i < kept && i < outputs->kept_width; i++) {
         outputs->kept_ids[i] = row->tokens[i].id;
-        outputs->kept_probs[i] = probability(row, total, (size_t)row->tokens[i].id);
+        outputs->kept_probs[i] = reported_probability(row, total, i);
     }
-    for (size_t id = 0; outputs->probs && id < row->request->vocab; id++)
-        outputs->probs[id] = probability(row, total, id);
+    if (outputs->probs)
+        memset(outputs->probs, 0, row->request->vocab * sizeof *outputs->probs);
+    for (size_t i = 0; outputs->probs && i < row->count; i++)
+        outputs->probs[row->tokens[i].id] = reported_probability(row, total, i);
 }
 
 static tkd_status sample(const tkd_request *request, const tkd_outputs *outputs) {

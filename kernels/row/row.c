@@ -107,7 +107,8 @@ static bool weigh_as_view(tkd_row *row, float *weights, uint64_t *surprisal) {
         tkd_weigh(row);
         return false;
     }
-    row->total = tkd_view_weight(row->view, row->scale, weights, surprisal);
+    row->total = weights ? tkd_view_weight_with_tail(row->view, row->scale, weights)
+                         : tkd_view_weight(row->view, row->scale, surprisal);
     row->view_is_weighed = true;
     if (row->total < (uint64_t)TKD_BEST_WEIGHT) { /* the best token has gone */
         row->total = (uint64_t)TKD_BEST_WEIGHT;

@@ -85,7 +85,7 @@ uint64_t tkd_total_weight(tkd_row *row);
 uint64_t tkd_row_surprisal(tkd_row *row); /* it leaves the total in row->total */
 double tkd_row_entropy(tkd_row *row);
 
-/* Writes a weight for each token of the vocabulary, and returns true; or else weighs the list. */
+/* Writes every token's fractional weight, and returns true; or else weighs the list. */
 bool tkd_weigh_into(tkd_row *row, float *weights);
 
 /* For a draw from other weights than the logits give: takes up those written to list.weight. Should

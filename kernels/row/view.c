@@ -95,18 +95,26 @@ bool tkd_view_is_sparse(const tkd_view *view) {
     return finite < DENSITY_SAMPLES / 4;
 }
 
-uint64_t tkd_view_weight(const tkd_view *view, tkd_scale scale, float *weights,
-                         uint64_t *surprisal) {
+uint64_t tkd_view_weight(const tkd_view *view, tkd_scale scale, uint64_t *surprisal) {
+    uint64_t *ends = view->scratch->segment_ends;
+    view->request->passes->weigh_view(&view->blocks, scale, tkd_floor_of_weight(scale, 1), ends,
+                                      surprisal);
+    return ends[tkd_segments(view) - 1];
+}
+
+uint64_t tkd_view_weight_with_tail(const tkd_view *view, tkd_scale scale, float *weights) {
     const tkd_passes *passes = view->request->passes;
     const tkd_blocks *blocks = &view->blocks;
-    uint64_t *ends = view->scratch->segment_ends;
-    passes->weigh_view(blocks, scale, tkd_floor_of_weight(scale, 1), ends, weights, surprisal);
-    if (weights && blocks->whole_blocks < blocks->blocks) {
-        float tail[TKD_BLOCK];
-        passes->widen(blocks, blocks->whole_blocks, 1, tail);
-        passes->weigh(tail, TKD_BLOCK, scale, tail);
-        memcpy(weights + blocks->whole_blocks * TKD_BLOCK, tail,
-               view->request->vocab % TKD_BLOCK * sizeof *tail);
+    bool is_as_stored = blocks->dtype == TKD_F32 && !blocks->visible;
+    uint64_t total = 0;
+    for (size_t first = 0, vocab = view->request->vocab; first < vocab; first += TKD_SEGMENT) {
+        _Alignas(64) float widened[TKD_SEGMENT];
+        size_t count = tkd_min_size(TKD_SEGMENT, vocab - first);
+        if (!is_as_stored)
+            passes->widen(blocks, first / TKD_BLOCK, (count + TKD_BLOCK - 1) / TKD_BLOCK, widened);
+        const float *logits = is_as_stored ? (const float *)blocks->logits + first : widened;
+        total += passes->weigh_with_tail(logits, count, scale, weights + first);
+        view->scratch->segment_ends[first / TKD_SEGMENT] = total;
     }
-    return ends[tkd_segments(view) - 1];
+    return total;
 }

@@ -52,9 +52,9 @@ float tkd_floor_of_best(const tkd_view *view, size_t count);
 
 /* ---- Weights ---- */
 
-/* Leaves a running sum for each segment in scratch->segment_ends. The last two may be NULL: they
- * take each token's weight, and the row's surprisal. */
-uint64_t tkd_view_weight(const tkd_view *view, tkd_scale scale, float *weights,
-                         uint64_t *surprisal);
+/* These leave a running sum for each segment in scratch->segment_ends. `surprisal` may be NULL. */
+uint64_t tkd_view_weight(const tkd_view *view, tkd_scale scale, uint64_t *surprisal);
+/* It also writes each token's fractional weight. */
+uint64_t tkd_view_weight_with_tail(const tkd_view *view, tkd_scale scale, float *weights);
 
 #endif

@@ -28,7 +28,7 @@ uint64_t tkd_slice_total(const tkd_answering *slice, uint64_t *surprisal) {
     tkd_start_slice(&row, slice);
     bool lists = tkd_is_listed(&row) || tkd_view_is_sparse(slice->view);
     uint64_t total = lists ? tkd_weigh_in_row(&row, slice)
-                           : tkd_view_weight(slice->view, slice->side->scale, NULL, surprisal);
+                           : tkd_view_weight(slice->view, slice->side->scale, surprisal);
     if (lists && surprisal)
         *surprisal = tkd_row_surprisal(&row);
     if (total > (uint64_t)slice->view->request->vocab << TKD_WEIGHT_BITS)

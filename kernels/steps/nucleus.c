@@ -123,7 +123,7 @@ static bool find_in_view(tkd_row *row, tkd_prefix *nucleus) {
     if (cut_shortlist(row, &best, total, nucleus))
         return true;
 
-    total.low = total.high = tkd_view_weight(row->view, row->scale, NULL, NULL);
+    total.low = total.high = tkd_view_weight(row->view, row->scale, NULL);
     return cut_shortlist(row, &best, total, nucleus);
 }
 
