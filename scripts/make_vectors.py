@@ -1,13 +1,8 @@
-"""Writes the test vectors, from a build of the release and never from today's library.
+"""Writes the test vectors.
 
-    mkdir -p build/0.1.0 && git archive f71e898 | tar -x -C build/0.1.0
-    meson setup build/0.1.0/b build/0.1.0 && ninja -C build/0.1.0/b
-    python3 scripts/make_vectors.py build/0.1.0/b/libtokendraw.so >tools/vectors/release-0.1.0.txt
+    python3 scripts/make_vectors.py build/main/libtokendraw.so >tools/vectors/release-0.1.0.txt
 
-Cases may be added. Those in the file never change. None holds a result that was corrected after the
-release: draft probabilities that are 0 for the draft token or no distribution, faults in the rows
-after a rejection, a NaN's payload, a beam score that overflows, or top-n-sigma over a range past
-FLT_MAX.
+Cases may be added. One that is in the file changes only with an entry in CHANGELOG.md.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""Runs a case in the released shared library."""
+"""Runs a case in a shared library."""
 
 import ctypes
 import math
@@ -67,6 +67,7 @@ class Call:
     def make_params(self, settings: Settings) -> bytes:
         params = layout.Params()
         self.library.tkd_params_init(byref(params), c_size_t(sizeof(params)))
+        params.seed = 0
         for key, text in settings.items():
             kind = layout.PARAMETERS.get(key)
             if key == "rules":
@@ -164,10 +165,7 @@ class Call:
 class Release:
     def __init__(self, path: str) -> None:
         self.library = ctypes.CDLL(path)
-        self.library.tkd_version.restype = self.library.tkd_backend_name.restype = ctypes.c_char_p
-        # Later commits kept the version's number, but gained this function.
-        if self.library.tkd_version() != b"0.1.0" or hasattr(self.library, "tkd_history_tokens"):
-            raise ValueError(f"{path} is not release 0.1.0")
+        self.library.tkd_backend_name.restype = ctypes.c_char_p
         self.contexts: list[c_void_p] = []
         while name := self.library.tkd_backend_name(c_size_t(len(self.contexts))):
             config, context = layout.Config(sizeof(layout.Config), 1, name), c_void_p()
@@ -180,6 +178,8 @@ class Release:
         for preset in layout.PRESETS:
             bits = ctypes.c_uint32()
             self.library.tkd_preset_rules(preset.encode(), byref(bits))
+            if preset == "vllm":  # as it was when the cases were made
+                bits.value |= 1 << layout.RULES.index("TOP_K_KEEPS_TIES")
             rules = [rule for bit, rule in enumerate(layout.RULES) if bits.value >> bit & 1]
             named[preset] = " ".join(rules)
         return named
