@@ -4,9 +4,9 @@
 #include "scenario.h"
 #include "support.h"
 
-static const uint64_t golden[LEVELS] = {0x9fb5ab3779540771, 0xf96e6249cd062871, 0x87cf71ef47139758,
-                                        0xbd5c2407e757f882, 0xa2cfd078c68bc872, 0x3a1c3cb5edefdf27,
-                                        0xe07a348c85c94a7b, 0x14221c18ac1c44cb, 0x492a763d15e5eea1};
+static const uint64_t golden[LEVELS] = {0xd6bd9bbafee594ec, 0xfb0380992cb9f63f, 0x71c70f1ee7570beb,
+                                        0xbd5c2407e757f882, 0xf7015b87a528f455, 0xcbbeb95cb83c6588,
+                                        0xa121fd648bccba45, 0xb2b3fce239c982c3, 0x25c5a654bbd26630};
 
 static uint64_t mix(uint64_t hash, uint64_t value) {
     hash ^= value;
