@@ -107,6 +107,15 @@ PyObject *history_tokens(PyObject *module, PyObject *capsule) {
     return Py_BuildValue("NN", bytes_of(prompt), bytes_of(output));
 }
 
+PyObject *output_length(PyObject *module, PyObject *capsule) {
+    (void)module;
+    const version *current = PyCapsule_GetPointer(capsule, CAPSULE);
+    tkd_ids prompt, output;
+    if (!current || tkd_history_tokens(current->history, &prompt, &output) != TKD_OK)
+        return NULL;
+    return PyLong_FromSize_t(output.count);
+}
+
 /* The counts are for one window. While they are on loan, a row with another counts for itself. */
 static void lend(version *current, tkd_params *params) {
     uint32_t window_rule = params->rules & TKD_RULE_WINDOW_OF_64;

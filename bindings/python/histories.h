@@ -8,6 +8,7 @@
 PyObject *new_history(PyObject *module, PyObject *arguments);
 PyObject *change_history(PyObject *module, PyObject *arguments);
 PyObject *history_tokens(PyObject *module, PyObject *capsule);
+PyObject *output_length(PyObject *module, PyObject *capsule);
 
 /* One that no call is reading. NULL, with an exception, on failure. */
 tkd_history *history_to_change(PyObject *capsule);

@@ -242,6 +242,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         {"new_history", new_history, METH_VARARGS, NULL},
         {"change_history", change_history, METH_VARARGS, NULL},
         {"history_tokens", history_tokens, METH_O, NULL},
+        {"output_length", output_length, METH_O, NULL},
         {"backend_name", backend_name, METH_O, NULL},
         {"status_message", status_message, METH_VARARGS, NULL},
         {"preset_rules", preset_rules, METH_VARARGS, NULL},

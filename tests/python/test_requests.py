@@ -133,7 +133,7 @@ def test_transformers():
 def test_vllm_and_sglang():
     assert kept(L, {"top_k": -1, "allowed_token_ids": [1, 3]}, "vllm") == [1, 3]
     assert kept([0, -0.1], {"temperature": 1e-9}, "vllm") == [0, 1]
-    assert kept([0, 150], {"logit_bias": {"0": 1e9}}, "vllm") == [1]
+    assert kept([0, 250], {"logit_bias": {"0": 1e9}}, "vllm") == [1]
     assert kept([0, 0], {"sampling_params": {"temperature": 1e-9}}, "sglang") == [0]
 
 

@@ -18,7 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # The library describes each number itself.
 _HELPS = _native.OPTION_HELPS | {
     "seed": "up to 64 bits; without one, each call is random",
-    "step": "advance it for each token, or the same random number returns",
+    "step": "tells a seed's draws apart; by default, the length of `history`",
     "uniforms": "your own random numbers in [0, 1), one for each draw",
     "draw": '"cdf", or "gumbel", whose tokens survive noise in the logits',
     "prompt": "the prompt's ids, for the penalties",

@@ -80,6 +80,8 @@ def read_options(params: Params, options: Mapping[str, Any], own_names: Sequence
             _set_rules(params, name, options[name])
     if params.histories:
         _check_histories(params, options.get("prompt") is not None)
+    if params.is_given_output and (params.has_seeds or options.get("seed") is not None):
+        _set_default_steps(params, unboxed(options.get("step")))
     if options.get("uniforms") is not None:  # last, since it depends on the number of sets
         _set_uniforms(params, "uniforms", unboxed(options["uniforms"]))
 
@@ -244,6 +246,7 @@ def _set_mask(params: Params, name: str, value: Any) -> None:
 
 
 def _set_history(params: Params, name: str, value: Any) -> None:
+    params.is_given_output = True
     if isinstance(value, History):
         params.histories = [value]
         return
@@ -254,6 +257,18 @@ def _set_history(params: Params, name: str, value: Any) -> None:
             params.histories = histories
             value = [None if isinstance(entry, History) else entry for entry in entries]
     set_list(params, name, value, "output.ids", "output.count")
+
+
+def _set_default_steps(params: Params, given: Any) -> None:
+    """The output's length, so that a seed gives each token a random number of its own."""
+    if given is not None and not is_list(given):
+        return
+    lengths = params.array["output.count"].copy()
+    for row, history in enumerate(params.histories):
+        if history is not None:
+            lengths[row] = _native.output_length(history._handle)
+    lacks_step = given is None or [step is None for step in params.per_row("step", given)]
+    np.copyto(params.array["step"], lengths, where=lacks_step)
 
 
 def _check_histories(params: Params, has_prompts: bool) -> None:

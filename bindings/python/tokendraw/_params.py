@@ -45,6 +45,7 @@ class Params:
         self.draws = 1
         self.fresh_seed: Callable[[], int] = _random_seed
         self.has_seeds = False  # from before the options are read
+        self.is_given_output = False
         self.memory = bytearray(_native.DEFAULT_PARAMS)
         self.array = np.frombuffer(self.memory, STRUCT)
         self.kept: list[object] = []  # what the pointers point at

@@ -118,6 +118,7 @@ class Resident:
         starts = np.arange(math.prod(rows))[chosen] * table.shape[-1] * 4
         self.pointers[pointer] = table.data_ptr() + starts
         params.array[count] = table.shape[-1]
+        params.is_given_output |= name == "history"
 
     def write_numbers(self, sets: Tensor) -> None:
         """`sets` has the bytes of a tkd_params in each row."""
