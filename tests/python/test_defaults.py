@@ -83,3 +83,58 @@ def test_a_loop_with_a_seed_and_no_step_moves_on():
     for _ in range(20):
         output.append(int(tokendraw.sample(FLAT[0], seed=1, history=output).tokens))
     assert len(set(output)) > 15
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"temperature": np.array([0, 1, 1])},
+        {"seed": np.arange(3)},
+        {"history": np.zeros((3, 2), int)},
+        {"mask": np.ones((3, 40), bool)},
+        {"bitmask": np.ones((3, 2), np.int32)},
+    ],
+)
+def test_an_array_that_fits_two_ways_shows_both(options):
+    logits, ((name, value),) = np.zeros((3, 3, 40)), options.items()
+    with pytest.raises(tokendraw.Error, match=rf"{name}.*two ways.*\(3, 1\).*\(1, 3\)"):
+        tokendraw.probs(logits, **options)
+    for spelling in (value[:, None], value[None]):
+        tokendraw.probs(logits, **{name: spelling})
+    tokendraw.probs(logits[:2], **options)
+
+
+def test_transposed_uniforms_are_refused():
+    logits, uniforms = np.zeros((2, 3, 6)), np.arange(6) / 6 + 0.01
+    with pytest.raises(tokendraw.Error, match="uniforms needs shape"):
+        tokendraw.sample(logits, uniforms=uniforms.reshape(3, 2))
+    for shape in ((6,), (2, 3), (6, 1), (2, 3, 1)):
+        tokens = tokendraw.sample(logits, uniforms=uniforms.reshape(shape)).tokens
+        assert tokens.tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
+WAYS_TO_GIVE_A_BITMASK = [
+    lambda logits, words: tokendraw.sample(logits, bitmask=words),
+    lambda logits, words: tokendraw.sample(logits, bitmask=[words]),
+    lambda logits, words: tokendraw.Sampler(bitmask=words).sample(logits),
+    lambda logits, words: tokendraw.verify(logits, [[]], bitmasks=words[None]),
+]
+
+
+@pytest.mark.parametrize("call", WAYS_TO_GIVE_A_BITMASK)
+@pytest.mark.parametrize(
+    ("vocab", "good", "bad"),
+    [(50304, [1571, 1572, 1600], [50257, 50304, 786, 197, 6288]), (100, [4, 8], [97, 100])],
+)
+def test_a_bitmask_must_be_for_this_vocabulary(call, vocab, good, bad):
+    logits = np.zeros((1, vocab), np.float32)
+    for words in good:
+        assert call(logits, np.ones(words, np.int32)).tokens % 32 == 0
+    for words in bad:
+        with pytest.raises(tokendraw.Error, match=r"a bit for each of all.*`mask`"):
+            call(logits, np.ones(words, np.int32))
+
+
+def test_a_mask_for_a_whole_batch_is_not_one_rows():
+    with pytest.raises(tokendraw.Error, match="mask needs a last axis of 4096"):
+        tokendraw.sample(FLAT, mask=np.ones(FLAT.size, bool))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import operator
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -16,11 +18,11 @@ from . import _native, _values
 from ._arrays import MOST_PADDING, as_array, as_floats, as_ints, as_words, measured
 from ._errors import Error, UnknownOptionError
 from ._history import History
-from ._masks import packed_mask
+from ._masks import check_mask_words, packed_mask
 from ._messages import did_you_mean
 from ._params import STRUCT, Params, Reader
 from ._rules import rule_change
-from ._shapes import has_entries, innermost_lists, is_list, length, shape_of
+from ._shapes import Shape, has_entries, innermost_lists, is_list, length, shape_of
 
 _LAYOUT = _native.PARAMS_LAYOUT
 
@@ -149,6 +151,12 @@ def _read_uniforms(params: Params, name: str, value: Any) -> list[float]:
     return [_values.read_float(name, entry) for entry in entries]
 
 
+def _is_laid_out_as(shape: Shape, params: Params) -> bool:
+    """Whether uniforms run as the results do, and not transposed: axes may only be merged."""
+    ends = {*itertools.accumulate((1, *params.shape, params.draws), operator.mul)}
+    return not params.rows or ends.issuperset(itertools.accumulate(shape, operator.mul))
+
+
 def _set_uniforms(params: Params, name: str, value: Any) -> None:
     value, shape = params.faults.read(measured, name, value) or (None, ())
     rows, draws = params.rows, params.draws
@@ -165,7 +173,7 @@ def _set_uniforms(params: Params, name: str, value: Any) -> None:
         )
         is_given = np.array([own is not None for own in each], bool)
         values: Any = np.array([own or [0.0] * draws for own in each], np.float64)
-    elif shape and not fits:
+    elif shape and not (fits and _is_laid_out_as(shape, params)):
         raise Error(f"{name} needs shape {(*params.shape, draws)}: got {shape}")
     else:
         values = params.faults.read(partial(as_floats, dtype=np.float64), name, value)
@@ -179,11 +187,6 @@ def _set_uniforms(params: Params, name: str, value: Any) -> None:
 
 
 # ---- Lists ----
-
-
-def check_mask_words(params: Params, name: str, count: int) -> None:
-    if params.vocab > 2 and count in params.row_widths:
-        raise Error(f"{name} has a word for each token, and needs a bit: see token_bitmask")
 
 
 def read_masks(params: Params, name: str, value: Any) -> NDArray[Any]:
@@ -229,7 +232,7 @@ def set_list(params: Params, name: str, value: Any, pointer: str, count: str) ->
 
 
 def _set_mask(params: Params, name: str, value: Any) -> None:
-    pack = partial(packed_mask, vocab=params.vocab)
+    pack = partial(packed_mask, params)
 
     def read_row(name: str, own: Any) -> NDArray[Any]:
         return pack(name, _values.flat_list(name, own, _native.MAX_VOCAB))

@@ -7,9 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._arrays import as_array, measured
+from ._arrays import MOST_PADDING, as_array, measured
 from ._errors import Error, integer_in
+from ._params import Params
 from ._shapes import Shape
+
+_WORD = 32  # tokens
+_SMALLEST_PADDED = 256  # an engine may pad even a toy vocabulary to this
 
 
 def token_texts(tokenizer: Any) -> list[str]:
@@ -40,15 +44,31 @@ def token_bitmask(vocabulary: Any, test: Callable[[str], object]) -> NDArray[np.
     return packed.view("<i4").astype(np.int32)
 
 
-def check_mask_shape(name: str, shape: Shape, vocab: int) -> None:
-    if not shape or not vocab <= shape[-1] <= _native.MAX_VOCAB:
+def check_mask_words(params: Params, name: str, count: int) -> None:
+    """A mask may be for the tokenizer's vocabulary or for the padded one, which are about alike."""
+    vocab, padded, tokens = params.vocab, params.padded_vocab, count * _WORD
+    if not params.knows_vocab:
+        return
+    most = min(padded + MOST_PADDING, max(2 * padded, _SMALLEST_PADDED))
+    is_by_token = vocab > 2 and count in (vocab, padded)
+    if is_by_token or not vocab - MOST_PADDING <= tokens < most + _WORD:
+        raise Error(
+            f"{name} has {count} words, and needs {-(-vocab // _WORD)}: a bit for each of all "
+            f"{vocab} tokens. In place of a word for each token, give a bool for each as `mask`"
+        )
+
+
+def check_mask_shape(params: Params, name: str, shape: Shape) -> None:
+    vocab, most = params.vocab, min(params.padded_vocab + MOST_PADDING, _native.MAX_VOCAB)
+    if not shape or not vocab <= shape[-1] <= most:
         raise Error(f"{name} needs a last axis of {vocab} bools, one for each token: got {shape}")
 
 
-def packed_mask(name: str, mask: Any, vocab: int) -> NDArray[np.uint32]:
+def packed_mask(params: Params, name: str, mask: Any) -> NDArray[np.uint32]:
     """A bool for each token, along the last axis, as the words of a bitmask."""
     mask, shape = measured(name, mask)
-    check_mask_shape(name, shape, vocab)
+    check_mask_shape(params, name, shape)
+    vocab = params.vocab
     mask = as_array(name, mask)
     if mask.dtype != bool:
         raise Error(f"{name} must hold bools, with True for an allowed token, not {mask.dtype}")

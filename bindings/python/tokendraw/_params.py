@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from . import _native
 from ._errors import Error
 from ._faults import SPOILT_RULES, Faults
 from ._history import History
-from ._shapes import Shape, entries_by_row, places, shape_of, spread_shape
+from ._shapes import Shape, check_one_reading, entries_by_row, places, shape_of, spread_shape
 
 _LAYOUT = _native.PARAMS_LAYOUT
 STRUCT = np.dtype(
@@ -40,7 +40,7 @@ class Params:
         self.shape = shape
         self.rows = math.prod(shape)
         self.vocab, self.padded_vocab = widths
-        self.row_widths: Container[int] = widths  # without padding, and with
+        self.knows_vocab = True  # a Sampler may not, before its first step
         self.faults = faults
         self.draws = 1
         self.fresh_seed: Callable[[], int] = _random_seed
@@ -82,6 +82,7 @@ class Params:
             own = spread_shape(given, self.shape) if len(given) > 1 else None
             if own is None:
                 raise
+            check_one_reading(name, given, self.shape)
             entries = entries_by_row(name, value, given, depth)
             entries = [entries[place] for place in places(own, self.shape)]
         self.split()
@@ -93,6 +94,8 @@ class Params:
         is_whole = shape in (self.shape, (self.rows,))
         if not is_whole and own is None:
             raise Error(f"{name} needs one value, or shape {self.shape}: got {shape}")
+        if not is_whole:
+            check_one_reading(name, shape, self.shape)
         self.split()
         return slice(None) if is_whole or own is None else places(own, self.shape)
 

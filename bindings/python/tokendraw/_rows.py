@@ -12,9 +12,9 @@ from . import _native
 from ._errors import Error
 from ._faults import Faults
 from ._history import History
-from ._keywords import check_mask_words, read_options, set_list, unboxed
+from ._keywords import read_options, set_list, unboxed
 from ._logprobs import TopCount, top_counts
-from ._masks import check_mask_shape
+from ._masks import check_mask_shape, check_mask_words
 from ._params import STRUCT, Params
 from ._preprocess import ids_at
 from ._shapes import Shape, shape_of
@@ -72,14 +72,17 @@ class Rows:
         read_options(params, dict.fromkeys(options), (*ROW_OUTPUTS, "kept", "entropy"))
 
     @staticmethod
-    def of(shape: Shape, vocab: int | None, given: Mapping[str, Any], keeps_faults: bool) -> Rows:
+    def of(
+        shape: Shape, widths: tuple[int, int] | None, given: Mapping[str, Any], keeps_faults: bool
+    ) -> Rows:
         """A value that cannot be read is an error now or, with `keeps_faults`, at every step."""
         options = dict(given)
         logprobs, logprob_ids = (options.pop(name, None) for name in ROW_OUTPUTS)
-        has_early_mask = not vocab and options.get("mask") is not None
+        has_early_mask = not widths and options.get("mask") is not None
         mask_shape = shape_of(options["mask"]) if has_early_mask else None
-        vocab = vocab or (mask_shape or (_native.MAX_VOCAB,))[-1]
-        params = Params(shape, (vocab, vocab), Faults(keeps_faults))
+        guess = (mask_shape or (_native.MAX_VOCAB,))[-1]
+        params = Params(shape, widths or (guess, guess), Faults(keeps_faults))
+        params.knows_vocab = widths is not None
         read_options(params, options, ROW_OUTPUTS)
         if logprob_ids is not None:
             set_list(params, "logprob_ids", unboxed(logprob_ids), "query.ids", "query.count")
@@ -120,8 +123,6 @@ class Rows:
             if own.fault:
                 faults.found.setdefault(row, own.fault)
             elif own.mask_shape:
-                faults.read(
-                    partial(check_mask_shape, vocab=params.vocab), "mask", own.mask_shape, row
-                )
+                faults.read(partial(check_mask_shape, params), "mask", own.mask_shape, row)
             elif words[row]:
                 faults.read(partial(check_mask_words, params), "bitmask", words[row], row)

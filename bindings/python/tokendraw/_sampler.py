@@ -98,7 +98,7 @@ class Sampler:
         histories = {name: copy.deepcopy(given.get(name)) for name in ("prompt", "history")}
         self._for_rows = given | histories | {"logprobs": logprobs, "logprob_ids": logprob_ids}
         self._outputs = _without_none({"kept": kept, "entropy": entropy or None})
-        self._vocab: int | None = None
+        self._widths: tuple[int, int] | None = None  # of a row, without padding and with
         self._rows_made = 0
         self._set_rows(Rows())
 
@@ -131,7 +131,7 @@ class Sampler:
         own = _without_none({**options, "logprobs": logprobs, "logprob_ids": logprob_ids})
         replaced = {"mask": None, "bitmask": None} if own.keys() & {"mask", "bitmask"} else {}
         given = self._for_rows | replaced | own
-        row = Rows.of((), self._vocab, given, keeps_faults=False)
+        row = Rows.of((), self._widths, given, keeps_faults=False)
         _check_numbers(given)
         row.array["stream"] = self._rows_made % 2**32 if options.get("seed") is None else 0
         self._rows_made += 1
@@ -188,14 +188,14 @@ class Sampler:
         if options.pop("n", None) is not None:
             raise Error("a Sampler draws one token for each row: for more, branch with keep")
         call = _RowsCall(logits, self._for_calls | options)
-        count = math.prod(call.shape)
+        count, widths = math.prod(call.shape), (call.vocab, call.padded_vocab)
         if not self._rows_made:
             keeps_faults = call.faults.is_status_wanted
-            self._set_rows(Rows.of(call.shape, call.vocab, self._for_rows, keeps_faults))
+            self._set_rows(Rows.of(call.shape, widths, self._for_rows, keeps_faults))
             self._rows_made = count
         if count != len(self):
             raise Error(f"the Sampler has {len(self)} rows, and the logits {count}: add or remove")
-        self._vocab, call.rows = call.vocab, self._rows
+        self._widths, call.rows = widths, self._rows
         outputs = self._outputs | self._rows.outputs | outputs
         logprobs, logprob_ids, kept, entropy = map(outputs.get, _OUTPUTS)
         result = sample_in(call, None, logprobs, logprob_ids, kept, bool(entropy))

@@ -106,6 +106,18 @@ def spread_shape(given: Shape, batch: Shape) -> Shape | None:
     return given if fits else None
 
 
+def check_one_reading(name: str, given: Shape, batch: Shape) -> None:
+    """NumPy lays an array along the last axes, but its user may mean the first."""
+    ones = (1,) * (len(batch) - len(given))
+    first, last = given + ones, ones + given
+    if first != last and spread_shape(first, batch) and spread_shape(last, batch):
+        raise Error(
+            f"{name} has shape {given}, which fits a batch of {batch} in two ways: give "
+            f"{first} to go along the first axes, as x[:, None] does, or {last} for the last, "
+            f"as x[None] does"
+        )
+
+
 def places(own: Shape, batch: Shape) -> NDArray[np.intp]:
     """For each row of the batch, its place in an array that is broadcast over it."""
     return np.broadcast_to(np.arange(math.prod(own)).reshape(own), batch).reshape(-1)

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._arrays import MOST_PADDING, is_tensor, measured
+from .._arrays import is_tensor, measured
 from .._call import Call
 from .._errors import Error, check, integer_in
-from .._params import Params
 from .._shapes import Shape
 from ._link import Link
 
@@ -40,12 +39,6 @@ class ShardCall(Call):
             raise Error("vocab_size must be the size of the whole vocabulary, not of one shard")
         self.count = max(min(shape[-1], self.vocab - self.start), 0)
         self.link, self.first_seed = link, link.tag
-
-    def params(self, shape: Shape) -> Params:
-        params = super().params(shape)
-        if self.vocab > MOST_PADDING // 16:  # no rank knows how far the whole row is padded
-            params.row_widths = range(self.vocab, self.vocab + MOST_PADDING + 1)
-        return params
 
     def split_arguments(self, context: object) -> tuple[Any, ...]:
         link = self.link

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .. import _native
-from .._arrays import as_ints
-from .._keywords import check_mask_words
+from .._arrays import MOST_PADDING, as_ints
+from .._masks import check_mask_words
 from .._params import Params
 from .._shapes import spread_shape
 from ._host import on_host, pinned
@@ -73,7 +73,7 @@ def resident_options(
         if name == "prompt":  # a History may hold another
             return isinstance(options.get("history"), Tensor | None)
         if name == "mask":
-            return options.get("bitmask") is None and vocab <= value.shape[-1] <= _native.MAX_VOCAB
+            return options.get("bitmask") is None and 0 <= value.shape[-1] - vocab <= MOST_PADDING
         return name != "bitmask" or options.get("mask") is None
 
     return {name: value.detach() for name, value in options.items() if can_stay(name, value)}
