@@ -33,6 +33,7 @@ static tkd_status score_row(const tkd_work *work, size_t row, size_t next, void 
     bool skips = token == TKD_SKIP_ROW;
     tkd_params params = {0};
     tkd_status status = skips ? TKD_OK : tkd_call_params(&scoring->call, row, 0, &params);
+    params.rules = tkd_rules_for_scores(params.rules);
     if (status == TKD_OK && !skips)
         status = tkd_supply_seed(&params, false);
     if (status == TKD_OK && !skips)

@@ -229,7 +229,9 @@ enum {
     /* A greedy row has untruncated log-probabilities where it would have processed ones. */
     TKD_RULE_GREEDY_LOGPROBS_UNTRUNCATED = 1 << 20,
     /* TKD_LOW_LOGIT holds even in a row that was scaled or shifted down as a whole. */
-    TKD_RULE_MASK_LOW_LOGITS = 1 << 21
+    TKD_RULE_MASK_LOW_LOGITS = 1 << 21,
+    /* For tkd_score too, the raw logits. Either of the other two LOGPROBS_ rules goes before it. */
+    TKD_RULE_LOGPROBS_RAW = 1 << 22
 };
 
 /* A lower logit or bias is a mask, and reads as -inf. It is above -1e4 in any dtype, and far below
@@ -502,9 +504,10 @@ TKD_API tkd_status tkd_sample(tkd_context *context, const tkd_batch *batch,
 
 #define TKD_SKIP_ROW (-100) /* as PyTorch's losses skip a label */
 
-/* What tkd_sample would report, had it drawn tokens[row]. `draws` must be 1, `tokens` may be NULL,
- * and a sampler's state cannot be asked for. A row with TKD_SKIP_ROW is not read. Its status is
- * TKD_OK and its log-probability 0, and its other entries are blank. */
+/* What tkd_sample would report, had it drawn tokens[row]. It describes the distribution that the
+ * parameters define, unless a TKD_RULE_LOGPROBS_ bit is set. `draws` must be 1, `tokens` may be
+ * NULL, and a sampler's state cannot be asked for. A row with TKD_SKIP_ROW is not read. Its status
+ * is TKD_OK and its log-probability 0, and its other entries are blank. */
 TKD_API tkd_status tkd_score(tkd_context *context, const tkd_batch *batch, const int32_t *tokens,
                              const tkd_outputs *outputs);
 

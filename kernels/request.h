@@ -137,6 +137,12 @@ TKD_SHARED tkd_logprob_kind tkd_logprob_kind_of(const tkd_params *params) {
                : TKD_PROCESSED;
 }
 
+/* A score is asked for with options in order to heed them, unless a rule says otherwise. */
+TKD_SHARED uint32_t tkd_rules_for_scores(uint32_t rules) {
+    uint32_t others = TKD_RULE_LOGPROBS_RAW | TKD_RULE_LOGPROBS_UNTRUNCATED;
+    return rules & others ? rules : rules | TKD_RULE_LOGPROBS_PROCESSED;
+}
+
 /* ---- The history: prompt, output and accepted draft, as one sequence. By rule, it may hold
  * ids that are not tokens. ---- */
 

@@ -5,7 +5,7 @@
 #include "request.h"
 
 TKD_SHARED bool tkd_valid_rules(uint32_t rules) {
-    uint32_t known = 2u * TKD_RULE_MASK_LOW_LOGITS - 1;
+    uint32_t known = 2u * TKD_RULE_LOGPROBS_RAW - 1;
     uint32_t kinds = TKD_RULE_LOGPROBS_PROCESSED | TKD_RULE_LOGPROBS_UNTRUNCATED;
     return !(rules & ~known) && (rules & kinds) != kinds;
 }

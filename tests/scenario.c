@@ -267,6 +267,8 @@ void make_scenario(scenario *made, chooser *from, test_level level, size_t rows,
     made->batch.params = made->params = scenario_memory(made, sets, sizeof *made->params);
     for (size_t set = 0; set < made->batch.params_count; set++)
         choose_params(made, from, level, &made->params[set]);
+    for (size_t set = 0; made->call == CALL_SCORE && set < made->batch.params_count; set++)
+        made->params[set].rules |= TKD_RULE_LOGPROBS_RAW; /* so that every kind is tried */
 }
 
 static tkd_status call(scenario *made, tkd_context *context) {

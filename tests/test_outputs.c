@@ -198,7 +198,32 @@ START_TEST(scores_of_given_tokens) {
 }
 END_TEST
 
+static float score_of(tkd_context *context, tkd_params params, int32_t token) {
+    const float logits[] = {logf(0.5f), logf(0.25f), logf(0.25f)};
+    tkd_batch batch = tkd_batch_of(logits, 1, 3, &params);
+    float logprob;
+    tkd_outputs outputs = tkd_outputs_of(NULL, NULL);
+    outputs.logprobs = &logprob;
+    ck_assert_int_eq(tkd_score(context, &batch, &token, &outputs), TKD_OK);
+    return logprob;
+}
+
+START_TEST(a_score_heeds_its_options_unless_a_rule_says_otherwise) {
+    tkd_params params = seeded_params();
+    params.temperature = 0.5f;
+    params.top_k = 2;
+    const uint32_t rules[] = {0, rules_of("vllm"), rules_of("sglang"),
+                              rules_of("vllm") | TKD_RULE_LOGPROBS_PROCESSED};
+    const float expected[] = {logf(1.0f / 5), logf(1.0f / 4), logf(1.0f / 6), logf(1.0f / 5)};
+    for (size_t i = 0; i < COUNT(rules); i++) {
+        params.rules = rules[i];
+        assert_close(&(float){score_of(BACKEND, params, 1)}, &expected[i], 1);
+    }
+}
+END_TEST
+
 void add_outputs_tests(TCase *tests) {
+    add_backend_test(tests, a_score_heeds_its_options_unless_a_rule_says_otherwise);
     add_backend_test(tests, scores_of_given_tokens);
     add_backend_test(tests, the_three_kinds_of_logprob);
     add_backend_test(tests, engines_do_not_filter_a_greedy_row);

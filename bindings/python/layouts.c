@@ -98,6 +98,7 @@ const constant rule_constants[] = {RULE(BIAS_AFTER_PENALTIES),
                                    RULE(HISTORY_HOLDS_ANY_ID),
                                    RULE(GREEDY_LOGPROBS_UNTRUNCATED),
                                    RULE(MASK_LOW_LOGITS),
+                                   RULE(LOGPROBS_RAW),
                                    {NULL, 0}};
 
 #define STATUS(name)                                                                               \

@@ -25,6 +25,8 @@ static __device__ tkd_status read_params(const tkd_gpu_turn &turn, const tkd_gpu
     __syncthreads();
     if (threadIdx.x == 0 && params->seed == TKD_NO_SEED && turn.fresh_seed != TKD_NO_SEED)
         params->seed = turn.fresh_seed + row;
+    if (threadIdx.x == 0 && turn.scored)
+        params->rules = tkd_rules_for_scores(params->rules);
     if (threadIdx.x == 0 && is_for_all) {
         params->stream += (uint32_t)row;
         if (params->uniforms && turn.outputs.tokens && !turn.scored)

@@ -37,6 +37,8 @@ static void compare(uint64_t seed, test_level level, size_t rows, size_t vocab) 
     }
     for (size_t set = 0; set < made.batch.params_count; set++)
         turn_off_other_steps(&made.params[set]);
+    if (seed % 2)
+        made.params->rules &= ~(uint32_t)TKD_RULE_LOGPROBS_RAW;
     if (seed % 5 == 1)
         mask_scenario(&made, seed % 2 ? -1e4f : -1e9f, seed);
     if (seed % 7 == 1)

@@ -138,3 +138,21 @@ def test_a_bitmask_must_be_for_this_vocabulary(call, vocab, good, bad):
 def test_a_mask_for_a_whole_batch_is_not_one_rows():
     with pytest.raises(tokendraw.Error, match="mask needs a last axis of 4096"):
         tokendraw.sample(FLAT, mask=np.ones(FLAT.size, bool))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"temperature": 0.5},
+        {"top_k": 2},
+        {"banned": [0]},
+        {"history": [1], "repetition_penalty": 2},
+        {"temperature": 0.5, "preset": "transformers"},
+    ],
+)
+def test_a_score_heeds_its_options(options):
+    raw = pytest.approx(-1.495, abs=1e-3)
+    expected = np.log(tokendraw.probs(L, **options)[1])
+    assert tokendraw.score(L, 1, **options).logprob == pytest.approx(expected) != raw
+    assert tokendraw.score(L, 1, **options, logprobs_mode="raw").logprob == raw
+    assert tokendraw.score(L, 1, **options | {"preset": "vllm"}).logprob == raw

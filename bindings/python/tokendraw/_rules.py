@@ -12,7 +12,7 @@ from ._values import only_entry
 
 _RULES = {name.lower(): bit for name, bit in _native.RULES.items()}
 _LOGPROB_MODES = ("raw", "processed", "untruncated")
-_LOGPROB_BITS = _RULES["logprobs_processed"] | _RULES["logprobs_untruncated"]
+_LOGPROB_BITS = sum(_RULES[f"logprobs_{mode}"] for mode in _LOGPROB_MODES)
 
 
 def rule_change(name: str, value: Any) -> tuple[int, int]:
@@ -27,7 +27,7 @@ def rule_change(name: str, value: Any) -> tuple[int, int]:
     if name == "logprobs_mode":
         if not isinstance(value, str) or value not in _LOGPROB_MODES:
             raise Error(f"logprobs_mode must be raw, processed or untruncated, not {shown(value)}")
-        return _LOGPROB_BITS, _RULES.get(f"logprobs_{value}", 0)
+        return _LOGPROB_BITS, _RULES[f"logprobs_{value}"]
     switches = value if name == "rules" else {name: value}
     if not isinstance(switches, Mapping):
         raise Error(f"rules must be a dict from a rule's name to True or False, not {shown(value)}")

@@ -31,8 +31,8 @@ def score(logits: ArrayLike, tokens: ArrayLike, **options: Unpack[Options]) -> S
     """The log-probability and rank of given tokens, and each row's entropy in nats.
 
     `logits` is [..., V] and `tokens` [...]. A token of -100 skips its row, which is not read. The
-    default is of the raw logits: for a trainer's `log_softmax(logits / T)`, give `temperature=T`
-    and `logprobs_mode="untruncated"`.
+    scores are of the distribution that `sample` draws from under these options, unless
+    `logprobs_mode` or a preset names another.
     """
     return score_in(Call(logits, options), tokens)
 
