@@ -46,7 +46,7 @@ enter_transformers() {
     activate engines
     [ -z "$1" ] || use_release engines "transformers==$1"
     export ENGINE_TESTS="test_torch.py test_transformers.py test_transformers_generate.py "
-    ENGINE_TESTS+="test_tokendraw_torch.py test_distributed.py test_fork_with_torch.py"
+    ENGINE_TESTS+="test_tokendraw_torch.py test_gradients.py test_distributed.py test_fork_with_torch.py"
 }
 
 # build_llama_adapter FOLDER PREFIX

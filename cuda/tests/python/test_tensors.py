@@ -9,6 +9,7 @@ import tokendraw
 import torch
 from conftest import HAS_GPU
 from tokendraw.torch import probs, sample, score
+from tokendraw.torch._gradient import gradient_of_logits
 from torch.utils._pytree import tree_map_only
 
 RANDOM = torch.Generator().manual_seed(0)
@@ -218,3 +219,24 @@ def test_a_capture_is_refused():
     logits = on_gpu(LOGITS)
     with torch.cuda.graph(torch.cuda.CUDAGraph()), pytest.raises(tokendraw.Error, match="capture"):
         sample(logits + 1, seed=1)
+
+
+def test_the_default_step_follows_a_history_on_the_device():
+    ours = sample(on_gpu(LOGITS), seed=1, history=on_gpu(IDS))
+    assert_same(ours, sample(LOGITS, seed=1, step=IDS.shape[-1]))
+
+
+@pytest.mark.parametrize("options", [{"top_p": 0.9}, {"history": IDS, **PENALTIES}, {"top_h": 0.8}])
+def test_the_gradient_is_the_cpus(options, calls):
+    def gradient(logits, tokens, weights, options):
+        if HAS_GPU:
+            logits = logits.clone().requires_grad_()
+            scores = score(logits, tokens, **options)
+            return torch.autograd.grad([scores.logprob, scores.entropy], logits, [weights] * 2)[0]
+        # Autograd's engine would look for a real device.
+        results, options = score(logits, tokens, **options), options | {"tokens": tokens}
+        return gradient_of_logits("score", logits, options, None, results, [weights, None] * 2)
+
+    given = LOGITS, LOGITS.argmax(-1), BY_ROW, options | {"temperature": BY_ROW + 0.5}
+    torch.testing.assert_close(gradient(*on_gpu(given)).cpu(), gradient(*given))
+    assert calls["device"] == 2

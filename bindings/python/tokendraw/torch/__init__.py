@@ -1,6 +1,6 @@
 """`sample`, `probs` and `score` with tensors for results, on the logits' device. They work under
-`torch.compile`, with `fullgraph=True` too, and without a seed they follow PyTorch's generator. No
-gradient flows."""
+`torch.compile`, with `fullgraph=True` too, and without a seed they follow PyTorch's generator.
+`score` and `probs` have gradients."""
 
 from __future__ import annotations
 

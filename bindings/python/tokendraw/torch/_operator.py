@@ -1,5 +1,6 @@
 """One operator for every call, which a compiler sees only by the shapes of its results."""
 
+import copy
 import functools
 import sys
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from .._call import Call
 from .._errors import Error
 from .._shapes import has_entries, shape_of
 from ._device import DeviceCall, run_on_device, why_not_on_device
+from ._gradient import gradient_of_logits
 from ._host import on_host, run_on_host, warn_of_copies
 from ._packing import pack, unpack
 
@@ -57,12 +59,6 @@ def _run(kind: str, logits: Any, options: dict[str, Any], seed: Tensor | None) -
     call = seeded(Call(on_host(logits), on_host(others)))
     warn_of_copies(reason)
     return [each.to(logits.device) for each in run_on_host(kind, call, on_host(arguments), fields)]
-
-
-@functools.cache
-def _untraced_run() -> Any:
-    """After a break in a graph, Dynamo would go on into NumPy's structs, and fail there."""
-    return torch.compiler.disable(_run)
 
 
 @torch.library.custom_op("tokendraw::call", mutates_args=(), **_TAGS)  # type: ignore[untyped-decorator]
@@ -114,14 +110,106 @@ def _shapes(
     return [empty(field) for field in _fields(kind, options)]
 
 
+# ---- Gradients ----
+
+
+@torch.library.custom_op("tokendraw::gradient", mutates_args=(), **_TAGS)  # type: ignore[untyped-decorator]
+def _gradient(
+    kind: str, logits: Tensor, text: str, tensors: Sequence[Tensor], integers: Sequence[int],
+    seed: Tensor | None, results: Sequence[Tensor], weights: Sequence[Tensor | None],
+) -> Tensor:  # fmt: skip
+    options = unpack(text, tensors, integers, True)
+    return gradient_of_logits(kind, logits, options, seed, results, weights)
+
+
+@_gradient.register_fake  # type: ignore[untyped-decorator]
+def _shape_of_gradient(kind: str, logits: Tensor, *others: Any) -> Tensor:
+    return logits.new_empty(logits.shape)
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
+    ctx.kind, logits, ctx.text, tensors, ctx.integers, seed = inputs
+    ctx.tensor_count = len(tensors)
+    ctx.save_for_backward(logits, seed, *tensors, *(output if ctx.kind == "score" else ()))
+
+
+def _backward(ctx: Any, weights: list[Tensor | None]) -> tuple[Any, ...]:
+    logits, seed, *others = ctx.saved_tensors
+    tensors, results = others[: ctx.tensor_count], others[ctx.tensor_count :]
+    gradient = _gradient(ctx.kind, logits, ctx.text, tensors, ctx.integers, seed, results, weights)
+    return None, gradient, None, [None] * len(tensors), None if ctx.integers else [], None
+
+
+_operator.register_autograd(_backward, setup_context=_save)
+
+
+class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
+    """Outside a graph, where the options can be any objects."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, logits: Tensor, kind: str, options: dict[str, Any], seed: Tensor | None
+    ) -> tuple[Tensor, ...]:
+        results = _run(kind, logits.detach(), options, seed)
+        # A loop may append to its history, or fill its mask anew, before the backward pass.
+        ctx.options = copy.deepcopy(
+            {**options, "preprocessors": bool(options.get("preprocessors"))}
+        )
+        ctx.kind, ctx.seed = kind, seed
+        ctx.save_for_backward(logits, *(results if kind == "score" else ()))
+        ctx.set_materialize_grads(False)
+        return tuple(results)
+
+    @staticmethod
+    def backward(ctx: Any, *weights: Tensor | None) -> tuple[Any, ...]:
+        if torch.is_grad_enabled():
+            raise Error("tokendraw has no second derivatives, so it cannot serve create_graph=True")
+        logits, *results = ctx.saved_tensors
+        gradient = gradient_of_logits(ctx.kind, logits, ctx.options, ctx.seed, results, weights)
+        return gradient, None, None, None
+
+
+def _wants_gradient(value: Any) -> bool:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return any(_wants_gradient(each) for each in value if not isinstance(each, int | float))
+    return isinstance(value, Tensor) and value.requires_grad
+
+
+# ---- The way in ----
+
+
+def _run_eagerly(
+    kind: str, logits: Any, options: dict[str, Any], seed: Tensor | None, has_gradient: bool
+) -> Sequence[Tensor]:
+    if has_gradient:
+        return list(_Differentiable.apply(logits, kind, options, seed))
+    return _run(kind, logits, options, seed)
+
+
+@functools.cache
+def _untraced() -> Any:
+    """After a break in a graph, Dynamo would go on into NumPy's structs, and fail there."""
+    return torch.compiler.disable(_run_eagerly)
+
+
 def call(kind: str, logits: Any, options: dict[str, Any], seed: Tensor | None) -> dict[str, Tensor]:
     """The results, by name."""
+    records = kind != "sample" and torch.is_grad_enabled()
+    for name, value in options.items() if records else ():
+        if _wants_gradient(value):
+            raise Error(
+                f"tokendraw has no gradient for {name}, but for the logits alone: detach it"
+            )
+    has_gradient = records and isinstance(logits, Tensor) and logits.requires_grad
     if torch.compiler.is_compiling():
         tensors: list[Tensor] = []
         integers: list[Any] = []
         text = pack(options, tensors, integers)
-        results = _operator(kind, logits.detach(), text, tensors, integers, seed)
+        logits = logits if has_gradient else logits.detach()
+        results = _operator(kind, logits, text, tensors, integers, seed)
     else:
-        run = _untraced_run() if "torch._dynamo" in sys.modules else _run
-        results = run(kind, logits, options, seed)
+        run = _untraced() if "torch._dynamo" in sys.modules else _run_eagerly
+        results = run(kind, logits, options, seed, has_gradient)
     return dict(zip(_fields(kind, options), results, strict=True))

@@ -1,0 +1,174 @@
+"""The gradients of `score` and `probs`.
+
+Both describe q = softmax(z / T) over the kept tokens, where each edited logit z is linear in its
+input. As with PyTorch's masks, which tokens are kept counts as constant. The backward pass asks the
+kernel for q again, so the forward pass keeps nothing of the logits' size."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .. import _native
+from .._arrays import as_ints
+from .._call import Call
+from .._errors import Error
+from .._params import STRUCT, Params
+from .._sampling import plan_whole_rows
+from ._device import DeviceCall, why_not_on_device
+from ._host import on_host
+
+_RULES = _native.RULES
+_DEFAULTS = np.frombuffer(_native.DEFAULT_PARAMS, STRUCT)[0]
+# At their defaults, these leave the distribution before any filter.
+FILTERS = (
+    "top_n_sigma", "dynatemp_range", "top_h", "top_k", "top_p", "min_p", "typical_p",
+    "epsilon_cutoff", "eta_cutoff", "xtc_probability", "mirostat_tau", "adaptive_target",
+)  # fmt: skip
+_NOT_LINEAR = ("dynatemp_range", "adaptive_target")
+_SUBTRACTIONS = ("frequency_penalty", "presence_penalty", "dry_multiplier")
+
+
+def _refusal(option: str) -> Error:
+    return Error(f"tokendraw has no gradient under {option}: leave it out, or detach the logits")
+
+
+def _indices(name: str, value: Any, device: torch.device) -> Tensor:
+    return torch.from_numpy(as_ints(name, on_host(value)).astype(np.int64)).to(device)
+
+
+def _turn_off(sets: NDArray[Any], rows: NDArray[np.bool_] | slice, names: Sequence[str]) -> None:
+    for name in names:
+        sets[name][rows] = _DEFAULTS[name]
+
+
+def _aim_at_what_is_scored(sets: NDArray[Any]) -> None:
+    """Changes each row's parameters so that `probs` gives what its log-probabilities are of."""
+
+    def has(rule: str) -> NDArray[np.bool_]:
+        return np.asarray(sets["rules"] & _RULES[rule], bool)
+
+    is_raw = has("LOGPROBS_RAW") & ~has("LOGPROBS_PROCESSED") & ~has("LOGPROBS_UNTRUNCATED")
+    is_greedy = (sets["temperature"] == 0) & (sets["dynatemp_range"] == 0)
+    is_untruncated = has("LOGPROBS_UNTRUNCATED") | is_greedy & has("GREEDY_LOGPROBS_UNTRUNCATED")
+    _turn_off(sets, is_untruncated, FILTERS)
+    _turn_off(sets, is_untruncated & (sets["temperature"] == 0), ["temperature"])
+    rules = sets["rules"][is_raw] | _RULES["TOLERATE_NON_FINITE"]
+    sets[is_raw] = _DEFAULTS
+    sets["rules"][is_raw] = rules
+
+
+def _plan(kind: str, call: Call) -> tuple[Params, dict[str, Any]]:
+    params, outputs = plan_whole_rows(call)
+    if kind == "score":
+        _aim_at_what_is_scored(params.array)
+    return params, outputs
+
+
+def _distribution(
+    kind: str, logits: Tensor, options: Mapping[str, Any], seed: int | None
+) -> tuple[Tensor, NDArray[Any]]:
+    """q, with zeros for a row that fails; and the parameters that give it."""
+    stays = not logits.is_cpu and why_not_on_device(logits, options) is None
+    call = DeviceCall(logits, options) if stays else Call(on_host(logits), options)
+    call.first_seed = seed
+    params, outputs = _plan(kind, call)
+    for name in _NOT_LINEAR:
+        if params.array[name].any():
+            raise _refusal(name)
+    if isinstance(call, DeviceCall):
+        arrays, enqueue = call.prepare(params, outputs, None)
+        enqueue()
+        call.settle(params, outputs, arrays, None)
+        return arrays["probs"], params.array
+    call.run("sample", params, outputs["status"], outputs)
+    return torch.from_numpy(outputs["probs"]).to(logits.device), params.array
+
+
+def _repetition_slopes(kind: str, logits: Tensor, options: Mapping[str, Any]) -> Tensor:
+    """The penalty multiplies a negative logit and divides any other, after any bias before it."""
+
+    def edited(inputs: Tensor, is_penalised: bool) -> Tensor:
+        call = Call(inputs, options)
+        params, outputs = _plan(kind, call)
+        sets, every_row = params.array, slice(None)
+        _turn_off(sets, every_row, _SUBTRACTIONS)
+        _turn_off(sets, every_row, ["bias_count" if is_penalised else "repetition_penalty"])
+        _turn_off(sets, sets["rules"] & _RULES["BIAS_AFTER_PENALTIES"] != 0, ["bias_count"])
+        call.run("edit_logits", params, outputs["status"], outputs)
+        return torch.from_numpy(outputs["probs"])
+
+    quotients = edited(torch.ones(logits.shape), True).nan_to_num_(neginf=1)
+    is_negative = edited(on_host(logits), False) < 0
+    return torch.where(is_negative, 1 / quotients, quotients).to(logits.device)
+
+
+def _of_scores(
+    q: Tensor, tokens: Tensor, results: Sequence[Tensor], weights: Sequence[Tensor | None]
+) -> Tensor:
+    """With respect to z / T. It overwrites q."""
+    (logprob, _, entropy, status), (of_logprob, _, of_entropy, _) = results, weights
+    is_scored = (tokens >= 0) & (status == 0)
+    weight = torch.zeros_like(logprob) if of_logprob is None else of_logprob.where(is_scored, 0)
+    factor = weight[..., None]
+    if of_entropy is not None:
+        surprise = q.clamp(min=torch.finfo(q.dtype).tiny).log_().add_(entropy[..., None])
+        factor = surprise.mul_(of_entropy.where(is_scored, 0)[..., None]).add_(factor)
+    own = weight.where(logprob > -torch.inf, 0)  # a token that was cut does not count
+    return (
+        q.mul_(factor)
+        .neg_()
+        .scatter_add_(-1, tokens.where(is_scored, 0)[..., None], own[..., None])
+    )
+
+
+def _of_probs(q: Tensor, weights: Tensor) -> Tensor:
+    """A weight may be NaN where q is 0, as that of q log q is."""
+    products = (q * weights).masked_fill_(q == 0, 0)
+    return products.addcmul_(q, products.sum(-1, keepdim=True), value=-1)
+
+
+def _as_the_logits(gradient: Tensor, logits: Tensor, rows: Any) -> Tensor:
+    """Undoes `vocab_size` and `rows`."""
+    width = logits.shape[-1]
+    if gradient.shape[-1] < width:
+        gradient = torch.nn.functional.pad(gradient, (0, width - gradient.shape[-1]))
+    if rows is not None:
+        whole = gradient.new_zeros(logits.shape).view(-1, width)
+        # A row whose index is outside has failed, and adds only zeros.
+        sources = _indices("rows", rows, logits.device).reshape(-1).clamp(0, len(whole) - 1)
+        gradient = whole.index_add_(0, sources, gradient.reshape(-1, width)).view(logits.shape)
+    return gradient.to(logits.dtype)
+
+
+def gradient_of_logits(
+    kind: str, logits: Tensor, options: Mapping[str, Any], seed: Tensor | None,
+    results: Sequence[Tensor], weights: Sequence[Tensor | None],
+) -> Tensor:  # fmt: skip
+    """`weights` has the gradient with respect to each of `results`, or None."""
+    if options.get("preprocessors"):
+        raise _refusal("preprocessors")
+    given = on_host({name: value for name, value in options.items() if name != "tokens"})
+    given["on_error"] = "status"  # a row that was skipped may hold anything
+    q, sets = _distribution(kind, logits, given, None if seed is None else int(seed))
+    if kind == "score":
+        tokens = _indices("tokens", options["tokens"], q.device).reshape(q.shape[:-1])
+        gradient = _of_scores(q, tokens, results, weights)
+    else:
+        assert weights[0] is not None
+        gradient = _of_probs(q, weights[0])
+
+    temperatures = np.where(sets["temperature"] > 0, sets["temperature"], np.inf)  # greedy is flat
+    divisors = torch.from_numpy(temperatures).to(q.device)
+    gradient /= divisors.reshape(*q.shape[:-1], 1) if len(sets) != 1 else divisors
+    if (sets["repetition_penalty"] != 1).any():
+        gradient *= _repetition_slopes(kind, logits, given)
+    gradient = _as_the_logits(gradient, logits, given.get("rows"))
+    if (sets["rules"] & _RULES["TOLERATE_NON_FINITE"]).any():
+        gradient.masked_fill_(logits.isinf(), 0)  # tokens at +inf share the mass, however they move
+    return gradient
