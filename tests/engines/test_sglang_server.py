@@ -32,9 +32,11 @@ def generate(server, params, **body):
     return replies if is_batch else replies[0]
 
 
-def predicted(params, **options):
+def predicted(params, draw="gumbel"):
     prompt = prompt_ids(STORY)
-    return predict(prompt, 10, len(prompt) - 1, tokendraw.from_request(params, "sglang") | options)
+    return predict(
+        prompt, 10, len(prompt) - 1, tokendraw.from_request(params, "sglang") | {"draw": draw}
+    )
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +110,7 @@ def test_seeded_requests_get_tokendraws_tokens(servers):
     assert [reply["output_ids"] for reply in replies[:2]] == [predicted(own) for own in SEEDED]
 
 
-@pytest.mark.parametrize("draw", ["", "gumbel"])
+@pytest.mark.parametrize("draw", ["", "cdf"])
 def test_deterministic_mode_without_the_flag(tmp_path, draw):
     plug_in = "[sglang.srt.plugins]\nextras = sglang_extras:allow_deterministic_mode\n"
     path = with_package(tmp_path, "extras", "1", plug_in)
@@ -119,8 +121,8 @@ def test_deterministic_mode_without_the_flag(tmp_path, draw):
         TOKENDRAW_DRAW=draw,
     ) as server:
         replies = generate(server, SEEDED)
-        assert ("with the Gumbel draw" in server.log()) == bool(draw)
-    expected = [predicted(own, draw=draw or None) for own in SEEDED]
+        assert ("with the Gumbel draw" in server.log()) == (not draw)
+    expected = [predicted(own, draw or "gumbel") for own in SEEDED]
     assert [reply["output_ids"] for reply in replies] == expected
 
 

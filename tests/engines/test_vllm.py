@@ -95,7 +95,7 @@ def test_logprobs(positions, mode, without_triton):
     theirs = sampler(logits, batch).logprobs_tensors
     options = {"preset": "vllm", "top_k": 5, "temperature": 0.8, "logprobs_mode": mode}
     seeds = sampler.sampling_states.seeds_np[batch.idx_mapping_np]
-    ours = tokendraw.sample(logits, seed=seeds, logprobs=3, **options)
+    ours = tokendraw.sample(logits, seed=seeds, draw="gumbel", logprobs=3, **options)
     assert np.array_equal(theirs.logprob_token_ids, np.c_[ours.tokens, ours.top_ids])
     assert np.array_equal(theirs.selected_token_ranks, ours.rank)
     np.testing.assert_allclose(theirs.logprobs, np.c_[ours.logprob, ours.top_logprobs], atol=1e-4)

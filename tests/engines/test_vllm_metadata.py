@@ -38,6 +38,10 @@ def uniform_of(seed):
     return torch.rand((), dtype=torch.float64, generator=torch.Generator().manual_seed(seed))
 
 
+def gumbel_with(seed, rows=()):
+    return {"draw": "gumbel", "seed": np.full(rows, int(uniform_of(seed) * 2**53))}
+
+
 def run(sampler, positions, settings, dtype=torch.float32, **keywords):
     logits, histories = (part[-len(settings) :] for part in positions)
     metadata = metadata_for(settings, histories, VOCAB, **keywords)
@@ -47,7 +51,7 @@ def run(sampler, positions, settings, dtype=torch.float32, **keywords):
 @pytest.mark.parametrize("wrap", [lambda processor: processor, wrapped], ids=["plain", "wrapped"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 def test_it_draws_from_stocks_distribution(positions, wrap, dtype):
-    """Each seed's uniform picks a token from stock's processed distribution. Ours must be it."""
+    """Each seed picks a token from stock's processed distribution. Ours must be it."""
     settings = [{**own, "logprobs": -1} for own in SETTINGS]
     if dtype is torch.bfloat16:  # stock splits ties at the edge of top-p in no fixed order
         settings = [{**own, "top_p": 1} for own in settings]
@@ -58,9 +62,8 @@ def test_it_draws_from_stocks_distribution(positions, wrap, dtype):
     for seed in range(20):
         seeded = [{**own, "logprobs": None, "seed": seed} for own in settings]
         ours = run(tokendraw.vllm.Sampler(), positions, seeded, dtype, wrap=wrap).sampled_token_ids
-        expected = tokendraw.sample(
-            processed, temperature=is_random, uniforms=uniform_of(seed)
-        ).tokens
+        noise = gumbel_with(seed, len(processed))
+        expected = tokendraw.sample(processed, temperature=is_random, **noise).tokens
         assert ours.dtype == torch.int32 and ours.tolist() == expected[:, None].tolist()
 
 
@@ -120,18 +123,17 @@ def test_in_the_running_server():
         drawn = [complete(server, **seeded | {"seed": seed})["token_ids"] for seed in range(8)]
         assert server.log().count("is sampling for vLLM") == 1
     options, prompt = tokendraw.from_request(seeded, "vllm"), prompt_ids(STORY)
-    assert drawn == [predict(prompt, 1, 0, options | {"uniforms": uniform_of(s)}) for s in range(8)]
+    assert drawn == [predict(prompt, 1, 0, options | gumbel_with(s)) for s in range(8)]
     assert len({token for (token,) in drawn}) > 2
 
 
-def test_the_gumbel_draw_in_the_running_server():
+def test_the_inverse_cdf_in_the_running_server():
     seeded = {"temperature": 1.5, "top_p": 0.8, "max_tokens": 1}
-    with vllm_serve(TOKENDRAW_VLLM="1", TOKENDRAW_DRAW="gumbel") as server:
+    with vllm_serve(TOKENDRAW_VLLM="1", TOKENDRAW_DRAW="cdf") as server:
         drawn = [complete(server, **seeded, seed=seed)["token_ids"] for seed in range(8)]
-        assert "is sampling for vLLM, with the Gumbel draw" in server.log()
-    options = tokendraw.from_request(seeded, "vllm") | {"draw": "gumbel"}
-    seeds = [int(uniform_of(seed) * 2**53) for seed in range(8)]
-    assert drawn == [predict(prompt_ids(STORY), 1, 0, options | {"seed": s}) for s in seeds]
+        assert "is sampling for vLLM\n" in server.log()
+    options, prompt = tokendraw.from_request(seeded, "vllm"), prompt_ids(STORY)
+    assert drawn == [predict(prompt, 1, 0, options | {"uniforms": uniform_of(s)}) for s in range(8)]
     assert len({token for (token,) in drawn}) > 2
 
 
@@ -156,8 +158,6 @@ def test_the_switch_reaches_a_plug_ins_own_sampler():
         [sys.executable, "-c", PLUG_IN], cwd=ROOT / "tests/engines", capture_output=True, text=True,
         env=os.environ | {"TOKENDRAW_VLLM": "1"},
     )  # fmt: skip
-    expected = tokendraw.sample(
-        np.zeros(1000), history=[2], presence_penalty=1, uniforms=uniform_of(3)
-    )
+    expected = tokendraw.sample(np.zeros(1000), history=[2], presence_penalty=1, **gumbel_with(3))
     assert done.stdout.count(f"token {expected.tokens}\n") == 2, done.stderr
     assert (done.stdout + done.stderr).count("is sampling for vLLM") == 1

@@ -13,6 +13,7 @@ import tokendraw
 from servers import SMOLLM2, predict, prompt_ids, smollm2, with_package
 from vllm_serving import STORY, complete, vllm_serve
 
+GUMBEL = {"draw": "gumbel"}
 RUNNERS = {"x86": [], "standalone": ["--worker-cls=standalone_worker.Worker"]}
 
 
@@ -63,7 +64,7 @@ def test_seeded_requests_get_tokendraws_tokens_in_any_batch(servers):
         assert spoiler.result()["token_ids"] and huge.result()["token_ids"]
     for body, tokens in zip(bodies, drawn, strict=True):
         options = tokendraw.from_request(body, "vllm", tokenizer=smollm2()[1])
-        assert tokens == predict(prompt, 10, len(prompt) - 1, options)
+        assert tokens == predict(prompt, 10, len(prompt) - 1, options | GUMBEL)
     assert complete(servers[0], **bodies[0])["token_ids"] != drawn[0]
 
 
@@ -84,7 +85,7 @@ def test_the_log(servers):
     for _ in range(2):
         complete(servers[1], repetition_penalty=1e-50, max_tokens=2)
     assert "is sampling for" not in servers[0].log()
-    assert servers[1].log().count("is sampling for vLLM") == 1
+    assert servers[1].log().count("is sampling for vLLM, with the Gumbel draw") == 1
     assert len(re.findall("tokendraw leaves .*repetition_penalty", servers[1].log())) == 1
 
 
@@ -104,25 +105,25 @@ def test_processed_logprobs_and_watermarks(runner):
         assert server.log().count("leaves watermarked requests") == 1
     prompt = prompt_ids(STORY)
     options = tokendraw.from_request(body, "vllm")
-    assert ours["token_ids"] == predict(prompt, 6, len(prompt) - 1, options)
+    assert ours["token_ids"] == predict(prompt, 6, len(prompt) - 1, options | GUMBEL)
     first = ours["logprobs"]["top_logprobs"][0]
     assert first == pytest.approx(plain["logprobs"]["top_logprobs"][0], abs=1e-4)
     assert np.exp(list(first.values())).sum() == pytest.approx(1, abs=1e-4)
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
-def test_the_gumbel_draw(runner):
+def test_the_inverse_cdf(runner):
     prompt, bodies = prompt_ids(STORY), [{"seed": 5, **body} for body in [{}, *SEEDED]]
     with (
-        vllm_serve(*RUNNERS[runner], TOKENDRAW_VLLM="1", TOKENDRAW_DRAW="gumbel") as server,
+        vllm_serve(*RUNNERS[runner], TOKENDRAW_VLLM="1", TOKENDRAW_DRAW="cdf") as server,
         ThreadPoolExecutor() as pool,
     ):
         drawn = list(pool.map(lambda body: complete(server, **body)["token_ids"], bodies))
-        assert "is sampling for vLLM, with the Gumbel draw" in server.log()
+        assert "is sampling for vLLM\n" in server.log()
     for body, tokens in zip(bodies, drawn, strict=True):
         options = tokendraw.from_request(body, "vllm", tokenizer=smollm2()[1])
-        assert tokens == predict(prompt, 10, len(prompt) - 1, options | {"draw": "gumbel"})
-    assert drawn[-1] != predict(prompt, 10, len(prompt) - 1, options)
+        assert tokens == predict(prompt, 10, len(prompt) - 1, options)
+    assert drawn[-1] != predict(prompt, 10, len(prompt) - 1, options | GUMBEL)
 
 
 def test_an_unknown_draw_stops_start_up():
@@ -153,7 +154,7 @@ def test_the_python_interface_with_an_infinite_bias(tmp_path):
     printed = subprocess.run(
         command, env=environment, stdout=subprocess.PIPE, text=True, check=True
     )
-    prompt, options = prompt_ids(STORY), {"preset": "vllm", "seed": 1, "top_k": 20}
+    prompt, options = prompt_ids(STORY), {"preset": "vllm", "seed": 1, "top_k": 20} | GUMBEL
     expected = [[5] * 4, [5] * 4, predict(prompt, 4, len(prompt) - 1, options)]
     assert json.loads(re.search("^tokens: (.*)", printed.stdout, re.M)[1]) == expected
 

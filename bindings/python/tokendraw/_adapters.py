@@ -27,8 +27,8 @@ def installed_release(package: str) -> tuple[str, tuple[int, ...]]:
 
 @functools.cache
 def chosen_draw() -> str:
-    """A server's, for all its requests."""
-    draw = os.environ.get("TOKENDRAW_DRAW", "").lower() or "cdf"
+    """A server's, for all its requests. vLLM and SGLang make a Gumbel draw themselves."""
+    draw = os.environ.get("TOKENDRAW_DRAW", "").lower() or "gumbel"
     if draw not in ("cdf", "gumbel"):
         raise Error(f"TOKENDRAW_DRAW must be cdf or gumbel, not {shown(draw)}")
     return draw
