@@ -20,7 +20,7 @@ from pathlib import Path
 # An older release lacks some of these.
 SOURCES = [
     "cpu_attn", "torch_bindings", "utils", "block_table", "input_batch", "sampling_kernels",
-    "activation", "layernorm", "pos_encoding", "cpu_isa", "topk_topp_sampler",
+    "activation", "layernorm", "pos_encoding", "cpu_isa", "topk_topp_sampler", "topk_topp_exact",
 ]  # fmt: skip
 FLAGS = [
     "-O2", "-fPIC", "-w", "-std=gnu++20", "-fopenmp", "-mavx2", "-mf16c", "-DVLLM_CPU_EXTENSION",

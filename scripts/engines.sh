@@ -2,11 +2,12 @@
 # The engines that the adapters are tested in, at pinned releases. Source it after setup.sh.
 
 ENGINES=(transformers llama.cpp llama-cpp-python vllm sglang)
+NEWEST_VLLM=0.36.0
 
 # releases_of NAME: what `./dev test engines NAME` goes through. A bare name is the newest.
 releases_of() {
     case $1 in
-    vllm) echo vllm vllm@0.27.1 vllm@0.24.0 ;;
+    vllm) echo vllm vllm@0.35.0 vllm@0.27.1 vllm@0.24.0 ;;
     sglang) echo sglang sglang@0.5.23 ;;
     *) echo "$1" ;;
     esac
@@ -92,27 +93,27 @@ fetch_vllm_sdist() {
 }
 
 install_vllm() {
-    say "Installing into build/vllm: vLLM 0.35.0, with PyTorch from conda-forge"
+    say "Installing into build/vllm: vLLM $NEWEST_VLLM, with PyTorch from conda-forge"
     rm -rf build/vllm
     micromamba create -q -y -p "$PWD/build/vllm" -c conda-forge python=3.13 pip pytorch-cpu=2.14 \
         libnuma gxx_linux-64 sleef
     build/vllm/bin/pip install -q 'setuptools<81' setuptools-scm setuptools-rust jinja2 wheel
-    fetch_vllm_sdist 0.35.0
-    vllm_pip install build/vllm/vllm-0.35.0.tar.gz triton==3.9.0 uvloop pytest
-    touch build/vllm/complete
+    fetch_vllm_sdist $NEWEST_VLLM
+    vllm_pip install build/vllm/vllm-$NEWEST_VLLM.tar.gz triton==3.9.0 uvloop pytest
+    touch build/vllm/complete-$NEWEST_VLLM
 }
 
 # vLLM's wheels are for CUDA, so its CPU operators are compiled from the sdist.
 enter_vllm() {
-    local release=${1:-0.35.0}
+    local release=${1:-$NEWEST_VLLM}
     export PIP_ROOT_USER_ACTION=ignore
-    [ -f build/vllm/complete ] || install_vllm
+    [ -f build/vllm/complete-$NEWEST_VLLM ] || install_vllm
     activate vllm
-    if [ "$release" = 0.35.0 ]; then
+    [ "$release" = $NEWEST_VLLM ] || use_release vllm "vllm==$release"
+    if [[ $release > 0.35 ]]; then
         # x86's runner needs triton-cpu, which PyPI lacks, so its kernels are interpreted.
         export TRITON_INTERPRET=1 CUDA_VISIBLE_DEVICES='' ENGINE_TESTS="test_vllm.py test_vllm_server.py"
     else
-        use_release vllm "vllm==$release"
         # These releases choose the CPU platform by their version alone.
         sed -i "s/^Version: $release\$/&+cpu/" "build/vllm/releases/vllm-$release"/vllm-*/METADATA
         export ENGINE_TESTS=test_vllm_metadata.py

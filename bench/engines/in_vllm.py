@@ -1,4 +1,4 @@
-"""`sample` in vLLM 0.35's standalone runner. x86's runner cannot be timed without triton-cpu."""
+"""`sample` in vLLM's standalone runner. x86's runner cannot be timed without triton-cpu."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def main() -> None:
         for name, options in SETTINGS.items():
             params = vllm.SamplingParams(max_tokens=TOKENS, ignore_eos=True, **options)
             times = time_turns(partial(engine.generate, prompts(BATCH), params))
-            report("vLLM 0.35, standalone", vocab, name, *times)
+            report(f"vLLM {vllm.__version__}, standalone", vocab, name, *times)
         engine.llm_engine.engine_core.shutdown()
 
 

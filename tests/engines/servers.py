@@ -44,6 +44,11 @@ class Server:
     def log(self):
         return self.log_path.read_text(errors="replace")
 
+    def last_words(self):
+        """A worker's error can stand long before the end of the log."""
+        own = [line for line in self.log().splitlines() if "tokendraw" in line]
+        return "\n".join([*own[-20:], self.log()[-5000:]])
+
 
 @contextlib.contextmanager
 def serve(command, **environment):
@@ -62,7 +67,7 @@ def serve(command, **environment):
             server, deadline = Server(port, Path(log.name)), time.monotonic() + 400
             while not server.is_ready():
                 is_starting = process.poll() is None and time.monotonic() < deadline
-                assert is_starting, f"the server did not start:\n{server.log()[-5000:]}"
+                assert is_starting, f"the server did not start:\n{server.last_words()}"
                 time.sleep(0.2)
             yield server
         finally:

@@ -1,5 +1,7 @@
 """SGLang's server, stock and with TOKENDRAW_SGLANG=1."""
 
+import os
+import subprocess
 import sys
 
 import numpy as np
@@ -172,3 +174,30 @@ def test_another_release_stops_start_up(tmp_path):
         launch(PYTHONPATH=path, TOKENDRAW_SGLANG="1"),
     ):
         pass
+
+
+@pytest.mark.skipif(__version__ < "1", reason="a later release is checked against 1.0")
+def test_a_later_release_is_served_if_its_interface_is_the_same(tmp_path):
+    with launch(
+        PYTHONPATH=with_package(tmp_path, "sglang", "1.9.0"), TOKENDRAW_SGLANG="1"
+    ) as server:
+        replies = generate(server, SEEDED)
+        assert server.log().count("is untested with SGLang 1.9.0") == 1
+    assert [reply["output_ids"] for reply in replies] == [predicted(own) for own in SEEDED]
+
+
+CHANGED = """
+from sglang.srt.layers.sampler import Sampler
+from tokendraw._plugins import register_sglang
+Sampler.forward = lambda self, rows: None
+register_sglang()
+"""
+
+
+@pytest.mark.skipif(__version__ < "1", reason="a later release is checked against 1.0")
+def test_a_changed_interface_stops_start_up(tmp_path):
+    later = {"PYTHONPATH": with_package(tmp_path, "sglang", "1.9.0"), "TOKENDRAW_SGLANG": "1"}
+    done = subprocess.run(
+        [sys.executable, "-c", CHANGED], env=os.environ | later, capture_output=True, text=True
+    )
+    assert done.returncode and "1.9.0, in which forward takes (self, rows)" in done.stderr

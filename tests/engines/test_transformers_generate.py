@@ -401,11 +401,20 @@ for _ in range(2):
 """
 
 
-def test_it_says_so_once_or_names_its_versions(tmp_path):
-    def stderr(**environment):
-        command, environment = [sys.executable, "-c", PROGRAM], os.environ | environment
-        return subprocess.run(command, env=environment, capture_output=True, text=True).stderr
+def stderr(first="", **environment):
+    command, environment = [sys.executable, "-c", first + PROGRAM], os.environ | environment
+    return subprocess.run(command, env=environment, capture_output=True, text=True).stderr
 
+
+def test_a_later_release_is_served_if_its_interface_is_the_same(tmp_path):
+    later = with_package(tmp_path, "transformers", "6.0.0")
+    log = stderr(PYTHONPATH=later)
+    assert log.count("untested with transformers 6.0.0") == log.count("is sampling for") == 1
+    change = "import transformers; transformers.GenerationMixin._sample = lambda self, ids: 0"
+    assert "not 6.0.0, in which _sample takes (self, ids)" in stderr(change, PYTHONPATH=later)
+
+
+def test_it_says_so_once_or_names_its_versions(tmp_path):
     assert stderr().count("is sampling for transformers") == 1
     older = with_package(tmp_path, "transformers", "4.57.0")
     assert "supports transformers 5.x, not 4.57.0" in stderr(PYTHONPATH=older)

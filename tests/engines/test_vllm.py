@@ -1,4 +1,4 @@
-"""The preset against vLLM 0.35's own filters, and rows that a real model does not give."""
+"""The preset against vLLM's own filters, and rows that a real model does not give."""
 
 from types import SimpleNamespace
 
@@ -27,7 +27,7 @@ def set_up(kind, histories, settings, **keywords):
         states.add_request(str(row), (len(history) + 1) // 2, history, len(history), 50)
         own = dict(own)
         words = own.pop("bad_words", None)
-        params = SamplingParams(**own)
+        params = own.pop("kind", SamplingParams)(**own)
         params._bad_words_token_ids = words
         batch.idx_mapping[row] = batch.idx_mapping_np[row] = states.req_id_to_index[str(row)]
         sampler.add_request(batch.idx_mapping_np[row], params)
@@ -118,3 +118,17 @@ def test_rows_that_are_not_finite(caplog):
         tokens.append(sampler(logits, batch).sampled_token_ids[:, 0].tolist())
     assert tokens[1] == [tokens[0][0], 9]
     assert "no token is left" in caplog.text
+
+
+def test_a_field_of_a_later_release_is_left_to_vllm(positions):
+    class Later(SamplingParams):
+        only_token: int | None = None
+
+    class Applying(TokendrawSampler):
+        def apply_sampling_params(self, logits, *arguments, **keywords):
+            return logits.masked_fill(torch.arange(VOCAB) != 7, -torch.inf)
+
+    logits = torch.tensor(positions[0][:2])
+    settings = [{"kind": Later, "temperature": 0, "only_token": token} for token in (7, None)]
+    sampler, batch = set_up(Applying, [[1, 2]] * 2, settings)
+    assert sampler(logits, batch).sampled_token_ids[:, 0].tolist() == [7, logits[1].argmax()]

@@ -59,7 +59,7 @@ def test_seeded_requests_get_tokendraws_tokens_in_any_batch(servers):
     bodies = [{"seed": seed, **body} for seed, body in enumerate(SEEDED)]
     with ThreadPoolExecutor() as pool:
         spoiler = pool.submit(complete, servers[1], repetition_penalty=1e-50)
-        huge = pool.submit(complete, servers[1], top_k=2**64 - 1)
+        huge = pool.submit(complete, servers[1], top_k=2**63 - 1)
         drawn = list(pool.map(lambda body: complete(servers[1], **body)["token_ids"], bodies))
         assert spoiler.result()["token_ids"] and huge.result()["token_ids"]
     for body, tokens in zip(bodies, drawn, strict=True):
@@ -84,7 +84,7 @@ def test_logprobs_match_stock(servers):
 def test_the_log(servers):
     for _ in range(2):
         complete(servers[1], repetition_penalty=1e-50, max_tokens=2)
-    assert "is sampling for" not in servers[0].log()
+    assert "is sampling for" not in servers[0].log() and "is untested" not in servers[1].log()
     assert servers[1].log().count("is sampling for vLLM, with the Gumbel draw") == 1
     assert len(re.findall("tokendraw leaves .*repetition_penalty", servers[1].log())) == 1
 
@@ -164,5 +164,26 @@ def test_another_release_stops_start_up(tmp_path):
     with (
         pytest.raises(AssertionError, match=r"supports vLLM 0\.35 .* not vLLM 0\.33\.0"),
         vllm_serve(PYTHONPATH=path, TOKENDRAW_VLLM="1"),
+    ):
+        pass
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_a_later_release_is_served_if_its_interface_is_the_same(tmp_path, runner):
+    path, body = with_package(tmp_path, "vllm", "0.99.0"), {"seed": 1, "temperature": 1.5}
+    with vllm_serve(*RUNNERS[runner], PYTHONPATH=path, TOKENDRAW_VLLM="1") as server:
+        tokens = complete(server, **body)["token_ids"]
+        assert server.log().count("is untested with vLLM 0.99.0") == 1
+    prompt = prompt_ids(STORY)
+    assert tokens == predict(prompt, 10, len(prompt) - 1, body | GUMBEL)
+
+
+def test_a_changed_interface_stops_start_up(tmp_path):
+    path = with_package(tmp_path, "vllm", "0.99.0")
+    with (
+        pytest.raises(AssertionError, match=r"not vLLM 0\.99\.0, in which sample takes \(rows\)"),
+        vllm_serve(
+            "--worker-cls=standalone_worker.ChangedWorker", PYTHONPATH=path, TOKENDRAW_VLLM="1"
+        ),
     ):
         pass

@@ -1,12 +1,10 @@
-"""What every adapter owes its user: a version check, and a log that says who is sampling."""
+"""What every adapter owes its user: a log that says who is sampling."""
 
 from __future__ import annotations
 
 import functools
-import importlib.metadata
 import logging
 import os
-import re
 import sys
 
 from . import _native
@@ -17,12 +15,6 @@ from ._messages import shown, status_message
 _logger = logging.getLogger("tokendraw")
 if _logger.level == logging.NOTSET:
     _logger.setLevel(logging.INFO)
-
-
-def installed_release(package: str) -> tuple[str, tuple[int, ...]]:
-    """The version as it is written, and its first three numbers."""
-    version = importlib.metadata.version(package)
-    return version, tuple(int(part) for part in re.findall(r"\d+", version)[:3])
 
 
 @functools.cache
@@ -49,6 +41,14 @@ def announce(engine: str, draw: str = "cdf") -> None:
 def hand_back(engine: str, what: str) -> None:
     """Warns once for each kind of request that tokendraw cannot serve."""
     _logger.warning("tokendraw leaves %s to %s's own sampler", what, engine)
+
+
+@functools.cache
+def say_untested(engine: str, version: str) -> None:
+    _logger.warning(
+        "tokendraw %s is untested with %s %s, but the interface that it uses is unchanged",
+        _native.VERSION, engine, version,
+    )  # fmt: skip
 
 
 def hand_back_failures(engine: str, statuses: list[int]) -> None:

@@ -8,23 +8,67 @@ from typing import Any
 
 import torch
 
-from ._adapters import announce, chosen_draw, hand_back, hand_back_failures, installed_release
+from ._adapters import announce, chosen_draw, hand_back, hand_back_failures, say_untested
 from ._errors import Error
+from ._interfaces import changed_methods, installed_release, missing_from
 from ._sampling import Result, sample
 
 SUPPORTED = "SGLang 0.5.23 and 1.0, with --device cpu"
 
 _version, _numbers = installed_release("sglang")
-if _numbers != (0, 5, 23) and _numbers[:2] != (1, 0):
+_IS_BEFORE_1, _IS_UNTESTED = _numbers < (1,), _numbers > (1, 0, 1)
+if _IS_BEFORE_1 and _numbers != (0, 5, 23):
     raise Error(f"tokendraw supports {SUPPORTED}, not SGLang {_version}")
 
-# Other releases may lack these, so they follow the check.
-from sglang.srt.arg_groups.overrides import declare_resolution, resolving_view  # noqa: E402
-from sglang.srt.arg_groups.resolution_hooks import register_resolution_hook  # noqa: E402
-from sglang.srt.layers import logprob_processor  # noqa: E402
-from sglang.srt.layers import sampler as engine  # noqa: E402
 
-_IS_BEFORE_1 = _numbers < (1,)
+def _refusal_of(changes: list[str]) -> Error:
+    found = f"SGLang {_version}, in which {' and '.join(changes)}"
+    return Error(f"tokendraw supports {SUPPORTED}, not {found}")
+
+
+try:
+    from sglang.srt.arg_groups.overrides import declare_resolution, resolving_view
+    from sglang.srt.arg_groups.resolution_hooks import register_resolution_hook
+    from sglang.srt.layers import logprob_processor
+    from sglang.srt.layers import sampler as engine
+    from sglang.srt.sampling.sampling_batch_info import SamplingBatchInfo
+except ImportError as error:
+    raise _refusal_of([f"an import fails ({error})"]) from error
+
+# ---- What is used of SGLang 1.0, so that a later release can be checked at start-up ----
+
+_FORWARD = """self logits_output sampling_info return_logprob top_logprobs_nums token_ids_logprobs
+    positions logprob_logits"""
+_NAMES = (
+    "get_exec", "register_sampler_backend", "SGLANG_RETURN_ORIGINAL_LOGPROB",
+    "Sampler._sync_token_ids_across_tp",
+)  # fmt: skip
+_READ_FIELDS = (
+    "temperatures", "top_ks", "top_ps", "min_ps", "sampling_seeds", "sampling_mask_batch_indices",
+)  # fmt: skip
+# SGLang serves these before its sampler, or they do not bear on a draw.
+_OTHER_FIELDS = (
+    "vocab_size", "device", "penalties", "watermark", "request_filtered_rows", "logit_bias",
+    "grammars", "custom_params", "custom_logit_processors", "watermark_prefill", "facts",
+    "sampling_support_logprobs_capture_indices", "sampling_mask_top_ks", "rids_int",
+    "bootstrap_room_ids_int",
+)  # fmt: skip
+
+
+def _check_interface() -> None:
+    changes = changed_methods(engine.Sampler, {"forward": _FORWARD}) + missing_from(engine, _NAMES)
+    changes += missing_from(SamplingBatchInfo, _READ_FIELDS)
+    if changes := changes + missing_from(logprob_processor, ["LogprobResult.write_output_to"]):
+        raise _refusal_of(changes)
+
+
+def _sets_new_fields(info: Any) -> bool:
+    """A later release's field may change the distribution, so SGLang must apply it."""
+    new = vars(info).keys() - {*_READ_FIELDS, *_OTHER_FIELDS}
+    return any(getattr(info, name) is not getattr(type(info), name, None) for name in new)
+
+
+# ---- The sampler ----
 
 
 def _finite(logprobs: Any) -> Any:
@@ -74,6 +118,8 @@ def _options(info: Any, positions: Any) -> dict[str, Any]:
 class TokendrawSampler(engine.Sampler):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
+        if _IS_UNTESTED:
+            say_untested("SGLang", _version)
         announce("SGLang", chosen_draw())
 
     def _stock_forward(self, *arguments: Any, **keywords: Any) -> Any:
@@ -111,6 +157,9 @@ class TokendrawSampler(engine.Sampler):  # type: ignore[misc]
         if logprob_logits is not None or self.rl_on_policy_target is not None:
             hand_back("SGLang", "watermarks and rl_on_policy_target")
             return self._stock_forward(logits_output, info, *rest, logprob_logits=logprob_logits)
+        if _IS_UNTESTED and _sets_new_fields(info):
+            hand_back("SGLang", "the steps that use a setting which is new in this release")
+            return self._stock_forward(logits_output, info, *rest)
         if _IS_BEFORE_1:
             logits = self._preprocess_logits(logits, info)
         options = _options(info, positions)
@@ -149,6 +198,8 @@ def _choose_tokendraw(server_args: Any, previous: Any) -> None:
 
 def install() -> None:
     chosen_draw()  # a bad one stops start-up
+    if not _IS_BEFORE_1:
+        _check_interface()
     engine.register_sampler_backend("tokendraw", TokendrawSampler)
     # The last of the steps that set the backend. Each would choose PyTorch's.
     register_resolution_hook("handle_deterministic_inference")(_choose_tokendraw)

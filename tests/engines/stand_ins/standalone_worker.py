@@ -12,3 +12,13 @@ class Worker(CPUWorker):
         type(current_platform).uses_standalone_cpu_model_runner = classmethod(lambda cls: True)
         sampler.apply_top_k_top_p = lambda logits, k, p, **_: apply_top_k_top_p_cpu(logits, k, p)
         super().init_device()
+
+
+class ChangedWorker(Worker):
+    """As in a release whose sampler is called in another way."""
+
+    def init_device(self):
+        from vllm.v1.worker.cpu.sampler import CPUSampler
+
+        CPUSampler.sample = lambda self, rows: None
+        super().init_device()

@@ -5,13 +5,14 @@ from __future__ import annotations
 import inspect
 import weakref
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
-from transformers.generation import GenerationMixin
+from transformers.generation import GenerationMixin, utils
 
-from .._adapters import installed_release
+from .._adapters import say_untested
 from .._errors import Error
+from .._interfaces import changed_methods, installed_release
 from .._options import Options
 from . import _loops
 from ._hooks import replacing
@@ -24,11 +25,28 @@ _LOOPS = {
     "_assisted_decoding": _loops.assisted_decoding,
 }
 _VERSION, _NUMBERS = installed_release("transformers")
+_NEWEST_TESTED = (5, 27, 1)
+_LOOP = "self input_ids logits_processor stopping_criteria generation_config ..."
+_METHODS_USED = dict.fromkeys(_LOOPS, _LOOP) | {
+    "_get_top_k_continuations": """self accumulated_log_probs running_sequences running_beam_indices
+        cur_len decoder_prompt_len do_sample beams_to_keep num_beams ...""",
+    "_get_candidate_generator": "self generation_config input_ids inputs_tensor ...",
+}
+_FUNCTIONS_USED = {
+    "_speculative_sampling": "candidate_input_ids candidate_logits candidate_length new_logits ..."
+}
 
 
+@cache
 def _require_supported_release() -> None:
-    if _NUMBERS[0] != 5:
-        raise Error(f"tokendraw supports transformers 5.x, not {_VERSION}")
+    refusal = f"tokendraw supports transformers 5.x, not {_VERSION}"
+    if _NUMBERS[0] < 5:
+        raise Error(refusal)
+    if _NUMBERS > _NEWEST_TESTED:
+        changes = changed_methods(GenerationMixin, _METHODS_USED)
+        if changes := changes + changed_methods(utils, _FUNCTIONS_USED):
+            raise Error(f"{refusal}, in which {' and '.join(changes)}")
+        say_untested("transformers", _VERSION)
 
 
 def _class_method(model: Any, name: str) -> Any:

@@ -1,17 +1,21 @@
 """tokendraw in vLLM. Start vLLM with TOKENDRAW_VLLM=1.
 
 `Sampler` is a drop-in for `vllm.v1.sample.sampler.Sampler`, which releases 0.24 to 0.28 have.
-`TokendrawSampler` is the same for `CPUSampler` in 0.35.
+`TokendrawSampler` is the same for `CPUSampler` from 0.35 on.
 """
 
 from __future__ import annotations
 
 from typing import Any
 
-from .._adapters import chosen_draw, installed_release
+from .._adapters import chosen_draw, say_untested
 from .._errors import Error
+from .._interfaces import installed_release, missing_from
 
-SUPPORTED = "vLLM 0.35 on a CPU, and 0.24 to 0.28 on a CPU or under a plug-in that samples on one"
+SUPPORTED = (
+    "vLLM 0.35 and 0.36 on a CPU, and 0.24 to 0.28 on a CPU or under a plug-in that samples on one"
+)
+_NEWEST_TESTED = (0, 36, 0)
 
 
 def _refusal(found: str) -> Error:
@@ -20,9 +24,29 @@ def _refusal(found: str) -> Error:
 
 def _uses_metadata_sampler() -> bool:
     version, numbers = installed_release("vllm")
-    if numbers[:2] != (0, 35) and not (0, 24) <= numbers[:2] <= (0, 28):
+    is_older = (0, 24) <= numbers[:2] <= (0, 28)
+    if numbers[:2] < (0, 35) and not is_older:
         raise _refusal(f"vLLM {version}")
-    return numbers[:2] != (0, 35)
+    return is_older
+
+
+def _refusal_of(changes: list[str]) -> Error:
+    return _refusal(f"vLLM {installed_release('vllm')[0]}, in which {' and '.join(changes)}")
+
+
+def _adopt(sampler: Any, config: Any) -> None:
+    from ._interface import changes_to
+    from ._runner import adopt, is_adopted, is_stock
+
+    if not is_adopted(sampler):
+        if not is_stock(sampler):
+            raise _refusal(f"a model that samples with its own {type(sampler).__name__}")
+        if changes := changes_to(sampler):
+            raise _refusal_of(changes)
+    version, numbers = installed_release("vllm")
+    if numbers > _NEWEST_TESTED:
+        say_untested("vLLM", version)
+    adopt(sampler, config)
 
 
 def _load_model(wrapper: Any, *arguments: Any, **keywords: Any) -> None:
@@ -33,15 +57,14 @@ def _load_model(wrapper: Any, *arguments: Any, **keywords: Any) -> None:
     if not (platform.is_cpu() or (is_older and platform.is_out_of_tree())):
         raise _refusal(f"the {platform.device_type} platform")
     wrapper.worker.load_model(*arguments, **keywords)
-    sampler = getattr(getattr(wrapper.worker, "model_runner", None), "sampler", None)
+    runner: Any = getattr(wrapper.worker, "model_runner", None)
     if is_older:
-        if type(sampler).__module__.startswith("vllm.v1.worker."):
+        if type(getattr(runner, "sampler", None)).__module__.startswith("vllm.v1.worker."):
             raise _refusal("this release's V2 model runner (set VLLM_USE_V2_MODEL_RUNNER=0)")
-    elif sampler is not None:  # a pooling model has none, nor has an early pipeline stage
-        from ._runner import adopt
-
-        if not adopt(sampler, wrapper.vllm_config):
-            raise _refusal(f"a model that samples with its own {type(sampler).__name__}")
+    elif changes := missing_from(wrapper.worker, ["model_runner.sampler"]):
+        raise _refusal_of(changes)
+    elif runner.sampler is not None:  # a pooling model has none, nor has an early pipeline stage
+        _adopt(runner.sampler, wrapper.vllm_config)
 
 
 def install() -> None:
@@ -51,8 +74,10 @@ def install() -> None:
 
         replace_stock()
     # The runners are imported later, by the worker, which must patch PyTorch first.
-    from vllm.v1.worker.worker_base import WorkerWrapperBase
-
+    try:
+        from vllm.v1.worker.worker_base import WorkerWrapperBase
+    except ImportError as error:
+        raise _refusal_of(["WorkerWrapperBase is gone"]) from error
     WorkerWrapperBase.load_model = _load_model
 
 
@@ -60,7 +85,7 @@ def __getattr__(name: str) -> Any:
     """Each class needs modules that only its own releases of vLLM have."""
     if name == "Sampler":
         if not _uses_metadata_sampler():
-            raise ImportError("vLLM 0.35 has no vllm.v1.sample.sampler.Sampler to stand in for")
+            raise ImportError("this vLLM has no vllm.v1.sample.sampler.Sampler to stand in for")
         from ._metadata import Sampler
 
         return Sampler

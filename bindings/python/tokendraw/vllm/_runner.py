@@ -1,4 +1,4 @@
-"""The samplers of vLLM 0.35's two CPU model runners: x86's, and the standalone one."""
+"""The samplers of vLLM's two CPU model runners, from 0.35 on: x86's, and the standalone one."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from .._adapters import announce, chosen_draw, hand_back, hand_back_failures
 from .._sampling import sample
+from ._interface import BUILT_IN_PROCESSORS, sets_new_fields
 
 _STOCK_SAMPLERS = {"Sampler", "GPUWatermarkSampler", "CPUSampler", "CPUWatermarkSampler"}
-_BUILT_IN_PROCESSORS = 3  # bias, penalties and bad words
 _PENALTIES = {"repetition_penalty": 1, "frequency_penalty": 0, "presence_penalty": 0}
 
 
@@ -28,6 +28,7 @@ class _Request:
     min_tokens: int = 0
     wants_logprobs: bool = False
     is_watermarked: bool = False
+    has_new_fields: bool = False
 
 
 def _read_request(params: Any, has_watermarker: bool) -> _Request:
@@ -52,6 +53,7 @@ def _read_request(params: Any, has_watermarker: bool) -> _Request:
         min_tokens=params.min_tokens,
         wants_logprobs=params.logprobs is not None or bool(params.logprob_token_ids),
         is_watermarked=has_watermarker and bool(params.watermarking) and params.temperature != 0,
+        has_new_fields=sets_new_fields(params),
     )
 
 
@@ -100,7 +102,8 @@ class _Overrides:
         budget = self.thinking_budget_state
         return bool(
             self.return_sampling_mask
-            or len(self.logits_processors) > _BUILT_IN_PROCESSORS
+            or len(self.logits_processors) > len(BUILT_IN_PROCESSORS)
+            or self._request(slot).has_new_fields
             or (self.logprobs_mode.startswith("processed") and self._request(slot).wants_logprobs)
             or (budget.enabled and budget.use_thinking_budget[slot])
         )
@@ -149,14 +152,20 @@ def with_tokendraw(stock: type) -> type:
     return type("TokendrawSampler", (_Overrides, stock), {"_stock": stock})
 
 
-def adopt(sampler: Any, config: Any) -> bool:
-    """Moves a runner's sampler onto tokendraw, if it is one of vLLM's own."""
+def is_stock(sampler: Any) -> bool:
+    kind = type(sampler)
+    return kind.__name__ in _STOCK_SAMPLERS and kind.__module__.startswith("vllm.v1.")
+
+
+def is_adopted(sampler: Any) -> bool:
+    return isinstance(sampler, _Overrides)
+
+
+def adopt(sampler: Any, config: Any) -> None:
+    """Moves a runner's sampler onto tokendraw."""
     kind: type = type(sampler)
-    if not isinstance(sampler, _Overrides):
-        if kind.__name__ not in _STOCK_SAMPLERS or not kind.__module__.startswith("vllm.v1."):
-            return False
+    if not is_adopted(sampler):
         sampler.__class__ = with_tokendraw(kind)
     announce("vLLM", chosen_draw())
     if config.speculative_config is not None:
         hand_back("vLLM", "the steps that verify drafts")
-    return True
