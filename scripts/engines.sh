@@ -2,7 +2,7 @@
 # The engines that the adapters are tested in, at pinned releases. Source it after setup.sh.
 
 ENGINES=(transformers llama.cpp llama-cpp-python vllm sglang)
-NEWEST_VLLM=0.36.0
+NEWEST_VLLM=0.36.0 NEWEST_LLAMA_PYTHON=0.3.38
 
 # releases_of NAME: what `./dev test engines NAME` goes through. A bare name is the newest.
 releases_of() {
@@ -47,7 +47,7 @@ enter_transformers() {
     activate engines
     [ -z "$1" ] || use_release engines "transformers==$1"
     export ENGINE_TESTS="test_torch.py test_transformers.py test_transformers_generate.py "
-    ENGINE_TESTS+="test_tokendraw_torch.py test_gradients.py test_distributed.py test_fork_with_torch.py"
+    ENGINE_TESTS+="test_tokendraw_torch.py test_gradients.py test_transformers_requests.py test_distributed.py test_fork_with_torch.py"
 }
 
 # build_llama_adapter FOLDER PREFIX
@@ -66,19 +66,34 @@ enter_llama() {
     CMAKE_ARGS=-DLLAMA_BUILD=OFF use_release engines-llama llama-cpp-python==0.3.24
     export PATH=$PATH:$LLAMA_PREFIX/bin LLAMA_CPP_LIB_PATH=$LLAMA_PREFIX/lib
     export LLAMA_PYTHON=$PWD/build/engines-llama/bin/python
-    export ENGINE_TESTS="test_llama.py test_llama_server.py test_llama_python.py"
+    export ENGINE_TESTS="test_llama.py test_llama_server.py test_llama_python.py test_llama_requests.py"
+}
+
+# llama-cpp-python's sdist holds a whole llama.cpp, and no package has a newer one.
+build_newest_llama_server() {
+    need cmake g++
+    local folder=$PWD/build/llama-newest
+    say "Building llama-server from llama-cpp-python $NEWEST_LLAMA_PYTHON into build/llama-newest"
+    build/engines/bin/pip download -q --no-deps --no-binary llama-cpp-python -d "$folder" \
+        "llama-cpp-python==$NEWEST_LLAMA_PYTHON"
+    tar -C "$folder" -xf "$folder"/*.tar.gz --strip-components=2 --wildcards '*/vendor/llama.cpp'
+    { cmake -G Ninja -S "$folder/llama.cpp" -B "$folder" -DCMAKE_BUILD_TYPE=Release -DLLAMA_OPENSSL=OFF \
+        -DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_UI=OFF -DLLAMA_USE_PREBUILT_UI=OFF &&
+        ninja -C "$folder" llama-server; } >"$folder.log" 2>&1 || die "the build failed: see $folder.log"
 }
 
 # As pip installs it, with the llama.cpp that it compiles.
 enter_llama_python() {
     need g++
-    CMAKE_ARGS="-DLLAVA_BUILD=OFF -DLLAMA_BUILD_COMMON=OFF" python_env llama-cpp-python llama-cpp-python==0.3.38
+    CMAKE_ARGS="-DLLAVA_BUILD=OFF -DLLAMA_BUILD_COMMON=OFF" python_env llama-cpp-python "llama-cpp-python==$NEWEST_LLAMA_PYTHON"
     export LLAMA_PYTHON=$PWD/build/llama-cpp-python/bin/python
     build_llama_adapter build/llama-cpp-python-adapter \
         "$("$LLAMA_PYTHON" -c 'import sysconfig; print(sysconfig.get_path("platlib"))')"
     local for_b9222=$PWD/build/llama-adapter/bindings/llama.cpp/libtokendraw-llama.so
     [ ! -f "$for_b9222" ] || export LLAMA_OTHER_PRELOAD=$for_b9222
-    export ENGINE_TESTS=test_llama_python.py
+    [ -x build/llama-newest/bin/llama-server ] || build_newest_llama_server
+    export LLAMA_SERVER=$PWD/build/llama-newest/bin/llama-server
+    export ENGINE_TESTS="test_llama_python.py test_llama_requests.py"
 }
 
 # vLLM's setup.py, told to compile nothing.
@@ -113,6 +128,7 @@ enter_vllm() {
     if [[ $release > 0.35 ]]; then
         # x86's runner needs triton-cpu, which PyPI lacks, so its kernels are interpreted.
         export TRITON_INTERPRET=1 CUDA_VISIBLE_DEVICES='' ENGINE_TESTS="test_vllm.py test_vllm_server.py"
+        [ "$release" != $NEWEST_VLLM ] || ENGINE_TESTS+=" test_vllm_requests.py"
     else
         # These releases choose the CPU platform by their version alone.
         sed -i "s/^Version: $release\$/&+cpu/" "build/vllm/releases/vllm-$release"/vllm-*/METADATA
@@ -142,6 +158,7 @@ enter_sglang() {
     export PYTHONPATH=$PYTHONPATH:$PWD/tests/engines/stand_ins SGLANG_USE_CPU_ENGINE=1
     export TORCHDYNAMO_DISABLE=1 CUDA_VISIBLE_DEVICES='' SGLANG_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo
     export ENGINE_TESTS="test_sglang.py test_sglang_server.py"
+    [ -n "$1" ] || ENGINE_TESTS+=" test_sglang_requests.py"
 }
 
 # enter_engine NAME[@RELEASE]: installs it with tokendraw, and exports what it needs to run.

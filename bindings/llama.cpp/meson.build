@@ -17,6 +17,7 @@ tokendraw_llama = declare_dependency(sources: adapter_sources, include_directori
                                      dependencies: [llama, tokendraw_dep])
 executable('llama_generate', '../../examples/llama_generate.c', dependencies: tokendraw_llama)
 executable('llama_clone_time', '../../bench/engines/llama_clone_time.c', dependencies: tokendraw_llama)
+shared_module('adapter_for_ctypes', dependencies: tokendraw_llama)
 executable('test_llama_adapter', 'tests/adapter.c', 'tests/model.c', c_args: signature_flags,
            dependencies: [tokendraw_llama, libm, dependency('threads'),
                           dependency('check', required: false, disabler: true)])

@@ -1,10 +1,11 @@
-/* bindings/python/tokendraw/_requests/llama.py is the Python counterpart. */
+/* bindings/python/tokendraw/_requests/llama.py is the twin. */
 #include "tokendraw_llama_request.h"
 
 #include <float.h>
 #include <stdlib.h>
 
 #define DEFAULT_ORDER "edskypmxt"
+#define DEFAULT_DRY_BASE 1.75f
 /* llama.cpp cuts a breaker's text, and the tokens that follow its first one, to these lengths. */
 #define MOST_BREAKER_BYTES 40
 #define MOST_BREAKER_TAIL 20
@@ -22,9 +23,9 @@ tkd_llama_request tkd_llama_default_request(void) {
                                .dynatemp_exponent = 1,
                                .repeat_last_n = 64,
                                .repeat_penalty = 1,
-                               .dry_base = 1.75f,
+                               .dry_base = DEFAULT_DRY_BASE,
                                .dry_allowed_length = 2,
-                               .dry_penalty_last_n = -1,
+                               .dry_penalty_last_n = 64,
                                .dry_sequence_breakers = breakers,
                                .dry_sequence_breaker_count = sizeof breakers / sizeof *breakers,
                                .mirostat_tau = 5,
@@ -51,10 +52,10 @@ static bool read_penalties(const tkd_llama_request *request, tkd_params *params)
 }
 
 static bool read_dry(const tkd_llama_request *request, tkd_params *params) {
-    if (request->dry_multiplier == 0 || request->dry_base < 1 || request->dry_penalty_last_n == 0)
+    if (request->dry_multiplier == 0 || request->dry_penalty_last_n == 0)
         return false;
     params->dry_multiplier = request->dry_multiplier;
-    params->dry_base = request->dry_base;
+    params->dry_base = request->dry_base < 1 ? DEFAULT_DRY_BASE : request->dry_base;
     params->dry_allowed_length = request->dry_allowed_length;
     params->dry_window = request->dry_penalty_last_n;
     return true;
@@ -175,6 +176,8 @@ static bool read_chain(const tkd_llama_request *request, tkd_params *params) {
 static const char *read_numbers(const tkd_llama_request *request, tkd_params *params) {
     tkd_preset_rules("llama.cpp", &params->rules);
     params->seed = request->seed;
+    if (request->repeat_last_n < -1 || request->dry_penalty_last_n < -1)
+        return "repeat_last_n and dry_penalty_last_n must be at least -1";
     if (request->mirostat == 0)
         return read_chain(request, params) ? NULL
                                            : "tokendraw lacks one of the samplers, or their order";

@@ -33,9 +33,9 @@ typedef struct tkd_llama_request {
     float frequency_penalty, presence_penalty;
 
     float dry_multiplier;       /* 0 is off */
-    float dry_base;             /* below 1 is off. Default 1.75 */
+    float dry_base;             /* below 1 means the default, 1.75 */
     int32_t dry_allowed_length; /* Default 2 */
-    int32_t dry_penalty_last_n; /* 0 is off, and -1, the default, is the whole history */
+    int32_t dry_penalty_last_n; /* 0 is off, and -1 is the whole history. Default 64 */
     const char *const *dry_sequence_breakers; /* Default: newline, colon, double quote, asterisk */
     size_t dry_sequence_breaker_count;
 

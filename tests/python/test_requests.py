@@ -1,4 +1,4 @@
-"""from_request, by known answers. The engines' suites compare it with the running servers."""
+"""from_request, by known answers. The engines' suites compare it with their own parsers."""
 
 import json
 
@@ -96,6 +96,7 @@ def test_llama_windows(window, expected):
         ({"mirostat": 1, "mirostat_tau": 0.5}, [0]),
         ({"samplers": "ak", "top_k": 2, "adaptive_target": 0, "adaptive_decay": 7}, [0, 1]),
         ({"samplers": "pt", "temperature": 0.3}, [0, 1, 2]),
+        ({"samplers": ["Top_K"], "top_k": 1}, [0]),
         ({"logit_bias": [[0, False], [-5, 1], ["junk"], [1, True]], "top_k": 2.0}, [1, 2]),
         ({"mirostat": 2, "top_k": 1, "temperature": 1}, [0, 1, 2, 3]),
     ],
@@ -130,6 +131,16 @@ def test_transformers():
     assert options["banned"] == [1]
 
 
+@pytest.mark.parametrize("engine", ["vllm", "sglang"])
+def test_a_number_may_be_text_where_the_engine_takes_it(engine):
+    assert from_request('\ufeff{"temperature": "0.5"}', engine)["temperature"] == 0.5
+
+
+def test_dry_has_the_newest_llama_cpps_window():
+    options = from_request({"dry_multiplier": 1}, "llama.cpp", tokenizer=Tokenizer())
+    assert options["dry_window"] == 64
+
+
 def test_vllm_and_sglang():
     assert kept(L, {"top_k": -1, "allowed_token_ids": [1, 3]}, "vllm") == [1, 3]
     assert kept([0, -0.1], {"temperature": 1e-9}, "vllm") == [0, 1]
@@ -153,7 +164,28 @@ def test_vllm_and_sglang():
         ("llama.cpp", {"samplers": ["infill"]}, "infill"),
         ("llama.cpp", {"samplers": ["top_k", "top_k"]}, "samplers"),
         ("llama.cpp", {"samplers": "ke", "repeat_penalty": 2}, "samplers"),
+        ("llama.cpp", {"temperature": 10**400}, "temperature"),
+        ("llama.cpp", {"top_k": 10**400}, "top_k"),
+        ("llama.cpp", {"logit_bias": [[1, 10**400]]}, "logit_bias"),
+        ("llama.cpp", {"reasoning_budget_tokens": 0}, "reasoning_budget_tokens"),
         ("transformers", {"sequence_bias": [[[1, 2], 1]]}, "sequence_bias"),
+        ("transformers", {"guidance_scale": 1.5}, "guidance_scale"),
+        ("transformers", {"watermarking_config": {}}, "watermarking_config"),
+        ("transformers", {"begin_suppress_tokens": [1]}, "begin_suppress_tokens"),
+        ("vllm", {"allowed_token_ids": []}, "allowed_token_ids"),
+        ("vllm", {"frequency_penalty": 9}, r"frequency_penalty must be a number in \[-2, 2\]"),
+        ("vllm", {"top_p": 0}, "top_p"),
+        ("vllm", {"top_k": -5}, "top_k"),
+        ("vllm", {"thinking_token_budget": 9}, "thinking_token_budget"),
+        ("vllm", {"watermarking": True}, "watermarking"),
+        ("sglang", {"sampling_params": {"temprature": 1}}, "Did you mean 'temperature'"),
+        ("sglang", {"text": "a", "custom_logit_processor": "x"}, "custom_logit_processor"),
+        ("openai", {"top_k": 5}, "top_k"),
+        ("openai", {"temperature": 3}, "temperature"),
+        ("default", {"threads": 64}, "cannot set threads"),
+        ("default", {"backend": "reference"}, "cannot set backend"),
+        ("default", {"on_error": "status"}, "cannot set on_error"),
+        ("default", {"top_kk": 1}, "top_kk"),
     ],
 )
 def test_errors_name_the_field(engine, body, cause):

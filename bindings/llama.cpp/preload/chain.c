@@ -53,7 +53,7 @@ static bool add_filter(chain_settings *chain, const sampler_note *note) {
         request->presence_penalty = given->presence_penalty;
         return true;
     case 'd':
-        request->dry_multiplier = given->dry_multiplier;
+        request->dry_multiplier = given->dry_base < 1 ? 0 : given->dry_multiplier; /* as libllama */
         request->dry_base = given->dry_base;
         request->dry_allowed_length = given->dry_allowed_length;
         request->dry_penalty_last_n = given->dry_penalty_last_n;

@@ -257,7 +257,10 @@ START_TEST(a_request_has_llama_cpps_special_values) {
     EXPECT((request.temperature = 0, request.repeat_penalty = 9, request.repeat_last_n = -1), 1,
            47);
     EXPECT((request.top_k = 2, request.presence_penalty = -9, request.repeat_last_n = 0), 2, 49);
-    EXPECT((request.top_k = 2, request.dry_multiplier = 9, request.dry_base = 0), 2, 49);
+    EXPECT((request.top_k = 2, request.dry_multiplier = 9, request.dry_base = 0,
+            request.dry_sequence_breaker_count = 0),
+           2, 49);
+    EXPECT(request.repeat_last_n = -2, 0, -1);
     EXPECT((request.top_k = 2, request.dry_multiplier = 9, request.dry_penalty_last_n = 0), 2, 49);
     const llama_logit_bias bias[] = {{-1, 1}, {3, 99}, {900, 1}};
     EXPECT((request.logit_bias = bias, request.logit_bias_count = 3), 1, 3);

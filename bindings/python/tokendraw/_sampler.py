@@ -41,7 +41,7 @@ def _without_none(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _check_numbers(options: Mapping[str, Any]) -> None:
+def check_numbers(options: Mapping[str, Any]) -> None:
     """Now, since a value out of range would fail its row at every step."""
     names = (*_native.OPTION_STATUSES, "preset", "rules", "order")
     numbers: dict[str, Any] = {name: options.get(name) for name in names}
@@ -132,7 +132,7 @@ class Sampler:
         replaced = {"mask": None, "bitmask": None} if own.keys() & {"mask", "bitmask"} else {}
         given = self._for_rows | replaced | own
         row = Rows.of((), self._widths, given, keeps_faults=False)
-        _check_numbers(given)
+        check_numbers(given)
         row.array["stream"] = self._rows_made % 2**32 if options.get("seed") is None else 0
         self._rows_made += 1
         self._set_rows(self._rows.joined(row))

@@ -2,107 +2,169 @@
 
 from __future__ import annotations
 
-import reprlib
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from .._errors import Error
+from .._messages import shown
+
+T = TypeVar("T")
+INT64 = range(-(2**63), 2**63)
+
+
+class Range(NamedTuple):
+    least: float
+    most: float = math.inf
+    excludes_least: bool = False
+
+    def holds(self, value: float) -> bool:
+        is_inside = self.least <= value <= self.most and abs(value) != math.inf
+        return is_inside and not (self.excludes_least and value == self.least)
+
+    def __str__(self) -> str:
+        if self.most == math.inf:
+            return f"{'above' if self.excludes_least else 'of at least'} {self.least}"
+        return f"in {'(' if self.excludes_least else '['}{self.least}, {self.most}]"
+
+
+SHARE, POSITIVE_SHARE, POSITIVE = Range(0, 1), Range(0, 1, True), Range(0, excludes_least=True)
 
 
 def is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
-def is_integer(value: Any) -> bool:
-    """JSON does not tell 40.0 from 40."""
-    return is_number(value) and (isinstance(value, Integral) or float(value).is_integer())
-
-
-def is_list_of(value: Any, test: Callable[[Any], bool]) -> bool:
-    return isinstance(value, list | tuple) and all(map(test, value))
-
-
-def is_ids(value: Any) -> bool:
-    return is_list_of(value, is_integer)
-
-
-def id_in_key(key: Any) -> int | None:
-    """JSON's keys are strings."""
-    try:
-        return int(key) if isinstance(key, str) or is_integer(key) else None
-    except ValueError:
-        return None
-
-
 @dataclass(frozen=True)
 class Fields:
+    """A field that is absent or null takes its default. An engine that converts between types
+    overrides the `as_` methods, which raise ValueError for what it refuses."""
+
     body: Mapping[str, Any]
     tokenizer: Any
     vocab_size: int | None
 
-    def refuse(self, name: str, expected: str) -> NoReturn:
-        raise Error(f"{name} must be {expected}, not {reprlib.repr(self.body.get(name))}")
+    def as_number(self, value: Any) -> float:
+        if not is_number(value):
+            raise ValueError
+        return float(value)
 
-    def get(
-        self, name: str, test: Callable[[Any], bool], expected: str, default: Any = None
-    ) -> Any:
-        value = self.body.get(name)
-        if value is None:
-            return default
-        return value if test(value) else self.refuse(name, expected)
+    def as_integer(self, value: Any) -> int:
+        """JSON does not tell 40.0 from 40."""
+        if not is_number(value) or not (isinstance(value, Integral) or float(value).is_integer()):
+            raise ValueError
+        return int(value)
 
-    def number(self, name: str, default: float | None = None) -> Any:
-        return self.get(name, is_number, "a number", default)
+    def as_flag(self, value: Any) -> bool:
+        if not isinstance(value, Real) or value not in (True, False):
+            raise ValueError
+        return bool(value)
 
-    def numbers(self, *names: str) -> dict[str, Any]:
-        return {name: self.number(name) for name in names}
+    def as_list(self, value: Any, convert: Callable[[Any], T]) -> list[T]:
+        if not isinstance(value, list | tuple):
+            raise ValueError
+        return [convert(entry) for entry in value]
 
-    def integer(self, name: str, default: int | None = None) -> Any:
-        value = self.get(name, is_integer, "an integer", default)
-        return None if value is None else int(value)
-
-    def flag(self, name: str) -> bool:
-        return bool(self.get(name, lambda value: value in (True, False), "true or false"))
-
-    def ids(self, name: str) -> list[int] | None:
-        return [int(id) for id in self.get(name, is_ids, "a list of token ids", ())] or None
-
-    def strings(self, name: str) -> Any:
-        return self.get(
-            name, lambda v: is_list_of(v, lambda s: isinstance(s, str)), "a list of strings"
-        )
-
-    def bias(self, name: str) -> dict[int, float] | None:
-        def is_bias(value: Any) -> bool:
-            return isinstance(value, Mapping) and all(
-                id_in_key(key) is not None and is_number(bias) for key, bias in value.items()
-            )
-
-        given = self.get(name, is_bias, "an object from token ids to numbers", {})
-        return {int(key): bias for key, bias in given.items()} or None
-
-    def logprobs(self, top_by_default: int = 0) -> Any:
-        """A completion gives a count. A chat gives a flag, and the count as top_logprobs."""
-        if isinstance(self.body.get("logprobs"), bool):
-            return self.integer("top_logprobs", top_by_default) if self.body["logprobs"] else None
-        return self.integer("logprobs")
+    def as_token(self, value: Any) -> int:
+        if not self.is_token(id := self.as_integer(value)):
+            raise ValueError
+        return id
 
     def is_token(self, id: int) -> bool:
-        return id >= 0 and (self.vocab_size is None or id < self.vocab_size)
+        return 0 <= id < (2**31 if self.vocab_size is None else self.vocab_size)
 
-    def summed_bias(self, pairs: Iterable[tuple[int, float]]) -> dict[int, float] | None:
-        bias: dict[int, float] = {}
-        for id, value in pairs:
-            if self.is_token(id):
-                bias[id] = bias.get(id, 0) + value
-        return bias or None
+    # ---- A field by its name ----
+
+    def refuse(self, name: str, expected: str) -> NoReturn:
+        raise Error(f"{name} must be {expected}, not {shown(self.body.get(name))}") from None
+
+    def get(
+        self, name: str, convert: Callable[[Any], Any], expected: str, default: Any = None
+    ) -> Any:
+        value = self.body.get(name)
+        try:
+            return default if value is None else convert(value)
+        except Error:
+            raise
+        except (ValueError, OverflowError):
+            self.refuse(name, expected)
+
+    def _within(self, name: str, value: Any, kind: str, limits: Range | None) -> Any:
+        if limits and self.body.get(name) is not None and not limits.holds(value):
+            self.refuse(name, f"{kind} {limits}")
+        return value
+
+    def number(self, name: str, default: float | None = None, limits: Range | None = None) -> Any:
+        value = self.get(name, self.as_number, "a number", default)
+        return self._within(name, value, "a number", limits)
+
+    def numbers(self, **limits: Range | None) -> dict[str, Any]:
+        return {name: self.number(name, None, own) for name, own in limits.items()}
+
+    def integer(self, name: str, default: int | None = None, limits: Range | None = None) -> Any:
+        value = self.get(name, self.as_integer, "an integer", default)
+        return self._within(name, value, "an integer", limits)
+
+    def flag(self, name: str) -> bool:
+        return bool(self.get(name, self.as_flag, "true or false"))
+
+    def tokens(self, name: str) -> Any:
+        expected = "a list of ids in the vocabulary"
+        return self.get(name, lambda value: self.as_list(value, self.as_token), expected)
+
+    def strings(self, name: str) -> Any:
+        def as_string(value: Any) -> str:
+            if not isinstance(value, str):
+                raise ValueError
+            return value
+
+        return self.get(name, lambda value: self.as_list(value, as_string), "a list of strings")
+
+    def bias(self, name: str, limits: Range | None = None) -> dict[int, float] | None:
+        def as_bias(value: Any) -> dict[int, float]:
+            if not isinstance(value, Mapping):
+                raise ValueError
+            bias = {
+                self.as_token(int(key) if isinstance(key, str) else key): self.as_number(each)
+                for key, each in value.items()
+            }
+            if limits and not all(map(limits.holds, bias.values())):
+                raise ValueError
+            return bias
+
+        expected = f"an object from ids in the vocabulary to numbers {limits or ''}"
+        return self.get(name, as_bias, expected.strip()) or None
+
+    def is_chat(self) -> bool:
+        """A completion's `logprobs` is a count. A chat's is a flag, beside `top_logprobs`."""
+        if "messages" in self.body or "prompt" in self.body:
+            return "messages" in self.body
+        return isinstance(self.body.get("logprobs"), bool) or "top_logprobs" in self.body
+
+    def refuse_unserved(self, idle_values: Mapping[str, Iterable[Any]]) -> None:
+        """These fields change the distribution, unless they are null or hold an idle value."""
+        for name, idle in idle_values.items():
+            if self.body.get(name) not in (None, *idle):
+                raise Error(
+                    f"{name} changes the distribution, and tokendraw does not serve it. "
+                    "If you do, take it out of the request"
+                )
+
+    # ---- Text ----
 
     def need_tokenizer(self, name: str) -> Any:
         if self.tokenizer is None:
             raise Error(f"{name} holds text, so from_request needs tokenizer=")
         return self.tokenizer
 
+    def utf8(self, name: str, text: str) -> bytes:
+        try:
+            return text.encode()
+        except UnicodeEncodeError:
+            self.refuse(name, "valid Unicode")
+
     def encode(self, name: str, text: str) -> list[int]:
+        self.utf8(name, text)
         return list(self.need_tokenizer(name).encode(text, add_special_tokens=False))

@@ -1,28 +1,42 @@
-"""llama-server's requests, as of b9222. bindings/llama.cpp/tokendraw_llama_request.c is the C
-counterpart."""
+"""llama-server's requests, as the llama.cpp of llama-cpp-python 0.3.38 reads them. A number out of
+its range means what it does in b9222. bindings/llama.cpp/tokendraw_llama_request.c is the twin."""
 
 from __future__ import annotations
 
-import functools
 import math
-import warnings
+import re
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 from .._errors import Error
-from .._masks import token_texts
-from .fields import Fields, id_in_key, is_integer, is_number
+from .fields import Fields, Range, is_number
+from .llama_breakers import dry_breakers
 
 _RANDOM_SEED = 2**32 - 1
-_DEFAULT_BREAKERS = ["\n", ":", '"', "*"]
+_LARGEST_FLOAT = 3.4028234663852886e38
 _DEFAULT_ORDER = "edskypmxt"
-# llama.cpp's letter for each sampler, and its names.
+# llama.cpp's letter for each sampler, and its names. An underscore may be a dash, or be left out.
 _NAMES = {
     "e": "penalties", "d": "dry", "s": "top_n_sigma", "k": "top_k", "x": "xtc", "m": "min_p",
-    "y": "typ_p typical_p typical typ", "p": "top_p nucleus", "t": "temperature temp",
+    "y": "typ_p typ", "p": "top_p nucleus", "t": "temperature temp",
     "i": "infill", "a": "adaptive_p",
 }  # fmt: skip
-_LETTERS = {name: letter for letter, names in _NAMES.items() for name in names.split()}
+_LETTERS = {
+    name.replace("_", joint): letter
+    for letter, names in _NAMES.items()
+    for name in names.split()
+    for joint in ("_", "-", "")
+}
+# The server checks the type of each, whether or not its sampler is on.
+_FLOATS = """top_p min_p top_n_sigma xtc_probability xtc_threshold typical_p temperature
+    dynatemp_range dynatemp_exponent repeat_penalty frequency_penalty presence_penalty
+    dry_multiplier dry_base mirostat_tau mirostat_eta adaptive_target adaptive_decay"""
+_WINDOW = Range(-1)
+_INTEGERS = {
+    "top_k": None, "min_keep": None, "dry_allowed_length": None, "repeat_last_n": _WINDOW,
+    "dry_penalty_last_n": _WINDOW,
+}  # fmt: skip
 _STEPS = {
     "s": "top_n_sigma", "t": "temperature", "k": "top_k", "p": "top_p", "m": "min_p",
     "y": "typical", "x": "xtc",
@@ -31,47 +45,40 @@ _STEPS = {
 Step = dict[str, Any]  # a sampler's options; empty if it is off
 
 
-def _window(fields: Fields, name: str, default: int) -> int:
-    window: int = fields.integer(name, default)
-    return window if window >= -1 else fields.refuse(name, "at least -1")
+class _Casts(Fields):
+    """The server casts any number or bool to a C float, or to 32 bits."""
+
+    def as_number(self, value: Any) -> float:
+        number = float(value) if isinstance(value, bool) else super().as_number(value)
+        if not math.isfinite(number):
+            raise ValueError
+        return min(max(number, -_LARGEST_FLOAT), _LARGEST_FLOAT)
+
+    def as_integer(self, value: Any) -> int:
+        is_exact = isinstance(value, Integral) and -(2**63) <= int(value) < 2**64
+        if not is_exact and not -(2**31) <= self.as_number(value) < 2**32:
+            raise ValueError  # C leaves that cast undefined
+        return (int(value) + 2**31) % 2**32 - 2**31
+
+    def as_flag(self, value: Any) -> bool:
+        if not isinstance(value, bool):
+            raise ValueError
+        return value
 
 
 def _penalties(fields: Fields) -> Step:
-    window = _window(fields, "repeat_last_n", 64)
-    repeat = fields.number("repeat_penalty", 1)
-    others = fields.numbers("frequency_penalty", "presence_penalty")
+    window, repeat = fields.integer("repeat_last_n", 64), fields.number("repeat_penalty", 1)
+    others = fields.numbers(frequency_penalty=None, presence_penalty=None)
     if window == 0 or (repeat == 1 and not any(others.values())):
         return {}
+    if repeat <= 0:
+        fields.refuse("repeat_penalty", "above 0")
     return {"penalty_window": window, "repetition_penalty": repeat, **others}
-
-
-_cached_texts = functools.lru_cache(maxsize=2)(token_texts)
-
-
-def _breakers(fields: Fields) -> list[list[int]] | None:
-    """A token that holds a breaker is one. So is a token that ends with its start, followed by the
-    tokens of the rest."""
-    name = "dry_sequence_breakers"
-    breakers = fields.strings(name)
-    if breakers is None and fields.tokenizer is None:
-        warnings.warn(f"without tokenizer=, DRY lacks its default {name}", stacklevel=7)
-        return None
-    found: set[tuple[int, ...]] = set()
-    for breaker in {text[:40] for text in breakers or _DEFAULT_BREAKERS if text}:
-        rests = {
-            breaker[:cut]: fields.encode(name, breaker[cut:])[:20] for cut in range(1, len(breaker))
-        }
-        for id, text in enumerate(_cached_texts(fields.need_tokenizer(name))):
-            if breaker in text:
-                found.add((id,))
-            elif breaker[0] in text:
-                found.update((id, *rest) for start, rest in rests.items() if text.endswith(start))
-    return [list(sequence) for sequence in sorted(found)] or None
 
 
 def _dry(fields: Fields) -> Step:
     multiplier = fields.number("dry_multiplier", 0)
-    window = _window(fields, "dry_penalty_last_n", -1)
+    window = fields.integer("dry_penalty_last_n", 64)
     if multiplier == 0 or window == 0:
         return {}
     base = fields.number("dry_base", 0)
@@ -80,7 +87,7 @@ def _dry(fields: Fields) -> Step:
         "dry_base": base if base >= 1 else None,  # the server takes its default
         "dry_allowed_length": fields.integer("dry_allowed_length"),
         "dry_window": window,
-        "dry_breakers": _breakers(fields),
+        "dry_breakers": dry_breakers(fields),
     }
 
 
@@ -160,11 +167,10 @@ def _order(fields: Fields, active: str) -> list[str]:
 
 def _chain(fields: Fields) -> dict[str, Any]:
     letters = fields.body.get("samplers")
-    if letters is None:
-        letters = _DEFAULT_ORDER
+    if isinstance(letters, list | tuple):
+        letters = [_LETTERS.get(name.lower(), "?") for name in fields.strings("samplers")]
     elif not isinstance(letters, str):
-        names = fields.strings("samplers")
-        letters = [_LETTERS.get(name.replace("-", "_"), "?") for name in names]
+        letters = _DEFAULT_ORDER
     options: dict[str, Any] = {"min_keep": max(fields.integer("min_keep", 0), 0)}
     active = ""
     for letter in letters:
@@ -189,32 +195,62 @@ def _mirostat(fields: Fields, version: int) -> dict[str, Any]:
     }
 
 
+def _id_in_key(key: Any) -> Any:
+    """As strtol reads it, or else the key itself."""
+    if isinstance(key, str) and re.fullmatch(r"(\s*[+-]?\d+)?", key, re.ASCII):
+        return int(key[:32] or 0)
+    return key
+
+
 def _bias(fields: Fields) -> dict[int, float] | None:
     """A key is an id or a text, and false bans. The server skips any other entry."""
     given = fields.body.get("logit_bias")
     if isinstance(given, Mapping):
-        given = [(key if id_in_key(key) is None else int(key), v) for key, v in given.items()]
-    pairs = []
+        given = [(_id_in_key(key), value) for key, value in given.items()]
+    bias: dict[int, float] = {}
     for entry in given if isinstance(given, list | tuple) else ():
         if not isinstance(entry, list | tuple) or len(entry) != 2:
             continue
         key, value = entry
-        if (value is False or is_number(value)) and (isinstance(key, str) or is_integer(key)):
-            ids = fields.encode("logit_bias", key) if isinstance(key, str) else [int(key)]
-            pairs += [(id, -math.inf if value is False else value) for id in ids]
-    return fields.summed_bias(pairs)
+        if value is not False and not is_number(value):
+            continue
+        ids = fields.encode("logit_bias", key) if isinstance(key, str) else []
+        if is_number(key) and isinstance(key, Integral) and fields.is_token(int(key)):
+            ids = [int(key)]
+        for id in ids:
+            bias[id] = bias.get(id, 0) + (-math.inf if value is False else fields.as_number(value))
+    return bias or None
 
 
-def read(fields: Fields) -> dict[str, Any]:
-    version = fields.integer("mirostat", 0)
-    if version not in (0, 1, 2):
-        fields.refuse("mirostat", "0, 1 or 2")
+def _top_count(fields: Fields) -> Any:
+    if fields.is_chat() and fields.body.get("logprobs") is True:
+        is_count = isinstance(fields.body.get("top_logprobs"), int | float)
+        return fields.integer("top_logprobs") if is_count else 20
+    if fields.is_chat() and fields.body.get("top_logprobs") is not None:
+        fields.refuse("logprobs", "true beside top_logprobs")
+    return fields.integer("logprobs" if fields.body.get("n_probs") is None else "n_probs", 0)
+
+
+def _check_types(fields: Fields) -> None:
+    fields.numbers(**dict.fromkeys(_FLOATS.split()))
+    for name, limits in _INTEGERS.items():
+        fields.integer(name, None, limits)
+    if fields.strings("dry_sequence_breakers") == []:
+        fields.refuse("dry_sequence_breakers", "at least one string")
+    if isinstance(fields.body.get("samplers"), list | tuple):
+        fields.strings("samplers")
+
+
+def read(given: Fields) -> dict[str, Any]:
+    fields = _Casts(**vars(given))
+    fields.refuse_unserved({"reasoning_budget_tokens": [-1], "thinking_budget_tokens": [-1]})
+    _check_types(fields)
+    version, top = fields.integer("mirostat", 0, Range(0, 2)), _top_count(fields)
     seed = fields.integer("seed", -1) % 2**32
-    top = fields.integer("n_probs") or fields.logprobs(top_by_default=20) or 0
     return {
         "preset": "llama.cpp",
         **(_mirostat(fields, version) if version else _chain(fields)),
-        "logit_bias": _bias(fields),
+        "logit_bias": fields.get("logit_bias", lambda _: _bias(fields), "of finite numbers"),
         "seed": None if seed == _RANDOM_SEED else seed,
         "logprobs": top if top > 0 else None,
         "logprobs_mode": "processed" if fields.flag("post_sampling_probs") else None,

@@ -3,50 +3,76 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
-from .fields import Fields, is_ids, is_integer, is_list_of, is_number
+from .fields import POSITIVE, POSITIVE_SHARE, SHARE, Fields, Range
+
+_UNSERVED: dict[str, list[Any]] = {
+    "guidance_scale": [1], "watermarking_config": [], "begin_suppress_tokens": [[], ()],
+    "encoder_repetition_penalty": [1], "encoder_no_repeat_ngram_size": [0],
+    "forced_bos_token_id": [], "forced_eos_token_id": [], "exponential_decay_length_penalty": [],
+    "token_healing": [False], "penalty_alpha": [0], "dola_layers": [], "force_words_ids": [],
+    "constraints": [],
+}  # fmt: skip
 
 
-def _sequence_bias(fields: Fields) -> dict[int, float] | None:
-    def is_pair(pair: Any) -> bool:
-        is_two = isinstance(pair, list | tuple) and len(pair) == 2
-        return is_two and is_ids(pair[0]) and len(pair[0]) == 1 and is_number(pair[1])
+def _some(entries: list[Any]) -> list[Any]:
+    if not entries:
+        raise ValueError
+    return entries
 
-    given = fields.body.get("sequence_bias") or ()
-    pairs = list(given.items()) if isinstance(given, Mapping) else given
-    if not is_list_of(pairs, is_pair):
-        fields.refuse("sequence_bias", "a list of [[id], bias], with one id each")
-    return {int(ids[0]): bias for ids, bias in pairs} or None
+
+def _sequence_bias(fields: Fields) -> Any:
+    def as_pair(pair: Any) -> tuple[int, float]:
+        ids, bias = fields.as_list(pair, lambda entry: entry)
+        (id,) = fields.as_list(ids, fields.as_token)
+        return id, fields.as_number(bias)
+
+    def as_bias(value: Any) -> dict[int, float]:
+        pairs = list(value.items()) if isinstance(value, Mapping) else value
+        return dict(_some(fields.as_list(pairs, as_pair)))
+
+    expected = "a list of [[id], bias], each with one id in the vocabulary"
+    return fields.get("sequence_bias", as_bias, expected)
+
+
+def _any_ids(fields: Fields, name: str) -> Any:
+    return fields.get(name, partial(fields.as_list, convert=fields.as_integer), "a list of ids", [])
 
 
 def _bad_words(fields: Fields) -> list[list[int]] | None:
     """The end of the text is never a bad word."""
-    words = fields.get("bad_words_ids", lambda v: is_list_of(v, is_ids), "a list of lists of ids")
+
+    def as_words(value: Any) -> list[list[int]]:
+        return _some(fields.as_list(value, partial(fields.as_list, convert=fields.as_token)))
+
+    words = fields.get("bad_words_ids", as_words, "some lists of ids in the vocabulary", [])
     end = fields.body.get("eos_token_id")
-    ends = [[id] for id in ([end] if is_integer(end) else fields.ids("eos_token_id") or ())]
-    return [[int(id) for id in word] for word in words or () if list(word) not in ends] or None
+    ends = [[id] for id in (end if isinstance(end, list | tuple) else [end])]
+    return [word for word in words if word and word not in ends] or None
 
 
 def _filters(fields: Fields) -> dict[str, Any]:
-    cutoffs = fields.numbers("epsilon_cutoff", "eta_cutoff")
+    cutoffs = fields.numbers(epsilon_cutoff=None, eta_cutoff=None)
     return {
-        **fields.numbers("temperature", "top_h", "min_p"),
-        "top_k": fields.integer("top_k", 50),
-        "top_p": min(fields.number("top_p", 1), 1),
-        "typical_p": min(fields.number("typical_p", 1), 1),
+        **fields.numbers(temperature=POSITIVE, top_h=POSITIVE_SHARE, min_p=SHARE),
+        "top_k": fields.integer("top_k", 50, Range(0)),
+        "top_p": min(fields.number("top_p", 1, Range(0)), 1),
+        "typical_p": min(fields.number("typical_p", 1, POSITIVE), 1),
         **{name: value for name, value in cutoffs.items() if 0 < (value or 0) < 1},
     }
 
 
 def read(fields: Fields) -> dict[str, Any]:
+    fields.refuse_unserved(_UNSERVED)
     return {
         "preset": "transformers",
         **(_filters(fields) if fields.flag("do_sample") else {"temperature": 0}),
-        "repetition_penalty": fields.number("repetition_penalty"),
+        **fields.numbers(repetition_penalty=POSITIVE),
         "no_repeat_ngram_size": max(fields.integer("no_repeat_ngram_size", 0), 0),
         "logit_bias": _sequence_bias(fields),
         "bad_words_ids": _bad_words(fields),
-        "banned": list(filter(fields.is_token, fields.ids("suppress_tokens") or ())) or None,
+        "banned": list(filter(fields.is_token, _any_ids(fields, "suppress_tokens"))) or None,
         "tolerate_non_finite": fields.flag("remove_invalid_values") or None,
     }

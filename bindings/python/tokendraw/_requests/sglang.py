@@ -1,0 +1,110 @@
+"""The requests of SGLang 1.0: to /generate, which nests its sampling fields, and to the OpenAI
+routes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._errors import Error
+from .._messages import did_you_mean, shown
+from .fields import POSITIVE_SHARE, SHARE, Fields, Range
+from .lax import LaxFields
+from .openai import PENALTIES, SEEDS
+
+_GREEDY_BELOW = 1e-6
+_NUMBERS = {"top_p": POSITIVE_SHARE, "min_p": SHARE, "repetition_penalty": Range(0, 2, True)}
+_SAMPLING_PARAMS = (
+    "temperature", "top_k", *_NUMBERS, *PENALTIES, "logit_bias", "sampling_seed", "watermark",
+    "max_new_tokens", "min_new_tokens", "use_remaining_context", "n", "beam_width", "stop",
+    "stop_token_ids", "stop_regex", "ignore_eos", "json_schema", "regex", "ebnf", "structural_tag",
+    "choice", "skip_special_tokens", "spaces_between_special_tokens", "no_stop_trim",
+    "stream_interval", "custom_params",
+)  # fmt: skip
+_UNSERVED = {"custom_logit_processor": [""], "max_thinking_tokens": (), "watermark": ()}
+
+
+class _Contract(Fields):
+    """/generate converts nothing."""
+
+    def as_integer(self, value: Any) -> int:
+        if isinstance(value, float):
+            raise ValueError
+        return super().as_integer(value)
+
+    def as_flag(self, value: Any) -> bool:
+        if not isinstance(value, bool):
+            raise ValueError
+        return value
+
+
+def _sampling(fields: Fields, seed_name: str) -> dict[str, Any]:
+    fields.refuse_unserved(_UNSERVED)
+    temperature, top_k = fields.number("temperature", None, Range(0)), fields.integer("top_k")
+    if temperature is not None and temperature < _GREEDY_BELOW:
+        temperature, top_k = 0, None
+    elif top_k is not None and top_k < 1 and top_k != -1:
+        fields.refuse("top_k", "-1, or at least 1")
+    return {
+        "preset": "sglang",
+        "temperature": temperature,
+        "top_k": top_k,
+        **fields.numbers(**_NUMBERS, **PENALTIES),
+        "seed": fields.integer(seed_name, None, SEEDS),
+        "logit_bias": fields.bias("logit_bias", Range(-1e30, 1e30)),
+    }
+
+
+def _counts(fields: Fields) -> Range:
+    return Range(0) if fields.vocab_size is None else Range(0, fields.vocab_size)
+
+
+def _generate_logprobs(fields: Fields) -> dict[str, Any]:
+    is_wanted, ids = fields.flag("return_logprob"), fields.tokens("token_ids_logprob")
+    top = fields.integer("top_logprobs_num", 0, _counts(fields) if is_wanted else None)
+    return {"logprobs": top, "logprob_ids": ids or None} if is_wanted else {}
+
+
+def _generate(given: Fields) -> dict[str, Any]:
+    def as_object(value: Any) -> Mapping[str, Any]:
+        if not isinstance(value, Mapping):
+            raise ValueError
+        return value
+
+    nested = given.get("sampling_params", as_object, "one request's object", {})
+    for name in nested:
+        if name not in _SAMPLING_PARAMS:
+            hint = did_you_mean(name, _SAMPLING_PARAMS)
+            raise Error(f"sampling_params has the unknown field {shown(name)}{hint}")
+    given.refuse_unserved(_UNSERVED)
+    options = _sampling(_Contract(**vars(given) | {"body": nested}), "sampling_seed")
+    return options | _generate_logprobs(_Contract(**vars(given)))
+
+
+def _refuse_nulls(fields: Fields) -> None:
+    names = [*PENALTIES, "logprobs"]
+    if not fields.is_chat():
+        names = [*PENALTIES, *_NUMBERS, "temperature", "top_k"]
+    for name in names:
+        if fields.body.get(name, 0) is None:
+            fields.refuse(name, "left out or given a value")
+
+
+def _openai_logprobs(fields: Fields) -> Any:
+    if not fields.is_chat():
+        return fields.integer("logprobs", None, _counts(fields))
+    is_wanted = fields.flag("logprobs")
+    top = fields.integer("top_logprobs", 0, _counts(fields) if is_wanted else Range(0))
+    return top if is_wanted else None
+
+
+def read(given: Fields) -> dict[str, Any]:
+    names, fields = given.body.keys(), LaxFields(**vars(given))
+    if names & {"prompt", "messages"}:
+        _refuse_nulls(fields)
+        return _sampling(fields, "seed") | {"logprobs": _openai_logprobs(fields)}
+    if names & {"sampling_params", "text", "input_ids"}:
+        return _generate(given)
+    # Sampling fields alone may come from any route.
+    options = _sampling(fields, "sampling_seed" if "sampling_seed" in names else "seed")
+    return options | {"logprobs": _openai_logprobs(fields)} | _generate_logprobs(fields)

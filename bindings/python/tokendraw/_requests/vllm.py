@@ -1,0 +1,70 @@
+"""The completions and chats of vLLM 0.36."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._errors import Error
+from .fields import INT64, POSITIVE, POSITIVE_SHARE, SHARE, Fields, Range
+from .lax import LaxFields
+from .openai import PENALTIES, SEEDS
+
+_MOST_LOGPROB_IDS = 256
+_LEAST_TEMPERATURE = 0.01
+
+
+def _bad_words(fields: Fields) -> list[list[int]] | None:
+    """A word is banned at the start of a text, and after a space if that only changes its ids."""
+    sequences = []
+    for word in dict.fromkeys(fields.strings("bad_words") or ()):
+        bare, spaced = (fields.encode("bad_words", space + word.lstrip()) for space in ("", " "))
+        if not bare:
+            fields.refuse("bad_words", "words of at least one token")
+        is_other_spelling = len(spaced) == len(bare) and spaced[0] != bare[0]
+        sequences += [bare, spaced] if is_other_spelling else [bare]
+    return sequences or None
+
+
+def _logprobs(fields: Fields, strict: Fields) -> dict[str, Any]:
+    counts = Range(-1)
+    if fields.is_chat():
+        top = strict.integer("top_logprobs", 0, counts)
+        # vLLM asks for the flag before it reads it, so "false" will do.
+        is_given = bool(fields.body.get("logprobs"))
+        if top and not is_given:
+            fields.refuse("logprobs", "true beside top_logprobs")
+        top = top if fields.flag("logprobs") else None
+    else:
+        top = strict.integer("logprobs", None, counts)
+        is_given = top is not None
+    if ids := fields.tokens("logprob_token_ids"):
+        if len(ids) > _MOST_LOGPROB_IDS or not is_given:
+            raise Error(f"logprob_token_ids needs logprobs, and at most {_MOST_LOGPROB_IDS} ids")
+        return {"logprobs": 0, "logprob_ids": ids}  # they take the place of the top tokens
+    if top and fields.vocab_size is not None and top > fields.vocab_size:
+        raise Error(f"{top} logprobs are more than the vocabulary has")
+    return {"logprobs": "all" if top == -1 else top}
+
+
+def read(strict: Fields) -> dict[str, Any]:
+    fields = LaxFields(**vars(strict))
+    fields.refuse_unserved({"thinking_token_budget": [-1]})
+    if fields.flag("watermarking"):
+        fields.refuse_unserved({"watermarking": ()})
+    temperature = fields.number("temperature", None, Range(0, 2))
+    seed, allowed = fields.integer("seed", None, SEEDS), fields.tokens("allowed_token_ids")
+    if allowed == []:
+        fields.refuse("allowed_token_ids", "null, or at least one id")
+    bias = fields.bias("logit_bias") or {}
+    return {
+        "preset": "vllm",
+        "temperature": temperature and max(temperature, _LEAST_TEMPERATURE),
+        **fields.numbers(top_p=POSITIVE_SHARE, min_p=SHARE, repetition_penalty=POSITIVE),
+        **fields.numbers(**PENALTIES),
+        "top_k": fields.integer("top_k", None, Range(-1, INT64[-1])),
+        "seed": None if seed == -1 else seed,
+        "logit_bias": {id: min(100, max(-100, value)) for id, value in bias.items()} or None,
+        "allowed": allowed,
+        "bad_words_ids": _bad_words(fields),
+        **_logprobs(fields, strict),
+    }
