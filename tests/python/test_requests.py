@@ -115,9 +115,8 @@ def test_text_needs_a_tokenizer():
     assert options["bad_words_ids"] == [[0], [2]]
     with pytest.raises(tokendraw.Error, match="bad_words holds text"):
         from_request({"bad_words": ["a"]}, "vllm")
-    with pytest.warns(UserWarning, match="dry_sequence_breakers") as warned:
+    with pytest.raises(tokendraw.Error, match="default dry_sequence_breakers are text"):
         from_request({"dry_multiplier": 1}, "llama.cpp")
-    assert warned[0].filename == __file__
 
 
 def test_transformers():

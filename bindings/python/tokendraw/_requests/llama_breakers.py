@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import re
-import warnings
 
+from .._errors import Error
 from .._masks import token_texts
 from .fields import Fields
 
@@ -27,8 +27,7 @@ def dry_breakers(fields: Fields) -> list[list[int]] | None:
     tokens of the rest."""
     breakers = fields.strings(_NAME)
     if breakers is None and fields.tokenizer is None:
-        warnings.warn(f"without tokenizer=, DRY lacks its default {_NAME}", stacklevel=7)
-        return None
+        raise Error(f"DRY's default {_NAME} are text, so from_request needs tokenizer=")
     found: set[tuple[int, ...]] = set()
     for breaker in {_as_cut(fields, text) for text in breakers or _DEFAULTS} - {""}:
         rests = {
