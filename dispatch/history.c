@@ -1,145 +1,49 @@
-/* tkd_history: the tokens of a request, with counts for a range of them that moves as it grows. */
+#include "history.h"
+
 #include "structs.h"
 #include "validate.h"
 
 #include <stdlib.h>
 
-struct tkd_history {
-    int32_t *tokens;
-    size_t prompt_count, count, capacity;
-    size_t start, end; /* the counted range */
-    tkd_count *counts; /* one for each distinct id in that range */
-    size_t distinct;
-    /* An index of `counts`. An id's low bits choose a tree, and each higher bit a branch, so no
-     * choice of ids makes a search longer than an id has bits. A link is 1 + an index, or 0. */
-    uint32_t *roots;
-    uint32_t (*branches)[2]; /* for each of `counts` */
-    unsigned root_bits;
-    uint32_t rules;
-};
-
-/* Ids that no vocabulary has are counted together as -1, which bounds the table. */
-static int32_t counted_id(const tkd_history *history, size_t position) {
-    int32_t id = history->tokens[position];
-    return tkd_is_token(id, TKD_MAX_VOCAB) ? id : -1;
+static size_t token_count(const tkd_history *history) {
+    return history->tokens.bytes / sizeof(int32_t);
 }
 
-/* The link to `id`, or the empty one where it belongs. */
-static uint32_t *find_link(const tkd_history *history, int32_t id) {
-    uint32_t *link = &history->roots[(uint32_t)id & ((1u << history->root_bits) - 1)];
-    uint32_t path = (uint32_t)id >> history->root_bits;
-    for (; *link && history->counts[*link - 1].id != id; path >>= 1)
-        link = &history->branches[*link - 1][path & 1];
-    return link;
+static void drop_counts(tkd_history *history) {
+    tkd_release_table(history->table);
+    history->table = NULL;
+    history->start = history->end = 0;
 }
 
-/* Any leaf below an entry can take its place, since it shares the path to there. */
-static void unlink_entry(tkd_history *history, uint32_t *link) {
-    uint32_t *to_leaf = link, *own = history->branches[*link - 1];
-    for (uint32_t *below = own; below[0] || below[1]; below = history->branches[*to_leaf - 1])
-        to_leaf = below[0] ? &below[0] : &below[1];
-    uint32_t leaf = *to_leaf;
-    *to_leaf = 0;
-    if (to_leaf == link)
-        return;
-    memcpy(history->branches[leaf - 1], own, sizeof *history->branches);
-    *link = leaf;
+/* The most distinct ids that the table holds on its way to this range. */
+static size_t most_distinct(const tkd_history *history, size_t start, size_t end) {
+    size_t from = tkd_max_size(start, history->start), to = tkd_min_size(end, history->end);
+    size_t added = end - start - (to > from ? to - from : 0);
+    return tkd_min_size(end - start, (history->table ? history->table->distinct : 0) + added);
 }
 
-static void count_in(tkd_history *history, size_t position) {
-    int32_t id = counted_id(history, position);
-    uint32_t *link = find_link(history, id);
-    if (!*link) {
-        history->counts[history->distinct] = (tkd_count){id, 0, 0};
-        memset(history->branches[history->distinct], 0, sizeof *history->branches);
-        *link = (uint32_t)++history->distinct;
-    }
-    tkd_count *count = &history->counts[*link - 1];
-    ++*(position < history->prompt_count ? &count->in_prompt : &count->in_output);
-}
-
-static void count_out(tkd_history *history, size_t position) {
-    uint32_t *link = find_link(history, counted_id(history, position));
-    size_t entry = *link - 1;
-    tkd_count *count = &history->counts[entry];
-    --*(position < history->prompt_count ? &count->in_prompt : &count->in_output);
-    if (count->in_prompt || count->in_output)
-        return;
-    unlink_entry(history, link);
-    size_t last = --history->distinct;
-    if (entry == last)
-        return;
-    *find_link(history, history->counts[last].id) = (uint32_t)entry + 1;
-    *count = history->counts[last];
-    memcpy(history->branches[entry], history->branches[last], sizeof *history->branches);
-}
-
+/* The counts only save time, so they are dropped if memory runs out. */
 static void move_range(tkd_history *history, size_t start, size_t end) {
-    while (history->start < history->end && history->start < start)
-        count_out(history, history->start++);
-    while (history->start < history->end && history->end > end)
-        count_out(history, --history->end);
-    if (history->start == history->end)
-        history->start = history->end = start;
-    while (history->start > start)
-        count_in(history, --history->start);
-    while (history->end < end)
-        count_in(history, history->end++);
-}
-
-static void free_arrays(tkd_history *history) {
-    free(history->tokens);
-    free(history->counts);
-    free(history->roots);
-    free(history->branches);
-}
-
-/* Doubles every array at once, so that counting never allocates. The next attach recounts. */
-static tkd_status make_room(tkd_history *history, size_t count) {
-    if (history->tokens && count <= history->capacity)
-        return TKD_OK;
-    tkd_history grown = {
-        .prompt_count = history->prompt_count, .count = history->count, .rules = history->rules};
-    for (grown.capacity = 64; grown.capacity < count;)
-        grown.capacity *= 2;
-    size_t most_distinct = tkd_min_size(grown.capacity, TKD_MAX_VOCAB);
-    while ((size_t)1 << grown.root_bits < most_distinct)
-        grown.root_bits++;
-    grown.tokens = malloc(grown.capacity * sizeof *grown.tokens);
-    grown.counts = malloc((most_distinct + 1) * sizeof *grown.counts);
-    grown.roots = calloc(most_distinct, sizeof *grown.roots);
-    grown.branches = malloc((most_distinct + 1) * sizeof *grown.branches);
-    if (!grown.tokens || !grown.counts || !grown.roots || !grown.branches) {
-        free_arrays(&grown);
-        return TKD_ERR_MEMORY;
+    if (history->table && history->start == start && history->end == end)
+        return;
+    if (!tkd_own_table(&history->table, most_distinct(history, start, end))) {
+        drop_counts(history);
+        return;
     }
-    if (history->tokens)
-        memcpy(grown.tokens, history->tokens, history->count * sizeof *grown.tokens);
-    free_arrays(history);
-    *history = grown;
-    return TKD_OK;
-}
-
-static tkd_status add_tokens(tkd_history *history, const int32_t *tokens, size_t count) {
-    tkd_status status = make_room(history, history->count + count);
-    if (status != TKD_OK || !count)
-        return status;
-    memcpy(history->tokens + history->count, tokens, count * sizeof *tokens);
-    history->count += count;
-    return TKD_OK;
-}
-
-static tkd_status create(const int32_t *tokens, size_t count, size_t prompt_count, uint32_t rules,
-                         tkd_history **history) {
-    *history = calloc(1, sizeof **history);
-    if (!*history || add_tokens(*history, tokens, count) != TKD_OK) {
-        free(*history);
-        *history = NULL;
-        return TKD_ERR_MEMORY;
-    }
-    (*history)->prompt_count = prompt_count;
-    (*history)->rules = rules;
-    return TKD_OK;
+    const int32_t *ids = tkd_shared_data(&history->tokens);
+    size_t first = history->start, last = history->end, prompt = history->prompt_count;
+    for (; first < last && first < start; first++)
+        tkd_count_out(history->table, ids[first], first < prompt);
+    for (; first < last && last > end; last--)
+        tkd_count_out(history->table, ids[last - 1], last - 1 < prompt);
+    if (first == last)
+        first = last = start;
+    for (; first > start; first--)
+        tkd_count_in(history->table, ids[first - 1], first - 1 < prompt);
+    for (; last < end; last++)
+        tkd_count_in(history->table, ids[last], last < prompt);
+    history->start = start;
+    history->end = end;
 }
 
 tkd_status tkd_history_create(const int32_t *prompt, size_t count, tkd_history **history) {
@@ -153,47 +57,89 @@ tkd_status tkd_history_create_with_rules(const int32_t *prompt, size_t count, ui
     *history = NULL;
     if (!tkd_valid_history_ids((tkd_ids){prompt, count}, TKD_MAX_VOCAB, rules))
         return TKD_ERR_PROMPT;
-    return create(prompt, count, count, rules, history);
+    tkd_history *made = calloc(1, sizeof *made);
+    if (!made || !tkd_reserve_bytes(&made->tokens, count * sizeof *prompt)) {
+        free(made);
+        return TKD_ERR_MEMORY;
+    }
+    tkd_append_bytes(&made->tokens, prompt, count * sizeof *prompt);
+    made->prompt_count = count;
+    made->rules = rules;
+    *history = made;
+    return TKD_OK;
 }
 
 tkd_status tkd_history_copy(const tkd_history *history, tkd_history **copy) {
     if (!history || !copy)
         return TKD_ERR_NULL;
-    return create(history->tokens, history->count, history->prompt_count, history->rules, copy);
+    *copy = malloc(sizeof **copy);
+    if (!*copy)
+        return TKD_ERR_MEMORY;
+    **copy = *history;
+    (*copy)->tokens = tkd_share(&history->tokens);
+    (*copy)->table = tkd_share_table(history->table);
+    return TKD_OK;
 }
 
 void tkd_history_destroy(tkd_history *history) {
-    if (history)
-        free_arrays(history);
+    if (history) {
+        tkd_release(&history->tokens);
+        tkd_release_table(history->table);
+    }
     free(history);
+}
+
+static bool has_room_for(const tkd_history *history, size_t count) {
+    return count <= TKD_MAX_LIST - tkd_output_count(history);
+}
+
+tkd_status tkd_reserve_output(tkd_history *history, size_t count) {
+    if (!has_room_for(history, count))
+        return TKD_ERR_OUTPUT;
+    return tkd_reserve_bytes(&history->tokens, count * sizeof(int32_t)) ? TKD_OK : TKD_ERR_MEMORY;
 }
 
 tkd_status tkd_history_append(tkd_history *history, const int32_t *tokens, size_t count) {
     if (!history)
         return TKD_ERR_NULL;
-    if (count > TKD_MAX_LIST - (history->count - history->prompt_count) ||
+    if (!has_room_for(history, count) ||
         !tkd_valid_history_ids((tkd_ids){tokens, count}, TKD_MAX_VOCAB, history->rules))
         return TKD_ERR_OUTPUT;
-    return add_tokens(history, tokens, count);
+    bool is_added = tkd_append_bytes(&history->tokens, tokens, count * sizeof *tokens);
+    return is_added ? TKD_OK : TKD_ERR_MEMORY;
 }
 
 tkd_status tkd_history_rollback(tkd_history *history, size_t count) {
     if (!history)
         return TKD_ERR_NULL;
-    if (count > history->count - history->prompt_count)
+    if (count > tkd_output_count(history))
         return TKD_ERR_OUTPUT;
-    history->count -= count;
-    move_range(history, tkd_min_size(history->start, history->count),
-               tkd_min_size(history->end, history->count));
+    size_t left = token_count(history) - count;
+    if (history->end > left)
+        move_range(history, tkd_min_size(history->start, left), left);
+    history->tokens.bytes = left * sizeof(int32_t);
     return TKD_OK;
 }
 
 tkd_status tkd_history_tokens(const tkd_history *history, tkd_ids *prompt, tkd_ids *output) {
     if (!history || !prompt || !output)
         return TKD_ERR_NULL;
-    *prompt = (tkd_ids){history->tokens, history->prompt_count};
-    *output = (tkd_ids){history->tokens + prompt->count, history->count - prompt->count};
+    const int32_t *ids = tkd_shared_data(&history->tokens);
+    *prompt = (tkd_ids){ids, history->prompt_count};
+    *output = (tkd_ids){ids + history->prompt_count, tkd_output_count(history)};
     return TKD_OK;
+}
+
+static void attach(tkd_history *history, size_t window, tkd_params *params) {
+    size_t count = token_count(history);
+    move_range(history, count - tkd_min_size(count, window), count);
+    tkd_history_tokens(history, &params->prompt, &params->output);
+    params->counts = history->table ? history->table->counts : NULL;
+    params->counts_count = history->table ? history->table->distinct : 0;
+}
+
+void tkd_attach_counts(tkd_history *history, tkd_params *params) {
+    attach(history, tkd_penalty_window(params), params);
 }
 
 tkd_status tkd_history_attach(tkd_history *history, tkd_params *params) {
@@ -205,10 +151,6 @@ tkd_status tkd_history_attach(tkd_history *history, tkd_params *params) {
         return status;
     if (known.size < offsetof(tkd_params, repetition_penalty))
         return TKD_ERR_UNINITIALIZED;
-    size_t span = tkd_min_size(history->count, tkd_penalty_window(&known));
-    move_range(history, history->count - span, history->count);
-    tkd_history_tokens(history, &params->prompt, &params->output);
-    params->counts = history->counts;
-    params->counts_count = history->distinct;
+    attach(history, tkd_penalty_window(&known), params);
     return TKD_OK;
 }

@@ -597,7 +597,8 @@ TKD_API tkd_status tkd_history_create(const int32_t *prompt, size_t count, tkd_h
 /* The same, but with TKD_RULE_HISTORY_HOLDS_ANY_ID among `rules` it takes any id. */
 TKD_API tkd_status tkd_history_create_with_rules(const int32_t *prompt, size_t count,
                                                  uint32_t rules, tkd_history **history);
-/* For a request that branches. */
+/* In constant time: the two share their memory until one changes. They may be on different
+ * threads. */
 TKD_API tkd_status tkd_history_copy(const tkd_history *history, tkd_history **copy);
 TKD_API void tkd_history_destroy(tkd_history *history); /* accepts NULL */
 /* Adds output tokens. A failure changes nothing. */

@@ -34,7 +34,7 @@ FAULTS = [
     ("dispatch/verify.c", "return tkd_validate_history(params, vocab)", "return TKD_OK"),
     ("dispatch/chain.c", "verdict.acceptable || tosses", "verdict.acceptable && tosses"),
     ("dispatch/beam_step.c", "scores[old - 1] < scores", "scores[old - 1] <= scores"),
-    ("dispatch/history.c", "below[0] || below[1]", "below[0]"),
+    ("dispatch/count_table.c", "below[0] || below[1]", "below[0]"),
     ("dispatch/platform.c", "_mm_setcsr(_MM_MASK_MASK)", "_mm_setcsr(*host & ~0x8040u)"),
     ("kernels/passes/error_bound.h", "3.5e-6", "2e-6"),
     ("kernels/passes/rough.h", "SHARE 0.031", "SHARE 0.029"),

@@ -118,7 +118,48 @@ START_TEST(ids_that_share_their_low_bits) {
 }
 END_TEST
 
+/* A token is its writer's number, so one that leaks from another copy shows. */
+START_TEST(copies_go_their_own_ways) {
+    enum { COPIES = 4, STEPS = 4000 };
+    tkd_history *histories[COPIES];
+    int32_t(*expected)[STEPS] = temporary(COPIES, sizeof *expected);
+    size_t counts[COPIES] = {0};
+    uint64_t random = 1;
+    for (size_t i = 0; i < COPIES; i++)
+        ck_assert_int_eq(tkd_history_create(NULL, 0, &histories[i]), TKD_OK);
+    for (size_t step = 0; step < STEPS; step++) {
+        size_t own = random_below(&random, COPIES), other = random_below(&random, COPIES);
+        size_t action = random_below(&random, 8);
+        if (action == 0 && own != other) {
+            tkd_history_destroy(histories[own]);
+            ck_assert_int_eq(tkd_history_copy(histories[other], &histories[own]), TKD_OK);
+            memcpy(expected[own], expected[other], sizeof *expected);
+            counts[own] = counts[other];
+        } else if (action <= 2 && counts[own]) {
+            ck_assert_int_eq(tkd_history_rollback(histories[own], 1), TKD_OK);
+            counts[own]--;
+        } else {
+            int32_t token = expected[own][counts[own]++] = (int32_t)own;
+            ck_assert_int_eq(tkd_history_append(histories[own], &token, 1), TKD_OK);
+        }
+        tkd_params params = seeded_params();
+        ck_assert_int_eq(tkd_history_attach(histories[other], &params), TKD_OK);
+        ck_assert_uint_eq(params.output.count, counts[other]);
+        ck_assert_mem_eq(params.output.ids, expected[other], counts[other] * sizeof(int32_t));
+        uint32_t due[COPIES] = {0}, counted[COPIES] = {0};
+        for (size_t i = 0; i < counts[other]; i++)
+            due[expected[other][i]]++;
+        for (size_t i = 0; i < params.counts_count; i++)
+            counted[params.counts[i].id] = params.counts[i].in_output;
+        ck_assert_mem_eq(counted, due, sizeof due);
+    }
+    for (size_t i = 0; i < COPIES; i++)
+        tkd_history_destroy(histories[i]);
+}
+END_TEST
+
 void add_history_tests(TCase *tests) {
+    tcase_add_test(tests, copies_go_their_own_ways);
     tcase_add_loop_test(tests, kept_counts_equal_a_recount, 0, 2);
     tcase_add_test(tests, bad_changes_leave_it_alone);
     add_backend_test(tests, any_id_by_rule);

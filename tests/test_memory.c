@@ -66,6 +66,7 @@ static bool use_everything(size_t index, const float *logits, int32_t tokens[4],
     RETRY(tkd_history_copy(history, &copy));
     tkd_history_destroy(copy);
     RETRY(tkd_history_attach(history, &params));
+    *failures += !params.counts; /* and then the call counts for itself */
     for (size_t rows = 1; rows <= 4; rows++) {
         tkd_batch batch = tkd_batch_of(logits, rows, 500 * rows, &params);
         RETRY(tkd_sample(context, &batch, &outputs));
@@ -88,7 +89,7 @@ START_TEST(each_allocation_can_fail) {
         ck_assert(good && outstanding == 0 && failures == (failing > 0));
         ck_assert(!failing || memcmp(tokens, expected, sizeof tokens) == 0);
     }
-    ck_assert_int_eq(allocations, 19);
+    ck_assert_int_eq(allocations, 10);
 }
 END_TEST
 
