@@ -8,7 +8,7 @@ static void assert_true_softmax(tkd_context *context, tkd_params params, const f
     const float *probs = probs_of(context, params, logits, vocab);
     double max = NONE, total = 0, temperature = params.temperature;
     for (size_t id = 0; id < vocab; id++)
-        max = fmax(max, logits[id]);
+        max = logits[id] > max ? logits[id] : max; /* fmax crashes GCC 12 for AArch64 */
     for (size_t id = 0; id < vocab; id++)
         total += exp((logits[id] - max) / temperature);
     for (size_t id = 0; id < vocab; id++) {
