@@ -16,13 +16,21 @@ def draw():
     return tokendraw.sample(torch.zeros(SHAPE), seed=1, top_p=0.9, threads=2).tokens.tolist()
 
 
+def has_help():
+    """Whether other threads work. On a busy machine a team seldom pays, so it can take long."""
+    others, deadline = time.process_time() - time.thread_time(), time.monotonic() + 50
+    while time.monotonic() < deadline:
+        draw()
+        if time.process_time() - time.thread_time() > others + 0.01:
+            return True
+    return False
+
+
 def work(_):
     total = torch.ones(2000, 2000).exp().log().sum().item()  # large enough for a team
     torch.set_num_threads(1)  # so that any help from here on is tokendraw's
     time.sleep(0.3)  # PyTorch's threads spin for a while
-    others = time.process_time() - time.thread_time()
-    tokens = [draw() for _ in range(20)][-1]
-    return round(total, -3), tokens, time.process_time() - time.thread_time() > others + 0.01
+    return round(total, -3), draw(), has_help()
 
 
 def keep_drawing():

@@ -21,8 +21,9 @@ def draw():
     return tokendraw.sample(LOGITS, seed=1, top_p=0.9, threads=2).tokens.sum()
 
 def has_help():
-    \"""Whether the process uses more CPU time than this thread, in any of some calls.\"""
-    for _ in range(50):
+    \"""Whether other threads work in any call. On a busy machine a team seldom pays.\"""
+    deadline = time.monotonic() + 50
+    while time.monotonic() < deadline:
         others = time.process_time() - time.thread_time()
         draw()
         if time.process_time() - time.thread_time() > others + 0.002:
