@@ -125,7 +125,7 @@ enter_vllm() {
     [ -f build/vllm/complete-$NEWEST_VLLM ] || install_vllm
     activate vllm
     [ "$release" = $NEWEST_VLLM ] || use_release vllm "vllm==$release"
-    if [[ $release > 0.35 ]]; then
+    if [[ $release != 0.2* ]]; then
         # x86's runner needs triton-cpu, which PyPI lacks, so its kernels are interpreted.
         export TRITON_INTERPRET=1 CUDA_VISIBLE_DEVICES='' ENGINE_TESTS="test_vllm.py test_vllm_server.py"
         [ "$release" != $NEWEST_VLLM ] || ENGINE_TESTS+=" test_vllm_requests.py"
