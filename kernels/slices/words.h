@@ -25,6 +25,16 @@ static inline void tkd_store_word(void *words, size_t at, uint32_t word) {
     memcpy((char *)words + at * TKD_WORD, &word, TKD_WORD);
 }
 
+/* 64 bits, the low word first. */
+static inline uint64_t tkd_load_pair(const void *words, size_t at) {
+    return (uint64_t)tkd_load_word(words, at + 1) << 32 | tkd_load_word(words, at);
+}
+
+static inline void tkd_store_pair(void *words, size_t at, uint64_t pair) {
+    tkd_store_word(words, at, (uint32_t)pair);
+    tkd_store_word(words, at + 1, (uint32_t)(pair >> 32));
+}
+
 /* ---- Writing ---- */
 
 typedef struct {
