@@ -58,5 +58,6 @@ const tkd_step tkd_adaptive_p_step = {
                "0.99], and adaptive_mean finite and at least 0",
     .is_on = is_on,
     .filter = filter,
+    .state = TKD_STATE(adaptive_mean),
     .learn = learn,
 };

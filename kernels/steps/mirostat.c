@@ -66,5 +66,6 @@ const tkd_step tkd_mirostat_step = {
     .is_on = is_on,
     .filter = filter,
     .keeps_prefix = true,
+    .state = TKD_STATE(mirostat_mu),
     .learn = learn,
 };

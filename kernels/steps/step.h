@@ -11,6 +11,15 @@ typedef struct {
     bool with_ties;
 } tkd_best;
 
+/* A float that a step carries from token to token. */
+typedef struct {
+    const char *name;
+    size_t in_params, in_outputs; /* the offsets of its field and of its array */
+} tkd_state;
+
+#define TKD_STATE(field)                                                                           \
+    { #field, offsetof(tkd_params, field), offsetof(tkd_outputs, field) }
+
 typedef struct {
     /* For tkd_params.order. A step that a caller cannot move has neither. */
     uint8_t number;
@@ -51,7 +60,8 @@ typedef struct {
     /* The best tokens, where what it keeps depends on no others. */
     tkd_best (*reads_best)(const tkd_params *params);
 
-    /* For a step with state: writes the state that follows each draw. */
+    /* For a step with state, which table.c lists. `learn` writes the state after each draw. */
+    tkd_state state;
     void (*learn)(tkd_row *row, const tkd_outputs *outputs);
 } tkd_step;
 

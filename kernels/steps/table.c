@@ -35,6 +35,8 @@ const tkd_place tkd_places[] = {
 const size_t tkd_place_count = sizeof tkd_places / sizeof *tkd_places;
 _Static_assert(sizeof tkd_places / sizeof *tkd_places <= TKD_MAX_PLACES, "a plan must hold them");
 
+const tkd_step *const tkd_stateful_steps[] = {&tkd_mirostat_step, &tkd_adaptive_p_step};
+
 const tkd_step *tkd_step_numbered(uint32_t number) {
     for (size_t i = 0; number && i < tkd_place_count; i++)
         if (tkd_places[i].step->number == number)
@@ -50,8 +52,8 @@ bool tkd_reads_history(const tkd_params *params) {
 }
 
 bool tkd_has_state(const tkd_params *params) {
-    for (size_t i = 0; i < tkd_place_count; i++)
-        if (tkd_places[i].step->learn && tkd_places[i].step->is_on(params))
+    for (size_t i = 0; i < TKD_STATE_COUNT; i++)
+        if (tkd_stateful_steps[i]->is_on(params))
             return true;
     return false;
 }

@@ -15,6 +15,10 @@ typedef struct {
 extern const tkd_place tkd_places[];
 extern const size_t tkd_place_count;
 
+#define TKD_STATE_COUNT 2
+
+extern const tkd_step *const tkd_stateful_steps[TKD_STATE_COUNT];
+
 /* NULL for a number that is no step. */
 const tkd_step *tkd_step_numbered(uint32_t number);
 
