@@ -1,5 +1,6 @@
 #include "call.h"
 
+#include "constraints.h"
 #include "platform.h"
 #include "structs.h"
 #include "validate.h"
@@ -50,8 +51,8 @@ tkd_status tkd_expect_params(const tkd_call *call, size_t count) {
     return call->batch.params || !count ? TKD_OK : TKD_ERR_NULL;
 }
 
-tkd_status tkd_call_params(const tkd_call *call, size_t index, uint32_t draws, tkd_params *params) {
-    const tkd_batch *batch = &call->batch;
+static tkd_status read_set(const tkd_batch *batch, size_t index, uint32_t draws,
+                           tkd_params *params) {
     bool shared = batch->params_count == 1;
     const char *given = (const char *)batch->params + (shared ? 0 : index * batch->params_size);
     uint32_t size;
@@ -61,14 +62,58 @@ tkd_status tkd_call_params(const tkd_call *call, size_t index, uint32_t draws, t
         return TKD_ERR_UNINITIALIZED;
     }
     tkd_status status = tkd_read_params(params, given);
-    if (status != TKD_OK)
-        return status;
-    if (shared) {
+    if (status == TKD_OK && shared && params->uniforms)
+        params->uniforms += index * draws;
+    return status;
+}
+
+tkd_status tkd_call_params(const tkd_call *call, size_t index, uint32_t draws, tkd_params *params) {
+    tkd_status status = read_set(&call->batch, index, draws, params);
+    if (call->batch.params_count == 1)
         params->stream += (uint32_t)index;
-        if (params->uniforms)
-            params->uniforms += index * draws;
+    return status == TKD_OK ? tkd_validate(params, call->batch.vocab, draws) : status;
+}
+
+tkd_status tkd_expect_samplers(tkd_call *call, tkd_sampler *const *samplers, size_t count) {
+    if (!samplers && count)
+        return TKD_ERR_NULL;
+    call->samplers = samplers;
+    if (!call->batch.params)
+        return TKD_OK;
+    call->defaults = tkd_default_params();
+    return tkd_expect_params(call, count);
+}
+
+static tkd_status read_step(const tkd_call *call, size_t index, uint32_t draws, tkd_params *step) {
+    tkd_status status = read_set(&call->batch, index, draws, step);
+    if (status == TKD_OK && !tkd_is_for_a_step(step, &call->defaults))
+        status = TKD_ERR_STEP_PARAMS;
+    return status == TKD_OK ? tkd_validate(step, call->batch.vocab, draws) : status;
+}
+
+tkd_status tkd_call_sampler(const tkd_call *call, size_t index, uint32_t draws, size_t accepts,
+                            tkd_params *params) {
+    tkd_sampler *sampler = tkd_claimed_sampler(call, call->samplers, index);
+    if (!sampler) {
+        *params = tkd_default_params();
+        return TKD_ERR_SAMPLER;
     }
-    return tkd_validate(params, batch->vocab, draws);
+    tkd_params step;
+    tkd_status status = call->batch.params ? read_step(call, index, draws, &step) : TKD_OK;
+    if (status != TKD_OK) {
+        tkd_next_params(sampler, params);
+        return status;
+    }
+    return tkd_sampler_row(sampler, call->batch.params ? &step : NULL, call->batch.vocab, accepts,
+                           params);
+}
+
+tkd_status tkd_run_call(tkd_context *context, const tkd_call *call) {
+    size_t count = call->samplers ? call->work.items : 0;
+    tkd_claim_samplers(call, call->samplers, count);
+    tkd_status status = tkd_run(context, &call->work);
+    tkd_release_samplers(call, call->samplers, count);
+    return status;
 }
 
 tkd_status tkd_supply_seed(tkd_params *params, bool draws) {

@@ -1,5 +1,7 @@
 #include "chain.h"
 
+#include "constraints.h"
+
 /* How far from 1 a softmax in f32 can sum; and one in bf16, or that has lost its far tail. */
 #define ROUNDING 1e-4
 #define MASS_TOLERANCE 0.01
@@ -17,8 +19,10 @@ static tkd_status go_to_row(const tkd_chain *chain, size_t own_row, tkd_ids befo
     at->params = chain->params;
     at->params.step += before.count;
     if (drafts->bitmasks) {
-        at->params.bitmask = drafts->bitmasks + row * drafts->bitmask_words;
-        at->params.bitmask_words = drafts->bitmask_words;
+        if (!chain->position_mask)
+            at->params.bitmask = NULL;
+        tkd_intersect_bitmask(&at->params, drafts->bitmasks + row * drafts->bitmask_words,
+                              drafts->bitmask_words, chain->position_mask);
     }
     tkd_status status =
         tkd_call_request(chain->call, row, &at->params, chain->scratch, &at->request);

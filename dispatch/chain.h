@@ -12,6 +12,8 @@ typedef struct {
     tkd_ids tokens;         /* without the padding */
     const float *probs;     /* of the first token, or NULL */
     const int32_t *parents; /* NULL for a chain */
+    /* If not NULL, a position's mask applies on top of params.bitmask, and the result lies here. */
+    uint32_t *position_mask;
     void *scratch;
 } tkd_chain;
 

@@ -1,4 +1,4 @@
-/* A quick hash that catches accidents, and no attack. It is a part of the messages' format. */
+/* A quick hash that catches accidents, and no attack. It is a part of the stored formats. */
 #ifndef TKD_HASH_H
 #define TKD_HASH_H
 
@@ -13,6 +13,12 @@ static inline uint64_t tkd_mix_double(uint64_t hash, double value) {
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
     return tkd_mix(hash, bits);
+}
+
+static inline uint64_t tkd_mix_text(uint64_t hash, const char *text) {
+    for (; *text; text++)
+        hash = tkd_mix(hash, (unsigned char)*text);
+    return hash;
 }
 
 static inline uint64_t tkd_word_to_mix(const void *words, size_t at, bool is_message) {

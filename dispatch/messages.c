@@ -23,9 +23,10 @@ static const char *const messages[] = {
     [TKD_ERR_ALIGNMENT] =
         "the logits, or another array on a GPU, are not aligned to their element size",
     [TKD_ERR_PARAMS_COUNT] = "give one set of parameters for all, or one for each row or request",
-    [TKD_ERR_OUTPUTS] = "draws must be from 1 to 65536 (1 for drafts and scores), each width at "
-                        "most 4194304, and each "
-                        "output needs the arrays that go with it",
+    [TKD_ERR_OUTPUTS] =
+        "draws must be from 1 to 65536 (1 for drafts, scores and samplers), each width at "
+        "most 4194304, and each "
+        "output needs the arrays that go with it",
     [TKD_ERR_PRESET] = "preset must be default, transformers, vllm, llama.cpp or sglang",
     [TKD_ERR_BEAMS] = "beams and width must be from 1 to 1024, and beams must divide the rows",
     [TKD_ERR_DRAFT_LAYOUT] =
@@ -50,6 +51,9 @@ static const char *const messages[] = {
                           "tkd_cuda_workspace_bytes of one row",
     [TKD_ERR_LAUNCH_SHAPE] = "blocks_per_row must be at most 64, and threads a multiple of 32 up "
                              "to 512",
+    [TKD_ERR_SAVED] = "the bytes are not a saved sampler, or are cut short, too long or damaged",
+    [TKD_ERR_SAVED_VERSION] = "the sampler was saved by a later release of tokendraw, and holds "
+                              "what this one does not know",
     [TKD_AGAIN] = "the call needs another round",
     [TKD_ERR_NO_TOKEN] = "no token is left to draw: every logit is -inf or masked",
     [TKD_ERR_NAN] = "an allowed token's logit is NaN",
@@ -82,6 +86,12 @@ static const char *const messages[] = {
     [TKD_ERR_NOT_ON_GPU] = "the row asks for a step that the GPU lacks: sample it on the host",
     [TKD_ERR_NO_SEED] = "the row needs a seed: ranks would disagree on fresh randomness, a CUDA "
                         "graph would replay it, or the system has none to give",
+    [TKD_ERR_SAMPLER] = "each row needs a sampler of its own, which is in no other call",
+    [TKD_ERR_SAMPLER_PARAMS] = "a sampler takes no counts or uniforms, and keeps its own history: "
+                               "to change an option, start from a fresh tkd_sampler_params",
+    [TKD_ERR_STEP_PARAMS] = "beside samplers, the parameters may hold only a step's masks, lists "
+                            "and uniforms: change any other option with tkd_sampler_set",
+    [TKD_ERR_SAVE_SIZE] = "the size must be that which tkd_sampler_saved_size gives",
     [TKD_ERR_SEED] = "seed and step must be integers of at most 64 bits",
 };
 /* NOLINTEND(bugprone-suspicious-missing-comma) */

@@ -84,10 +84,7 @@ static uint64_t hash_option(const tkd_params *params, const tkd_option *option) 
     double value = tkd_option_value(params, option->offset, option->type);
     if (value == (option->type == TKD_OPTION_FLOAT ? (float)option->initial : option->initial))
         return 0;
-    uint64_t hash = 0;
-    for (const char *letter = option->name; *letter; letter++)
-        hash = tkd_mix(hash, (unsigned char)*letter);
-    return tkd_mix_double(hash, value);
+    return tkd_mix_double(tkd_mix_text(0, option->name), value);
 }
 
 uint64_t tkd_hash_options(const tkd_params *params) {

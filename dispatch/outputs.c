@@ -39,6 +39,10 @@ tkd_status tkd_read_score_outputs(tkd_outputs *outputs, const tkd_outputs *given
     return read_outputs(outputs, given, rows, vocab, true);
 }
 
+tkd_status tkd_check_sampler_outputs(const tkd_outputs *outputs, size_t rows) {
+    return outputs->draws == 1 && (outputs->tokens || !rows) ? TKD_OK : TKD_ERR_OUTPUTS;
+}
+
 /* These fill `count` entries from `first`, and return their address. */
 static int32_t *fill_ints(int32_t *array, size_t first, size_t count, int32_t blank) {
     for (size_t i = 0; array && i < count; i++)

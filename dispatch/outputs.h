@@ -9,6 +9,8 @@ tkd_status tkd_read_outputs(tkd_outputs *outputs, const tkd_outputs *given, size
                             size_t vocab);
 tkd_status tkd_read_score_outputs(tkd_outputs *outputs, const tkd_outputs *given, size_t rows,
                                   size_t vocab);
+/* What a sampler's draw needs of outputs that have been read. */
+tkd_status tkd_check_sampler_outputs(const tkd_outputs *outputs, size_t rows);
 
 /* Whether [rows, width] is within the limits, and has its arrays. */
 bool tkd_valid_width(size_t width, size_t rows, bool has_arrays);

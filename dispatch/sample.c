@@ -1,34 +1,61 @@
-/* tkd_sample, tkd_probs and tkd_edit_logits. A row goes on to kernels/driver/pipeline.c. */
+/* tkd_sample, its twins for samplers, tkd_probs and tkd_edit_logits. A row goes on to
+ * kernels/driver/pipeline.c. */
 #include "call.h"
 #include "outputs.h"
 
 typedef struct {
     tkd_call call;
     tkd_outputs outputs;
+    bool accepts; /* whether samplers accept what they draw */
 } sample_call;
+
+static tkd_status row_params(const sample_call *sampling, size_t row, tkd_params *params) {
+    const tkd_call *call = &sampling->call;
+    const tkd_outputs *all = &sampling->outputs;
+    if (call->samplers)
+        return tkd_call_sampler(call, row, 1, sampling->accepts, params);
+    tkd_status status = tkd_call_params(call, row, all->tokens ? all->draws : 0, params);
+    return status == TKD_OK ? tkd_supply_seed(params, all->tokens != NULL) : status;
+}
+
+static tkd_status draw_row(const sample_call *sampling, size_t row, const tkd_request *request) {
+    const tkd_call *call = &sampling->call;
+    tkd_outputs outputs = tkd_row_outputs(&sampling->outputs, row, request->vocab, request->params);
+    if (!call->samplers)
+        return call->backend->algorithm->sample(request, &outputs);
+    tkd_sampler *sampler = call->samplers[row];
+    tkd_ask_for_states(sampler, &outputs);
+    tkd_status status = call->backend->algorithm->sample(request, &outputs);
+    if (status != TKD_OK)
+        return status;
+    tkd_note_draw(sampler, &outputs);
+    return sampling->accepts ? tkd_sampler_accept(sampler, outputs.tokens, 1) : TKD_OK;
+}
 
 static tkd_status sample_row(const tkd_work *work, size_t row, size_t next, void *scratch) {
     const sample_call *sampling = (const sample_call *)work;
     const tkd_call *call = &sampling->call;
-    const tkd_outputs *all = &sampling->outputs;
     tkd_params params;
     tkd_request request;
-    tkd_status status = tkd_call_params(call, row, all->tokens ? all->draws : 0, &params);
+    tkd_status status = row_params(sampling, row, &params);
     if (status == TKD_OK)
-        status = tkd_supply_seed(&params, all->tokens != NULL);
-    if (status == TKD_OK)
-        status = tkd_check_row_outputs(all, row, &params);
+        status = tkd_check_row_outputs(&sampling->outputs, row, &params);
     if (status == TKD_OK)
         status = tkd_call_request(call, row, &params, scratch, &request);
     if (status == TKD_OK) {
         const void *next_logits = tkd_row_logits(&call->batch, next);
         request.next_logits = next_logits ? next_logits : request.logits;
-        tkd_outputs outputs = tkd_row_outputs(all, row, work->vocab, &params);
-        status = call->backend->algorithm->sample(&request, &outputs);
+        status = draw_row(sampling, row, &request);
     }
     if (status != TKD_OK)
-        tkd_blank_row(all, row, work->vocab, &params);
+        tkd_blank_row(&sampling->outputs, row, work->vocab, &params);
     return status;
+}
+
+static tkd_status run_sampling(tkd_context *context, sample_call *sampling) {
+    sampling->call.work.run = sample_row;
+    sampling->call.work.status = sampling->outputs.status;
+    return tkd_run_call(context, &sampling->call);
 }
 
 tkd_status tkd_sample(tkd_context *context, const tkd_batch *batch, const tkd_outputs *outputs) {
@@ -39,11 +66,33 @@ tkd_status tkd_sample(tkd_context *context, const tkd_batch *batch, const tkd_ou
         status = tkd_expect_params(call, call->rows);
     if (status == TKD_OK)
         status = tkd_read_outputs(&sampling.outputs, outputs, call->rows, call->batch.vocab);
-    if (status != TKD_OK)
-        return status;
-    call->work.run = sample_row;
-    call->work.status = sampling.outputs.status;
-    return tkd_run(context, &call->work);
+    return status == TKD_OK ? run_sampling(context, &sampling) : status;
+}
+
+static tkd_status draw_with_samplers(tkd_context *context, const tkd_batch *batch,
+                                     tkd_sampler *const *samplers, const tkd_outputs *outputs,
+                                     bool accepts) {
+    sample_call sampling;
+    tkd_call *call = &sampling.call;
+    sampling.accepts = accepts;
+    tkd_status status = tkd_begin_call(call, context, batch);
+    if (status == TKD_OK)
+        status = tkd_expect_samplers(call, samplers, call->rows);
+    if (status == TKD_OK)
+        status = tkd_read_outputs(&sampling.outputs, outputs, call->rows, call->batch.vocab);
+    if (status == TKD_OK)
+        status = tkd_check_sampler_outputs(&sampling.outputs, call->rows);
+    return status == TKD_OK ? run_sampling(context, &sampling) : status;
+}
+
+tkd_status tkd_sample_next(tkd_context *context, const tkd_batch *batch,
+                           tkd_sampler *const *samplers, const tkd_outputs *outputs) {
+    return draw_with_samplers(context, batch, samplers, outputs, true);
+}
+
+tkd_status tkd_draw_next(tkd_context *context, const tkd_batch *batch, tkd_sampler *const *samplers,
+                         const tkd_outputs *outputs) {
+    return draw_with_samplers(context, batch, samplers, outputs, false);
 }
 
 tkd_status tkd_probs(tkd_context *context, const tkd_batch *batch, float *probs,

@@ -28,6 +28,7 @@ void tkd_split_destroy(tkd_split *split) {
     for (size_t row = 0; row < split->ledgers.bytes / sizeof(tkd_ledger); row++)
         tkd_free_ledger(tkd_ledger_of(split, row));
     tkd_free_buffer(&split->ledgers);
+    tkd_free_buffer(&split->samplers);
     tkd_free_buffer(&split->message.words);
     free(split);
 }
@@ -43,11 +44,22 @@ tkd_status tkd_split_run(tkd_split *split, size_t items, const void *task,
 
 /* ---- Beginning ---- */
 
+static tkd_status start_params(const tkd_split *split, size_t row, tkd_params *params) {
+    const tkd_call *call = &split->call;
+    const tkd_outputs *all = &split->outputs;
+    if (!call->samplers)
+        return tkd_call_params(call, row, all->tokens ? all->draws : 0, params);
+    tkd_status status = tkd_call_sampler(call, row, 1, 1, params);
+    if (status == TKD_OK && call->samplers[row]->is_unseeded)
+        params->seed = TKD_NO_SEED; /* each rank has another */
+    return status;
+}
+
 static tkd_status start_row(tkd_split *split, size_t row, void *scratch) {
     const tkd_call *call = &split->call;
     const tkd_outputs *all = &split->outputs;
     tkd_ledger *ledger = tkd_ledger_of(split, row);
-    tkd_status status = tkd_call_params(call, row, all->tokens ? all->draws : 0, &ledger->params);
+    tkd_status status = start_params(split, row, &ledger->params);
     if (status == TKD_OK && tkd_lacks_seed(&ledger->params, all->tokens != NULL))
         status = TKD_ERR_NO_SEED;
     if (status == TKD_OK)
@@ -59,6 +71,8 @@ static tkd_status start_row(tkd_split *split, size_t row, void *scratch) {
     if (status != TKD_OK)
         return status;
     ledger->outputs = tkd_row_outputs(all, row, call->batch.vocab, &ledger->params);
+    if (call->samplers)
+        tkd_ask_for_states(call->samplers[row], &ledger->outputs);
     split->fingerprint = tkd_fingerprint_row(split->fingerprint, &ledger->params, &ledger->outputs);
     tkd_request whole = tkd_whole_row(split, row, scratch);
     return tkd_start_route(ledger, &whole, call->backend->algorithm);
@@ -92,8 +106,6 @@ static tkd_status read_call(tkd_split *split, const tkd_batch *given, const tkd_
     tkd_call *call = &split->call;
     status = tkd_begin_call(call, split->context, &batch);
     if (status == TKD_OK)
-        status = tkd_expect_params(call, call->rows);
-    if (status == TKD_OK)
         status = tkd_read_outputs(&split->outputs, outputs, call->rows, batch.vocab);
     if (status == TKD_OK && !tkd_make_room(&split->ledgers, call->rows, sizeof(tkd_ledger)))
         status = TKD_ERR_MEMORY;
@@ -105,12 +117,7 @@ static void start_round(tkd_split *split) {
     split->boundaries = 1;
 }
 
-tkd_status tkd_split_begin(tkd_split *split, const tkd_batch *batch, const tkd_outputs *outputs,
-                           uint64_t tag) {
-    if (!split)
-        return TKD_ERR_NULL;
-    split->has_outputs = false;
-    split->failure = read_call(split, batch, outputs);
+static tkd_status start_call(tkd_split *split, uint64_t tag) {
     if (split->failure != TKD_OK)
         return split->failure;
     const tkd_call *call = &split->call;
@@ -118,7 +125,48 @@ tkd_status tkd_split_begin(tkd_split *split, const tkd_batch *batch, const tkd_o
     split->fingerprint = tkd_mix(tkd_mix(shape, call->backend->algorithm == &tkd_reference), tag);
     split->first_boundaries = 0;
     start_round(split);
-    return tkd_split_run(split, 1, NULL, start_rows);
+    /* The claim ends here, so that a call which is given up leaves its samplers free. */
+    size_t samplers = call->samplers ? call->rows : 0;
+    tkd_claim_samplers(call, call->samplers, samplers);
+    tkd_status status = tkd_split_run(split, 1, NULL, start_rows);
+    tkd_release_samplers(call, call->samplers, samplers);
+    return status;
+}
+
+tkd_status tkd_split_begin(tkd_split *split, const tkd_batch *batch, const tkd_outputs *outputs,
+                           uint64_t tag) {
+    if (!split)
+        return TKD_ERR_NULL;
+    split->has_outputs = false;
+    split->failure = read_call(split, batch, outputs);
+    if (split->failure == TKD_OK)
+        split->failure = tkd_expect_params(&split->call, split->call.rows);
+    return start_call(split, tag);
+}
+
+static tkd_status take_samplers(tkd_split *split, tkd_sampler *const *samplers) {
+    size_t rows = split->call.rows;
+    tkd_status status = tkd_expect_samplers(&split->call, samplers, rows);
+    if (status == TKD_OK)
+        status = tkd_check_sampler_outputs(&split->outputs, rows);
+    if (status != TKD_OK || !rows)
+        return status;
+    if (!tkd_make_room(&split->samplers, rows, sizeof(void *)))
+        return TKD_ERR_MEMORY;
+    split->call.samplers = memcpy(split->samplers.data, samplers, rows * sizeof(void *));
+    return TKD_OK;
+}
+
+tkd_status tkd_split_begin_next(tkd_split *split, const tkd_batch *batch,
+                                tkd_sampler *const *samplers, const tkd_outputs *outputs,
+                                uint64_t tag) {
+    if (!split)
+        return TKD_ERR_NULL;
+    split->has_outputs = false;
+    split->failure = read_call(split, batch, outputs);
+    if (split->failure == TKD_OK)
+        split->failure = take_samplers(split, samplers);
+    return start_call(split, tag);
 }
 
 /* ---- Ending a round ---- */
@@ -157,6 +205,10 @@ static tkd_status end_call(tkd_split *split) {
     for (size_t row = 0; split->has_outputs && row < split->call.rows; row++) {
         const tkd_ledger *ledger = tkd_ledger_of(split, row);
         tkd_status status = failure != TKD_OK ? failure : ledger->status;
+        if (status == TKD_OK && split->call.samplers) {
+            tkd_note_draw(split->call.samplers[row], &ledger->outputs);
+            status = tkd_sampler_accept(split->call.samplers[row], ledger->outputs.tokens, 1);
+        }
         if (split->outputs.status)
             split->outputs.status[row] = status;
         if (status != TKD_OK) {

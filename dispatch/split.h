@@ -13,6 +13,7 @@ struct tkd_split {
     bool has_outputs;   /* they have been checked, and the call has not ended */
     tkd_status failure; /* the first; TKD_ERR_NO_CALL between calls */
     tkd_buffer ledgers;
+    tkd_buffer samplers; /* a copy of the caller's array, for call.samplers */
 
     uint64_t fingerprint; /* of the call, and of every message of its earlier rounds */
     uint64_t heard;       /* of this round's messages */

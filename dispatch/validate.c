@@ -2,6 +2,7 @@
 #include "validate.h"
 
 #include "options.h"
+#include "platform.h"
 #include "steps/table.h"
 
 bool tkd_valid_history_ids(tkd_ids list, size_t vocab, uint32_t rules) {
@@ -73,4 +74,20 @@ tkd_status tkd_validate(const tkd_params *params, size_t vocab, uint32_t draws) 
     tkd_status status =
         tkd_first_fault(tkd_check_options(params, vocab), validate_lists(params, vocab, draws));
     return status == TKD_OK && !tkd_valid_draw(params) ? TKD_ERR_DRAW : status;
+}
+
+typedef struct {
+    const tkd_params *params;
+    tkd_status status;
+} validation;
+
+static void run_validation(void *argument) {
+    validation *own = argument;
+    own->status = tkd_validate(own->params, TKD_MAX_VOCAB, 0);
+}
+
+tkd_status tkd_validate_outside_a_call(const tkd_params *params) {
+    validation own = {params, TKD_OK};
+    tkd_in_float_mode(run_validation, &own);
+    return own.status;
 }

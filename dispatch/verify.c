@@ -1,4 +1,4 @@
-/* tkd_verify: finds and checks each request's draft. chain.c then walks it. */
+/* tkd_verify and tkd_verify_next: find and check each request's draft. chain.c then walks it. */
 #include "chain.h"
 #include "outputs.h"
 #include "steps/table.h"
@@ -42,11 +42,28 @@ static tkd_status validate_chain(const tkd_chain *chain) {
             return TKD_ERR_DRAFT;
     if (params->uniforms || tkd_has_state(params))
         return TKD_ERR_DRAFT_PARAMS;
-    if (!params->counts || tkd_penalty_window(params) == SIZE_MAX)
+    if (chain->call->samplers || !params->counts || tkd_penalty_window(params) == SIZE_MAX)
         return TKD_OK;
     if (params->counts_count && !params->prompt.count && !params->output.count)
         return TKD_ERR_DRAFT_PARAMS;
     return tkd_validate_history(params, vocab);
+}
+
+static tkd_status chain_params(tkd_chain *chain, size_t index) {
+    const tkd_call *call = chain->call;
+    if (!call->samplers) {
+        tkd_status status = tkd_call_params(call, index, 0, &chain->params);
+        return status == TKD_OK ? tkd_supply_seed(&chain->params, true) : status;
+    }
+    size_t most_accepted = tkd_min_size(chain->tokens.count, TKD_MAX_DRAFT) + 1;
+    tkd_status status = tkd_call_sampler(call, index, 0, most_accepted, &chain->params);
+    if (status != TKD_OK || !chain->drafts->bitmasks || !chain->params.bitmask)
+        return status;
+    tkd_buffer *room = &call->samplers[index]->position_mask;
+    if (!tkd_make_room(room, chain->params.bitmask_words, sizeof(uint32_t)))
+        return TKD_ERR_MEMORY;
+    chain->position_mask = room->data;
+    return TKD_OK;
 }
 
 static tkd_status find_chain(const verify_call *verifying, size_t index, tkd_chain *chain) {
@@ -59,9 +76,7 @@ static tkd_status find_chain(const verify_call *verifying, size_t index, tkd_cha
     chain->tokens = (tkd_ids){tokens, unpadded_length(tokens, length)};
     chain->probs = drafts->probs ? drafts->probs + first * drafts->probs_stride : NULL;
     chain->parents = drafts->parents ? drafts->parents + first : NULL;
-    tkd_status status = tkd_call_params(chain->call, index, 0, &chain->params);
-    if (status == TKD_OK)
-        status = tkd_supply_seed(&chain->params, true);
+    tkd_status status = chain_params(chain, index);
     return status == TKD_OK ? validate_chain(chain) : status;
 }
 
@@ -87,6 +102,15 @@ static tkd_status report(const tkd_outputs *all, const tkd_chain *chain, size_t 
     return status;
 }
 
+/* The walk counts as one draw, from which nothing is learnt. */
+static tkd_status accept_path(tkd_sampler *sampler, const tkd_path *path) {
+    int32_t no_token = -1;
+    tkd_outputs drawn = tkd_outputs_of(&no_token, NULL);
+    tkd_ask_for_states(sampler, &drawn);
+    tkd_note_draw(sampler, &drawn);
+    return tkd_sampler_accept(sampler, path->tokens, path->count + 1);
+}
+
 static tkd_status verify_request(const tkd_work *work, size_t index, size_t next, void *scratch) {
     (void)next;
     const verify_call *verifying = (const verify_call *)work;
@@ -101,6 +125,8 @@ static tkd_status verify_request(const tkd_work *work, size_t index, size_t next
         status = tkd_walk_draft(&chain, &path);
     if (drafts->outputs)
         status = report(&verifying->outputs, &chain, length + 1, status, &path);
+    if (status == TKD_OK && verifying->call.samplers)
+        status = accept_path(verifying->call.samplers[index], &path);
     size_t accepted = status == TKD_OK ? path.count : 0;
     drafts->accepted[index] = (int32_t)accepted;
     drafts->next_tokens[index] = status == TKD_OK ? path.tokens[accepted] : -1;
@@ -143,23 +169,37 @@ static tkd_status read_outputs(verify_call *verifying) {
     return status == TKD_OK && verifying->outputs.draws != 1 ? TKD_ERR_OUTPUTS : status;
 }
 
+static tkd_status read_drafts(verify_call *verifying, const tkd_context *context,
+                              const tkd_batch *batch, const tkd_drafts *drafts) {
+    tkd_status status = tkd_begin_call(&verifying->call, context, batch);
+    if (status == TKD_OK)
+        status = tkd_read_struct(&verifying->drafts, sizeof verifying->drafts, drafts,
+                                 offsetof(tkd_drafts, status));
+    return status == TKD_OK ? lay_out_requests(verifying) : status;
+}
+
+static tkd_status run_verification(verify_call *verifying, tkd_context *context) {
+    tkd_status status = verifying->drafts.outputs ? read_outputs(verifying) : TKD_OK;
+    tkd_work *work = &verifying->call.work;
+    work->items = verifying->drafts.requests;
+    work->run = verify_request;
+    work->status = verifying->drafts.status;
+    return status == TKD_OK ? tkd_run_call(context, &verifying->call) : status;
+}
+
 tkd_status tkd_verify(tkd_context *context, const tkd_batch *batch, const tkd_drafts *drafts) {
     verify_call verifying = {.group = 1};
-    tkd_call *call = &verifying.call;
-    tkd_status status = tkd_begin_call(call, context, batch);
+    tkd_status status = read_drafts(&verifying, context, batch, drafts);
     if (status == TKD_OK)
-        status = tkd_read_struct(&verifying.drafts, sizeof verifying.drafts, drafts,
-                                 offsetof(tkd_drafts, status));
+        status = tkd_expect_params(&verifying.call, verifying.drafts.requests);
+    return status == TKD_OK ? run_verification(&verifying, context) : status;
+}
+
+tkd_status tkd_verify_next(tkd_context *context, const tkd_batch *batch,
+                           tkd_sampler *const *samplers, const tkd_drafts *drafts) {
+    verify_call verifying = {.group = 1};
+    tkd_status status = read_drafts(&verifying, context, batch, drafts);
     if (status == TKD_OK)
-        status = lay_out_requests(&verifying);
-    if (status == TKD_OK)
-        status = tkd_expect_params(call, verifying.drafts.requests);
-    if (status == TKD_OK && verifying.drafts.outputs)
-        status = read_outputs(&verifying);
-    if (status != TKD_OK)
-        return status;
-    call->work.items = verifying.drafts.requests;
-    call->work.run = verify_request;
-    call->work.status = verifying.drafts.status;
-    return tkd_run(context, &call->work);
+        status = tkd_expect_samplers(&verifying.call, samplers, verifying.drafts.requests);
+    return status == TKD_OK ? run_verification(&verifying, context) : status;
 }

@@ -1,12 +1,15 @@
 /* tokendraw: [batch, V] logits in, tokens out, with the same bits on every CPU.
  *
- *     tkd_context *context;
- *     tkd_context_create(NULL, &context);
+ *     tkd_context_create(NULL, &context);            once for each thread
  *     tkd_params params = tkd_default_params();
  *     params.top_k = 40;
- *     tkd_batch batch = tkd_batch_of(logits, rows, vocab, &params);
+ *     tkd_sampler_create(&params, &samplers[row]);   once for each request
+ *
+ *     tkd_batch batch = tkd_batch_of(logits, rows, vocab, NULL);
  *     tkd_outputs outputs = tkd_outputs_of(tokens, status);
- *     tkd_sample(context, &batch, &outputs);
+ *     tkd_sample_next(context, &batch, samplers, &outputs);
+ *
+ * A sampler keeps a request's state. tkd_sample is the same call for those who keep it themselves.
  *
  * Start every struct from its function here. That records the size your program was compiled with,
  * so it keeps working when fields are appended. The caller owns every array; the library keeps no
@@ -90,6 +93,10 @@ enum {
     TKD_ERR_WORKSPACE = 27,
     TKD_ERR_LAUNCH_SHAPE = 28,
 
+    /* A saved sampler cannot be loaded. */
+    TKD_ERR_SAVED = 29,
+    TKD_ERR_SAVED_VERSION = 30,
+
     /* No error: a call over slices needs another round. */
     TKD_AGAIN = 31,
 
@@ -145,7 +152,12 @@ enum {
     TKD_ERR_ROW_POINTER = 88,
     TKD_ERR_TOKEN = 89,
     TKD_ERR_NOT_ON_GPU = 90, /* it asks for a step that only tkd_sample has */
-    TKD_ERR_NO_SEED = 91     /* it has none, where fresh randomness cannot serve */
+    TKD_ERR_NO_SEED = 91,    /* it has none, where fresh randomness cannot serve */
+
+    TKD_ERR_SAMPLER = 92,        /* the row's is NULL, or is in another row or call */
+    TKD_ERR_SAMPLER_PARAMS = 93, /* they hold what a sampler cannot take */
+    TKD_ERR_STEP_PARAMS = 94,    /* they hold what only a sampler can */
+    TKD_ERR_SAVE_SIZE = 95
 };
 
 /* A static sentence that names the cause and the valid range. Never NULL. */
@@ -703,6 +715,87 @@ static inline tkd_beams tkd_beams_of(uint32_t beams, size_t width, const float *
 
 TKD_API tkd_status tkd_beam_step(tkd_context *context, const tkd_batch *batch,
                                  const tkd_beams *beams);
+
+/* ---- Samplers. A sampler is one request: its options, seed, step and history, and the state of
+ * Mirostat or adaptive-p. It belongs to one thread at a time, and to no context. A function that
+ * fails leaves it as it was, and one that fails to make a sampler writes NULL. ---- */
+
+typedef struct tkd_sampler tkd_sampler;
+
+/* Copies and checks `params`, lists and history included. Ids are held to the vocabulary when the
+ * sampler meets its logits. Without a seed it takes one from the system. A `step` of 0 stands for
+ * the length of the output. `counts` and `uniforms` must be NULL. */
+TKD_API tkd_status tkd_sampler_create(const tkd_params *params, tkd_sampler **sampler);
+TKD_API void tkd_sampler_destroy(tkd_sampler *sampler); /* accepts NULL */
+
+/* As tkd_sample, with samplers[i] for row i, and then each sampler accepts its token. A row that
+ * fails stays where it was. `outputs` needs `tokens`, and one draw.
+ *
+ * batch->params may be NULL. Otherwise it is what holds for this step alone. Start it from
+ * tkd_default_params, and set only these:
+ * - `bitmask`, `allowed`, `banned`, `bad_words` and `bias`, which apply on top of the sampler's;
+ * - `query` and `dry_breakers`, which take the place of the sampler's;
+ * - `uniforms`, and TKD_RULE_SKIP_LOGPROBS. */
+TKD_API tkd_status tkd_sample_next(tkd_context *context, const tkd_batch *batch,
+                                   tkd_sampler *const *samplers, const tkd_outputs *outputs);
+
+/* The same, but no token is accepted, so that a grammar can check it first. Each draw takes a step,
+ * so a second one has fresh randomness. */
+TKD_API tkd_status tkd_draw_next(tkd_context *context, const tkd_batch *batch,
+                                 tkd_sampler *const *samplers, const tkd_outputs *outputs);
+
+/* As tkd_verify, with a sampler for each request, which accepts the draft tokens that stand and the
+ * next one. batch->params is as above, and drafts->bitmasks too apply on top. */
+TKD_API tkd_status tkd_verify_next(tkd_context *context, const tkd_batch *batch,
+                                   tkd_sampler *const *samplers, const tkd_drafts *drafts);
+
+/* As tkd_split_begin. The samplers accept their tokens as the call ends, and must last, unchanged,
+ * until then. Each rank has its own, made with the same seed. */
+TKD_API tkd_status tkd_split_begin_next(tkd_split *split, const tkd_batch *batch,
+                                        tkd_sampler *const *samplers, const tkd_outputs *outputs,
+                                        uint64_t tag);
+
+/* Adds tokens to the output. Each takes a step, but for the first after a draw, which has taken it.
+ * Mirostat and adaptive-p learn only from a token that has just been drawn. */
+TKD_API tkd_status tkd_sampler_accept(tkd_sampler *sampler, const int32_t *tokens, size_t count);
+
+/* Takes back any draws that were not accepted, and the last `count` tokens of the output. The step
+ * and the state go back too, so the same logits give the same tokens again. Options stay. */
+TKD_API tkd_status tkd_sampler_rollback(tkd_sampler *sampler, size_t count);
+
+/* For bindings, into a struct of `size` bytes. C calls tkd_sampler_params. */
+TKD_API void tkd_sampler_params_init(tkd_params *params, size_t size, const tkd_sampler *sampler);
+
+/* The parameters with which tkd_sample would draw the sampler's next token. Their lists and history
+ * are the sampler's, and last until it next changes. */
+static inline tkd_params tkd_sampler_params(const tkd_sampler *sampler) {
+    tkd_params params;
+    tkd_sampler_params_init(&params, sizeof params, sampler);
+    return params;
+}
+
+/* Changes options: take tkd_sampler_params, change any fields but `prompt` and `output`, and give
+ * them back. Only the lists that are new are checked and copied. */
+TKD_API tkd_status tkd_sampler_set(tkd_sampler *sampler, const tkd_params *params);
+
+/* Applies a step's parameters, as tkd_sample_next takes them, to every step from now on. */
+TKD_API tkd_status tkd_sampler_constrain(tkd_sampler *sampler, const tkd_params *params);
+
+/* A sampler that draws the same tokens. It takes constant time: the two share their memory until
+ * one changes. They may be on different threads. */
+TKD_API tkd_status tkd_sampler_clone(const tkd_sampler *sampler, tkd_sampler **clone);
+
+/* A clone with random numbers of its own, as for n > 1. They follow from the sampler's seed, stream
+ * and step, and from `number`. */
+TKD_API tkd_status tkd_sampler_branch(const tkd_sampler *sampler, uint32_t number,
+                                      tkd_sampler **branch);
+
+/* Plain bytes, which need no alignment. On any kind of CPU, and in any later release, they load as
+ * a sampler that goes on exactly, and can roll back as far. `size` must be tkd_sampler_saved_size.
+ */
+TKD_API size_t tkd_sampler_saved_size(const tkd_sampler *sampler);
+TKD_API tkd_status tkd_sampler_save(const tkd_sampler *sampler, void *bytes, size_t size);
+TKD_API tkd_status tkd_sampler_load(const void *bytes, size_t size, tkd_sampler **sampler);
 
 /* ---- For other languages, which cannot call the inline functions above. Each writes what its twin
  * returns into a struct of `size` bytes, which may be from an older or a newer header. A struct

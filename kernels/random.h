@@ -10,6 +10,7 @@
 #define TKD_RANDOM_XTC 0x80000000u
 #define TKD_RANDOM_ACCEPT 0x80000001u
 #define TKD_RANDOM_REPLACE 0x80000002u
+#define TKD_RANDOM_BRANCH 0x80000003u
 #define TKD_RANDOM_NOISE 0xc0000000u /* plus the draw */
 
 /* Philox4x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3". */
@@ -34,11 +35,15 @@ TKD_SHARED void tkd_philox(uint32_t counter[4], uint64_t key) {
     }
 }
 
-TKD_SHARED double tkd_random(const tkd_params *params, uint32_t number) {
+TKD_SHARED uint64_t tkd_random_bits(const tkd_params *params, uint32_t number) {
     uint32_t words[4] = {(uint32_t)params->step, (uint32_t)(params->step >> 32), number,
                          params->stream};
     tkd_philox(words, params->seed);
-    return (double)(((uint64_t)words[0] << 32 | words[1]) >> 11) * 0x1p-53;
+    return (uint64_t)words[0] << 32 | words[1];
+}
+
+TKD_SHARED double tkd_random(const tkd_params *params, uint32_t number) {
+    return (double)(tkd_random_bits(params, number) >> 11) * 0x1p-53;
 }
 
 TKD_SHARED double tkd_uniform(const tkd_params *params, uint32_t draw) {

@@ -1,0 +1,73 @@
+#include "param_lists.h"
+
+typedef struct {
+    const char *name;
+    size_t entries, lengths, count; /* offsets; `lengths` is 0 for a flat list */
+    size_t words;                   /* of an entry */
+} list_fields;
+
+#define FIELD_AT(field) offsetof(tkd_params, field)
+
+static const list_fields lists[TKD_LIST_COUNT] = {
+    [TKD_LIST_BIAS] = {"bias", FIELD_AT(bias), 0, FIELD_AT(bias_count), 2},
+    [TKD_LIST_ALLOWED] = {"allowed", FIELD_AT(allowed.ids), 0, FIELD_AT(allowed.count), 1},
+    [TKD_LIST_BANNED] = {"banned", FIELD_AT(banned.ids), 0, FIELD_AT(banned.count), 1},
+    [TKD_LIST_BITMASK] = {"bitmask", FIELD_AT(bitmask), 0, FIELD_AT(bitmask_words), 1},
+    [TKD_LIST_QUERY] = {"query", FIELD_AT(query.ids), 0, FIELD_AT(query.count), 1},
+    [TKD_LIST_BAD_WORDS] = {"bad_words", FIELD_AT(bad_words.ids), FIELD_AT(bad_words.lengths),
+                            FIELD_AT(bad_words.count), 1},
+    [TKD_LIST_DRY_BREAKERS] = {"dry_breakers", FIELD_AT(dry_breakers.ids),
+                               FIELD_AT(dry_breakers.lengths), FIELD_AT(dry_breakers.count), 1},
+};
+
+const char *tkd_list_name(tkd_list_kind kind) { return lists[kind].name; }
+
+static tkd_param_list list_as_given(const tkd_params *params, tkd_list_kind kind) {
+    const char *base = (const char *)params;
+    tkd_param_list list = TKD_NO_LIST;
+    memcpy(&list.entries, base + lists[kind].entries, sizeof list.entries);
+    memcpy(&list.count, base + lists[kind].count, sizeof list.count);
+    if (lists[kind].lengths)
+        memcpy(&list.lengths, base + lists[kind].lengths, sizeof list.lengths);
+    return list;
+}
+
+tkd_param_list tkd_get_list(const tkd_params *params, tkd_list_kind kind) {
+    tkd_param_list list = list_as_given(params, kind);
+    return list.count == TKD_ALL ? TKD_NO_LIST : list;
+}
+
+void tkd_put_list(tkd_params *params, tkd_list_kind kind, tkd_param_list list) {
+    char *base = (char *)params;
+    if (!list.count)
+        list = (tkd_param_list){NULL, NULL, kind == TKD_LIST_ALLOWED ? TKD_ALL : 0};
+    memcpy(base + lists[kind].entries, &list.entries, sizeof list.entries);
+    memcpy(base + lists[kind].count, &list.count, sizeof list.count);
+    if (lists[kind].lengths)
+        memcpy(base + lists[kind].lengths, &list.lengths, sizeof list.lengths);
+}
+
+bool tkd_is_same_list(const tkd_params *a, const tkd_params *b, tkd_list_kind kind) {
+    tkd_param_list first = list_as_given(a, kind), second = list_as_given(b, kind);
+    return first.entries == second.entries && first.lengths == second.lengths &&
+           first.count == second.count;
+}
+
+size_t tkd_length_words(tkd_list_kind kind, size_t count) {
+    return lists[kind].lengths ? count : 0;
+}
+
+size_t tkd_entry_words(tkd_list_kind kind, tkd_param_list list) {
+    if (!lists[kind].lengths)
+        return list.count * lists[kind].words;
+    size_t ids = 0;
+    for (size_t i = 0; i < list.count; i++)
+        ids += (size_t)list.lengths[i];
+    return ids;
+}
+
+tkd_param_list tkd_packed_list(tkd_list_kind kind, const void *words, size_t count) {
+    const int32_t *start = words;
+    return (tkd_param_list){start + tkd_length_words(kind, count),
+                            lists[kind].lengths ? start : NULL, count};
+}

@@ -1,0 +1,249 @@
+#include "sampler.h"
+
+#include "constraints.h"
+#include "platform.h"
+#include "random.h"
+#include "structs.h"
+#include "validate.h"
+
+#include <stdlib.h>
+
+void tkd_next_params(const tkd_sampler *sampler, tkd_params *params) {
+    *params = sampler->options;
+    tkd_history_tokens(sampler->history, &params->prompt, &params->output);
+    tkd_put_progress(params, tkd_next_progress(&sampler->timeline));
+}
+
+void tkd_sampler_params_init(tkd_params *params, size_t size, const tkd_sampler *sampler) {
+    tkd_params known;
+    if (sampler)
+        tkd_next_params(sampler, &known);
+    else
+        known = tkd_default_params();
+    tkd_write_struct(params, size, &known, sizeof known);
+}
+
+/* ---- Options ---- */
+
+static tkd_status check_options(const tkd_params *params) {
+    if (params->counts || params->counts_count || params->uniforms)
+        return TKD_ERR_SAMPLER_PARAMS;
+    return tkd_validate_outside_a_call(params);
+}
+
+static bool copy_list(tkd_shared_array *copy, tkd_list_kind kind, tkd_param_list list) {
+    size_t lengths = tkd_length_words(kind, list.count) * sizeof(int32_t);
+    size_t entries = tkd_entry_words(kind, list) * sizeof(int32_t);
+    return !list.count || (tkd_reserve_bytes(copy, lengths + entries) &&
+                           tkd_append_bytes(copy, list.lengths, lengths) &&
+                           tkd_append_bytes(copy, list.entries, entries));
+}
+
+/* Takes valid options, and copies the lists that are not the sampler's already. */
+static tkd_status adopt_options(tkd_sampler *sampler, const tkd_params *params) {
+    tkd_params options = *params;
+    bool is_unseeded = params->seed == TKD_NO_SEED;
+    if (is_unseeded && !tkd_system_seed(&options.seed))
+        return TKD_ERR_NO_SEED;
+
+    tkd_shared_array copies[TKD_LIST_COUNT] = {{NULL, 0, false}};
+    bool is_new[TKD_LIST_COUNT], has_memory = true;
+    for (tkd_list_kind kind = 0; kind < TKD_LIST_COUNT; kind++) {
+        is_new[kind] = !tkd_is_same_list(params, &sampler->options, kind);
+        if (is_new[kind])
+            has_memory &= copy_list(&copies[kind], kind, tkd_get_list(params, kind));
+    }
+    for (tkd_list_kind kind = 0; kind < TKD_LIST_COUNT; kind++) {
+        if (!is_new[kind])
+            continue;
+        tkd_release(has_memory ? &sampler->lists[kind] : &copies[kind]);
+        if (!has_memory)
+            continue;
+        const void *words = tkd_shared_data(&copies[kind]);
+        size_t count = tkd_get_list(params, kind).count;
+        tkd_put_list(&options, kind, count ? tkd_packed_list(kind, words, count) : TKD_NO_LIST);
+        sampler->lists[kind] = copies[kind];
+        sampler->checked_vocab = 0;
+    }
+    if (!has_memory)
+        return TKD_ERR_MEMORY;
+
+    if (options.seed != sampler->options.seed)
+        sampler->is_unseeded = is_unseeded;
+    if ((options.rules ^ sampler->options.rules) & TKD_RULE_HISTORY_HOLDS_ANY_ID)
+        sampler->checked_vocab = 0;
+    options.size = sizeof options;
+    options.prompt = options.output = (tkd_ids){NULL, 0};
+    sampler->options = options;
+    sampler->history->rules = options.rules;
+    return TKD_OK;
+}
+
+static bool is_same_ids(tkd_ids a, tkd_ids b) { return a.ids == b.ids && a.count == b.count; }
+
+/* `params` without the lists that were checked when the sampler took them. */
+static tkd_params changes_in(const tkd_params *params, const tkd_params *old) {
+    tkd_params changes = *params;
+    for (tkd_list_kind kind = 0; kind < TKD_LIST_COUNT; kind++)
+        if (tkd_is_same_list(params, old, kind))
+            tkd_put_list(&changes, kind, TKD_NO_LIST);
+    if (!(old->rules & ~params->rules & TKD_RULE_HISTORY_HOLDS_ANY_ID))
+        changes.prompt = changes.output = (tkd_ids){NULL, 0};
+    return changes;
+}
+
+tkd_status tkd_sampler_set(tkd_sampler *sampler, const tkd_params *params) {
+    if (!sampler)
+        return TKD_ERR_NULL;
+    tkd_params old;
+    tkd_next_params(sampler, &old);
+    tkd_params wanted = old; /* a shorter struct leaves the later options as they are */
+    tkd_status status = tkd_read_struct(&wanted, sizeof wanted, params, TKD_MIN_PARAMS);
+    if (status != TKD_OK || wanted.reserved)
+        return status != TKD_OK ? status : TKD_ERR_NEWER_STRUCT;
+    /* Parameters from before the last token would set the step back. */
+    if (!is_same_ids(wanted.prompt, old.prompt) || !is_same_ids(wanted.output, old.output))
+        return TKD_ERR_SAMPLER_PARAMS;
+    tkd_params changes = changes_in(&wanted, &old);
+    status = check_options(&changes);
+    if (status == TKD_OK)
+        status = adopt_options(sampler, &wanted);
+    tkd_progress progress = tkd_progress_in(&wanted);
+    if (status == TKD_OK && !tkd_is_same_progress(progress, tkd_progress_in(&old))) {
+        sampler->timeline.now = progress;
+        sampler->timeline.draws = 0;
+    }
+    return status;
+}
+
+tkd_status tkd_sampler_constrain(tkd_sampler *sampler, const tkd_params *params) {
+    if (!sampler)
+        return TKD_ERR_NULL;
+    tkd_params step, defaults = tkd_default_params(), options = sampler->options;
+    tkd_status status = tkd_read_params(&step, params);
+    if (status == TKD_OK)
+        status = tkd_is_for_a_step(&step, &defaults) ? check_options(&step) : TKD_ERR_STEP_PARAMS;
+    if (status == TKD_OK)
+        status = tkd_add_constraints(&options, &step, sampler->joined);
+    return status == TKD_OK ? adopt_options(sampler, &options) : status;
+}
+
+/* ---- Making and ending ---- */
+
+static tkd_status hand_over(tkd_sampler *made, tkd_status status, tkd_sampler **sampler) {
+    if (status != TKD_OK)
+        tkd_sampler_destroy(made);
+    *sampler = status == TKD_OK ? made : NULL;
+    return status;
+}
+
+static tkd_sampler *blank_sampler(void) {
+    tkd_sampler *made = calloc(1, sizeof *made);
+    if (made)
+        atomic_init(&made->call, NULL);
+    return made;
+}
+
+static tkd_status start_sampler(tkd_sampler *made, const tkd_params *params) {
+    tkd_status status = tkd_history_create_with_rules(params->prompt.ids, params->prompt.count,
+                                                      params->rules, &made->history);
+    if (status == TKD_OK)
+        status = tkd_history_append(made->history, params->output.ids, params->output.count);
+    if (status != TKD_OK)
+        return status;
+    tkd_progress progress = tkd_progress_in(params);
+    progress.step = progress.step ? progress.step : params->output.count;
+    if (!tkd_start_timeline(&made->timeline, progress, params->output.count))
+        return TKD_ERR_MEMORY;
+    made->options.allowed.count = TKD_ALL;
+    return adopt_options(made, params);
+}
+
+tkd_status tkd_sampler_create(const tkd_params *params, tkd_sampler **sampler) {
+    if (!sampler)
+        return TKD_ERR_NULL;
+    tkd_params known;
+    tkd_status status = tkd_read_params(&known, params);
+    if (status == TKD_OK)
+        status = check_options(&known);
+    tkd_sampler *made = status == TKD_OK ? blank_sampler() : NULL;
+    if (status == TKD_OK)
+        status = made ? start_sampler(made, &known) : TKD_ERR_MEMORY;
+    return hand_over(made, status, sampler);
+}
+
+void tkd_sampler_destroy(tkd_sampler *sampler) {
+    if (!sampler)
+        return;
+    for (tkd_list_kind kind = 0; kind < TKD_LIST_COUNT; kind++) {
+        tkd_release(&sampler->lists[kind]);
+        tkd_free_buffer(&sampler->joined[kind]);
+    }
+    tkd_free_buffer(&sampler->position_mask);
+    tkd_release(&sampler->timeline.marks);
+    tkd_history_destroy(sampler->history);
+    free(sampler);
+}
+
+tkd_status tkd_sampler_clone(const tkd_sampler *sampler, tkd_sampler **clone) {
+    if (!clone)
+        return TKD_ERR_NULL;
+    tkd_sampler *made = sampler ? blank_sampler() : NULL;
+    if (!made)
+        return hand_over(NULL, sampler ? TKD_ERR_MEMORY : TKD_ERR_NULL, clone);
+    made->options = sampler->options;
+    for (tkd_list_kind kind = 0; kind < TKD_LIST_COUNT; kind++)
+        made->lists[kind] = tkd_share(&sampler->lists[kind]);
+    made->is_unseeded = sampler->is_unseeded;
+    made->timeline = sampler->timeline;
+    made->timeline.marks = tkd_share(&sampler->timeline.marks);
+    made->checked_vocab = sampler->checked_vocab;
+    made->checked_output = sampler->checked_output;
+    return hand_over(made, tkd_history_copy(sampler->history, &made->history), clone);
+}
+
+/* A new seed keeps a branch's branches apart from its siblings, and from any other stream. */
+tkd_status tkd_sampler_branch(const tkd_sampler *sampler, uint32_t number, tkd_sampler **branch) {
+    tkd_status status = tkd_sampler_clone(sampler, branch);
+    if (status == TKD_OK) {
+        tkd_params parent;
+        tkd_next_params(sampler, &parent);
+        (*branch)->options.seed = tkd_random_bits(&parent, TKD_RANDOM_BRANCH);
+        (*branch)->options.stream = number;
+    }
+    return status;
+}
+
+/* ---- Tokens ---- */
+
+tkd_status tkd_reserve_accept(tkd_sampler *sampler, size_t count) {
+    tkd_status status = tkd_reserve_output(sampler->history, count);
+    return status == TKD_OK && !tkd_reserve_marks(&sampler->timeline) ? TKD_ERR_MEMORY : status;
+}
+
+tkd_status tkd_sampler_accept(tkd_sampler *sampler, const int32_t *tokens, size_t count) {
+    if (!sampler || !count)
+        return sampler ? TKD_OK : TKD_ERR_NULL;
+    if (!tkd_reserve_marks(&sampler->timeline))
+        return TKD_ERR_MEMORY;
+    size_t position = tkd_output_count(sampler->history);
+    tkd_status status = tkd_history_append(sampler->history, tokens, count);
+    if (status == TKD_OK) {
+        tkd_ids prompt, output; /* `tokens` may have lain in the history, and moved with it */
+        tkd_history_tokens(sampler->history, &prompt, &output);
+        tkd_move_on(&sampler->timeline, position, output.ids[position], count);
+    }
+    return status;
+}
+
+tkd_status tkd_sampler_rollback(tkd_sampler *sampler, size_t count) {
+    tkd_status status = sampler ? tkd_history_rollback(sampler->history, count) : TKD_ERR_NULL;
+    if (status != TKD_OK)
+        return status;
+    size_t position = tkd_output_count(sampler->history);
+    sampler->checked_output = tkd_min_size(sampler->checked_output, position);
+    sampler->timeline.draws = 0;
+    if (count)
+        tkd_move_back(&sampler->timeline, position);
+    return TKD_OK;
+}

@@ -1,0 +1,34 @@
+/* A request's state. sampler_rows.c takes it through a call, and saved_sampler.c writes it out. */
+#ifndef TKD_SAMPLER_H
+#define TKD_SAMPLER_H
+
+#include "history.h"
+#include "param_lists.h"
+#include "slices/buffer.h"
+#include "timeline.h"
+
+struct tkd_sampler {
+    /* Its lists lie in `lists`. The history, the step and the states are not kept here. */
+    tkd_params options;
+    tkd_shared_array lists[TKD_LIST_COUNT];
+    bool is_unseeded; /* its seed came from the system */
+    tkd_history *history;
+    tkd_timeline timeline;
+
+    /* The lists, the prompt and so much of the output are known to fit this vocabulary; or 0. */
+    size_t checked_vocab, checked_output;
+
+    /* For the call that it is in. A clone has none of this. */
+    _Atomic(const void *) call;
+    size_t row;
+    float learnt[TKD_STATE_COUNT];
+    tkd_buffer joined[TKD_LIST_COUNT], position_mask;
+};
+
+/* The parameters of the next draw, without counts. */
+void tkd_next_params(const tkd_sampler *sampler, tkd_params *params);
+
+/* Makes sure that an accept of this many valid tokens cannot fail. */
+tkd_status tkd_reserve_accept(tkd_sampler *sampler, size_t count);
+
+#endif
