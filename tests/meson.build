@@ -14,7 +14,8 @@ if get_option('tests')
   suites = ['definitions', 'faults', 'serving', 'outputs', 'arguments', 'history', 'samplers',
             'decoding', 'oracle', 'differential', 'golden', 'bounds', 'host', 'memory', 'interface',
             'changes', 'quota', 'passes', 'vectors', 'steps', 'shortcuts', 'forecast', 'gumbel',
-            'slices', 'ranks', 'messages', 'own_math', 'pool', 'unseeded', 'finite_masks', 'softmax_tail']
+            'slices', 'ranks', 'messages', 'own_math', 'pool', 'unseeded', 'finite_masks', 'softmax_tail',
+            'sampler_calls', 'sampler_traffic', 'saved_sampler']
   suite_sources = []
   foreach suite : suites
     suite_sources += 'test_@0@.c'.format(suite)
@@ -38,7 +39,8 @@ if get_option('tests')
 endif
 
 if get_option('fuzzers')
-  foreach name, sources : {'fuzz_differential': scenario_sources, 'fuzz_npy': []}
+  foreach name, sources : {'fuzz_differential': scenario_sources, 'fuzz_npy': [],
+                           'fuzz_saved_sampler': scenario_sources}
     executable(name, name + '.c', sources, link_args: '-fsanitize=fuzzer',
                dependencies: internal_dependencies, kwargs: internals)
   endforeach

@@ -71,7 +71,10 @@ tkd_status sample_in_slices(tkd_context *context, const tkd_batch *batch,
     tkd_batch whole = *batch;
     whole.logits = NULL;
     cut->rounds = cut->bytes = 0;
-    tkd_split_begin(split, &whole, outputs, 0);
+    if (cut->samplers)
+        tkd_split_begin_next(split, &whole, cut->samplers, outputs, 0);
+    else
+        tkd_split_begin(split, &whole, outputs, 0);
     do
         play_round(split, batch, cut);
     while ((status = tkd_split_end_round(split)) == TKD_AGAIN);

@@ -14,6 +14,7 @@ typedef struct {
     bool as_tiles;            /* each message is read before the next is written */
     /* If not NULL, it may change each message before it is read. */
     void (*tamper)(unsigned char *bytes, size_t *length, size_t round, size_t slice);
+    tkd_sampler *const *samplers; /* if not NULL, the call is tkd_split_begin_next */
 
     /* What the last call took. */
     size_t rounds, bytes;

@@ -127,6 +127,27 @@ uint64_t kept_set(tkd_context *context, tkd_params params, const float *logits, 
     return kept;
 }
 
+tkd_sampler *sampler_of(tkd_params params) {
+    tkd_sampler *sampler;
+    ck_assert_int_eq(tkd_sampler_create(&params, &sampler), TKD_OK);
+    return sampler;
+}
+
+int32_t next_token(tkd_context *context, tkd_sampler *sampler, const float *logits, size_t vocab) {
+    tkd_batch batch = tkd_batch_of(logits, 1, vocab, NULL);
+    int32_t token = 0;
+    tkd_outputs outputs = tkd_outputs_of(&token, NULL);
+    ck_assert_int_eq(tkd_sample_next(context, &batch, &sampler, &outputs), TKD_OK);
+    return token;
+}
+
+unsigned char *saved_bytes(const tkd_sampler *sampler, size_t *size) {
+    *size = tkd_sampler_saved_size(sampler);
+    unsigned char *bytes = (unsigned char *)temporary(*size + 1, 1) + 1; /* at an odd address */
+    ck_assert_int_eq(tkd_sampler_save(sampler, bytes, *size), TKD_OK);
+    return bytes;
+}
+
 void assert_close(const float *actual, const float *expected, size_t count) {
     for (size_t i = 0; i < count; i++) {
         bool exact = expected[i] == 0 || isinf(expected[i]);

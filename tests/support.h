@@ -44,6 +44,12 @@ size_t count_kept(tkd_context *context, tkd_params params, const float *logits, 
 /* Bit t is set if token t can be drawn. */
 uint64_t kept_set(tkd_context *context, tkd_params params, const float *logits, size_t vocab);
 
+tkd_sampler *sampler_of(tkd_params params);
+/* From one f32 row. */
+int32_t next_token(tkd_context *context, tkd_sampler *sampler, const float *logits, size_t vocab);
+/* The bytes last until the test ends. */
+unsigned char *saved_bytes(const tkd_sampler *sampler, size_t *size);
+
 void assert_close(const float *actual, const float *expected, size_t count);
 /* Pearson's test, at a false-alarm rate of about 1e-6. */
 void assert_follows(const size_t *observed, const float *probs, size_t vocab);
@@ -53,7 +59,8 @@ void assert_follows(const size_t *observed, const float *probs, size_t vocab);
     X(definitions) X(faults) X(serving) X(outputs) X(arguments) X(history) X(samplers) X(decoding) \
     X(oracle) X(differential) X(golden) X(bounds) X(host) X(memory) X(interface) X(changes) \
     X(quota) X(passes) X(vectors) X(steps) X(shortcuts) X(forecast) X(gumbel) \
-    X(slices) X(ranks) X(messages) X(own_math) X(pool) X(unseeded) X(finite_masks) X(softmax_tail)
+    X(slices) X(ranks) X(messages) X(own_math) X(pool) X(unseeded) X(finite_masks) X(softmax_tail) \
+    X(sampler_calls) X(sampler_traffic) X(saved_sampler)
 /* clang-format on */
 #define DECLARE_SUITE(name) void add_##name##_tests(TCase *tests);
 SUITES(DECLARE_SUITE)

@@ -129,6 +129,86 @@ START_TEST(each_allocation_of_a_split_can_fail) {
 }
 END_TEST
 
+static tkd_status step_with_bans(tkd_sampler *sampler, const float *logits, int32_t *token) {
+    tkd_params step = tkd_default_params();
+    step.banned = IDS(1);
+    step.allowed = IDS(1, 2, 3, 4, 5);
+    tkd_status status = TKD_OK;
+    tkd_batch batch = tkd_batch_of(logits, 1, 2000, &step);
+    tkd_outputs outputs = tkd_outputs_of(token, &status);
+    tkd_status outcome = tkd_sample_next(backend(0), &batch, &sampler, &outputs);
+    return outcome == TKD_ERR_ROWS ? status : outcome;
+}
+
+static bool use_samplers(const float *logits, int32_t tokens[3], int *failures) {
+    static unsigned char bytes[2000];
+    bool good = true;
+    tkd_params params = seeded_params();
+    params.mirostat_tau = 5;
+    params.presence_penalty = 1;
+    params.banned = IDS(2);
+    params.allowed = IDS(2, 3, 4, 5, 6);
+    tkd_sampler *sampler, *branch, *loaded;
+    RETRY(tkd_sampler_create(&params, &sampler));
+    RETRY(step_with_bans(sampler, logits, &tokens[0]));
+    RETRY(tkd_sampler_branch(sampler, 1, &branch));
+    RETRY(tkd_sampler_accept(branch, IDS(3, 4).ids, 2));
+    params = tkd_sampler_params(branch);
+    params.banned = IDS(6);
+    params.query = IDS(6);
+    RETRY(tkd_sampler_set(branch, &params));
+    RETRY(step_with_bans(branch, logits, &tokens[1]));
+    size_t size = tkd_sampler_saved_size(branch);
+    good &= size <= sizeof bytes && tkd_sampler_save(branch, bytes, size) == TKD_OK;
+    RETRY(tkd_sampler_load(bytes, size, &loaded));
+    RETRY(step_with_bans(loaded, logits, &tokens[2]));
+    tkd_sampler_destroy(sampler);
+    tkd_sampler_destroy(branch);
+    tkd_sampler_destroy(loaded);
+    return good;
+}
+
+START_TEST(each_allocation_of_a_sampler_can_fail) {
+    const float *logits = make_rows(1, 2000, SHAPE_FLAT, 1);
+    int32_t expected[3], tokens[3];
+    int failures = 0;
+    ck_assert(use_samplers(logits, expected, &failures));
+    for (long failing = 1; failing == 1 || failing <= attempts + 1; failing++) {
+        watch(failing);
+        bool good = use_samplers(logits, tokens, &failures);
+        watching = false;
+        ck_assert(good && outstanding == 0 && memcmp(tokens, expected, sizeof tokens) == 0);
+    }
+    ck_assert_int_gt(failures, 20);
+}
+END_TEST
+
+START_TEST(a_clone_copies_no_history_and_a_step_seldom_allocates) {
+    enum { LENGTH = 100000 };
+    const float *logits = make_rows(1, 100, SHAPE_FLAT, 1);
+    tkd_params params = seeded_params();
+    params.repetition_penalty = 1.5f;
+    params.prompt = params.banned = (tkd_ids){temporary(LENGTH, sizeof(int32_t)), LENGTH};
+    tkd_sampler *sampler = sampler_of(params), *clone;
+    next_token(backend(0), sampler, logits, 100);
+    watch(0);
+    tkd_status status = tkd_sampler_clone(sampler, &clone);
+    watching = false;
+    ck_assert(status == TKD_OK && attempts == 2);
+    ck_assert(tkd_sampler_params(clone).prompt.ids == tkd_sampler_params(sampler).prompt.ids);
+    tkd_sampler_destroy(clone);
+    int32_t token;
+    tkd_batch batch = tkd_batch_of(logits, 1, 100, NULL);
+    tkd_outputs outputs = tkd_outputs_of(&token, NULL);
+    watch(0);
+    for (int step = 0; step < 200; step++)
+        status |= tkd_sample_next(backend(0), &batch, &sampler, &outputs);
+    watching = false;
+    ck_assert(status == TKD_OK && attempts <= 2);
+    tkd_sampler_destroy(sampler);
+}
+END_TEST
+
 START_TEST(a_warm_context_allocates_nothing) {
     tkd_context *context = new_context((size_t)_i, 2);
     for (uint64_t seed = 0; seed < 100; seed++) {
@@ -190,6 +270,8 @@ END_TEST
 void add_memory_tests(TCase *tests) {
     add_backend_test(tests, each_allocation_can_fail);
     tcase_add_test(tests, each_allocation_of_a_split_can_fail);
+    tcase_add_test(tests, each_allocation_of_a_sampler_can_fail);
+    tcase_add_test(tests, a_clone_copies_no_history_and_a_step_seldom_allocates);
     add_backend_test(tests, a_warm_context_allocates_nothing);
     if (!is_light())
         tcase_add_test(tests, memory_is_flat_over_ten_million_rows);
