@@ -1,36 +1,37 @@
 #include <stdio.h>
 #include <tokendraw.h>
 
+/* In place of a model: the logits that follow each of four tokens. */
+static const float model[4][4] = {{0, 3, 2, 1}, {1, 0, 3, 2}, {2, 1, 0, 3}, {3, 2, 1, 0}};
+
 int main(void) {
-    const float logits[2][6] = {{1.0f, 3.5f, 0.2f, 3.0f, -1.0f, 2.5f},
-                                {4.0f, 0.5f, 3.8f, 0.0f, 1.0f, -2.0f}};
-    const int32_t history[] = {0};
+    int32_t token = 0;
+    tkd_params params = tkd_default_params();
+    params.temperature = 0.8f;
+    params.top_p = 0.95;
+    params.repetition_penalty = 1.2f;
+    params.prompt.ids = &token;
+    params.prompt.count = 1;
+    params.seed = 42;
 
-    tkd_params params[2] = {tkd_default_params(), tkd_default_params()};
-    params[0].temperature = 0.8f;
-    params[0].top_k = 3;
-    params[0].top_p = 0.95;
-    params[0].seed = 42;
-    params[1].temperature = 0; /* greedy */
-    params[1].output = (tkd_ids){history, 1};
-    params[1].repetition_penalty = 1.2f;
+    tkd_context *context;        /* one for each thread */
+    tkd_sampler *sampler = NULL; /* one for each request: it keeps the step and the history */
+    tkd_status status = tkd_context_create(NULL, &context);
+    if (status == TKD_OK)
+        status = tkd_sampler_create(&params, &sampler);
 
-    tkd_batch batch = tkd_batch_of(logits, 2, 6, params);
-    batch.params_count = 2;
-    int32_t tokens[2] = {0};
-    tkd_status status[2] = {0};
-    tkd_outputs outputs = tkd_outputs_of(tokens, status);
-
-    tkd_context *context; /* make one per thread, and keep it */
-    tkd_status result = tkd_context_create(NULL, &context);
-    if (result == TKD_OK)
-        result = tkd_sample(context, &batch, &outputs);
-    tkd_context_destroy(context);
-    if (result != TKD_OK && result != TKD_ERR_ROWS) {
-        fprintf(stderr, "%s\n", tkd_status_message(result));
-        return 1;
+    for (int i = 0; i < 8 && status == TKD_OK; i++) {
+        tkd_status of_row;
+        tkd_batch batch = tkd_batch_of(model[token], 1, 4, NULL);
+        tkd_outputs outputs = tkd_outputs_of(&token, &of_row);
+        status = tkd_sample_next(context, &batch, &sampler, &outputs);
+        if (status == TKD_OK)
+            printf("%d ", token);
+        else if (status == TKD_ERR_ROWS)
+            status = of_row;
     }
-    for (int row = 0; row < 2; row++)
-        printf("row %d: token %d (%s)\n", row, tokens[row], tkd_status_message(status[row]));
-    return 0;
+    printf("(%s)\n", tkd_status_message(status));
+    tkd_sampler_destroy(sampler);
+    tkd_context_destroy(context);
+    return status != TKD_OK;
 }

@@ -17,7 +17,7 @@ cd "$outside"
 options=(--top-k 40 --top-p 0.95 --seed 1 --logprobs 2) expected=$source/tests/gpt2-tokens.txt
 
 quietly() { "$@" >log 2>&1 || { cat log; die "failed: $*"; }; }
-runs_the_example() { [ "$("$@")" = $'row 0: token 3 (success)\nrow 1: token 2 (success)' ]; }
+runs_the_example() { [ "$("$@")" = '1 3 1 2 3 0 1 2 (success)' ]; }
 
 # passes_check MATH COMMAND...
 passes_check() {
@@ -59,6 +59,11 @@ route_meson() {
     cc -Wall -Wextra -Werror "$source/examples/sample.c" "${shared[@]}" -o shared
     cc -Wall -Wextra -Werror "$source/examples/tiles.c" "${static[@]}" -o tiles
     LD_LIBRARY_PATH=prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} runs_the_example ./shared
+    cc -Wall -Wextra -Werror "$source/examples/batching.c" "${static[@]}" -o batching
+    ./batching 8 >text 2>errors
+    grep -c 'request .: [0-9]' text | grep -x 5
+    grep 'a request failed: temperature' errors
+    for slots in 1 2 3; do ./batching $slots 2>errors | diff text -; done
     ./tiles | grep -x 'passes over the output layer: 1'
     passes_check sleef prefix/bin/tokendraw
     prefix/bin/tokendraw sample "$source/data/gpt2.npy" "${options[@]}" | diff "$expected" -

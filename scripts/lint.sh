@@ -28,7 +28,7 @@ import json, pathlib, sys
 database = pathlib.Path(sys.argv[1])
 database.write_text(json.dumps(list({entry["file"]: entry for entry in json.loads(database.read_text())}.values())))
 END
-outside=(bindings/python/*.c examples/{sample,tiles}.c tests/fuzz_*.c)
+outside=(bindings/python/*.c examples/{batching,sample,tiles}.c tests/fuzz_*.c)
 printf '%s\n' "${outside[@]}" >build/tidy/outside
 tidy() { xargs -P "$(nproc)" -I{} clang-tidy --quiet "$@" 2>&1 | { grep -v 'warnings\? generated' || true; }; }
 files '*.c' '*.cc' | grep -vxFf build/tidy/outside | grep -v "${skipped[@]}" | tidy -p build/tidy {}
