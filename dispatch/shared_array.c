@@ -55,7 +55,7 @@ static bool move_out(tkd_shared_array *array, size_t bytes, tkd_shared_array *ol
     atomic_init(&store->users, 1);
     atomic_init(&store->frozen, 0);
     store->capacity = capacity;
-    if (array->bytes)
+    if (array->store)
         memcpy(store->data, array->store->data, array->bytes);
     *old = *array;
     *array = (tkd_shared_array){store, old->bytes, true};

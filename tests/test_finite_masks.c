@@ -77,7 +77,8 @@ END_TEST
 START_TEST(a_shifted_row_keeps_its_distribution) {
     tkd_params params = seeded_params();
     const float *expected = probs_of(BACKEND, params, FLOATS(2, 1, NONE, 0));
-    for (float shift = -8193; shift > -1e7f; shift *= 4) {
+    for (int times = 1; times <= 1024; times *= 4) {
+        float shift = -8193.0f * (float)times;
         const float logits[] = {shift + 2, shift + 1, -1e9f, shift};
         ck_assert_mem_eq(probs_of(BACKEND, params, logits, 4), expected, sizeof logits);
     }
