@@ -88,7 +88,7 @@ static tkd_status read_step(const tkd_call *call, size_t index, uint32_t draws, 
     tkd_status status = read_set(&call->batch, index, draws, step);
     if (status == TKD_OK && !tkd_is_for_a_step(step, &call->defaults))
         status = TKD_ERR_STEP_PARAMS;
-    return status == TKD_OK ? tkd_validate(step, call->batch.vocab, draws) : status;
+    return status == TKD_OK ? tkd_validate_step(step, call->batch.vocab, draws) : status;
 }
 
 tkd_status tkd_call_sampler(const tkd_call *call, size_t index, uint32_t draws, size_t accepts,

@@ -62,13 +62,13 @@ void tkd_set_initial_options(tkd_params *params, size_t given_size) {
     }
 }
 
-tkd_status tkd_check_options(const tkd_params *params, size_t vocab) {
+tkd_status tkd_check_options(const tkd_params *params, size_t vocab, bool with_numbers) {
     tkd_status status = TKD_OK;
     for (size_t i = 0; i <= tkd_place_count; i++) {
         const tkd_step *step = step_at(i);
         if (!step)
             continue;
-        for (size_t j = 0; j < step->options.count; j++) {
+        for (size_t j = 0; with_numbers && j < step->options.count; j++) {
             const tkd_option *option = &step->options.all[j];
             double value = tkd_option_value(params, option->offset, option->type);
             if (!(value >= option->least && value <= option->most)) /* true for NaN */

@@ -4,11 +4,13 @@
 
 #include "tokendraw.h"
 
+#include <stdbool.h>
+
 /* Writes the default of each option that does not fit in the first `given_size` bytes. */
 void tkd_set_initial_options(tkd_params *params, size_t given_size);
 
-/* Checks the options, and the steps' own lists. */
-tkd_status tkd_check_options(const tkd_params *params, size_t vocab);
+/* Checks the steps' own lists and, if asked, their numbers. */
+tkd_status tkd_check_options(const tkd_params *params, size_t vocab, bool with_numbers);
 
 /* Of those that are not at their defaults, by name. So a release that adds one gives the same. */
 uint64_t tkd_hash_options(const tkd_params *params);

@@ -71,9 +71,14 @@ static tkd_status validate_lists(const tkd_params *params, size_t vocab, uint32_
 tkd_status tkd_validate(const tkd_params *params, size_t vocab, uint32_t draws) {
     if (!tkd_valid_rules(params->rules))
         return TKD_ERR_RULES;
-    tkd_status status =
-        tkd_first_fault(tkd_check_options(params, vocab), validate_lists(params, vocab, draws));
+    tkd_status status = tkd_first_fault(tkd_check_options(params, vocab, true),
+                                        validate_lists(params, vocab, draws));
     return status == TKD_OK && !tkd_valid_draw(params) ? TKD_ERR_DRAW : status;
+}
+
+tkd_status tkd_validate_step(const tkd_params *step, size_t vocab, uint32_t draws) {
+    return tkd_first_fault(tkd_check_options(step, vocab, false),
+                           validate_lists(step, vocab, draws));
 }
 
 typedef struct {
