@@ -11,14 +11,15 @@ static const char *sampler_name(const struct llama_sampler *sampler) {
 
 static void accept_token(struct llama_sampler *sampler, llama_token token) {
     sampler_state *state = sampler->ctx;
-    if (state->has_drawn && state->drawn.token == token)
-        state->params.adaptive_mean = state->drawn.adaptive_mean;
-    state->has_drawn = false;
-    take_up_new_prompt(state);
+    take_new_prompt(state);
+    float old_mean = tkd_sampler_params(state->sampler).adaptive_mean;
     if (state->history_status == TKD_OK)
-        state->history_status = append(&state->history, token);
+        state->history_status = tkd_sampler_accept(state->sampler, &token, 1);
     if (state->history_status != TKD_OK)
         state->status = state->history_status;
+    float mean = tkd_sampler_params(state->sampler).adaptive_mean;
+    if (mean != old_mean) /* adaptive-p has learnt from its draw */
+        state->params.adaptive_mean = mean;
     show_history(state);
 }
 
@@ -37,25 +38,25 @@ static uint32_t random_seed_now(void) {
 
 static void reset_sampler(struct llama_sampler *sampler) {
     sampler_state *state = sampler->ctx;
-    forget(&state->history);
-    show_history(state);
     state->params.step = state->first_step;
     state->params.mirostat_mu = state->first_mu;
     state->params.adaptive_mean = state->first_mean;
-    state->has_drawn = false;
-    if (state->random_seed)
-        state->params.seed = random_seed_now();
-    state->status = state->history_status = TKD_OK;
+    if (state->random_seed || state->is_unseeded)
+        state->params.seed = state->random_seed ? random_seed_now() : TKD_NO_SEED;
+    tkd_ids none = {NULL, 0};
+    state->status = state->history_status = start_history(state, none, none);
 }
 
 static struct llama_sampler *clone_sampler(const struct llama_sampler *sampler) {
+    const sampler_state *state = sampler->ctx;
     sampler_state *copy = malloc(sizeof *copy);
-    if (!copy)
+    if (copy)
+        *copy = *state;
+    if (!copy || tkd_sampler_clone(state->sampler, &copy->sampler) != TKD_OK) {
+        free(copy);
         return NULL;
-    *copy = *(const sampler_state *)sampler->ctx;
+    }
     atomic_fetch_add(&copy->family->users, 1);
-    if (copy->history.store)
-        atomic_fetch_add(&copy->history.store->users, 1);
     return llama_sampler_init(sampler->iface, copy);
 }
 
@@ -65,7 +66,7 @@ static void free_state(sampler_state *state) {
         free(state->family->lists);
         free(state->family);
     }
-    forget(&state->history);
+    tkd_sampler_destroy(state->sampler);
     free(state);
 }
 
@@ -86,24 +87,21 @@ static tkd_status set_up(sampler_state *state, const tkd_params *params, int32_t
                              .first_mu = params->mirostat_mu,
                              .first_mean = params->adaptive_mean,
                              .vocab = (size_t)vocab,
+                             .is_unseeded = params->seed == TKD_NO_SEED,
                              .family = calloc(1, sizeof *state->family)};
     if (!state->family)
         return TKD_ERR_MEMORY;
     atomic_init(&state->family->users, 1);
     atomic_init(&state->family->spare, NULL);
-    show_history(state);
-    state->params.prompt = params->prompt;
-    state->params.output = params->output;
+    state->params.counts = NULL;
+    state->params.counts_count = 0;
     workspace *space;
     tkd_status status = take_workspace(state, state->vocab, &space);
     if (status == TKD_OK) /* a call that asks for nothing still checks the parameters */
-        status = sample_row(space, space->logits, state->vocab, &state->params,
-                            tkd_outputs_of(NULL, NULL));
+        status = sample_row(space, space->logits, state->vocab,
+                            &(row_draw){.params = state->params}, tkd_outputs_of(NULL, NULL));
     return_workspace(state, space);
-    if (status == TKD_OK)
-        status = rewrite(&state->history, params->prompt, params->output);
-    show_history(state);
-    return status;
+    return status == TKD_OK ? start_history(state, params->prompt, params->output) : status;
 }
 
 struct llama_sampler *tkd_llama_sampler(const tkd_params *params, int32_t vocab,
@@ -149,10 +147,12 @@ tkd_status tkd_llama_apply(struct llama_sampler *sampler, llama_token_data_array
     sampler_state *state = state_of(sampler);
     if (!state || !candidates)
         return state ? TKD_ERR_NULL : TKD_ERR_UNINITIALIZED;
-    tkd_params params = params_for_draw(state);
-    drawn_token drawn = {0};
-    tkd_status status = draw_among(state, &params, candidates, &drawn);
-    advance(state, status, drawn);
+    row_draw draw = {.token = -1};
+    tkd_status status = prepare_draw(state, &draw.params);
+    draw.sampler = state->sampler;
+    if (status == TKD_OK)
+        status = draw_among(state, &draw, candidates);
+    note_draw(state, status, draw.mirostat_mu);
     return status;
 }
 
@@ -168,21 +168,25 @@ tkd_status tkd_llama_draw(tkd_context *context, struct llama_context *llama,
     for (size_t i = 0; i < count; i++)
         if (!state_of(samplers[i]))
             return TKD_ERR_UNINITIALIZED;
-    sequence_arrays each = {.params = calloc(count, sizeof *each.params),
+    sequence_arrays each = {.samplers = calloc(2 * count, sizeof(void *)),
+                            .steps = calloc(count, sizeof *each.steps),
                             .rows = calloc(count, sizeof *each.rows),
                             .backend_tokens = calloc(count, sizeof *each.backend_tokens),
-                            .status = calloc(count, sizeof *each.status),
-                            .mu = calloc(count, sizeof *each.mu),
-                            .mean = calloc(count, sizeof *each.mean)};
+                            .refusals = calloc(2 * count, sizeof *each.refusals),
+                            .mu = calloc(count, sizeof *each.mu)};
     tkd_status status = TKD_ERR_MEMORY;
-    if (each.params && each.rows && each.backend_tokens && each.status && each.mu && each.mean)
+    if (each.samplers && each.steps && each.rows && each.backend_tokens && each.refusals &&
+        each.mu) {
+        each.stand_ins = each.samplers + count;
+        each.status = each.refusals + count;
         status = draw_sequences(context, llama, samplers, positions, count, *outputs, &each);
-    free(each.params);
+    }
+    free(each.samplers);
+    free(each.steps);
     free(each.rows);
     free(each.backend_tokens);
-    free(each.status);
+    free(each.refusals);
     free(each.mu);
-    free(each.mean);
     free(each.unpacked);
     return status;
 }

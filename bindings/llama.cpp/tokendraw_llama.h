@@ -10,10 +10,11 @@
 extern "C" {
 #endif
 
-/* A sampler that ends any chain, or stands alone. It keeps the history of accepted tokens, the step
- * and the state of Mirostat or adaptive-p. Set params->rules from the "llama.cpp" preset to keep
- * llama.cpp's distribution. The prompt and output are copied, and other lists are borrowed. Returns
- * NULL on failure, with the cause in *status unless that is NULL. Free it with llama_sampler_free.
+/* A sampler that ends any chain, or stands alone. Its tkd_sampler keeps the accepted tokens, the
+ * step and the state of Mirostat or adaptive-p. Set params->rules from the "llama.cpp" preset to
+ * keep llama.cpp's distribution. The prompt and output are copied, and other lists are borrowed.
+ * Returns NULL on failure, with the cause in *status unless that is NULL. Free it with
+ * llama_sampler_free.
  *
  * - apply leaves the candidates that could be drawn, each with its p and the logit it came with.
  * - accept takes any id, LLAMA_TOKEN_NULL too.

@@ -75,16 +75,15 @@ static void keep(llama_token_data_array *candidates, llama_token_data kept, llam
 #define MOST_SORTED 256
 
 static tkd_status draw_few(const workspace *space, const float *logits, size_t width,
-                           const tkd_params *params, llama_token_data_array *candidates,
-                           drawn_token *drawn) {
+                           row_draw *draw, llama_token_data_array *candidates) {
     int32_t ids[MOST_SORTED], count;
     float probs[MOST_SORTED], kept_logits[MOST_SORTED];
-    tkd_outputs outputs = outputs_for(drawn);
+    tkd_outputs outputs = outputs_for(draw);
     outputs.kept_width = MOST_SORTED;
     outputs.kept_ids = ids;
     outputs.kept_probs = probs;
     outputs.kept_counts = &count;
-    tkd_status status = sample_row(space, logits, width, params, outputs);
+    tkd_status status = sample_row(space, logits, width, draw, outputs);
     if (status != TKD_OK)
         return status;
     for (int32_t i = 0; i < count; i++) /* first, since the row may lie in the candidates */
@@ -92,15 +91,15 @@ static tkd_status draw_few(const workspace *space, const float *logits, size_t w
     candidates->size = 0;
     candidates->sorted = true;
     for (int32_t i = 0; i < count; i++)
-        keep(candidates, (llama_token_data){ids[i], kept_logits[i], probs[i]}, drawn->token);
+        keep(candidates, (llama_token_data){ids[i], kept_logits[i], probs[i]}, draw->token);
     return TKD_OK;
 }
 
-static tkd_status draw_many(const workspace *space, size_t width, const tkd_params *params,
-                            llama_token_data_array *candidates, drawn_token *drawn) {
-    tkd_outputs outputs = outputs_for(drawn);
+static tkd_status draw_many(const workspace *space, size_t width, row_draw *draw,
+                            llama_token_data_array *candidates) {
+    tkd_outputs outputs = outputs_for(draw);
     outputs.probs = space->probs;
-    tkd_status status = sample_row(space, space->logits, width, params, outputs);
+    tkd_status status = sample_row(space, space->logits, width, draw, outputs);
     if (status != TKD_OK)
         return status;
     candidates->size = 0;
@@ -108,7 +107,7 @@ static tkd_status draw_many(const workspace *space, size_t width, const tkd_para
     for (int32_t id = 0; id < (int32_t)width; id++)
         if (space->probs[id] > 0)
             keep(candidates, (llama_token_data){id, space->logits[id], space->probs[id]},
-                 drawn->token);
+                 draw->token);
     return TKD_OK;
 }
 
@@ -121,16 +120,16 @@ static bool keeps_few(const tkd_params *params, size_t count) {
     return is_greedy || has_top_k || count <= MOST_SORTED;
 }
 
-static tkd_status draw_in(workspace **space, sampler_state *state, const tkd_params *params,
-                          llama_token_data_array *candidates, drawn_token *drawn) {
+static tkd_status draw_in(workspace **space, sampler_state *state, row_draw *draw,
+                          llama_token_data_array *candidates) {
     size_t count = candidates->size;
-    bool few = keeps_few(params, count);
+    bool few = keeps_few(draw->sampler ? &state->params : &draw->params, count);
     /* After a model's step only the candidates are in cache, so the row goes where they are. */
     if (few && count == state->vocab) {
         void *row = candidates->data;
         size_t packed = pack(candidates->data, count, row);
         if (packed == count) {
-            tkd_status status = draw_few(*space, row, count, params, candidates, drawn);
+            tkd_status status = draw_few(*space, row, count, draw, candidates);
             if (status != TKD_OK)
                 unpack(candidates->data, count);
             return status;
@@ -140,18 +139,16 @@ static tkd_status draw_in(workspace **space, sampler_state *state, const tkd_par
     tkd_status status = fill_row(state, candidates, space);
     if (status != TKD_OK)
         return status;
-    return few ? draw_few(*space, (*space)->logits, state->vocab, params, candidates, drawn)
-               : draw_many(*space, state->vocab, params, candidates, drawn);
+    return few ? draw_few(*space, (*space)->logits, state->vocab, draw, candidates)
+               : draw_many(*space, state->vocab, draw, candidates);
 }
 
-static tkd_status draw_among(sampler_state *state, const tkd_params *params,
-                             llama_token_data_array *candidates, drawn_token *drawn) {
-    if (state->history_status != TKD_OK)
-        return state->history_status;
+static tkd_status draw_among(sampler_state *state, row_draw *draw,
+                             llama_token_data_array *candidates) {
     workspace *space;
     tkd_status status = take_workspace(state, state->vocab, &space);
     if (status == TKD_OK)
-        status = draw_in(&space, state, params, candidates, drawn);
+        status = draw_in(&space, state, draw, candidates);
     return_workspace(state, space);
     return status;
 }
@@ -178,13 +175,12 @@ static void select_after_failure(sampler_state *state, llama_token_data_array *c
     if (!atomic_flag_test_and_set(&has_warned))
         fprintf(stderr, "tokendraw: a draw failed (%s): see tkd_llama_status\n",
                 tkd_status_message(state->status));
-    tkd_params params = params_for_draw(state);
-    params.step--; /* that of the failed draw */
-    params.rules |= TKD_RULE_TOLERATE_NON_FINITE;
-    tkd_params greedy = greedy_under_constraints(&params);
-    drawn_token unused;
-    if (draw_among(state, &params, candidates, &unused) == TKD_OK ||
-        draw_among(state, &greedy, candidates, &unused) == TKD_OK)
+    row_draw tolerant = {.params = state->params};
+    tolerant.params.step--; /* that of the failed draw */
+    tolerant.params.rules |= TKD_RULE_TOLERATE_NON_FINITE | TKD_RULE_HISTORY_HOLDS_ANY_ID;
+    row_draw greedy = {.params = greedy_under_constraints(&tolerant.params)};
+    if (state->history_status == TKD_OK && (draw_among(state, &tolerant, candidates) == TKD_OK ||
+                                            draw_among(state, &greedy, candidates) == TKD_OK))
         return;
     candidates->selected = candidates->size ? 0 : -1;
     if (candidates->size) {

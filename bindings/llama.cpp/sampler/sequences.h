@@ -9,11 +9,12 @@
 
 /* An entry for each sequence of a call. */
 typedef struct {
-    tkd_params *params;
+    tkd_sampler **samplers, **stand_ins; /* the second only for a backend sampler's token */
+    tkd_params *steps;
     int32_t *rows;
     llama_token *backend_tokens;
-    tkd_status *status;
-    float *mu, *mean;
+    tkd_status *refusals, *status;
+    float *mu;
     float *unpacked; /* rows of logits, only where a backend sampler has run */
 } sequence_arrays;
 
@@ -42,15 +43,19 @@ static bool unpack_row(struct llama_context *llama, int32_t position, size_t voc
 }
 
 /* Leaves only the backend's token to be drawn, so that the other outputs are still filled. */
-static void force_token(const llama_token *token, float *row, tkd_params *params) {
-    tkd_params forced = tkd_default_params();
-    forced.rules = params->rules;
-    forced.query = params->query;
-    forced.mirostat_mu = params->mirostat_mu;
-    forced.adaptive_mean = params->adaptive_mean;
+static tkd_status force_token(sequence_arrays *each, size_t i, float *row) {
+    const llama_token *token = &each->backend_tokens[i];
+    tkd_params own = tkd_sampler_params(each->samplers[i]), forced = tkd_default_params();
+    forced.rules = own.rules;
+    forced.query = each->steps[i].query;
+    forced.mirostat_mu = own.mirostat_mu;
+    forced.adaptive_mean = own.adaptive_mean;
     forced.allowed = (tkd_ids){token, 1};
-    *params = forced;
     row[*token] = isfinite(row[*token]) ? row[*token] : 0;
+    each->steps[i] = tkd_default_params();
+    tkd_status status = tkd_sampler_create(&forced, &each->stand_ins[i]);
+    each->samplers[i] = each->stand_ins[i];
+    return status;
 }
 
 /* Points each sequence at its row, or at row -1, which fails it. */
@@ -67,8 +72,8 @@ static tkd_status find_rows(struct llama_context *llama, const int32_t *position
             float *row = each->unpacked + i * vocab;
             each->rows[i] = unpack_row(llama, positions[i], vocab, row) ? (int32_t)i : -1;
             each->backend_tokens[i] = llama_get_sampled_token_ith(llama, positions[i]);
-            if ((uint32_t)each->backend_tokens[i] < vocab)
-                force_token(&each->backend_tokens[i], row, &each->params[i]);
+            if ((uint32_t)each->backend_tokens[i] < vocab && each->samplers[i])
+                each->refusals[i] = force_token(each, i, row);
         }
         return each->unpacked ? TKD_OK : TKD_ERR_MEMORY;
     }
@@ -86,27 +91,27 @@ static tkd_status draw_sequences(tkd_context *context, struct llama_context *lla
                                  struct llama_sampler *const *samplers, const int32_t *positions,
                                  size_t count, tkd_outputs outputs, sequence_arrays *each) {
     size_t vocab = (size_t)llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(llama)));
-    tkd_batch batch = tkd_batch_of(NULL, 0, vocab, each->params);
+    tkd_batch batch = tkd_batch_of(NULL, 0, vocab, each->steps);
     batch.row_indices = each->rows;
     batch.row_index_count = batch.params_count = count;
-    for (size_t i = 0; i < count; i++)
-        each->params[i] = params_for_draw(samplers[i]->ctx);
+    for (size_t i = 0; i < count; i++) {
+        sampler_state *state = samplers[i]->ctx;
+        each->refusals[i] = prepare_draw(state, &each->steps[i]);
+        each->samplers[i] = each->refusals[i] == TKD_OK ? state->sampler : NULL;
+    }
     tkd_status returned = find_rows(llama, positions, count, each, &batch);
     if (returned != TKD_OK)
         return returned;
-    for (size_t i = 0; i < count; i++)
-        if (((const sampler_state *)samplers[i]->ctx)->history_status != TKD_OK)
-            each->rows[i] = -1;
     outputs.status = outputs.status ? outputs.status : each->status;
     outputs.mirostat_mu = outputs.mirostat_mu ? outputs.mirostat_mu : each->mu;
-    outputs.adaptive_mean = outputs.adaptive_mean ? outputs.adaptive_mean : each->mean;
-    returned = tkd_sample(context, &batch, &outputs);
-    for (size_t i = 0; returned <= TKD_ERR_ROWS && i < count; i++) {
-        sampler_state *state = samplers[i]->ctx;
-        if (state->history_status != TKD_OK)
-            outputs.status[i] = state->history_status;
-        advance(state, outputs.status[i],
-                (drawn_token){outputs.tokens[i], outputs.mirostat_mu[i], outputs.adaptive_mean[i]});
+    returned = tkd_draw_next(context, &batch, each->samplers, &outputs);
+    for (size_t i = 0; i < count; i++) {
+        tkd_sampler_destroy(each->stand_ins[i]);
+        if (returned > TKD_ERR_ROWS)
+            continue;
+        if (each->refusals[i] != TKD_OK)
+            outputs.status[i] = each->refusals[i];
+        note_draw(samplers[i]->ctx, outputs.status[i], outputs.mirostat_mu[i]);
     }
     return returned;
 }

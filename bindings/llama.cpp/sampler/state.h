@@ -2,7 +2,10 @@
 #ifndef TKD_LLAMA_STATE_H
 #define TKD_LLAMA_STATE_H
 
-#include "history.h"
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <tokendraw.h>
 
 typedef struct {
     tkd_context *context;
@@ -18,21 +21,15 @@ typedef struct {
     void *lists;
 } sampler_family;
 
-/* A draw's token, and the states that follow it. */
 typedef struct {
-    llama_token token;
-    float mirostat_mu, adaptive_mean;
-} drawn_token;
-
-typedef struct {
+    tkd_sampler *sampler; /* it has no lists: those are borrowed, and so come with each draw */
+    /* What the program sees and may change. As in llama.cpp, its step counts only the draws, and
+     * its Mirostat learns from each of them. */
     tkd_params params;
     uint64_t first_step;
     float first_mu, first_mean;
-    bool has_drawn; /* since the last accept */
-    drawn_token drawn;
     size_t vocab;
-    bool random_seed, open_vocab;
-    token_history history;
+    bool is_unseeded, random_seed, open_vocab;
     tkd_status status;
     tkd_status history_status; /* once a token is lost, later draws would be wrong */
     sampler_family *family;
@@ -71,50 +68,99 @@ static void return_workspace(const sampler_state *state, workspace *space) {
     free_workspace(atomic_exchange(&state->family->spare, space));
 }
 
+/* ---- Between the program's parameters and the sampler ---- */
+
+static void copy_lists(tkd_params *to, const tkd_params *from) {
+    to->bias = from->bias;
+    to->bias_count = from->bias_count;
+    to->allowed = from->allowed;
+    to->banned = from->banned;
+    to->bitmask = from->bitmask;
+    to->bitmask_words = from->bitmask_words;
+    to->query = from->query;
+    to->bad_words = from->bad_words;
+    to->dry_breakers = from->dry_breakers;
+    to->uniforms = from->uniforms;
+}
+
 static void show_history(sampler_state *state) {
-    state->params.prompt = prompt_of(&state->history);
-    state->params.output = output_of(&state->history);
+    tkd_params own = tkd_sampler_params(state->sampler);
+    state->params.prompt = own.prompt;
+    state->params.output = own.output;
     state->params.counts = NULL;
     state->params.counts_count = 0;
 }
 
-static void take_up_new_prompt(sampler_state *state) {
-    tkd_ids given = state->params.prompt, held = prompt_of(&state->history);
-    if (state->history_status == TKD_OK && (given.ids != held.ids || given.count != held.count))
-        state->history_status = rewrite(&state->history, given, output_of(&state->history));
+/* A new sampler for this history. It gets its options at the next draw. */
+static tkd_status start_history(sampler_state *state, tkd_ids prompt, tkd_ids output) {
+    tkd_params params = tkd_default_params();
+    params.rules = TKD_RULE_HISTORY_HOLDS_ANY_ID;
+    params.seed = state->params.seed;
+    params.prompt = prompt;
+    params.output = output;
+    tkd_sampler *made;
+    tkd_status status = tkd_sampler_create(&params, &made);
+    if (status == TKD_OK) {
+        tkd_sampler_destroy(state->sampler);
+        state->sampler = made;
+        state->params.seed = tkd_sampler_params(made).seed;
+    }
+    show_history(state);
+    return status;
+}
+
+static void take_new_prompt(sampler_state *state) {
+    tkd_params own = tkd_sampler_params(state->sampler);
+    tkd_ids given = state->params.prompt;
+    if (state->history_status == TKD_OK &&
+        (given.ids != own.prompt.ids || given.count != own.prompt.count))
+        state->history_status = start_history(state, given, own.output);
     show_history(state);
 }
 
-static tkd_params params_for_draw(sampler_state *state) {
-    take_up_new_prompt(state);
-    tkd_params params = state->params;
-    params.rules |= TKD_RULE_HISTORY_HOLDS_ANY_ID;
-    return params;
+/* Gives the sampler whatever has changed, and `step` the lists. */
+static tkd_status prepare_draw(sampler_state *state, tkd_params *step) {
+    take_new_prompt(state);
+    tkd_params options = state->params, own = tkd_sampler_params(state->sampler);
+    *step = tkd_default_params();
+    copy_lists(&options, step);
+    copy_lists(step, &state->params);
+    options.rules |= TKD_RULE_HISTORY_HOLDS_ANY_ID;
+    if (state->history_status != TKD_OK || memcmp((char *)&options, (char *)&own, sizeof own) == 0)
+        return state->history_status;
+    return tkd_sampler_set(state->sampler, &options);
 }
 
-/* As in llama.cpp, Mirostat learns from each draw, and adaptive-p from one that is accepted. */
-static void advance(sampler_state *state, tkd_status status, drawn_token drawn) {
+static void note_draw(sampler_state *state, tkd_status status, float mirostat_mu) {
     state->status = status;
     state->params.step++;
-    state->has_drawn = status == TKD_OK;
-    state->drawn = drawn;
     if (status == TKD_OK)
-        state->params.mirostat_mu = drawn.mirostat_mu;
+        state->params.mirostat_mu = mirostat_mu;
 }
 
-static tkd_outputs outputs_for(drawn_token *drawn) {
-    tkd_outputs outputs = tkd_outputs_of(&drawn->token, NULL);
-    outputs.mirostat_mu = &drawn->mirostat_mu;
-    outputs.adaptive_mean = &drawn->adaptive_mean;
+/* ---- A draw from one row ---- */
+
+typedef struct {
+    tkd_sampler *sampler; /* if NULL, `params` is whole; otherwise it is the step's */
+    tkd_params params;
+    int32_t token;
+    float mirostat_mu;
+} row_draw;
+
+static tkd_outputs outputs_for(row_draw *draw) {
+    tkd_outputs outputs = tkd_outputs_of(&draw->token, NULL);
+    outputs.mirostat_mu = &draw->mirostat_mu;
     return outputs;
 }
 
 static tkd_status sample_row(const workspace *space, const float *logits, size_t width,
-                             const tkd_params *params, tkd_outputs outputs) {
+                             const row_draw *draw, tkd_outputs outputs) {
     tkd_status status;
-    tkd_batch batch = tkd_batch_of(logits, 1, width, params);
+    tkd_batch batch = tkd_batch_of(logits, 1, width, &draw->params);
     outputs.status = &status;
-    tkd_status returned = tkd_sample(space->context, &batch, &outputs);
+    tkd_status returned = draw->sampler
+                              ? tkd_draw_next(space->context, &batch, &draw->sampler, &outputs)
+                              : tkd_sample(space->context, &batch, &outputs);
     return returned == TKD_ERR_ROWS ? status : returned;
 }
 
