@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -197,6 +198,43 @@ def fail(rank, group, on_first, on_others):
 def test_an_error_reaches_every_rank(ranks, on_first, on_others, expected):
     for message in ranks.run(3, fail, on_first, on_others):
         assert re.search(expected, message)
+
+
+def interrupt_one_rank(rank, group, after_collectives):
+    """Returns how the call ended here, and shows that every rank can make it again."""
+    options, gather, count = {"top_p": 0.99, "seed": 1}, torch.distributed.all_gather, 0
+    sample(gpt2_rows(), rank, group, temperature=0)
+
+    class Interrupting:
+        def __index__(self):
+            if rank == 1 and not after_collectives:
+                signal.raise_signal(signal.SIGINT)
+            return 0
+
+    def gather_and_interrupt(*arguments):
+        nonlocal count
+        gather(*arguments)
+        count += 1
+        if rank == 1 and count == after_collectives:
+            signal.raise_signal(signal.SIGINT)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        pytest.raises((tokendraw.Error, KeyboardInterrupt)) as caught,
+    ):
+        patch.setattr(torch.distributed, "all_gather", gather_and_interrupt)
+        sample(gpt2_rows(), rank, group, **options, top_k=[Interrupting()] * len(gpt2_rows()))
+    assert_same(
+        sample(gpt2_rows(), rank, group, **options), tokendraw.sample(gpt2_rows(), **options)
+    )
+    return repr(caught.value)
+
+
+@pytest.mark.parametrize("after_collectives", [0, 1, 2])
+def test_ctrl_c_on_one_rank(ranks, after_collectives):
+    other, own = ranks.run(2, interrupt_one_rank, after_collectives)
+    assert "failed on rank 1: KeyboardInterrupt" in other and own == "KeyboardInterrupt()"
 
 
 def keep_the_good_rows(rank, group):

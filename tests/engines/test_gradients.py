@@ -102,7 +102,7 @@ def test_every_filter_is_known():
     """An untruncated score is without the filters, so its gradient must turn off each of them."""
     edits = ("penalty", "dry_", "no_repeat")
     of_others = ("temperature", "min_keep", "xtc_", "mirostat_", "adaptive_", "dynatemp_")
-    for name in tokendraw._native.OPTION_HELPS:
+    for name in tokendraw._native.NUMBERS:
         assert name in FILTERS or any(part in name for part in (*edits, *of_others)), name
     assert set(FILTERS) == {*EACH_FILTER, "dynatemp_range", "adaptive_target"}
 

@@ -12,9 +12,9 @@ import pytest
 import tokendraw
 from bodies import NUMBERS, TEXTS, assert_agree, bodies, options_or_none
 from servers import prompt_ids, serve, smollm2
-from tokendraw._faults import Faults
-from tokendraw._keywords import read_options
-from tokendraw._params import STRUCT, Params
+from tokendraw._convert.options import read_options
+from tokendraw._params import Params
+from tokendraw._schema import PARAMS_DTYPE
 
 MODEL, NEWEST = os.environ["LLAMA_MODEL"], os.environ.get("LLAMA_SERVER")
 VOCAB = 49152
@@ -59,7 +59,7 @@ def read(body):
 
 
 def numbers_in(params):
-    numbers = {name: float(params[name]) for name in tokendraw._native.OPTION_HELPS}
+    numbers = {name: float(params[name]) for name in tokendraw._native.NUMBERS}
     numbers["top_k"] = max(numbers["top_k"], 0)
     numbers["adaptive_mean"] = max(numbers["adaptive_mean"], numbers["adaptive_target"])
     return numbers | {"order": params["order"].tolist(), "rules": int(params["rules"])}
@@ -72,9 +72,9 @@ def settings_of(body):
     others = {
         name: options.pop(name, None) for name in ("seed", "logprobs", "logit_bias", "dry_breakers")
     }
-    params = Params((), (VOCAB, VOCAB), Faults(False))
+    params = Params((), VOCAB, VOCAB)
     read_options(params, options)
-    return others | numbers_in(params.array[0])
+    return others | numbers_in(params.sets[0])
 
 
 def as_the_server_read_it(server, body):
@@ -152,7 +152,7 @@ def by_the_twin():
         if not (sampler := library.tkd_llama_from_request(ctypes.byref(request), vocab, None)):
             return None
         address = library.tkd_llama_params(c_void_p(sampler))
-        return np.frombuffer(ctypes.string_at(address, STRUCT.itemsize), STRUCT)[0]
+        return np.frombuffer(ctypes.string_at(address, PARAMS_DTYPE.itemsize), PARAMS_DTYPE)[0]
 
     return read_in_c
 
@@ -190,8 +190,8 @@ def sequences_in(params):
     def integers(field, count):
         return np.frombuffer(ctypes.string_at(int(params[field]), 4 * count), np.int32)
 
-    lengths = integers("dry_breakers.lengths", int(params["dry_breakers.count"]))
-    ids = integers("dry_breakers.ids", int(lengths.sum()))
+    lengths = integers("dry_breakers_lengths", int(params["dry_breakers_lengths_count"]))
+    ids = integers("dry_breakers", int(lengths.sum()))
     return [each.tolist() for each in np.split(ids, lengths.cumsum())[:-1]]
 
 

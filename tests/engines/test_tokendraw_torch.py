@@ -134,3 +134,35 @@ def test_a_sampler_between_graphs():
         assert np.array_equal(
             draw(LOGITS), tokendraw.sample(LOGITS + 1, seed=1, step=number).tokens
         )
+
+
+@pytest.mark.parametrize("fullgraph", [True, False])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"seed": 2**64 - 1},
+        {"seed": 1, "temperature": 2**63},
+        {"seed": 1, "top_k": 2**64 + 1},
+        {"seed": 1, "logprobs": np.int64(2)},
+        {"seed": np.int64(1), "n": np.int32(3), "kept": np.int64(2)},
+    ],
+    ids=str,
+)
+def test_odd_integers_compile_as_they_run(options, fullgraph):
+    torch.compiler.reset()
+    logits = torch.randn(2, 50, generator=torch.manual_seed(0))
+    compiled = torch.compile(
+        lambda x: tokendraw.torch.sample(x, **options), fullgraph=fullgraph, backend="aot_eager"
+    )
+    for ours, expected in zip(
+        compiled(logits), tokendraw.torch.sample(logits, **options), strict=True
+    ):
+        assert ours is expected is None or torch.equal(ours, expected)
+
+
+def test_a_seed_that_is_too_large_does_not_wrap_under_compile():
+    compiled = torch.compile(
+        lambda x: tokendraw.torch.sample(x, seed=2**64 + 1), fullgraph=True, backend="aot_eager"
+    )
+    with pytest.raises(tokendraw.Error, match="seed must"):
+        compiled(torch.zeros(2, 5))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tokendraw
 import torch
+from tokendraw._call import Call
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
@@ -15,13 +16,12 @@ def test_tensors_go_in_without_a_copy(dtype, monkeypatch):
         torch.randn(4, 3, 500, generator=torch.manual_seed(0)).to(dtype).requires_grad_()[:, -1]
     )
     expected = tokendraw.probs(logits.detach().float().numpy(), top_k=[1, 2, 3, 4])
-    run, addresses = tokendraw._native.run, []
-
-    def spy(name, context, batch, outputs):
-        addresses.append(batch["logits"].ctypes.data)
-        return run(name, context, batch, outputs)
-
-    monkeypatch.setattr(tokendraw._native, "run", spy)
+    run, addresses = Call.run, []
+    monkeypatch.setattr(
+        Call,
+        "run",
+        lambda call, *rest: addresses.append(call.logits.address) or run(call, *rest),
+    )
     assert np.array_equal(tokendraw.probs(logits, top_k=torch.arange(1, 5)), expected)
     assert addresses == [logits.data_ptr()]
 
@@ -72,3 +72,19 @@ def test_loaded_before_after_and_without_torch():
         for order in ("first", "last", "never")
     ]
     assert len(set(b"".join(hashes).split())) == 1
+
+
+@pytest.mark.parametrize("is_versioned", [True, False])
+def test_bfloat16_through_either_kind_of_dlpack_capsule(is_versioned):
+    logits = torch.randn(3, 50, generator=torch.manual_seed(0)).bfloat16()
+
+    class Producer:
+        def __dlpack__(self, max_version=None, **others):
+            if is_versioned and max_version is None:
+                raise BufferError("only versioned capsules")
+            return logits.__dlpack__(max_version=max_version if is_versioned else None)
+
+        def __dlpack_device__(self):
+            return 1, 0
+
+    assert np.array_equal(tokendraw.probs(Producer()), tokendraw.probs(logits))

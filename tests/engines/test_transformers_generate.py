@@ -19,7 +19,8 @@ import torch
 import transformers
 from conftest import PROMPTS
 from servers import predict, prompt_ids, smollm2, with_package
-from tokendraw import _adapters, _native
+from tokendraw import _adapters
+from tokendraw._call import Call
 from tokendraw.transformers import generate, install, uninstall
 
 SCORES = {"return_dict_in_generate": True, "output_scores": True}
@@ -28,10 +29,13 @@ SCORES = {"return_dict_in_generate": True, "output_scores": True}
 @pytest.fixture
 def calls(monkeypatch):
     """How often each of the C library's functions has been called."""
-    counts, run = collections.Counter(), _native.run
-    monkeypatch.setattr(
-        _native, "run", lambda name, *rest: counts.update([name]) or run(name, *rest)
-    )
+    counts, run = collections.Counter(), Call.run
+
+    def counting(call, function, *rest):
+        counts.update([function.__name__])
+        return run(call, function, *rest)
+
+    monkeypatch.setattr(Call, "run", counting)
     return counts
 
 

@@ -59,9 +59,33 @@ def test_the_preset(positions, settings, assert_same_distribution, without_trito
     rows = batch.expanded_idx_mapping, batch.idx_mapping, batch.idx_mapping_np
     context = batch.positions, batch.input_ids, batch.expanded_local_pos, None
     theirs = CPUSampler.apply_sampling_params(sampler, torch.tensor(logits), *rows, *context)
-    options = sampler.options(batch.idx_mapping_np, batch.positions.numpy())
-    options |= {name: np.array(options[name]) for name in ("top_p", "min_p")}
+    own = sampler._requests[batch.idx_mapping_np[0]].options
+    prompts, outputs = zip(*map(sampler._tokens_of, batch.idx_mapping_np), strict=True)
+    options = own | {"preset": "vllm", "prompt": prompts, "history": outputs}
     assert_same_distribution(logits, options, theirs.double().softmax(-1))
+
+
+def test_a_request_keeps_its_sampler_and_follows_the_engine(positions):
+    """vLLM takes the drawn token, or one of its own, or several after a draft."""
+    settings = {"seed": 3, "top_k": 4, "presence_penalty": 2, "min_tokens": 5, "max_tokens": 50}
+    logits, history = torch.tensor(positions[0][:1]), [1, 2, 3, 4]
+    stop = int(logits.argmax())
+    sampler, batch = set_up(TokendrawSampler, [history], [settings | {"stop_token_ids": [stop]}])
+    slot, states, rows = batch.idx_mapping_np[0], sampler.req_states, set()
+    for step in range(12):
+        token = int(sampler(logits, batch).sampled_token_ids)
+        expected = tokendraw.sample(
+            logits, preset="vllm", draw="gumbel", seed=3, step=len(history) - 1, top_k=4,
+            presence_penalty=2, prompt=history[:2], history=history[2:],
+            banned=[stop] * (len(history) - 2 < 5),
+        )  # fmt: skip
+        assert token == expected.tokens
+        rows.add(sampler._requests[slot].row)
+        history += {4: [int(logits.topk(3).indices[0, 2])], 8: [token, stop]}.get(step, [token])
+        states.all_token_ids[slot, : len(history)] = torch.tensor(history)
+        states.total_len[slot] = batch.seq_lens[0] = len(history)
+        batch.positions[0], batch.input_ids[0] = len(history) - 1, history[-1]
+    assert len(rows) == 1
 
 
 def test_a_mixed_batch(positions):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import tokendraw
 from test_command import run
-from tokendraw import _native
+from tokendraw import _native, _schema
 
 ROOT = Path(__file__).resolve().parents[2]
 HEADER = re.sub(r"/\*.*?\*/", "", (ROOT / "include/tokendraw.h").read_text(), flags=re.DOTALL)
@@ -17,13 +17,13 @@ NUMBERS = re.findall(r"^ +(?:float|double|int32_t) (\w+);", STRUCTS["tkd_params"
 
 
 def test_the_library_describes_every_number():
-    assert len(NUMBERS) > 20 and set(NUMBERS) == _native.OPTION_STATUSES.keys()
+    assert len(NUMBERS) > 20 and set(NUMBERS) == _native.NUMBERS.keys()
 
 
 @pytest.mark.parametrize("name", NUMBERS)
 def test_a_number_is_known_everywhere(name):
     assert name in tokendraw.Options.__annotations__
-    assert name in tokendraw.status_message(_native.OPTION_STATUSES[name])
+    assert name in tokendraw.status_message(_native.NUMBERS[name][0])
     assert f"`{name}" in (ROOT / "docs/python.md").read_text()
 
 
@@ -36,8 +36,15 @@ def test_the_command_has_every_option():
 
 
 def test_python_lays_out_every_field():
-    laid_out = {name.partition(".")[0] for name in _native.PARAMS_LAYOUT}
-    assert laid_out == set(FIELDS["tkd_params"]) - {"size", "reserved"}
+    others = {"size", "reserved", "bias_count", "counts_count", "bitmask_words"}
+    assert set(FIELDS["tkd_params"]) - _native.PARAMS_LAYOUT.keys() == others
+
+
+def test_the_schema_has_every_option_and_output():
+    assert tokendraw.Options.__annotations__.keys() == {*_schema.ROW_OPTIONS, *_schema.CALL_OPTIONS}
+    assert list(tokendraw.Result.__annotations__) == list(_schema.OUTPUTS)
+    described = {name for own in _schema.OUTPUTS.values() for name in (own.field, own.last_axis)}
+    assert set(FIELDS["tkd_outputs"]) - described == {"size", "probs", "top_wanted"}
 
 
 def test_every_rule_is_named_documented_and_accepted():

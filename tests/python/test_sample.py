@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import tokendraw
+from tokendraw._call import Call
 
 LOGITS = np.random.default_rng(0).normal(0, 3, (6, 300)).astype(np.float32)
 LOGITS.flags.writeable = False
@@ -303,8 +304,9 @@ def test_history_objects():
     expected = tokendraw.edit_logits(LOGITS, prompt=[9], history=[1, 1, 4], **options)
     assert np.array_equal(tokendraw.edit_logits(LOGITS, history=histories, **options), expected)
     assert np.array_equal(tokendraw.edit_logits(LOGITS, history=histories[0], **options), expected)
-    with pytest.raises(ValueError, match="window"):
-        tokendraw.sample(LOGITS, history=histories[0], penalty_window=np.arange(6))
+    options["penalty_window"] = np.arange(6)
+    expected = tokendraw.edit_logits(LOGITS, prompt=[0, 9], history=[1, 1, 4], **options)
+    assert np.array_equal(tokendraw.edit_logits(LOGITS, history=histories[0], **options), expected)
     with pytest.raises(ValueError, match="rolled back"):
         histories[0].rollback(4)
     with pytest.raises(ValueError, match="one request"):
@@ -376,8 +378,8 @@ def test_the_gil_is_released():
 
     other = threading.Thread(target=spoil_the_last_row)
     with pytest.MonkeyPatch.context() as patch:
-        run = tokendraw._native.run
-        patch.setattr(tokendraw._native, "run", lambda *arguments: entered.set() or run(*arguments))
+        run = Call.run
+        patch.setattr(Call, "run", lambda *arguments: entered.set() or run(*arguments))
         other.start()
         result = tokendraw.sample(logits, backend="reference", threads=1, on_error="status")
     other.join()

@@ -29,13 +29,6 @@ def tokens_of(sampler, logits):
     return [sampler.sample(rows).tokens.tolist() for rows in logits]
 
 
-@pytest.fixture
-def calls_in_full(monkeypatch):
-    run, calls = tokendraw._native.run, []
-    monkeypatch.setattr(tokendraw._native, "run", lambda *given: calls.append(1) or run(*given))
-    return calls
-
-
 SETTINGS = [
     {"seed": 1},
     {"seed": [1, 2, 3, 4], "step": 7, "temperature": [0, 1, 2, 3], "top_p": 0.9, "draw": "gumbel"},
@@ -49,12 +42,10 @@ SETTINGS = [
 
 @pytest.mark.parametrize("options", SETTINGS, ids=str)
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.float64])
-def test_it_keeps_the_step_the_history_and_the_state(options, dtype, calls_in_full):
+def test_it_keeps_the_step_the_history_and_the_state(options, dtype):
     logits = np.ascontiguousarray(LOGITS.astype(dtype).swapaxes(0, 1)).swapaxes(0, 1)
     expected = by_hand(logits, options)
-    calls_in_full.clear()
     assert tokens_of(tokendraw.Sampler(**options), logits) == expected
-    assert len(calls_in_full) == (STEPS if dtype is np.float64 else 1)
 
 
 def test_the_same_logits_give_new_tokens():
@@ -124,7 +115,10 @@ def test_rows_that_share_a_seed_have_streams_of_their_own():
     assert added.sample(flat[0, :0]).tokens.shape == (0,)
 
 
-@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, tokendraw.Sampler.copy])
+@pytest.mark.parametrize(
+    "duplicate",
+    [copy.copy, copy.deepcopy, tokendraw.Sampler.copy, lambda own: pickle.loads(pickle.dumps(own))],
+)
 def test_a_copy_goes_its_own_way(duplicate):
     given = tokendraw.History([1])
     sampler = tokendraw.Sampler(history=given, presence_penalty=9, allowed=range(20))
@@ -135,8 +129,6 @@ def test_a_copy_goes_its_own_way(duplicate):
     gc.collect()
     assert tokens_of(other, LOGITS) == expected
     assert pickle.dumps(given) == pickle.dumps(tokendraw.History([1]))
-    with pytest.raises(TypeError, match="cannot be pickled"):
-        pickle.dumps(other)
 
 
 def test_a_token_that_was_not_drawn_can_be_appended():

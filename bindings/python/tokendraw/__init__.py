@@ -11,8 +11,7 @@ from ._native import VERSION as __version__
 from ._options import Options
 from ._requests import from_request
 from ._sampler import Sampler
-from ._sampling import Result, edit_logits, probs, sample
-from ._scores import Scores, score
+from ._sampling import Result, Scores, edit_logits, probs, sample, score
 
 __all__ = [
     "Continuations",

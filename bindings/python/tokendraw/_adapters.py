@@ -1,4 +1,4 @@
-"""What every adapter owes its user: a log that says who is sampling."""
+"""What the adapters share: the choice of draw, and a log that says who is sampling."""
 
 from __future__ import annotations
 

@@ -1,25 +1,28 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._arrays import as_floats, measured
 from ._call import Call
-from ._drafts import by_request, read_bitmasks, read_drafts, read_parents, read_probs
+from ._convert import drafts as convert
+from ._convert.arrays import as_floats, measured
+from ._convert.options import read_options
+from ._convert.shapes import innermost_lists, is_list
+from ._convert.values import read_float
 from ._errors import Error, integer_in
-from ._faults import Faults
 from ._help import shows_options
-from ._keywords import read_options
-from ._logprobs import TopCounts, add_logprobs, logprob_results
 from ._options import Ids, Options, Unpack
-from ._shapes import innermost_lists, is_list
-from ._values import read_float
+from ._outputs import TopCounts, is_asked, plan_outputs
+from ._schema import OUTPUTS, Fields
+
+Chains = ArrayLike | Sequence[ArrayLike | None]
+_LOGPROB_ARGUMENTS = ("logprobs", "logprob_ids")
+_LOGPROB_FIELDS = [own.field for own in OUTPUTS.values() if own.asked_by in _LOGPROB_ARGUMENTS]
 
 
 @dataclass(slots=True)
@@ -55,9 +58,9 @@ class Continuations:
 @shows_options
 def verify(
     logits: ArrayLike,
-    drafts: ArrayLike | Sequence[ArrayLike | None],
+    drafts: Chains,
     *,
-    parents: ArrayLike | Sequence[ArrayLike | None] | None = None,
+    parents: Chains | None = None,
     draft_probs: ArrayLike | None = None,
     bitmasks: ArrayLike | None = None,
     logprobs: TopCounts = None,
@@ -76,39 +79,41 @@ def verify(
     exactly if `sample` would have drawn it, and `draft_probs` is not needed.
     """
     call = Call(logits, options)
-    tokens, lengths = read_drafts(call, drafts)
+    tokens, lengths = convert.measure_drafts(call.shape, drafts)
+    wanted = {"logprobs": logprobs, "logprob_ids": logprob_ids}
+    return verify_in(call, tokens, lengths, parents, draft_probs, bitmasks, wanted)
+
+
+def verify_in(
+    call: Call, given: NDArray[np.int32] | list[object], lengths: NDArray[np.int32],
+    parents: object, probs: object, bitmasks: object, wanted: Mapping[str, object],
+) -> Verdict:  # fmt: skip
     params = call.params(lengths.shape)
-    if call.faults.found:
-        params.split()
-    accepted, following, status = (np.empty(lengths.shape, np.int32) for _ in range(3))
-    decoding: dict[str, Any] = {"requests": lengths.size, "lengths": lengths, "tokens": tokens}
-    decoding.update(accepted=accepted, next_tokens=following, status=status)
-    decoding |= read_probs(params, draft_probs, tokens, lengths) | read_bitmasks(
-        params, bitmasks, lengths
-    )
+    tokens = convert.read_chains(params, given, lengths) if isinstance(given, list) else given
+    accepted, following = np.empty(lengths.shape, np.int64), np.empty(lengths.shape, np.int64)
+    status, path = np.empty(lengths.shape, np.int32), np.empty_like(tokens)
+    drafts: Fields = {"requests": lengths.size, "lengths": lengths, "tokens": tokens}
+    drafts |= {"accepted": accepted, "next_tokens": following, "status": status}
+    drafts |= convert.read_probs(params, probs, tokens, lengths)
+    drafts |= convert.read_bitmasks(params, bitmasks, lengths)
     if parents is not None:
-        decoding.update(parents=read_parents(params, parents, lengths), path=np.empty_like(tokens))
-    outputs: dict[str, Any] = {}
-    if logprobs is not None or logprob_ids is not None:
-        outputs["tokens"] = np.empty(call.shape, np.int32)
-        add_logprobs(outputs, params, logprobs, logprob_ids, call.shape, lengths.reshape(-1) + 1)
-    read_options(params, options, ("parents", "draft_probs", "bitmasks", "logprobs", "logprob_ids"))
-    call.run("verify", params, status, outputs, decoding)
-    verdict = Verdict(
-        accepted.astype(np.int64), following.astype(np.int64), status, **logprob_results(outputs)
-    )
-    if parents is not None:
-        verdict.path = by_request(decoding["path"], lengths)
+        drafts |= {"parents": convert.read_parents(params, parents, lengths), "path": path}
+    outputs: Fields = {}
+    if any(is_asked(wanted, name) for name in _LOGPROB_ARGUMENTS):
+        outputs = plan_outputs(params, wanted, call.shape, lengths.reshape(-1) + 1)
+    read_options(params, call.options, ("parents", "draft_probs", "bitmasks", *_LOGPROB_ARGUMENTS))
+    call.run(_native.Context.verify, params, outputs, drafts)
+    verdict = Verdict(accepted, following, status, *map(outputs.get, _LOGPROB_FIELDS))  # type: ignore[arg-type]
+    verdict.path = None if parents is None else convert.by_request(path, lengths)
     return verdict
 
 
-def _read_scores(scores: Any) -> NDArray[np.float32]:
-    """In a list, what is no number becomes a NaN, which fails its own request."""
-    if is_list(scores):
-        entries = [entry for beams in innermost_lists("scores", scores) for entry in beams]
-        numbers = Faults(is_status_wanted=True).read_each(read_float, "scores", entries)
-        scores = np.array([np.nan if number is None else number for number in numbers])
-    return as_floats("scores", scores, np.float32)
+def _read_score(score: object) -> float:
+    """What is no number becomes a NaN, which fails its own request."""
+    try:
+        return read_float("scores", score)
+    except Exception:  # a value can be any object, with methods that raise anything
+        return math.nan
 
 
 @shows_options
@@ -120,19 +125,26 @@ def beam_step(
     `logits` is [..., beams, V] and `scores` [..., beams]. Options take one value, or one per beam.
     """
     call = Call(logits, options)
-    scores, given = measured("scores", scores)
+    values, given = measured("scores", scores)
     is_alike = len(call.shape) < 2 or given == call.shape
     if not given or math.prod(given) != math.prod(call.shape) or not is_alike:
         raise Error(f"scores needs shape [..., beams], with one for each row: got {given}")
-    beams = integer_in("the number of beams", given[-1], 1, _native.MAX_BEAMS)
-    width = integer_in("width", beams if width is None else width, 1, _native.MAX_BEAMS)
+    if is_list(values):
+        values = [_read_score(own) for each in innermost_lists("scores", values) for own in each]
+    count = integer_in("the number of beams", given[-1], 1, _native.MAX_BEAMS)
+    width = integer_in("width", count if width is None else width, 1, _native.MAX_BEAMS)
     shape = (*given[:-1], width)
-    chosen, tokens = np.empty(shape, np.int32), np.empty(shape, np.int32)
-    totals, status = np.empty(shape, np.float32), np.empty(shape[:-1], np.int32)
-    decoding: dict[str, Any] = {"beams": beams, "width": width, "status": status}
-    decoding["scores"] = _read_scores(scores).reshape(given)
-    decoding.update(next_beams=chosen, next_tokens=tokens, next_scores=totals)
+    step = Continuations(
+        np.empty(shape, np.int64), np.empty(shape, np.int64), np.empty(shape, np.float32),
+        np.empty(shape[:-1], np.int32),
+    )  # fmt: skip
+    beams: Fields = {
+        "beams": count,
+        "width": width,
+        "scores": as_floats("scores", values, np.float32),
+    }
+    beams |= {"next_beams": step.beams, "next_tokens": step.tokens, "next_scores": step.scores}
     params = call.params(call.shape)
     read_options(params, options, ("width",))
-    call.run("beam_step", params, status, {}, decoding)
-    return Continuations(chosen.astype(np.int64), tokens.astype(np.int64), totals, status)
+    call.run(_native.Context.beam_step, params, {}, beams | {"status": step.status})
+    return step

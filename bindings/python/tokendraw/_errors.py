@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import SupportsIndex, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,17 @@ class Error(ValueError):
 
 class UnknownOptionError(Error, TypeError):
     """Also a TypeError, as Python's own complaint about a keyword is."""
+
+
+class StatusError(Error):
+    """The library's refusal."""
+
+    def __init__(self, code: int) -> None:
+        super().__init__(code)
+        self.code = code
+
+    def __str__(self) -> str:
+        return status_message(self.code)
 
 
 class RowError(Error):
@@ -33,17 +44,29 @@ class RowError(Error):
         return f"row {failed[0]}: {reason}{others}"
 
 
-def check(status: int) -> None:
-    if status:
-        kind = MemoryError if status == _native.ERR_MEMORY else Error
-        raise kind(status_message(status))
+def error_for(status: int) -> Exception:
+    """The extension raises this."""
+    is_memory = status == _native.STATUSES["MEMORY"]
+    return MemoryError(status_message(status)) if is_memory else StatusError(status)
 
 
-def integer_in(name: str, value: Any, low: int, high: int) -> int:
+def as_integer(value: object) -> int | None:
     try:
-        number = operator.index(value)
+        return operator.index(cast(SupportsIndex, value))
     except TypeError:
-        number = low - 1
-    if not low <= number <= high:
+        return None
+
+
+def integer_in(name: str, value: object, low: int, high: int) -> int:
+    number = as_integer(value)
+    if number is None or not low <= number <= high:
         raise Error(f"{name} must be an integer from {low} to {high}, not {shown(value)}")
     return number
+
+
+def check_format(what: str, found: int, known: int) -> None:
+    if found != known:
+        raise Error(
+            f"this {what} was pickled in format {found}, and this release of tokendraw reads "
+            f"format {known}: upgrade it"
+        )

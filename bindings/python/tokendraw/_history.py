@@ -1,36 +1,42 @@
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._arrays import as_ints, measured
-from ._errors import Error, check, integer_in
-from ._rules import rule_change
-from ._values import check_length
+from ._convert.values import one_sequence, read_rules
+from ._errors import Error, StatusError, check_format, integer_in
 
 _FORMAT = 1  # of a pickle
 
 
-def _one_sequence(name: str, value: Any) -> NDArray[np.int32]:
-    value, shape = measured(name, () if value is None and name == "prompt" else value)
-    if len(shape) > 1 and math.prod(shape) != shape[-1]:
-        raise Error(f"a History is for one request, but {name} has shape {shape}")
-    check_length(name, math.prod(shape), _native.MAX_LIST)
-    return as_ints(name, value)
+class _Pickled(TypedDict):
+    version: int
+    rules: int
+    prompt: bytes
+    output: bytes
+    attributes: dict[str, object]
 
 
-def _check(status: int, name: str) -> None:
-    if status and status != _native.ERR_MEMORY:
-        raise Error(
-            f"{name} must be ids from 0 to {_native.MAX_VOCAB - 1}, unless the History has an "
-            f"engine's preset, and its prompt and output can each hold {_native.MAX_LIST}"
-        )
-    check(status)
+@contextmanager
+def explaining(problem: str) -> Iterator[None]:
+    """For the library's refusal of a change to a history."""
+    try:
+        yield
+    except StatusError as error:
+        is_of_ids = error.code in (_native.STATUSES["PROMPT"], _native.STATUSES["OUTPUT"])
+        raise Error(problem if is_of_ids else str(error)) from None
+
+
+BAD_IDS = (
+    f"must be ids from 0 to {_native.MAX_VOCAB - 1}, unless there is an engine's preset, and a "
+    f"prompt and an output can each hold {_native.MAX_LIST}"
+)
+TOO_FAR = "count is more than the output has, and a request cannot be rolled back into its prompt"
 
 
 class History:
@@ -47,61 +53,88 @@ class History:
         preset: str | None = None,
         rules: Mapping[str, bool] | None = None,
     ) -> None:
-        cleared, added = rule_change("rules", rules)
-        self._rules = rule_change("preset", preset)[1] & ~cleared | added
-        self._start_from(_one_sequence("prompt", prompt))
-
-    def _start_from(self, source: object) -> None:
-        handle = _native.new_history(source, self._rules)
-        if isinstance(handle, int):
-            _check(handle, "prompt")
-        self._handle = handle
+        cleared, added = read_rules("rules", rules)
+        self._rules = read_rules("preset", preset)[1] & ~cleared | added
+        ids = one_sequence("prompt", () if prompt is None else prompt)
+        with explaining(f"prompt {BAD_IDS}"):
+            self._handle = _native.History(ids, self._rules)
 
     def tokens(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
         """Copies of the prompt and of the output."""
-        prompt, output = _native.history_tokens(self._handle)
+        prompt, output = self._handle.tokens()
         return np.frombuffer(prompt, np.int32), np.frombuffer(output, np.int32)
-
-    def copy(self) -> History:
-        """An independent history, for a request that branches."""
-        other = object.__new__(type(self))
-        vars(other).update(vars(self))
-        other._start_from(self._handle)
-        return other
-
-    __copy__ = copy
-
-    def __getstate__(self) -> dict[str, Any]:
-        prompt, output = (ids.astype("<i4").tobytes() for ids in History.tokens(self))
-        own = {
-            name: value for name, value in vars(self).items() if name not in ("_handle", "_rules")
-        }
-        return {
-            "version": _FORMAT,
-            "rules": self._rules,
-            "prompt": prompt,
-            "output": output,
-            "attributes": own,
-        }
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] != _FORMAT:
-            raise Error(
-                f"this History was pickled in format {state['version']}, and this release of "
-                f"tokendraw reads format {_FORMAT}: upgrade it"
-            )
-        vars(self).update(state["attributes"])
-        self._rules = state["rules"]
-        self._start_from(np.frombuffer(state["prompt"], "<i4").astype(np.int32))
-        History.append(self, np.frombuffer(state["output"], "<i4"))
 
     def append(self, tokens: ArrayLike) -> None:
         """Adds one output token, or several."""
-        _check(_native.change_history(self._handle, 0, _one_sequence("tokens", tokens)), "tokens")
+        with explaining(f"tokens {BAD_IDS}"):
+            self._handle.append(one_sequence("tokens", tokens))
 
     def rollback(self, count: int) -> None:
         """Takes back the last `count` output tokens."""
-        status = _native.change_history(self._handle, integer_in("count", count, 0, 2**31 - 1), b"")
-        if status == _native.STATUSES["OUTPUT"]:
-            raise Error(f"count is {count}, and a History cannot be rolled back into its prompt")
-        check(status)
+        with explaining(TOO_FAR):
+            self._handle.rollback(integer_in("count", count, 0, 2**31 - 1))
+
+    def copy(self) -> History:
+        """An independent history, for a request that branches. It takes constant time."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), _handle=_native.History(self._handle, 0))
+        return other
+
+    def _for_a_call(self) -> _native.History:
+        return self._handle
+
+    def __copy__(self) -> History:
+        return self.copy()
+
+    def __getstate__(self) -> _Pickled:
+        prompt, output = (ids.astype("<i4").tobytes() for ids in History.tokens(self))
+        own = {name: each for name, each in vars(self).items() if name not in ("_handle", "_rules")}
+        return _Pickled(
+            version=_FORMAT, rules=self._rules, prompt=prompt, output=output, attributes=own
+        )
+
+    def __setstate__(self, state: _Pickled) -> None:
+        check_format("History", state["version"], _FORMAT)
+        vars(self).update(state["attributes"])
+        self._rules = state["rules"]
+        self._handle = _native.History(
+            np.frombuffer(state["prompt"], "<i4").astype(np.int32), self._rules
+        )
+        History.append(self, np.frombuffer(state["output"], "<i4"))
+
+
+class _RowHandle:
+    """A Sampler's row, in the place of a History's own tokens. It leaves the row's step alone."""
+
+    def __init__(self, row: _native.Sampler) -> None:
+        self.row, self.tokens = row, row.tokens
+
+    def append(self, tokens: NDArray[np.int32]) -> None:
+        step = self.row.step
+        self.row.accept(tokens)
+        self.row.step = step
+
+    def rollback(self, count: int) -> None:
+        step = self.row.step
+        self.row.rollback(count)
+        self.row.step = step
+
+
+class RowHistory(History):
+    """A view of a Sampler's row. Its copies and pickles are plain Histories."""
+
+    def __init__(self, row: _native.Sampler) -> None:
+        vars(self).update(_handle=_RowHandle(row), _rules=row.rules)
+
+    def copy(self) -> History:
+        prompt, output = self.tokens()
+        any_id = bool(self._rules & _native.RULES["HISTORY_HOLDS_ANY_ID"])
+        other = History(prompt, rules={"history_holds_any_id": any_id})
+        other.append(output)
+        return other
+
+    def _for_a_call(self) -> _native.History:
+        return self.copy()._handle
+
+    def __reduce_ex__(self, protocol: object) -> tuple[object, ...]:
+        return History, (), self.copy().__getstate__()

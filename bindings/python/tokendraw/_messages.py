@@ -6,7 +6,6 @@ import difflib
 import operator
 import reprlib
 from collections.abc import Iterable
-from typing import Any
 
 from . import _native
 
@@ -31,6 +30,8 @@ _OWN_MESSAGES = {
     "end the draft, and each of parents -1 or the index of an earlier token",
     "DRAFT_PROBS": "draft_probs must have a row of numbers in [0, 1] for each draft token",
     "DRAFT_PARAMS": "verify cannot take uniforms, mirostat_tau or adaptive_target",
+    "SAMPLER": "the row is in a call on another thread: a Sampler serves one at a time",
+    **dict.fromkeys(("SAMPLER_PARAMS", "STEP_PARAMS", "SAVE_SIZE"), "a sampler was misused from C"),
     "BEAM_SCORE": "scores must be finite or -inf, before the step and after it",
 }
 _BY_STATUS = {_native.STATUSES[name]: message for name, message in _OWN_MESSAGES.items()}
@@ -41,14 +42,14 @@ def status_message(status: int, /) -> str:
     return _BY_STATUS.get(operator.index(status)) or _native.status_message(status)
 
 
-def shown(value: Any) -> str:
+def shown(value: object) -> str:
     """A repr that stays short and cheap, whatever the value's size."""
     if isinstance(value, int) and value.bit_length() > 200:
         return f"an integer of {value.bit_length()} bits"
     return reprlib.repr(value)
 
 
-def did_you_mean(name: Any, choices: Iterable[str]) -> str:
+def did_you_mean(name: object, choices: Iterable[str]) -> str:
     """A sentence to append, or nothing if no choice is near."""
     typed, known = str(name)[:60].lower(), list(choices)
     nearest = (

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Literal, TypedDict
 
 from numpy.typing import ArrayLike
 
@@ -77,7 +77,7 @@ class Options(TypedDict, total=False):
 
     rows: ArrayLike | None
     vocab_size: int | None
-    preprocessors: Sequence[Callable[[Any, Any], Any]] | None
+    preprocessors: Sequence[Callable[..., object]] | None
     backend: str | None
     threads: int | None
     on_error: Literal["raise", "status"] | None

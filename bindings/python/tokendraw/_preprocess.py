@@ -5,65 +5,74 @@ from __future__ import annotations
 import ctypes
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._arrays import as_logits, as_table
+from ._convert.arrays import is_tensor
+from ._convert.logits import as_logits, float32_table
 from ._errors import Error
-from ._history import History
 from ._params import Params
 
-
-def ids_at(address: int, count: int) -> NDArray[np.int32]:
-    return np.frombuffer(ctypes.string_at(int(address), int(count) * 4), np.int32)
+_ANY_ID = _native.RULES["HISTORY_HOLDS_ANY_ID"]
 
 
-def _without_failed_rows(params: Params, lists: list[NDArray[np.int64]]) -> list[NDArray[np.int64]]:
+def _input_ids(params: Params) -> list[NDArray[np.int64]]:
     """A row that is bound to fail borrows a good row's ids, so that no step trips over its own."""
-    holds_any = params.array["rules"] & _native.RULES["HISTORY_HOLDS_ANY_ID"]
-    is_good = [
-        row not in params.faults.found
-        and (holds_any[row] or ((ids >= 0) & (ids < params.vocab)).all())
-        for row, ids in enumerate(lists)
-    ]
-    spare = lists[is_good.index(True)] if any(is_good) else np.zeros_like(lists[0])
-    return [ids if good else spare for ids, good in zip(lists, is_good, strict=True)]
+
+    def tokens_in(own: np.void) -> list[bytes]:
+        parts = ("prompt", "output")
+        return [ctypes.string_at(int(own[part]), int(own[f"{part}_count"]) * 4) for part in parts]
+
+    if params.samplers:
+        rows = [(b"".join(own.tokens()), own.rules) for own in params.samplers]
+    else:
+        rows = [(b"".join(tokens_in(own)), int(own["rules"])) for own in params.sets]
+    lists = [np.frombuffer(ids, np.int32).astype(np.int64) for ids, _ in rows]
+    if params.wants_status:
+        is_good = [
+            row not in params.faults
+            and (rules & _ANY_ID or ((ids >= 0) & (ids < params.vocab)).all())
+            for row, (ids, (_, rules)) in enumerate(zip(lists, rows, strict=True))
+        ]
+        spare = next((ids for ids, good in zip(lists, is_good, strict=True) if good), lists[0] * 0)
+        lists = [ids if good else spare for ids, good in zip(lists, is_good, strict=True)]
+    return lists * (params.rows // len(lists))
 
 
-def _input_ids(params: Params, rows: int) -> list[NDArray[np.int64]]:
-    lists = []
-    for own, history in zip(
-        params.array, params.histories or [None] * len(params.array), strict=True
-    ):
-        parts = [ids_at(own[f"{part}.ids"], own[f"{part}.count"]) for part in ("prompt", "output")]
-        lists.append(
-            np.concatenate(parts if history is None else History.tokens(history), dtype=np.int64)
-        )
-    if params.faults.is_status_wanted:
-        lists = _without_failed_rows(params, lists)
-    return lists * rows if len(lists) == 1 else lists
+def _run_steps(
+    steps: object, lists: list[NDArray[np.int64]], copy: NDArray[np.float32], as_tensors: bool
+) -> object:
+    wrap = sys.modules["torch"].from_numpy if as_tensors else np.asarray
+    is_table = len({len(ids) for ids in lists}) == 1
+    input_ids, logits = (
+        wrap(np.stack(lists)) if is_table else [wrap(ids) for ids in lists],
+        wrap(copy),
+    )
+    for step in steps if isinstance(steps, Sequence) else [steps]:
+        if not callable(step):
+            raise Error("preprocessors must be a list of callables (input_ids, logits)")
+        returned = step(input_ids, logits)
+        logits = logits if returned is None else returned
+    return logits
 
 
 def preprocess(
-    steps: Any, copy: NDArray[np.float32], params: Params, as_tensors: bool
-) -> tuple[NDArray[Any], int]:
-    """The new logits, and their dtype's code."""
-    steps = steps if isinstance(steps, Sequence) else [steps]
-    if not all(map(callable, steps)):
-        raise Error("preprocessors must be a list of callables (input_ids, logits)")
-    wrap = sys.modules["torch"].from_numpy if as_tensors else np.asarray
-    expected, lists = copy.shape, _input_ids(params, len(copy))
-    is_table = len({len(ids) for ids in lists}) == 1
-    input_ids = wrap(np.stack(lists)) if is_table else [wrap(ids) for ids in lists]
-    logits = wrap(copy)
-    for step in steps:
-        returned = step(input_ids, logits)
-        logits = logits if returned is None else returned
-    logits, dtype = as_logits(logits)
-    rows = as_table(logits)
-    if rows.shape != expected:
-        raise Error(f"a preprocessor turned logits of shape {expected} into {rows.shape}")
-    return rows, dtype
+    steps: object, given: object, logits: _native.Logits, params: Params
+) -> _native.Logits:
+    if params.shape != logits.shape:
+        raise Error("preprocessors need parameters for each row, which verify does not have")
+    indices = np.arange(params.rows) if logits.indices is None else logits.indices.reshape(-1)
+    is_inside = (indices >= 0) & (indices < logits.rows)
+    if not is_inside.any():
+        return logits
+    # A bad index borrows a good row for now, and stays bad for the kernel.
+    copy = float32_table(given)[np.where(is_inside, indices, indices[is_inside][0]), : logits.vocab]
+    result = as_logits(_run_steps(steps, _input_ids(params), copy, is_tensor(given)))
+    if (result.rows, result.width) != copy.shape:
+        raise Error(
+            f"a preprocessor turned logits of shape {copy.shape} into {result.rows, result.width}"
+        )
+    result.choose(np.where(is_inside, np.arange(params.rows), -1).astype(np.int32))
+    return result

@@ -1,128 +1,134 @@
-"""A Sampler's rows: their parameters, what those point at, and their histories."""
+"""A row of a Sampler or of an adapter, which is one request; and a call on such rows."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from . import _native
-from ._errors import Error
-from ._faults import Faults
-from ._history import History
-from ._keywords import read_options, set_list, unboxed
-from ._logprobs import TopCount, top_counts
-from ._masks import check_mask_shape, check_mask_words
-from ._params import STRUCT, Params
-from ._preprocess import ids_at
-from ._shapes import Shape, shape_of
+from ._call import Call
+from ._convert.masks import check_mask_size
+from ._convert.options import read_options, set_lists, unboxed
+from ._convert.shapes import entries_by_row, has_entries, is_list, shape_of
+from ._errors import Error, RowError, StatusError
+from ._messages import status_message
+from ._outputs import top_counts
+from ._params import Fault, Params
+from ._schema import STATUSES, Fields, Shape
 
 ROW_OUTPUTS = ("logprobs", "logprob_ids")
-_WORDS: dict[int, TopCount] = {-1: None, _native.MAX_VOCAB: "all"}  # for top_counts' numbers
-_HISTORY_FIELDS = ("prompt.ids", "prompt.count", "output.ids", "output.count")
+_ALL = _native.MAX_VOCAB  # as a number of top tokens
 
 
-class Row(NamedTuple):
-    history: History
-    kept: object  # what its parameters point at
-    logprobs: TopCount
-    mask_shape: Shape | None  # if its mask was read before the vocabulary was known
-    fault: tuple[int, str] | None  # of a value that could not be read
+class Row(_native.Sampler):
+    """The names of these attributes are a part of a pickled Sampler's format."""
+
+    logprobs: int | str | None = None
+    masks: tuple[tuple[str, int], ...] = ()  # their options and sizes, to check against V
+    fault: Fault | None = None  # of a value that could not be read: the row fails at every step
+    next_stream: list[int]  # for a branch; shared by the rows that share its seed
+
+    def constrain(self, options: Mapping[str, object], widths: tuple[int, int]) -> None:
+        params = Params((), *widths)
+        read_options(params, options)
+        self.change(params)
+        self.masks += _mask_sizes(params, options)[0]
+
+    def set(self, options: Mapping[str, object], widths: tuple[int, int] = (0, 0)) -> None:
+        params = Params((), *widths)
+        params.use([self], True)
+        read_options(params, options)
+        self.change(params)
+        self.masks = _mask_sizes(params, options)[0] or self.masks
 
 
-def _history_of(name: str, own: np.void) -> History:
-    holds_any = bool(own["rules"] & _native.RULES["HISTORY_HOLDS_ANY_ID"])
-    prompt = ids_at(own["prompt.ids"], own["prompt.count"])
-    history = History(prompt, rules={"history_holds_any_id": holds_any})
-    history.append(ids_at(own["output.ids"], own["output.count"]))
-    return history
-
-
-def _histories(params: Params) -> list[History]:
-    given = list(params.histories or [None])
-    given *= params.rows // len(given)
+def _mask_sizes(params: Params, options: Mapping[str, object]) -> list[tuple[tuple[str, int], ...]]:
+    name = "mask" if options.get("mask") is not None else "bitmask"
+    words = np.broadcast_to(params.sets["bitmask_count"], params.rows).tolist()
+    if name == "bitmask" or not any(words):
+        return [((name, size),) if size else () for size in words]
+    mask = unboxed(options[name])
+    is_each = is_list(mask) and any(own is None or has_entries(own) for own in mask)
+    masks = entries_by_row(name, mask, params.shape, 1) if is_each else [mask] * params.rows
     return [
-        history.copy()
-        if history is not None
-        else params.faults.read(_history_of, "prompt", own, row) or History()
-        for row, (own, history) in enumerate(zip(params.array, given, strict=True))
+        ((name, shape_of(own)[-1]),) if size else () for own, size in zip(masks, words, strict=True)
     ]
 
 
-class Rows:
-    """Which rows there are never changes, so a call can hold on to it."""
+def new_rows(params: Params, given: Mapping[str, object]) -> list[Row]:
+    """A bad value fails its row at every step, if the parameters want statuses."""
+    options = {name: value for name, value in given.items() if name not in ROW_OUTPUTS}
+    read_options(params, options, ROW_OUTPUTS)
+    if given.get("logprob_ids") is not None:
+        set_lists(params, "logprob_ids", "query", unboxed(given["logprob_ids"]))
+    logprobs = given.get("logprobs")
+    tops = np.broadcast_to(
+        top_counts(params, None if logprobs is False else logprobs, _ALL), params.rows
+    )
+    params.split()
+    rows = []
+    for index, (top, masks) in enumerate(
+        zip(tops.tolist(), _mask_sizes(params, options), strict=True)
+    ):
+        try:
+            row = Row(params, index)
+        except StatusError as error:
+            row = Row(Params((), 0, 0))
+            row.fault = (
+                params.faults.get(index)
+                or params.faults.get(None)
+                or (error.code, status_message(error.code))
+            )
+        row.logprobs, row.masks = {-1: None, _ALL: "all"}.get(top, top), masks
+        rows.append(row)
+    faults = [row.fault for row in rows if row.fault]
+    if faults and not params.wants_status:
+        status = np.array([row.fault[0] if row.fault else 0 for row in rows], np.int32)
+        raise (
+            RowError(status.reshape(params.shape), faults[0][1])
+            if params.shape
+            else Error(faults[0][1])
+        )
+    return rows
 
-    def __init__(self, memory: bytes = b"", each: Sequence[Row] = ()) -> None:
-        self.memory = bytearray(memory)
-        self.array = np.frombuffer(self.memory, STRUCT)
-        self.each = tuple(each)
-        self.histories = tuple(row.history for row in each)
-        self.handles = tuple(history._handle for history in self.histories)
-        self.outputs: dict[str, Any] = {}  # by the names in ROW_OUTPUTS
-        if any(row.logprobs is not None for row in each):
-            self.outputs["logprobs"] = [row.logprobs for row in each]
-        if self.array["query.count"].any():
-            self.outputs["logprob_ids"] = [None] * len(each)  # the parameters hold them
 
-    @staticmethod
-    def check_names(options: Mapping[str, Any]) -> None:
-        params = Params((), (1, 1), Faults(False))
-        read_options(params, dict.fromkeys(options), (*ROW_OUTPUTS, "kept", "entropy"))
+def faults_of(rows: Sequence[Row], vocab: int, padded_vocab: int) -> dict[Row, Fault]:
+    faults = {row: row.fault for row in rows if row.fault}
+    for row in rows:
+        try:
+            for name, size in row.masks:
+                check_mask_size(name, size, vocab, padded_vocab)
+        except Error as error:
+            faults.setdefault(row, (STATUSES["bitmask"], str(error)))
+    return faults
 
-    @staticmethod
-    def of(
-        shape: Shape, widths: tuple[int, int] | None, given: Mapping[str, Any], keeps_faults: bool
-    ) -> Rows:
-        """A value that cannot be read is an error now or, with `keeps_faults`, at every step."""
-        options = dict(given)
-        logprobs, logprob_ids = (options.pop(name, None) for name in ROW_OUTPUTS)
-        has_early_mask = not widths and options.get("mask") is not None
-        mask_shape = shape_of(options["mask"]) if has_early_mask else None
-        guess = (mask_shape or (_native.MAX_VOCAB,))[-1]
-        params = Params(shape, widths or (guess, guess), Faults(keeps_faults))
-        params.knows_vocab = widths is not None
-        read_options(params, options, ROW_OUTPUTS)
-        if logprob_ids is not None:
-            set_list(params, "logprob_ids", unboxed(logprob_ids), "query.ids", "query.count")
-        tops = top_counts(params, None if logprobs is False else logprobs, _native.MAX_VOCAB)
-        params.split()
-        histories, faults = _histories(params), params.faults.found
-        for row, (_, reason) in () if keeps_faults else faults.items():
-            raise Error(f"row {row}: {reason}" if shape else reason)
-        for name in _HISTORY_FIELDS:
-            params.array[name] = 0
-        counts = [_WORDS.get(top, top) for top in np.broadcast_to(tops, params.rows).tolist()]
-        each = [
-            Row(history, params.kept, count, mask_shape, faults.get(row, faults.get(None)))
-            for row, (history, count) in enumerate(zip(histories, counts, strict=True))
-        ]
-        return Rows(bytes(params.memory), each)
 
-    def joined(self, other: Rows) -> Rows:
-        return Rows(bytes(self.memory + other.memory), self.each + other.each)
+class RowsCall(Call):
+    """Its options are for one step. If it raises, every row stays where it was."""
 
-    def chosen(self, rows: Iterable[int], copies_all: bool = False) -> Rows:
-        """No two of them share a history."""
-        size, parts, each, seen = STRUCT.itemsize, [], [], set()
-        for row in rows:
-            own, is_copied = self.each[row], copies_all or row in seen
-            parts.append(self.memory[row * size : (row + 1) * size])
-            each.append(own._replace(history=own.history.copy()) if is_copied else own)
-            seen.add(row)
-        return Rows(b"".join(parts), each)
+    rows: Sequence[Row]
+    faults: Mapping[Row, Fault] = {}
 
-    def copy_into(self, params: Params) -> None:
-        params.memory = self.memory.copy()
-        params.array = np.frombuffer(params.memory, STRUCT)
-        params.histories, params.has_seeds = self.histories, True
-        params.kept.append(self)
-        faults, words = params.faults, self.array["bitmask_words"].tolist()
-        for row, own in enumerate(self.each):
-            if own.fault:
-                faults.found.setdefault(row, own.fault)
-            elif own.mask_shape:
-                faults.read(partial(check_mask_shape, params), "mask", own.mask_shape, row)
-            elif words[row]:
-                faults.read(partial(check_mask_words, params), "bitmask", words[row], row)
+    def params(self, shape: Shape) -> Params:
+        params = Call.params(self, shape)
+        if params.rows != len(self.rows):
+            raise Error(
+                f"the Sampler has {len(self.rows)} rows, and the logits {params.rows}: add or "
+                "remove some, or give `only`"
+            )
+        params.use(self.rows, False)
+        for index, row in enumerate(self.rows) if self.faults else ():
+            if row in self.faults:
+                params.fail(index, self.faults[row])
+        return params
+
+    def fail(self, function: Callable[..., bool], params: Params, results: Fields) -> None:
+        if not self.wants_status:
+            taken = np.add(
+                results.get("accepted", 0), function is not _native.Context.draw, dtype=int
+            )
+            counts = np.broadcast_to(taken, params.shape).flat
+            for row in np.flatnonzero(np.equal(results["status"], 0)).tolist():
+                self.rows[row].rollback(int(counts[row]))
+        super().fail(function, params, results)

@@ -1,60 +1,38 @@
-"""A generation loop's state: a step, a history and any sampler's state for each row."""
+"""A generation loop: one of the library's samplers for each row."""
 
 from __future__ import annotations
 
 import copy
-import math
 import operator
-from collections.abc import Iterable, Mapping
-from threading import get_ident
-from typing import Any, NoReturn
+import secrets
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._arrays import is_tensor
-from ._call import Call, context_for
-from ._errors import Error, check
+from ._convert.arrays import is_tensor
+from ._convert.drafts import measure_drafts
+from ._convert.options import check_names
+from ._convert.shapes import check_length, shape_of
+from ._convert.values import one_sequence
+from ._decoding import Chains, Verdict, verify_in
+from ._errors import Error, check_format, integer_in
 from ._help import shows_options_but
-from ._history import History
-from ._keywords import CALL_OPTIONS
-from ._logprobs import TopCount, TopCounts
-from ._messages import status_message
+from ._history import BAD_IDS, TOO_FAR, History, RowHistory, explaining
 from ._options import Ids, Options, Unpack
-from ._params import Params
-from ._rows import ROW_OUTPUTS, Rows
-from ._sampling import Result, sample, sample_in
-from ._shapes import Shape
+from ._outputs import TopCount, TopCounts
+from ._params import Fault, Params
+from ._rows import ROW_OUTPUTS, Row, RowsCall, faults_of, new_rows
+from ._sampling import Result, sample_in
+from ._schema import CALL_OPTIONS, CONSTRAINTS, OUTPUT_ARGUMENTS, STATES, Shape
 
-_OUTPUTS = (*ROW_OUTPUTS, "kept", "entropy")
-_KEPT_BY_ROWS = ("seed", "step", "prompt", "history", "mirostat_mu", "adaptive_mean")
-
-
-def _refuse(options: Mapping[str, Any], names: Iterable[str], reason: str) -> None:
-    for name in names:
-        if options.get(name) is not None:
-            raise Error(f"{name} {reason}")
-
-
-def _without_none(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def check_numbers(options: Mapping[str, Any]) -> None:
-    """Now, since a value out of range would fail its row at every step."""
-    names = (*_native.OPTION_STATUSES, "preset", "rules", "order")
-    numbers: dict[str, Any] = {name: options.get(name) for name in names}
-    status = int(sample(np.zeros(1, np.float32), on_error="status", **numbers).status)
-    if status:
-        raise Error(status_message(status))
-
-
-_layout_of_array = operator.attrgetter("shape", "strides", "dtype")
-
-
-def _layout_of_tensor(logits: Any) -> tuple[Any, ...]:
-    return logits.shape, logits.stride(), logits.dtype, logits.is_cpu, logits.is_neg()
+_FORMAT = 1  # of a pickle
+_KEPT_BY_ROWS = ("seed", "step", "prompt", "history", *STATES.values())
+_NOT_FOR_A_ROW = (*CALL_OPTIONS, "uniforms")
+_HAS_ONLY_OPTIONS = frozenset((*_KEPT_BY_ROWS, *OUTPUT_ARGUMENTS)).isdisjoint
 
 
 class StepOptions(Options, total=False):
@@ -64,21 +42,40 @@ class StepOptions(Options, total=False):
     entropy: bool
 
 
-class _RowsCall(Call):
-    keeps_state = True
-    rows: Rows
+class _Pickled(TypedDict):
+    version: int
+    options: dict[str, object]
+    wanted: dict[str, object]
+    first_seed: int
+    next_stream: list[int]
+    rows: list[tuple[bytes | Row, dict[str, object]]]  # a saved sampler, and a Row's attributes
 
-    def params(self, shape: Shape) -> Params:
-        params = super().params(shape)
-        self.rows.copy_into(params)
-        return params
+
+def _refuse(options: Mapping[str, object], names: Iterable[str], reason: str) -> None:
+    for name in names:
+        if options.get(name) is not None:
+            raise Error(f"{name} {reason}")
+
+
+def _given(options: Mapping[str, object]) -> dict[str, object]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _snapshot(name: str, value: object) -> object:
+    """The rows may be made later, when the caller has changed it."""
+    check_length(name, (0, *shape_of(value))[-1], _native.MAX_LIST)
+    with suppress(TypeError):  # what cannot be copied is read as it is
+        return copy.deepcopy(value.detach() if is_tensor(value) else value)
+    return value
 
 
 class Sampler:
     """Samples a batch token by token. It takes the options of `sample`, and keeps each row's step,
-    history and Mirostat or adaptive-p state. It serves one thread at a time.
+    history and Mirostat or adaptive-p state. It can be pickled, and serves one thread at a time.
 
     The rows are those that `add` has made or, without any, those of the first logits."""
+
+    __module__ = "tokendraw"  # the name that a pickle holds
 
     @shows_options_but("uniforms")
     def __init__(
@@ -90,166 +87,263 @@ class Sampler:
         entropy: bool = False,
         **options: Unpack[Options],
     ) -> None:
-        """The outputs are as for `sample`. A `History` that is given is copied."""
+        """The outputs are as for `sample`. Every list, array and `History` is copied."""
         _refuse(options, ["uniforms"], "is for one step: give it to Sampler.sample")
-        given: dict[str, Any] = dict(options)
-        self._for_calls = {name: given.pop(name) for name in CALL_OPTIONS if name in given}
-        Rows.check_names(given)
-        histories = {name: copy.deepcopy(given.get(name)) for name in ("prompt", "history")}
-        self._for_rows = given | histories | {"logprobs": logprobs, "logprob_ids": logprob_ids}
-        self._outputs = _without_none({"kept": kept, "entropy": entropy or None})
-        self._widths: tuple[int, int] | None = None  # of a row, without padding and with
-        self._rows_made = 0
-        self._set_rows(Rows())
+        check_names(options, OUTPUT_ARGUMENTS[1:])
+        given = _given({**options, "logprobs": logprobs, "logprob_ids": logprob_ids})
+        own = {
+            name: each if name == "preprocessors" else _snapshot(name, each)
+            for name, each in given.items()
+        }
+        wanted = _given({"kept": kept, "entropy": bool(entropy) or None})
+        self.__setstate__(
+            _Pickled(
+                version=_FORMAT,
+                options=own,
+                wanted=wanted,
+                first_seed=secrets.randbits(63),
+                next_stream=[0],
+                rows=[],
+            )
+        )
 
-    def _set_rows(self, rows: Rows) -> None:
-        self._rows = rows
-        self._usual_type: Any = None
+    def __setstate__(self, state: _Pickled) -> None:
+        check_format("Sampler", state["version"], _FORMAT)
+        self._for_rows, self._wanted = dict(state["options"]), state["wanted"]
+        self._for_calls = {
+            name: self._for_rows.pop(name) for name in CALL_OPTIONS if name in self._for_rows
+        }
+        self._first_seed, self._next_stream = state["first_seed"], state["next_stream"]
+        self._rows = [Row(source) for source, _ in state["rows"]]
+        for row, (_, attributes) in zip(self._rows, state["rows"], strict=True):
+            vars(row).update(attributes)
+        self._widths = (0, 0)  # of the last logits: without padding, and with
+        self._faults: dict[Row, Fault] | None = None  # until the rows are checked against those
+        self._note_change(self._for_rows)
 
     def __len__(self) -> int:
-        return len(self._rows.histories)
+        return len(self._rows)
 
     @property
     def histories(self) -> tuple[History, ...]:
-        """Each row's own. Append to one for a token that was not drawn."""
-        return self._rows.histories
+        """Each row's own. To append to one, or roll it back, does not move the row's step."""
+        return tuple(map(RowHistory, self._rows))
 
     @property
     def steps(self) -> NDArray[np.uint64]:
         """Each row's step for its next token."""
-        steps: NDArray[np.uint64] = self._rows.array["step"].copy()
-        return steps
+        return np.array([row.step for row in self._rows], np.uint64)
 
-    @shows_options_but(*CALL_OPTIONS, "uniforms")
+    # ---- Rows ----
+
+    def _new_rows(
+        self, shape: Shape, options: Mapping[str, object], wants_status: bool
+    ) -> list[Row]:
+        params = Params(shape, *self._widths)
+        params.wants_status, params.first_seed = wants_status, self._first_seed
+        params.put("seed", self._first_seed)
+        return new_rows(params, options)
+
+    def _note_change(self, options: Mapping[str, object]) -> None:
+        self._wanted |= {name: True for name in (*STATES, *ROW_OUTPUTS) if name in options}
+        self._faults = None
+
+    @shows_options_but(*_NOT_FOR_A_ROW)
     def add(
         self, *, logprobs: TopCount = None, logprob_ids: Ids = None, **options: Unpack[Options]
     ) -> int:
-        """Adds a last row, whose options go over the sampler's, and returns its index. Without a
-        seed of its own, it has the sampler's, and a stream that no earlier row has had."""
-        _refuse(options, [*CALL_OPTIONS, "uniforms"], "is not for one row")
-        Rows.check_names(options)
-        own = _without_none({**options, "logprobs": logprobs, "logprob_ids": logprob_ids})
-        replaced = {"mask": None, "bitmask": None} if own.keys() & {"mask", "bitmask"} else {}
-        given = self._for_rows | replaced | own
-        row = Rows.of((), self._widths, given, keeps_faults=False)
-        check_numbers(given)
-        row.array["stream"] = self._rows_made % 2**32 if options.get("seed") is None else 0
-        self._rows_made += 1
-        self._set_rows(self._rows.joined(row))
+        """Adds a last row, and returns its index. Its options go over the sampler's, but both
+        constraints hold, and biases add up. Without a seed of its own, it has the sampler's, and a
+        stream that no earlier row has had."""
+        _refuse(options, _NOT_FOR_A_ROW, "is not for one row")
+        check_names(options, ROW_OUTPUTS)
+        own = _given({**options, "logprobs": logprobs, "logprob_ids": logprob_ids})
+        constraints = {name: own.pop(name) for name in CONSTRAINTS if name in own}
+        (row,) = self._new_rows((), self._for_rows | own, False)
+        if constraints:
+            row.constrain(constraints, self._widths)
+        row.stream = 0 if "seed" in own else self._next_stream[0]
+        row.next_stream = [1] if "seed" in own else self._next_stream
+        self._next_stream[0] += 1
+        self._rows.append(row)
+        self._note_change(own)
         return len(self) - 1
 
-    def _indices(self, rows: ArrayLike) -> list[int]:
+    def _add_first_rows(self, shape: Shape, wants_status: bool) -> None:
+        self._rows = self._new_rows(shape, self._for_rows, wants_status)
+        self._next_stream[0], self._faults = len(self), None
+        by_seed: dict[int, list[int]] = {}
+        for row in self._rows:
+            has_own_seed = bool(shape_of(self._for_rows.get("seed")))
+            row.next_stream = (
+                by_seed.setdefault(row.seed, [0]) if has_own_seed else self._next_stream
+            )
+            row.next_stream[0] = max(row.next_stream[0], row.stream + 1)
+
+    def _indices(self, name: str, rows: ArrayLike) -> list[int]:
         given = np.atleast_1d(rows)
         if given.dtype == bool and given.size == len(self):
-            return [int(row) for row in np.flatnonzero(given)]
+            return list(map(int, np.flatnonzero(given)))
         is_list_of_ids = given.ndim == 1 and (given.dtype.kind in "iu" or not given.size)
-        if not is_list_of_ids or not all(0 <= row < len(self) for row in given):
-            raise Error(f"rows must be indices below {len(self)}, or a bool for each row")
-        return [operator.index(row) for row in given]
+        indices = given.tolist() if is_list_of_ids else [-1]
+        if indices and not 0 <= min(indices) <= max(indices) < len(self):
+            raise Error(f"{name} must be indices below {len(self)}, or a bool for each row")
+        return list(map(operator.index, indices))
+
+    def _row(self, row: int) -> Row:
+        return self._rows[integer_in("row", row, 0, len(self) - 1)]
 
     def keep(self, rows: ArrayLike) -> None:
         """Keeps these rows, in this order, as `logits[rows]` does. A row that is named again
         branches: it gets a copy of the history, and a new stream."""
-        chosen = self._indices(rows)
-        kept, seen = self._rows.chosen(chosen), set()
-        for place, row in enumerate(chosen):
-            if row in seen:
-                kept.array["stream"][place] = self._rows_made % 2**32
-                self._rows_made += 1
-            seen.add(row)
-        self._set_rows(kept)
+        kept: dict[Row, None] = {}
+        for index in self._indices("rows", rows):
+            row = self._rows[index]
+            if row in kept:
+                row = Row(row)
+                vars(row).update(vars(self._rows[index]))
+                row.stream = row.next_stream[0]
+                row.next_stream[0] += row.next_stream is not self._next_stream
+                self._next_stream[0] += 1
+            kept[row] = None
+        self._rows, self._faults = list(kept), None
 
     def remove(self, rows: ArrayLike) -> None:
         """Drops these rows. The others move up, and go on as they would have."""
-        leaving = set(self._indices(rows))
-        self.keep([row for row in range(len(self)) if row not in leaving])
+        leaving = set(self._indices("rows", rows))
+        self._rows = [row for index, row in enumerate(self._rows) if index not in leaving]
+
+    @shows_options_but(*_NOT_FOR_A_ROW, "prompt", "history")
+    def set(self, row: int, **options: Unpack[Options]) -> None:
+        """Changes a row's options from now on. A list or a mask replaces the row's own."""
+        _refuse(options, (*_NOT_FOR_A_ROW, "prompt", "history"), "cannot be set for a row")
+        self._row(row).set(options, self._widths)
+        self._note_change(_given(options))
+
+    def accept(self, row: int, tokens: ArrayLike) -> None:
+        """Adds one token to a row's output, or several. Each takes a step, unless `draw` has."""
+        with explaining(f"tokens {BAD_IDS}"):
+            self._row(row).accept(one_sequence("tokens", tokens))
+
+    def rollback(self, row: int, count: int) -> None:
+        """Takes back a row's last `count` tokens. Its step and its state go back with them."""
+        with explaining(TOO_FAR):
+            self._row(row).rollback(integer_in("count", count, 0, 2**31 - 1))
+
+    # ---- Steps ----
+
+    def _call(
+        self, logits: object, options: dict[str, object]
+    ) -> tuple[RowsCall, dict[str, object]]:
+        """The second has the outputs that are asked for this step."""
+        wanted = {}
+        if not _HAS_ONLY_OPTIONS(options):
+            _refuse(options, _KEPT_BY_ROWS, "is kept by the Sampler, and cannot change for a step")
+            _refuse(
+                options,
+                ["n"],
+                "cannot be given: a Sampler draws one token for each row, or branches with keep",
+            )
+            wanted = _given({name: options.pop(name, None) for name in OUTPUT_ARGUMENTS})
+        return RowsCall(logits, self._for_calls | options if self._for_calls else options), wanted
+
+    def _give_rows(self, call: RowsCall, shape: Shape, only: ArrayLike | None) -> dict[str, object]:
+        """Returns the outputs that the sampler and those rows ask for."""
+        if self._faults is None or self._widths != (call.vocab, call.padded_vocab):
+            self._widths = call.vocab, call.padded_vocab
+            if not self._next_stream[0] and only is None:
+                self._add_first_rows(shape, call.wants_status)
+            self._faults = faults_of(self._rows, *self._widths) if self._next_stream[0] else None
+        call.rows = self._rows
+        if only is not None:
+            call.rows = [self._rows[index] for index in self._indices("only", only)]
+            if len(set(call.rows)) < len(call.rows):
+                raise Error("only names a row twice: to branch, use keep")
+        if self._faults:
+            call.faults = self._faults
+        if not self._wanted:
+            return self._wanted
+        tops = [row.logprobs for row in call.rows] if "logprobs" in self._wanted else []
+        has_ids = "logprob_ids" in self._wanted and any(row.query_count for row in call.rows)
+        own = {
+            "logprobs": tops if tops.count(None) < len(tops) else None,
+            "logprob_ids": [] if has_ids else None,
+        }
+        return self._wanted | own
 
     @shows_options_but(*_KEPT_BY_ROWS)
-    def sample(self, logits: ArrayLike, **for_this_step: Unpack[StepOptions]) -> Result:
-        """Draws each row's next token. Options and outputs that are given here, such as a mask,
-        take the place of the row's own for this step. A row that fails stays where it was, and if
-        that raises, so do all."""
-        given: Any = logits
-        if type(given) is self._usual_type and not for_this_step:
-            # Every tenth of a microsecond counts here: a copy is quicker than a new array.
-            thread, layout_of, layout, start_of, context, arguments, blank, good = self._usual
-            if layout_of(given) == layout and get_ident() == thread:
-                tokens = blank.copy()
-                if _native.step(context, start_of(given) if start_of else given, tokens, arguments):
-                    return Result(tokens, good.copy())
-        return self._sample_in_full(logits, for_this_step)
+    def sample(
+        self,
+        logits: ArrayLike,
+        *,
+        only: ArrayLike | None = None,
+        **for_this_step: Unpack[StepOptions],
+    ) -> Result:
+        """Draws each row's next token, and accepts it. With `only`, the logits are those rows', and
+        the others sit out. A constraint that is given here holds beside the row's own, and a bias
+        adds to it. Any other option or output takes the place of the row's own for this step. A row
+        that fails stays where it was, and if that raises, so do all."""
+        call, wanted = self._call(logits, for_this_step)  # type: ignore[arg-type]
+        return sample_in(call, self._give_rows(call, call.shape, only) | wanted)
 
-    def _sample_in_full(self, logits: Any, for_this_step: Mapping[str, Any]) -> Result:
+    @shows_options_but(*_KEPT_BY_ROWS)
+    def draw(
+        self,
+        logits: ArrayLike,
+        *,
+        only: ArrayLike | None = None,
+        **for_this_step: Unpack[StepOptions],
+    ) -> Result:
+        """As `sample`, but the tokens wait for `accept`. To draw again takes fresh randomness."""
+        call, wanted = self._call(logits, dict(for_this_step))
+        return sample_in(
+            call, self._give_rows(call, call.shape, only) | wanted, _native.Context.draw
+        )
+
+    @shows_options_but(*_KEPT_BY_ROWS)
+    def verify(
+        self,
+        logits: ArrayLike,
+        drafts: Chains,
+        *,
+        only: ArrayLike | None = None,
+        parents: Chains | None = None,
+        draft_probs: ArrayLike | None = None,
+        bitmasks: ArrayLike | None = None,
+        **for_this_step: Unpack[StepOptions],
+    ) -> Verdict:
+        """As `tokendraw.verify`, with a draft for each row. A row accepts the draft tokens that
+        stand, and the token that follows them."""
+        call, wanted = self._call(logits, dict(for_this_step))
+        tokens, lengths = measure_drafts(call.shape, drafts)
+        wanted = self._give_rows(call, lengths.shape, only) | wanted
         _refuse(
-            for_this_step, _KEPT_BY_ROWS, "is kept by the Sampler, and cannot change for a step"
+            wanted,
+            ["kept"] + ["entropy"] * bool(wanted.get("entropy")),
+            "is not among the outputs of verify",
         )
-        options = dict(for_this_step)
-        outputs = _without_none({name: options.pop(name, None) for name in _OUTPUTS})
-        if options.pop("n", None) is not None:
-            raise Error("a Sampler draws one token for each row: for more, branch with keep")
-        call = _RowsCall(logits, self._for_calls | options)
-        count, widths = math.prod(call.shape), (call.vocab, call.padded_vocab)
-        if not self._rows_made:
-            keeps_faults = call.faults.is_status_wanted
-            self._set_rows(Rows.of(call.shape, widths, self._for_rows, keeps_faults))
-            self._rows_made = count
-        if count != len(self):
-            raise Error(f"the Sampler has {len(self)} rows, and the logits {count}: add or remove")
-        self._widths, call.rows = widths, self._rows
-        outputs = self._outputs | self._rows.outputs | outputs
-        logprobs, logprob_ids, kept, entropy = map(outputs.get, _OUTPUTS)
-        result = sample_in(call, None, logprobs, logprob_ids, kept, bool(entropy))
-        rows, states = self._rows, (result.mirostat_mu, result.adaptive_mean)
-        check(_native.advance(rows.memory, rows.handles, result.tokens.astype(np.int32), *states))
-        result.mirostat_mu = result.adaptive_mean = None
-        if self._usual_type is None or not for_this_step:
-            self._note_usual(logits, call, is_plain=not for_this_step and not result.status.any())
-        return result
+        return verify_in(call, tokens, lengths, parents, draft_probs, bitmasks, wanted)
 
-    def _note_usual(self, logits: Any, call: Call, is_plain: bool) -> None:
-        """The next logits that are laid out like these go straight to C."""
-        self._usual_type = None
-        is_array = type(logits) is np.ndarray
-        is_plain &= not self._outputs and not self._rows.outputs and call.indices is None
-        is_plain &= len(self) > 0 and not call.options.get("preprocessors")
-        if not is_plain or not (is_array or is_tensor(logits)):
-            return
-        table = call.logits
-        if table.ctypes.data != (logits.ctypes.data if is_array else logits.data_ptr()):
-            return  # they were copied
-        rows, stride = (
-            self._rows,
-            table.strides[0] // table.itemsize if len(self) > 1 else call.vocab,
-        )
-        arguments = (rows.memory, rows.handles, call.dtype, call.vocab, stride, rows)
-        layout_of: Any = _layout_of_array if is_array else _layout_of_tensor
-        start_of: Any = type(logits).data_ptr if not is_array else None
-        if is_array and not logits.flags.c_contiguous:
-            start_of = operator.itemgetter((0,) * len(call.shape))
-        context = context_for(call.options.get("backend"), call.options.get("threads"))
-        blanks = np.zeros(call.shape, np.int64), np.zeros(call.shape, np.int32)
-        self._usual = (
-            get_ident(),
-            layout_of,
-            layout_of(logits),
-            start_of,
-            context,
-            arguments,
-            *blanks,
-        )
-        self._usual_type = type(logits)
+    # ---- Copies ----
+
+    def _state(self, sources: Sequence[bytes | Row]) -> _Pickled:
+        next_stream, attributes = copy.deepcopy((self._next_stream, list(map(vars, self._rows))))
+        return _Pickled(
+            version=_FORMAT, options=self._for_calls | self._for_rows, wanted=dict(self._wanted),
+            first_seed=self._first_seed, next_stream=next_stream,
+            rows=list(zip(sources, attributes, strict=True)),
+        )  # fmt: skip
+
+    def __getstate__(self) -> _Pickled:
+        return self._state([row.save() for row in self._rows])
 
     def copy(self) -> Sampler:
         """An independent sampler, which will draw the same tokens."""
         other = object.__new__(type(self))
-        vars(other).update(vars(self))
-        other._set_rows(self._rows.chosen(range(len(self)), copies_all=True))
+        other.__setstate__(self._state(self._rows))
         return other
 
     __copy__ = copy
 
     def __deepcopy__(self, seen: object) -> Sampler:
         return self.copy()
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a Sampler cannot be pickled, but its histories can")

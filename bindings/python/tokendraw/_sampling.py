@@ -1,19 +1,26 @@
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _native
 from ._call import Call
-from ._errors import integer_in
+from ._convert.arrays import as_ints, measured
+from ._convert.options import read_options, read_others
+from ._errors import Error
 from ._help import shows_options
-from ._keywords import read_options
-from ._logprobs import TopCounts, add_logprobs, logprob_results, read_width
+from ._native import Context
 from ._options import Ids, Options, Unpack
+from ._outputs import TopCounts, plan_outputs
 from ._params import Params
+from ._schema import OUTPUT_ARGUMENTS, OUTPUTS, PLAIN, STATES, Fields, Shape
+
+_RESULT_FIELDS = tuple(output.field for output in OUTPUTS.values())
+_HAS_NO_STATE = frozenset(STATES).isdisjoint
+_TOKENS, _STATUS = (np.dtype(OUTPUTS[name].dtype) for name in ("tokens", "status"))
 
 
 @dataclass(slots=True)
@@ -36,6 +43,19 @@ class Result:
     entropy: NDArray[np.float32] | None = None
 
 
+@dataclass(slots=True)
+class Scores:
+    """Arrays shaped like the tokens. A row that was skipped has 0 in each."""
+
+    logprob: NDArray[np.float32]
+    rank: NDArray[np.int64]
+    entropy: NDArray[np.float32]
+    status: NDArray[np.int32]
+
+
+SCORE_OUTPUTS = {name: OUTPUTS[name] for name in Scores.__annotations__}
+
+
 @shows_options
 def sample(
     logits: ArrayLike,
@@ -54,79 +74,45 @@ def sample(
     best N of the tokens that could have been drawn. `entropy=True` adds that of the
     distribution which the log-probabilities refer to, in nats.
     """
-    return sample_in(Call(logits, options), n, logprobs, logprob_ids, kept, entropy)
+    if n is logprobs is logprob_ids is kept is None and not entropy:
+        return sample_in(Call(logits, options), {})
+    arguments = n, logprobs, logprob_ids, kept, bool(entropy)
+    return sample_in(Call(logits, options), dict(zip(OUTPUT_ARGUMENTS, arguments, strict=True)))
 
 
-def plan_sample(
-    call: Call,
-    n: int | None,
-    logprobs: TopCounts,
-    logprob_ids: Ids,
-    kept: int | None,
-    entropy: bool,
-) -> tuple[Params, dict[str, Any]]:
-    """The parameters, and the fields of a tkd_outputs with their arrays still to be filled."""
-    options = call.options
-    shape = drawn = call.shape
+def plan_sample(call: Call, wanted: Mapping[str, object]) -> tuple[Params, Fields]:
+    """`wanted` has any of the arguments that ask for outputs."""
+    shape, options = call.shape, call.options
     params = call.params(shape)
-    if n is not None:
-        params.draws = integer_in("n", n, 1, _native.MAX_DRAWS)
-        drawn = (*shape, params.draws)
-    tokens, status = np.empty(drawn, np.int32), np.empty(shape, np.int32)
-    outputs: dict[str, Any] = {"draws": params.draws, "tokens": tokens, "status": status}
-    if entropy:
-        outputs["entropy"] = np.empty(shape, np.float32)
-    if logprobs is not None or logprob_ids is not None:
-        add_logprobs(outputs, params, logprobs, logprob_ids, shape)
-    if kept is not None:
-        outputs["kept_width"] = width = read_width("kept", kept, call.vocab)
-        outputs["kept_ids"] = np.empty((*shape, width), np.int32)
-        outputs["kept_probs"] = np.empty((*shape, width), np.float32)
-        outputs["kept_counts"] = np.empty(shape, np.int32)
-    if call.keeps_state or options.get("mirostat_tau") is not None:
-        outputs["mirostat_mu"] = np.empty(drawn, np.float32)
-    if call.keeps_state or options.get("adaptive_target") is not None:
-        outputs["adaptive_mean"] = np.empty(drawn, np.float32)
-    read_options(params, options, ("n", "logprobs", "logprob_ids", "kept", "entropy"))
+    if wanted or not _HAS_NO_STATE(options):
+        outputs = plan_outputs(params, {**options, **wanted}, shape)
+    else:
+        outputs = {"tokens": np.empty(shape, _TOKENS), "status": np.empty(shape, _STATUS)}
+    if others := params.update(options, PLAIN):
+        read_others(params, options, others, OUTPUT_ARGUMENTS)
     return params, outputs
 
 
 def sample_in(
-    call: Call,
-    n: int | None,
-    logprobs: TopCounts,
-    logprob_ids: Ids,
-    kept: int | None,
-    entropy: bool,
+    call: Call, wanted: Mapping[str, object], function: Callable[..., bool] = Context.sample
 ) -> Result:
-    params, outputs = plan_sample(call, n, logprobs, logprob_ids, kept, entropy)
-    tokens, status = outputs["tokens"], outputs["status"]
-    call.run("sample", params, status, outputs)
-    if len(outputs) == 3:
-        return Result(tokens.astype(np.int64), status)
-    result = Result(tokens.astype(np.int64), status, **logprob_results(outputs))
-    result.mirostat_mu = outputs.get("mirostat_mu")
-    result.adaptive_mean = outputs.get("adaptive_mean")
-    result.entropy = outputs.get("entropy")
-    if kept is not None:
-        result.kept_ids = outputs["kept_ids"].astype(np.int64)
-        result.kept_probs = outputs["kept_probs"]
-        result.kept_count = outputs["kept_counts"].astype(np.int64)
-    return result
+    params, outputs = plan_sample(call, wanted)
+    call.run(function, params, outputs)
+    arrays = outputs.values() if len(outputs) == 2 else map(outputs.get, _RESULT_FIELDS)
+    return Result(*arrays)
 
 
-def plan_whole_rows(call: Call) -> tuple[Params, dict[str, Any]]:
+def plan_whole_rows(call: Call) -> tuple[Params, Fields]:
     params = call.params(call.shape)
     read_options(params, call.options)
-    rows, status = np.empty((*call.shape, call.vocab), np.float32), np.empty(call.shape, np.int32)
+    rows, status = np.empty((*call.shape, call.vocab), np.float32), np.empty(call.shape, _STATUS)
     return params, {"probs": rows, "status": status}
 
 
-def whole_rows(name: str, call: Call) -> NDArray[np.float32]:
+def whole_rows(function: Callable[..., bool], call: Call) -> NDArray[np.float32]:
     params, outputs = plan_whole_rows(call)
-    call.run(name, params, outputs["status"], outputs)
-    rows: NDArray[np.float32] = outputs["probs"]
-    return rows
+    call.run(function, params, outputs)
+    return cast(NDArray[np.float32], outputs["probs"])
 
 
 @shows_options
@@ -135,7 +121,7 @@ def probs(logits: ArrayLike, **options: Unpack[Options]) -> NDArray[np.float32]:
 
     With on_error="status", a failed row is all zeros.
     """
-    return whole_rows("sample", Call(logits, options))
+    return whole_rows(Context.sample, Call(logits, options))
 
 
 @shows_options
@@ -144,4 +130,31 @@ def edit_logits(logits: ArrayLike, **options: Unpack[Options]) -> NDArray[np.flo
 
     With on_error="status", a failed row is all -inf.
     """
-    return whole_rows("edit_logits", Call(logits, options))
+    return whole_rows(Context.edit_logits, Call(logits, options))
+
+
+@shows_options
+def score(logits: ArrayLike, tokens: ArrayLike, **options: Unpack[Options]) -> Scores:
+    """The log-probability and rank of given tokens, and each row's entropy in nats.
+
+    `logits` is [..., V] and `tokens` [...]. A token of -100 skips its row, which is not read. The
+    scores are of the distribution that `sample` draws from under these options, unless
+    `logprobs_mode` or a preset names another.
+    """
+    return score_in(Call(logits, options), tokens)
+
+
+def plan_score(call: Call, shape: Shape) -> tuple[Params, Fields]:
+    """`shape` is the tokens'."""
+    if shape != call.shape:
+        raise Error(f"tokens needs shape {call.shape}, with one for each row: got {shape}")
+    params = call.params(shape)
+    read_options(params, call.options)
+    return params, {own.field: np.empty(shape, own.dtype) for own in SCORE_OUTPUTS.values()}
+
+
+def score_in(call: Call, tokens: object) -> Scores:
+    tokens, shape = measured("tokens", tokens)
+    params, outputs = plan_score(call, shape)
+    call.run(Context.score, params, outputs, as_ints("tokens", tokens))
+    return Scores(*outputs.values())  # type: ignore[arg-type]

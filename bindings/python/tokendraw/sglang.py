@@ -4,14 +4,26 @@ penalties, bias and grammar before this hook."""
 from __future__ import annotations
 
 import copy
-from typing import Any
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
+from . import _native
 from ._adapters import announce, chosen_draw, hand_back, hand_back_failures, say_untested
 from ._errors import Error
 from ._interfaces import changed_methods, installed_release, missing_from
-from ._sampling import Result, sample
+from ._params import Params
+from ._rows import Row, RowsCall, faults_of, new_rows
+from ._sampling import Result, sample_in
+
+if TYPE_CHECKING:
+    from sglang.srt.layers.logits_processor import LogitsProcessorOutput
+    from sglang.srt.server_args import ServerArgs
 
 SUPPORTED = "SGLang 0.5.23 and 1.0, with --device cpu"
 
@@ -62,7 +74,7 @@ def _check_interface() -> None:
         raise _refusal_of(changes)
 
 
-def _sets_new_fields(info: Any) -> bool:
+def _sets_new_fields(info: SamplingBatchInfo) -> bool:
     """A later release's field may change the distribution, so SGLang must apply it."""
     new = vars(info).keys() - {*_READ_FIELDS, *_OTHER_FIELDS}
     return any(getattr(info, name) is not getattr(type(info), name, None) for name in new)
@@ -71,12 +83,17 @@ def _sets_new_fields(info: Any) -> bool:
 # ---- The sampler ----
 
 
-def _finite(logprobs: Any) -> Any:
+def _finite(logprobs: NDArray[np.float32] | None) -> Tensor:
     """SGLang returns the lowest float in place of -inf, which JSON cannot hold."""
     return torch.from_numpy(logprobs).clamp_(min=torch.finfo(torch.float32).min)
 
 
-def _write_logprobs(result: Result, top_counts: list[int], ids: list[Any], output: Any) -> None:
+def _write_logprobs(
+    result: Result,
+    top_counts: list[int],
+    ids: list[list[int] | None],
+    output: LogitsProcessorOutput,
+) -> None:
     written = logprob_processor.LogprobResult(token_logprobs=_finite(result.logprob))
     if any(top_counts):
         values, tokens = _finite(result.top_logprobs), torch.from_numpy(result.top_ids)
@@ -91,7 +108,7 @@ def _write_logprobs(result: Result, top_counts: list[int], ids: list[Any], outpu
     written.write_output_to(output)
 
 
-def _padded(top_ids: Any) -> Any:
+def _padded(top_ids: Tensor) -> Tensor:
     """Where a grammar leaves too few tokens, SGLang lists masked ones, each once."""
     missing = top_ids < 0
     if missing.any():
@@ -100,34 +117,73 @@ def _padded(top_ids: Any) -> Any:
     return top_ids
 
 
-def _options(info: Any, positions: Any) -> dict[str, Any]:
-    options = {
-        "preset": "sglang",
-        "temperature": info.temperatures.view(-1),
-        "top_k": info.top_ks,
-        "top_p": info.top_ps,
-        "min_p": info.min_ps,
-        "draw": chosen_draw(),
-    }
-    seeds = info.sampling_seed if _IS_BEFORE_1 else info.sampling_seeds
-    if seeds is None:  # from PyTorch's generator, which the ranks of one model seed alike
-        return options | {"seed": int(torch.randint(2**62, ()))}
-    return options | {"seed": seeds, "step": positions}
+class _Batch:
+    """The samplers of the running requests. SGLang names no request here, but keeps a batch's
+    settings in the same tensors until one joins or leaves. A seeded request's step is its position,
+    so it goes on alike in any batch."""
+
+    def __init__(self, tensors: tuple[Tensor | None, ...]) -> None:
+        self.tensors = tensors
+        self.arrays = [tensor.numpy() for tensor in tensors if tensor is not None]
+        self.values = [array.tobytes() for array in self.arrays]
+        options = dict(
+            zip(("temperature", "top_k", "top_p", "min_p", "seed"), self.arrays, strict=False)
+        )
+        # From PyTorch's generator, which the ranks of one model seed alike.
+        if "seed" not in options:
+            options["seed"] = int(torch.randint(2**62, ()))
+        options |= {"preset": "sglang", "draw": chosen_draw(), "tolerate_non_finite": True}
+        if engine.SGLANG_RETURN_ORIGINAL_LOGPROB:
+            options["logprobs_mode"] = "raw"
+        params = Params((len(self.arrays[0]),), 0, 0)
+        params.wants_status = True
+        self.rows: list[Row] = new_rows(params, options)
+        self.faults = faults_of(self.rows, 0, 0)
+
+    def is_of(self, tensors: tuple[Tensor | None, ...]) -> bool:
+        is_same = all(map(operator.is_, tensors, self.tensors))
+        return is_same and [array.tobytes() for array in self.arrays] == self.values
 
 
 class TokendrawSampler(engine.Sampler):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
+        self._batch: _Batch | None = None
         if _IS_UNTESTED:
             say_untested("SGLang", _version)
         announce("SGLang", chosen_draw())
 
-    def _stock_forward(self, *arguments: Any, **keywords: Any) -> Any:
+    def _draw(
+        self, logits: Tensor, info: SamplingBatchInfo, positions: Tensor, wanted: dict[str, object]
+    ) -> Result:
+        seeds = info.sampling_seed if _IS_BEFORE_1 else info.sampling_seeds
+        tensors, batch = (
+            (info.temperatures, info.top_ks, info.top_ps, info.min_ps, seeds),
+            self._batch,
+        )
+        if batch is None or not batch.is_of(tensors):
+            batch = self._batch = _Batch(tensors)
+        for row, position in (
+            () if seeds is None else zip(batch.rows, positions.tolist(), strict=True)
+        ):
+            if row.step != position:
+                row.step = position
+        call = RowsCall(logits, {})
+        call.rows, call.faults, call.wants_status = batch.rows, batch.faults, True
+        return sample_in(call, wanted, _native.Context.draw)  # SGLang keeps the history
+
+    def _stock_forward(self, *arguments: object, **keywords: object) -> Tensor:
         with engine.get_exec().kernel.override(sampling_backend="pytorch"):
             return super().forward(*arguments, **keywords)
 
     def _merge_with_stock(
-        self, rows: Any, tokens: Any, logits: Any, output: Any, info: Any, *rest: Any
+        self,
+        rows: Tensor,
+        tokens: Tensor,
+        logits: Tensor,
+        output: LogitsProcessorOutput,
+        info: SamplingBatchInfo,
+        *rest: object,
     ) -> None:
         """Lets SGLang draw for `rows`. It sees zeros in the others, where a NaN would stop it."""
         theirs, info = copy.copy(output), copy.copy(info)
@@ -143,15 +199,15 @@ class TokendrawSampler(engine.Sampler):  # type: ignore[misc]
 
     def forward(
         self,
-        logits_output: Any,
-        sampling_info: Any,
+        logits_output: LogitsProcessorOutput,
+        sampling_info: SamplingBatchInfo,
         return_logprob: bool,
         top_logprobs_nums: list[int],
-        token_ids_logprobs: list[Any],
-        positions: Any,
+        token_ids_logprobs: list[object],
+        positions: Tensor,
         *,
-        logprob_logits: Any = None,
-    ) -> Any:
+        logprob_logits: Tensor | None = None,
+    ) -> Tensor:
         info, logits = sampling_info, logits_output.next_token_logits
         rest = (return_logprob, top_logprobs_nums, token_ids_logprobs, positions)
         if logprob_logits is not None or self.rl_on_policy_target is not None:
@@ -162,19 +218,18 @@ class TokendrawSampler(engine.Sampler):  # type: ignore[misc]
             return self._stock_forward(logits_output, info, *rest)
         if _IS_BEFORE_1:
             logits = self._preprocess_logits(logits, info)
-        options = _options(info, positions)
+        wanted: dict[str, object] = {}
         if return_logprob:
             # A table of ids is for the prompt's positions alone.
             ids = [own if isinstance(own, list) else None for own in token_ids_logprobs]
-            options["logprobs"] = max(top_logprobs_nums, default=0)
-            options["logprobs_mode"] = "raw" if engine.SGLANG_RETURN_ORIGINAL_LOGPROB else None
-            options["logprob_ids"] = ids if any(own is not None for own in ids) else None
-        result = sample(logits, tolerate_non_finite=True, on_error="status", **options)
+            wanted["logprobs"] = max(top_logprobs_nums, default=0)
+            wanted["logprob_ids"] = ids if any(own is not None for own in ids) else None
+        result = self._draw(logits, info, positions, wanted)
         tokens = torch.from_numpy(result.tokens)
         if return_logprob:
             _write_logprobs(result, top_logprobs_nums, ids, logits_output)
 
-        if result.status.any() or info.sampling_mask_batch_indices is not None:
+        if any(result.status.tolist()) or info.sampling_mask_batch_indices is not None:
             hand_back_failures("SGLang", result.status.tolist())
             left = tokens < 0
             if info.sampling_mask_batch_indices is not None:
@@ -188,7 +243,7 @@ class TokendrawSampler(engine.Sampler):  # type: ignore[misc]
         return tokens
 
 
-def _choose_tokendraw(server_args: Any, previous: Any) -> None:
+def _choose_tokendraw(server_args: ServerArgs, previous: Callable[[ServerArgs], object]) -> None:
     previous(server_args)
     device = resolving_view(server_args).device
     if device != "cpu":

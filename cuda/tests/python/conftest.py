@@ -10,12 +10,13 @@ import pytest
 import torch
 from pretend_gpu import STREAM, pretending
 from tokendraw import _native
-from tokendraw._params import STRUCT
+from tokendraw._call import Call
+from tokendraw._schema import PARAMS_DTYPE
 from tokendraw.torch import _host, _library
 
 HAS_GPU = torch.cuda.is_available()
-FOLLOWED = ["uniforms", "bias", "bitmask"]
-FOLLOWED += [f"{name}.ids" for name in ("prompt", "output", "allowed", "banned", "query")]
+FOLLOWED = ["uniforms", "bias", "bitmask", "counts"]
+FOLLOWED += ["prompt", "output", "allowed", "banned", "query"]
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -37,8 +38,8 @@ def gpu(monkeypatch):
 
 def assert_all_on_device(gpu, stream, workspace, batch, outputs, scored):
     """The emulated kernels could read the host's memory too."""
-    size = batch["params_count"] * STRUCT.itemsize
-    sets = np.frombuffer(ctypes.string_at(batch["params"], size), STRUCT)
+    size = batch["params_count"] * PARAMS_DTYPE.itemsize
+    sets = np.frombuffer(ctypes.string_at(batch["params"], size), PARAMS_DTYPE)
     rows = np.frombuffer(ctypes.string_at(batch["row_pointers"], batch["rows"] * 8), np.uintp)
     addresses = [workspace[0], batch["params"], batch.get("row_indices"), scored, *rows.tolist()]
     addresses += [value for value in outputs.values() if value > _native.MAX_LIST]
@@ -50,7 +51,7 @@ def assert_all_on_device(gpu, stream, workspace, batch, outputs, scored):
 @pytest.fixture
 def calls(gpu, monkeypatch):
     """How many calls went to the device, and how many rows to the host."""
-    counts, enqueue, run = collections.Counter(), _library.Library.enqueue, _native.run
+    counts, enqueue, run = collections.Counter(), _library.Library.enqueue, Call.run
 
     def on_device(library, *arguments):
         counts["device"] += 1
@@ -58,12 +59,12 @@ def calls(gpu, monkeypatch):
             assert_all_on_device(gpu, *arguments)
         enqueue(library, *arguments)
 
-    def on_host(name, context, batch, *rest):
-        counts["host"] += batch["rows"]
-        return run(name, context, batch, *rest)
+    def on_host(call, *rest):
+        counts["host"] += call.logits.rows
+        return run(call, *rest)
 
     monkeypatch.setattr(_library.Library, "enqueue", on_device)
-    monkeypatch.setattr(_native, "run", on_host)
+    monkeypatch.setattr(Call, "run", on_host)
     return counts
 
 

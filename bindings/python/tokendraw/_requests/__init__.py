@@ -6,21 +6,21 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from .._convert.options import check_names
 from .._errors import Error
-from .._keywords import CALL_OPTIONS
-from .._rows import Rows
-from .._sampler import check_numbers
+from .._masks import Tokenizer
+from .._params import Params
+from .._rows import new_rows
+from .._schema import CALL_OPTIONS, NUMBERS, OUTPUT_ARGUMENTS
 from . import llama, openai, sglang, transformers, vllm
 from .fields import Fields
 
-_OUTPUTS = ("n", "logprobs", "logprob_ids", "kept", "entropy")
 
-
-def _own_names(fields: Fields) -> dict[str, Any]:
+def _own_names(fields: Fields) -> dict[str, object]:
     for name in CALL_OPTIONS:
         if fields.body.get(name) is not None:
             raise Error(f"a request cannot set {name}: how a call runs is for the server to say")
-    Rows.check_names({name: None for name in fields.body if name not in _OUTPUTS})
+    check_names([name for name in fields.body if name not in OUTPUT_ARGUMENTS], OUTPUT_ARGUMENTS)
     return {**fields.body, "logit_bias": fields.bias("logit_bias")}
 
 
@@ -35,10 +35,10 @@ _READERS = {
 
 
 def from_request(
-    body: Mapping[str, Any] | str | bytes,
+    body: Mapping[str, object] | str | bytes,
     engine: str,
     *,
-    tokenizer: Any = None,
+    tokenizer: Tokenizer | None = None,
     vocab_size: int | None = None,
 ) -> dict[str, Any]:
     """The options that make `sample` do what `engine` does for this request.
@@ -59,5 +59,6 @@ def from_request(
         raise Error(f"the request must be a JSON object, not {type(body).__name__}")
     options = _READERS[engine](Fields(body, tokenizer, vocab_size))
     if engine != "default":  # whose values may be one for each row
-        check_numbers(options)
+        numbers = {name: options.get(name) for name in (*NUMBERS, "preset", "rules", "order")}
+        new_rows(Params((), 0, 0), numbers)  # a value out of range would fail its row at every step
     return {name: value for name, value in options.items() if value is not None}

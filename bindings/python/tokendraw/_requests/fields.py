@@ -6,12 +6,14 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import NamedTuple, NoReturn, TypeGuard, TypeVar
 
 from .._errors import Error
+from .._masks import Tokenizer
 from .._messages import shown
 
 T = TypeVar("T")
+Default = TypeVar("Default", bound=float | None)
 INT64 = range(-(2**63), 2**63)
 
 
@@ -33,7 +35,7 @@ class Range(NamedTuple):
 SHARE, POSITIVE_SHARE, POSITIVE = Range(0, 1), Range(0, 1, True), Range(0, excludes_least=True)
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> TypeGuard[float]:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
@@ -42,32 +44,32 @@ class Fields:
     """A field that is absent or null takes its default. An engine that converts between types
     overrides the `as_` methods, which raise ValueError for what it refuses."""
 
-    body: Mapping[str, Any]
-    tokenizer: Any
+    body: Mapping[str, object]
+    tokenizer: Tokenizer | None
     vocab_size: int | None
 
-    def as_number(self, value: Any) -> float:
+    def as_number(self, value: object) -> float:
         if not is_number(value):
             raise ValueError
         return float(value)
 
-    def as_integer(self, value: Any) -> int:
+    def as_integer(self, value: object) -> int:
         """JSON does not tell 40.0 from 40."""
         if not is_number(value) or not (isinstance(value, Integral) or float(value).is_integer()):
             raise ValueError
         return int(value)
 
-    def as_flag(self, value: Any) -> bool:
+    def as_flag(self, value: object) -> bool:
         if not isinstance(value, Real) or value not in (True, False):
             raise ValueError
         return bool(value)
 
-    def as_list(self, value: Any, convert: Callable[[Any], T]) -> list[T]:
+    def as_list(self, value: object, convert: Callable[[object], T]) -> list[T]:
         if not isinstance(value, list | tuple):
             raise ValueError
         return [convert(entry) for entry in value]
 
-    def as_token(self, value: Any) -> int:
+    def as_token(self, value: object) -> int:
         if not self.is_token(id := self.as_integer(value)):
             raise ValueError
         return id
@@ -80,42 +82,41 @@ class Fields:
     def refuse(self, name: str, expected: str) -> NoReturn:
         raise Error(f"{name} must be {expected}, not {shown(self.body.get(name))}") from None
 
-    def get(
-        self, name: str, convert: Callable[[Any], Any], expected: str, default: Any = None
-    ) -> Any:
+    def get(self, name: str, convert: Callable[[object], T], expected: str) -> T | None:
         value = self.body.get(name)
         try:
-            return default if value is None else convert(value)
+            return None if value is None else convert(value)
         except Error:
             raise
         except (ValueError, OverflowError):
             self.refuse(name, expected)
 
-    def _within(self, name: str, value: Any, kind: str, limits: Range | None) -> Any:
-        if limits and self.body.get(name) is not None and not limits.holds(value):
+    def _check(self, name: str, value: float | None, kind: str, limits: Range | None) -> None:
+        if limits and value is not None and not limits.holds(value):
             self.refuse(name, f"{kind} {limits}")
-        return value
 
-    def number(self, name: str, default: float | None = None, limits: Range | None = None) -> Any:
-        value = self.get(name, self.as_number, "a number", default)
-        return self._within(name, value, "a number", limits)
+    def number(self, name: str, default: Default, limits: Range | None = None) -> float | Default:
+        value = self.get(name, self.as_number, "a number")
+        self._check(name, value, "a number", limits)
+        return default if value is None else value
 
-    def numbers(self, **limits: Range | None) -> dict[str, Any]:
+    def numbers(self, **limits: Range | None) -> dict[str, float | None]:
         return {name: self.number(name, None, own) for name, own in limits.items()}
 
-    def integer(self, name: str, default: int | None = None, limits: Range | None = None) -> Any:
-        value = self.get(name, self.as_integer, "an integer", default)
-        return self._within(name, value, "an integer", limits)
+    def integer(self, name: str, default: Default, limits: Range | None = None) -> int | Default:
+        value = self.get(name, self.as_integer, "an integer")
+        self._check(name, value, "an integer", limits)
+        return default if value is None else value
 
     def flag(self, name: str) -> bool:
         return bool(self.get(name, self.as_flag, "true or false"))
 
-    def tokens(self, name: str) -> Any:
+    def tokens(self, name: str) -> list[int] | None:
         expected = "a list of ids in the vocabulary"
         return self.get(name, lambda value: self.as_list(value, self.as_token), expected)
 
-    def strings(self, name: str) -> Any:
-        def as_string(value: Any) -> str:
+    def strings(self, name: str) -> list[str] | None:
+        def as_string(value: object) -> str:
             if not isinstance(value, str):
                 raise ValueError
             return value
@@ -123,7 +124,7 @@ class Fields:
         return self.get(name, lambda value: self.as_list(value, as_string), "a list of strings")
 
     def bias(self, name: str, limits: Range | None = None) -> dict[int, float] | None:
-        def as_bias(value: Any) -> dict[int, float]:
+        def as_bias(value: object) -> dict[int, float]:
             if not isinstance(value, Mapping):
                 raise ValueError
             bias = {
@@ -143,7 +144,7 @@ class Fields:
             return "messages" in self.body
         return isinstance(self.body.get("logprobs"), bool) or "top_logprobs" in self.body
 
-    def refuse_unserved(self, idle_values: Mapping[str, Iterable[Any]]) -> None:
+    def refuse_unserved(self, idle_values: Mapping[str, Iterable[object]]) -> None:
         """These fields change the distribution, unless they are null or hold an idle value."""
         for name, idle in idle_values.items():
             if self.body.get(name) not in (None, *idle):
@@ -154,7 +155,7 @@ class Fields:
 
     # ---- Text ----
 
-    def need_tokenizer(self, name: str) -> Any:
+    def need_tokenizer(self, name: str) -> Tokenizer:
         if self.tokenizer is None:
             raise Error(f"{name} holds text, so from_request needs tokenizer=")
         return self.tokenizer

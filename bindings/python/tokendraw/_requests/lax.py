@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 from .fields import INT64, Fields
 
@@ -16,12 +15,12 @@ def _ascii(text: str) -> str:
 
 
 class LaxFields(Fields):
-    def as_number(self, value: Any) -> float:
+    def as_number(self, value: object) -> float:
         if isinstance(value, str | bool):
             return float(_ascii(value) if isinstance(value, str) else value)
         return super().as_number(value)
 
-    def as_integer(self, value: Any) -> int:
+    def as_integer(self, value: object) -> int:
         if isinstance(value, str):
             return int(re.sub(r"\.0+$", "", _ascii(value)))
         whole = int(value) if isinstance(value, bool) else super().as_integer(value)
@@ -29,7 +28,7 @@ class LaxFields(Fields):
             raise ValueError
         return whole
 
-    def as_flag(self, value: Any) -> bool:
+    def as_flag(self, value: object) -> bool:
         if isinstance(value, str) and value.lower() in _YES + _NO:
             return value.lower() in _YES
         return super().as_flag(value)

@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any
+from typing import cast
 
 from .._errors import Error
 from .fields import Fields, Range, is_number
@@ -42,25 +42,25 @@ _STEPS = {
     "y": "typical", "x": "xtc",
 }  # fmt: skip
 
-Step = dict[str, Any]  # a sampler's options; empty if it is off
+Step = dict[str, object]  # a sampler's options; empty if it is off
 
 
 class _Casts(Fields):
     """The server casts any number or bool to a C float, or to 32 bits."""
 
-    def as_number(self, value: Any) -> float:
+    def as_number(self, value: object) -> float:
         number = float(value) if isinstance(value, bool) else super().as_number(value)
         if not math.isfinite(number):
             raise ValueError
         return min(max(number, -_LARGEST_FLOAT), _LARGEST_FLOAT)
 
-    def as_integer(self, value: Any) -> int:
+    def as_integer(self, value: object) -> int:
         is_exact = isinstance(value, Integral) and -(2**63) <= int(value) < 2**64
         if not is_exact and not -(2**31) <= self.as_number(value) < 2**32:
             raise ValueError  # C leaves that cast undefined
-        return (int(value) + 2**31) % 2**32 - 2**31
+        return (int(cast(float, value)) + 2**31) % 2**32 - 2**31
 
-    def as_flag(self, value: Any) -> bool:
+    def as_flag(self, value: object) -> bool:
         if not isinstance(value, bool):
             raise ValueError
         return value
@@ -85,7 +85,7 @@ def _dry(fields: Fields) -> Step:
     return {
         "dry_multiplier": multiplier,
         "dry_base": base if base >= 1 else None,  # the server takes its default
-        "dry_allowed_length": fields.integer("dry_allowed_length"),
+        "dry_allowed_length": fields.integer("dry_allowed_length", None),
         "dry_window": window,
         "dry_breakers": dry_breakers(fields),
     }
@@ -98,7 +98,7 @@ def _temperature(fields: Fields, is_dynamic: bool) -> Step:
         return {} if temperature == 1 else {"temperature": max(temperature, 0)}
     if temperature < 0:  # the same range, from 0 to temperature + spread
         temperature = spread = (temperature + spread) / 2
-    exponent = fields.number("dynatemp_exponent")
+    exponent = fields.number("dynatemp_exponent", None)
     return {"temperature": temperature, "dynatemp_range": spread, "dynatemp_exponent": exponent}
 
 
@@ -165,17 +165,19 @@ def _order(fields: Fields, active: str) -> list[str]:
     return [_STEPS[letter] for letter in filters]
 
 
-def _chain(fields: Fields) -> dict[str, Any]:
+def _chain(fields: Fields) -> dict[str, object]:
     letters = fields.body.get("samplers")
     if isinstance(letters, list | tuple):
-        letters = [_LETTERS.get(name.lower(), "?") for name in fields.strings("samplers")]
+        letters = [_LETTERS.get(name.lower(), "?") for name in fields.strings("samplers") or ()]
     elif not isinstance(letters, str):
         letters = _DEFAULT_ORDER
-    options: dict[str, Any] = {"min_keep": max(fields.integer("min_keep", 0), 0)}
+    options: dict[str, object] = {"min_keep": max(fields.integer("min_keep", 0), 0)}
     active = ""
     for letter in letters:
         step = _step(fields, letter)
-        if step.get("min_p", 0) > 1:  # it keeps the best alone, ties or not, as top-p 0 does
+        if (
+            cast(float, step.get("min_p", 0)) > 1
+        ):  # it keeps the best alone, ties or not, as top-p 0 does
             step, letter, active = {"top_p": 0}, "p", active.removesuffix("p")
         options |= step
         active += letter if step and letter != "a" else ""  # adaptive-p always comes last
@@ -184,18 +186,18 @@ def _chain(fields: Fields) -> dict[str, Any]:
     return options | {"order": _order(fields, active)}
 
 
-def _mirostat(fields: Fields, version: int) -> dict[str, Any]:
+def _mirostat(fields: Fields, version: int) -> dict[str, object]:
     """The server skips every other sampler but the temperature."""
     tau = fields.number("mirostat_tau", 5)
     return {
         **_temperature(fields, is_dynamic=False),
         "mirostat_version": version,
         "mirostat_tau": tau if tau > 0 else fields.refuse("mirostat_tau", "above 0"),
-        "mirostat_eta": fields.number("mirostat_eta"),
+        "mirostat_eta": fields.number("mirostat_eta", None),
     }
 
 
-def _id_in_key(key: Any) -> Any:
+def _id_in_key(key: object) -> object:
     """As strtol reads it, or else the key itself."""
     if isinstance(key, str) and re.fullmatch(r"(\s*[+-]?\d+)?", key, re.ASCII):
         return int(key[:32] or 0)
@@ -222,10 +224,10 @@ def _bias(fields: Fields) -> dict[int, float] | None:
     return bias or None
 
 
-def _top_count(fields: Fields) -> Any:
+def _top_count(fields: Fields) -> int | None:
     if fields.is_chat() and fields.body.get("logprobs") is True:
         is_count = isinstance(fields.body.get("top_logprobs"), int | float)
-        return fields.integer("top_logprobs") if is_count else 20
+        return fields.integer("top_logprobs", None) if is_count else 20
     if fields.is_chat() and fields.body.get("top_logprobs") is not None:
         fields.refuse("logprobs", "true beside top_logprobs")
     return fields.integer("logprobs" if fields.body.get("n_probs") is None else "n_probs", 0)
@@ -241,7 +243,7 @@ def _check_types(fields: Fields) -> None:
         fields.strings("samplers")
 
 
-def read(given: Fields) -> dict[str, Any]:
+def read(given: Fields) -> dict[str, object]:
     fields = _Casts(**vars(given))
     fields.refuse_unserved({"reasoning_budget_tokens": [-1], "thinking_budget_tokens": [-1]})
     _check_types(fields)
@@ -252,6 +254,6 @@ def read(given: Fields) -> dict[str, Any]:
         **(_mirostat(fields, version) if version else _chain(fields)),
         "logit_bias": fields.get("logit_bias", lambda _: _bias(fields), "of finite numbers"),
         "seed": None if seed == _RANDOM_SEED else seed,
-        "logprobs": top if top > 0 else None,
+        "logprobs": top if top and top > 0 else None,
         "logprobs_mode": "processed" if fields.flag("post_sampling_probs") else None,
     }

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from .._errors import Error
 from .fields import INT64, SHARE, Fields, Range
 
@@ -11,7 +9,7 @@ PENALTIES = dict.fromkeys(("frequency_penalty", "presence_penalty"), Range(-2, 2
 SEEDS = Range(INT64[0], INT64[-1])
 
 
-def _logprobs(fields: Fields) -> Any:
+def _logprobs(fields: Fields) -> int | None:
     if not fields.is_chat():
         return fields.integer("logprobs", None, Range(0, 5))
     top = fields.integer("top_logprobs", 0, Range(0, 20))
@@ -20,7 +18,7 @@ def _logprobs(fields: Fields) -> Any:
     return top if fields.flag("logprobs") else None
 
 
-def read(fields: Fields) -> dict[str, Any]:
+def read(fields: Fields) -> dict[str, object]:
     for name in ("top_k", "min_p", "repetition_penalty"):
         if fields.body.get(name) is not None:
             raise Error(f"OpenAI's API has no {name}: read this request as vllm's or sglang's")

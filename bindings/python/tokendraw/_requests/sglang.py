@@ -4,7 +4,6 @@ routes."""
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 from .._errors import Error
 from .._messages import did_you_mean, shown
@@ -27,20 +26,20 @@ _UNSERVED = {"custom_logit_processor": [""], "max_thinking_tokens": (), "waterma
 class _Contract(Fields):
     """/generate converts nothing."""
 
-    def as_integer(self, value: Any) -> int:
+    def as_integer(self, value: object) -> int:
         if isinstance(value, float):
             raise ValueError
         return super().as_integer(value)
 
-    def as_flag(self, value: Any) -> bool:
+    def as_flag(self, value: object) -> bool:
         if not isinstance(value, bool):
             raise ValueError
         return value
 
 
-def _sampling(fields: Fields, seed_name: str) -> dict[str, Any]:
+def _sampling(fields: Fields, seed_name: str) -> dict[str, object]:
     fields.refuse_unserved(_UNSERVED)
-    temperature, top_k = fields.number("temperature", None, Range(0)), fields.integer("top_k")
+    temperature, top_k = fields.number("temperature", None, Range(0)), fields.integer("top_k", None)
     if temperature is not None and temperature < _GREEDY_BELOW:
         temperature, top_k = 0, None
     elif top_k is not None and top_k < 1 and top_k != -1:
@@ -59,25 +58,25 @@ def _counts(fields: Fields) -> Range:
     return Range(0) if fields.vocab_size is None else Range(0, fields.vocab_size)
 
 
-def _generate_logprobs(fields: Fields) -> dict[str, Any]:
+def _generate_logprobs(fields: Fields) -> dict[str, object]:
     is_wanted, ids = fields.flag("return_logprob"), fields.tokens("token_ids_logprob")
     top = fields.integer("top_logprobs_num", 0, _counts(fields) if is_wanted else None)
     return {"logprobs": top, "logprob_ids": ids or None} if is_wanted else {}
 
 
-def _generate(given: Fields) -> dict[str, Any]:
-    def as_object(value: Any) -> Mapping[str, Any]:
+def _generate(given: Fields) -> dict[str, object]:
+    def as_object(value: object) -> Mapping[str, object]:
         if not isinstance(value, Mapping):
             raise ValueError
         return value
 
-    nested = given.get("sampling_params", as_object, "one request's object", {})
+    nested = given.get("sampling_params", as_object, "one request's object") or {}
     for name in nested:
         if name not in _SAMPLING_PARAMS:
             hint = did_you_mean(name, _SAMPLING_PARAMS)
             raise Error(f"sampling_params has the unknown field {shown(name)}{hint}")
     given.refuse_unserved(_UNSERVED)
-    options = _sampling(_Contract(**vars(given) | {"body": nested}), "sampling_seed")
+    options = _sampling(_Contract(nested, given.tokenizer, given.vocab_size), "sampling_seed")
     return options | _generate_logprobs(_Contract(**vars(given)))
 
 
@@ -90,7 +89,7 @@ def _refuse_nulls(fields: Fields) -> None:
             fields.refuse(name, "left out or given a value")
 
 
-def _openai_logprobs(fields: Fields) -> Any:
+def _openai_logprobs(fields: Fields) -> int | None:
     if not fields.is_chat():
         return fields.integer("logprobs", None, _counts(fields))
     is_wanted = fields.flag("logprobs")
@@ -98,7 +97,7 @@ def _openai_logprobs(fields: Fields) -> Any:
     return top if is_wanted else None
 
 
-def read(given: Fields) -> dict[str, Any]:
+def read(given: Fields) -> dict[str, object]:
     names, fields = given.body.keys(), LaxFields(**vars(given))
     if names & {"prompt", "messages"}:
         _refuse_nulls(fields)

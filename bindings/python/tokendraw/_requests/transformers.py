@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
-from .fields import POSITIVE, POSITIVE_SHARE, SHARE, Fields, Range
+from .fields import POSITIVE, POSITIVE_SHARE, SHARE, Fields, Range, T
 
-_UNSERVED: dict[str, list[Any]] = {
+_UNSERVED: dict[str, list[object]] = {
     "guidance_scale": [1], "watermarking_config": [], "begin_suppress_tokens": [[], ()],
     "encoder_repetition_penalty": [1], "encoder_no_repeat_ngram_size": [0],
     "forced_bos_token_id": [], "forced_eos_token_id": [], "exponential_decay_length_penalty": [],
@@ -17,19 +16,19 @@ _UNSERVED: dict[str, list[Any]] = {
 }  # fmt: skip
 
 
-def _some(entries: list[Any]) -> list[Any]:
+def _some(entries: list[T]) -> list[T]:
     if not entries:
         raise ValueError
     return entries
 
 
-def _sequence_bias(fields: Fields) -> Any:
-    def as_pair(pair: Any) -> tuple[int, float]:
+def _sequence_bias(fields: Fields) -> dict[int, float] | None:
+    def as_pair(pair: object) -> tuple[int, float]:
         ids, bias = fields.as_list(pair, lambda entry: entry)
         (id,) = fields.as_list(ids, fields.as_token)
         return id, fields.as_number(bias)
 
-    def as_bias(value: Any) -> dict[int, float]:
+    def as_bias(value: object) -> dict[int, float]:
         pairs = list(value.items()) if isinstance(value, Mapping) else value
         return dict(_some(fields.as_list(pairs, as_pair)))
 
@@ -37,23 +36,25 @@ def _sequence_bias(fields: Fields) -> Any:
     return fields.get("sequence_bias", as_bias, expected)
 
 
-def _any_ids(fields: Fields, name: str) -> Any:
-    return fields.get(name, partial(fields.as_list, convert=fields.as_integer), "a list of ids", [])
+def _any_ids(fields: Fields, name: str) -> list[int]:
+    return (
+        fields.get(name, partial(fields.as_list, convert=fields.as_integer), "a list of ids") or []
+    )
 
 
 def _bad_words(fields: Fields) -> list[list[int]] | None:
     """The end of the text is never a bad word."""
 
-    def as_words(value: Any) -> list[list[int]]:
+    def as_words(value: object) -> list[list[int]]:
         return _some(fields.as_list(value, partial(fields.as_list, convert=fields.as_token)))
 
-    words = fields.get("bad_words_ids", as_words, "some lists of ids in the vocabulary", [])
+    words = fields.get("bad_words_ids", as_words, "some lists of ids in the vocabulary") or []
     end = fields.body.get("eos_token_id")
     ends = [[id] for id in (end if isinstance(end, list | tuple) else [end])]
     return [word for word in words if word and word not in ends] or None
 
 
-def _filters(fields: Fields) -> dict[str, Any]:
+def _filters(fields: Fields) -> dict[str, object]:
     cutoffs = fields.numbers(epsilon_cutoff=None, eta_cutoff=None)
     return {
         **fields.numbers(temperature=POSITIVE, top_h=POSITIVE_SHARE, min_p=SHARE),
@@ -64,7 +65,7 @@ def _filters(fields: Fields) -> dict[str, Any]:
     }
 
 
-def read(fields: Fields) -> dict[str, Any]:
+def read(fields: Fields) -> dict[str, object]:
     fields.refuse_unserved(_UNSERVED)
     return {
         "preset": "transformers",

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from .._errors import Error
 from .fields import INT64, POSITIVE, POSITIVE_SHARE, SHARE, Fields, Range
 from .lax import LaxFields
@@ -25,8 +23,9 @@ def _bad_words(fields: Fields) -> list[list[int]] | None:
     return sequences or None
 
 
-def _logprobs(fields: Fields, strict: Fields) -> dict[str, Any]:
+def _logprobs(fields: Fields, strict: Fields) -> dict[str, object]:
     counts = Range(-1)
+    top: int | None
     if fields.is_chat():
         top = strict.integer("top_logprobs", 0, counts)
         # vLLM asks for the flag before it reads it, so "false" will do.
@@ -46,7 +45,7 @@ def _logprobs(fields: Fields, strict: Fields) -> dict[str, Any]:
     return {"logprobs": "all" if top == -1 else top}
 
 
-def read(strict: Fields) -> dict[str, Any]:
+def read(strict: Fields) -> dict[str, object]:
     fields = LaxFields(**vars(strict))
     fields.refuse_unserved({"thinking_token_budget": [-1]})
     if fields.flag("watermarking"):

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
-from typing import Any
 
 from numpy.typing import ArrayLike
+from torch.distributed import ProcessGroup
 
 from .._help import shows_options
-from .._logprobs import TopCounts
 from .._options import Ids, Options, Unpack
+from .._outputs import TopCounts
 from .._sampling import Result, sample_in
-from ._link import link_of
+from .._schema import OUTPUT_ARGUMENTS
+from ._link import call_on
 from ._shard import ShardCall
 
 __all__ = ["ShardResult", "sample"]
@@ -35,7 +36,7 @@ def sample(  # type: ignore[misc]  # vocab_size is one of the Options, and is re
     *,
     vocab_start: int,
     vocab_size: int,
-    group: Any = None,
+    group: ProcessGroup | None = None,
     n: int | None = None,
     logprobs: TopCounts = None,
     logprob_ids: Ids = None,
@@ -47,17 +48,14 @@ def sample(  # type: ignore[misc]  # vocab_size is one of the Options, and is re
 
     `shard` is this rank's columns of the logits, from `vocab_start` on. Any past `vocab_size` are
     padding. Every rank of `group` must call this with the same options, whose ids count from the
-    start of the whole vocabulary. An error on one rank is raised on all.
+    start of the whole vocabulary. An error or a Ctrl-C on one rank is raised on all.
     """
-    link = link_of(group)
-    link.start_call()
-    try:
+    wanted = dict(
+        zip(OUTPUT_ARGUMENTS, (n, logprobs, logprob_ids, kept, bool(entropy)), strict=True)
+    )
+    with call_on(group) as link:
         call = ShardCall(shard, vocab_start, vocab_size, options, link)
-        result = sample_in(call, n, logprobs, logprob_ids, kept, entropy)
-    except Exception as error:
-        if not link.rounds:  # the others are waiting for this rank's first message
-            link.send_failure(error)
-        raise
+        result = sample_in(call, wanted, call.sample_slices)
     own = ShardResult(*(getattr(result, name) for name in _FIELDS))
     own.rounds, own.collectives, own.bytes_sent = link.rounds, link.collectives, link.bytes_sent
     return own

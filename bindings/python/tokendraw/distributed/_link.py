@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
+import signal
 import struct
+import threading
 import weakref
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 import torch.distributed as dist
@@ -17,26 +20,23 @@ from .._errors import Error
 _LENGTH = struct.Struct("<q")
 _LEAST_FRAME, _MOST_FRAME = 1024, 128 * 1024  # past that, a second collective adds little
 _LONGEST_FAILURE = 1000
-_links: weakref.WeakKeyDictionary[Any, Link] = weakref.WeakKeyDictionary()
+_links: weakref.WeakKeyDictionary[dist.ProcessGroup, Link] = weakref.WeakKeyDictionary()
 
 
 class Link:
     """Every rank gives a collective the same number of bytes, so that number follows only from
     what all have seen: the lengths of the last messages of the same round."""
 
-    def __init__(self, group: Any) -> None:
+    def __init__(self, group: dist.ProcessGroup) -> None:
         self._group = weakref.ref(group)
         self._ranks = dist.get_world_size(group)
         self._frames: dict[int, int] = {}
         self.rounds = self.collectives = self.bytes_sent = 0
-        self.context: object = None
-        self.split: object = None  # kept for its memory
+        self.context: _native.Context | None = None
+        self.split: _native.Split | None = None  # kept for its memory
+        self.interrupts: list[object] = []  # of this call
         # It names a call, and starts the seeds of rows that have none.
         self.tag = int.from_bytes(self._all_gather(os.urandom(8), 8)[0], "little")
-
-    def start_call(self) -> None:
-        self.tag = (self.tag + 2 * _native.MAX_ROWS) % 2**64
-        self.rounds = self.collectives = self.bytes_sent = 0
 
     def _all_gather(self, own: bytes, size: int) -> list[bytes]:
         """`own` is cut or padded to `size`."""
@@ -68,18 +68,21 @@ class Link:
         ]
 
     def exchange(self, own: bytes) -> tuple[bytes, ...]:
+        if self.interrupts:
+            self.send_failure(KeyboardInterrupt("the call was given up, and can be made again"))
+            raise Error("the call was interrupted")
         received = self._exchange(own, False)
         for rank, (text, is_failure) in enumerate(received):
             if is_failure:
                 raise Error(f"the call failed on rank {rank}: {text.decode(errors='replace')}")
         return tuple(message for message, _ in received)
 
-    def send_failure(self, error: Exception) -> None:
+    def send_failure(self, error: BaseException) -> None:
         text = f"{type(error).__name__}: {error}".encode(errors="replace")
         self._exchange(text[:_LONGEST_FAILURE], True)
 
 
-def link_of(group: Any) -> Link:
+def _link_of(group: dist.ProcessGroup | None) -> Link:
     """The first call for a group takes a collective of its own."""
     if not dist.is_initialized():
         raise Error("tokendraw.distributed needs torch.distributed.init_process_group first")
@@ -92,3 +95,37 @@ def link_of(group: Any) -> Link:
             raise Error("the group must carry CPU tensors: make one with new_group(backend='gloo')")
         link = _links[group] = Link(group)
     return link
+
+
+@contextmanager
+def _holding_interrupts() -> Iterator[list[object]]:
+    """Ctrl-C waits for the end of the block. Between two collectives, it would leave the other
+    ranks waiting in the second. The list is empty until one comes."""
+    held: list[object] = []
+    handler = signal.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield held
+        return
+    signal.signal(signal.SIGINT, lambda _, frame: held.append(frame))
+    try:
+        yield held
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            signal.raise_signal(signal.SIGINT)
+
+
+@contextmanager
+def call_on(group: dist.ProcessGroup | None) -> Iterator[Link]:
+    """However the block ends, it leaves every rank at the same call."""
+    with _holding_interrupts() as interrupts:
+        link = _link_of(group)
+        link.tag = (link.tag + 2 * _native.MAX_ROWS) % 2**64
+        link.rounds = link.collectives = link.bytes_sent = 0
+        link.interrupts = interrupts
+        try:
+            yield link
+        except BaseException as error:
+            if not link.rounds:  # the others are waiting for this rank's first message
+                link.send_failure(error)
+            raise

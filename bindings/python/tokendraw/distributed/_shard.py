@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from .. import _native
-from .._arrays import is_tensor, measured
 from .._call import Call
-from .._errors import Error, check, integer_in
-from .._shapes import Shape
+from .._convert.arrays import is_tensor, measured
+from .._errors import Error, integer_in
+from .._params import Params
+from .._schema import Fields, Shape
 from ._link import Link
 
 
-def _with_a_column(shard: Any, shape: Shape) -> Any:
+def _with_a_column(shard: object, shape: Shape) -> object:
     """In place of a shard that has none, for its dtype and its rows."""
     shape = (*shape[:-1], 1)
     if is_tensor(shard):
@@ -24,10 +24,8 @@ def _with_a_column(shard: Any, shape: Shape) -> Any:
 
 
 class ShardCall(Call):
-    is_split = True
-
     def __init__(
-        self, shard: Any, start: Any, vocab: Any, options: Mapping[str, Any], link: Link
+        self, shard: object, start: int, vocab: int, options: Mapping[str, object], link: Link
     ) -> None:
         if options.get("preprocessors"):
             raise Error("preprocessors need whole rows, which no rank has")
@@ -40,11 +38,12 @@ class ShardCall(Call):
         self.count = max(min(shape[-1], self.vocab - self.start), 0)
         self.link, self.first_seed = link, link.tag
 
-    def split_arguments(self, context: object) -> tuple[Any, ...]:
+    def sample_slices(
+        self, context: _native.Context, shard: _native.Logits, params: Params, outputs: Fields
+    ) -> bool:
         link = self.link
-        if link.context is not context:
-            split = _native.new_split(context)
-            if isinstance(split, int):
-                check(split)
-            link.context, link.split = context, split
-        return ((link.split, self.start, self.count, link.tag, link.exchange),)
+        if link.split is None or link.context is not context:
+            link.context, link.split = context, _native.Split(context)
+        return link.split.sample(
+            shard, params, outputs, self.start, self.count, link.tag, link.exchange
+        )

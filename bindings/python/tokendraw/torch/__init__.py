@@ -4,14 +4,15 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from .._help import shows_options
-from .._logprobs import TopCounts
 from .._options import Ids, Options, Unpack
+from .._outputs import TopCounts
 from ._operator import call
 
 __all__ = ["Result", "Scores", "probs", "sample", "score"]
@@ -44,7 +45,9 @@ class Scores(NamedTuple):
     status: Tensor
 
 
-def _first_seed(options: Any, draws: bool, generator: torch.Generator | None) -> Tensor | None:
+def _first_seed(
+    options: Mapping[str, object], draws: bool, generator: torch.Generator | None
+) -> Tensor | None:
     """The generator moves on only where a row may use it."""
     seed = options.get("seed")
     lacks_one = seed is None or (isinstance(seed, list | tuple) and any(s is None for s in seed))
@@ -69,7 +72,7 @@ def sample(
 ) -> Result:
     """`tokendraw.sample`. Rows without a seed take one from `generator`, or from PyTorch's own."""
     outputs = {"n": n, "logprobs": logprobs, "logprob_ids": logprob_ids, "kept": kept}
-    given = {**options, **outputs, "entropy": entropy}
+    given = {**options, **outputs, "entropy": bool(entropy)}
     return Result(**call("sample", logits, given, _first_seed(options, True, generator)))
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,20 +11,18 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .. import _native
-from .._arrays import BF16, F16, F32, count_rows, measured
-from .._call import Call, faults_under
-from .._errors import Error, integer_in
+from .._call import Call
+from .._convert.arrays import measured
+from .._convert.logits import check_logits_shape, tensor_dtypes
+from .._errors import Error
 from .._params import Params
-from .._sampling import plan_sample, plan_whole_rows
-from .._scores import plan_score
-from .._shapes import Shape
-from .._values import check_length
+from .._sampling import plan_sample, plan_score, plan_whole_rows
+from .._schema import OUTPUTS, Fields, Shape
 from ._host import on_host, pinned
 from ._library import cuda_library
 from ._resident import Resident, ints_on, resident_options
 from ._upload import upload
 
-_DTYPES = {torch.float32: F32, torch.float16: F16, torch.bfloat16: BF16}
 _MOST_WORKSPACE = 1 << 29  # bytes; a larger batch goes in turns
 # With these alone, no row can need the host.
 _SERVED = {
@@ -34,14 +31,13 @@ _SERVED = {
     "prompt", "history", "logit_bias", "allowed", "banned", "bitmask", "mask", "preset", "rules",
     "logprobs_mode", "tolerate_non_finite", "rows", "vocab_size", "threads", "on_error",
 }  # fmt: skip
-# Where a result's name is not that of its field in tkd_outputs.
-_OUTPUT_OF = {
-    "logprob": "logprobs", "rank": "ranks", "id_logprobs": "query_logprobs",
-    "kept_count": "kept_counts",
-}  # fmt: skip
 
 
-def why_not_on_device(logits: Tensor, options: Mapping[str, Any]) -> str | None:
+def dtype_of(result: str) -> torch.dtype:
+    return getattr(torch, OUTPUTS[result].dtype.__name__) if result in OUTPUTS else torch.float32
+
+
+def why_not_on_device(logits: Tensor, options: Mapping[str, object]) -> str | None:
     if not logits.is_cuda or torch.version.hip:
         return f"it has no kernels for {'ROCm' if logits.is_cuda else logits.device.type}"
     if cuda_library() is None:
@@ -53,26 +49,25 @@ def why_not_on_device(logits: Tensor, options: Mapping[str, Any]) -> str | None:
     return None
 
 
+class _Fallback(Call):
+    """For the rows that the device refuses. The device's call reports every failure."""
+
+    def fail(self, function: Callable[..., bool], params: Params, results: Fields) -> None:
+        pass
+
+
 class DeviceCall(Call):
-    def __init__(self, logits: Tensor, options: Mapping[str, Any]) -> None:
+    def __init__(self, logits: Tensor, options: Mapping[str, object]) -> None:
         with torch.cuda.device(logits.device):
             if torch.cuda.is_current_stream_capturing():
                 raise Error("a CUDA graph cannot capture tokendraw.torch: capture tkd_cuda_sample")
-        if options.get("threads") is not None:
-            integer_in("threads", options["threads"], 0, _native.MAX_THREADS)
-        count_rows(tuple(logits.shape))
-        logits = logits.detach() if logits.dtype in _DTYPES else logits.detach().float()
+        check_logits_shape(tuple(logits.shape))
+        logits = logits.detach() if logits.dtype in tensor_dtypes() else logits.detach().float()
         self.tensor = logits if logits.stride(-1) == 1 else logits.contiguous()
-        self.device, self.shape = logits.device, tuple(logits.shape[:-1])
+        self.device, self.shape, self.options = logits.device, tuple(logits.shape[:-1]), options
         self.vocab = self.padded_vocab = logits.shape[-1]
-        if options.get("vocab_size") is not None:
-            self.vocab = integer_in("vocab_size", options["vocab_size"], 1, self.padded_vocab)
-        self.sources: Tensor | None = None  # of the call's rows, if they are chosen
-        if options.get("rows") is not None:
-            rows, shape = measured("rows", options["rows"])
-            check_length("rows", math.prod(shape), _native.MAX_ROWS)
-            self.sources, self.shape = ints_on(self.device, "rows", rows), shape
-        self.faults = faults_under(options.get("on_error"))
+        rows = self.read_call_options()
+        self.sources = None if rows is None else ints_on(self.device, "rows", rows)
         self.may_need_host = any(options[name] is not None for name in options.keys() - _SERVED)
         self.staying = (
             {} if self.may_need_host else resident_options(options, self.device, self.vocab)
@@ -95,27 +90,32 @@ class DeviceCall(Call):
         return pointers.reshape(-1)
 
     def prepare(
-        self, params: Params, outputs: dict[str, Any], scored: Tensor | None
+        self, params: Params, outputs: Fields, scored: Tensor | None
     ) -> tuple[dict[str, Tensor], Callable[[], None]]:
         """The arrays of `outputs` on the device, and a function that only enqueues the kernels."""
         arrays = {
             name: torch.empty(
-                value.shape, dtype=getattr(torch, value.dtype.name), device=self.device
+                value.shape,
+                dtype=torch.float32 if value.dtype.kind == "f" else torch.int32,
+                device=self.device,
             )
             for name, value in outputs.items()
             if isinstance(value, np.ndarray)
         }
+        sizes = {name: value for name, value in outputs.items() if isinstance(value, int)}
         if not params.rows:
             return arrays, lambda: None
-        if "top_wanted" in outputs:
-            arrays["top_wanted"].copy_(pinned(outputs["top_wanted"]), non_blocking=True)
-        if self.faults.found:
-            params.spoil_faulty_rows()
+        if isinstance(wanted := outputs.get("top_wanted"), np.ndarray):
+            arrays["top_wanted"].copy_(pinned(wanted), non_blocking=True)
         library, pointers = cuda_library(), self._row_pointers()
         assert library is not None
         sets, table = upload(params, self.resident, pointers, self.device)
-        batch = {"dtype": _DTYPES[self.tensor.dtype], "rows": len(pointers), "vocab": self.vocab}
-        batch |= {"stride": self.vocab, "row_pointers": table, "params_count": len(params.array)}
+        batch = {
+            "dtype": tensor_dtypes()[self.tensor.dtype],
+            "rows": len(pointers),
+            "vocab": self.vocab,
+        }
+        batch |= {"stride": self.vocab, "row_pointers": table, "params_count": len(params.sets)}
         if self.sources is not None:
             batch |= {"row_indices": self.sources.data_ptr(), "row_index_count": params.rows}
         size = min(library.workspace_bytes(params.rows, self.vocab), _MOST_WORKSPACE)
@@ -127,54 +127,55 @@ class DeviceCall(Call):
                     torch.cuda.current_stream(self.device).cuda_stream,
                     (workspace.data_ptr(), size),
                     batch | {"params": sets.data_ptr()},
-                    outputs | {name: array.data_ptr() for name, array in arrays.items()},
+                    sizes | {name: array.data_ptr() for name, array in arrays.items()},
                     None if scored is None else scored.data_ptr(),
                 )
 
         return arrays, enqueue
 
-    def _on_host(self, rows: NDArray[np.intp]) -> Call:
-        """A call with copies of these rows alone."""
+    def _on_host(self, rows: NDArray[np.intp], count: int) -> Call:
+        """A call with copies of these rows alone. Its other rows have no logits, and so fail."""
         sources = rows if self.sources is None else self.sources.cpu().numpy().reshape(-1)[rows]
         table = self.tensor.reshape(-1, self.padded_vocab)
         is_inside = (sources >= 0) & (sources < len(table))
         copies = table[torch.from_numpy(sources[is_inside]).to(self.device)].cpu()
-        places = np.where(is_inside, is_inside.cumsum() - 1, -1)
-        options = {"vocab_size": self.vocab, "threads": self.options.get("threads")}
-        return Call(copies, options | {"rows": places, "on_error": "status"})
+        indices = np.full(count, -1)
+        indices[rows[is_inside]] = np.arange(len(copies))
+        call = _Fallback(copies, {"vocab_size": self.vocab, "rows": indices})
+        call.context_key = self.context_key
+        return call
 
     def _serve_from_host(
-        self, rows: NDArray[np.intp], params: Params, outputs: dict[str, Any],
+        self, rows: NDArray[np.intp], params: Params, outputs: Fields,
         arrays: dict[str, Tensor], scored: Tensor | None,
     ) -> None:  # fmt: skip
-        def by_row(array: Any) -> Any:
-            return array.reshape(params.rows, math.prod(array.shape) // params.rows)
-
-        call = self._on_host(rows)
-        own = {name: by_row(outputs[name])[rows] for name in arrays}
-        given = None if scored is None else {"tokens": by_row(scored.cpu().numpy())[rows]}
-        kind = "sample" if scored is None else "score"
-        call.run(kind, params.chosen(rows, call.faults), own["status"], outputs | own, given)
-        places = torch.from_numpy(rows).to(self.device)
+        call = self._on_host(rows, params.rows)
+        if scored is None:
+            call.run(_native.Context.sample, params, outputs)
+        else:
+            call.run(_native.Context.score, params, outputs, scored.cpu().numpy())
+        indices = torch.from_numpy(rows).to(self.device)
         for name, array in arrays.items():
-            by_row(array)[places] = torch.from_numpy(own[name]).to(self.device)
+            by_row = (params.rows, array.numel() // params.rows)
+            served = torch.from_numpy(np.reshape(outputs[name], by_row)[rows])
+            array.view(by_row)[indices] = served.to(self.device, array.dtype)
 
     def settle(
         self,
         params: Params,
-        outputs: dict[str, Any],
+        outputs: Fields,
         arrays: dict[str, Tensor],
         scored: Tensor | None,
     ) -> None:
         """Waits for the stream, but only if the host has something to do with the statuses."""
-        if self.faults.is_status_wanted and not (self.may_need_host or self.faults.found):
+        if self.wants_status and not (self.may_need_host or params.faults):
             return
         status = arrays["status"].cpu().numpy()
         if len(refused := np.flatnonzero(status == _native.STATUSES["NOT_ON_GPU"])):
             self._serve_from_host(refused, params, outputs, arrays, scored)
             status = arrays["status"].cpu().numpy()
         if status.any():
-            self.report_failures(params, status)
+            params.report_failures(status)
             arrays["status"].copy_(torch.from_numpy(status))
 
 
@@ -188,15 +189,15 @@ def _blank_unwanted(arrays: dict[str, Tensor]) -> None:
 
 
 def run_on_device(
-    kind: str, call: DeviceCall, arguments: list[Any], fields: list[str]
+    kind: str, call: DeviceCall, arguments: Mapping[str, object], fields: list[str]
 ) -> list[Tensor]:
     scored = None
     if kind == "score":
-        tokens, shape = measured("tokens", *arguments)
+        tokens, shape = measured("tokens", arguments["tokens"])
         params, outputs = plan_score(call, shape)
         scored = ints_on(call.device, "tokens", tokens)
     elif kind == "sample":
-        params, outputs = plan_sample(call, *on_host(arguments))
+        params, outputs = plan_sample(call, on_host(dict(arguments)))
     else:
         params, outputs = plan_whole_rows(call)
     arrays, enqueue = call.prepare(params, outputs, scored)
@@ -204,8 +205,5 @@ def run_on_device(
     call.settle(params, outputs, arrays, scored)
     if "top_wanted" in arrays:
         _blank_unwanted(arrays)
-    results = {field: arrays[_OUTPUT_OF.get(field, field)] for field in fields}
-    return [
-        each if field == "status" or each.is_floating_point() else each.long()
-        for field, each in results.items()
-    ]
+    results = [arrays[OUTPUTS[name].field if name in OUTPUTS else name] for name in fields]
+    return [own.to(dtype_of(name)) for name, own in zip(fields, results, strict=True)]

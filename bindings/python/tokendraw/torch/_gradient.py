@@ -7,7 +7,6 @@ kernel for q again, so the forward pass keeps nothing of the logits' size."""
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,16 +14,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .. import _native
-from .._arrays import as_ints
 from .._call import Call
+from .._convert.arrays import as_ints
 from .._errors import Error
-from .._params import STRUCT, Params
+from .._params import Params
 from .._sampling import plan_whole_rows
+from .._schema import DEFAULTS, Fields
 from ._device import DeviceCall, why_not_on_device
 from ._host import on_host
 
 _RULES = _native.RULES
-_DEFAULTS = np.frombuffer(_native.DEFAULT_PARAMS, STRUCT)[0]
 # At their defaults, these leave the distribution before any filter.
 FILTERS = (
     "top_n_sigma", "dynatemp_range", "top_h", "top_k", "top_p", "min_p", "typical_p",
@@ -38,16 +37,18 @@ def _refusal(option: str) -> Error:
     return Error(f"tokendraw has no gradient under {option}: leave it out, or detach the logits")
 
 
-def _indices(name: str, value: Any, device: torch.device) -> Tensor:
+def _indices(name: str, value: object, device: torch.device) -> Tensor:
     return torch.from_numpy(as_ints(name, on_host(value)).astype(np.int64)).to(device)
 
 
-def _turn_off(sets: NDArray[Any], rows: NDArray[np.bool_] | slice, names: Sequence[str]) -> None:
+def _turn_off(
+    sets: NDArray[np.void], rows: NDArray[np.bool_] | slice, names: Sequence[str]
+) -> None:
     for name in names:
-        sets[name][rows] = _DEFAULTS[name]
+        sets[name][rows] = DEFAULTS[name]
 
 
-def _aim_at_what_is_scored(sets: NDArray[Any]) -> None:
+def _aim_at_what_is_scored(sets: NDArray[np.void]) -> None:
     """Changes each row's parameters so that `probs` gives what its log-probabilities are of."""
 
     def has(rule: str) -> NDArray[np.bool_]:
@@ -59,48 +60,48 @@ def _aim_at_what_is_scored(sets: NDArray[Any]) -> None:
     _turn_off(sets, is_untruncated, FILTERS)
     _turn_off(sets, is_untruncated & (sets["temperature"] == 0), ["temperature"])
     rules = sets["rules"][is_raw] | _RULES["TOLERATE_NON_FINITE"]
-    sets[is_raw] = _DEFAULTS
+    sets[is_raw] = DEFAULTS
     sets["rules"][is_raw] = rules
 
 
-def _plan(kind: str, call: Call) -> tuple[Params, dict[str, Any]]:
+def _plan(kind: str, call: Call) -> tuple[Params, Fields]:
     params, outputs = plan_whole_rows(call)
     if kind == "score":
-        _aim_at_what_is_scored(params.array)
+        _aim_at_what_is_scored(params.sets)
     return params, outputs
 
 
 def _distribution(
-    kind: str, logits: Tensor, options: Mapping[str, Any], seed: int | None
-) -> tuple[Tensor, NDArray[Any]]:
+    kind: str, logits: Tensor, options: Mapping[str, object], seed: int | None
+) -> tuple[Tensor, NDArray[np.void]]:
     """q, with zeros for a row that fails; and the parameters that give it."""
     stays = not logits.is_cpu and why_not_on_device(logits, options) is None
     call = DeviceCall(logits, options) if stays else Call(on_host(logits), options)
     call.first_seed = seed
     params, outputs = _plan(kind, call)
     for name in _NOT_LINEAR:
-        if params.array[name].any():
+        if params.sets[name].any():
             raise _refusal(name)
     if isinstance(call, DeviceCall):
         arrays, enqueue = call.prepare(params, outputs, None)
         enqueue()
         call.settle(params, outputs, arrays, None)
-        return arrays["probs"], params.array
-    call.run("sample", params, outputs["status"], outputs)
-    return torch.from_numpy(outputs["probs"]).to(logits.device), params.array
+        return arrays["probs"], params.sets
+    call.run(_native.Context.sample, params, outputs)
+    return torch.from_numpy(outputs["probs"]).to(logits.device), params.sets
 
 
-def _repetition_slopes(kind: str, logits: Tensor, options: Mapping[str, Any]) -> Tensor:
+def _repetition_slopes(kind: str, logits: Tensor, options: Mapping[str, object]) -> Tensor:
     """The penalty multiplies a negative logit and divides any other, after any bias before it."""
 
     def edited(inputs: Tensor, is_penalised: bool) -> Tensor:
         call = Call(inputs, options)
         params, outputs = _plan(kind, call)
-        sets, every_row = params.array, slice(None)
+        sets, every_row = params.sets, slice(None)
         _turn_off(sets, every_row, _SUBTRACTIONS)
         _turn_off(sets, every_row, ["bias_count" if is_penalised else "repetition_penalty"])
         _turn_off(sets, sets["rules"] & _RULES["BIAS_AFTER_PENALTIES"] != 0, ["bias_count"])
-        call.run("edit_logits", params, outputs["status"], outputs)
+        call.run(_native.Context.edit_logits, params, outputs)
         return torch.from_numpy(outputs["probs"])
 
     quotients = edited(torch.ones(logits.shape), True).nan_to_num_(neginf=1)
@@ -133,7 +134,7 @@ def _of_probs(q: Tensor, weights: Tensor) -> Tensor:
     return products.addcmul_(q, products.sum(-1, keepdim=True), value=-1)
 
 
-def _as_the_logits(gradient: Tensor, logits: Tensor, rows: Any) -> Tensor:
+def _as_the_logits(gradient: Tensor, logits: Tensor, rows: object) -> Tensor:
     """Undoes `vocab_size` and `rows`."""
     width = logits.shape[-1]
     if gradient.shape[-1] < width:
@@ -147,7 +148,7 @@ def _as_the_logits(gradient: Tensor, logits: Tensor, rows: Any) -> Tensor:
 
 
 def gradient_of_logits(
-    kind: str, logits: Tensor, options: Mapping[str, Any], seed: Tensor | None,
+    kind: str, logits: Tensor, options: Mapping[str, object], seed: Tensor | None,
     results: Sequence[Tensor], weights: Sequence[Tensor | None],
 ) -> Tensor:  # fmt: skip
     """`weights` has the gradient with respect to each of `results`, or None."""

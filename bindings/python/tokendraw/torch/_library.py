@@ -9,7 +9,7 @@ from ctypes import c_char_p, c_int32, c_size_t, c_void_p
 from pathlib import Path
 
 from .. import _native
-from .._errors import Error, check
+from .._errors import Error, error_for
 
 _SIGNATURES = {
     "workspace_bytes": (c_size_t, [c_size_t, c_size_t]),
@@ -49,7 +49,8 @@ class Library:
             status = own.tkd_cuda_score(launch, packed_batch, scored, packed_outputs)
         if status == _native.STATUSES["CUDA"]:
             raise RuntimeError(f"CUDA did not start a kernel: {own.tkd_cuda_last_error().decode()}")
-        check(status)
+        if status:
+            raise error_for(status)
 
 
 @functools.cache

@@ -3,49 +3,45 @@
 import copy
 import functools
 import sys
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 import torch
 from torch import Tensor
+from torch.autograd.function import FunctionCtx
 
-from .._arrays import MOST_PADDING
 from .._call import Call
+from .._convert.arrays import MOST_PADDING
+from .._convert.shapes import has_entries, shape_of
 from .._errors import Error
-from .._shapes import has_entries, shape_of
-from ._device import DeviceCall, run_on_device, why_not_on_device
+from .._outputs import is_asked
+from .._sampling import SCORE_OUTPUTS
+from .._schema import OUTPUT_ARGUMENTS, OUTPUTS
+from ._device import DeviceCall, dtype_of, run_on_device, why_not_on_device
 from ._gradient import gradient_of_logits
 from ._host import on_host, run_on_host, warn_of_copies
 from ._packing import pack, unpack
 
-_OUTPUTS = ("n", "logprobs", "logprob_ids", "kept", "entropy")
-_INTEGERS = {"tokens", "rank", "top_ids", "kept_ids", "kept_count"}
 # Each call reads its options on the host, so Inductor must keep it out of a CUDA graph.
 _TAGS = {"tags": (torch.Tag.cudagraph_unsafe,)} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
 _AnyCall = TypeVar("_AnyCall", bound=Call)
 
 
-def _fields(kind: str, options: dict[str, Any]) -> list[str]:
+def _fields(kind: str, options: Mapping[str, object]) -> list[str]:
     if kind != "sample":
-        return ["probs"] if kind == "probs" else ["logprob", "rank", "entropy", "status"]
-    fields = ["tokens", "status"]
-    for option, names in (
-        ("logprobs", ["logprob", "rank", "top_ids", "top_logprobs"]),
-        ("logprob_ids", ["id_logprobs"]),
-        ("kept", ["kept_ids", "kept_probs", "kept_count"]),
-        ("mirostat_tau", ["mirostat_mu"]),
-        ("adaptive_target", ["adaptive_mean"]),
-    ):
-        value = options.get(option)
-        if value is not None and not (option == "logprobs" and value is False):
-            fields += names
-    return [*fields, "entropy"] if options["entropy"] else fields
+        return ["probs"] if kind == "probs" else list(SCORE_OUTPUTS)
+    return [name for name, output in OUTPUTS.items() if is_asked(options, output.asked_by)]
 
 
-def _run(kind: str, logits: Any, options: dict[str, Any], seed: Tensor | None) -> list[Tensor]:
-    own = {"sample": _OUTPUTS, "probs": (), "score": ("tokens",)}[kind]
-    arguments, fields = [options[name] for name in own], _fields(kind, options)
-    others = {name: value for name, value in options.items() if name not in own}
+def _run(
+    kind: str, logits: object, options: Mapping[str, object], seed: Tensor | None
+) -> list[Tensor]:
+    own = {"sample": OUTPUT_ARGUMENTS, "probs": (), "score": ("tokens",)}[kind]
+    arguments = {name: options[name] for name in own if is_asked(options, name) or kind == "score"}
+    others, fields = (
+        {name: options[name] for name in options if name not in own},
+        _fields(kind, options),
+    )
 
     def seeded(call: _AnyCall) -> _AnyCall:
         call.first_seed = None if seed is None else int(seed)
@@ -69,17 +65,27 @@ def _operator(
     return _run(kind, logits, unpack(text, tensors, integers, True), seed)
 
 
-def _top_width(counts: Any, vocab: Any) -> Any:
-    if isinstance(counts, Tensor):
-        raise Error("under torch.compile, logprobs cannot be a tensor: it sets a result's shape")
+def _size(given: object) -> int | None:
+    """A tensor's value is known only when the graph runs. NumPy's integers come as tensors too."""
+    if isinstance(given, Tensor):
+        return torch.library.get_ctx().new_dynamic_size()  # type: ignore[no-any-return]
+    return given if isinstance(given, int | torch.SymInt) else None
+
+
+def _top_width(counts: object, vocab: int) -> int:
     if isinstance(counts, list):
         return max((_top_width(count, vocab) for count in counts), default=0)
-    if isinstance(counts, str):
-        return vocab
-    return 0 if counts is None else min(counts + 0, vocab + MOST_PADDING)
+    size = vocab if isinstance(counts, str) else _size(counts)
+    return (
+        0
+        if size is None
+        else size
+        if isinstance(counts, Tensor)
+        else min(size + 0, vocab + MOST_PADDING)
+    )
 
 
-def _longest(ids: Any) -> Any:
+def _longest(ids: object) -> int:
     if isinstance(ids, list) and any(each is None or has_entries(each) for each in ids):
         return max(map(_longest, ids))
     return (0, *shape_of(ids))[-1] if ids is None or has_entries(ids) else 1
@@ -91,23 +97,21 @@ def _shapes(
     seed: Tensor | None,
 ) -> list[Tensor]:  # fmt: skip
     options = unpack(text, tensors, integers, False)
-    rows, n, vocab = (options.get(name) for name in ("rows", "n", "vocab_size"))
-    batch = logits.shape[:-1] if rows is None else shape_of(rows)
+    batch = logits.shape[:-1] if options.get("rows") is None else shape_of(options["rows"])
+    vocab = _size(options.get("vocab_size"))
     vocab = logits.shape[-1] if vocab is None else vocab
-    top, kept = (_top_width(options.get(name), vocab) for name in ("logprobs", "kept"))
-    last_axes = {
-        **dict.fromkeys(["tokens", "logprob", "rank", "mirostat_mu", "adaptive_mean"], n),
-        **{"top_ids": top, "top_logprobs": top, "kept_ids": kept, "kept_probs": kept},
-        **{"id_logprobs": _longest(options.get("logprob_ids")), "probs": vocab},
+    widths = {
+        "draws": _size(options.get("n")),
+        "top_n": _top_width(options.get("logprobs"), vocab),
+        "kept_width": _top_width(options.get("kept"), vocab),
+        "query_width": _longest(options.get("logprob_ids")),
     }
 
-    def empty(field: str) -> Tensor:
-        last = last_axes.get(field)
-        dtype = torch.int64 if field in _INTEGERS else torch.float32
-        shape = (*batch, last) if last is not None else batch
-        return logits.new_empty(shape, dtype=torch.int32 if field == "status" else dtype)
+    def empty(name: str) -> Tensor:
+        last = widths.get(OUTPUTS[name].last_axis or "") if name in OUTPUTS else vocab
+        return logits.new_empty(batch if last is None else (*batch, last), dtype=dtype_of(name))
 
-    return [empty(field) for field in _fields(kind, options)]
+    return [empty(name) for name in _fields(kind, options)]
 
 
 # ---- Gradients ----
@@ -123,17 +127,21 @@ def _gradient(
 
 
 @_gradient.register_fake  # type: ignore[untyped-decorator]
-def _shape_of_gradient(kind: str, logits: Tensor, *others: Any) -> Tensor:
+def _shape_of_gradient(kind: str, logits: Tensor, *others: object) -> Tensor:
     return logits.new_empty(logits.shape)
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
+def _save(
+    ctx: FunctionCtx,
+    inputs: tuple[str, Tensor, str, list[Tensor], list[int], Tensor | None],
+    output: list[Tensor],
+) -> None:
     ctx.kind, logits, ctx.text, tensors, ctx.integers, seed = inputs
     ctx.tensor_count = len(tensors)
     ctx.save_for_backward(logits, seed, *tensors, *(output if ctx.kind == "score" else ()))
 
 
-def _backward(ctx: Any, weights: list[Tensor | None]) -> tuple[Any, ...]:
+def _backward(ctx: FunctionCtx, weights: list[Tensor | None]) -> tuple[object, ...]:
     logits, seed, *others = ctx.saved_tensors
     tensors, results = others[: ctx.tensor_count], others[ctx.tensor_count :]
     gradient = _gradient(ctx.kind, logits, ctx.text, tensors, ctx.integers, seed, results, weights)
@@ -148,7 +156,11 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(
-        ctx: Any, logits: Tensor, kind: str, options: dict[str, Any], seed: Tensor | None
+        ctx: FunctionCtx,
+        logits: Tensor,
+        kind: str,
+        options: Mapping[str, object],
+        seed: Tensor | None,
     ) -> tuple[Tensor, ...]:
         results = _run(kind, logits.detach(), options, seed)
         # A loop may append to its history, or fill its mask anew, before the backward pass.
@@ -161,7 +173,7 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
         return tuple(results)
 
     @staticmethod
-    def backward(ctx: Any, *weights: Tensor | None) -> tuple[Any, ...]:
+    def backward(ctx: FunctionCtx, *weights: Tensor | None) -> tuple[object, ...]:
         if torch.is_grad_enabled():
             raise Error("tokendraw has no second derivatives, so it cannot serve create_graph=True")
         logits, *results = ctx.saved_tensors
@@ -169,7 +181,7 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
         return gradient, None, None, None
 
 
-def _wants_gradient(value: Any) -> bool:
+def _wants_gradient(value: object) -> bool:
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, list | tuple):
@@ -181,7 +193,11 @@ def _wants_gradient(value: Any) -> bool:
 
 
 def _run_eagerly(
-    kind: str, logits: Any, options: dict[str, Any], seed: Tensor | None, has_gradient: bool
+    kind: str,
+    logits: Tensor,
+    options: Mapping[str, object],
+    seed: Tensor | None,
+    has_gradient: bool,
 ) -> Sequence[Tensor]:
     if has_gradient:
         return list(_Differentiable.apply(logits, kind, options, seed))
@@ -189,12 +205,14 @@ def _run_eagerly(
 
 
 @functools.cache
-def _untraced() -> Any:
+def _untraced() -> Callable[..., Sequence[Tensor]]:
     """After a break in a graph, Dynamo would go on into NumPy's structs, and fail there."""
-    return torch.compiler.disable(_run_eagerly)
+    return torch.compiler.disable(_run_eagerly)  # type: ignore[no-any-return]
 
 
-def call(kind: str, logits: Any, options: dict[str, Any], seed: Tensor | None) -> dict[str, Tensor]:
+def call(
+    kind: str, logits: Tensor, options: Mapping[str, object], seed: Tensor | None
+) -> dict[str, Tensor]:
     """The results, by name."""
     records = kind != "sample" and torch.is_grad_enabled()
     for name, value in options.items() if records else ():
@@ -205,7 +223,7 @@ def call(kind: str, logits: Any, options: dict[str, Any], seed: Tensor | None) -
     has_gradient = records and isinstance(logits, Tensor) and logits.requires_grad
     if torch.compiler.is_compiling():
         tensors: list[Tensor] = []
-        integers: list[Any] = []
+        integers: list[int] = []
         text = pack(options, tensors, integers)
         logits = logits if has_gradient else logits.detach()
         results = _operator(kind, logits, text, tensors, integers, seed)

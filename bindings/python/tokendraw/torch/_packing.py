@@ -6,7 +6,6 @@ from __future__ import annotations
 import ast
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,17 +14,19 @@ from torch import Tensor
 from .._errors import Error
 
 
-def pack(value: Any, tensors: list[Tensor], integers: list[Any]) -> str:
+def pack(value: object, tensors: list[Tensor], integers: list[int]) -> str:
     """A Python literal, in which a tuple refers to one of those lists. Dynamo traces this."""
     if value is None or isinstance(value, bool | str):
         return f"{value!r}"
     if isinstance(value, int | torch.SymInt):
-        integers.append(value - 2**64 if value >= 2**63 else value)
-        return f"('integer', {len(integers) - 1})"
+        if not -(2**63) <= value < 2**64:
+            return f"{int(value)!r}"
+        integers.append(value - 2**64 if value >= 2**63 else value)  # an operator's are signed
+        return f"('{'unsigned' if value >= 2**63 else 'integer'}', {len(integers) - 1})"
     if isinstance(value, float | torch.SymFloat):
         tensors.append(torch.ones((), dtype=torch.float64, device="cpu") * value)
         return f"('float', {len(tensors) - 1})"
-    if isinstance(value, Tensor | np.ndarray):
+    if isinstance(value, Tensor | np.ndarray | np.generic):
         tensors.append(torch.as_tensor(value).detach())
         return f"('tensor', {len(tensors) - 1})"
     if isinstance(value, dict):
@@ -39,8 +40,10 @@ def pack(value: Any, tensors: list[Tensor], integers: list[Any]) -> str:
 _parsed = functools.lru_cache(256)(ast.literal_eval)
 
 
-def unpack(text: str, tensors: Sequence[Tensor], integers: Sequence[Any], is_real: bool) -> Any:
-    def restored(value: Any) -> Any:
+def unpack(
+    text: str, tensors: Sequence[Tensor], integers: Sequence[int], is_real: bool
+) -> dict[str, object]:
+    def restored(value: object) -> object:
         if isinstance(value, dict):
             return {key: restored(each) for key, each in value.items()}
         if isinstance(value, list):
@@ -48,8 +51,8 @@ def unpack(text: str, tensors: Sequence[Tensor], integers: Sequence[Any], is_rea
         if not isinstance(value, tuple):
             return value
         kind, place = value
-        if kind == "integer":
-            return integers[place]
+        if kind in ("integer", "unsigned"):
+            return integers[place] + (2**64 if kind == "unsigned" and is_real else 0)
         return tensors[place].item() if kind == "float" and is_real else tensors[place]
 
-    return restored(_parsed(text))
+    return {name: restored(value) for name, value in _parsed(text).items()}

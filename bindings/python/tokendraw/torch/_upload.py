@@ -3,29 +3,21 @@
 from __future__ import annotations
 
 import ctypes
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .. import _native
-from .._history import History
-from .._params import STRUCT, Params
+from .._params import Params
+from .._schema import PARAMS_DTYPE
 from ._host import pinned
 from ._resident import Resident
 
 _ALIGNMENT = 8
-# For each pointer that the kernels follow: the field with its count, and the size of an entry.
-_LISTS = {
-    **{
-        f"{name}.ids": (f"{name}.count", 4)
-        for name in ("prompt", "output", "allowed", "banned", "query")
-    },
-    "bias": ("bias_count", 8),
-    "bitmask": ("bitmask_words", 4),
-}
+# The pointers that the kernels follow, each with the size of an entry.
+_LISTS = dict.fromkeys(("prompt", "output", "allowed", "banned", "query", "bitmask"), 4)
+_LISTS |= {"bias": 8, "uniforms": 8}
 
 
 class _Parcel:
@@ -43,33 +35,25 @@ class _Parcel:
         return self.places[address, size]
 
 
-def _point_at_histories(sets: NDArray[Any], params: Params) -> None:
-    """The device counts a history for itself."""
-    lists = {id(own): History.tokens(own) for own in params.histories if own is not None}
-    params.kept.append(lists)
-    for row, history in enumerate(params.histories):
-        for name, ids in zip(("prompt", "output"), lists.get(id(history), ()), strict=False):
-            sets[f"{name}.ids"][row] = _native.address(ids)
-            sets[f"{name}.count"][row] = len(ids)
-
-
 def upload(
     params: Params, resident: Resident, row_pointers: NDArray[np.int64], device: torch.device
 ) -> tuple[Tensor, int]:
     """Device memory that starts with the parameters; and the address of `row_pointers` in it."""
     room, memory = len(params.memory), params.memory.copy()
-    sets, parcel = np.frombuffer(memory, STRUCT), _Parcel(room)
-    _point_at_histories(sets, params)
-    uniforms = params.draws * (params.rows if len(sets) == 1 else 1)
-    pointers = [pointer for pointer in (*_LISTS, "uniforms") if sets[pointer].any()]
+    sets, parcel = np.frombuffer(memory, PARAMS_DTYPE), _Parcel(room)
+    sets["counts"] = sets["counts_count"] = 0  # the device counts a history for itself
+    uniforms = [params.draws * (params.rows if len(sets) == 1 else 1)] * len(sets)
+    pointers = [pointer for pointer in _LISTS if sets[pointer].any()]
     for pointer in pointers:
-        count, size = _LISTS.get(pointer, (None, 8))
-        counts = sets[count].tolist() if count else [uniforms] * len(sets)
+        size, counts = (
+            _LISTS[pointer],
+            uniforms if pointer == "uniforms" else sets[f"{pointer}_count"].tolist(),
+        )
         lists = zip(sets[pointer].tolist(), counts, strict=True)
         sets[pointer] = [
             address and parcel.add(address, entries * size) for address, entries in lists
         ]
-    table_offset = parcel.add(_native.address(row_pointers), row_pointers.nbytes)
+    table_offset = parcel.add(row_pointers.ctypes.data, row_pointers.nbytes)
 
     copy = torch.empty(len(parcel.memory), dtype=torch.uint8, device=device)
     start = copy.data_ptr()

@@ -6,9 +6,17 @@ import inspect
 import weakref
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
+from typing import cast
 
+from torch import Tensor
+from transformers import (
+    GenerationConfig,
+    LogitsProcessorList,
+    PreTrainedModel,
+    StoppingCriteriaList,
+)
 from transformers.generation import GenerationMixin, utils
+from transformers.generation.utils import GenerateOutput
 
 from .._adapters import say_untested
 from .._errors import Error
@@ -19,6 +27,7 @@ from ._hooks import replacing
 
 __all__ = ["generate", "install", "uninstall"]
 
+Method = Callable[..., GenerateOutput]
 _LOOPS = {
     "_sample": _loops.sample,
     "_beam_search": _loops.beam_search,
@@ -49,14 +58,16 @@ def _require_supported_release() -> None:
         say_untested("transformers", _VERSION)
 
 
-def _class_method(model: Any, name: str) -> Any:
+def _class_method(model: PreTrainedModel, name: str) -> Method:
     """Not the model's own attribute of that name, which may lead back here."""
     if hasattr(type(model), name):
-        return getattr(type(model), name).__get__(model)
-    return model.__getattr__(name)  # a wrapper, such as torch.compile's
+        return cast(Method, getattr(type(model), name).__get__(model))
+    return cast(Method, model.__getattr__(name))  # a wrapper, such as torch.compile's
 
 
-def _run(model: Any, stock_generate: Callable[[], Any], own: Options) -> Any:
+def _run(
+    model: PreTrainedModel, stock_generate: Callable[[], GenerateOutput], own: Options
+) -> GenerateOutput:
     _require_supported_release()
     if getattr(type(model), "_sample", GenerationMixin._sample) is not GenerationMixin._sample:
         _loops.leave_to_stock(f"{type(model).__name__}, which has a loop of its own,", own)
@@ -65,15 +76,15 @@ def _run(model: Any, stock_generate: Callable[[], Any], own: Options) -> Any:
     reached = []
 
     def enter(
-        decode: Callable[[_loops.Loop], Any],
-        stock: Any,
-        model: Any,
-        input_ids: Any,
-        logits_processor: Any,
-        stopping_criteria: Any,
-        generation_config: Any,
-        **keywords: Any,
-    ) -> Any:
+        decode: Callable[[_loops.Loop], GenerateOutput],
+        stock: Method,
+        model: PreTrainedModel,
+        input_ids: Tensor,
+        logits_processor: LogitsProcessorList,
+        stopping_criteria: StoppingCriteriaList,
+        generation_config: GenerationConfig,
+        **keywords: object,
+    ) -> GenerateOutput:
         reached.append(True)
         settings = logits_processor, stopping_criteria, generation_config, keywords
         loop = _loops.Loop(stock, model, input_ids, *settings, own)
@@ -87,7 +98,9 @@ def _run(model: Any, stock_generate: Callable[[], Any], own: Options) -> Any:
     return output
 
 
-def generate(model: Any, *arguments: Any, tokendraw: Options | None = None, **keywords: Any) -> Any:
+def generate(
+    model: PreTrainedModel, *arguments: object, tokendraw: Options | None = None, **keywords: object
+) -> GenerateOutput:
     """Takes what `model.generate` takes. `tokendraw` adds options, such as `dry_multiplier`."""
     call = partial(_class_method(model, "generate"), *arguments, **keywords)
     return _run(model, call, tokendraw or {})
@@ -97,28 +110,30 @@ class _Installed:
     """Stands for one of a model's methods. It refers to the model weakly, so that dropping the
     model frees it at once."""
 
-    def __init__(self, model: Any, name: str, previous: Any) -> None:
+    def __init__(self, model: PreTrainedModel, name: str, previous: Method | None) -> None:
         self.model, self.__name__, self.previous = weakref.ref(model), name, previous
         self.__doc__ = getattr(previous or getattr(type(model), name, None), "__doc__", None)
 
-    def _model(self) -> Any:
+    def _model(self) -> PreTrainedModel:
         model = self.model()
         if model is None:
             raise ReferenceError(f"keep a reference to the model while you use its {self.__name__}")
         return model
 
-    def stock(self) -> Any:
+    def stock(self) -> Method:
         return self.previous or _class_method(self._model(), self.__name__)
 
     @property
     def __signature__(self) -> inspect.Signature:
         return inspect.signature(self.stock())
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """So that a copy of the model calls the copy."""
         return type(self), (self._model(), self.__name__, self.previous)
 
-    def __call__(self, *arguments: Any, tokendraw: Options | None = None, **keywords: Any) -> Any:
+    def __call__(
+        self, *arguments: object, tokendraw: Options | None = None, **keywords: object
+    ) -> GenerateOutput:
         call = partial(self.stock(), *arguments, **keywords)
         if self.__name__ == "generate":
             return _run(self._model(), call, tokendraw or {})
@@ -129,7 +144,7 @@ class _Installed:
 _METHODS = ("generate", "init_continuous_batching")
 
 
-def install(model: Any) -> None:
+def install(model: PreTrainedModel) -> None:
     """Makes `model.generate`, and so any pipeline that uses the model, run on tokendraw."""
     _require_supported_release()
     if not hasattr(model, "generate"):
@@ -140,7 +155,7 @@ def install(model: Any) -> None:
             vars(model)[name] = _Installed(model, name, previous)
 
 
-def uninstall(model: Any) -> None:
+def uninstall(model: PreTrainedModel) -> None:
     """Undoes `install`, if it was done."""
     for name in _METHODS:
         method = vars(model).get(name)

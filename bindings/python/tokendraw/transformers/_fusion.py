@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from transformers import generation
+from numpy.typing import NDArray
+from torch import Tensor
+from transformers import LogitsProcessor, generation
 
 from .. import _native
 from .._errors import Error
 from .._options import Options
-from .._sampling import edit_logits, probs, sample
+from .._sampler import Sampler
+from .._sampling import Result, edit_logits, probs, sample
 from ..torch._host import on_host, warn_of_copies
 
 # The processors that the kernel can take over, each with its stage, its option and the attribute
@@ -35,10 +39,7 @@ _FUSED = {
 }
 # The library lists its options in the preset's order, and a step's name starts that of its option.
 _STEP_OF = {
-    option: step
-    for option in _native.OPTION_STATUSES
-    for step in _native.STEPS
-    if option.startswith(step)
+    option: step for option in _native.NUMBERS for step in _native.STEPS if option.startswith(step)
 }
 _PRESET_ORDER = list(dict.fromkeys(_STEP_OF.values()))
 _HISTORY_READERS = {
@@ -67,7 +68,7 @@ def _whole_order(fused: list[str]) -> list[str]:
     return order
 
 
-def for_the_host(what: str, logits: Any, *others: Any) -> list[Any]:
+def for_the_host(what: str, logits: Tensor, *others: object) -> list[Tensor]:
     """The arguments of a call that no GPU has."""
     if logits.is_cpu:
         return [logits, *others]
@@ -75,7 +76,9 @@ def for_the_host(what: str, logits: Any, *others: Any) -> list[Any]:
     return [on_host(each) for each in (logits, *others)]
 
 
-def run_processors(processors: list[Any], input_ids: Any, scores: Any) -> Any:
+def run_processors(
+    processors: Sequence[LogitsProcessor], input_ids: Tensor, scores: Tensor
+) -> Tensor:
     for processor in processors:
         scores = processor(input_ids, scores)
     return scores
@@ -84,7 +87,9 @@ def run_processors(processors: list[Any], input_ids: Any, scores: Any) -> Any:
 class Fusion:
     """Fuses the end of a processor list into the kernel. What comes before it runs as it is."""
 
-    def __init__(self, processors: list[Any], samples: bool, start: int, own: Options) -> None:
+    def __init__(
+        self, processors: Sequence[LogitsProcessor], samples: bool, start: int, own: Options
+    ) -> None:
         self.start = start
         # The seed comes from PyTorch's generator, so that set_seed() makes a run repeatable.
         self.options: dict[str, Any] = {
@@ -92,7 +97,8 @@ class Fusion:
             "seed": int(torch.randint(2**62, ())),
         }
         self.bans: list[tuple[list[int], float]] = []  # ids, and the length at which the ban ends
-        self.padding: Any = 0
+        self.padding: NDArray[np.int64] | None = None  # where some of the prompt is not penalised
+        self.sampler: Sampler | None = None
         self.unfused = list(processors)
         # It changes no draw.
         self.normalises = bool(processors) and type(processors[-1]) is generation.LogitNormalization
@@ -120,7 +126,7 @@ class Fusion:
         if self.bans and "banned" in own:
             self.bans.append((self.options.pop("banned"), np.inf))
 
-    def _can_fuse(self, processor: Any, latest_stage: int) -> bool:
+    def _can_fuse(self, processor: LogitsProcessor, latest_stage: int) -> bool:
         name = type(processor).__name__
         return (
             name in _FUSED
@@ -132,7 +138,7 @@ class Fusion:
             and getattr(processor, "filter_value", -np.inf) == -np.inf
         )
 
-    def _fuse(self, processor: Any, option: str, attribute: str) -> None:
+    def _fuse(self, processor: LogitsProcessor, option: str, attribute: str) -> None:
         value = getattr(processor, attribute)
         if option == "min_length":
             self.bans.append((value.tolist(), processor.min_length))
@@ -147,28 +153,48 @@ class Fusion:
         else:
             self.options[option] = value.item() if torch.is_tensor(value) else value
         if getattr(processor, "prompt_ignore_length", None) is not None:
-            self.padding = np.asarray(on_host(processor.prompt_ignore_length))
+            padding = np.asarray(on_host(processor.prompt_ignore_length))
+            self.padding = padding if padding.any() else None
 
     def banned_at(self, length: int, vocab: int) -> list[int]:
         return [id for ids, until in self.bans if length < until for id in ids if 0 <= id < vocab]
 
-    def options_after(self, input_ids: Any, vocab: int) -> dict[str, Any]:
-        length = input_ids.shape[1]
-        options: dict[str, Any] = {
-            "banned": self.banned_at(length, vocab),
-            **self.options,
-            "step": length - self.start,
-            "on_error": "status",
-        }
-        if not _HISTORY_READERS.isdisjoint(options):
-            options |= {"prompt": input_ids[:, : self.start], "history": input_ids[:, self.start :]}
-        if np.any(self.padding):  # left padding, or a prompt to be ignored, is not penalised
+    def _options_at(self, length: int, vocab: int) -> dict[str, Any]:
+        """Those that change from step to step, or that a Sampler takes only for one."""
+        options: dict[str, object] = {}
+        if self.bans:
+            options["banned"] = self.banned_at(length, vocab)
+        if "uniforms" in self.options:
+            options["uniforms"] = self.options["uniforms"]
+        if self.padding is not None:
             window = length - self.padding
-            options.setdefault("penalty_window", np.maximum(window, 1))
-            options["repetition_penalty"] = np.where(window > 0, options["repetition_penalty"], 1)
+            options["penalty_window"] = self.options.get("penalty_window", np.maximum(window, 1))
+            options["repetition_penalty"] = np.where(
+                window > 0, self.options["repetition_penalty"], 1
+            )
         return options
 
-    def scores_after(self, input_ids: Any, logits: Any) -> Any:
+    def options_after(self, input_ids: Tensor, vocab: int) -> dict[str, Any]:
+        """For a call without state."""
+        length = input_ids.shape[1]
+        options = self.options | self._options_at(length, vocab)
+        options |= {"step": length - self.start, "on_error": "status"}
+        if not _HISTORY_READERS.isdisjoint(options):
+            options |= {"prompt": input_ids[:, : self.start], "history": input_ids[:, self.start :]}
+        return options
+
+    def next_tokens(self, input_ids: Tensor, logits: Tensor) -> Result:
+        """For logits on the CPU. A row that fails must then accept the token that it is given."""
+        has_changes = self.bans or self.padding is not None or "uniforms" in self.options
+        for_step = self._options_at(input_ids.shape[1], logits.shape[-1]) if has_changes else {}
+        if self.sampler is None:
+            options = self.options_after(input_ids, logits.shape[-1])
+            self.sampler = Sampler(
+                **{name: options[name] for name in options.keys() - for_step.keys()}
+            )
+        return self.sampler.sample(logits, **for_step)
+
+    def scores_after(self, input_ids: Tensor, logits: Tensor) -> Tensor:
         """What the fused processors would have returned, for output_scores."""
         device, options = logits.device, self.options_after(input_ids, logits.shape[-1])
         logits, options = for_the_host("output_scores", logits, options)

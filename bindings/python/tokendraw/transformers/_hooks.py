@@ -10,7 +10,6 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
 
 from transformers.generation import GenerationMixin, utils
 
@@ -22,7 +21,7 @@ _OWNERS = {
     "_get_candidate_generator": GenerationMixin,
     "_speculative_sampling": utils,
 }
-_active: ContextVar[Mapping[str, Callable[..., Any]]] = ContextVar("tokendraw")
+_active: ContextVar[Mapping[str, Callable[..., object]]] = ContextVar("tokendraw")
 _lock = threading.Lock()
 _hooked: set[str] = set()
 
@@ -31,7 +30,7 @@ def _hook(name: str) -> None:
     stock = getattr(_OWNERS[name], name)
 
     @functools.wraps(stock)
-    def dispatch(*arguments: Any, **keywords: Any) -> Any:
+    def dispatch(*arguments: object, **keywords: object) -> object:
         replacement = _active.get({}).get(name)
         if replacement is None:
             return stock(*arguments, **keywords)
@@ -41,7 +40,7 @@ def _hook(name: str) -> None:
 
 
 @contextmanager
-def replacing(**replacements: Callable[..., Any]) -> Iterator[None]:
+def replacing(**replacements: Callable[..., object]) -> Iterator[None]:
     """Each replacement gets the stock function first. Those of an outer block are put aside."""
     with _lock:
         for name in replacements.keys() - _hooked:

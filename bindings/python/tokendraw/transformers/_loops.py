@@ -7,16 +7,20 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
-from transformers import generation
+from numpy.typing import NDArray
+from torch import Tensor
+from transformers import GenerationConfig, LogitsProcessor, PreTrainedModel, generation
+from transformers.generation.utils import GenerateOutput
 
 from .. import _decoding, _native, _sampling
 from .._adapters import announce, hand_back, hand_back_failures
 from .._errors import Error, RowError
 from .._options import Options
+from .._schema import STATES
+from ..torch import Result as TensorResult
 from ..torch import sample as sample_tensor
 from ..torch._host import on_host
 from ._fusion import Fusion, for_the_host, has_own_steps, run_processors
@@ -47,24 +51,26 @@ def seeding_pytorch(own: Options) -> Iterator[None]:
 class Loop:
     """One call of one of transformers' loops."""
 
-    stock: Callable[..., Any]
-    model: Any
-    input_ids: Any
-    processors: Any
-    criteria: Any
-    config: Any
-    keywords: dict[str, Any]
+    stock: Callable[..., GenerateOutput]
+    model: PreTrainedModel
+    input_ids: Tensor
+    processors: generation.LogitsProcessorList
+    criteria: generation.StoppingCriteriaList
+    config: GenerationConfig
+    keywords: dict[str, object]
     own: Options
 
     @property
     def keeps_scores(self) -> bool:
         return bool(self.config.return_dict_in_generate and self.config.output_scores)
 
-    def fuse(self, processors: list[Any]) -> Fusion:
+    def fuse(self, processors: list[LogitsProcessor]) -> Fusion:
         announce(ENGINE)
         return Fusion(processors, bool(self.config.do_sample), self.input_ids.shape[1], self.own)
 
-    def run(self, processors: Any, criteria: Any = None, **settings: Any) -> Any:
+    def run(
+        self, processors: object, criteria: object = None, **settings: object
+    ) -> GenerateOutput:
         config = copy.copy(self.config)
         vars(config).update(settings)
         return self.stock(
@@ -76,18 +82,18 @@ class Loop:
             **self.keywords,
         )
 
-    def run_stock(self, what: str) -> Any:
+    def run_stock(self, what: str) -> GenerateOutput:
         leave_to_stock(what, self.own)
         with seeding_pytorch(self.own):
             return self.run(self.processors)
 
-    def note_failure(self, status: Any) -> None:
+    def note_failure(self, status: NDArray[np.int32]) -> None:
         if has_own_steps(self.own):
             raise RowError(status)
         hand_back_failures(ENGINE, status.reshape(-1).tolist())
 
 
-def _choose_as_stock(scores: Any, samples: bool) -> Any:
+def _choose_as_stock(scores: Tensor, samples: bool) -> Tensor:
     return scores.softmax(-1).multinomial(1)[:, 0] if samples else scores.argmax(-1)
 
 
@@ -98,34 +104,43 @@ def _choose_as_stock(scores: Any, samples: bool) -> Any:
 class _Drawn:
     """Stands for the processed scores in the greedy loop, which asks only for their argmax."""
 
-    tokens: Any
+    tokens: Tensor
 
     @classmethod
-    def __torch_function__(cls, function: Any, _: Any, arguments: Any, keywords: Any = None) -> Any:
+    def __torch_function__(
+        cls, function: object, _: object, arguments: tuple[_Drawn, ...], keywords: object = None
+    ) -> Tensor:
         return arguments[0].tokens if function is torch.argmax else NotImplemented
 
 
 class _Criteria(generation.StoppingCriteriaList):  # type: ignore[misc]
     """Shows the criteria the real scores, and remembers which rows they have stopped."""
 
-    scores: tuple[Any, ...] | None = None
-    stopped: Any = False
+    scores: tuple[Tensor, ...] | None = None
+    stopped: Tensor | bool = False
 
-    def __call__(self, input_ids: Any, scores: Any, **keywords: Any) -> Any:
+    def __call__(self, input_ids: Tensor, scores: object, **keywords: object) -> Tensor:
         stops = super().__call__(input_ids, self.scores, **keywords)
         self.stopped = stops | self.stopped
         return stops
 
 
-def sample(loop: Loop) -> Any:
+def sample(loop: Loop) -> GenerateOutput:
     fusion, criteria = loop.fuse(loop.processors), _Criteria(loop.criteria)
+    keeps_scores = loop.keeps_scores
 
-    def draw(input_ids: Any, logits: Any) -> _Drawn:
+    def draw(input_ids: Tensor, logits: Tensor) -> _Drawn:
         logits = run_processors(fusion.unfused, input_ids, logits)
-        options = fusion.options_after(input_ids, logits.shape[-1])
-        result: Any = (_sampling.sample if logits.is_cpu else sample_tensor)(logits, **options)
-        tokens, scores = torch.as_tensor(result.tokens), None
-        if result.status.any():
+        result: _sampling.Result | TensorResult
+        if logits.is_cpu:
+            result = fusion.next_tokens(input_ids, logits)
+        else:
+            result = sample_tensor(logits, **fusion.options_after(input_ids, logits.shape[-1]))
+        tokens, scores = (
+            result.tokens if isinstance(result, tuple) else torch.from_numpy(result.tokens),
+            None,
+        )
+        if any(result.status.tolist()):
             status = np.where(on_host(criteria.stopped), 0, on_host(result.status))
             if status.any():
                 loop.note_failure(status)
@@ -133,10 +148,13 @@ def sample(loop: Loop) -> Any:
             tokens = torch.where(tokens < 0, scores.argmax(-1), tokens)  # a stopped row is padded
             failed = np.flatnonzero(status)
             tokens[failed] = _choose_as_stock(scores[failed], loop.config.do_sample)
-        if loop.keeps_scores:
+            if fusion.sampler is not None:
+                for row in np.flatnonzero(result.status).tolist():
+                    fusion.sampler.accept(row, tokens[row])
+        if keeps_scores:
             scores = fusion.scores_after(input_ids, logits) if scores is None else scores
             criteria.scores = (*(criteria.scores or ()), scores)
-        for state in "mirostat_mu", "adaptive_mean":
+        for state in STATES.values():  # for the calls without a Sampler
             if getattr(result, state) is not None:
                 fusion.options[state] = getattr(result, state)
         return _Drawn(tokens)
@@ -150,7 +168,9 @@ def sample(loop: Loop) -> Any:
 # ---- Beam search ----
 
 
-def _extend(step: Any, beams: int, arguments: dict[str, Any]) -> tuple[Any, Any, Any]:
+def _extend(
+    step: _decoding.Continuations, beams: int, arguments: dict[str, Tensor]
+) -> tuple[Tensor, ...]:
     """The continuations as transformers holds them: scores, sequences, and each token's beam."""
     device = arguments["running_sequences"].device
     # Where there are too few, the best stands in for the rest, with a score of -inf.
@@ -166,7 +186,7 @@ def _extend(step: Any, beams: int, arguments: dict[str, Any]) -> tuple[Any, Any,
     return torch.from_numpy(step.scores).to(device), sequences, origins
 
 
-def beam_search(loop: Loop) -> Any:
+def beam_search(loop: Loop) -> GenerateOutput:
     beams, ends = loop.config.num_beams, loop.config._eos_token_tensor
     if loop.config.do_sample:
         return loop.run_stock("beam sampling")
@@ -176,12 +196,12 @@ def beam_search(loop: Loop) -> Any:
     is_fused = not (fusion.unfused or fusion.normalises or loop.keeps_scores)
     if not is_fused:
         fusion = loop.fuse([])
-    latest: dict[str, Any] = {}
+    latest: dict[str, Tensor] = {}
 
     # Early 5.x releases insist on a column for each token.
     needs_width = "vocab_size" in inspect.signature(loop.model._get_top_k_continuations).parameters
 
-    def process(input_ids: Any, logprobs: Any) -> Any:
+    def process(input_ids: Tensor, logprobs: Tensor) -> Tensor:
         latest.update(input_ids=input_ids, logprobs=logprobs)
         if not is_fused:
             return loop.processors(input_ids, logprobs)
@@ -189,7 +209,12 @@ def beam_search(loop: Loop) -> Any:
         zeros = logprobs.new_zeros(len(logprobs), 1)
         return zeros.expand_as(logprobs) if needs_width else zeros
 
-    def continue_beams(stock: Any, model: Any, accumulated_log_probs: Any, **arguments: Any) -> Any:
+    def continue_beams(
+        stock: Callable[..., tuple[Tensor, ...]],
+        model: PreTrainedModel,
+        accumulated_log_probs: Tensor,
+        **arguments: Tensor,
+    ) -> tuple[Tensor, ...]:
         totals = accumulated_log_probs.unflatten(1, (beams, -1))
         rows = latest["logprobs"].unflatten(0, (-1, beams)) if is_fused else totals
         # beam_step normalises each row, and this undoes it for rows that were already processed.
@@ -212,7 +237,7 @@ def beam_search(loop: Loop) -> Any:
 # ---- Assisted and prompt-lookup decoding ----
 
 
-def _verify_as_stock(candidates: Any, scores: Any, samples: bool) -> tuple[int, Any]:
+def _verify_as_stock(candidates: Tensor, scores: Tensor, samples: bool) -> tuple[int, Tensor]:
     """The target's own choice at each position, for as long as the draft agrees with it."""
     chosen = _choose_as_stock(scores[0], samples)
     draft = candidates[0, candidates.shape[1] - len(chosen) + 1 :]
@@ -220,21 +245,25 @@ def _verify_as_stock(candidates: Any, scores: Any, samples: bool) -> tuple[int, 
     return accepted, chosen[accepted]
 
 
-def assisted_decoding(loop: Loop) -> Any:
+def assisted_decoding(loop: Loop) -> GenerateOutput:
     if getattr(loop.config, "assistant_ensemble_weight", None) is not None:
         return loop.run_stock("assistant_ensemble_weight")
     samples, fusion = bool(loop.config.do_sample), loop.fuse(loop.processors)
     before = fusion.unfused
-    if np.any(fusion.padding):  # its window would have to grow along the draft
+    if fusion.padding is not None:  # its window would have to grow along the draft
         fusion, before = loop.fuse([]), loop.processors
     generators = []
 
-    def make_generator(stock: Any, model: Any, **arguments: Any) -> Any:
+    def make_generator(
+        stock: Callable[..., generation.CandidateGenerator],
+        model: PreTrainedModel,
+        **arguments: object,
+    ) -> generation.CandidateGenerator:
         arguments |= {"generation_config": loop.config, "logits_processor": loop.processors}
         generator = stock(model, **arguments)
         propose = generator.get_candidates
 
-        def get_candidates(*arguments: Any, **keywords: Any) -> tuple[Any, Any]:
+        def get_candidates(*arguments: object, **keywords: object) -> tuple[Tensor, Tensor]:
             with replacing():
                 candidates, logits = propose(*arguments, **keywords)
             # Without logits, the loop would check the draft itself.
@@ -245,9 +274,9 @@ def assisted_decoding(loop: Loop) -> Any:
         return generator
 
     def check(
-        stock: Any, candidates: Any, draft_logits: Any, count: int, logits: Any,
-        ends_text: Any = False, **_: Any,
-    ) -> Any:  # fmt: skip
+        stock: object, candidates: Tensor, draft_logits: Tensor, count: int, logits: Tensor,
+        ends_text: object = False, **_: object,
+    ) -> tuple[Tensor, Tensor]:  # fmt: skip
         length, vocab = candidates.shape[1] - count, logits.shape[-1]
         options = fusion.options_after(candidates[:, :length], vocab)
         if fusion.bans:  # one can end within the draft

@@ -6,11 +6,15 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._adapters import chosen_draw, say_untested
 from .._errors import Error
 from .._interfaces import installed_release, missing_from
+
+if TYPE_CHECKING:
+    from vllm.config import VllmConfig
+    from vllm.v1.worker.worker_base import WorkerWrapperBase
 
 SUPPORTED = (
     "vLLM 0.35 and 0.36 on a CPU, and 0.24 to 0.28 on a CPU or under a plug-in that samples on one"
@@ -34,7 +38,7 @@ def _refusal_of(changes: list[str]) -> Error:
     return _refusal(f"vLLM {installed_release('vllm')[0]}, in which {' and '.join(changes)}")
 
 
-def _adopt(sampler: Any, config: Any) -> None:
+def _adopt(sampler: object, config: VllmConfig) -> None:
     from ._interface import changes_to
     from ._runner import adopt, is_adopted, is_stock
 
@@ -49,7 +53,7 @@ def _adopt(sampler: Any, config: Any) -> None:
     adopt(sampler, config)
 
 
-def _load_model(wrapper: Any, *arguments: Any, **keywords: Any) -> None:
+def _load_model(wrapper: WorkerWrapperBase, *arguments: object, **keywords: object) -> None:
     """The sampler exists once the model is loaded, so here we can tell if it will be ours."""
     from vllm.platforms import current_platform as platform
 
@@ -81,7 +85,7 @@ def install() -> None:
     WorkerWrapperBase.load_model = _load_model
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> type:
     """Each class needs modules that only its own releases of vLLM have."""
     if name == "Sampler":
         if not _uses_metadata_sampler():

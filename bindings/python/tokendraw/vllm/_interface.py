@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import operator
-from typing import Any
 
 import msgspec
 from vllm import SamplingParams
@@ -42,7 +41,7 @@ _OTHER_FIELDS = (
 )  # fmt: skip
 
 
-def changes_to(sampler: Any) -> list[str]:
+def changes_to(sampler: object) -> list[str]:
     changes = changed_methods(sampler, _METHODS)
     changes += missing_from(sampler, _ATTRIBUTES) + missing_from(SamplingParams, _READ_FIELDS)
     names = [type(each).__name__ for each in getattr(sampler, "logits_processors", ())]
@@ -51,13 +50,13 @@ def changes_to(sampler: Any) -> list[str]:
     return changes
 
 
-def sets_new_fields(params: Any) -> bool:
+def sets_new_fields(params: SamplingParams) -> bool:
     """A later release's field may change the distribution, so vLLM must apply it."""
     kind: type = type(params)
     return any(getattr(params, name) != default for name, default in _new_fields(kind))
 
 
 @functools.cache
-def _new_fields(kind: type) -> list[tuple[str, Any]]:
+def _new_fields(kind: type) -> list[tuple[str, object]]:
     known, defaults = {*_READ_FIELDS, *_OTHER_FIELDS}, msgspec.structs.asdict(kind())
     return [each for each in defaults.items() if each[0] not in known and each[0][0] != "_"]

@@ -7,23 +7,26 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from typing import Any
 
 import torch
+from torch import Tensor
 from vllm.triton_utils import HAS_TRITON
+from vllm.v1.outputs import SamplerOutput
 from vllm.v1.sample import sampler as engine
 from vllm.v1.sample.logits_processor import MinPLogitsProcessor
+from vllm.v1.sample.metadata import SamplingMetadata
 from vllm.v1.sample.ops.topk_topp_sampler import apply_top_k_top_p
 
 from .._adapters import announce, chosen_draw, hand_back, hand_back_failures
+from .._options import Options
 from .._sampling import edit_logits, sample
 
 _stock_forward, _stock_sample = engine.Sampler.forward, engine.Sampler.sample
 # Without Triton, vLLM filters with PyTorch, whose top-k keeps ties.
-_RULES: dict[str, Any] = {"preset": "vllm", "rules": {"top_k_keeps_ties": not HAS_TRITON}}
+_RULES: Options = {"preset": "vllm", "rules": {"top_k_keeps_ties": not HAS_TRITON}}
 
 
-def _penalties(metadata: Any) -> dict[str, Any]:
+def _penalties(metadata: SamplingMetadata) -> Options:
     if not getattr(metadata, "penalties_are_due", False):
         return {}
     return {
@@ -35,19 +38,19 @@ def _penalties(metadata: Any) -> dict[str, Any]:
     }
 
 
-def _apply_penalties(logits: Any, metadata: Any) -> Any:
+def _apply_penalties(logits: Tensor, metadata: SamplingMetadata) -> Tensor:
     options = _penalties(metadata)
     if not options:
         return logits
     try:
-        return torch.from_numpy(edit_logits(logits, **_RULES, **options))
+        return torch.from_numpy(edit_logits(logits, **(_RULES | options)))
     except ValueError:
         hand_back("vLLM", "penalties that are out of range")
         due = dataclasses.replace(metadata, no_penalties=False)
         return engine.Sampler.apply_penalties(logits, due, due.output_token_ids)
 
 
-def _randomness(rows: int, generators: dict[int, Any]) -> dict[str, Any]:
+def _randomness(rows: int, generators: dict[int, torch.Generator]) -> Options:
     """From PyTorch's generators, so that a seed and the ranks of a model behave as they did."""
     uniforms = torch.rand(rows, dtype=torch.float64)
     for row, generator in generators.items():
@@ -57,14 +60,16 @@ def _randomness(rows: int, generators: dict[int, Any]) -> dict[str, Any]:
     return {"uniforms": uniforms}
 
 
-def _prepare(logits: Any, metadata: Any, wants_processed: bool) -> tuple[Any, dict[str, Any]]:
+def _prepare(
+    logits: Tensor, metadata: SamplingMetadata, wants_processed: bool
+) -> tuple[Tensor, Options]:
     """The logits to sample from, and the options that are still to be applied to them."""
     if metadata.all_greedy:
         if wants_processed:
             return _apply_penalties(logits, metadata), {"temperature": 0}
         return logits, {"temperature": 0, **_penalties(metadata)}
     is_random = metadata.temperature >= engine._SAMPLING_EPS
-    filters = {"top_k": metadata.top_k, "top_p": metadata.top_p}
+    filters: Options = {"top_k": metadata.top_k, "top_p": metadata.top_p}
     late = metadata.logitsprocs.argmax_invariant
     if not wants_processed and [type(step) for step in late] in ([], [MinPLogitsProcessor]):
         if late and late[0].min_p_count:
@@ -84,11 +89,11 @@ def _prepare(logits: Any, metadata: Any, wants_processed: bool) -> tuple[Any, di
 class Sampler(engine.Sampler):  # type: ignore[misc]
     def forward(
         self,
-        logits: Any,
-        sampling_metadata: Any,
+        logits: Tensor,
+        sampling_metadata: SamplingMetadata,
         predict_bonus_token: bool = False,
         logprobs_mode_override: str | None = None,
-    ) -> Any:
+    ) -> SamplerOutput:
         metadata = sampling_metadata
         thinking = metadata.thinking_budget_state_holder
         is_last_edit = thinking is None or not thinking.has_tracked_requests()
@@ -102,19 +107,24 @@ class Sampler(engine.Sampler):  # type: ignore[misc]
         return _stock_forward(self, logits, metadata, predict_bonus_token, logprobs_mode_override)
 
     def sample(
-        self, logits: Any, sampling_metadata: Any, logprobs_mode_override: str | None = None
-    ) -> Any:
+        self,
+        logits: Tensor,
+        sampling_metadata: SamplingMetadata,
+        logprobs_mode_override: str | None = None,
+    ) -> tuple[Tensor, Tensor | None]:
         metadata, mode = sampling_metadata, logprobs_mode_override or self.logprobs_mode
         if not logits.is_cpu:
             hand_back("vLLM", f"logits on {logits.device.type}")
-            return _stock_sample(self, logits, metadata, logprobs_mode_override)
+            tokens, processed = _stock_sample(self, logits, metadata, logprobs_mode_override)
+            return tokens, processed
         announce("vLLM", chosen_draw())
         wants_logprobs = metadata.max_num_logprobs is not None or bool(metadata.logprob_token_ids)
         wants_processed = wants_logprobs and mode.startswith("processed")
         prepared, options = _prepare(logits, metadata, wants_processed)
         if not metadata.all_greedy:
             options |= _randomness(len(logits), metadata.generators)
-        result = sample(prepared, **_RULES, **options, tolerate_non_finite=True, on_error="status")
+        options |= {"tolerate_non_finite": True, "on_error": "status"}
+        result = sample(prepared, **(_RULES | options))
         tokens = torch.from_numpy(result.tokens)
         if result.status.any():
             hand_back_failures("vLLM", result.status.tolist())

@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
+from vllm import SamplingParams
+from vllm.config import VllmConfig
 
 from .._adapters import announce, chosen_draw, hand_back, hand_back_failures
-from .._sampling import sample
+from .._convert.arrays import as_ints
+from .._params import Params
+from .._rows import Row, RowsCall, new_rows
+from .._sampling import sample, sample_in
 from ._interface import BUILT_IN_PROCESSORS, sets_new_fields
 
 _STOCK_SAMPLERS = {"Sampler", "GPUWatermarkSampler", "CPUSampler", "CPUWatermarkSampler"}
 _PENALTIES = {"repetition_penalty": 1, "frequency_penalty": 0, "presence_penalty": 0}
 
 
-@dataclass
+@dataclass(slots=True)
 class _Request:
     """The defaults are for the rows that vLLM makes up to warm itself."""
 
-    options: dict[str, Any] = field(default_factory=lambda: {"temperature": 0})
+    options: dict[str, object] = field(default_factory=lambda: {"temperature": 0})
     reads_history: bool = False
     stop_ids: list[int] = field(default_factory=list)
     min_tokens: int = 0
@@ -30,8 +37,14 @@ class _Request:
     is_watermarked: bool = False
     has_new_fields: bool = False
 
+    # vLLM has the prompt and the seed in place by the request's first step.
+    row: Row | None = None
+    is_usual: bool = True  # vLLM has no part in its draw
+    last_token: int = -1  # that the row has accepted
+    due: float = 0  # the position at which the row must next catch up
 
-def _read_request(params: Any, has_watermarker: bool) -> _Request:
+
+def _read_request(params: SamplingParams, has_watermarker: bool) -> _Request:
     penalties = {
         name: getattr(params, name)
         for name, off in _PENALTIES.items()
@@ -57,13 +70,12 @@ def _read_request(params: Any, has_watermarker: bool) -> _Request:
     )
 
 
-def _host(table: Any) -> NDArray[Any]:
+def _host(table: Tensor) -> NDArray[np.int64]:
     """x86's runner wraps each tensor as it does on a GPU."""
-    array: NDArray[Any] = getattr(table, "gpu", table).numpy()
-    return array
+    return np.asarray(getattr(table, "gpu", table).numpy())
 
 
-def _only(rows: NDArray[Any], arguments: tuple[Any, ...]) -> list[Any]:
+def _only(rows: list[int], arguments: tuple[Tensor | None, ...]) -> list[Tensor | None]:
     return [None if argument is None else argument[rows] for argument in arguments]
 
 
@@ -74,77 +86,124 @@ class _Overrides:
     def _requests(self) -> dict[int, _Request]:
         return {}
 
-    def _request(self, slot: int) -> _Request:
-        return self._requests.get(slot) or _Request()
-
-    def add_request(self: Any, req_idx: int, sampling_params: Any) -> None:
+    def add_request(self: Any, req_idx: int, sampling_params: SamplingParams) -> None:
         self._stock.add_request(self, req_idx, sampling_params)
-        self._requests[req_idx] = _read_request(sampling_params, hasattr(self, "watermarker"))
+        self._requests[int(req_idx)] = _read_request(sampling_params, hasattr(self, "watermarker"))
 
-    def options(self: Any, slots: NDArray[Any], positions: NDArray[Any]) -> dict[str, Any]:
+    def _tokens_of(self: Any, slot: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The prompt and the output."""
         states = self.req_states
-        tokens, starts, ends = map(
-            _host, (states.all_token_ids, states.prompt_len, states.total_len)
-        )
-        rows = []
-        for slot, position in zip(slots.tolist(), positions.tolist(), strict=True):
-            request, start = self._request(slot), int(starts[slot])
-            row = dict(request.options)
-            if request.reads_history:
-                row |= {"prompt": tokens[slot, :start], "history": tokens[slot, start : ends[slot]]}
-            if request.min_tokens and position + 1 < start + request.min_tokens:
-                row["banned"] = request.stop_ids
-            rows.append(row)
-        names = {name for row in rows for name in row}
-        return {"preset": "vllm", **{name: [row.get(name) for row in rows] for name in names}}
+        tokens, start = _host(states.all_token_ids)[slot], _host(states.prompt_len)[slot]
+        return tokens[:start], tokens[start : _host(states.total_len)[slot]]
+
+    def _randomness(self: Any, slots: int | NDArray[np.int32]) -> dict[str, object]:
+        seeds = _host(self.sampling_states.seeds)[slots]
+        return {"seed": seeds, "draw": chosen_draw(), "tolerate_non_finite": True}
 
     def _needs_stock_filters(self: Any, slot: int) -> bool:
-        budget = self.thinking_budget_state
+        budget, request = self.thinking_budget_state, self._requests[slot]
         return bool(
             self.return_sampling_mask
             or len(self.logits_processors) > len(BUILT_IN_PROCESSORS)
-            or self._request(slot).has_new_fields
-            or (self.logprobs_mode.startswith("processed") and self._request(slot).wants_logprobs)
+            or request.has_new_fields
+            or (self.logprobs_mode.startswith("processed") and request.wants_logprobs)
             or (budget.enabled and budget.use_thinking_budget[slot])
         )
 
-    def _draw(self: Any, logits: Any, slots: Any, positions: Any, options: Any) -> Any:
-        """Gives -1 for a row that is left to vLLM."""
-        seeds = _host(self.sampling_states.seeds)[slots]
-        options = options | {"seed": seeds, "step": positions, "tolerate_non_finite": True}
-        result = sample(logits, draw=chosen_draw(), on_error="status", **options)
-        hand_back_failures("vLLM", result.status.tolist())
-        return torch.from_numpy(result.tokens)
+    def _catch_up(self, slot: int, position: int) -> _Request:
+        """At a request's first step, and whenever vLLM has not simply taken the row's last token:
+        after a part of a prompt, a draft, or a token of its own."""
+        request = self._requests.setdefault(slot, _Request())
+        prompt, output = self._tokens_of(slot)
+        if request.row is None:
+            params = Params((), 0, 0)
+            params.wants_status = True
+            own = {"preset": "vllm", "prompt": prompt if request.reads_history else None}
+            (request.row,) = new_rows(params, request.options | own | self._randomness(slot))
+            request.is_usual = not (
+                request.row.fault or request.is_watermarked or self._needs_stock_filters(slot)
+            )
+        row = request.row
+        if request.reads_history and not row.fault:
+            row.rollback(len(row.tokens()[1]) // 4)
+            row.accept(as_ints("the output", output))
+        first_free = len(prompt) + request.min_tokens - 1  # the first position that may stop
+        bans_stops = request.min_tokens and position < first_free
+        if request.min_tokens:
+            row.set({"banned": request.stop_ids if bans_stops else []})
+        is_prefill = position + 1 < len(prompt) + len(output)
+        row.step, request.due = (
+            position,
+            0 if is_prefill else first_free if bans_stops else math.inf,
+        )
+        return request
 
-    def sample(self: Any, *arguments: Any, return_logprobs: bool = False) -> tuple[Any, Any]:
+    def sample(
+        self: Any, *arguments: Tensor, return_logprobs: bool = False
+    ) -> tuple[Tensor, Tensor]:
         """Returns the tokens and the processed logits. Each argument has an entry for each row."""
-        logits, _, _, slots, pos, *_ = arguments
-        if len(logits) != len(slots):
+        logits, _, _, slots, pos, input_ids, *_ = arguments
+        positions, known = pos.tolist(), self._requests
+        if len(positions) != len(slots):
             hand_back("vLLM", "a step with several rows for one request")
             tokens, logits = self._stock.sample(self, *arguments, return_logprobs=return_logprobs)
             return tokens, logits
-        positions, processed = pos.numpy(), logits
-        options = self.options(slots, positions)
-        tokens = self._draw(logits, slots, positions, options)
-
-        filtered = np.flatnonzero([self._needs_stock_filters(slot) for slot in slots])
-        if len(filtered):
-            hand_back("vLLM", "the filters of a request whose processed logits it needs")
-            processed = logits.to(torch.float32, copy=True)
-            own = self.apply_sampling_params(*_only(filtered, arguments))
-            processed[filtered] = own.float()
-            is_random = {"temperature": np.array(options["temperature"])[filtered] != 0}
-            tokens[filtered] = self._draw(own, slots[filtered], positions[filtered], is_random)
-
-        watermarked = np.array([self._request(slot).is_watermarked for slot in slots], bool)
-        if watermarked.any():
+        requests, rows, is_usual = [], [], True
+        for slot, position, token in zip(
+            slots.tolist(), positions, input_ids.tolist(), strict=True
+        ):
+            own = known.get(slot)
+            if (
+                not own
+                or position >= own.due
+                or position != own.row.step
+                or token != own.last_token
+            ):
+                own = self._catch_up(slot, position)
+            requests.append(own)
+            rows.append(own.row)
+            is_usual &= own.is_usual
+        call = RowsCall(logits, {})
+        call.rows, call.wants_status = rows, True
+        if not is_usual:
+            call.faults = {row: row.fault for row in rows if row.fault}
+        result = sample_in(call, {})
+        drawn = result.tokens.tolist()
+        for own, token in zip(requests, drawn, strict=True):
+            own.last_token = token
+        tokens = torch.from_numpy(result.tokens)
+        if is_usual and -1 not in drawn:
+            return tokens, logits
+        hand_back_failures("vLLM", result.status.tolist())
+        processed = self._filter_by_stock(tokens, requests, arguments)
+        if any(own.is_watermarked for own in requests):
             hand_back("vLLM", "watermarked requests")
-        left = np.flatnonzero(watermarked | (tokens.numpy() < 0))
-        if len(left):
+        if left := [
+            row for row, own in enumerate(requests) if own.is_watermarked or tokens[row] < 0
+        ]:
             tokens[left], _ = self._stock.sample(
                 self, *_only(left, arguments), return_logprobs=return_logprobs
             )
         return tokens, processed
+
+    def _filter_by_stock(
+        self: Any, tokens: Tensor, requests: list[_Request], arguments: tuple[Tensor, ...]
+    ) -> Tensor:
+        """Draws again for the rows whose edits and filters vLLM must make. Returns the logits."""
+        logits, _, _, slots, pos, *_ = arguments
+        rows = [row for row, slot in enumerate(slots.tolist()) if self._needs_stock_filters(slot)]
+        if not rows:
+            return logits
+        hand_back("vLLM", "the filters of a request whose processed logits it needs")
+        processed = logits.to(torch.float32, copy=True)
+        own = self.apply_sampling_params(*_only(rows, arguments))
+        processed[rows] = own.float()
+        is_random = [requests[row].options["temperature"] != 0 for row in rows]
+        randomness = self._randomness(slots[rows])
+        result = sample(own, temperature=is_random, step=pos[rows], on_error="status", **randomness)
+        hand_back_failures("vLLM", result.status.tolist())
+        tokens[rows] = torch.from_numpy(result.tokens)
+        return processed
 
 
 @functools.cache
@@ -152,16 +211,16 @@ def with_tokendraw(stock: type) -> type:
     return type("TokendrawSampler", (_Overrides, stock), {"_stock": stock})
 
 
-def is_stock(sampler: Any) -> bool:
+def is_stock(sampler: object) -> bool:
     kind = type(sampler)
     return kind.__name__ in _STOCK_SAMPLERS and kind.__module__.startswith("vllm.v1.")
 
 
-def is_adopted(sampler: Any) -> bool:
+def is_adopted(sampler: object) -> bool:
     return isinstance(sampler, _Overrides)
 
 
-def adopt(sampler: Any, config: Any) -> None:
+def adopt(sampler: object, config: VllmConfig) -> None:
     """Moves a runner's sampler onto tokendraw."""
     kind: type = type(sampler)
     if not is_adopted(sampler):

@@ -4,63 +4,60 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _native
-from ._arrays import MOST_PADDING, as_floats, as_ints, measured
-from ._call import Call
-from ._errors import Error
-from ._keywords import read_masks, unboxed
-from ._params import Params, Reader
-from ._shapes import Shape, has_entries, is_list, length, shape_of
-from ._values import check_length, flat_list
+from .. import _native
+from .._errors import Error
+from .._params import Params, Reader
+from .._schema import STATUSES, Array, Fields, Shape
+from .arrays import MOST_PADDING, as_floats, as_ints, measured
+from .masks import read_mask
+from .options import read_rows, unboxed
+from .shapes import check_length, has_entries, is_list, length, shape_of
+from .values import flat_list
+
+Ints = NDArray[np.int32]
 
 
-def _check_rows(call: Call, lengths: list[int], requests: int) -> None:
+def _check_rows(batch: Shape, lengths: list[int], requests: int) -> None:
     """`lengths` has one entry for each request, or one for all."""
     rows = (sum(lengths) if len(lengths) == requests else lengths[0] * requests) + requests
-    if math.prod(call.shape) != rows:
+    if math.prod(batch) != rows:
         raise Error(f"these drafts need {rows} rows of logits, one more than each has tokens")
-    if len(call.shape) > 1 and requests and set(lengths) != {call.shape[-1] - 1}:
-        raise Error(f"logits of shape [..., {call.shape[-1]}, V] need drafts of one token fewer")
+    if len(batch) > 1 and requests and set(lengths) != {batch[-1] - 1}:
+        raise Error(f"logits of shape [..., {batch[-1]}, V] need drafts of one token fewer")
 
 
-def _read_chain(name: str, chain: Any) -> NDArray[np.int32]:
+def _read_chain(name: str, chain: object) -> Ints:
     return as_ints(name, flat_list(name, chain, _native.MAX_DRAFT))
 
 
-def _is_a_chain(entry: Any) -> bool:
-    return entry is None or len(shape_of(entry)) == 1
-
-
-def read_drafts(call: Call, drafts: Any) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """The tokens end to end, and the length of each request's, shaped like the requests."""
+def measure_drafts(batch: Shape, drafts: object) -> tuple[Ints | list[object], Ints]:
+    """The tokens end to end, or each request's still to be read; and their numbers, shaped like
+    the requests."""
     drafts, shape = measured("drafts", unboxed(drafts))
-    is_short_list = is_list(drafts) and shape[0] <= math.prod(call.shape)
-    if not (is_short_list and any(_is_a_chain(entry) for entry in drafts)):
+    chains = list(drafts) if is_list(drafts) and shape[0] <= math.prod(batch) else []
+    if not any(chain is None or len(shape_of(chain)) == 1 for chain in chains):
         shape = shape or (1,)
-        _check_rows(call, [shape[-1]], math.prod(shape[:-1]))
-        return as_ints("drafts", drafts).reshape(math.prod(shape)), np.full(
-            shape[:-1], shape[-1], np.int32
-        )
-
-    chains = list(drafts)
-    usual = call.shape[-1] - 1 if len(call.shape) > 1 else 0
+        _check_rows(batch, [shape[-1]], math.prod(shape[:-1]))
+        return as_ints("drafts", drafts).reshape(-1), np.full(shape[:-1], shape[-1], np.int32)
+    usual = batch[-1] - 1 if len(batch) > 1 else 0
     lengths = [length(chain) if has_entries(chain) else usual for chain in chains]
-    _check_rows(call, lengths, len(chains))
-    tokens, first = np.full(sum(lengths), -1, np.int32), 0
-    for count, chain in zip(
-        lengths, call.faults.read_each(_read_chain, "drafts", chains), strict=True
-    ):
+    _check_rows(batch, lengths, len(chains))
+    return chains, np.array(lengths, np.int32)
+
+
+def read_chains(params: Params, chains: list[object], lengths: Ints) -> Ints:
+    tokens, first = np.full(lengths.sum(), -1, np.int32), 0
+    for count, chain in zip(lengths, params.read_each(_read_chain, "drafts", chains), strict=True):
         tokens[first : first + count] = -1 if chain is None else chain
         first += count
-    return tokens, np.array(lengths, np.int32)
+    return tokens
 
 
-def _check_table(name: str, shape: Shape, lengths: NDArray[np.int32], extra: int) -> None:
+def _check_table(name: str, shape: Shape, lengths: Ints, extra: int) -> None:
     """It needs a row for each draft token, and `extra` more for each request."""
     rows = int(lengths.sum()) + extra * lengths.size
     axes = [size for size in shape[:-1] if size != 1]
@@ -71,8 +68,8 @@ def _check_table(name: str, shape: Shape, lengths: NDArray[np.int32], extra: int
 
 
 def _read_by_request(
-    params: Params, read: Reader, name: str, table: Any, counts: NDArray[np.int32]
-) -> list[NDArray[Any] | None] | None:
+    params: Params, read: Reader[Array], name: str, table: object, counts: Ints
+) -> list[Array | None] | None:
     """Each request's `counts` rows, from a list with an entry for each request or for each row.
     Returns None for any other table."""
     if not is_list(table) or counts.ndim != 1 or length(table) not in (len(counts), counts.sum()):
@@ -80,26 +77,21 @@ def _read_by_request(
     entries, ends = list(table), np.cumsum(counts).tolist()
     is_by_row = len(entries) == ends[-1] and all(len(shape_of(entry)) == 1 for entry in entries)
     if is_by_row or len(entries) != len(counts):
-        entries = [
-            entries[end - count : end] for count, end in zip(counts.tolist(), ends, strict=True)
-        ]
-    params.split()
+        entries = [entries[end - count : end] for count, end in zip(counts, ends, strict=True)]
 
-    def read_own(name: str, own: Any, count: int) -> NDArray[Any]:
+    def read_own(name: str, own: object, count: int) -> Array:
         own, shape = measured(name, own)
         if not shape or math.prod(shape[:-1]) != count:
             raise Error(f"{name} needs {count} rows for this request: got shape {shape}")
         return np.reshape(read(name, own), (count, shape[-1]))
 
     return [
-        params.faults.read(partial(read_own, count=count), name, own if count else None, request)
+        params.read(partial(read_own, count=count), name, own if count else None, request)
         for request, (own, count) in enumerate(zip(entries, counts.tolist(), strict=True))
     ]
 
 
-def _stacked(
-    parts: list[NDArray[Any] | None], counts: NDArray[np.int32], width: int, dtype: Any
-) -> NDArray[Any]:
+def _stacked(parts: list[Array | None], counts: Ints, width: int, dtype: type[np.generic]) -> Array:
     """The rest is zeros."""
     table = np.zeros((counts.sum(), width), dtype)
     for part, end in zip(parts, np.cumsum(counts), strict=True):
@@ -108,16 +100,14 @@ def _stacked(
     return table
 
 
-def _rows_without(parts: list[NDArray[Any] | None], counts: NDArray[np.int32]) -> NDArray[np.bool_]:
+def _rows_without(parts: list[Array | None], counts: Ints) -> NDArray[np.bool_]:
     return np.repeat([part is None for part in parts], counts)
 
 
-def read_probs(
-    params: Params, probs: Any, tokens: NDArray[np.int32], lengths: NDArray[np.int32]
-) -> dict[str, Any]:
+def read_probs(params: Params, probs: object, tokens: Ints, lengths: Ints) -> Fields:
     widest = min(max(params.padded_vocab, params.vocab + MOST_PADDING), _native.MAX_VOCAB)
 
-    def read(name: str, value: Any) -> NDArray[Any]:
+    def read(name: str, value: object) -> Array:
         shape = shape_of(value)
         if not max(params.vocab - MOST_PADDING, 1) <= shape[-1] <= widest:
             raise Error(f"{name} needs rows of {params.vocab}, give or take padding: got {shape}")
@@ -137,13 +127,13 @@ def read_probs(
     return {"probs": table, "draft_vocab": width}
 
 
-def read_bitmasks(params: Params, bitmasks: Any, lengths: NDArray[np.int32]) -> dict[str, Any]:
-    def read(name: str, value: Any) -> NDArray[Any]:
-        shape = shape_of(value) or (1,)
-        check_length(name, shape[-1], _native.MAX_LIST)
-        if not shape[-1]:
+def read_bitmasks(params: Params, bitmasks: object, lengths: Ints) -> Fields:
+    def read(name: str, value: object) -> Array:
+        words = (1, *shape_of(value))[-1]
+        check_length(name, words, _native.MAX_LIST)
+        if not words:
             raise Error(f"{name} needs at least one word in each row")
-        return read_masks(params, name, value).reshape(shape)
+        return read_mask(params, name, value)
 
     if bitmasks is None or not lengths.size:
         return {}
@@ -151,32 +141,37 @@ def read_bitmasks(params: Params, bitmasks: Any, lengths: NDArray[np.int32]) -> 
     if parts is None:
         bitmasks, shape = measured("bitmasks", bitmasks)
         _check_table("bitmasks", shape or (1,), lengths, 1)
-        table = params.faults.read(read, "bitmasks", bitmasks)
+        table = params.read(read, "bitmasks", bitmasks)
     else:
         table = _stacked(parts, lengths + 1, -(-params.vocab // 32), np.uint32)
         table[_rows_without(parts, lengths + 1)] = 2**32 - 1
     return {} if table is None else {"bitmasks": table, "bitmask_words": table.shape[-1]}
 
 
-def read_parents(params: Params, parents: Any, lengths: NDArray[np.int32]) -> NDArray[np.int32]:
+def read_parents(params: Params, parents: object, lengths: Ints) -> Ints:
     """End to end, as the tokens are. None in place of a request's own makes its draft a chain."""
     parents, counts = unboxed(parents), lengths.reshape(-1).tolist()
-    entries = range(min(length(parents), len(counts))) if has_entries(parents) else ()
-    is_each = any(parents[i] is None or has_entries(parents[i]) for i in entries)
-    trees = params.read_rows(_read_chain, "parents", parents, is_each, 1)
+    firsts = (
+        [parents[i] for i in range(min(length(parents), len(counts)))]
+        if has_entries(parents)
+        else []
+    )
+    is_each = any(own is None or has_entries(own) for own in firsts)
+    trees = {
+        row: tree for tree, row in read_rows(params, _read_chain, "parents", parents, is_each, 1)
+    }
     parts = [np.empty(0, np.int32)]
     for request, count in enumerate(counts):
-        tree = trees[request if is_each else 0]
+        tree = trees.get(request if is_each else None)
         if tree is not None and len(tree) != count:
-            params.split()
             reason = f"parents has {len(tree)} entries for a draft of {count} tokens"
-            params.faults.add("parents", request, reason)
+            params.fail(request, (STATUSES["parents"], reason))
             tree = None
         parts.append(np.arange(-1, count - 1, dtype=np.int32) if tree is None else tree)
     return np.concatenate(parts)
 
 
-def by_request(entries: NDArray[np.int32], lengths: NDArray[np.int32]) -> NDArray[np.int64]:
+def by_request(entries: Ints, lengths: Ints) -> NDArray[np.int64]:
     """From an entry for each draft token, end to end, to a row for each request, padded with -1."""
     longest = min(int(lengths.max(initial=0)), _native.MAX_DRAFT)
     counts = lengths.reshape(-1, 1).astype(np.int64)

@@ -1,0 +1,265 @@
+/* Context and Split: the library's calls, with the GIL released. */
+#include "native.h"
+
+typedef struct {
+    tkd_context *context;
+    tkd_batch batch;
+    tkd_outputs outputs;
+    wide_arrays wide;
+    sampler_loan loan;
+} call;
+
+typedef struct {
+    PyObject_HEAD tkd_context *context;
+} context_object;
+
+/* Every call starts with Logits, Params and the fields of a tkd_outputs. */
+static bool read_call(call *own, PyObject *context, PyObject *const *arguments) {
+    own->context = ((context_object *)context)->context;
+    own->outputs = tkd_outputs_of(NULL, NULL);
+    own->wide.count = 0;
+    if (!is_a(arguments[0], logits_type) || !is_a(arguments[1], params_type))
+        return false;
+    own->batch = ((logits_object *)arguments[0])->batch;
+    return fill_struct(&own->outputs, outputs_fields, arguments[2], &own->wide);
+}
+
+static PyObject *outcome_of_call(const call *own, tkd_status outcome) {
+    widen(&own->wide);
+    return outcome == TKD_ERR_ROWS || succeeded(outcome) ? PyBool_FromLong(outcome == TKD_OK)
+                                                         : NULL;
+}
+
+/* `status` is the array with an entry for each set of parameters. */
+static PyObject *run(call *own, PyObject *params, tkd_status *status,
+                     tkd_status (*function)(const call *, const void *), const void *argument) {
+    if (!borrow_samplers(&own->loan, (params_object *)params, &own->batch))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    tkd_status outcome = function(own, argument);
+    PyEval_RestoreThread(thread);
+    give_back_samplers(&own->loan, status);
+    return outcome_of_call(own, outcome);
+}
+
+/* ---- Context ---- */
+
+static tkd_status call_sample(const call *own, const void *unused) {
+    (void)unused;
+    if (own->loan.samplers)
+        return tkd_sample_next(own->context, &own->batch, own->loan.samplers, &own->outputs);
+    return tkd_sample(own->context, &own->batch, &own->outputs);
+}
+
+static tkd_status call_draw(const call *own, const void *unused) {
+    (void)unused;
+    return tkd_draw_next(own->context, &own->batch, own->loan.samplers, &own->outputs);
+}
+
+static tkd_status call_edit(const call *own, const void *unused) {
+    (void)unused;
+    return tkd_edit_logits(own->context, &own->batch, own->outputs.probs, own->outputs.status);
+}
+
+static tkd_status call_score(const call *own, const void *tokens) {
+    return tkd_score(own->context, &own->batch, tokens, &own->outputs);
+}
+
+static tkd_status call_verify(const call *own, const void *drafts) {
+    if (own->loan.samplers)
+        return tkd_verify_next(own->context, &own->batch, own->loan.samplers, drafts);
+    return tkd_verify(own->context, &own->batch, drafts);
+}
+
+static tkd_status call_beam_step(const call *own, const void *beams) {
+    return tkd_beam_step(own->context, &own->batch, beams);
+}
+
+static PyObject *run_on_rows(PyObject *self, PyObject *const *arguments, Py_ssize_t count,
+                             tkd_status (*function)(const call *, const void *)) {
+    call own;
+    if (!has_arguments(count, 3) || !read_call(&own, self, arguments))
+        return NULL;
+    return run(&own, arguments[1], own.outputs.status, function, NULL);
+}
+
+static PyObject *sample(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+    return run_on_rows(self, arguments, count, call_sample);
+}
+
+static PyObject *draw(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+    return run_on_rows(self, arguments, count, call_draw);
+}
+
+static PyObject *edit_logits(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+    return run_on_rows(self, arguments, count, call_edit);
+}
+
+static PyObject *score(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+    call own;
+    array_view tokens;
+    if (!has_arguments(count, 4) || !read_call(&own, self, arguments) ||
+        !own_array(arguments[3], &tokens))
+        return NULL;
+    return run(&own, arguments[1], NULL, call_score, tokens.data);
+}
+
+static PyObject *verify(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+    call own;
+    tkd_drafts drafts = tkd_drafts_of(0, NULL, NULL);
+    if (!has_arguments(count, 4) || !read_call(&own, self, arguments) ||
+        !fill_struct(&drafts, drafts_fields, arguments[3], &own.wide))
+        return NULL;
+    drafts.outputs = PyDict_Size(arguments[2]) ? &own.outputs : NULL;
+    return run(&own, arguments[1], drafts.status, call_verify, &drafts);
+}
+
+static PyObject *beam_step(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+    call own;
+    tkd_beams beams = tkd_beams_of(0, 0, NULL);
+    if (!has_arguments(count, 4) || !read_call(&own, self, arguments) ||
+        !fill_struct(&beams, beams_fields, arguments[3], &own.wide))
+        return NULL;
+    return run(&own, arguments[1], NULL, call_beam_step, &beams);
+}
+
+static int start_context(PyObject *self, PyObject *arguments, PyObject *keywords) {
+    (void)keywords;
+    tkd_config config = tkd_default_config();
+    if (!PyArg_ParseTuple(arguments, "zI", &config.backend, &config.threads))
+        return -1;
+    return succeeded(tkd_context_create(&config, &((context_object *)self)->context)) ? 0 : -1;
+}
+
+static void free_context(PyObject *self) {
+    tkd_context_destroy(((context_object *)self)->context);
+    free_object(self);
+}
+
+static PyMethodDef context_methods[] = {FAST_METHOD("sample", sample),
+                                        FAST_METHOD("draw", draw),
+                                        FAST_METHOD("edit_logits", edit_logits),
+                                        FAST_METHOD("score", score),
+                                        FAST_METHOD("verify", verify),
+                                        FAST_METHOD("beam_step", beam_step),
+                                        {NULL, NULL, 0, NULL}};
+
+PyType_Spec context_spec = {"tokendraw._native.Context", sizeof(context_object), 0,
+                            Py_TPFLAGS_DEFAULT,
+                            (PyType_Slot[]){{Py_tp_init, start_context},
+                                            {Py_tp_dealloc, free_context},
+                                            {Py_tp_methods, context_methods},
+                                            {0, NULL}}};
+
+/* ---- Split ---- */
+
+typedef struct {
+    PyObject_HEAD PyObject *context; /* which must outlive it */
+    tkd_split *split;
+} split_object;
+
+/* NULL, with an exception, unless it is a tuple of bytes. */
+static tkd_message *messages_in(PyObject *tuple) {
+    Py_ssize_t count = PyTuple_Size(tuple);
+    tkd_message *messages = count < 0 ? NULL : PyMem_Calloc((size_t)count, sizeof *messages);
+    if (!messages && count >= 0)
+        PyErr_NoMemory();
+    for (Py_ssize_t i = 0; messages && i < count; i++) {
+        char *bytes;
+        Py_ssize_t length;
+        if (PyBytes_AsStringAndSize(PyTuple_GetItem(tuple, i), &bytes, &length) < 0) {
+            PyMem_Free(messages);
+            return NULL;
+        }
+        messages[i] = (tkd_message){bytes, (size_t)length};
+    }
+    return messages;
+}
+
+/* False if the exchange raised. */
+static bool play_round(tkd_split *split, const tkd_slice *slice, PyObject *exchange,
+                       tkd_status *status) {
+    tkd_message own;
+    PyThreadState *thread = PyEval_SaveThread();
+    tkd_split_write(split, slice, &own);
+    PyEval_RestoreThread(thread);
+    PyObject *received = PyObject_CallFunction(exchange, "y#", own.bytes, (Py_ssize_t)own.length);
+    tkd_message *messages = received ? messages_in(received) : NULL;
+    bool has_messages = messages != NULL;
+    if (has_messages) {
+        size_t count = (size_t)PyTuple_Size(received);
+        thread = PyEval_SaveThread();
+        tkd_split_read(split, messages, count);
+        *status = tkd_split_end_round(split);
+        PyEval_RestoreThread(thread);
+    }
+    PyMem_Free(messages);
+    Py_XDECREF(received);
+    return has_messages;
+}
+
+static PyObject *sample_slices(PyObject *self, PyObject *arguments) {
+    const split_object *rank = (const split_object *)self;
+    PyObject *given[3], *exchange;
+    unsigned first_id, columns;
+    unsigned long long tag;
+    call own;
+    if (!PyArg_ParseTuple(arguments, "OOOIIKO", &given[0], &given[1], &given[2], &first_id,
+                          &columns, &tag, &exchange) ||
+        !read_call(&own, rank->context, given))
+        return NULL;
+    tkd_slice slice = tkd_slice_of(own.batch.logits, first_id, columns);
+    slice.stride = own.batch.stride;
+    slice.row_pointers = own.batch.row_pointers;
+    const params_object *params = (const params_object *)given[1];
+    own.batch.vocab = params->vocab;
+    own.batch.params = sets_in(params->memory);
+    own.batch.params_count = set_count(params);
+    PyThreadState *thread = PyEval_SaveThread();
+    tkd_split_begin(rank->split, &own.batch, &own.outputs, tag);
+    PyEval_RestoreThread(thread);
+    tkd_status status = TKD_AGAIN;
+    while (status == TKD_AGAIN)
+        if (!play_round(rank->split, &slice, exchange, &status))
+            return NULL;
+    return outcome_of_call(&own, status);
+}
+
+static int start_split(PyObject *self, PyObject *arguments, PyObject *keywords) {
+    (void)keywords;
+    split_object *rank = (split_object *)self;
+    PyObject *context;
+    if (!PyArg_ParseTuple(arguments, "O!", context_type, &context))
+        return -1;
+    rank->context = Py_NewRef(context);
+    return succeeded(tkd_split_create(((context_object *)context)->context, &rank->split)) ? 0 : -1;
+}
+
+static void free_split(PyObject *self) {
+    tkd_split_destroy(((split_object *)self)->split);
+    Py_XDECREF(((split_object *)self)->context);
+    free_object(self);
+}
+
+static PyMethodDef split_methods[] = {{"sample", sample_slices, METH_VARARGS, NULL},
+                                      {NULL, NULL, 0, NULL}};
+
+PyType_Spec split_spec = {"tokendraw._native.Split", sizeof(split_object), 0, Py_TPFLAGS_DEFAULT,
+                          (PyType_Slot[]){{Py_tp_init, start_split},
+                                          {Py_tp_dealloc, free_split},
+                                          {Py_tp_methods, split_methods},
+                                          {0, NULL}}};
+
+/* ---- For libtokendraw-cuda ---- */
+
+PyObject *structs_of(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
+    (void)module;
+    tkd_batch batch = tkd_batch_of(NULL, 0, 0, NULL);
+    tkd_outputs outputs = tkd_outputs_of(NULL, NULL);
+    wide_arrays none = {.count = 0};
+    if (!has_arguments(count, 2) || !fill_struct(&batch, batch_fields, arguments[0], &none) ||
+        !fill_struct(&outputs, outputs_fields, arguments[1], &none))
+        return NULL;
+    return Py_BuildValue("y#y#", &batch, (Py_ssize_t)sizeof batch, &outputs,
+                         (Py_ssize_t)sizeof outputs);
+}

@@ -1,0 +1,172 @@
+/* tokendraw._native: the library's objects as Python types, on the stable ABI of Python 3.10.
+ * _native.pyi describes each method. This module trusts the package to size the output arrays. */
+#ifndef NATIVE_H
+#define NATIVE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "tokendraw.h"
+
+#include <stdbool.h>
+#include <structmember.h>
+
+#define FAST_METHOD(name, function)                                                                \
+    { name, (PyCFunction)(void (*)(void))(function), METH_FASTCALL, NULL }
+#define TYPE_FLAGS (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE)
+
+/* ---- module.c ---- */
+
+extern PyTypeObject *array_type, *logits_type, *params_type, *history_type, *sampler_type,
+    *context_type;
+
+/* Raises the package's error, unless the status is TKD_OK. */
+bool succeeded(tkd_status status);
+/* None, or NULL after such an error. */
+PyObject *outcome_of(tkd_status status);
+/* Both raise a TypeError if not. */
+bool is_a(PyObject *object, PyTypeObject *type);
+bool has_arguments(Py_ssize_t count, Py_ssize_t expected);
+/* The end of every tp_dealloc. */
+void free_object(PyObject *object);
+
+/* ---- arrays.c ---- */
+
+#define MOST_AXES 64
+
+typedef struct {
+    char *data;
+    char kind; /* NumPy's letter */
+    int itemsize, axes;
+    Py_ssize_t shape[MOST_AXES], strides[MOST_AXES]; /* the strides are in bytes */
+} array_view;
+
+/* False, with no exception, for anything but a plain ndarray in this machine's byte order. */
+bool view_of(PyObject *object, array_view *view);
+/* For the package's own arrays, which are dense. It raises for any other. */
+bool own_array(PyObject *object, array_view *view);
+size_t size_of(const array_view *view, int axes);
+/* Where an entry of the first `axes` axes starts, counted as if they were flat. */
+char *entry_of(const array_view *view, int axes, size_t index);
+/* Returns the number of axes, or -1 with an exception. */
+int read_sizes(PyObject *tuple, Py_ssize_t sizes[MOST_AXES]);
+
+/* ---- logits.c ---- */
+
+typedef struct {
+    PyObject_HEAD PyObject *owner, *indices; /* which keep the memory alive */
+    PyObject *shape;
+    size_t width;    /* with any padding */
+    tkd_batch batch; /* without parameters */
+} logits_object;
+
+extern PyType_Spec logits_spec;
+PyObject *logits_of_array(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+PyObject *logits_at(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+
+/* ---- fields.c ---- */
+
+typedef enum {
+    FIELD_FLOAT = TKD_OPTION_FLOAT,
+    FIELD_DOUBLE = TKD_OPTION_DOUBLE,
+    FIELD_INT32 = TKD_OPTION_INT32,
+    FIELD_UINT32,
+    FIELD_UINT64,
+    FIELD_ORDER,
+    FIELD_IDS,   /* a list that is copied, since C reads an id again after it has checked it */
+    FIELD_WORDS, /* a list of 4-byte entries that is borrowed */
+    FIELD_PAIRS  /* the same, of 8-byte entries */
+} field_kind;
+
+typedef struct {
+    const char *name;
+    field_kind kind;
+    size_t offset, count_offset; /* the second is 0 unless it is a list with a count */
+} params_field;
+
+typedef struct {
+    const char *name; /* NULL ends a table */
+    size_t offset, size;
+} struct_field;
+
+extern const struct_field batch_fields[], outputs_fields[], drafts_fields[], beams_fields[];
+extern tkd_params default_params;
+
+/* int64 arrays, into whose first half the library writes int32. */
+typedef struct {
+    struct {
+        char *data;
+        size_t count;
+    } arrays[8];
+    size_t count;
+} wide_arrays;
+
+/* The layouts and constants that Python reads. */
+bool add_fields(PyObject *module);
+/* NULL, with no exception, if there is none. */
+const params_field *field_named(PyObject *name);
+/* From a dict of integers and arrays. */
+bool fill_struct(void *target, const struct_field *fields, PyObject *values, wide_arrays *wide);
+void widen(const wide_arrays *wide);
+
+/* ---- params.c ---- */
+
+typedef struct {
+    PyObject_HEAD PyObject *shape;
+    size_t rows, vocab, padded_vocab;
+    PyObject *memory; /* a bytearray: one tkd_params for all rows, or one for each */
+    PyObject *kept;   /* a list of what those point at, or NULL */
+
+    /* A tuple, or NULL. The parameters then hold only what differs from the samplers' own. */
+    PyObject *samplers;
+    bool replaces_lists;
+    PyObject
+        *given; /* like `memory`, with the bits set that take the place of a sampler's; or NULL */
+} params_object;
+
+extern PyType_Spec params_spec;
+
+static inline tkd_params *sets_in(PyObject *memory) {
+    return (tkd_params *)PyByteArray_AsString(memory);
+}
+static inline size_t set_count(const params_object *params) {
+    return (size_t)PyByteArray_Size(params->memory) / sizeof(tkd_params);
+}
+
+/* ---- history.c ---- */
+
+typedef struct {
+    PyObject_HEAD tkd_history *history;
+} history_object;
+
+extern PyType_Spec history_spec;
+/* The bytes of each. */
+PyObject *tokens_of(tkd_ids prompt, tkd_ids output);
+
+/* ---- sampler.c ---- */
+
+typedef struct {
+    PyObject_HEAD tkd_sampler *sampler;
+    bool is_busy; /* in a call that has released the GIL */
+} sampler_object;
+
+extern PyType_Spec sampler_spec;
+
+/* The samplers of one call. They have its numbers, and their own again once they are given back. */
+typedef struct {
+    const params_object *params;
+    tkd_sampler **samplers;
+    tkd_params *steps, *own; /* only where numbers were given */
+    tkd_status *refusals;    /* of those numbers */
+} sampler_loan;
+
+/* Points `batch` at the parameters. loan->samplers is NULL if they have no samplers. */
+bool borrow_samplers(sampler_loan *loan, const params_object *params, tkd_batch *batch);
+void give_back_samplers(const sampler_loan *loan, tkd_status *status);
+
+/* ---- calls.c ---- */
+
+extern PyType_Spec context_spec, split_spec;
+PyObject *structs_of(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+
+#endif

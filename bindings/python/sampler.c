@@ -1,0 +1,226 @@
+/* Sampler: a tkd_sampler, and its loan to a call. */
+#include "native.h"
+
+/* NULL, with an exception, unless it is free. */
+static tkd_sampler *sampler_of(PyObject *self) {
+    if (!is_a(self, sampler_type))
+        return NULL;
+    const sampler_object *own = (const sampler_object *)self;
+    return succeeded(own->is_busy || !own->sampler ? TKD_ERR_SAMPLER : TKD_OK) ? own->sampler
+                                                                               : NULL;
+}
+
+/* `base`, with the bits of `top` that are set in `given`. */
+static tkd_params overlaid(tkd_params base, const tkd_params *top, const tkd_params *given) {
+    unsigned char *bytes = (unsigned char *)&base;
+    for (size_t i = 0; i < sizeof base; i++)
+        bytes[i] ^=
+            (bytes[i] ^ ((const unsigned char *)top)[i]) & ((const unsigned char *)given)[i];
+    return base;
+}
+
+static tkd_status overlay(tkd_sampler *sampler, const tkd_params *top, const tkd_params *given) {
+    tkd_params wanted = overlaid(tkd_sampler_params(sampler), top, given);
+    return tkd_sampler_set(sampler, &wanted);
+}
+
+/* ---- Loans ---- */
+
+static void lend_with_numbers(const sampler_loan *loan) {
+    const params_object *params = loan->params;
+    const tkd_params *sets = sets_in(params->memory), *given = sets_in(params->given);
+    size_t is_split = set_count(params) != 1;
+    for (size_t row = 0; row < params->rows; row++) {
+        const size_t set = row * is_split;
+        loan->steps[row] = overlaid(sets[set], &default_params, &given[set]);
+        loan->own[row] = tkd_sampler_params(loan->samplers[row]);
+        loan->refusals[row] = overlay(loan->samplers[row], &sets[set], &given[set]);
+        if (loan->refusals[row] != TKD_OK)
+            loan->samplers[row] = NULL;
+    }
+}
+
+static void set_busy(const params_object *params, bool is_busy) {
+    for (size_t row = 0; row < params->rows; row++)
+        ((sampler_object *)PyTuple_GetItem(params->samplers, (Py_ssize_t)row))->is_busy = is_busy;
+}
+
+bool borrow_samplers(sampler_loan *loan, const params_object *params, tkd_batch *batch) {
+    *loan = (sampler_loan){.params = params};
+    batch->params = sets_in(params->memory);
+    batch->params_count = set_count(params);
+    if (!params->samplers)
+        return true;
+    size_t rows = params->rows, sets = params->given ? 2 * rows : 0;
+    loan->steps =
+        PyMem_Malloc(sets * sizeof(tkd_params) + rows * (sizeof(void *) + sizeof(tkd_status)));
+    if (!loan->steps)
+        return PyErr_NoMemory();
+    loan->own = loan->steps + sets / 2;
+    loan->samplers = (tkd_sampler **)(loan->steps + sets);
+    loan->refusals = (tkd_status *)(loan->samplers + rows);
+    for (size_t row = 0; row < rows; row++) {
+        PyObject *own = PyTuple_GetItem(params->samplers, (Py_ssize_t)row);
+        if (!own || !(loan->samplers[row] = sampler_of(own))) {
+            PyMem_Free(loan->steps);
+            return false;
+        }
+    }
+    set_busy(params, true);
+    if (params->given) {
+        lend_with_numbers(loan);
+        batch->params = loan->steps;
+        batch->params_count = rows;
+    } else if (!params->kept && batch->params_count == 1 && batch->params->size) {
+        batch->params = NULL; /* nothing was given for this step */
+    }
+    return true;
+}
+
+void give_back_samplers(const sampler_loan *loan, tkd_status *status) {
+    const params_object *params = loan->params;
+    if (!loan->samplers)
+        return;
+    const tkd_params *given = params->given ? sets_in(params->given) : NULL;
+    size_t is_split = set_count(params) != 1;
+    for (size_t row = params->rows; given && row--;)
+        if (loan->samplers[row])
+            overlay(loan->samplers[row], &loan->own[row], &given[row * is_split]);
+        else if (status)
+            status[row] = loan->refusals[row];
+    set_busy(params, false);
+    PyMem_Free(loan->steps);
+}
+
+/* ---- Methods ---- */
+
+static tkd_status create_from(const params_object *params, size_t row, tkd_sampler **made) {
+    if (row >= set_count(params))
+        return TKD_ERR_ROW_INDEX;
+    tkd_params options = sets_in(params->memory)[row];
+    options.counts = NULL;
+    options.counts_count = 0;
+    tkd_status status = tkd_sampler_create(&options, made);
+    if (status != TKD_OK || options.step)
+        return status;
+    options = tkd_sampler_params(*made);
+    options.step = 0; /* the package has applied its own default */
+    return tkd_sampler_set(*made, &options);
+}
+
+static int start_sampler(PyObject *self, PyObject *arguments, PyObject *keywords) {
+    (void)keywords;
+    PyObject *source;
+    Py_ssize_t row = 0;
+    tkd_sampler **made = &((sampler_object *)self)->sampler, *original;
+    tkd_status status;
+    if (!PyArg_ParseTuple(arguments, "O|n", &source, &row) ||
+        !succeeded(*made ? TKD_ERR_SAMPLER : TKD_OK))
+        return -1;
+    if (PyBytes_Check(source))
+        status = tkd_sampler_load(PyBytes_AsString(source), (size_t)PyBytes_Size(source), made);
+    else if (PyObject_TypeCheck(source, params_type))
+        status = create_from((params_object *)source, (size_t)row, made);
+    else if ((original = sampler_of(source)))
+        status = tkd_sampler_clone(original, made);
+    else
+        return -1;
+    return succeeded(status) ? 0 : -1;
+}
+
+static PyObject *accept_tokens(PyObject *self, PyObject *tokens) {
+    array_view ids;
+    tkd_sampler *sampler = own_array(tokens, &ids) ? sampler_of(self) : NULL;
+    if (!sampler)
+        return NULL;
+    return outcome_of(
+        tkd_sampler_accept(sampler, (const int32_t *)ids.data, size_of(&ids, ids.axes)));
+}
+
+static PyObject *roll_back(PyObject *self, PyObject *given) {
+    size_t count = PyLong_AsSize_t(given);
+    tkd_sampler *sampler = PyErr_Occurred() ? NULL : sampler_of(self);
+    return sampler ? outcome_of(tkd_sampler_rollback(sampler, count)) : NULL;
+}
+
+static PyObject *change(PyObject *self, PyObject *given) {
+    const params_object *params = (const params_object *)given;
+    tkd_sampler *sampler = is_a(given, params_type) ? sampler_of(self) : NULL;
+    if (!sampler)
+        return NULL;
+    const tkd_params *set = sets_in(params->memory);
+    if (!params->samplers)
+        return outcome_of(tkd_sampler_constrain(sampler, set));
+    return outcome_of(params->given ? overlay(sampler, set, sets_in(params->given)) : TKD_OK);
+}
+
+static PyObject *tokens(PyObject *self, PyObject *unused) {
+    (void)unused;
+    const tkd_sampler *sampler = sampler_of(self);
+    tkd_params params = tkd_sampler_params(sampler);
+    return sampler ? tokens_of(params.prompt, params.output) : NULL;
+}
+
+static PyObject *save(PyObject *self, PyObject *unused) {
+    (void)unused;
+    const tkd_sampler *sampler = sampler_of(self);
+    size_t size = tkd_sampler_saved_size(sampler);
+    PyObject *bytes = sampler ? PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size) : NULL;
+    if (bytes && !succeeded(tkd_sampler_save(sampler, PyBytes_AsString(bytes), size)))
+        Py_CLEAR(bytes);
+    return bytes;
+}
+
+static PyObject *get_integer(PyObject *self, void *closure) {
+    const struct_field *field = closure;
+    const tkd_sampler *sampler = sampler_of(self);
+    if (!sampler)
+        return NULL;
+    tkd_params params = tkd_sampler_params(sampler);
+    const char *value = (const char *)&params + field->offset;
+    return PyLong_FromUnsignedLongLong(field->size == 4 ? *(const uint32_t *)value
+                                                        : *(const uint64_t *)value);
+}
+
+static int set_integer(PyObject *self, PyObject *given, void *closure) {
+    const struct_field *field = closure;
+    uint64_t value = PyLong_AsUnsignedLongLongMask(given ? given : Py_None);
+    uint32_t word = (uint32_t)value;
+    tkd_sampler *sampler = PyErr_Occurred() ? NULL : sampler_of(self);
+    if (!sampler)
+        return -1;
+    tkd_params params = tkd_sampler_params(sampler);
+    memcpy((char *)&params + field->offset, field->size == 4 ? (void *)&word : &value, field->size);
+    return succeeded(tkd_sampler_set(sampler, &params)) ? 0 : -1;
+}
+
+static void free_sampler(PyObject *self) {
+    tkd_sampler_destroy(((sampler_object *)self)->sampler);
+    free_object(self);
+}
+
+#define INTEGER(name, field, setter)                                                               \
+    {                                                                                              \
+        name, get_integer, setter, NULL, &(struct_field) {                                         \
+            name, offsetof(tkd_params, field), sizeof default_params.field                         \
+        }                                                                                          \
+    }
+
+static PyGetSetDef sampler_integers[] = {INTEGER("step", step, set_integer),
+                                         INTEGER("stream", stream, set_integer),
+                                         INTEGER("seed", seed, NULL),
+                                         INTEGER("rules", rules, NULL),
+                                         INTEGER("query_count", query.count, NULL),
+                                         {NULL, NULL, NULL, NULL, NULL}};
+
+static PyMethodDef sampler_methods[] = {
+    {"accept", accept_tokens, METH_O, NULL}, {"rollback", roll_back, METH_O, NULL},
+    {"change", change, METH_O, NULL},        {"tokens", tokens, METH_NOARGS, NULL},
+    {"save", save, METH_NOARGS, NULL},       {NULL, NULL, 0, NULL}};
+
+PyType_Spec sampler_spec = {"tokendraw._native.Sampler", sizeof(sampler_object), 0, TYPE_FLAGS,
+                            (PyType_Slot[]){{Py_tp_init, start_sampler},
+                                            {Py_tp_dealloc, free_sampler},
+                                            {Py_tp_methods, sampler_methods},
+                                            {Py_tp_getset, sampler_integers},
+                                            {0, NULL}}};

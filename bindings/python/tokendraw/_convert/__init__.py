@@ -1,0 +1,1 @@
+"""From what users pass to the plain values that the extension takes."""
