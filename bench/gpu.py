@@ -48,7 +48,7 @@ def serving_mix(rows: int, vocab: int) -> dict[str, Any]:
 def by_tokendraw(logits: Any, options: dict[str, Any]) -> Way:
     """tkd_cuda_sample alone, once it has given the CPU's tokens."""
     call = DeviceCall(logits, {"seed": 1, **options})
-    params, outputs = plan_sample(call, None, None, None, None, False)
+    params, outputs = plan_sample(call, {})
     arrays, enqueue = call.prepare(params, outputs, None)
     enqueue()
     expected = tokendraw.torch.sample(logits.cpu(), seed=1, **options).tokens

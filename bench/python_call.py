@@ -1,72 +1,74 @@
-"""What a Python call costs. It needs the build of ./dev bench.
+"""The microseconds that a call from Python takes beyond the C call, on one thread."""
 
-./dev engine transformers python bench/python_call.py"""
+from __future__ import annotations
 
-import ctypes as c
 import statistics
-import struct
 import time
-import timeit
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 import tokendraw
 import torch
+from bare_call import bare_seconds
+from numpy.typing import NDArray
+
+ROWS, VOCAB, TOP_K, TOP_P = 16, 49_152, 40, 0.95
+REAL = np.load(Path(__file__).parents[1] / "data/gpt2.npy").astype(np.float32)
+OTHER_DATA = np.ones(256 << 20, np.uint8)
 
 
-def top_k_call(logits: Any) -> Callable[[], object]:
-    return partial(tokendraw.sample, logits, temperature=0.8, top_k=40, top_p=0.95, seed=1)
-
-
-def in_a_loop(call: Callable[[], object]) -> float:
-    return statistics.median(timeit.repeat(call, number=1000, repeat=51)) * 1e3
-
-
-def cold(call: Callable[[], object]) -> float:
-    """As after a model's step, which leaves nothing of ours in the caches."""
-    other_data, seconds = np.ones(256 << 20, np.uint8), []
-    for _ in range(101):
-        other_data.max()
+def beyond(ours: Callable[[], object], bare: Callable[[], float], is_cold: bool) -> float:
+    """The two take turns. Cold is as after a model's step, which empties the caches."""
+    gaps = []
+    for _ in range(201 if is_cold else 5001):
+        if is_cold:
+            OTHER_DATA.max()
         start = time.perf_counter()
-        call()
-        seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds) * 1e6
+        ours()
+        seconds = time.perf_counter() - start
+        if is_cold:
+            OTHER_DATA.max()
+        gaps.append(seconds - bare())
+    return statistics.median(gaps) * 1e6
 
 
-def added_by_sampler(logits: Any) -> float:
-    """Beside tkd_sample through ctypes, less what ctypes takes for a call that returns at once.
-    The three take turns."""
-    library, size = c.CDLL("build/bench/libtokendraw.so"), c.c_size_t
-    params, batch, outputs, tokens = (c.create_string_buffer(1024) for _ in range(4))
-    library.tkd_params_init(params, size(len(tokendraw._native.DEFAULT_PARAMS)))
-    struct.pack_into("fid", params, 8, 0.8, 40, 0.95)
-    address = c.c_void_p(np.asarray(logits).ctypes.data)
-    library.tkd_batch_init(batch, size(128), address, *map(size, logits.shape), params)
-    library.tkd_outputs_init(outputs, size(24), tokens, None)
-    context = c.c_void_p()
-    library.tkd_context_create(struct.pack("IIP", 16, 1, 0), c.byref(context))
-    sampler = tokendraw.Sampler(temperature=0.8, top_k=40, top_p=0.95, seed=1, threads=1)
-    calls = [
-        partial(sampler.sample, logits),
-        partial(library.tkd_sample, context, batch, outputs),
-        partial(library.tkd_sample, c.c_void_p(), batch, outputs),
-    ]
-    if calls[1]() != 0:
-        raise SystemExit("the C call failed")
-    turns = [[timeit.timeit(call, number=200) * 5e3 for call in calls] for _ in range(301)]
-    return statistics.median(ours - (in_c - idle) for ours, in_c, idle in turns)
+def time_cases(array: NDArray[np.float32], logits: NDArray[np.float32]) -> dict[str, float]:
+    rows, vocab = array.shape
+    masks = (
+        np.random.default_rng(0).integers(2**31, size=(rows, -(-vocab // 32)), dtype=np.int32) | 1
+    )
+    temperatures = np.full(rows, 0.7, np.float32)
+    sampler = tokendraw.Sampler(top_k=TOP_K, top_p=TOP_P)
+    for row in range(rows):
+        sampler.add(temperature=0.8, seed=row)
+    bare = partial(bare_seconds, array, "default", 0.8, TOP_K, TOP_P)
+    masked = partial(bare, bitmask=masks)
+    cooler = partial(bare_seconds, array, "default", 0.7, TOP_K, TOP_P, bitmask=masks)
+    stateless = partial(tokendraw.sample, logits, temperature=0.8, top_k=TOP_K, top_p=TOP_P, seed=1)
+    step = partial(sampler.sample, logits)
+    return {
+        "`sample`, with four numbers": beyond(stateless, partial(bare, is_stateless=True), False),
+        "The same, cold": beyond(stateless, partial(bare, is_stateless=True), True),
+        "`Sampler.sample`": beyond(step, bare, False),
+        "With a new mask for each row": beyond(partial(step, bitmask=masks), masked, False),
+        "And a new temperature for each": beyond(
+            partial(step, bitmask=masks, temperature=temperatures), cooler, False
+        ),
+    }
 
 
-for name, tiny in ("NumPy", np.zeros((1, 8), np.float32)), ("torch", torch.zeros(1, 8)):
-    # The row is tiny, so this is all overhead.
-    call = top_k_call(tiny)
-    print(f"A call on {name} logits adds {in_a_loop(call):.1f} us, or {cold(call):.0f} us cold")
+def main() -> None:
+    columns = {}
+    for rows, vocab in (ROWS, VOCAB), (1, 64):
+        array = np.ascontiguousarray(REAL[np.arange(rows) % len(REAL), :vocab])
+        for kind, logits in ("NumPy", array), ("tensors", torch.from_numpy(array)):
+            columns[f"[{rows}, {vocab:,}], {kind}"] = time_cases(array, logits)
+    print("| |", " | ".join(columns), "|\n|---|" + "--:|" * len(columns))
+    for case in next(iter(columns.values())):
+        print(f"| {case} |", " | ".join(f"{own[case]:.1f}" for own in columns.values()), "|")
 
-call = top_k_call(np.random.default_rng(0).normal(0, 3, (1, 128_256)).astype(np.float32))
-print(f"One row of 128,256 takes {in_a_loop(call):.0f} us in a loop, and {cold(call):.0f} us cold")
 
-for rows in (1, 16):
-    for name, tiny in ("NumPy", np.zeros((rows, 8), np.float32)), ("torch", torch.zeros(rows, 8)):
-        print(f"A Sampler on {rows} rows of {name} logits adds {added_by_sampler(tiny):.1f} us")
+if __name__ == "__main__":
+    main()

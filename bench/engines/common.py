@@ -6,14 +6,21 @@ import json
 import os
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
+from bare_call import bare_seconds
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+T = TypeVar("T")
+STOCK, OURS, BARE = range(3)
 ROOT = Path(__file__).resolve().parents[2]
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPTS = [line.strip() for line in (ROOT / "data/prompts.txt").read_text().splitlines()]
-BATCH, TOKENS = 16, 64
+BATCH, TOKENS = 16, 96
 TIMES = ROOT / "build/engine-times.jsonl"
 
 
@@ -51,36 +58,67 @@ def models() -> dict[int, str]:
     return {49_152: snapshot_download(SMOLLM2, allow_patterns=patterns), 150_000: str(wide)}
 
 
-def taking_turns(stock: Callable[..., Any], ours: Callable[..., Any], rows: Any) -> Any:
-    """For an engine's worker: samples each way in turn, and appends the times of full batches to
-    a file. `rows` gives the batch size from the arguments."""
+def taking_turns(
+    stock: Callable[..., T], ours: Callable[..., T], logits_in: Callable[..., Tensor], preset: str
+) -> Callable[..., T]:
+    """For an engine's worker: samples as stock, as ours and by the bare C call in turn, and appends
+    the times of full batches to a file. `logits_in` finds the logits among the arguments."""
     calls = 0
+    settings: dict[str, float] = {}
 
-    def timed(*arguments: Any, **keywords: Any) -> Any:
-        nonlocal calls
+    def timed(*arguments: object, **keywords: object) -> T:
+        nonlocal calls, settings
         calls += 1
-        start = time.perf_counter()
-        result = (stock, ours)[calls % 2](*arguments, **keywords)
-        seconds = time.perf_counter() - start
-        if rows(*arguments) == BATCH:
+        way = calls % 3
+        if way == BARE and settings:
+            logits = logits_in(*arguments).numpy()
+            seconds = bare_seconds(
+                logits, preset, 1, int(settings["top_k"]), settings["top_p"], "gumbel"
+            )
+            result = ours(*arguments, **keywords)
+        else:
+            start = time.perf_counter()
+            result = (ours if way else stock)(*arguments, **keywords)
+            seconds = time.perf_counter() - start
+        if len(logits_in(*arguments)) == BATCH and TIMES.exists():
+            settings = json.loads(TIMES.read_text().partition("\n")[0])
             with TIMES.open("a") as times:
-                print(json.dumps([calls % 2, seconds]), file=times)
+                print(json.dumps([way, seconds]), file=times)
         return result
 
     return timed
 
 
-def time_turns(generate: Callable[[], object]) -> list[list[float]]:
-    TIMES.write_text("")
+def time_turns(
+    generate: Callable[[], object], settings: Mapping[str, float]
+) -> tuple[list[float], list[float], float]:
+    """Returns what `report` takes. The file's first line tells the worker the settings."""
+    TIMES.write_text(json.dumps({"top_k": 0, "top_p": 1, **settings}) + "\n")
     generate()
-    entries = [json.loads(line) for line in TIMES.read_text().splitlines()]
-    return [[seconds for turn, seconds in entries if turn == way] for way in (0, 1)]
-
-
-def report(title: str, vocab: int, setting: str, stock: list[float], ours: list[float]) -> None:
-    before, after = (statistics.median(seconds) * 1e6 for seconds in (stock, ours))
-    row = (
-        f"| {title} | {vocab:,} | {setting} | {before:,.0f} | {after:,.0f} | {before / after:.1f} |"
+    entries = [json.loads(line) for line in TIMES.read_text().splitlines()[1:]]
+    TIMES.unlink()
+    stock, ours, bare = (
+        [own for turn, own in entries if turn == way] for way in (STOCK, OURS, BARE)
     )
+    return stock, ours, times_bare(ours, bare)
+
+
+def times_bare(ours: list[float], bare: list[float]) -> float:
+    return statistics.median(ours) / statistics.median(bare)
+
+
+def report(
+    title: str, vocab: int, setting: str, stock: list[float], ours: list[float], ratio: float = 0
+) -> None:
+    """`ratio` is from `times_bare`."""
+    before, after = (statistics.median(seconds) * 1e6 for seconds in (stock, ours))
+    cells = [
+        title,
+        f"{vocab:,}",
+        setting,
+        f"{before:,.0f}",
+        f"{after:,.0f}",
+        f"{before / after:.1f}",
+    ]
     with open(os.environ.get("ENGINE_TABLE", "/dev/stdout"), "a") as table:
-        print(row, file=table)
+        print("|", " | ".join([*cells, f"{ratio:.2f}" if ratio else ""]), "|", file=table)

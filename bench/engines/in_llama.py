@@ -55,10 +55,10 @@ def main() -> None:
         for name, flags in SETTINGS.items():
             stock = partial(completion, model, flags)
             times = in_turn(stock, partial(stock, LD_PRELOAD=preload))
-            report("llama.cpp, preloaded, batch 1", vocab, name, *times)
+            report("llama.cpp, preloaded, batch 1", vocab, name, times[0], times[1])
         for name, top_k in ("top-k 40, top-p 0.95", 40), ("top-k off, top-p 0.95", 0):
             times = in_turn(*(partial(example, model, way, top_k) for way in ("stock", "fast")))
-            report("llama.cpp, the fast way", vocab, name, *times)
+            report("llama.cpp, the fast way", vocab, name, times[0], times[1])
     subprocess.run([PROGRAMS / "llama_clone_time"], check=True)
 
 

@@ -20,7 +20,8 @@ SETTINGS: dict[str, dict[str, Any]] = {
 TokendrawSampler.forward = taking_turns(  # type: ignore[method-assign]
     TokendrawSampler._stock_forward,
     TokendrawSampler.forward,
-    lambda _, output, *rest: len(output.next_token_logits),
+    lambda _, output, *rest: output.next_token_logits,
+    "sglang",
 )
 
 
@@ -33,7 +34,7 @@ def main() -> None:
         )  # fmt: skip
         for name, options in SETTINGS.items():
             params = {"max_new_tokens": TOKENS, "ignore_eos": True, **options}
-            times = time_turns(partial(engine.generate, prompts(BATCH), params))
+            times = time_turns(partial(engine.generate, prompts(BATCH), params), options)
             report(f"SGLang {sglang.__version__}", vocab, name, *times)
         engine.shutdown()
 

@@ -21,7 +21,7 @@ class Worker(standalone_worker.Worker):  # type: ignore[misc]
     def compile_or_warm_up_model(self) -> Any:
         sampler = self.model_runner.sampler
         stock = partial(sampler._stock.sample, sampler)
-        sampler.sample = taking_turns(stock, sampler.sample, lambda logits, *_: len(logits))
+        sampler.sample = taking_turns(stock, sampler.sample, lambda logits, *_: logits, "vllm")
         return super().compile_or_warm_up_model()
 
 
@@ -34,7 +34,7 @@ def main() -> None:
         )  # fmt: skip
         for name, options in SETTINGS.items():
             params = vllm.SamplingParams(max_tokens=TOKENS, ignore_eos=True, **options)
-            times = time_turns(partial(engine.generate, prompts(BATCH), params))
+            times = time_turns(partial(engine.generate, prompts(BATCH), params), options)
             report(f"vLLM {vllm.__version__}, standalone", vocab, name, *times)
         engine.llm_engine.engine_core.shutdown()
 

@@ -41,7 +41,7 @@ def main() -> None:
                     fresh, start = logits.clone(), time.perf_counter()
                     sampler(fresh, metadata)
                     seconds.append(time.perf_counter() - start)
-            report(f"vLLM {vllm.__version__}, `Sampler`", vocab, name, *times)
+            report(f"vLLM {vllm.__version__}, `Sampler`", vocab, name, times[0], times[1])
 
 
 if __name__ == "__main__":
