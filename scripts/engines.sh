@@ -127,7 +127,8 @@ enter_vllm() {
     [ "$release" = $NEWEST_VLLM ] || use_release vllm "vllm==$release"
     if [[ $release != 0.2* ]]; then
         # x86's runner needs triton-cpu, which PyPI lacks, so its kernels are interpreted.
-        export TRITON_INTERPRET=1 CUDA_VISIBLE_DEVICES='' ENGINE_TESTS="test_vllm.py test_vllm_server.py"
+        export TRITON_INTERPRET=1 CUDA_VISIBLE_DEVICES=''
+        export ENGINE_TESTS="test_vllm.py test_vllm_server.py test_vllm_start_up.py"
         [ "$release" != $NEWEST_VLLM ] || ENGINE_TESTS+=" test_vllm_requests.py"
     else
         # These releases choose the CPU platform by their version alone.

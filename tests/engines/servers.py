@@ -34,12 +34,16 @@ class Server:
             cause = error.read().decode() if isinstance(error, urllib.error.HTTPError) else error
             raise AssertionError(f"{cause}\n{self.log()[-5000:]}") from None
 
+    def get(self, route):
+        with _DIRECT.open(self.address + route, timeout=30) as response:
+            return response.read().decode()
+
     def is_ready(self):
         try:
-            with _DIRECT.open(self.address + "/health", timeout=30):
-                return True
+            self.get("/health")
         except OSError:
             return False
+        return True
 
     def log(self):
         return self.log_path.read_text(errors="replace")

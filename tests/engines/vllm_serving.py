@@ -8,6 +8,14 @@ SMALL = [
     "--gpu-memory-utilization=0.2",
 ]  # fmt: skip
 STORY = "The tide came in and the tide went out, and the tide"
+GUMBEL = {"draw": "gumbel"}
+RUNNERS = {"x86": [], "standalone": ["--worker-cls=standalone_worker.Worker"]}
+SEEDED = [
+    {"temperature": 1.5, "min_p": 0.02},
+    {"temperature": 1.5, "top_k": 20},
+    {"temperature": 1.2, "top_p": 0.7, "min_p": 0.05, "repetition_penalty": 1.3},
+    {"top_k": 9, "logit_bias": {"260": 3}, "bad_words": ["came"], "frequency_penalty": 1},
+]
 
 
 def vllm_serve(*flags, **environment):
