@@ -56,7 +56,8 @@ def _randomness(rows: int, generators: dict[int, torch.Generator]) -> Options:
     for row, generator in generators.items():
         uniforms[row] = torch.rand((), dtype=torch.float64, generator=generator)
     if chosen_draw() == "gumbel":
-        return {"draw": "gumbel", "seed": (uniforms * 2**53).long()}
+        # The step's default would depend on whether any row has penalties, and so a history.
+        return {"draw": "gumbel", "seed": (uniforms * 2**53).long(), "step": 0}
     return {"uniforms": uniforms}
 
 
