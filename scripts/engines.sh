@@ -114,7 +114,7 @@ install_vllm() {
         libnuma gxx_linux-64 sleef
     build/vllm/bin/pip install -q 'setuptools<81' setuptools-scm setuptools-rust jinja2 wheel
     fetch_vllm_sdist $NEWEST_VLLM
-    vllm_pip install build/vllm/vllm-$NEWEST_VLLM.tar.gz triton==3.9.0 uvloop pytest
+    vllm_pip install build/vllm/vllm-$NEWEST_VLLM.tar.gz triton==3.9.0 orjson uvloop pytest
     touch build/vllm/complete-$NEWEST_VLLM
 }
 
