@@ -32,7 +32,7 @@ outside=(bindings/python/*.c examples/{batching,sample,tiles}.c tests/fuzz_*.c)
 printf '%s\n' "${outside[@]}" >build/tidy/outside
 tidy() { xargs -P "$(nproc)" -I{} clang-tidy --quiet "$@" 2>&1 | { grep -v 'warnings\? generated' || true; }; }
 files '*.c' '*.cc' | grep -vxFf build/tidy/outside | grep -v "${skipped[@]}" | tidy -p build/tidy {}
-tidy {} -- -std=c11 -D_DEFAULT_SOURCE -Iinclude -Itools -isystem \
+tidy {} -- -std=c11 -D_DEFAULT_SOURCE -Iinclude -Itools -Idispatch -Ikernels -isystem \
     "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')" <build/tidy/outside
 if have libc6-dev-arm64-cross; then
     echo kernels/backends/neon.c | tidy {} -- --target=aarch64-linux-gnu -std=c11 -Iinclude -Ikernels

@@ -16,9 +16,10 @@ static void use(tkd_sampler *sampler) {
     tkd_batch batch = tkd_batch_of(logits, 1, VOCAB, NULL);
     tkd_outputs outputs = tkd_outputs_of(&token, NULL);
     tkd_sampler_rollback(sampler, 1);
-    if (tkd_sample_next(context, &batch, &sampler, &outputs) > TKD_ERR_ROWS ||
-        tkd_sample_next(context, &batch, &sampler, &outputs) > TKD_ERR_ROWS ||
-        tkd_draw_next(context, &batch, &sampler, &outputs) > TKD_ERR_ROWS)
+    for (int step = 0; step < 2; step++)
+        if (tkd_sample_next(context, &batch, &sampler, &outputs) > TKD_ERR_ROWS)
+            abort();
+    if (tkd_draw_next(context, &batch, &sampler, &outputs) > TKD_ERR_ROWS)
         abort();
 }
 

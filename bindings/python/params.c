@@ -50,8 +50,10 @@ typedef struct {
 /* The set of a row, or every set. */
 static bool aim(params_object *params, Py_ssize_t row, bool is_list, target *found) {
     bool replaces = params->samplers && (!is_list || params->replaces_lists);
-    if (row != ALL_ROWS && (size_t)row >= params->rows)
-        return PyErr_Format(PyExc_IndexError, "there is no row %zd", row);
+    if (row != ALL_ROWS && (size_t)row >= params->rows) {
+        PyErr_Format(PyExc_IndexError, "there is no row %zd", row);
+        return false;
+    }
     if ((row != ALL_ROWS && !split(params)) || (replaces && !track_given(params)))
         return false;
     size_t first = row == ALL_ROWS ? 0 : (size_t)row;
