@@ -87,8 +87,9 @@ static const char *const messages[] = {
     [TKD_ERR_NO_SEED] = "the row needs a seed: ranks would disagree on fresh randomness, a CUDA "
                         "graph would replay it, or the system has none to give",
     [TKD_ERR_SAMPLER] = "each row needs a sampler of its own, which is in no other call",
-    [TKD_ERR_SAMPLER_PARAMS] = "a sampler takes no counts or uniforms, and keeps its own history: "
-                               "to change an option, start from a fresh tkd_sampler_params",
+    [TKD_ERR_SAMPLER_PARAMS] = "a sampler takes no counts or uniforms, and keeps its own history, "
+                               "step and state: to change an option, start from a fresh "
+                               "tkd_sampler_params",
     [TKD_ERR_STEP_PARAMS] = "beside samplers, the parameters may hold only a step's masks, lists "
                             "and uniforms: change any other option with tkd_sampler_set",
     [TKD_ERR_SAVE_SIZE] = "the size must be that which tkd_sampler_saved_size gives",

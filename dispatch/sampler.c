@@ -92,7 +92,7 @@ static tkd_params changes_in(const tkd_params *params, const tkd_params *old) {
     return changes;
 }
 
-tkd_status tkd_sampler_set(tkd_sampler *sampler, const tkd_params *params) {
+static tkd_status set_options(tkd_sampler *sampler, const tkd_params *params, bool takes_progress) {
     if (!sampler)
         return TKD_ERR_NULL;
     tkd_params old;
@@ -101,19 +101,29 @@ tkd_status tkd_sampler_set(tkd_sampler *sampler, const tkd_params *params) {
     tkd_status status = tkd_read_struct(&wanted, sizeof wanted, params, TKD_MIN_PARAMS);
     if (status != TKD_OK || wanted.reserved)
         return status != TKD_OK ? status : TKD_ERR_NEWER_STRUCT;
-    /* Parameters from before the last token would set the step back. */
-    if (!is_same_ids(wanted.prompt, old.prompt) || !is_same_ids(wanted.output, old.output))
+    /* Parameters from before the last draw would set the step back. */
+    tkd_progress progress = tkd_progress_in(&wanted);
+    bool moves = !tkd_is_same_progress(progress, tkd_progress_in(&old));
+    if ((moves && !takes_progress) || !is_same_ids(wanted.prompt, old.prompt) ||
+        !is_same_ids(wanted.output, old.output))
         return TKD_ERR_SAMPLER_PARAMS;
     tkd_params changes = changes_in(&wanted, &old);
     status = check_options(&changes);
     if (status == TKD_OK)
         status = adopt_options(sampler, &wanted);
-    tkd_progress progress = tkd_progress_in(&wanted);
-    if (status == TKD_OK && !tkd_is_same_progress(progress, tkd_progress_in(&old))) {
+    if (status == TKD_OK && moves) {
         sampler->timeline.now = progress;
         sampler->timeline.draws = 0;
     }
     return status;
+}
+
+tkd_status tkd_sampler_set(tkd_sampler *sampler, const tkd_params *params) {
+    return set_options(sampler, params, false);
+}
+
+tkd_status tkd_sampler_set_with_state(tkd_sampler *sampler, const tkd_params *params) {
+    return set_options(sampler, params, true);
 }
 
 tkd_status tkd_sampler_constrain(tkd_sampler *sampler, const tkd_params *params) {

@@ -745,7 +745,8 @@ TKD_API tkd_status tkd_draw_next(tkd_context *context, const tkd_batch *batch,
                                  tkd_sampler *const *samplers, const tkd_outputs *outputs);
 
 /* As tkd_verify, with a sampler for each request, which accepts the draft tokens that stand and the
- * next one. batch->params is as above, and drafts->bitmasks too apply on top. */
+ * next one. batch->params is as above, and drafts->bitmasks too apply on top. Like tkd_verify,
+ * it refuses Mirostat and adaptive-p. */
 TKD_API tkd_status tkd_verify_next(tkd_context *context, const tkd_batch *batch,
                                    tkd_sampler *const *samplers, const tkd_drafts *drafts);
 
@@ -774,9 +775,13 @@ static inline tkd_params tkd_sampler_params(const tkd_sampler *sampler) {
     return params;
 }
 
-/* Changes options: take tkd_sampler_params, change any fields but `prompt` and `output`, and give
- * them back. Only the lists that are new are checked and copied. */
+/* Changes options: take tkd_sampler_params, change some, and give them back. Only the lists that
+ * are new are checked and copied. The history, the step and the states must be the present ones, so
+ * parameters from before a draw or a rollback are refused. */
 TKD_API tkd_status tkd_sampler_set(tkd_sampler *sampler, const tkd_params *params);
+
+/* The same, but `step`, `mirostat_mu` and `adaptive_mean` may change too. */
+TKD_API tkd_status tkd_sampler_set_with_state(tkd_sampler *sampler, const tkd_params *params);
 
 /* Applies a step's parameters, as tkd_sample_next takes them, to every step from now on. */
 TKD_API tkd_status tkd_sampler_constrain(tkd_sampler *sampler, const tkd_params *params);

@@ -122,6 +122,16 @@ START_TEST(stale_parameters_cannot_set_the_step_back) {
     next_token(backend(0), sampler, flat, VOCAB);
     ck_assert_int_eq(tkd_sampler_set(sampler, &stale), TKD_ERR_SAMPLER_PARAMS);
     ck_assert_uint_eq(tkd_sampler_params(sampler).step, 1);
+
+    int32_t token;
+    tkd_batch batch = tkd_batch_of(flat, 1, VOCAB, NULL);
+    tkd_outputs outputs = tkd_outputs_of(&token, NULL);
+    stale = tkd_sampler_params(sampler);
+    ck_assert_int_eq(tkd_draw_next(backend(0), &batch, &sampler, &outputs), TKD_OK);
+    ck_assert_int_eq(tkd_sampler_set(sampler, &stale), TKD_ERR_SAMPLER_PARAMS);
+    ck_assert_uint_eq(tkd_sampler_params(sampler).step, 2);
+    ck_assert_int_eq(tkd_sampler_set_with_state(sampler, &stale), TKD_OK);
+    ck_assert_uint_eq(tkd_sampler_params(sampler).step, 1);
     tkd_sampler_destroy(sampler);
 }
 END_TEST

@@ -340,7 +340,9 @@ static void change_options(server *all, size_t row) {
     }
     wanted.prompt = own.prompt;
     wanted.output = own.output;
-    ck_assert_int_eq(tkd_sampler_set(all->samplers[row], &wanted), TKD_OK);
+    ck_assert_int_eq(
+        (way == 1 ? tkd_sampler_set : tkd_sampler_set_with_state)(all->samplers[row], &wanted),
+        TKD_OK);
 }
 
 static void save_and_load(server *all, size_t row) {

@@ -21,7 +21,7 @@ static tkd_params overlaid(tkd_params base, const tkd_params *top, const tkd_par
 
 static tkd_status overlay(tkd_sampler *sampler, const tkd_params *top, const tkd_params *given) {
     tkd_params wanted = overlaid(tkd_sampler_params(sampler), top, given);
-    return tkd_sampler_set(sampler, &wanted);
+    return tkd_sampler_set_with_state(sampler, &wanted);
 }
 
 /* ---- Loans ---- */
@@ -105,7 +105,7 @@ static tkd_status create_from(const params_object *params, size_t row, tkd_sampl
         return status;
     options = tkd_sampler_params(*made);
     options.step = 0; /* the package has applied its own default */
-    return tkd_sampler_set(*made, &options);
+    return tkd_sampler_set_with_state(*made, &options);
 }
 
 static int start_sampler(PyObject *self, PyObject *arguments, PyObject *keywords) {
@@ -191,7 +191,7 @@ static int set_integer(PyObject *self, PyObject *given, void *closure) {
         return -1;
     tkd_params params = tkd_sampler_params(sampler);
     memcpy((char *)&params + field->offset, field->size == 4 ? (void *)&word : &value, field->size);
-    return succeeded(tkd_sampler_set(sampler, &params)) ? 0 : -1;
+    return succeeded(tkd_sampler_set_with_state(sampler, &params)) ? 0 : -1;
 }
 
 static void free_sampler(PyObject *self) {

@@ -128,7 +128,7 @@ static tkd_status prepare_draw(sampler_state *state, tkd_params *step) {
     options.rules |= TKD_RULE_HISTORY_HOLDS_ANY_ID;
     if (state->history_status != TKD_OK || memcmp((char *)&options, (char *)&own, sizeof own) == 0)
         return state->history_status;
-    return tkd_sampler_set(state->sampler, &options);
+    return tkd_sampler_set_with_state(state->sampler, &options);
 }
 
 static void note_draw(sampler_state *state, tkd_status status, float mirostat_mu) {
