@@ -157,7 +157,7 @@ def test_mistakes():
         (lambda: tokendraw.Sampler(topk=1), "Did you mean 'top_k'"),
         (lambda: tokendraw.Sampler(uniforms=0.5), "for one step"),
         (lambda: tokendraw.Sampler(top_k=[1, "a"]).sample(LOGITS[0, :2]), "row 1: top_k"),
-        (lambda: sampler.sample(LOGITS[0, :3]), "has 4 rows, and the logits 3"),
+        (lambda: sampler.sample(LOGITS[0, :3]), "4 rows in this step, and the logits 3"),
         (lambda: sampler.add(), "temperature needs one value"),
         (lambda: sampler.add(temperature=1, threads=2), "not for one row"),
         (lambda: sampler.add(temperature=-1), "^temperature must be finite"),

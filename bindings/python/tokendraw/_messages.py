@@ -17,7 +17,7 @@ _OWN_MESSAGES = {
     "ROW_POINTER": "a row of the logits is not aligned in memory",
     "RULES": "logprobs_mode must be raw, processed or untruncated, tolerate_non_finite a bool, and "
     "rules a dict from rules' names to bools, with at most one kind of log-probability",
-    "PROMPT": f"prompt must be {_IDS}, {_IN_VOCABULARY}, and cannot go with a History",
+    "PROMPT": f"prompt must be {_IDS}, {_IN_VOCABULARY}; or left out, if history is a History",
     "OUTPUT": f"history must be {_IDS}, {_IN_VOCABULARY}",
     "COUNTS": f"history is a History, whose ids must be {_IN_VOCABULARY}",
     "BIAS": f"logit_bias must be a dict from {_IDS} in the vocabulary to finite values or -inf",

@@ -26,6 +26,8 @@ class Row(_native.Sampler):
 
     logprobs: int | str | None = None
     masks: tuple[tuple[str, int], ...] = ()  # their options and sizes, to check against V
+    constraints: Mapping[str, object] = {}  # its own, beside those of its Sampler
+    origin: tuple[Shape, int] = ((), 0)  # the first logits' batch and its index, if it is from them
     fault: Fault | None = None  # of a value that could not be read: the row fails at every step
     next_stream: list[int]  # for a branch; shared by the rows that share its seed
 
@@ -35,12 +37,26 @@ class Row(_native.Sampler):
         self.change(params)
         self.masks += _mask_sizes(params, options)[0]
 
-    def set(self, options: Mapping[str, object], widths: tuple[int, int] = (0, 0)) -> None:
+    def set(self, given: Mapping[str, object], widths: tuple[int, int] = (0, 0)) -> None:
         params = Params((), *widths)
         params.use([self], True)
-        read_options(params, options)
+        (top,) = _read_row_options(params, given)
         self.change(params)
-        self.masks = _mask_sizes(params, options)[0] or self.masks
+        if "logprobs" in given:
+            self.logprobs = top
+
+
+def _read_row_options(params: Params, given: Mapping[str, object]) -> list[int | str | None]:
+    """Returns each row's `logprobs`."""
+    options = {name: value for name, value in given.items() if name not in ROW_OUTPUTS}
+    read_options(params, options, ROW_OUTPUTS)
+    if given.get("logprob_ids") is not None:
+        set_lists(params, "logprob_ids", "query", unboxed(given["logprob_ids"]))
+    logprobs = given.get("logprobs")
+    tops = top_counts(params, None if logprobs is False else logprobs, _ALL)
+    return [
+        {-1: None, _ALL: "all"}.get(top, top) for top in np.broadcast_to(tops, params.rows).tolist()
+    ]
 
 
 def _mask_sizes(params: Params, options: Mapping[str, object]) -> list[tuple[tuple[str, int], ...]]:
@@ -58,19 +74,10 @@ def _mask_sizes(params: Params, options: Mapping[str, object]) -> list[tuple[tup
 
 def new_rows(params: Params, given: Mapping[str, object]) -> list[Row]:
     """A bad value fails its row at every step, if the parameters want statuses."""
-    options = {name: value for name, value in given.items() if name not in ROW_OUTPUTS}
-    read_options(params, options, ROW_OUTPUTS)
-    if given.get("logprob_ids") is not None:
-        set_lists(params, "logprob_ids", "query", unboxed(given["logprob_ids"]))
-    logprobs = given.get("logprobs")
-    tops = np.broadcast_to(
-        top_counts(params, None if logprobs is False else logprobs, _ALL), params.rows
-    )
+    tops = _read_row_options(params, given)
     params.split()
     rows = []
-    for index, (top, masks) in enumerate(
-        zip(tops.tolist(), _mask_sizes(params, options), strict=True)
-    ):
+    for index, (top, masks) in enumerate(zip(tops, _mask_sizes(params, given), strict=True)):
         try:
             row = Row(params, index)
         except StatusError as error:
@@ -80,7 +87,7 @@ def new_rows(params: Params, given: Mapping[str, object]) -> list[Row]:
                 or params.faults.get(None)
                 or (error.code, status_message(error.code))
             )
-        row.logprobs, row.masks = {-1: None, _ALL: "all"}.get(top, top), masks
+        row.logprobs, row.masks = top, masks
         rows.append(row)
     faults = [row.fault for row in rows if row.fault]
     if faults and not params.wants_status:
@@ -114,8 +121,8 @@ class RowsCall(Call):
         params = Call.params(self, shape)
         if params.rows != len(self.rows):
             raise Error(
-                f"the Sampler has {len(self.rows)} rows, and the logits {params.rows}: add or "
-                "remove some, or give `only`"
+                f"the Sampler has {len(self.rows)} rows in this step, and the logits "
+                f"{params.rows}: give logits for each row, or for just those that `only` names"
             )
         params.use(self.rows, False)
         for index, row in enumerate(self.rows) if self.faults else ():

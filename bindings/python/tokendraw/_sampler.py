@@ -31,13 +31,16 @@ from ._schema import CALL_OPTIONS, CONSTRAINTS, OUTPUT_ARGUMENTS, STATES, Shape
 
 _FORMAT = 1  # of a pickle
 _KEPT_BY_ROWS = ("seed", "step", "prompt", "history", *STATES.values())
-_NOT_FOR_A_ROW = (*CALL_OPTIONS, "uniforms")
+_NOT_FOR_A_ROW = (*CALL_OPTIONS, "uniforms", "n", "kept", "entropy")
 _HAS_ONLY_OPTIONS = frozenset((*_KEPT_BY_ROWS, *OUTPUT_ARGUMENTS)).isdisjoint
 
 
-class StepOptions(Options, total=False):
+class RowOptions(Options, total=False):
     logprobs: TopCounts
     logprob_ids: Ids
+
+
+class StepOptions(RowOptions, total=False):
     kept: int | None
     entropy: bool
 
@@ -67,6 +70,10 @@ def _snapshot(name: str, value: object) -> object:
     with suppress(TypeError):  # what cannot be copied is read as it is
         return copy.deepcopy(value.detach() if is_tensor(value) else value)
     return value
+
+
+def _take_constraints(options: dict[str, object]) -> dict[str, object]:
+    return {name: _snapshot(name, options.pop(name)) for name in CONSTRAINTS if name in options}
 
 
 class Sampler:
@@ -117,6 +124,7 @@ class Sampler:
         self._rows = [Row(source) for source, _ in state["rows"]]
         for row, (_, attributes) in zip(self._rows, state["rows"], strict=True):
             vars(row).update(attributes)
+        self._constrained: dict[Shape, list[Row]] = {}  # rows with only the sampler's constraints
         self._widths = (0, 0)  # of the last logits: without padding, and with
         self._faults: dict[Row, Fault] | None = None  # until the rows are checked against those
         self._note_change(self._for_rows)
@@ -158,10 +166,11 @@ class Sampler:
         _refuse(options, _NOT_FOR_A_ROW, "is not for one row")
         check_names(options, ROW_OUTPUTS)
         own = _given({**options, "logprobs": logprobs, "logprob_ids": logprob_ids})
-        constraints = {name: own.pop(name) for name in CONSTRAINTS if name in own}
+        constraints = _take_constraints(own)
         (row,) = self._new_rows((), self._for_rows | own, False)
         if constraints:
             row.constrain(constraints, self._widths)
+            row.constraints = constraints
         row.stream = 0 if "seed" in own else self._next_stream[0]
         row.next_stream = [1] if "seed" in own else self._next_stream
         self._next_stream[0] += 1
@@ -173,7 +182,8 @@ class Sampler:
         self._rows = self._new_rows(shape, self._for_rows, wants_status)
         self._next_stream[0], self._faults = len(self), None
         by_seed: dict[int, list[int]] = {}
-        for row in self._rows:
+        for index, row in enumerate(self._rows):
+            row.origin = shape, index
             has_own_seed = bool(shape_of(self._for_rows.get("seed")))
             row.next_stream = (
                 by_seed.setdefault(row.seed, [0]) if has_own_seed else self._next_stream
@@ -187,10 +197,16 @@ class Sampler:
         is_list_of_ids = given.ndim == 1 and (given.dtype.kind in "iu" or not given.size)
         indices = given.tolist() if is_list_of_ids else [-1]
         if indices and not 0 <= min(indices) <= max(indices) < len(self):
+            self._check_has_rows()
             raise Error(f"{name} must be indices below {len(self)}, or a bool for each row")
         return list(map(operator.index, indices))
 
+    def _check_has_rows(self) -> None:
+        if not self._rows:
+            raise Error("the Sampler has no rows: add some")
+
     def _row(self, row: int) -> Row:
+        self._check_has_rows()
         return self._rows[integer_in("row", row, 0, len(self) - 1)]
 
     def keep(self, rows: ArrayLike) -> None:
@@ -213,12 +229,40 @@ class Sampler:
         leaving = set(self._indices("rows", rows))
         self._rows = [row for index, row in enumerate(self._rows) if index not in leaving]
 
+    def _with_constraints(self, row: Row, own: Mapping[str, object]) -> Row:
+        """A new row, with just these and those that the sampler gave to `row`."""
+        shape, index = row.origin
+        if shape not in self._constrained:
+            shared = {name: self._for_rows.get(name) for name in CONSTRAINTS}
+            self._constrained[shape] = self._new_rows(shape, shared, True)
+        source = self._constrained[shape][index]
+        made = Row(source)
+        made.masks = source.masks
+        made.constrain(own, self._widths)
+        return made
+
     @shows_options_but(*_NOT_FOR_A_ROW, "prompt", "history")
-    def set(self, row: int, **options: Unpack[Options]) -> None:
-        """Changes a row's options from now on. A list or a mask replaces the row's own."""
+    def set(self, row: int, **options: Unpack[RowOptions]) -> None:
+        """Changes a row's options, `logprobs` or `logprob_ids` from now on. A constraint replaces
+        the row's own, and None lifts that. The sampler's constraints hold as before."""
         _refuse(options, (*_NOT_FOR_A_ROW, "prompt", "history"), "cannot be set for a row")
-        self._row(row).set(options, self._widths)
-        self._note_change(_given(options))
+        check_names(options.keys() - ROW_OUTPUTS, ROW_OUTPUTS)
+        own, given = self._row(row), dict(options)
+        if own.fault:
+            raise Error(f"row {row} cannot be changed, since it has failed: {own.fault[1]}")
+        changes = _take_constraints(given)
+        for name in given.keys() - _given(given).keys() - {"logprobs"}:
+            raise Error(f"{name} cannot be set to None: give its new value")
+        if "mask" in changes or "bitmask" in changes:
+            changes = {"mask": None, "bitmask": None} | changes
+        constraints = _given({**own.constraints, **changes})
+        constrained = self._with_constraints(own, constraints) if changes else own
+        own.set(given, self._widths)
+        own.take_constraints(constrained)
+        own.constraints, own.masks = constraints, constrained.masks
+        if "seed" in given:
+            own.stream, own.next_stream = 0, [1]
+        self._note_change(_given(given))
 
     def accept(self, row: int, tokens: ArrayLike) -> None:
         """Adds one token to a row's output, or several. Each takes a step, unless `draw` has."""
