@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _native
 from ._call import Call
+from ._convert.logits import as_logits
 from ._convert.masks import check_mask_size
 from ._convert.options import read_options, set_lists, unboxed
 from ._convert.shapes import entries_by_row, has_entries, is_list, shape_of
@@ -139,3 +141,26 @@ class RowsCall(Call):
             for row in np.flatnonzero(np.equal(results["status"], 0)).tolist():
                 self.rows[row].rollback(int(counts[row]))
         super().fail(function, params, results)
+
+
+class PreparedCall(RowsCall):
+    """For an engine's rows, while they stay together and want only tokens. After a model's step
+    each line of Python misses the caches, so what the steps share is made once."""
+
+    wants_status = True
+
+    def __init__(self, logits: object, rows: Sequence[Row], faults: Mapping[Row, Fault]) -> None:
+        super().__init__(logits, {})
+        self.rows, self.faults = rows, faults
+        self._params, self.status = self.params(self.shape), np.empty(self.shape, np.int32)
+        del self.given, self.logits  # the engine frees them
+
+    def tokens(self, function: Callable[..., bool], logits: object) -> NDArray[np.int64]:
+        """`status` then says why a row has -1."""
+        self.logits = as_logits(logits)
+        if self.logits.shape != self.shape:
+            raise Error(f"the batch has shape {self.shape}, and the logits {self.logits.shape}")
+        tokens = np.empty(self.shape, np.int64)
+        self.run(function, self._params, {"tokens": tokens, "status": self.status})
+        del self.logits
+        return tokens

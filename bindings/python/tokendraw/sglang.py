@@ -18,7 +18,7 @@ from ._adapters import announce, chosen_draw, hand_back, hand_back_failures, say
 from ._errors import Error
 from ._interfaces import changed_methods, installed_release, missing_from
 from ._params import Params
-from ._rows import Row, RowsCall, faults_of, new_rows
+from ._rows import PreparedCall, Row, RowsCall, faults_of, new_rows
 from ._sampling import Result, sample_in
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ class _Batch:
     settings in the same tensors until one joins or leaves. A seeded request's step is its position,
     so it goes on alike in any batch."""
 
-    def __init__(self, tensors: tuple[Tensor | None, ...]) -> None:
+    def __init__(self, logits: Tensor, tensors: tuple[Tensor | None, ...]) -> None:
         self.tensors = tensors
         self.arrays = [tensor.numpy() for tensor in tensors if tensor is not None]
         self.values = [array.tobytes() for array in self.arrays]
@@ -139,6 +139,8 @@ class _Batch:
         params.wants_status = True
         self.rows: list[Row] = new_rows(params, options)
         self.faults = faults_of(self.rows, 0, 0)
+        self.call = PreparedCall(logits, self.rows, self.faults)
+        self.steps: list[int] = []  # of the next draws, if no row has failed
 
     def is_of(self, tensors: tuple[Tensor | None, ...]) -> bool:
         is_same = all(map(operator.is_, tensors, self.tensors))
@@ -162,15 +164,19 @@ class TokendrawSampler(engine.Sampler):  # type: ignore[misc]
             self._batch,
         )
         if batch is None or not batch.is_of(tensors):
-            batch = self._batch = _Batch(tensors)
-        for row, position in (
-            () if seeds is None else zip(batch.rows, positions.tolist(), strict=True)
-        ):
-            if row.step != position:
-                row.step = position
+            batch = self._batch = _Batch(logits, tensors)
+        if seeds is not None:
+            steps = positions.tolist()
+            if steps != batch.steps:
+                for row, step in zip(batch.rows, steps, strict=True):
+                    row.step = step
+            batch.steps = [step + 1 for step in steps]
+        draw = _native.Context.draw  # SGLang keeps the history
+        if not wanted:
+            return Result(batch.call.tokens(draw, logits), batch.call.status)
         call = RowsCall(logits, {})
         call.rows, call.faults, call.wants_status = batch.rows, batch.faults, True
-        return sample_in(call, wanted, _native.Context.draw)  # SGLang keeps the history
+        return sample_in(call, wanted, draw)
 
     def _stock_forward(self, *arguments: object, **keywords: object) -> Tensor:
         with engine.get_exec().kernel.override(sampling_backend="pytorch"):
@@ -231,6 +237,8 @@ class TokendrawSampler(engine.Sampler):  # type: ignore[misc]
 
         if any(result.status.tolist()) or info.sampling_mask_batch_indices is not None:
             hand_back_failures("SGLang", result.status.tolist())
+            assert self._batch is not None
+            self._batch.steps = []  # a failed row has not taken its step
             left = tokens < 0
             if info.sampling_mask_batch_indices is not None:
                 hand_back("SGLang", "requests with return_sampling_mask")

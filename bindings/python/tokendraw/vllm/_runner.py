@@ -16,9 +16,10 @@ from vllm.config import VllmConfig
 
 from .._adapters import announce, chosen_draw, hand_back, hand_back_failures
 from .._convert.arrays import as_ints
+from .._native import Context
 from .._params import Params
-from .._rows import Row, RowsCall, new_rows
-from .._sampling import sample, sample_in
+from .._rows import PreparedCall, Row, new_rows
+from .._sampling import sample
 from ._interface import BUILT_IN_PROCESSORS, sets_new_fields
 
 _STOCK_SAMPLERS = {"Sampler", "GPUWatermarkSampler", "CPUSampler", "CPUWatermarkSampler"}
@@ -40,8 +41,21 @@ class _Request:
     # vLLM has the prompt and the seed in place by the request's first step.
     row: Row | None = None
     is_usual: bool = True  # vLLM has no part in its draw
-    last_token: int = -1  # that the row has accepted
+    expected: tuple[int, int] | None = None  # the position and token, as its last batch left them
     due: float = 0  # the position at which the row must next catch up
+
+
+@dataclass(slots=True)
+class _Batch:
+    """The requests of the last step, and what vLLM gives if it has just taken their tokens."""
+
+    slots: list[int]
+    positions: list[int]
+    tokens: list[int]
+    requests: list[_Request]
+    call: PreparedCall
+    is_usual: bool
+    steps_left: float  # until a request is due
 
 
 def _read_request(params: SamplingParams, has_watermarker: bool) -> _Request:
@@ -82,6 +96,8 @@ def _only(rows: list[int], arguments: tuple[Tensor | None, ...]) -> list[Tensor 
 class _Overrides:
     """Goes before one of vLLM's sampler classes, whose attributes it reads."""
 
+    _batch: _Batch | None = None
+
     @functools.cached_property
     def _requests(self) -> dict[int, _Request]:
         return {}
@@ -89,6 +105,8 @@ class _Overrides:
     def add_request(self: Any, req_idx: int, sampling_params: SamplingParams) -> None:
         self._stock.add_request(self, req_idx, sampling_params)
         self._requests[int(req_idx)] = _read_request(sampling_params, hasattr(self, "watermarker"))
+        if self._batch:
+            self._batch.steps_left = 0  # the slot may be one of its own
 
     def _tokens_of(self: Any, slot: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The prompt and the output."""
@@ -138,43 +156,48 @@ class _Overrides:
         )
         return request
 
+    def _new_batch(
+        self, logits: Tensor, slots: list[int], positions: list[int], tokens: list[int]
+    ) -> _Batch:
+        if old := self._batch:
+            for each, position, token in zip(old.requests, old.positions, old.tokens, strict=True):
+                each.expected = position, token
+        requests, rows, steps_left = [], [], math.inf
+        for slot, position, token in zip(slots, positions, tokens, strict=True):
+            own = self._requests.get(slot)
+            if not own or position >= own.due or own.expected != (position, token):
+                own = self._catch_up(slot, position)
+            assert own.row is not None
+            requests.append(own)
+            rows.append(own.row)
+            steps_left = min(steps_left, own.due - position)
+        call = PreparedCall(logits, rows, {row: row.fault for row in rows if row.fault})
+        is_usual = all(own.is_usual for own in requests)
+        return _Batch(slots, positions, tokens, requests, call, is_usual, steps_left)
+
     def sample(
         self: Any, *arguments: Tensor, return_logprobs: bool = False
     ) -> tuple[Tensor, Tensor]:
         """Returns the tokens and the processed logits. Each argument has an entry for each row."""
-        logits, _, _, slots, pos, input_ids, *_ = arguments
-        positions, known = pos.tolist(), self._requests
-        if len(positions) != len(slots):
+        logits, _, _, slots, pos, input_ids = arguments[:6]
+        given, batch = (slots.tolist(), pos.tolist(), input_ids.tolist()), self._batch
+        if len(given[0]) != len(given[1]):
             hand_back("vLLM", "a step with several rows for one request")
             tokens, logits = self._stock.sample(self, *arguments, return_logprobs=return_logprobs)
             return tokens, logits
-        requests, rows, is_usual = [], [], True
-        for slot, position, token in zip(
-            slots.tolist(), positions, input_ids.tolist(), strict=True
+        if (
+            not batch
+            or batch.steps_left <= 0
+            or given != (batch.slots, batch.positions, batch.tokens)
         ):
-            own = known.get(slot)
-            if (
-                not own
-                or position >= own.due
-                or position != own.row.step
-                or token != own.last_token
-            ):
-                own = self._catch_up(slot, position)
-            requests.append(own)
-            rows.append(own.row)
-            is_usual &= own.is_usual
-        call = RowsCall(logits, {})
-        call.rows, call.wants_status = rows, True
-        if not is_usual:
-            call.faults = {row: row.fault for row in rows if row.fault}
-        result = sample_in(call, {})
-        drawn = result.tokens.tolist()
-        for own, token in zip(requests, drawn, strict=True):
-            own.last_token = token
-        tokens = torch.from_numpy(result.tokens)
-        if is_usual and -1 not in drawn:
+            batch = self._batch = self._new_batch(logits, *given)
+        drawn = batch.call.tokens(Context.sample, logits)
+        batch.positions, batch.tokens = [position + 1 for position in given[1]], drawn.tolist()
+        batch.steps_left -= 1
+        tokens, requests = torch.from_numpy(drawn), batch.requests
+        if batch.is_usual and -1 not in batch.tokens:
             return tokens, logits
-        hand_back_failures("vLLM", result.status.tolist())
+        hand_back_failures("vLLM", batch.call.status.tolist())
         processed = self._filter_by_stock(tokens, requests, arguments)
         if any(own.is_watermarked for own in requests):
             hand_back("vLLM", "watermarked requests")
