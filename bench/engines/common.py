@@ -20,7 +20,7 @@ STOCK, OURS, BARE = range(3)
 ROOT = Path(__file__).resolve().parents[2]
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPTS = [line.strip() for line in (ROOT / "data/prompts.txt").read_text().splitlines()]
-BATCH, TOKENS = 16, 96
+BATCH, TOKENS, STEPS_IN_A_TURN = 16, 96, 8
 TIMES = ROOT / "build/engine-times.jsonl"
 
 
@@ -69,7 +69,7 @@ def taking_turns(
     def timed(*arguments: object, **keywords: object) -> T:
         nonlocal calls, settings
         calls += 1
-        way = calls % 3
+        way, is_first = calls // STEPS_IN_A_TURN % 3, calls % STEPS_IN_A_TURN == 0
         if way == BARE and settings:
             logits = logits_in(*arguments).numpy()
             seconds = bare_seconds(
@@ -82,8 +82,9 @@ def taking_turns(
             seconds = time.perf_counter() - start
         if len(logits_in(*arguments)) == BATCH and TIMES.exists():
             settings = json.loads(TIMES.read_text().partition("\n")[0])
-            with TIMES.open("a") as times:
-                print(json.dumps([way, seconds]), file=times)
+            if not is_first:  # which catches up with the tokens that stock has drawn
+                with TIMES.open("a") as times:
+                    print(json.dumps([way, seconds]), file=times)
         return result
 
     return timed
