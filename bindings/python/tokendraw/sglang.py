@@ -129,6 +129,8 @@ class _Batch:
         options = dict(
             zip(("temperature", "top_k", "top_p", "min_p", "seed"), self.arrays, strict=False)
         )
+        # SGLang's top-k is 2^30 for none. As a first cut, that would list the whole row.
+        options["top_k"] = np.where(self.arrays[1] < logits.shape[-1], self.arrays[1], 0)
         # From PyTorch's generator, which the ranks of one model seed alike.
         if "seed" not in options:
             options["seed"] = int(torch.randint(2**62, ()))
