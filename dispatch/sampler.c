@@ -237,12 +237,10 @@ tkd_status tkd_sampler_accept(tkd_sampler *sampler, const int32_t *tokens, size_
     if (!tkd_reserve_marks(&sampler->timeline))
         return TKD_ERR_MEMORY;
     size_t position = tkd_output_count(sampler->history);
+    int32_t first = tokens ? tokens[0] : 0; /* they may lie in the history, and move with it */
     tkd_status status = tkd_history_append(sampler->history, tokens, count);
-    if (status == TKD_OK) {
-        tkd_ids prompt, output; /* `tokens` may have lain in the history, and moved with it */
-        tkd_history_tokens(sampler->history, &prompt, &output);
-        tkd_move_on(&sampler->timeline, position, output.ids[position], count);
-    }
+    if (status == TKD_OK)
+        tkd_move_on(&sampler->timeline, position, first, count);
     return status;
 }
 
