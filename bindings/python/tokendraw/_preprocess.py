@@ -46,10 +46,8 @@ def _run_steps(
 ) -> object:
     wrap = sys.modules["torch"].from_numpy if as_tensors else np.asarray
     is_table = len({len(ids) for ids in lists}) == 1
-    input_ids, logits = (
-        wrap(np.stack(lists)) if is_table else [wrap(ids) for ids in lists],
-        wrap(copy),
-    )
+    input_ids = wrap(np.stack(lists)) if is_table else [wrap(ids) for ids in lists]
+    logits = wrap(copy)
     for step in steps if isinstance(steps, Sequence) else [steps]:
         if not callable(step):
             raise Error("preprocessors must be a list of callables (input_ids, logits)")

@@ -182,9 +182,9 @@ class Sampler:
         self._rows = self._new_rows(shape, self._for_rows, wants_status)
         self._next_stream[0], self._faults = len(self), None
         by_seed: dict[int, list[int]] = {}
+        has_own_seed = bool(shape_of(self._for_rows.get("seed")))
         for index, row in enumerate(self._rows):
             row.origin = shape, index
-            has_own_seed = bool(shape_of(self._for_rows.get("seed")))
             row.next_stream = (
                 by_seed.setdefault(row.seed, [0]) if has_own_seed else self._next_stream
             )
@@ -251,8 +251,9 @@ class Sampler:
         if own.fault:
             raise Error(f"row {row} cannot be changed, since it has failed: {own.fault[1]}")
         changes = _take_constraints(given)
-        for name in given.keys() - _given(given).keys() - {"logprobs"}:
-            raise Error(f"{name} cannot be set to None: give its new value")
+        for name, value in given.items():
+            if value is None and name != "logprobs":
+                raise Error(f"{name} cannot be set to None: give its new value")
         if "mask" in changes or "bitmask" in changes:
             changes = {"mask": None, "bitmask": None} | changes
         constraints = _given({**own.constraints, **changes})

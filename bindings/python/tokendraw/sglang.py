@@ -18,7 +18,7 @@ from ._adapters import announce, chosen_draw, hand_back, hand_back_failures, say
 from ._errors import Error
 from ._interfaces import changed_methods, installed_release, missing_from
 from ._params import Params
-from ._rows import PreparedCall, Row, RowsCall, faults_of, new_rows
+from ._rows import PreparedCall, RowsCall, faults_of, new_rows
 from ._sampling import Result, sample_in
 
 if TYPE_CHECKING:
@@ -139,9 +139,8 @@ class _Batch:
             options["logprobs_mode"] = "raw"
         params = Params((len(self.arrays[0]),), 0, 0)
         params.wants_status = True
-        self.rows: list[Row] = new_rows(params, options)
-        self.faults = faults_of(self.rows, 0, 0)
-        self.call = PreparedCall(logits, self.rows, self.faults)
+        rows = new_rows(params, options)
+        self.call = PreparedCall(logits, rows, faults_of(rows, 0, 0))
         self.steps: list[int] = []  # of the next draws, if no row has failed
 
     def is_of(self, tensors: tuple[Tensor | None, ...]) -> bool:
@@ -161,23 +160,21 @@ class TokendrawSampler(engine.Sampler):  # type: ignore[misc]
         self, logits: Tensor, info: SamplingBatchInfo, positions: Tensor, wanted: dict[str, object]
     ) -> Result:
         seeds = info.sampling_seed if _IS_BEFORE_1 else info.sampling_seeds
-        tensors, batch = (
-            (info.temperatures, info.top_ks, info.top_ps, info.min_ps, seeds),
-            self._batch,
-        )
+        tensors = info.temperatures, info.top_ks, info.top_ps, info.min_ps, seeds
+        batch = self._batch
         if batch is None or not batch.is_of(tensors):
             batch = self._batch = _Batch(logits, tensors)
         if seeds is not None:
             steps = positions.tolist()
             if steps != batch.steps:
-                for row, step in zip(batch.rows, steps, strict=True):
+                for row, step in zip(batch.call.rows, steps, strict=True):
                     row.step = step
             batch.steps = [step + 1 for step in steps]
         draw = _native.Context.draw  # SGLang keeps the history
         if not wanted:
             return Result(batch.call.tokens(draw, logits), batch.call.status)
         call = RowsCall(logits, {})
-        call.rows, call.faults, call.wants_status = batch.rows, batch.faults, True
+        call.rows, call.faults, call.wants_status = batch.call.rows, batch.call.faults, True
         return sample_in(call, wanted, draw)
 
     def _stock_forward(self, *arguments: object, **keywords: object) -> Tensor:

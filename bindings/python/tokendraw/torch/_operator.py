@@ -38,10 +38,8 @@ def _run(
 ) -> list[Tensor]:
     own = {"sample": OUTPUT_ARGUMENTS, "probs": (), "score": ("tokens",)}[kind]
     arguments = {name: options[name] for name in own if is_asked(options, name) or kind == "score"}
-    others, fields = (
-        {name: options[name] for name in options if name not in own},
-        _fields(kind, options),
-    )
+    others = {name: options[name] for name in options if name not in own}
+    fields = _fields(kind, options)
 
     def seeded(call: _AnyCall) -> _AnyCall:
         call.first_seed = None if seed is None else int(seed)
@@ -76,13 +74,9 @@ def _top_width(counts: object, vocab: int) -> int:
     if isinstance(counts, list):
         return max((_top_width(count, vocab) for count in counts), default=0)
     size = vocab if isinstance(counts, str) else _size(counts)
-    return (
-        0
-        if size is None
-        else size
-        if isinstance(counts, Tensor)
-        else min(size + 0, vocab + MOST_PADDING)
-    )
+    if size is None:
+        return 0
+    return size if isinstance(counts, Tensor) else min(size + 0, vocab + MOST_PADDING)
 
 
 def _longest(ids: object) -> int:

@@ -83,9 +83,10 @@ class Resident:
         self.pointers: dict[str, NDArray[np.intp] | int] = {}  # likewise
         self.kept: list[Tensor] = []  # what those point at
         for name, value in options.items():
-            (self._add_list if ROW_OPTIONS[name].kind in _LISTS else self._add_number)(
-                params, name, value
-            )
+            if ROW_OPTIONS[name].kind in _LISTS:
+                self._add_list(params, name, value)
+            else:
+                self._add_number(params, name, value)
 
     def _add_number(self, params: Params, name: str, value: Tensor) -> None:
         shape = tuple(value.shape)

@@ -45,10 +45,8 @@ def upload(
     uniforms = [params.draws * (params.rows if len(sets) == 1 else 1)] * len(sets)
     pointers = [pointer for pointer in _LISTS if sets[pointer].any()]
     for pointer in pointers:
-        size, counts = (
-            _LISTS[pointer],
-            uniforms if pointer == "uniforms" else sets[f"{pointer}_count"].tolist(),
-        )
+        size = _LISTS[pointer]
+        counts = uniforms if pointer == "uniforms" else sets[f"{pointer}_count"].tolist()
         lists = zip(sets[pointer].tolist(), counts, strict=True)
         sets[pointer] = [
             address and parcel.add(address, entries * size) for address, entries in lists

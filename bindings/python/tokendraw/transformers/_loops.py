@@ -136,10 +136,8 @@ def sample(loop: Loop) -> GenerateOutput:
             result = fusion.next_tokens(input_ids, logits)
         else:
             result = sample_tensor(logits, **fusion.options_after(input_ids, logits.shape[-1]))
-        tokens, scores = (
-            result.tokens if isinstance(result, tuple) else torch.from_numpy(result.tokens),
-            None,
-        )
+        tokens = result.tokens if isinstance(result, tuple) else torch.from_numpy(result.tokens)
+        scores = None
         if any(result.status.tolist()):
             status = np.where(on_host(criteria.stopped), 0, on_host(result.status))
             if status.any():
