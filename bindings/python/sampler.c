@@ -154,22 +154,6 @@ static PyObject *change(PyObject *self, PyObject *given) {
     return outcome_of(params->given ? overlay(sampler, set, sets_in(params->given)) : TKD_OK);
 }
 
-static PyObject *take_constraints(PyObject *self, PyObject *source) {
-    const tkd_sampler *other = sampler_of(source);
-    tkd_sampler *sampler = other ? sampler_of(self) : NULL;
-    if (!sampler)
-        return NULL;
-    tkd_params params = tkd_sampler_params(sampler), theirs = tkd_sampler_params(other);
-    params.bias = theirs.bias;
-    params.bias_count = theirs.bias_count;
-    params.bitmask = theirs.bitmask;
-    params.bitmask_words = theirs.bitmask_words;
-    params.allowed = theirs.allowed;
-    params.banned = theirs.banned;
-    params.bad_words = theirs.bad_words;
-    return outcome_of(tkd_sampler_set(sampler, &params));
-}
-
 static PyObject *tokens(PyObject *self, PyObject *unused) {
     (void)unused;
     const tkd_sampler *sampler = sampler_of(self);
@@ -229,13 +213,10 @@ static PyGetSetDef sampler_integers[] = {INTEGER("step", step, set_integer),
                                          INTEGER("query_count", query.count, NULL),
                                          {NULL, NULL, NULL, NULL, NULL}};
 
-static PyMethodDef sampler_methods[] = {{"accept", accept_tokens, METH_O, NULL},
-                                        {"rollback", roll_back, METH_O, NULL},
-                                        {"change", change, METH_O, NULL},
-                                        {"tokens", tokens, METH_NOARGS, NULL},
-                                        {"save", save, METH_NOARGS, NULL},
-                                        {"take_constraints", take_constraints, METH_O, NULL},
-                                        {NULL, NULL, 0, NULL}};
+static PyMethodDef sampler_methods[] = {
+    {"accept", accept_tokens, METH_O, NULL}, {"rollback", roll_back, METH_O, NULL},
+    {"change", change, METH_O, NULL},        {"tokens", tokens, METH_NOARGS, NULL},
+    {"save", save, METH_NOARGS, NULL},       {NULL, NULL, 0, NULL}};
 
 PyType_Spec sampler_spec = {"tokendraw._native.Sampler", sizeof(sampler_object), 0, TYPE_FLAGS,
                             (PyType_Slot[]){{Py_tp_init, start_sampler},

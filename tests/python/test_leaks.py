@@ -27,7 +27,7 @@ def use_a_sampler():
     sampler.sample(ROW, bitmask=WORDS, top_p=NUMBERS)
     sampler.add(banned=IDS[0])
     sampler.keep([0, 0, 1, 4])
-    sampler.set(1, allowed=IDS[1], temperature=2)
+    sampler.set(1, logprob_ids=IDS[1], temperature=2)
     sampler.draw(ROW[:2], only=[1, 2])
     sampler.accept(1, IDS[0])
     sampler.rollback(1, 1)

@@ -1,6 +1,5 @@
 """A Sampler owns each request's state: its constraints, branches, rollbacks and pickles."""
 
-import itertools
 import pickle
 import sys
 import threading
@@ -168,52 +167,16 @@ def test_a_history_is_a_view_that_leaves_the_step():
 def test_an_option_changes_for_good():
     sampler, logits = tokendraw.Sampler(banned=[7], seed=1), np.tile(np.arange(8.0), (2, 1))
     sampler.sample(logits)
-    sampler.set(1, temperature=0, banned=[6], logprobs=0)
+    sampler.set(1, temperature=0, logprobs=0)
     with pytest.raises(tokendraw.Error, match="top_p must"):
         sampler.set(1, temperature=9, top_p=2)
     tokens = np.array(tokens_of(sampler, [logits] * 20))
-    assert (tokens[:, 1] == 5).all() and (tokens[:, 0] < 7).all()
-    assert sampler.sample(logits).rank[1] == 3
+    assert (tokens[:, 1] == 6).all() and len(set(tokens[:, 0])) > 1 and tokens.max() < 7
+    assert sampler.sample(logits).rank[1] == 2
     with pytest.raises(tokendraw.Error, match="top_k cannot be set to None"):
         sampler.set(1, top_k=None)
-
-
-def without(name, token):
-    others = np.arange(8) != token
-    return {
-        "allowed": np.flatnonzero(others),
-        "banned": [token],
-        "mask": others,
-        "bitmask": np.array([255 - 2**token], np.int32),
-        "logit_bias": {token: -np.inf},
-        "bad_words_ids": [[token]],
-    }[name]
-
-
-CONSTRAINTS = ["allowed", "banned", "mask", "bitmask", "logit_bias", "bad_words_ids"]
-
-
-@pytest.mark.parametrize(("shared", "own", "new"), list(itertools.product(CONSTRAINTS, repeat=3)))
-def test_set_replaces_only_the_rows_own_constraint(shared, own, new):
-    def excluded():
-        return set(range(8)) - set(sampler.sample(np.zeros((1, 8)), kept=8).kept_ids[0].tolist())
-
-    sampler = tokendraw.Sampler(**{shared: without(shared, 1)})
-    sampler.add(**{own: without(own, 2)})
-    sampler = pickle.loads(pickle.dumps(sampler))
-    sampler.set(0, **{new: without(new, 3)})
-    standing = {1} if own == new or {own, new} == {"mask", "bitmask"} else {1, 2}
-    assert excluded() == standing | {3}
-    sampler.set(0, **{new: None})
-    assert excluded() == standing
-
-
-def test_set_leaves_what_the_sampler_gave_to_that_row():
-    sampler, logits = tokendraw.Sampler(temperature=0, banned=[[7], [6]]), np.arange(8.0)
-    sampler.sample([logits] * 2)
-    sampler.keep([1, 0])
-    sampler.set(0, banned=[7])
-    assert sampler.sample([logits] * 2).tokens.tolist() == [5, 6]
+    with pytest.raises(tokendraw.Error, match="banned cannot be set: give a constraint"):
+        sampler.set(1, banned=[6])
 
 
 def test_a_seed_that_is_set_draws_as_one_that_is_added():

@@ -28,8 +28,6 @@ class Row(_native.Sampler):
 
     logprobs: int | str | None = None
     masks: tuple[tuple[str, int], ...] = ()  # their options and sizes, to check against V
-    constraints: Mapping[str, object] = {}  # its own, beside those of its Sampler
-    origin: tuple[Shape, int] = ((), 0)  # the first logits' batch and its index, if it is from them
     fault: Fault | None = None  # of a value that could not be read: the row fails at every step
     next_stream: list[int]  # for a branch; shared by the rows that share its seed
 

@@ -72,10 +72,6 @@ def _snapshot(name: str, value: object) -> object:
     return value
 
 
-def _take_constraints(options: dict[str, object]) -> dict[str, object]:
-    return {name: _snapshot(name, options.pop(name)) for name in CONSTRAINTS if name in options}
-
-
 class Sampler:
     """Samples a batch token by token. It takes the options of `sample`, and keeps each row's step,
     history and Mirostat or adaptive-p state. It can be pickled, and serves one thread at a time.
@@ -124,7 +120,6 @@ class Sampler:
         self._rows = [Row(source) for source, _ in state["rows"]]
         for row, (_, attributes) in zip(self._rows, state["rows"], strict=True):
             vars(row).update(attributes)
-        self._constrained: dict[Shape, list[Row]] = {}  # rows with only the sampler's constraints
         self._widths = (0, 0)  # of the last logits: without padding, and with
         self._faults: dict[Row, Fault] | None = None  # until the rows are checked against those
         self._note_change(self._for_rows)
@@ -166,11 +161,10 @@ class Sampler:
         _refuse(options, _NOT_FOR_A_ROW, "is not for one row")
         check_names(options, ROW_OUTPUTS)
         own = _given({**options, "logprobs": logprobs, "logprob_ids": logprob_ids})
-        constraints = _take_constraints(own)
+        constraints = {name: own.pop(name) for name in CONSTRAINTS if name in own}
         (row,) = self._new_rows((), self._for_rows | own, False)
         if constraints:
             row.constrain(constraints, self._widths)
-            row.constraints = constraints
         row.stream = 0 if "seed" in own else self._next_stream[0]
         row.next_stream = [1] if "seed" in own else self._next_stream
         self._next_stream[0] += 1
@@ -183,8 +177,7 @@ class Sampler:
         self._next_stream[0], self._faults = len(self), None
         by_seed: dict[int, list[int]] = {}
         has_own_seed = bool(shape_of(self._for_rows.get("seed")))
-        for index, row in enumerate(self._rows):
-            row.origin = shape, index
+        for row in self._rows:
             row.next_stream = (
                 by_seed.setdefault(row.seed, [0]) if has_own_seed else self._next_stream
             )
@@ -229,41 +222,24 @@ class Sampler:
         leaving = set(self._indices("rows", rows))
         self._rows = [row for index, row in enumerate(self._rows) if index not in leaving]
 
-    def _with_constraints(self, row: Row, own: Mapping[str, object]) -> Row:
-        """A new row, with just these and those that the sampler gave to `row`."""
-        shape, index = row.origin
-        if shape not in self._constrained:
-            shared = {name: self._for_rows.get(name) for name in CONSTRAINTS}
-            self._constrained[shape] = self._new_rows(shape, shared, True)
-        source = self._constrained[shape][index]
-        made = Row(source)
-        made.masks = source.masks
-        made.constrain(own, self._widths)
-        return made
-
-    @shows_options_but(*_NOT_FOR_A_ROW, "prompt", "history")
+    @shows_options_but(*_NOT_FOR_A_ROW, "prompt", "history", *CONSTRAINTS)
     def set(self, row: int, **options: Unpack[RowOptions]) -> None:
-        """Changes a row's options, `logprobs` or `logprob_ids` from now on. A constraint replaces
-        the row's own, and None lifts that. The sampler's constraints hold as before."""
-        _refuse(options, (*_NOT_FOR_A_ROW, "prompt", "history"), "cannot be set for a row")
+        """Changes a row's options, `logprobs` or `logprob_ids` from now on."""
         check_names(options.keys() - ROW_OUTPUTS, ROW_OUTPUTS)
-        own, given = self._row(row), dict(options)
-        if own.fault:
-            raise Error(f"row {row} cannot be changed, since it has failed: {own.fault[1]}")
-        changes = _take_constraints(given)
-        for name, value in given.items():
+        for name, value in options.items():
+            if name in CONSTRAINTS:
+                raise Error(f"{name} cannot be set: give a constraint that changes to each step")
+            if name in (*_NOT_FOR_A_ROW, "prompt", "history"):
+                raise Error(f"{name} cannot be set for a row")
             if value is None and name != "logprobs":
                 raise Error(f"{name} cannot be set to None: give its new value")
-        if "mask" in changes or "bitmask" in changes:
-            changes = {"mask": None, "bitmask": None} | changes
-        constraints = _given({**own.constraints, **changes})
-        constrained = self._with_constraints(own, constraints) if changes else own
-        own.set(given, self._widths)
-        own.take_constraints(constrained)
-        own.constraints, own.masks = constraints, constrained.masks
-        if "seed" in given:
+        own = self._row(row)
+        if own.fault:
+            raise Error(f"row {row} cannot be changed, since it has failed: {own.fault[1]}")
+        own.set(options, self._widths)
+        if "seed" in options:
             own.stream, own.next_stream = 0, [1]
-        self._note_change(_given(given))
+        self._note_change(_given(options))
 
     def accept(self, row: int, tokens: ArrayLike) -> None:
         """Adds one token to a row's output, or several. Each takes a step, unless `draw` has."""
