@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,10 +45,6 @@ def read_counter(name: str, value: object) -> int:
     return integer_in(name, value, -(2**63), 2**64 - 1) % 2**64
 
 
-def _only_entry(value: object) -> object:
-    return value[0] if has_entries(value) and shape_of(value) == (1,) else value
-
-
 # ---- Lists ----
 
 
@@ -82,7 +78,7 @@ def read_bias(name: str, bias: object) -> NDArray[np.int64]:
     entries = np.empty(len(ids), _BIAS)
     entries["id"] = as_ints(name, list_of_integers(f"the keys of {name}", ids))
     with np.errstate(over="ignore"):  # the library names an infinity that matters
-        entries["value"] = [read_float(f"each value of {name}", _only_entry(own)) for own in values]
+        entries["value"] = [read_float(f"each value of {name}", own) for own in values]
     return entries.view(np.int64)
 
 
@@ -133,13 +129,7 @@ def read_draw(name: str, draw: object) -> int:
 
 
 def _preset_rules(preset: object) -> int:
-    """A collection is no name, and its text could be huge."""
-    is_name = (
-        isinstance(preset, str)
-        or not isinstance(preset, Collection)
-        or getattr(preset, "ndim", 1) == 0
-    )
-    rules = _native.preset_rules(str(preset)) if is_name else None
+    rules = _native.preset_rules(preset) if isinstance(preset, str) else None
     if rules is None:
         raise Error(f"{status_message(_native.STATUSES['PRESET'])}, not {shown(preset)}")
     return rules
@@ -147,7 +137,6 @@ def _preset_rules(preset: object) -> int:
 
 def _is_on(name: str, switch: object) -> bool:
     """Python would take "false" for true."""
-    switch = _only_entry(switch)
     is_scalar = isinstance(switch, int | float) or getattr(switch, "shape", None) == ()
     if not is_scalar or isinstance(switch, str):
         raise Error(f"{name} must be True or False, not {shown(switch)}")
