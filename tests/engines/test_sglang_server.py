@@ -128,6 +128,17 @@ def test_deterministic_mode_without_the_flag(tmp_path, draw):
     assert [reply["output_ids"] for reply in replies] == expected
 
 
+def test_a_request_keeps_its_sampler_as_others_leave(tmp_path):
+    plug_in = "[sglang.srt.plugins]\nextras = counting:count_samplers\n"
+    path = with_package(tmp_path, "extras", "1", plug_in)
+    with launch(PYTHONPATH=path, TOKENDRAW_SGLANG="1") as server:
+        before = server.log().count("a new sampler")
+        lengths = [9, 3, 12, 6]
+        replies = generate(server, [{"max_new_tokens": n, "ignore_eos": True} for n in lengths])
+        assert [len(reply["output_ids"]) for reply in replies] == lengths
+        assert server.log().count("a new sampler") - before == len(lengths)
+
+
 def test_an_unknown_draw_stops_start_up():
     with (
         pytest.raises(AssertionError, match="TOKENDRAW_DRAW must be cdf or gumbel"),

@@ -88,6 +88,26 @@ def test_a_request_keeps_its_sampler_and_follows_the_engine(positions):
     assert len(rows) == 1
 
 
+@pytest.mark.parametrize("change", [None, "params", "prompt", "aborted"])
+def test_a_preempted_request_keeps_its_sampler_unless_it_changes(positions, change):
+    logits, history, settings = torch.tensor(positions[0][:1]), [1, 2, 3, 4], {"seed": 3}
+    sampler, batch = set_up(TokendrawSampler, [history], [settings])
+    history.append(int(sampler(logits, batch).sampled_token_ids))
+    slot, states = batch.idx_mapping_np[0], sampler.req_states
+    row = sampler._requests[slot].row
+    sampler.note_departures(SimpleNamespace(preempted_req_ids={"0"}, finished_req_ids=set()))
+    states.remove_request("0")
+    if change == "aborted":
+        sampler.note_departures(SimpleNamespace(preempted_req_ids=None, finished_req_ids={"0"}))
+    states.add_request("0", 5 if change == "prompt" else 2, history, 0, 50)
+    sampler.add_request(slot, SamplingParams(seed=4 if change == "params" else 3))
+    batch.positions[0], batch.seq_lens[0] = 4, 5
+    token = sampler(logits, batch).sampled_token_ids
+    seed = 4 if change == "params" else 3
+    assert token == tokendraw.sample(logits, preset="vllm", draw="gumbel", seed=seed, step=4).tokens
+    assert (sampler._requests[slot].row is row) == (change is None) and not sampler._preempted
+
+
 def test_a_mixed_batch(positions):
     logits = torch.tensor(positions[0][:6])
     best = logits.topk(3).indices

@@ -5,14 +5,19 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import tokendraw
-from servers import predict, prompt_ids, smollm2
+from servers import predict, prompt_ids, smollm2, with_package
 from vllm_serving import GUMBEL, RUNNERS, SEEDED, STORY, complete, vllm_serve
 
 
 @pytest.fixture(scope="module", params=RUNNERS)
-def servers(request):
+def servers(request, tmp_path_factory):
     flags = [*RUNNERS[request.param], "--block-size=128", "--num-gpu-blocks-override=8"]
-    with vllm_serve(*flags) as stock, vllm_serve(*flags, TOKENDRAW_VLLM="1") as ours:
+    plug_in = "[vllm.general_plugins]\nextras = counting:count_samplers\n"
+    path = with_package(tmp_path_factory.mktemp("plug-in"), "extras", "1", plug_in)
+    with (
+        vllm_serve(*flags) as stock,
+        vllm_serve(*flags, TOKENDRAW_VLLM="1", PYTHONPATH=path) as ours,
+    ):
         yield stock, ours
 
 
@@ -52,12 +57,14 @@ def test_seeded_requests_get_tokendraws_tokens_in_any_batch(servers):
     assert complete(servers[0], **bodies[0])["token_ids"] != drawn[0]
 
 
-def test_a_preempted_request_keeps_its_text(servers):
+def test_a_preempted_request_keeps_its_sampler(servers):
     """Each outgrows its block of the cache, which has too few for all."""
     prompts = [(prompt_ids(STORY) * 11)[start : start + 123] for start in range(5)]
     body = {"seed": 2, "temperature": 1.2, "top_k": 9, "frequency_penalty": 1}
     request = {"prompt": prompts, "max_tokens": 9, "return_token_ids": True, **body}
+    before = servers[1].log().count("a new sampler")
     choices = servers[1].post("/v1/completions", request)["choices"]
+    assert servers[1].log().count("a new sampler") - before == len(prompts)
     assert re.search(r"^vllm:num_preemptions_total.* [1-9]", servers[1].get("/metrics"), re.M)
     options = tokendraw.from_request(body, "vllm") | GUMBEL
     for prompt, choice in zip(prompts, choices, strict=True):

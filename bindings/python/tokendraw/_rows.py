@@ -100,6 +100,13 @@ def new_rows(params: Params, given: Mapping[str, object]) -> list[Row]:
     return rows
 
 
+def row_for_an_engine(options: Mapping[str, object]) -> Row:
+    """A bad value raises nothing, but fails the row at every step."""
+    params = Params((), 0, 0)
+    params.wants_status = True
+    return new_rows(params, options)[0]
+
+
 def faults_of(rows: Sequence[Row], vocab: int, padded_vocab: int) -> dict[Row, Fault]:
     faults = {row: row.fault for row in rows if row.fault}
     for row in rows:
@@ -147,9 +154,9 @@ class PreparedCall(RowsCall):
 
     wants_status = True
 
-    def __init__(self, logits: object, rows: Sequence[Row], faults: Mapping[Row, Fault]) -> None:
+    def __init__(self, logits: object, rows: Sequence[Row]) -> None:
         super().__init__(logits, {})
-        self.rows, self.faults = rows, faults
+        self.rows, self.faults = rows, {row: row.fault for row in rows if row.fault}
         self._params, self.status = self.params(self.shape), np.empty(self.shape, np.int32)
         del self.given, self.logits  # the engine frees them
 

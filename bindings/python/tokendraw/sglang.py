@@ -6,7 +6,8 @@ from __future__ import annotations
 import copy
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -17,14 +18,15 @@ from . import _native
 from ._adapters import announce, chosen_draw, hand_back, hand_back_failures, say_untested
 from ._errors import Error
 from ._interfaces import changed_methods, installed_release, missing_from
-from ._params import Params
-from ._rows import PreparedCall, RowsCall, faults_of, new_rows
+from ._rows import PreparedCall, Row, RowsCall, row_for_an_engine
 from ._sampling import Result, sample_in
 
 if TYPE_CHECKING:
     from sglang.srt.layers.logits_processor import LogitsProcessorOutput
+    from sglang.srt.managers.schedule_batch import ScheduleBatch
     from sglang.srt.server_args import ServerArgs
 
+Tensors = tuple[Tensor | None, ...]
 SUPPORTED = "SGLang 0.5.23 and 1.0, with --device cpu"
 
 _version, _numbers = installed_release("sglang")
@@ -43,6 +45,7 @@ try:
     from sglang.srt.arg_groups.resolution_hooks import register_resolution_hook
     from sglang.srt.layers import logprob_processor
     from sglang.srt.layers import sampler as engine
+    from sglang.srt.model_executor.forward_batch_info import ForwardBatch
     from sglang.srt.sampling.sampling_batch_info import SamplingBatchInfo
 except ImportError as error:
     raise _refusal_of([f"an import fails ({error})"]) from error
@@ -63,13 +66,14 @@ _OTHER_FIELDS = (
     "vocab_size", "device", "penalties", "watermark", "request_filtered_rows", "logit_bias",
     "grammars", "custom_params", "custom_logit_processors", "watermark_prefill", "facts",
     "sampling_support_logprobs_capture_indices", "sampling_mask_top_ks", "rids_int",
-    "bootstrap_room_ids_int",
+    "bootstrap_room_ids_int", "tokendraw_requests",
 )  # fmt: skip
 
 
 def _check_interface() -> None:
     changes = changed_methods(engine.Sampler, {"forward": _FORWARD}) + missing_from(engine, _NAMES)
     changes += missing_from(SamplingBatchInfo, _READ_FIELDS)
+    changes += changed_methods(ForwardBatch, {"init_new": "batch ..."})
     if changes := changes + missing_from(logprob_processor, ["LogprobResult.write_output_to"]):
         raise _refusal_of(changes)
 
@@ -117,34 +121,61 @@ def _padded(top_ids: Tensor) -> Tensor:
     return top_ids
 
 
-class _Batch:
-    """The samplers of the running requests. SGLang names no request here, but keeps a batch's
-    settings in the same tensors until one joins or leaves. A seeded request's step is its position,
-    so it goes on alike in any batch."""
+_OPTIONS = ("temperature", "top_k", "top_p", "min_p", "seed")
+# Each request's settings and sampler, for as long as SGLang holds the request.
+_samplers: WeakKeyDictionary[object, tuple[dict[str, object], Row]] = WeakKeyDictionary()
 
-    def __init__(self, logits: Tensor, tensors: tuple[Tensor | None, ...]) -> None:
-        self.tensors = tensors
+
+def _name_requests(stock: Callable[..., ForwardBatch]) -> Callable[..., ForwardBatch]:
+    """SGLang gives its sampler a table of settings, and not the requests that they are from."""
+
+    def init_new(batch: ScheduleBatch, *arguments: object, **keywords: object) -> ForwardBatch:
+        made = stock(batch, *arguments, **keywords)
+        if made.sampling_info is not None:
+            made.sampling_info.tokendraw_requests = list(batch.reqs)
+        return made
+
+    return init_new
+
+
+def _sampler_of(request: object, settings: dict[str, object], vocab: int) -> Row:
+    """The settings change once a seeded request joins, since SGLang then seeds every row."""
+    kept = None if request is None else _samplers.get(request)
+    if kept and kept[0] == settings:
+        return kept[1]
+    options = settings | {"preset": "sglang", "draw": chosen_draw(), "tolerate_non_finite": True}
+    # SGLang's top-k is 2^30 for none. As a first cut, that would list the whole row.
+    if cast(int, settings["top_k"]) >= vocab:
+        options["top_k"] = 0
+    if "seed" not in options:  # from PyTorch's generator, which the ranks of one model seed alike
+        options["seed"] = int(torch.randint(2**62, ()))
+    if engine.SGLANG_RETURN_ORIGINAL_LOGPROB:
+        options["logprobs_mode"] = "raw"
+    row = row_for_an_engine(options)
+    if request is not None:
+        _samplers[request] = settings, row
+    return row
+
+
+class _Batch:
+    """The running requests' samplers. A seeded request's step is its position."""
+
+    def __init__(self, logits: Tensor, tensors: Tensors, requests: list[object]) -> None:
+        self.tensors, self.requests = tensors, requests
         self.arrays = [tensor.numpy() for tensor in tensors if tensor is not None]
         self.values = [array.tobytes() for array in self.arrays]
-        options = dict(
-            zip(("temperature", "top_k", "top_p", "min_p", "seed"), self.arrays, strict=False)
-        )
-        # SGLang's top-k is 2^30 for none. As a first cut, that would list the whole row.
-        options["top_k"] = np.where(self.arrays[1] < logits.shape[-1], self.arrays[1], 0)
-        # From PyTorch's generator, which the ranks of one model seed alike.
-        if "seed" not in options:
-            options["seed"] = int(torch.randint(2**62, ()))
-        options |= {"preset": "sglang", "draw": chosen_draw(), "tolerate_non_finite": True}
-        if engine.SGLANG_RETURN_ORIGINAL_LOGPROB:
-            options["logprobs_mode"] = "raw"
-        params = Params((len(self.arrays[0]),), 0, 0)
-        params.wants_status = True
-        rows = new_rows(params, options)
-        self.call = PreparedCall(logits, rows, faults_of(rows, 0, 0))
+        table = list(zip(*(array.reshape(-1).tolist() for array in self.arrays), strict=True))
+        # A table that SGLang has made up or padded is not the requests' own.
+        owners = requests if len(requests) == len(table) else [None] * len(table)
+        rows = [
+            _sampler_of(owner, dict(zip(_OPTIONS, own, strict=False)), logits.shape[-1])
+            for owner, own in zip(owners, table, strict=True)
+        ]
+        self.call = PreparedCall(logits, rows)
         self.steps: list[int] = []  # of the next draws, if no row has failed
 
-    def is_of(self, tensors: tuple[Tensor | None, ...]) -> bool:
-        is_same = all(map(operator.is_, tensors, self.tensors))
+    def is_of(self, tensors: Tensors, requests: list[object]) -> bool:
+        is_same = requests == self.requests and all(map(operator.is_, tensors, self.tensors))
         return is_same and [array.tobytes() for array in self.arrays] == self.values
 
 
@@ -161,9 +192,9 @@ class TokendrawSampler(engine.Sampler):  # type: ignore[misc]
     ) -> Result:
         seeds = info.sampling_seed if _IS_BEFORE_1 else info.sampling_seeds
         tensors = info.temperatures, info.top_ks, info.top_ps, info.min_ps, seeds
-        batch = self._batch
-        if batch is None or not batch.is_of(tensors):
-            batch = self._batch = _Batch(logits, tensors)
+        batch, requests = self._batch, getattr(info, "tokendraw_requests", [])
+        if batch is None or not batch.is_of(tensors, requests):
+            batch = self._batch = _Batch(logits, tensors, requests)
         if seeds is not None:
             steps = positions.tolist()
             if steps != batch.steps:
@@ -262,6 +293,7 @@ def install() -> None:
     chosen_draw()  # a bad one stops start-up
     if not _IS_BEFORE_1:
         _check_interface()
+    ForwardBatch.init_new = staticmethod(_name_requests(ForwardBatch.init_new))
     engine.register_sampler_backend("tokendraw", TokendrawSampler)
     # The last of the steps that set the backend. Each would choose PyTorch's.
     register_resolution_hook("handle_deterministic_inference")(_choose_tokendraw)

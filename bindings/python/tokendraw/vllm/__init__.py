@@ -38,10 +38,11 @@ def _refusal_of(changes: list[str]) -> Error:
     return _refusal(f"vLLM {installed_release('vllm')[0]}, in which {' and '.join(changes)}")
 
 
-def _adopt(sampler: object, config: VllmConfig) -> None:
+def _adopt(runner: Any, config: VllmConfig) -> None:
     from ._interface import changes_to
     from ._runner import adopt, is_adopted, is_stock
 
+    sampler = runner.sampler
     if not is_adopted(sampler):
         if not is_stock(sampler):
             raise _refusal(f"a model that samples with its own {type(sampler).__name__}")
@@ -50,7 +51,7 @@ def _adopt(sampler: object, config: VllmConfig) -> None:
     version, numbers = installed_release("vllm")
     if numbers > _NEWEST_TESTED:
         say_untested("vLLM", version)
-    adopt(sampler, config)
+    adopt(runner, config)
 
 
 def _load_model(wrapper: WorkerWrapperBase, *arguments: object, **keywords: object) -> None:
@@ -65,10 +66,12 @@ def _load_model(wrapper: WorkerWrapperBase, *arguments: object, **keywords: obje
     if is_older:
         if type(getattr(runner, "sampler", None)).__module__.startswith("vllm.v1.worker."):
             raise _refusal("this release's V2 model runner (set VLLM_USE_V2_MODEL_RUNNER=0)")
-    elif changes := missing_from(wrapper.worker, ["model_runner.sampler"]):
+    elif changes := missing_from(
+        wrapper.worker, ["model_runner.sampler", "model_runner.finish_requests"]
+    ):
         raise _refusal_of(changes)
     elif runner.sampler is not None:  # a pooling model has none, nor has an early pipeline stage
-        _adopt(runner.sampler, wrapper.vllm_config)
+        _adopt(runner, wrapper.vllm_config)
 
 
 def install() -> None:

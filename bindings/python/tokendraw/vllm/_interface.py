@@ -7,6 +7,7 @@ import operator
 
 import msgspec
 from vllm import SamplingParams
+from vllm.v1.core.sched.output import SchedulerOutput
 
 from .._interfaces import changed_methods, missing_from
 
@@ -20,6 +21,7 @@ _METHODS = {
 }
 _ATTRIBUTES = (
     "req_states.all_token_ids", "req_states.prompt_len", "req_states.total_len",
+    "req_states.index_to_req_id", "req_states.req_id_to_index",
     "sampling_states.seeds", "thinking_budget_state.enabled", "return_sampling_mask",
     "logits_processors", "logprobs_mode",
 )  # fmt: skip
@@ -44,6 +46,8 @@ _OTHER_FIELDS = (
 def changes_to(sampler: object) -> list[str]:
     changes = changed_methods(sampler, _METHODS)
     changes += missing_from(sampler, _ATTRIBUTES) + missing_from(SamplingParams, _READ_FIELDS)
+    if gone := {"preempted_req_ids", "finished_req_ids"} - SchedulerOutput.__annotations__.keys():
+        changes.append(f"SchedulerOutput lacks {gone}")
     names = [type(each).__name__ for each in getattr(sampler, "logits_processors", ())]
     if sum(map(operator.contains, names, BUILT_IN_PROCESSORS)) < len(BUILT_IN_PROCESSORS):
         changes.append(f"the logits processors are {names}")

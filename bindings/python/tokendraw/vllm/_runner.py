@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 from vllm import SamplingParams
 from vllm.config import VllmConfig
+from vllm.v1.core.sched.output import SchedulerOutput
 
 from .._adapters import announce, chosen_draw, hand_back, hand_back_failures
 from .._convert.arrays import as_ints
 from .._native import Context
-from .._params import Params
-from .._rows import PreparedCall, Row, new_rows
+from .._rows import PreparedCall, Row, row_for_an_engine
 from .._sampling import sample
 from ._interface import BUILT_IN_PROCESSORS, sets_new_fields
 
@@ -30,6 +30,7 @@ _PENALTIES = {"repetition_penalty": 1, "frequency_penalty": 0, "presence_penalty
 class _Request:
     """The defaults are for the rows that vLLM makes up to warm itself."""
 
+    params: SamplingParams | None = None
     options: dict[str, object] = field(default_factory=lambda: {"temperature": 0})
     reads_history: bool = False
     stop_ids: list[int] = field(default_factory=list)
@@ -40,6 +41,7 @@ class _Request:
 
     # vLLM has the prompt and the seed in place by the request's first step.
     row: Row | None = None
+    prompt_count: int = 0  # a request with streamed input can come back with more
     is_usual: bool = True  # vLLM has no part in its draw
     expected: tuple[int, int] | None = None  # the position and token, as its last batch left them
     due: float = 0  # the position at which the row must next catch up
@@ -70,6 +72,7 @@ def _read_request(params: SamplingParams, has_watermarker: bool) -> _Request:
         "bad_words_ids": params.bad_words_token_ids,
     }
     return _Request(
+        params=params,
         options={
             **{name: getattr(params, name) for name in ("temperature", "top_k", "top_p", "min_p")},
             **penalties,
@@ -102,9 +105,24 @@ class _Overrides:
     def _requests(self) -> dict[int, _Request]:
         return {}
 
+    @functools.cached_property
+    def _preempted(self) -> dict[str, _Request]:
+        return {}
+
+    def note_departures(self: Any, output: SchedulerOutput) -> None:
+        """vLLM frees a preempted request's slot, and later adds it as if it were new."""
+        for name in output.preempted_req_ids or ():
+            if (slot := self.req_states.req_id_to_index.get(name)) in self._requests:
+                self._preempted[name] = self._requests[slot]
+        for name in output.finished_req_ids:
+            self._preempted.pop(name, None)
+
     def add_request(self: Any, req_idx: int, sampling_params: SamplingParams) -> None:
         self._stock.add_request(self, req_idx, sampling_params)
-        self._requests[int(req_idx)] = _read_request(sampling_params, hasattr(self, "watermarker"))
+        request = self._preempted.pop(self.req_states.index_to_req_id.get(req_idx), None)
+        if request is None or request.params != sampling_params:
+            request = _read_request(sampling_params, hasattr(self, "watermarker"))
+        self._requests[int(req_idx)] = request
         if self._batch:
             self._batch.steps_left = 0  # the slot may be one of its own
 
@@ -133,11 +151,10 @@ class _Overrides:
         after a part of a prompt, a draft, or a token of its own."""
         request = self._requests.setdefault(slot, _Request())
         prompt, output = self._tokens_of(slot)
-        if request.row is None:
-            params = Params((), 0, 0)
-            params.wants_status = True
+        if request.row is None or request.prompt_count != len(prompt):
+            request.prompt_count = len(prompt)
             own = {"preset": "vllm", "prompt": prompt if request.reads_history else None}
-            (request.row,) = new_rows(params, request.options | own | self._randomness(slot))
+            request.row = row_for_an_engine(request.options | own | self._randomness(slot))
             request.is_usual = not (
                 request.row.fault or request.is_watermarked or self._needs_stock_filters(slot)
             )
@@ -171,7 +188,7 @@ class _Overrides:
             requests.append(own)
             rows.append(own.row)
             steps_left = min(steps_left, own.due - position)
-        call = PreparedCall(logits, rows, {row: row.fault for row in rows if row.fault})
+        call = PreparedCall(logits, rows)
         is_usual = all(own.is_usual for own in requests)
         return _Batch(slots, positions, tokens, requests, call, is_usual, steps_left)
 
@@ -243,11 +260,18 @@ def is_adopted(sampler: object) -> bool:
     return isinstance(sampler, _Overrides)
 
 
-def adopt(sampler: object, config: VllmConfig) -> None:
+def adopt(runner: Any, config: VllmConfig) -> None:
     """Moves a runner's sampler onto tokendraw."""
+    sampler, finish = runner.sampler, runner.finish_requests
     kind: type = type(sampler)
     if not is_adopted(sampler):
         sampler.__class__ = with_tokendraw(kind)
+
+    def finish_requests(output: SchedulerOutput) -> None:
+        sampler.note_departures(output)
+        finish(output)
+
+    runner.finish_requests = finish_requests
     announce("vLLM", chosen_draw())
     if config.speculative_config is not None:
         hand_back("vLLM", "the steps that verify drafts")
