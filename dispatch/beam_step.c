@@ -1,5 +1,6 @@
 /* tkd_beam_step: merges the best continuations of each request's beams. */
 #include "call.h"
+#include "options.h"
 #include "structs.h"
 
 typedef struct {
@@ -53,6 +54,7 @@ static tkd_status add_beam(const beam_call *stepping, size_t row, void *scratch,
     float scores[TKD_MAX_BEAMS];
     size_t count = best->width;
     tkd_status status = tkd_call_params(call, row, 0, &params);
+    tkd_drop_filters_from_order(&params);
     if (status == TKD_OK)
         status = tkd_call_request(call, row, &params, scratch, &request);
     if (status == TKD_OK)

@@ -43,6 +43,14 @@ const char *tkd_step_name(uint32_t step) {
     return tkd_step_numbered(step) ? tkd_step_numbered(step)->name : NULL;
 }
 
+void tkd_drop_filters_from_order(tkd_params *params) {
+    size_t count = 0;
+    for (size_t i = 0; i < TKD_MAX_ORDER; i++)
+        if (tkd_is_edit(params->order[i]))
+            params->order[count++] = params->order[i];
+    memset(params->order + count, 0, TKD_MAX_ORDER - count);
+}
+
 static void set_initial(tkd_params *params, const tkd_option *option) {
     void *field = (char *)params + option->offset;
     if (option->type == TKD_OPTION_FLOAT)

@@ -18,4 +18,7 @@ uint64_t tkd_hash_options(const tkd_params *params);
 /* NULL if no step or option has this status. */
 const char *tkd_option_message(tkd_status status);
 
+/* For a call that runs no filter, and so has no late edit. */
+void tkd_drop_filters_from_order(tkd_params *params);
+
 #endif

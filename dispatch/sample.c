@@ -1,6 +1,7 @@
 /* tkd_sample, its twins for samplers, tkd_probs and tkd_edit_logits. A row goes on to
  * kernels/driver/pipeline.c. */
 #include "call.h"
+#include "options.h"
 #include "outputs.h"
 
 typedef struct {
@@ -117,6 +118,7 @@ static tkd_status edit_row(const tkd_work *work, size_t row, size_t next, void *
     tkd_params params;
     tkd_request request;
     tkd_status status = tkd_call_params(&editing->call, row, 0, &params);
+    tkd_drop_filters_from_order(&params);
     if (status == TKD_OK)
         status = tkd_call_request(&editing->call, row, &params, scratch, &request);
     float *edited = editing->edited + row * work->vocab;

@@ -265,7 +265,10 @@ enum {
     TKD_STEP_TYPICAL = 7,
     TKD_STEP_EPSILON = 8,
     TKD_STEP_ETA = 9,
-    TKD_STEP_XTC = 10
+    TKD_STEP_XTC = 10,
+    /* Edits. Named after a filter, one changes only the tokens that are left there. */
+    TKD_STEP_PENALTIES = 11,
+    TKD_STEP_DRY = 12
 };
 
 #define TKD_MAX_ORDER 16 /* no step's number is larger */
@@ -380,7 +383,8 @@ typedef struct tkd_params {
     uint32_t reserved;          /* 0 */
 
     /* TKD_STEP_ numbers, each at most once, and then zeros. These steps run first, in this order,
-     * and the rest follow in the order that the rules give. */
+     * and the rest follow in the order that the rules give. An edit that is not named comes before
+     * every filter. */
     uint8_t order[TKD_MAX_ORDER];
 
     double top_h; /* [0, 1], as transformers defines it */

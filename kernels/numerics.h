@@ -75,6 +75,11 @@ TKD_SHARED float tkd_subtract(float logit, float amount) {
     return logit == -INFINITY ? logit : logit - amount;
 }
 
+/* A late edit masks no token and fails no row, even where it overflows. NaN becomes the least. */
+TKD_SHARED float tkd_held_finite(float logit) {
+    return logit > FLT_MAX ? FLT_MAX : logit >= -FLT_MAX ? logit : -FLT_MAX;
+}
+
 TKD_SHARED float tkd_count_penalty(const tkd_params *params, uint32_t count) {
     return (float)count * params->frequency_penalty + params->presence_penalty;
 }

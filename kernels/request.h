@@ -113,6 +113,25 @@ TKD_SHARED bool tkd_has_penalties(const tkd_params *params) {
            params->presence_penalty != 0;
 }
 
+TKD_SHARED bool tkd_is_edit(uint32_t step) {
+    return step == TKD_STEP_PENALTIES || step == TKD_STEP_DRY;
+}
+
+/* How many edits the order names before its first filter. Any that it names later is late. */
+TKD_SHARED size_t tkd_early_edits(const tkd_params *params) {
+    size_t count = 0;
+    while (count < TKD_MAX_ORDER && tkd_is_edit(params->order[count]))
+        count++;
+    return count;
+}
+
+TKD_SHARED bool tkd_is_late(const tkd_params *params, uint32_t edit) {
+    for (size_t i = tkd_early_edits(params); i < TKD_MAX_ORDER; i++)
+        if (params->order[i] == edit)
+            return true;
+    return false;
+}
+
 TKD_SHARED bool tkd_is_greedy(const tkd_params *params) {
     return params->temperature == 0 && params->dynatemp_range == 0;
 }

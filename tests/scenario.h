@@ -19,6 +19,7 @@ typedef enum {
     LEVEL_ORDERS,
     LEVEL_GUMBEL,
     LEVEL_TRAINERS,
+    LEVEL_LATE_EDITS,
     LEVELS
 } test_level;
 

@@ -196,6 +196,17 @@ static void choose_order(scenario *made, chooser *from, tkd_params *params) {
     }
 }
 
+/* Puts an edit somewhere in the order. Some penalties overflow. */
+static void place_edit(chooser *from, uint8_t edit, tkd_params *params) {
+    size_t count = strlen((const char *)params->order), place = choose(from, count + 1);
+    memmove(params->order + place + 1, params->order + place, count - place);
+    params->order[place] = edit;
+    if (one_in(from, 2))
+        params->presence_penalty = ONE_OF(float, 1, -2, 3e38f, -3e38f);
+    if (one_in(from, 3))
+        params->dry_multiplier = 2;
+}
+
 /* Often with top-p alone or no filter, which have ways of their own. */
 static void choose_draw(chooser *from, tkd_params *params) {
     if (one_in(from, 2)) {
@@ -242,4 +253,8 @@ void choose_params(scenario *made, chooser *from, test_level level, tkd_params *
         choose_order(made, from, params);
     if (level == LEVEL_GUMBEL || (level > LEVEL_GUMBEL && one_in(from, 4)))
         choose_draw(from, params);
+    if (level >= LEVEL_LATE_EDITS && !one_in(from, 4))
+        place_edit(from, TKD_STEP_PENALTIES, params);
+    if (level >= LEVEL_LATE_EDITS && !one_in(from, 3))
+        place_edit(from, TKD_STEP_DRY, params);
 }

@@ -6,7 +6,8 @@
 
 static const uint64_t golden[LEVELS] = {0xd6bd9bbafee594ec, 0xfb0380992cb9f63f, 0x71c70f1ee7570beb,
                                         0xbd5c2407e757f882, 0xf7015b87a528f455, 0xcbbeb95cb83c6588,
-                                        0xa121fd648bccba45, 0xb2b3fce239c982c3, 0x25c5a654bbd26630};
+                                        0xa121fd648bccba45, 0xb2b3fce239c982c3, 0x25c5a654bbd26630,
+                                        0xa093e59155e272c6};
 
 static uint64_t mix(uint64_t hash, uint64_t value) {
     hash ^= value;

@@ -275,6 +275,25 @@ START_TEST(a_callers_order) {
 }
 END_TEST
 
+START_TEST(penalties_after_a_filter) {
+    tkd_params params = seeded_params();
+    params.output = IDS(0);
+    params.top_k = 2;
+    params.presence_penalty = logf(4);
+    assert_close(probs_of(BACKEND, params, FLOATS(logf(4), logf(3), logf(2), 0)),
+                 FLOATS(0, 0.6f, 0.4f, 0));
+    params.order[0] = TKD_STEP_TOP_K;
+    params.order[1] = TKD_STEP_PENALTIES;
+    assert_close(probs_of(BACKEND, params, FLOATS(logf(4), logf(3), logf(2), 0)),
+                 FLOATS(0.25f, 0.75f, 0, 0));
+    assert_close(edited_of(BACKEND, params, FLOATS(logf(4), logf(3))), FLOATS(0, logf(3)));
+
+    params.temperature = 0.5f; /* the weights are 16 and 9 when the penalty divides one by 4 */
+    params.order[0] = TKD_STEP_TEMPERATURE;
+    assert_close(probs_of(BACKEND, params, FLOATS(logf(4), logf(3))), FLOATS(4.0f / 13, 9.0f / 13));
+}
+END_TEST
+
 /* The four hold 0.29, 0.57, 0.82 and all of their entropy. */
 START_TEST(top_h) {
     static const double shares[] = {0.1, 0.56, 0.58, 0.99, 1};
@@ -345,6 +364,7 @@ void add_samplers_tests(TCase *tests) {
     add_backend_test(tests, no_step_revives_a_token_of_weight_0);
     add_backend_test(tests, min_keep_is_not_for_top_n_sigma_or_mirostat);
     add_backend_test(tests, a_callers_order);
+    add_backend_test(tests, penalties_after_a_filter);
     add_backend_test(tests, top_h);
     add_backend_test(tests, mirostat_1);
     add_backend_test(tests, adaptive_p);

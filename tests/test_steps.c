@@ -69,7 +69,8 @@ static bool compare_edits(uint64_t *random) {
     size_t vocab = any_vocab(random);
     const float *logits = any_row(random, vocab);
     tkd_params params = any_params(random, logits, vocab);
-    const double *expected = oracle_edit(&params, oracle_input(&params, logits, vocab), vocab);
+    const double *expected =
+        oracle_edit(&params, oracle_input(&params, logits, vocab), vocab, false);
     ON_EACH_BACKEND {
         const float *edited = edited_of(backend(now.backend), params, logits, vocab);
         for (size_t id = 0; id < vocab; id++)

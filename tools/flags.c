@@ -13,7 +13,7 @@ static const option own_flags[] = {
     {"logprobs", "N", COUNT, OWN(logprobs), "add log-probability and rank, and the top N", NULL},
     {"logprobs-mode", "M", KIND, 0, "raw, processed or untruncated (the preset's)", NULL},
     {"preset", "NAME", PRESET, 0, PRESETS, NULL},
-    {"order", "STEP,...", ORDER, 0, "run these filters first, such as min_p,temperature", NULL},
+    {"order", "STEP,...", ORDER, 0, "run these steps first, such as min_p,temperature", NULL},
     {"tolerate-non-finite", "", RULE, TKD_RULE_TOLERATE_NON_FINITE, "mask NaN, share among +inf",
      NULL},
     {"mask-low-logits", "", RULE, TKD_RULE_MASK_LOW_LOGITS, "mask below -8192 even in a low row",

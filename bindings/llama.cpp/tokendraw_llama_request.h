@@ -13,7 +13,7 @@ extern "C" {
 typedef struct tkd_llama_request {
     uint32_t seed; /* LLAMA_DEFAULT_SEED, the default, is random, and changes at each reset */
     /* The samplers to use, in order, in the letters of --sampling-seq. Default "edskypmxt". Of
-     * those that are on, none may come twice, and "ed" must come first. "a" runs last. */
+     * those that are on, none may come twice. "a" runs last. */
     const char *samplers;
     int32_t min_keep;
 

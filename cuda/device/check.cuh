@@ -43,7 +43,8 @@ static __device__ bool asks_for_another_step(const tkd_params &params) {
            params.top_h > 0 || params.top_n_sigma > 0 || params.dynatemp_range > 0 ||
            params.xtc_probability > 0 || params.mirostat_tau > 0 || params.adaptive_target > 0 ||
            params.no_repeat_ngram_size > 0 || params.bad_words.count > 0 ||
-           params.dry_multiplier > 0 || params.dry_breakers.count > 0;
+           params.dry_multiplier > 0 || params.dry_breakers.count > 0 ||
+           (tkd_has_penalties(&params) && tkd_is_late(&params, TKD_STEP_PENALTIES));
 }
 
 static __device__ bool valid_order(const tkd_params &params, uint32_t last_step) {

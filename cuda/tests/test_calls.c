@@ -63,6 +63,13 @@ START_TEST(each_option_is_served_refused_or_left_to_the_host) {
     tkd_params params = seeded_params();
     params.bad_words = (tkd_sequences){IDS(3).ids, IDS(1).ids, 1};
     ck_assert_int_eq(status_on(device(), params), TKD_ERR_NOT_ON_GPU);
+    params = seeded_params();
+    params.repetition_penalty = 2;
+    params.order[0] = TKD_STEP_PENALTIES;
+    ck_assert_int_eq(status_on(device(), params), TKD_OK);
+    params.order[0] = TKD_STEP_TOP_K;
+    params.order[1] = TKD_STEP_PENALTIES;
+    ck_assert_int_eq(status_on(device(), params), TKD_ERR_NOT_ON_GPU);
 }
 END_TEST
 

@@ -32,6 +32,31 @@ void tkd_lay_all(tkd_view *view, const tkd_plan *plan, const tkd_request *reques
         tkd_hide_finite_masks(view);
 }
 
+/* The view still needs its own table of edits, so this one borrows the candidates' weights. Every
+ * token passes for edited, which keeps the step from adding one or reading the input. */
+void tkd_edit_late(tkd_row *row, const tkd_step *step) {
+    if (row->view->shares_infinities)
+        return;
+    tkd_list_all(row);
+    const tkd_list list = row->list;
+    const tkd_request *request = row->view->request;
+    tkd_edits edits = {.request = request,
+                       .params = row->params,
+                       .scratch = row->scratch,
+                       .temperature = row->scale.temperature,
+                       .edited = row->scratch->unedited_view.visible,
+                       .logits = list.weight,
+                       .ids = list.id,
+                       .count = list.count};
+    memset(edits.edited, 0xff, (request->vocab + TKD_BLOCK - 1) / TKD_BLOCK * sizeof *edits.edited);
+    for (size_t i = 0; i < list.count; i++)
+        edits.logits[list.id[i]] = list.logit[i];
+    step->edit(&edits);
+    for (size_t i = 0; i < list.count; i++)
+        list.logit[i] = tkd_held_finite(edits.logits[list.id[i]]);
+    tkd_take_up_logits(row);
+}
+
 /* ---- Contenders ---- */
 
 /* How many tokens the edits would change, or 0 if one of them may raise a logit. */

@@ -1,4 +1,4 @@
-/* Builds a row's view by the edits of its plan. */
+/* Runs the edits of a plan: those that build a row's view, and the late ones. */
 #ifndef TKD_EDIT_H
 #define TKD_EDIT_H
 
@@ -15,5 +15,8 @@ void tkd_lay_all(tkd_view *view, const tkd_plan *plan, const tkd_request *reques
  * apply. */
 bool tkd_view_contenders(tkd_view *view, const tkd_plan *plan, const tkd_request *request,
                          const tkd_scratch *scratch);
+
+/* Edits the candidates, and no other token. The view stays as it was. */
+void tkd_edit_late(tkd_row *row, const tkd_step *step);
 
 #endif

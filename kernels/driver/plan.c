@@ -1,10 +1,8 @@
 #include "driver/plan.h"
 
-static void add_step(tkd_plan *plan, const tkd_step *step, const tkd_params *params) {
-    if (!step->is_on(params))
-        return;
-    tkd_steps *list = step->edit ? &plan->edits : &plan->filters;
-    list->steps[list->count++] = step;
+static void add_step(tkd_steps *list, const tkd_step *step, const tkd_params *params) {
+    if (step->is_on(params))
+        list->steps[list->count++] = step;
 }
 
 /* A filter that keeps the best token is wasted just before a step that keeps that token alone. */
@@ -37,15 +35,20 @@ static void find_first_cut(tkd_plan *plan, const tkd_params *params) {
 void tkd_make_plan(tkd_plan *plan, const tkd_params *params) {
     plan->edits.count = plan->filters.count = 0;
     bool is_placed[TKD_MAX_ORDER + 1] = {false};
+    size_t early_edits = tkd_early_edits(params);
     for (size_t i = 0; i < TKD_MAX_ORDER && params->order[i]; i++) {
-        add_step(plan, tkd_step_numbered(params->order[i]), params);
+        if (i >= early_edits)
+            add_step(&plan->filters, tkd_step_numbered(params->order[i]), params);
         is_placed[params->order[i]] = true;
     }
     for (const tkd_place *place = tkd_places; place < tkd_places + tkd_place_count; place++) {
+        const tkd_step *step = place->step;
+        for (size_t i = 0; step->number == TKD_STEP_PENALTIES && i < early_edits; i++)
+            add_step(&plan->edits, tkd_step_numbered(params->order[i]), params);
         bool applies =
             (params->rules & place->when) == place->when && !(params->rules & place->unless);
-        if (applies && !is_placed[place->step->number])
-            add_step(plan, place->step, params);
+        if (applies && !is_placed[step->number])
+            add_step(step->edit ? &plan->edits : &plan->filters, step, params);
     }
     drop_wasted_filters(&plan->filters, params);
     find_first_cut(plan, params);

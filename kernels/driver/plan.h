@@ -10,7 +10,7 @@ typedef struct {
 } tkd_steps;
 
 typedef struct {
-    tkd_steps edits, filters;
+    tkd_steps edits, filters; /* a late edit is among the filters */
     /* The filter that meets the whole view, or NULL if the draw does; and the temperature then. */
     const tkd_step *first_cut;
     float first_temperature;

@@ -56,7 +56,10 @@ tkd_status tkd_resume_filters(tkd_row_run *run, size_t first, tkd_sequel sequel)
             continue;
         run->row.next_floor = i + 1 < filters->count ? filters->steps[i + 1]->floor : NULL;
         run->row.only_winner_matters = sequel.only_winner && i + 1 == filters->count;
-        filters->steps[i]->filter(&run->row);
+        if (filters->steps[i]->filter)
+            filters->steps[i]->filter(&run->row);
+        else
+            tkd_edit_late(&run->row, filters->steps[i]);
     }
     return tkd_row_status(&run->row);
 }

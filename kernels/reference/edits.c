@@ -35,6 +35,11 @@ static void count_history(ref_row *row, bool with_prompt) {
             add_count(row, tkd_history_at(request, position), 1);
 }
 
+/* The logits are never divided by the temperature, so a penalty after it is multiplied instead. */
+static void subtract(ref_row *row, size_t id, float penalty) {
+    row->logits[id] = tkd_subtract(row->logits[id], penalty * row->temperature);
+}
+
 static void penalise(ref_row *row) {
     const tkd_params *params = row->params;
     if (params->repetition_penalty == 1 && params->frequency_penalty == 0 &&
@@ -47,8 +52,7 @@ static void penalise(ref_row *row) {
     count_history(row, tkd_rule(params, TKD_RULE_FREQUENCY_COUNTS_PROMPT));
     for (size_t id = 0; id < row->request->vocab; id++)
         if (row->numbers[id])
-            row->logits[id] = tkd_subtract(row->logits[id],
-                                           tkd_count_penalty(params, (uint32_t)row->numbers[id]));
+            subtract(row, id, tkd_count_penalty(params, (uint32_t)row->numbers[id]));
 }
 
 static bool occurs_at(const tkd_request *request, size_t position, const int32_t *ids,
@@ -108,8 +112,7 @@ static void dry(ref_row *row) {
             row->numbers[*ids] = 0;
     for (size_t id = 0; id < request->vocab; id++)
         if (row->numbers[id])
-            row->logits[id] = tkd_subtract(row->logits[id],
-                                           tkd_dry_penalty(params, (size_t)row->numbers[id] - 1));
+            subtract(row, id, tkd_dry_penalty(params, (size_t)row->numbers[id] - 1));
 }
 
 static void ban_sequences(ref_row *row) {
@@ -148,14 +151,38 @@ static void mask(ref_row *row) {
         row->logits[params->banned.ids[i]] = -INFINITY;
 }
 
+static void run_edit(ref_row *row, uint8_t step) {
+    if (step == TKD_STEP_PENALTIES)
+        penalise(row);
+    else
+        dry(row);
+}
+
+static void run_unless_late(ref_row *row, uint8_t step) {
+    if (!tkd_is_late(row->params, step))
+        run_edit(row, step);
+}
+
 void tkd_ref_edit(ref_row *row) {
     bool bias_last = tkd_rule(row->params, TKD_RULE_BIAS_AFTER_PENALTIES);
+    bool dry_first = row->params->order[0] == TKD_STEP_DRY;
+    row->temperature = 1;
     if (!bias_last)
         add_bias(row);
-    penalise(row);
-    dry(row);
+    run_unless_late(row, dry_first ? TKD_STEP_DRY : TKD_STEP_PENALTIES);
+    run_unless_late(row, dry_first ? TKD_STEP_PENALTIES : TKD_STEP_DRY);
     if (bias_last)
         add_bias(row);
     ban_sequences(row);
     mask(row);
+}
+
+void tkd_ref_edit_late(ref_row *row, uint8_t step) {
+    if (row->shares_infinities)
+        return;
+    run_edit(row, step);
+    for (size_t i = 0; i < row->count; i++) {
+        float *logit = &row->logits[row->tokens[i].id];
+        row->tokens[i].logit = *logit = tkd_held_finite(*logit);
+    }
 }

@@ -40,6 +40,7 @@ tkd_status tkd_ref_rank(ref_row *row, bool tolerant) {
         return any_nan ? TKD_ERR_NAN : TKD_ERR_INFINITY;
     row->count = 0;
     row->temperature = 1;
+    row->shares_infinities = any_infinite;
     for (size_t id = 0; id < row->request->vocab; id++) {
         float logit = row->logits[id];
         if (any_infinite ? logit == INFINITY : logit > -INFINITY)
@@ -204,6 +205,16 @@ static void eta(ref_row *row) {
         cut_off(row, tkd_eta_share(row->params->eta_cutoff, tkd_ref_entropy(row)));
 }
 
+static void late_penalties(ref_row *row) {
+    tkd_ref_edit_late(row, TKD_STEP_PENALTIES);
+    tkd_ref_sort_by_rank(row);
+}
+
+static void late_dry(ref_row *row) {
+    tkd_ref_edit_late(row, TKD_STEP_DRY);
+    tkd_ref_sort_by_rank(row);
+}
+
 /* A step runs the first time that it is named. */
 static void run_once(ref_row *row, uint8_t step) {
     static void (*const steps[])(ref_row *) = {
@@ -217,6 +228,8 @@ static void run_once(ref_row *row, uint8_t step) {
         [TKD_STEP_EPSILON] = epsilon,
         [TKD_STEP_ETA] = eta,
         [TKD_STEP_XTC] = xtc,
+        [TKD_STEP_PENALTIES] = late_penalties,
+        [TKD_STEP_DRY] = late_dry,
     };
     if (!row->has_run[step])
         steps[step](row);
@@ -225,7 +238,7 @@ static void run_once(ref_row *row, uint8_t step) {
 
 void tkd_ref_filter(ref_row *row) {
     const tkd_params *params = row->params;
-    for (size_t i = 0; i < TKD_MAX_ORDER && params->order[i]; i++)
+    for (size_t i = tkd_early_edits(params); i < TKD_MAX_ORDER && params->order[i]; i++)
         run_once(row, params->order[i]);
     run_once(row, TKD_STEP_TOP_N_SIGMA);
     if (!tkd_rule(params, TKD_RULE_TEMPERATURE_LAST))

@@ -20,6 +20,7 @@ typedef struct {
     ref_token *spare;
     size_t count;
     float temperature;
+    bool shares_infinities;
     bool has_run[TKD_MAX_ORDER + 1]; /* by step */
     tkd_scale unshaped_scale;        /* before adaptive-p */
     uint64_t unshaped_total;
@@ -34,6 +35,7 @@ static inline uint64_t ref_weight(const ref_row *row, size_t position) {
 }
 
 void tkd_ref_edit(ref_row *row);
+void tkd_ref_edit_late(ref_row *row, uint8_t step); /* it leaves the survivors unsorted */
 tkd_status tkd_ref_rank(ref_row *row, bool tolerant);
 uint64_t tkd_ref_total(const ref_row *row);
 double tkd_ref_entropy(const ref_row *row);

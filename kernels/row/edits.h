@@ -11,6 +11,7 @@ typedef struct {
     const tkd_request *request;
     const tkd_params *params;
     const tkd_scratch *scratch;
+    float temperature; /* that of the logits, which scales what a step subtracts */
     uint64_t *visible; /* the tokens that no mask forbids */
     bool is_sparse;    /* they are few, so a step had best pass over the others */
     uint64_t *edited;

@@ -118,6 +118,7 @@ tkd_edits tkd_start_edits(const tkd_view *view, bool is_sparse) {
     return (tkd_edits){.request = view->request,
                        .params = view->request->params,
                        .scratch = scratch,
+                       .temperature = 1,
                        .visible = view->buffers->visible,
                        .is_sparse = is_sparse,
                        .edited = scratch->edited,

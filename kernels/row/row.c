@@ -144,15 +144,16 @@ uint64_t tkd_take_up_weights(tkd_row *row) {
 }
 
 void tkd_take_up_logits(tkd_row *row) {
-    row->former_scale = row->scale;
-    row->former_total = row->total;
-    row->scale.temperature = 1;
     fall_back_to(row, TKD_LISTED);
     tkd_find_max(row);
 }
 
+void tkd_remember_weights(tkd_row *row) {
+    row->former_total = tkd_weigh(row);
+    memcpy(row->scratch->counters, row->list.weight, row->list.count * sizeof(float));
+}
+
 float tkd_former_probability(const tkd_row *row, int32_t id) {
-    /* Only a logit that has changed since the scan can be above the maximum. */
-    float logit = fminf(tkd_view_logit(row->view, id), row->former_scale.max);
-    return tkd_probability((float)tkd_weight(row->former_scale, logit), row->former_total);
+    uint32_t bits = row->scratch->counters[tkd_position_of(&row->list, id)];
+    return tkd_probability(tkd_float_of_bits(bits), row->former_total);
 }

@@ -31,9 +31,8 @@ struct tkd_row {
     tkd_list list;
     tkd_stage stage;
     uint64_t total;
-    bool view_is_weighed;   /* `total` and scratch->segment_ends are the view's, exactly */
-    tkd_scale former_scale; /* these two are from before tkd_take_up_logits */
-    uint64_t former_total;
+    bool view_is_weighed;  /* `total` and scratch->segment_ends are the view's, exactly */
+    uint64_t former_total; /* as tkd_remember_weights found it */
     bool changed; /* the caller's logits no longer agree with the scan, so the row must fail */
 };
 
@@ -92,8 +91,11 @@ bool tkd_weigh_into(tkd_row *row, float *weights);
  * they all be 0, the logits' own return. */
 uint64_t tkd_take_up_weights(tkd_row *row);
 
-/* For a step that has weighed the list and written new logits to it. They are at T = 1. */
+/* For a step that has written new logits to the list. */
 void tkd_take_up_logits(tkd_row *row);
+
+/* For a last step that changes the logits: a candidate's probability from before that. */
+void tkd_remember_weights(tkd_row *row);
 float tkd_former_probability(const tkd_row *row, int32_t id);
 
 static inline tkd_prefix tkd_select_in(const tkd_row *row, tkd_order order, uint64_t target) {

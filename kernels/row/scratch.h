@@ -13,12 +13,13 @@ typedef struct {
 typedef struct {
     /* ---- Views ---- */
     tkd_view_buffers edited_view;
-    tkd_view_buffers unedited_view; /* for contenders, raw log-probabilities and beams */
-    tkd_list few;                   /* the tokens of a short view; it has no weights */
-    uint64_t *segment_ends;         /* a view's running weight */
-    double *rough_sums;             /* the scan's, for each segment */
-    uint64_t *rough_ends;           /* the part of segment_ends that is rough */
-    int32_t *chosen_blocks;         /* those that a gather reads */
+    tkd_view_buffers
+        unedited_view;      /* for contenders, late edits, raw log-probabilities and beams */
+    tkd_list few;           /* the tokens of a short view; it has no weights */
+    uint64_t *segment_ends; /* a view's running weight */
+    double *rough_sums;     /* the scan's, for each segment */
+    uint64_t *rough_ends;   /* the part of segment_ends that is rough */
+    int32_t *chosen_blocks; /* those that a gather reads */
     float *group_maxima;
 
     /* ---- Edits ---- */
@@ -26,7 +27,7 @@ typedef struct {
     int32_t *edited_ids;
     /* A beam edits every token into its log-probability, and its other edits go on from there. */
     float *edited_logits; /* by id */
-    uint32_t *counters;   /* by id, for the length of one step */
+    uint32_t *counters;   /* for the length of one step */
     int32_t *match_lengths;
     uint64_t *breaker_starts; /* a word per block */
     tkd_suffixes *suffixes;

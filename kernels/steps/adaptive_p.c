@@ -33,11 +33,13 @@ static void filter(tkd_row *row) {
     float aim = fminf(fmaxf(2 * row->params->adaptive_target - mean_of(row->params), 0), 1);
     tkd_keep_reaching(row, 1, 1, false); /* the curve would revive a token of weight 0 */
     uint64_t total = tkd_weigh(row);
+    tkd_remember_weights(row);
     const tkd_list list = row->list;
     for (size_t i = 0; i < list.count; i++) {
         float distance = fabsf((tkd_probability(list.weight[i], total) - aim) * (1 / WIDTH));
         list.logit[i] = PEAK - SHARPNESS * distance * distance / (1 + distance);
     }
+    tkd_set_temperature(row, 1);
     tkd_take_up_logits(row);
 }
 

@@ -54,13 +54,16 @@ static void penalise(tkd_edits *edits) {
     for (size_t i = 0; i < edits->count; i++) {
         int32_t id = edits->ids[i];
         uint32_t counter = edits->scratch->counters[id];
-        if (counter)
-            edits->logits[id] =
-                tkd_subtract(edits->logits[id], tkd_dry_penalty(edits->params, counter - 1));
+        if (!counter)
+            continue;
+        float penalty = tkd_dry_penalty(edits->params, counter - 1);
+        edits->logits[id] = tkd_subtract(edits->logits[id], penalty * edits->temperature);
     }
 }
 
 const tkd_step tkd_dry_step = {
+    .number = TKD_STEP_DRY,
+    .name = "dry",
     .options = TKD_OPTIONS(options),
     .is_valid = is_valid,
     .status = TKD_ERR_DRY,

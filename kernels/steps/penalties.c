@@ -153,6 +153,7 @@ static void penalise(tkd_edits *edits) {
     const tkd_params *params = edits->params;
     const float repetition[] = {1, params->repetition_penalty};
     const float presence[] = {0, params->presence_penalty}, frequency = params->frequency_penalty;
+    const float temperature = edits->temperature;
     const uint32_t *counters = edits->scratch->counters;
     count_history(edits);
     for (size_t i = 0; i < edits->count; i++) {
@@ -162,12 +163,14 @@ static void penalise(tkd_edits *edits) {
         bool is_repeated = counters[id] & REPEATED, is_positive = logit > 0;
         logit =
             logit * repetition[is_repeated & !is_positive] / repetition[is_repeated & is_positive];
-        edits->logits[id] =
-            tkd_subtract(logit, (float)(int32_t)count * frequency + presence[count != 0]);
+        float penalty = (float)(int32_t)count * frequency + presence[count != 0];
+        edits->logits[id] = tkd_subtract(logit, penalty * temperature);
     }
 }
 
 const tkd_step tkd_penalties_step = {
+    .number = TKD_STEP_PENALTIES,
+    .name = "penalties",
     .options = TKD_OPTIONS(options),
     .is_valid = is_valid,
     .status = TKD_ERR_REPETITION_PENALTY,

@@ -35,7 +35,8 @@ typedef struct {
     /* Whether a row's parameters turn it on. It is never run otherwise. */
     bool (*is_on)(const tkd_params *params);
 
-    /* A step has one of these. An edit changes logits before the scan, and a filter comes after. */
+    /* A step has one of these. An edit changes logits before the scan, and a filter comes after. An
+     * edit with a number can also come late, among the filters. */
     void (*edit)(tkd_edits *edits);
     void (*filter)(tkd_row *row);
 

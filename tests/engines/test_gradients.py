@@ -180,6 +180,11 @@ def test_a_step_that_is_not_linear_is_refused_by_name(name, backend):
         gradient(loss)
 
 
+def test_a_moved_penalty_is_refused():
+    with pytest.raises(tokendraw.Error, match="no gradient under an order that names"):
+        gradient(lambda x: tokendraw.torch.probs(x, order=["top_k", "penalties"])[0, 0, 0])
+
+
 def test_what_else_has_no_gradient_is_refused():
     with pytest.raises(tokendraw.Error, match="no gradient under preprocessors"):
         gradient(lambda x: tokendraw.torch.probs(x, preprocessors=[lambda _, y: y * 2])[0, 0, 0])

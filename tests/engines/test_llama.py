@@ -131,6 +131,26 @@ def test_any_order(positions, seed, assert_same_distribution):
     assert_same_distribution(logits, options, theirs)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_edits_in_any_place(positions, seed, assert_same_distribution):
+    options = {"repetition_penalty": 1.3, "frequency_penalty": 0.2, "presence_penalty": 0.4}
+    options |= {"dry_multiplier": 0.8, "top_k": 30, "min_p": 0.01, "temperature": 0.7}
+    names = ["penalties", "dry", "top_k", "min_p", "temperature"]
+    order = np.random.default_rng(seed).permutation(names).tolist()
+    logits = np.partition(positions[0], -400)[:, -400:]
+    histories = [np.argsort(-row)[[0, 1, 2, 3, 40, 1, 2]].tolist() for row in logits]
+
+    def theirs(row, history):
+        samplers = dict(
+            zip(names, [samplers_for(options)[i] for i in (1, 2, 4, 7, 9)], strict=True)
+        )
+        return distribution(apply([samplers[name] for name in order], row, history)[0], len(row))
+
+    expected = list(map(theirs, logits, histories))
+    options |= {"preset": "llama.cpp", "order": order, "prompt": histories}
+    assert_same_distribution(logits, options, expected)
+
+
 def test_dry_with_breakers():
     class ModelParams(ctypes.Structure):  # passed by value, so any size that is large enough serves
         _fields_ = (("opaque", c_int64 * 64),)

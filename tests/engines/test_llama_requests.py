@@ -167,7 +167,19 @@ def test_the_twins_agree(by_the_twin):
         **dict.fromkeys((*FLOATS, "adaptive_target", "adaptive_decay"), NUMBERS),
         **dict.fromkeys((*INTEGER_FIELDS, "mirostat"), (0, 1, 2, 3, 40, -1, -2)),
     }
-    orders = ["edskypmxt"] * 4 + ["", "tk", "k?pa", "kk", "ke", "i", "dmpxta"]
+    orders = ["edskypmxt"] * 4 + [
+        "",
+        "tk",
+        "k?pa",
+        "kk",
+        "ke",
+        "dek",
+        "ktde",
+        "ekd",
+        "eke",
+        "i",
+        "dmpxta",
+    ]
     generated = enumerate(bodies(3000, usual))
     assert_agree(case(body | {"samplers": orders[i % len(orders)]}) for i, body in generated)
 

@@ -71,6 +71,8 @@ SAMPLED = [
         "typical_p": 0.9,
     },
     {"temperature": 2, "samplers": "pkt", "top_k": 5},
+    {"temperature": 2, "samplers": ["top_k", "penalties", "temperature"], "repeat_penalty": 1.5},
+    {"temperature": 2, "samplers": "ktdem", "presence_penalty": 1, "dry_multiplier": 0.5},
     {"temperature": 2, "dry_multiplier": 2, "dry_sequence_breakers": ["out:", "\n"]},
     {"temperature": -0.5, "dynatemp_range": 3, "typical_p": 0.9, "min_keep": 3},
     {"temperature": 2, "top_n_sigma": 2, "xtc_probability": 1.5, "xtc_threshold": 0.2},
@@ -116,7 +118,6 @@ def test_a_grammar_while_sampling(servers):
     "body",
     [
         {"mirostat": 1, "mirostat_tau": 0},
-        {"samplers": ["top_k", "penalties"], "repeat_penalty": 1.5},
         {"samplers": ["top_k", "top_k"]},
         {"dry_multiplier": -1},
         {"repeat_penalty": 1e-40},

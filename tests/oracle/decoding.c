@@ -89,7 +89,7 @@ oracle_continuation *oracle_continuations(const tkd_params *params, const float 
     for (size_t beam = 0; beam < beams; beam++) {
         const double *input = oracle_input(&params[beam], logits + beam * vocab, vocab);
         oracle_row raw = oracle_open(&params[beam], input, vocab, 1);
-        const double *edited = oracle_edit(&params[beam], oracle_logprobs(&raw), vocab);
+        const double *edited = oracle_edit(&params[beam], oracle_logprobs(&raw), vocab, false);
         for (size_t id = 0; id < vocab; id++)
             all[beam * vocab + id] =
                 (oracle_continuation){(int32_t)beam, (int32_t)id, scores[beam] + edited[id]};

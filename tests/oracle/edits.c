@@ -9,6 +9,7 @@ typedef struct {
     size_t vocab;
     int32_t *history; /* the prompt, then the output */
     size_t length;
+    double temperature; /* 1, but for a late edit */
 } editing;
 
 /* Steps 2 to 5 are defined as f32 arithmetic, so the oracle's edits are exact. DRY's penalty is
@@ -64,7 +65,7 @@ static void penalise_frequency_and_presence(const editing *row) {
         double frequency = f32((double)counts[id] * params->frequency_penalty);
         double penalty = f32(frequency + params->presence_penalty);
         if (counts[id] && penalty != 0)
-            row->logits[id] = f32(row->logits[id] - penalty);
+            row->logits[id] = f32(row->logits[id] - f32(penalty * row->temperature));
     }
 }
 
@@ -113,7 +114,8 @@ static void penalise_repeats(const editing *row) {
     }
     for (size_t id = 0; id < row->vocab; id++)
         if (penalties[id] > 0)
-            row->logits[id] = f32(row->logits[id] - f32(fmin(penalties[id], FLT_MAX)));
+            row->logits[id] =
+                f32(row->logits[id] - f32(f32(fmin(penalties[id], FLT_MAX)) * row->temperature));
 }
 
 static void ban(const editing *row, int32_t id) {
@@ -175,24 +177,68 @@ double *oracle_input(const tkd_params *params, const float *logits, size_t vocab
     return input;
 }
 
-double *oracle_edit(const tkd_params *params, const double *logits, size_t vocab) {
+static editing start(const tkd_params *params, size_t vocab, double temperature) {
     size_t prompted = params->prompt.count, length = prompted + params->output.count;
-    editing row = {params, temporary(vocab, sizeof *row.logits), vocab,
-                   temporary(length, sizeof *row.history), length};
-    memcpy(row.logits, logits, vocab * sizeof *logits);
+    editing row = {params, temporary(vocab, sizeof *row.logits),
+                   vocab,  temporary(length, sizeof *row.history),
+                   length, temperature};
     for (size_t i = 0; i < length; i++)
         row.history[i] = i < prompted ? params->prompt.ids[i] : params->output.ids[i - prompted];
+    return row;
+}
 
+static void run_edit(const editing *row, uint8_t step) {
+    if (step == TKD_STEP_DRY) {
+        penalise_repeats(row);
+    } else {
+        penalise_repetition(row);
+        penalise_frequency_and_presence(row);
+    }
+}
+
+bool oracle_is_late(const tkd_params *params, uint8_t edit) {
+    const uint8_t *place = memchr(params->order, edit, TKD_MAX_ORDER);
+    for (const uint8_t *step = params->order; place && step < place; step++)
+        if (*step < TKD_STEP_PENALTIES)
+            return true;
+    return false;
+}
+
+static void run_edits(const editing *row, bool filters_follow) {
+    bool has_run[TKD_MAX_ORDER + 1] = {false};
+    for (size_t i = 0; i < TKD_MAX_ORDER + 2; i++) { /* the caller's, and then both */
+        size_t step = i < TKD_MAX_ORDER ? row->params->order[i] : TKD_STEP_PENALTIES + i % 2;
+        if (step >= TKD_STEP_PENALTIES && !has_run[step] &&
+            !(filters_follow && oracle_is_late(row->params, (uint8_t)step)))
+            run_edit(row, (uint8_t)step);
+        has_run[step] = true;
+    }
+}
+
+double *oracle_edit(const tkd_params *params, const double *logits, size_t vocab,
+                    bool filters_follow) {
+    editing row = start(params, vocab, 1);
+    memcpy(row.logits, logits, vocab * sizeof *logits);
     bool late_bias = oracle_rule(params, TKD_RULE_BIAS_AFTER_PENALTIES);
     if (!late_bias)
         add_bias(&row);
-    penalise_repetition(&row);
-    penalise_frequency_and_presence(&row);
-    penalise_repeats(&row);
+    run_edits(&row, filters_follow);
     if (late_bias)
         add_bias(&row);
     apply_masks(&row);
     ban_ngrams(&row);
     ban_bad_words(&row);
     return row.logits;
+}
+
+void oracle_edit_late(oracle_row *survivors, uint8_t edit) {
+    editing row = start(survivors->params, survivors->vocab, survivors->temperature);
+    oracle_token *end = survivors->tokens + survivors->count;
+    for (oracle_token *token = survivors->tokens; token < end; token++)
+        row.logits[token->id] = token->logit;
+    run_edit(&row, edit);
+    for (oracle_token *token = survivors->tokens; token < end; token++)
+        token->logit = fmin(fmax(row.logits[token->id], -FLT_MAX), FLT_MAX);
+    oracle_sort_by_rank(survivors);
+    oracle_weigh(survivors);
 }

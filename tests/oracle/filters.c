@@ -217,10 +217,21 @@ double oracle_next_mu(const tkd_params *params, double logprob) {
     return current_mu(params) - params->mirostat_eta * (surprise - params->mirostat_tau);
 }
 
+static void late_penalties(oracle_row *row) {
+    if (oracle_is_late(row->params, TKD_STEP_PENALTIES))
+        oracle_edit_late(row, TKD_STEP_PENALTIES);
+}
+
+static void late_dry(oracle_row *row) {
+    if (oracle_is_late(row->params, TKD_STEP_DRY))
+        oracle_edit_late(row, TKD_STEP_DRY);
+}
+
 /* ---- Their order ---- */
 
-static step *const usual_order[] = {top_n_sigma, temperature, top_h, top_k, top_p,   min_p,
-                                    typical,     epsilon,     eta,   xtc,   mirostat};
+static step *const usual_order[] = {top_n_sigma,    temperature, top_h,   top_k, top_p,
+                                    min_p,          typical,     epsilon, eta,   xtc,
+                                    late_penalties, late_dry,    mirostat};
 
 /* Made in turn, each putting one step straight after another. */
 static const struct {
@@ -264,7 +275,7 @@ static order order_of(const tkd_params *params) {
 }
 
 oracle_row oracle_survivors(const tkd_params *params, const float *logits, size_t vocab) {
-    const double *edited = oracle_edit(params, oracle_input(params, logits, vocab), vocab);
+    const double *edited = oracle_edit(params, oracle_input(params, logits, vocab), vocab, true);
     oracle_row row = oracle_open(params, edited, vocab, 1);
     order chosen = order_of(params);
     for (size_t i = 0; row.count && i < chosen.count; i++) {

@@ -43,7 +43,10 @@ bool oracle_selects(const double *masses, size_t vocab, double uniform, int32_t 
 /* ---- Steps 1 to 6 ---- */
 
 double *oracle_input(const tkd_params *params, const float *logits, size_t vocab);
-double *oracle_edit(const tkd_params *params, const double *logits, size_t vocab);
+/* Where filters follow, it leaves out the late edits. */
+double *oracle_edit(const tkd_params *params, const double *logits, size_t vocab,
+                    bool filters_follow);
+bool oracle_is_late(const tkd_params *params, uint8_t edit);
 
 /* ---- The filters ---- */
 
@@ -67,6 +70,7 @@ typedef struct {
 /* The tokens that are not masked, weighed. */
 oracle_row oracle_open(const tkd_params *params, const double *logits, size_t vocab,
                        double temperature);
+void oracle_edit_late(oracle_row *survivors, uint8_t edit);
 void oracle_sort_by_rank(oracle_row *row);
 void oracle_weigh(oracle_row *row);
 double oracle_entropy(const oracle_row *row);

@@ -78,6 +78,6 @@ oracle_row oracle_reported(const oracle_row *survivors, const float *logits) {
     } else if (!oracle_rule(params, TKD_RULE_LOGPROBS_UNTRUNCATED)) {
         return oracle_open(params, input, vocab, 1);
     }
-    return oracle_open(params, oracle_edit(params, input, vocab), vocab,
+    return oracle_open(params, oracle_edit(params, input, vocab, true), vocab,
                        params->temperature == 0 ? 1 : params->temperature);
 }

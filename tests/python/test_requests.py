@@ -106,6 +106,13 @@ def test_llama_special_values(body, expected):
     assert kept(L, body, "llama.cpp") == expected
 
 
+def test_llama_penalties_after_a_filter():
+    body = {"samplers": ["top_k", "penalties", "temperature"], "top_k": 2, "repeat_penalty": 8}
+    options = from_request(body | {"temperature": 1}, "llama.cpp")
+    probs = tokendraw.probs(L, history=[0], **options)
+    assert probs.tolist() == pytest.approx([0.321, 0.679, 0, 0], abs=1e-3)
+
+
 def test_text_needs_a_tokenizer():
     body = {"dry_multiplier": 1, "dry_sequence_breakers": [":", "ab"], "logit_bias": {"bb": 2}}
     options = from_request(body, "llama.cpp", tokenizer=Tokenizer())
@@ -162,7 +169,7 @@ def test_vllm_and_sglang():
         ("llama.cpp", {"mirostat": 3}, "mirostat"),
         ("llama.cpp", {"samplers": ["infill"]}, "infill"),
         ("llama.cpp", {"samplers": ["top_k", "top_k"]}, "samplers"),
-        ("llama.cpp", {"samplers": "ke", "repeat_penalty": 2}, "samplers"),
+        ("llama.cpp", {"samplers": "eke", "repeat_penalty": 2}, "samplers"),
         ("llama.cpp", {"temperature": 10**400}, "temperature"),
         ("llama.cpp", {"top_k": 10**400}, "top_k"),
         ("llama.cpp", {"logit_bias": [[1, 10**400]]}, "logit_bias"),

@@ -267,7 +267,8 @@ START_TEST(a_request_has_llama_cpps_special_values) {
     EXPECT(request.mirostat = 3, 0, -1);
     EXPECT((request.samplers = "mk", request.top_k = 7), 7, 49);
     EXPECT(request.samplers = "kmk", 0, -1);
-    EXPECT((request.samplers = "ke", request.repeat_penalty = 2), 0, -1);
+    EXPECT((request.samplers = "ke", request.repeat_penalty = 2), 40, 49);
+    EXPECT((request.samplers = "eke", request.repeat_penalty = 2), 0, -1);
     EXPECT(request.samplers = "ka", 40, 49);
     EXPECT(request.samplers = "ki", 0, -1);
     EXPECT(request.repeat_penalty = -1, 0, -1);

@@ -77,6 +77,9 @@ CALL_OPTIONS = {
     "threads": "the most threads to use",
     "on_error": '"raise", or "status" to give a failed row token -1',
 }
+# The names that `order` takes.
+EDIT_STEPS = ("penalties", "dry")
+FILTER_STEPS = tuple(step for step in _native.STEPS if step not in EDIT_STEPS)
 # Those that a Sampler's step adds to the row's own.
 CONSTRAINTS = ("logit_bias", "bitmask", "mask", "allowed", "banned", "bad_words_ids")
 # Those whose usual values need no reader, with their fields.

@@ -39,7 +39,7 @@ _INTEGERS = {
 }  # fmt: skip
 _STEPS = {
     "s": "top_n_sigma", "t": "temperature", "k": "top_k", "p": "top_p", "m": "min_p",
-    "y": "typical", "x": "xtc",
+    "y": "typical", "x": "xtc", "e": "penalties", "d": "dry",
 }  # fmt: skip
 
 Step = dict[str, object]  # a sampler's options; empty if it is off
@@ -159,10 +159,11 @@ def _step(fields: Fields, letter: str) -> Step:
 
 
 def _order(fields: Fields, active: str) -> list[str]:
-    filters = active.removeprefix("e").removeprefix("d")
-    if len(set(filters)) != len(filters) or not set(filters) <= _STEPS.keys():
-        fields.refuse("samplers", "the penalties, then DRY, then filters, each at most once")
-    return [_STEPS[letter] for letter in filters]
+    if len(set(active)) != len(active):
+        fields.refuse("samplers", "a list that names each at most once")
+    if not active.startswith("de"):  # edits in their usual place need no naming
+        active = active.removeprefix("e").removeprefix("d")
+    return [_STEPS[letter] for letter in active]
 
 
 def _chain(fields: Fields) -> dict[str, object]:

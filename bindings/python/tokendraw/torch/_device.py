@@ -17,20 +17,28 @@ from .._convert.logits import check_logits_shape, tensor_dtypes
 from .._errors import Error
 from .._params import Params
 from .._sampling import plan_sample, plan_score, plan_whole_rows
-from .._schema import OUTPUTS, Fields, Shape
+from .._schema import FILTER_STEPS, OUTPUTS, Fields, Shape
 from ._host import on_host, pinned
 from ._library import cuda_library
 from ._resident import Resident, ints_on, resident_options
 from ._upload import upload
 
 _MOST_WORKSPACE = 1 << 29  # bytes; a larger batch goes in turns
-# With these alone, no row can need the host.
+# With these alone, and an order of filters, no row can need the host.
 _SERVED = {
-    "temperature", "top_k", "top_p", "min_p", "min_keep", "order", "draw", "seed", "step",
+    "temperature", "top_k", "top_p", "min_p", "min_keep", "draw", "seed", "step",
     "uniforms", "repetition_penalty", "frequency_penalty", "presence_penalty", "penalty_window",
     "prompt", "history", "logit_bias", "allowed", "banned", "bitmask", "mask", "preset", "rules",
     "logprobs_mode", "tolerate_non_finite", "rows", "vocab_size", "threads", "on_error",
 }  # fmt: skip
+
+
+def _may_need_host(options: Mapping[str, object]) -> bool:
+    others = {name for name in options.keys() - _SERVED if options[name] is not None}
+    order = options.get("order")
+    if isinstance(order, list | tuple) and all(step in FILTER_STEPS for step in order):
+        others.remove("order")
+    return bool(others)
 
 
 def dtype_of(result: str) -> torch.dtype:
@@ -68,7 +76,7 @@ class DeviceCall(Call):
         self.vocab = self.padded_vocab = logits.shape[-1]
         rows = self.read_call_options()
         self.sources = None if rows is None else ints_on(self.device, "rows", rows)
-        self.may_need_host = any(options[name] is not None for name in options.keys() - _SERVED)
+        self.may_need_host = _may_need_host(options)
         self.staying = (
             {} if self.may_need_host else resident_options(options, self.device, self.vocab)
         )

@@ -19,7 +19,7 @@ from .._convert.arrays import as_ints
 from .._errors import Error
 from .._params import Params
 from .._sampling import plan_whole_rows
-from .._schema import DEFAULTS, Fields
+from .._schema import DEFAULTS, EDIT_STEPS, Fields
 from ._device import DeviceCall, why_not_on_device
 from ._host import on_host
 
@@ -82,6 +82,8 @@ def _distribution(
     for name in _NOT_LINEAR:
         if params.sets[name].any():
             raise _refusal(name)
+    if np.isin(params.sets["order"], [_native.STEPS[step] for step in EDIT_STEPS]).any():
+        raise _refusal("an order that names the penalties or DRY")
     if isinstance(call, DeviceCall):
         arrays, enqueue = call.prepare(params, outputs, None)
         enqueue()

@@ -16,6 +16,7 @@ from .._errors import Error
 from .._options import Options
 from .._sampler import Sampler
 from .._sampling import Result, edit_logits, probs, sample
+from .._schema import FILTER_STEPS
 from ..torch._host import on_host, warn_of_copies
 
 # The processors that the kernel can take over, each with its stage, its option and the attribute
@@ -39,7 +40,7 @@ _FUSED = {
 }
 # The library lists its options in the preset's order, and a step's name starts that of its option.
 _STEP_OF = {
-    option: step for option in _native.NUMBERS for step in _native.STEPS if option.startswith(step)
+    option: step for option in _native.NUMBERS for step in FILTER_STEPS if option.startswith(step)
 }
 _PRESET_ORDER = list(dict.fromkeys(_STEP_OF.values()))
 _HISTORY_READERS = {
