@@ -28,7 +28,7 @@ static tkd_status check_batch(const tkd_batch *batch) {
     return TKD_OK;
 }
 
-tkd_status tkd_read_call(tkd_call *call, const tkd_backend *backend, const tkd_batch *batch) {
+static tkd_status read_batch(tkd_call *call, const tkd_backend *backend, const tkd_batch *batch) {
     *call = (tkd_call){.backend = backend, .batch.row_index_count = TKD_ALL};
     tkd_status status =
         tkd_read_struct(&call->batch, sizeof call->batch, batch, offsetof(tkd_batch, row_indices));
@@ -41,8 +41,17 @@ tkd_status tkd_read_call(tkd_call *call, const tkd_backend *backend, const tkd_b
     return check_batch(&call->batch);
 }
 
+tkd_status tkd_read_call(tkd_call *call, const tkd_backend *backend, const tkd_batch *batch) {
+    tkd_status status = read_batch(call, backend, batch);
+    return status == TKD_OK && call->batch.grammars ? TKD_ERR_NO_GRAMMARS : status;
+}
+
 tkd_status tkd_begin_call(tkd_call *call, const tkd_context *context, const tkd_batch *batch) {
     return context ? tkd_read_call(call, context->backend, batch) : TKD_ERR_NULL;
+}
+
+tkd_status tkd_begin_sampling(tkd_call *call, const tkd_context *context, const tkd_batch *batch) {
+    return context ? read_batch(call, context->backend, batch) : TKD_ERR_NULL;
 }
 
 tkd_status tkd_expect_params(const tkd_call *call, size_t count) {

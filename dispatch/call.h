@@ -19,6 +19,8 @@ typedef struct {
 
 tkd_status tkd_read_call(tkd_call *call, const tkd_backend *backend, const tkd_batch *batch);
 tkd_status tkd_begin_call(tkd_call *call, const tkd_context *context, const tkd_batch *batch);
+/* The same, for the only calls that take grammars. */
+tkd_status tkd_begin_sampling(tkd_call *call, const tkd_context *context, const tkd_batch *batch);
 
 /* Checks that there are parameters for `count` rows or requests. */
 tkd_status tkd_expect_params(const tkd_call *call, size_t count);

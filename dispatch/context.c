@@ -58,8 +58,7 @@ size_t tkd_context_scratch_bytes(const tkd_context *context) {
     return context ? context->workers * context->bytes_each : 0;
 }
 
-tkd_status tkd_reserve(tkd_context *context, size_t workers, size_t vocab) {
-    size_t bytes = context->backend->algorithm->scratch_bytes(vocab);
+tkd_status tkd_reserve(tkd_context *context, size_t workers, size_t bytes) {
     if (workers <= context->workers && bytes <= context->bytes_each)
         return TKD_OK;
     workers = tkd_max_size(workers, context->workers);

@@ -19,8 +19,8 @@ struct tkd_context {
     size_t workers, bytes_each;
 };
 
-/* Makes room for this many threads to work on rows of this size. */
-tkd_status tkd_reserve(tkd_context *context, size_t workers, size_t vocab);
+/* Makes room for this many threads, with this much scratch each. */
+tkd_status tkd_reserve(tkd_context *context, size_t workers, size_t bytes);
 void *tkd_scratch_of(const tkd_context *context, size_t worker);
 
 #endif

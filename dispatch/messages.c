@@ -93,6 +93,9 @@ static const char *const messages[] = {
     [TKD_ERR_STEP_PARAMS] = "beside samplers, the parameters may hold only a step's masks, lists "
                             "and uniforms: change any other option with tkd_sampler_set",
     [TKD_ERR_SAVE_SIZE] = "the size must be that which tkd_sampler_saved_size gives",
+    [TKD_ERR_GRAMMAR] = "the row's grammar failed when it was asked about some tokens",
+    [TKD_ERR_NO_GRAMMARS] = "only a draw or its probabilities, from whole rows on a CPU, can ask a "
+                            "grammar: give this call a bitmask",
     [TKD_ERR_SEED] = "seed and step must be integers of at most 64 bits",
 };
 /* NOLINTEND(bugprone-suspicious-missing-comma) */

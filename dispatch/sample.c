@@ -1,5 +1,6 @@
 /* tkd_sample, its twins for samplers, tkd_probs and tkd_edit_logits. A row goes on to
  * kernels/driver/pipeline.c. */
+#include "answers.h"
 #include "call.h"
 #include "options.h"
 #include "outputs.h"
@@ -19,14 +20,32 @@ static tkd_status row_params(const sample_call *sampling, size_t row, tkd_params
     return status == TKD_OK ? tkd_supply_seed(params, all->tokens != NULL) : status;
 }
 
+static tkd_status sample_under_grammar(const tkd_call *call, size_t row, const tkd_request *request,
+                                       const tkd_outputs *outputs) {
+    const tkd_algorithm *algorithm = call->backend->algorithm;
+    if (!call->batch.grammars || !call->batch.grammars[row].check)
+        return algorithm->sample(request, outputs);
+    void *memory = (char *)request->scratch + algorithm->scratch_bytes(request->vocab);
+    tkd_answers answers = tkd_start_answers(request, call->batch.grammars[row], memory);
+    algorithm->ask_grammar(request, outputs, &answers);
+    if (answers.has_failed)
+        return TKD_ERR_GRAMMAR;
+    tkd_params params = *request->params;
+    params.bitmask = answers.certain;
+    params.bitmask_words = answers.words;
+    tkd_request masked = *request;
+    masked.params = &params;
+    return algorithm->sample(&masked, outputs);
+}
+
 static tkd_status draw_row(const sample_call *sampling, size_t row, const tkd_request *request) {
     const tkd_call *call = &sampling->call;
     tkd_outputs outputs = tkd_row_outputs(&sampling->outputs, row, request->vocab, request->params);
     if (!call->samplers)
-        return call->backend->algorithm->sample(request, &outputs);
+        return sample_under_grammar(call, row, request, &outputs);
     tkd_sampler *sampler = call->samplers[row];
     tkd_ask_for_states(sampler, &outputs);
-    tkd_status status = call->backend->algorithm->sample(request, &outputs);
+    tkd_status status = sample_under_grammar(call, row, request, &outputs);
     if (status != TKD_OK)
         return status;
     tkd_note_draw(sampler, &outputs);
@@ -55,6 +74,8 @@ static tkd_status sample_row(const tkd_work *work, size_t row, size_t next, void
 
 static tkd_status run_sampling(tkd_context *context, sample_call *sampling) {
     sampling->call.work.run = sample_row;
+    if (sampling->call.batch.grammars)
+        sampling->call.work.more_scratch = tkd_answers_bytes(sampling->call.batch.vocab);
     sampling->call.work.status = sampling->outputs.status;
     return tkd_run_call(context, &sampling->call);
 }
@@ -62,7 +83,7 @@ static tkd_status run_sampling(tkd_context *context, sample_call *sampling) {
 tkd_status tkd_sample(tkd_context *context, const tkd_batch *batch, const tkd_outputs *outputs) {
     sample_call sampling;
     tkd_call *call = &sampling.call;
-    tkd_status status = tkd_begin_call(call, context, batch);
+    tkd_status status = tkd_begin_sampling(call, context, batch);
     if (status == TKD_OK)
         status = tkd_expect_params(call, call->rows);
     if (status == TKD_OK)
@@ -76,7 +97,7 @@ static tkd_status draw_with_samplers(tkd_context *context, const tkd_batch *batc
     sample_call sampling;
     tkd_call *call = &sampling.call;
     sampling.accepts = accepts;
-    tkd_status status = tkd_begin_call(call, context, batch);
+    tkd_status status = tkd_begin_sampling(call, context, batch);
     if (status == TKD_OK)
         status = tkd_expect_samplers(call, samplers, call->rows);
     if (status == TKD_OK)
@@ -99,7 +120,7 @@ tkd_status tkd_draw_next(tkd_context *context, const tkd_batch *batch, tkd_sampl
 tkd_status tkd_probs(tkd_context *context, const tkd_batch *batch, float *probs,
                      tkd_status *status) {
     tkd_call call;
-    tkd_status refusal = tkd_begin_call(&call, context, batch);
+    tkd_status refusal = tkd_begin_sampling(&call, context, batch);
     if (refusal == TKD_OK && !probs && call.rows)
         refusal = TKD_ERR_NULL;
     tkd_outputs outputs = tkd_outputs_of(NULL, status);

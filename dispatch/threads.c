@@ -130,7 +130,8 @@ static bool run_with_help(tkd_context *context, const tkd_work *work) {
 static tkd_status run_somehow(tkd_context *context, const tkd_work *work) {
     size_t workers = tkd_min_size(context->threads, work->items);
     bool has_help = workers > 1 && (context->parallel_for || tkd_can_start_team());
-    if (tkd_reserve(context, has_help ? workers : 1, work->vocab) != TKD_OK)
+    size_t bytes = context->backend->algorithm->scratch_bytes(work->vocab) + work->more_scratch;
+    if (tkd_reserve(context, has_help ? workers : 1, bytes) != TKD_OK)
         return TKD_ERR_MEMORY;
     bool all_good =
         has_help ? run_with_help(context, work) : run_alone(context, work, 0, work->items);

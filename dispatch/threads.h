@@ -12,7 +12,8 @@ struct tkd_work {
     /* Does one item, in the library's float mode. `next` is the item likely to follow on this
      * thread, or `item` again. */
     tkd_status (*run)(const tkd_work *work, size_t item, size_t next, void *scratch);
-    tkd_status *status; /* per item, or NULL */
+    tkd_status *status;  /* per item, or NULL */
+    size_t more_scratch; /* bytes, after the algorithm's */
 };
 
 /* Returns TKD_OK, TKD_ERR_ROWS, or an error from before any item ran. */

@@ -157,7 +157,10 @@ enum {
     TKD_ERR_SAMPLER = 92,        /* the row's is NULL, or is in another row or call */
     TKD_ERR_SAMPLER_PARAMS = 93, /* they hold what a sampler cannot take */
     TKD_ERR_STEP_PARAMS = 94,    /* they hold what only a sampler can */
-    TKD_ERR_SAVE_SIZE = 95
+    TKD_ERR_SAVE_SIZE = 95,
+
+    TKD_ERR_GRAMMAR = 96,    /* the row's grammar has failed to answer */
+    TKD_ERR_NO_GRAMMARS = 97 /* the whole call is refused: it is not one that takes them */
 };
 
 /* A static sentence that names the cause and the valid range. Never NULL. */
@@ -426,6 +429,20 @@ typedef struct tkd_option {
 /* Every float, double and int32_t field in turn, then NULL. */
 TKD_API const tkd_option *tkd_option_at(size_t index);
 
+/* ---- A grammar that is too slow to fill a bitmask for each token. ---- */
+
+/* Sets allowed[i], which starts as 0, if ids[i] may come next. It returns 0, or else fails the row.
+ * A row calls it from one thread, never twice for a token, and for at most 1024 at a time. Other
+ * rows may call theirs meanwhile. */
+typedef int (*tkd_check)(void *state, const int32_t *ids, size_t count, uint8_t *allowed);
+
+/* A row gives what it would under the grammar's whole mask, and asks only about the tokens that
+ * could change that: docs/sampling.md says which. */
+typedef struct tkd_grammar {
+    tkd_check check; /* NULL allows every token */
+    void *state;
+} tkd_grammar;
+
 /* ---- A batch of logits. ---- */
 
 enum { TKD_F32 = 0, TKD_F16 = 1, TKD_BF16 = 2 };
@@ -447,6 +464,9 @@ typedef struct tkd_batch {
     /* If not NULL, [rows]: where each row of logits starts. `logits` and `stride` are not read.
      * An entry that is NULL or misaligned fails its row. */
     const void *const *row_pointers;
+    /* If not NULL, one for each row of the call, which holds beside its other constraints. Only
+     * tkd_sample, tkd_sample_next, tkd_draw_next and tkd_probs take them. */
+    const tkd_grammar *grammars;
 } tkd_batch;
 
 static inline tkd_batch tkd_batch_of(const void *logits, size_t rows, size_t vocab,

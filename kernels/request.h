@@ -4,6 +4,7 @@
 
 #include "numerics.h"
 
+struct tkd_answers;
 struct tkd_passes;
 
 typedef struct {
@@ -61,6 +62,11 @@ typedef struct {
     float (*mask_limit)(const tkd_request *request); /* of a whole row */
     /* `outputs` points at this row's entries, which start as those of a failed row. */
     tkd_status (*sample)(const tkd_request *request, const tkd_outputs *outputs);
+    /* Asks a grammar until the tokens that it has allowed give these outputs as its whole mask
+     * does.
+     */
+    void (*ask_grammar)(const tkd_request *request, const tkd_outputs *outputs,
+                        struct tkd_answers *answers);
     /* The status that `sample` would give. No filter can fail a row. */
     tkd_status (*check)(const tkd_request *request);
     void (*edit)(const tkd_request *request, float *edited);

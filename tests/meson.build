@@ -15,7 +15,7 @@ if get_option('tests')
             'decoding', 'oracle', 'differential', 'golden', 'bounds', 'host', 'memory', 'interface',
             'changes', 'quota', 'passes', 'vectors', 'steps', 'shortcuts', 'forecast', 'gumbel',
             'slices', 'ranks', 'messages', 'own_math', 'pool', 'unseeded', 'finite_masks', 'softmax_tail',
-            'sampler_calls', 'sampler_traffic', 'saved_sampler']
+            'sampler_calls', 'sampler_traffic', 'saved_sampler', 'grammars']
   suite_sources = []
   foreach suite : suites
     suite_sources += 'test_@0@.c'.format(suite)

@@ -60,7 +60,7 @@ void assert_follows(const size_t *observed, const float *probs, size_t vocab);
     X(oracle) X(differential) X(golden) X(bounds) X(host) X(memory) X(interface) X(changes) \
     X(quota) X(passes) X(vectors) X(steps) X(shortcuts) X(forecast) X(gumbel) \
     X(slices) X(ranks) X(messages) X(own_math) X(pool) X(unseeded) X(finite_masks) X(softmax_tail) \
-    X(sampler_calls) X(sampler_traffic) X(saved_sampler)
+    X(sampler_calls) X(sampler_traffic) X(saved_sampler) X(grammars)
 /* clang-format on */
 #define DECLARE_SUITE(name) void add_##name##_tests(TCase *tests);
 SUITES(DECLARE_SUITE)

@@ -3,6 +3,7 @@
 
 #include "driver/beam.h"
 #include "driver/draw.h"
+#include "driver/grammar.h"
 #include "driver/report.h"
 #include "driver/speculative.h"
 #include "row/layers.h"
@@ -49,6 +50,7 @@ static void edit(const tkd_request *request, float *edited) {
 const tkd_algorithm tkd_pipeline = {.scratch_bytes = tkd_scratch_bytes,
                                     .mask_limit = mask_limit,
                                     .sample = sample,
+                                    .ask_grammar = tkd_ask_what_matters,
                                     .check = check,
                                     .edit = edit,
                                     .verify_token = tkd_verify_token,

@@ -1,6 +1,7 @@
 /* The reference's draws and outputs. */
 #include "reference/reference.h"
 
+#include "answers.h"
 #include "finite_masks.h"
 #include "gumbel.h"
 #include "random.h"
@@ -160,6 +161,13 @@ static tkd_status sample(const tkd_request *request, const tkd_outputs *outputs)
     return TKD_OK;
 }
 
+static void ask_grammar(const tkd_request *request, const tkd_outputs *outputs,
+                        tkd_answers *answers) {
+    (void)request;
+    (void)outputs;
+    tkd_ask_about_the_rest(answers);
+}
+
 static tkd_status check(const tkd_request *request) {
     ref_row row = load(request);
     return edit_and_rank(&row);
@@ -248,6 +256,7 @@ static tkd_status continue_beam(const tkd_request *request, size_t *count, int32
 const tkd_algorithm tkd_reference = {.scratch_bytes = scratch_bytes,
                                      .mask_limit = tkd_find_mask_limit,
                                      .sample = sample,
+                                     .ask_grammar = ask_grammar,
                                      .check = check,
                                      .edit = edit,
                                      .verify_token = verify_token,

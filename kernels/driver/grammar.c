@@ -1,0 +1,161 @@
+/* A row is settled once every mask between the certain tokens and the possible ones gives it the
+ * same outputs. The grammar's whole mask is one of them, and so are the certain tokens alone. */
+#include "driver/grammar.h"
+
+#include "driver/draw.h"
+#include "driver/report.h"
+#include "driver/run.h"
+#include "row/cuts.h"
+
+#define GROWTH 4 /* of the tokens that are asked about, from round to round */
+
+/* The row, under a mask in place of its bitmask. */
+typedef struct {
+    tkd_request request;
+    tkd_params params;
+    tkd_answers *answers;
+    tkd_row_run run;
+} trial;
+
+static const tkd_request *under(trial *row, const uint32_t *mask) {
+    row->params.bitmask = mask;
+    row->params.bitmask_words = row->answers->words;
+    return &row->request;
+}
+
+/* ---- With a cut ----
+ *
+ * The lead is the first filters, as far as they are top-k, min-p, top-p or a fixed temperature. Say
+ * that the prefix that it keeps of the possible tokens is certain. A smaller mask starts with the
+ * same prefix, so top-k and min-p keep as much of it. Its total weight is no larger, so top-p keeps
+ * no more. If the certain tokens alone give the whole prefix, then every mask between does, and the
+ * later steps see nothing else. */
+
+typedef struct {
+    size_t filters;
+    bool cuts, has_top_p;
+} lead;
+
+static lead lead_of(const tkd_plan *plan, const tkd_params *params) {
+    lead found = {0};
+    while (found.filters < plan->filters.count) {
+        const tkd_step *step = plan->filters.steps[found.filters];
+        bool is_top_p = step->number == TKD_STEP_TOP_P;
+        bool cuts = is_top_p || step->number == TKD_STEP_TOP_K || step->number == TKD_STEP_MIN_P ||
+                    (step->is_greedy && step->is_greedy(params));
+        if (!cuts && !(step->temperature && step->temperature(params) > 0))
+            break;
+        found = (lead){found.filters + 1, found.cuts || cuts, found.has_top_p || is_top_p};
+        if (step->reads_best && step->reads_best(params).with_ties)
+            break; /* a smaller mask can end on more ties, and so leave more weight */
+    }
+    return found;
+}
+
+/* Lists what the lead keeps of the run's view. Without a cut, that is the best token. */
+static const tkd_list *run_lead(tkd_row_run *run, lead first) {
+    tkd_start_row(&run->row, &run->view);
+    run->plan.filters.count = first.filters;
+    tkd_resume_filters(run, 0, (tkd_sequel){0});
+    if (!first.cuts)
+        tkd_keep_best(&run->row, 1, false);
+    tkd_list_all(&run->row);
+    return &run->row.list;
+}
+
+static bool certain_tokens_keep(trial *row, lead first, size_t count) {
+    return tkd_run_scan(&row->run, under(row, row->answers->certain)) == TKD_OK &&
+           run_lead(&row->run, first)->count == count;
+}
+
+/* ---- With no cut ----
+ *
+ * The best token is certain, so every mask gives a token the same weight. Weight before the drawn
+ * token moves the inverse CDF's point back from it, and weight after it moves the point on. So if
+ * the two masks that go furthest each way draw it, all do. A Gumbel winner beats the tokens of
+ * both, which together are all the possible ones. */
+
+static int32_t token_under(trial *row, const uint32_t *mask) {
+    int32_t token = -1;
+    tkd_outputs outputs = tkd_outputs_of(&token, NULL);
+    tkd_sequel sequel = {.estimates = tkd_draw_estimates(&row->request, &outputs)};
+    bool is_drawn = tkd_run_filters(&row->run, under(row, mask), sequel) == TKD_OK &&
+                    tkd_draw(&row->run.row, &outputs) == TKD_OK;
+    return is_drawn ? token : -1;
+}
+
+static const uint32_t *spliced(const tkd_answers *answers, const uint32_t *before, int32_t token,
+                               const uint32_t *after) {
+    size_t word = (size_t)token / 32;
+    uint32_t earlier = (1u << token % 32) - 1;
+    memcpy(answers->spare, before, word * sizeof *before);
+    memcpy(answers->spare + word, after + word, (answers->words - word) * sizeof *after);
+    answers->spare[word] = (before[word] & earlier) | (after[word] & ~earlier);
+    return answers->spare;
+}
+
+static bool draw_is_settled(trial *row) {
+    tkd_answers *answers = row->answers;
+    int32_t token = token_under(row, answers->possible);
+    return token >= 0 && tkd_ask_grammar(answers, &token, 1) &&
+           token_under(row, spliced(answers, answers->possible, token, answers->certain)) ==
+               token &&
+           token_under(row, spliced(answers, answers->certain, token, answers->possible)) == token;
+}
+
+/* ---- The rounds ---- */
+
+static bool every_token_matters(const tkd_plan *plan, lead first, const tkd_params *params,
+                                const tkd_outputs *outputs) {
+    if (tkd_wants_logprobs(params, outputs) && tkd_logprob_kind_of(params) == TKD_UNTRUNCATED)
+        return true;
+    if (plan->first_cut)
+        return !first.cuts;
+    return !outputs->tokens || outputs->draws > 1 || tkd_report_needs_survivors(params, outputs);
+}
+
+static void ask_about_best(trial *row, size_t count) {
+    tkd_row *best = &row->run.row;
+    tkd_start_row(best, &row->run.view);
+    tkd_keep_best(best, count, false);
+    tkd_list_all(best);
+    tkd_ask_grammar(row->answers, best->list.id, best->list.count);
+}
+
+/* For a run that has scanned the possible tokens. *count is how many the last round took. */
+static bool round_settles(trial *row, const tkd_outputs *outputs, size_t *count) {
+    lead first = lead_of(&row->run.plan, &row->params);
+    *count *= GROWTH;
+    if (*count > row->request.vocab / GROWTH ||
+        every_token_matters(&row->run.plan, first, &row->params, outputs)) {
+        ask_about_best(row, SIZE_MAX);
+        return true;
+    }
+    const tkd_list *list = run_lead(&row->run, first);
+    size_t kept = list->count;
+    bool are_allowed = tkd_ask_grammar(row->answers, list->id, kept);
+    if (are_allowed && first.cuts && !first.has_top_p)
+        return true;
+    if (*count > kept)
+        ask_about_best(row, *count);
+    *count = tkd_max_size(*count, kept);
+    return are_allowed &&
+           (first.cuts ? certain_tokens_keep(row, first, kept) : draw_is_settled(row));
+}
+
+void tkd_ask_what_matters(const tkd_request *request, const tkd_outputs *outputs,
+                          tkd_answers *answers) {
+    trial row = {.request = *request, .params = *request->params, .answers = answers};
+    row.request.params = &row.params;
+    for (size_t count = 0; !answers->has_failed;) {
+        tkd_status status = tkd_run_scan(&row.run, under(&row, answers->possible));
+        if (status == TKD_ERR_NO_TOKEN)
+            return;
+        if (status != TKD_OK || row.run.view.shares_infinities) {
+            tkd_ask_about_the_rest(answers); /* a NaN or +inf hides the ranks */
+            return;
+        }
+        if (round_settles(&row, outputs, &count))
+            return;
+    }
+}

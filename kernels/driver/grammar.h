@@ -1,0 +1,10 @@
+/* Asks a grammar about the best tokens, and then about more, until the rest cannot matter. */
+#ifndef TKD_GRAMMAR_H
+#define TKD_GRAMMAR_H
+
+#include "answers.h"
+
+void tkd_ask_what_matters(const tkd_request *request, const tkd_outputs *outputs,
+                          tkd_answers *answers);
+
+#endif
