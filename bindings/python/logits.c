@@ -125,6 +125,7 @@ static PyMemberDef logits_members[] = {
     {"rows", T_PYSSIZET, offsetof(logits_object, batch.rows), READONLY, NULL},
     {"width", T_PYSSIZET, offsetof(logits_object, width), READONLY, NULL},
     {"vocab", T_PYSSIZET, offsetof(logits_object, batch.vocab), 0, NULL},
+    {"grammars", T_PYSSIZET, offsetof(logits_object, batch.grammars), 0, NULL},
     {NULL, 0, 0, 0, NULL}};
 
 PyType_Spec logits_spec = {"tokendraw._native.Logits", sizeof(logits_object), 0,

@@ -185,6 +185,7 @@ def fail(rank, group, on_first, on_others):
         ({"top_p": [1, 2, 1, 1]}, {"top_p": [1, 2, 1, 1]}, "^row 1: top_p must be"),
         ({"topk": 3}, {"top_k": 3}, "unknown option 'topk'"),
         ({"preprocessors": [print]}, {"preprocessors": [print]}, "preprocessors need whole rows"),
+        ({"grammar": print}, {"grammar": print}, "a grammar needs whole rows"),
         ({"vocab_start": -1}, {}, "vocab_start must be an integer"),
         ({"vocab_start": 1}, {}, "the slices must .* cover it once"),
         ({"bitmask": np.ones(VOCAB + 47, np.int32)}, {}, "a word for each token"),

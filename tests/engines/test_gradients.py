@@ -186,6 +186,8 @@ def test_a_moved_penalty_is_refused():
 
 
 def test_what_else_has_no_gradient_is_refused():
+    with pytest.raises(tokendraw.Error, match="no gradient under grammar"):
+        gradient(lambda x: tokendraw.torch.probs(x, grammar=lambda ids: ids > 3)[0, 0, 0])
     with pytest.raises(tokendraw.Error, match="no gradient under preprocessors"):
         gradient(lambda x: tokendraw.torch.probs(x, preprocessors=[lambda _, y: y * 2])[0, 0, 0])
     learnt = torch.ones((), requires_grad=True)

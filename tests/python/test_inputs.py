@@ -86,7 +86,7 @@ def test_help_shows_the_options(name):
     function = getattr(tokendraw, name)
     parameters, text = inspect.signature(function).parameters, pydoc.render_doc(function)
     for option in tokendraw.Options.__annotations__:
-        is_taken = (name, option) != ("Sampler", "uniforms")
+        is_taken = name != "Sampler" or option not in ("uniforms", "grammar")
         assert (option in parameters) == is_taken and (f" {option}: " in text or not is_taken)
     assert parameters["dry_base"].default == 1.75 and "temperature: 0 is greedy" in text
 

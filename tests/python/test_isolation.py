@@ -10,7 +10,7 @@ import tokendraw
 
 ROWS, VOCAB = 4, 100
 LOGITS = np.random.default_rng(0).normal(0, 2, (ROWS, 3, VOCAB)).astype(np.float32)
-CALL_OPTIONS = {"rows", "vocab_size", "preprocessors", "backend", "threads", "on_error"}
+CALL_OPTIONS = {"rows", "vocab_size", "preprocessors", "grammar", "backend", "threads", "on_error"}
 
 GOOD = {
     "temperature": 0.7, "top_k": 30, "top_p": 0.9, "min_p": 0.01, "min_keep": 2, "seed": 2**63 + 5,

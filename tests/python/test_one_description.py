@@ -29,7 +29,7 @@ def test_a_number_is_known_everywhere(name):
 
 def test_the_command_has_every_option():
     renamed = {"uniforms": "uniform", "bad_words_ids": "bad_words", "vocab_size": "vocab"}
-    for_programs_only = {"bitmask", "mask", "rules", "preprocessors", "on_error"}
+    for_programs_only = {"bitmask", "mask", "rules", "preprocessors", "grammar", "on_error"}
     usage = run("--help")[1]
     for name in tokendraw.Options.__annotations__.keys() - for_programs_only:
         assert f"--{renamed.get(name, name).replace('_', '-')} " in usage

@@ -17,6 +17,7 @@ from ._convert.arrays import as_ints, measured
 from ._convert.logits import as_logits
 from ._convert.shapes import check_length
 from ._errors import Error, integer_in
+from ._grammar import under_grammars
 from ._messages import shown
 from ._params import Params
 from ._preprocess import preprocess
@@ -59,6 +60,7 @@ class Call:
     first_seed: int | None = None  # for rows that are given none; by default, random
     context_key: tuple[str | None, int] | None = None  # the backend and the threads
     preprocessors: object = None
+    grammar: object = None
 
     def __init__(self, logits: object, options: Mapping[str, object]) -> None:
         self.given, self.options = logits, options
@@ -73,7 +75,7 @@ class Call:
 
     def read_call_options(self) -> object:
         """Returns `rows`, whose size is checked."""
-        rows, vocab, self.preprocessors, backend, threads, on_error = map(
+        rows, vocab, self.preprocessors, self.grammar, backend, threads, on_error = map(
             self.options.get, CALL_OPTIONS
         )
         if vocab is not None:
@@ -84,6 +86,8 @@ class Call:
         if backend is not None or threads is not None:
             count = 0 if threads is None else integer_in("threads", threads, 0, _native.MAX_THREADS)
             self.context_key = None if backend is None else str(backend), count
+        if self.grammar is not None:  # so that it runs on the caller's thread
+            self.context_key = None if backend is None else str(backend), 1
         if rows is not None:
             rows, self.shape = measured("rows", rows)
             check_length("rows", math.prod(self.shape), _native.MAX_ROWS)
@@ -109,7 +113,11 @@ class Call:
         logits = self.logits
         if self.preprocessors and params.rows:
             logits = preprocess(self.preprocessors, self.given, logits, params)
-        if not function(context, logits, params, outputs, *more):
+        if self.grammar is not None:
+            with under_grammars(self.grammar, logits, params.rows):
+                if not function(context, logits, params, outputs, *more):
+                    self.fail(function, params, outputs)
+        elif not function(context, logits, params, outputs, *more):
             self.fail(function, params, more[0] if more and isinstance(more[0], dict) else outputs)
 
     def fail(self, function: Callable[..., bool], params: Params, results: Fields) -> None:

@@ -38,6 +38,7 @@ class Logits:
     rows: int
     width: int
     vocab: int  # may be lowered, for padding
+    grammars: int  # the address of a tkd_grammar for each row, or 0
     def choose(self, indices: _Ids, /) -> None: ...
 
 # Both give None for what cannot be read where it lies. Strides count elements.

@@ -6,6 +6,7 @@ from typing import Literal, TypedDict
 
 from numpy.typing import ArrayLike
 
+from ._grammar import Grammar
 from ._history import History
 
 if sys.version_info >= (3, 11):
@@ -78,6 +79,7 @@ class Options(TypedDict, total=False):
     rows: ArrayLike | None
     vocab_size: int | None
     preprocessors: Sequence[Callable[..., object]] | None
+    grammar: Grammar | Sequence[Grammar | None] | None
     backend: str | None
     threads: int | None
     on_error: Literal["raise", "status"] | None

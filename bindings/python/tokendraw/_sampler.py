@@ -80,7 +80,7 @@ class Sampler:
 
     __module__ = "tokendraw"  # the name that a pickle holds
 
-    @shows_options_but("uniforms")
+    @shows_options_but("uniforms", "grammar")
     def __init__(
         self,
         *,
@@ -91,7 +91,7 @@ class Sampler:
         **options: Unpack[Options],
     ) -> None:
         """The outputs are as for `sample`. Every list, array and `History` is copied."""
-        _refuse(options, ["uniforms"], "is for one step: give it to Sampler.sample")
+        _refuse(options, ["uniforms", "grammar"], "is for one step: give it to Sampler.sample")
         check_names(options, OUTPUT_ARGUMENTS[1:])
         given = _given({**options, "logprobs": logprobs, "logprob_ids": logprob_ids})
         own = {

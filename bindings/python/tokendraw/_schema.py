@@ -73,6 +73,7 @@ CALL_OPTIONS = {
     "rows": "indices of the rows to take",
     "vocab_size": "the real size of a padded vocabulary",
     "preprocessors": "callables (input_ids, logits) that run first",
+    "grammar": "a callable from ids to bools, or one for each row; it is asked only what matters",
     "backend": "a name from backends()",
     "threads": "the most threads to use",
     "on_error": '"raise", or "status" to give a failed row token -1',

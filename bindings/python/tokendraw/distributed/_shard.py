@@ -29,6 +29,8 @@ class ShardCall(Call):
     ) -> None:
         if options.get("preprocessors"):
             raise Error("preprocessors need whole rows, which no rank has")
+        if options.get("grammar") is not None:
+            raise Error("a grammar needs whole rows, which no rank has: give its bitmask")
         shard, shape = measured("shard", shard)
         super().__init__(_with_a_column(shard, shape) if shape[-1:] == (0,) else shard, options)
         self.vocab = self.padded_vocab = integer_in("vocab_size", vocab, 1, _native.MAX_VOCAB)

@@ -50,8 +50,10 @@ def why_not_on_device(logits: Tensor, options: Mapping[str, object]) -> str | No
         return f"it has no kernels for {'ROCm' if logits.is_cuda else logits.device.type}"
     if cuda_library() is None:
         return "it was built without -Dcuda=enabled"
-    if options.get("preprocessors") or options.get("backend") is not None:
-        return "`preprocessors` and `backend` are for the CPU"
+    if options.get("preprocessors") or any(
+        options.get(name) is not None for name in ("grammar", "backend")
+    ):
+        return "`preprocessors`, `grammar` and `backend` are for the CPU"
     if not logits.is_floating_point() or logits.layout is not torch.strided:
         return "its kernels read only dense tensors of floats"
     return None

@@ -154,8 +154,9 @@ def gradient_of_logits(
     results: Sequence[Tensor], weights: Sequence[Tensor | None],
 ) -> Tensor:  # fmt: skip
     """`weights` has the gradient with respect to each of `results`, or None."""
-    if options.get("preprocessors"):
-        raise _refusal("preprocessors")
+    for name in ("preprocessors", "grammar"):
+        if options.get(name):
+            raise _refusal(name)
     given = on_host({name: value for name, value in options.items() if name != "tokens"})
     given["on_error"] = "status"  # a row that was skipped may hold anything
     q, sets = _distribution(kind, logits, given, None if seed is None else int(seed))

@@ -159,7 +159,10 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
         results = _run(kind, logits.detach(), options, seed)
         # A loop may append to its history, or fill its mask anew, before the backward pass.
         ctx.options = copy.deepcopy(
-            {**options, "preprocessors": bool(options.get("preprocessors"))}
+            {
+                **options,
+                **{name: bool(options.get(name)) or None for name in ("preprocessors", "grammar")},
+            }
         )
         ctx.kind, ctx.seed = kind, seed
         ctx.save_for_backward(logits, *(results if kind == "score" else ()))
