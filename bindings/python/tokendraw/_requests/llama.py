@@ -208,6 +208,8 @@ def _id_in_key(key: object) -> object:
 def _bias(fields: Fields) -> dict[int, float] | None:
     """A key is an id or a text, and false bans. The server skips any other entry."""
     given = fields.body.get("logit_bias")
+    if is_number(given):
+        fields.as_number(given)  # the server's JSON parser refuses one that overflows
     if isinstance(given, Mapping):
         given = [(_id_in_key(key), value) for key, value in given.items()]
     bias: dict[int, float] = {}
