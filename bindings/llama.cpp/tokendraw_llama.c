@@ -2,6 +2,7 @@
 #include "tokendraw_llama.h"
 
 #include "sampler/candidates.h"
+#include "sampler/logits.h"
 #include "sampler/sequences.h"
 
 static const char *sampler_name(const struct llama_sampler *sampler) {
@@ -152,6 +153,18 @@ tkd_status tkd_llama_apply(struct llama_sampler *sampler, llama_token_data_array
     draw.sampler = state->sampler;
     if (status == TKD_OK)
         status = draw_among(state, &draw, candidates);
+    note_draw(state, status, draw.mirostat_mu);
+    return status;
+}
+
+tkd_status tkd_llama_apply_to_logits(struct llama_sampler *sampler, const float *logits,
+                                     int32_t vocab, struct llama_sampler *grammar,
+                                     llama_token_data_array *candidates) {
+    sampler_state *state = state_of(sampler);
+    if (!state || !logits || !candidates || !candidates->data)
+        return state ? TKD_ERR_NULL : TKD_ERR_UNINITIALIZED;
+    row_draw draw = {.token = -1, .grammar = {grammar ? ask_grammar : NULL, grammar}};
+    tkd_status status = draw_from_logits(state, logits, vocab, &draw, candidates);
     note_draw(state, status, draw.mirostat_mu);
     return status;
 }

@@ -39,6 +39,13 @@ tkd_status tkd_llama_status(const struct llama_sampler *sampler);
  */
 tkd_status tkd_llama_apply(struct llama_sampler *sampler, llama_token_data_array *candidates);
 
+/* The same, for a whole row that is read where it lies, with no candidates filled first.
+ * candidates->data needs room for `vocab`. `grammar` may be NULL, or a sampler that only sets
+ * logits to -inf, as llama.cpp's grammars do. It is asked only about the tokens that can matter. */
+tkd_status tkd_llama_apply_to_logits(struct llama_sampler *sampler, const float *logits,
+                                     int32_t vocab, struct llama_sampler *grammar,
+                                     llama_token_data_array *candidates);
+
 /* The fast way: one token for each of `count` sequences, straight from the logits of the latest
  * llama_decode. Sequence i uses samplers[i], each made by tkd_llama_sampler, and the logits of
  * batch position positions[i]. Each sampler accepts its token. A sequence that fails gets token -1.

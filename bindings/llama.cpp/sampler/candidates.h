@@ -74,17 +74,19 @@ static void keep(llama_token_data_array *candidates, llama_token_data kept, llam
  * no sort. */
 #define MOST_SORTED 256
 
+/* It leaves the candidates alone if draw->kept_count is more. */
 static tkd_status draw_few(const workspace *space, const float *logits, size_t width,
                            row_draw *draw, llama_token_data_array *candidates) {
-    int32_t ids[MOST_SORTED], count;
+    int32_t ids[MOST_SORTED];
     float probs[MOST_SORTED], kept_logits[MOST_SORTED];
     tkd_outputs outputs = outputs_for(draw);
     outputs.kept_width = MOST_SORTED;
     outputs.kept_ids = ids;
     outputs.kept_probs = probs;
-    outputs.kept_counts = &count;
+    outputs.kept_counts = &draw->kept_count;
     tkd_status status = sample_row(space, logits, width, draw, outputs);
-    if (status != TKD_OK)
+    int32_t count = draw->kept_count;
+    if (status != TKD_OK || count > MOST_SORTED)
         return status;
     for (int32_t i = 0; i < count; i++) /* first, since the row may lie in the candidates */
         memcpy(&kept_logits[i], &logits[ids[i]], sizeof *logits);
@@ -95,19 +97,18 @@ static tkd_status draw_few(const workspace *space, const float *logits, size_t w
     return TKD_OK;
 }
 
-static tkd_status draw_many(const workspace *space, size_t width, row_draw *draw,
-                            llama_token_data_array *candidates) {
+static tkd_status draw_many(const workspace *space, const float *logits, size_t width,
+                            row_draw *draw, llama_token_data_array *candidates) {
     tkd_outputs outputs = outputs_for(draw);
     outputs.probs = space->probs;
-    tkd_status status = sample_row(space, space->logits, width, draw, outputs);
+    tkd_status status = sample_row(space, logits, width, draw, outputs);
     if (status != TKD_OK)
         return status;
     candidates->size = 0;
     candidates->sorted = false;
     for (int32_t id = 0; id < (int32_t)width; id++)
         if (space->probs[id] > 0)
-            keep(candidates, (llama_token_data){id, space->logits[id], space->probs[id]},
-                 draw->token);
+            keep(candidates, (llama_token_data){id, logits[id], space->probs[id]}, draw->token);
     return TKD_OK;
 }
 
@@ -140,7 +141,7 @@ static tkd_status draw_in(workspace **space, sampler_state *state, row_draw *dra
     if (status != TKD_OK)
         return status;
     return few ? draw_few(*space, (*space)->logits, state->vocab, draw, candidates)
-               : draw_many(*space, state->vocab, draw, candidates);
+               : draw_many(*space, (*space)->logits, state->vocab, draw, candidates);
 }
 
 static tkd_status draw_among(sampler_state *state, row_draw *draw,

@@ -143,7 +143,8 @@ static void note_draw(sampler_state *state, tkd_status status, float mirostat_mu
 typedef struct {
     tkd_sampler *sampler; /* if NULL, `params` is whole; otherwise it is the step's */
     tkd_params params;
-    int32_t token;
+    tkd_grammar grammar;
+    int32_t token, kept_count;
     float mirostat_mu;
 } row_draw;
 
@@ -157,6 +158,7 @@ static tkd_status sample_row(const workspace *space, const float *logits, size_t
                              const row_draw *draw, tkd_outputs outputs) {
     tkd_status status;
     tkd_batch batch = tkd_batch_of(logits, 1, width, &draw->params);
+    batch.grammars = draw->grammar.check ? &draw->grammar : NULL;
     outputs.status = &status;
     tkd_status returned = draw->sampler
                               ? tkd_draw_next(space->context, &batch, &draw->sampler, &outputs)

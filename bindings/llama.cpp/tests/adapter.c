@@ -283,6 +283,50 @@ static uint64_t text_of(struct llama_sampler *sampler) {
     return text;
 }
 
+static void refuse_odd_tokens(struct llama_sampler *sampler, llama_token_data_array *candidates) {
+    (void)sampler;
+    for (size_t i = 0; i < candidates->size; i++)
+        if (candidates->data[i].id % 2)
+            candidates->data[i].logit = -INFINITY;
+}
+
+/* With few survivors, with too many for a sorted list, and with all. */
+START_TEST(logits_give_what_their_candidates_do) {
+    enum { WIDE = 3000 };
+    static llama_token_data filled[WIDE], room[WIDE];
+    static float logits[WIDE];
+    static tkd_llama_hooks hooks = {.hooks.apply = refuse_odd_tokens};
+    struct llama_sampler *grammar = llama_sampler_init(&hooks.hooks, NULL);
+    tkd_params params = seeded_params();
+    params.top_p = (const double[]){0.01, 0.9, 1}[_i];
+    params.xtc_probability = 0.5;
+    params.xtc_threshold = 5e-4;
+    params.presence_penalty = 1;
+    struct llama_sampler *slow = tkd_llama_sampler(&params, WIDE, NULL);
+    struct llama_sampler *fast = llama_sampler_clone(slow);
+    for (int step = 0; step < 20; step++) {
+        llama_token_data_array theirs = rising(filled, WIDE), ours = {.data = room};
+        for (size_t id = 0; id < WIDE; id++)
+            logits[id] = filled[id].logit;
+        llama_sampler_apply(step % 2 ? grammar : NULL, &theirs);
+        llama_sampler_apply(slow, &theirs);
+        ck_assert_int_eq(
+            tkd_llama_apply_to_logits(fast, logits, WIDE, step % 2 ? grammar : NULL, &ours),
+            TKD_OK);
+        ck_assert_uint_eq(ours.size, theirs.size);
+        ck_assert_mem_eq(&room[ours.selected], &filled[theirs.selected], sizeof *room);
+        llama_sampler_accept(slow, room[ours.selected].id);
+        llama_sampler_accept(fast, room[ours.selected].id);
+    }
+    ck_assert_int_eq(tkd_llama_apply_to_logits(fast, logits, WIDE - 1, NULL,
+                                               &(llama_token_data_array){.data = room}),
+                     TKD_ERR_VOCAB);
+    llama_sampler_free(slow);
+    llama_sampler_free(fast);
+    llama_sampler_free(grammar);
+}
+END_TEST
+
 START_TEST(the_default_seed_is_random) {
     tkd_llama_request request = tkd_llama_default_request();
     request.seed = _i ? 7 : LLAMA_DEFAULT_SEED;
@@ -309,6 +353,7 @@ int main(void) {
     tcase_add_test(tests, a_failure_is_named_and_selects_no_banned_token);
     tcase_add_test(tests, a_request_has_llama_cpps_special_values);
     tcase_add_loop_test(tests, the_default_seed_is_random, 0, 2);
+    tcase_add_loop_test(tests, logits_give_what_their_candidates_do, 0, 3);
     add_model_tests(tests);
     tcase_set_timeout(tests, 120);
     suite_add_tcase(suite, tests);
