@@ -25,11 +25,16 @@ executable('test_llama_adapter', 'tests/adapter.c', 'tests/model.c', c_args: sig
 if host_machine.system() != 'linux' or not cc.has_header_symbol('features.h', '__GLIBC__')
   subdir_done()
 endif
+if add_languages('cpp', required: false, native: false)
+  shared_module('llama_timer', '../../bench/engines/llama_timer.cc', override_options: ['cpp_std=c++17'],
+                dependencies: [llama_headers, cc.find_library('dl')])
+endif
 preload_flags = signature_flags + ['-D_GNU_SOURCE', '-DTKD_LLAMA_PREFIX="@0@"'.format(llama_prefix)]
 # It holds its own tokendraw, without OpenMP: a preloaded runtime would displace the program's. Its
 # calls to libllama are bound late, since Python loads that later. Its dlsym needs a tail call.
 shared_module('tokendraw-llama', adapter_sources, dispatch_sources,
-              'preload/chain.c', 'preload/fused.c', 'preload/members.c', 'preload/notes.c', 'preload/stock.c',
+              'fused/fused.c', 'preload/chain.c', 'preload/members.c', 'preload/notes.c',
+              'preload/placeholder.c', 'preload/stock.c',
               c_args: preload_flags + ['-O3', '-foptimize-sibling-calls', '-fplt'],
               include_directories: private_include,
               objects: libtokendraw.extract_objects(kernel_sources),

@@ -1,11 +1,9 @@
 /* When a chain gets the sampler that draws, one of tokendraw's takes the place of that sampler and
  * of the known ones just before it. */
-#include "fused.h"
+#include "fused/fused.h"
 #include "notes.h"
 #include "stock.h"
 
-#include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #define MOST_SAMPLERS 32
@@ -127,21 +125,13 @@ static struct llama_sampler *sampler_for(const sampler_note *notes, size_t count
     if (fits && add_draw(&chain, &notes[count - 1]))
         own = tkd_llama_from_request(&chain.request, chain.vocab, &cause);
     if (!own)
-        hand_back("a request", cause);
+        tkd_hand_back("a request", cause);
     return own;
-}
-
-static void announce(void) {
-    static atomic_flag done = ATOMIC_FLAG_INIT;
-    const char *forced = getenv("TOKENDRAW_BACKEND");
-    if (!atomic_flag_test_and_set(&done))
-        fprintf(stderr, "tokendraw %s (%s) is sampling for llama.cpp\n", tkd_version(),
-                forced && *forced ? forced : tkd_backend_name(0));
 }
 
 static void replace_from(struct llama_sampler *chain, int32_t first, struct llama_sampler *own) {
     struct llama_sampler *replaced = llama_sampler_chain_init(llama_sampler_chain_default_params());
-    struct llama_sampler *fused = fused_sampler(own, replaced);
+    struct llama_sampler *fused = tkd_fuse(own, replaced);
     if (!fused) {
         llama_sampler_free(own);
         llama_sampler_free(replaced);
@@ -150,7 +140,6 @@ static void replace_from(struct llama_sampler *chain, int32_t first, struct llam
     while (stock()->chain_n(chain) > first)
         stock()->chain_add(replaced, stock()->chain_remove(chain, first));
     stock()->chain_add(chain, fused);
-    announce();
 }
 
 static void fuse(struct llama_sampler *chain) {
@@ -161,7 +150,7 @@ static void fuse(struct llama_sampler *chain) {
     for (int32_t i = 0; i < first; i++) {
         const struct llama_sampler *earlier = stock()->chain_get(chain, i);
         if (noted_letter(earlier) && !is_off(earlier))
-            hand_back("the start of a chain", "it comes before a sampler that tokendraw lacks");
+            tkd_hand_back("the start of a chain", "it comes before a sampler that tokendraw lacks");
     }
     sampler_note notes[MOST_SAMPLERS];
     size_t count = 0;
@@ -180,7 +169,7 @@ void llama_sampler_chain_add(struct llama_sampler *chain, struct llama_sampler *
     if (letter != DIST && letter != GREEDY && letter != MIROSTAT && letter != ADAPTIVE_P)
         return;
     if (llama_perf_sampler(chain).n_sample)
-        hand_back("a request", "its chain had accepted tokens before it was complete");
+        tkd_hand_back("a request", "its chain had accepted tokens before it was complete");
     else
         fuse(chain);
 }

@@ -1,9 +1,9 @@
 /* A program that looks into a chain, or edits it, finds the samplers that it added. */
-#include "fused.h"
+#include "fused/fused.h"
 #include "stock.h"
 
 static int32_t members_of(const struct llama_sampler *sampler) {
-    const struct llama_sampler *replaced = replaced_by(sampler);
+    const struct llama_sampler *replaced = tkd_fused_replaced(sampler);
     return replaced ? stock()->chain_n(replaced) : 1;
 }
 
@@ -29,14 +29,16 @@ struct llama_sampler *llama_sampler_chain_get(struct llama_sampler *chain, int32
     if (index < 0)
         return stock()->chain_get(chain, index);
     struct llama_sampler *sampler = stock()->chain_get(chain, real_place(chain, &index));
-    return replaced_by(sampler) ? stock()->chain_get(replaced_by(sampler), index) : sampler;
+    return tkd_fused_replaced(sampler) ? stock()->chain_get(tkd_fused_replaced(sampler), index)
+                                       : sampler;
 }
 
 /* Puts llama.cpp's samplers back. They have accepted every token, so the history is whole. */
 static void unfuse(struct llama_sampler *chain, int32_t place) {
     struct llama_sampler *fused = stock()->chain_remove(chain, place);
     int32_t later = stock()->chain_n(chain) - place;
-    for (struct llama_sampler *member; (member = stock()->chain_remove(replaced_by(fused), 0));)
+    for (struct llama_sampler *member;
+         (member = stock()->chain_remove(tkd_fused_replaced(fused), 0));)
         stock()->chain_add(chain, member);
     while (later--)
         stock()->chain_add(chain, stock()->chain_remove(chain, place));
@@ -47,9 +49,20 @@ struct llama_sampler *llama_sampler_chain_remove(struct llama_sampler *chain, in
     if (index < 0)
         return NULL;
     int32_t place = real_place(chain, &index);
-    if (replaced_by(stock()->chain_get(chain, place))) {
-        hand_back("a chain's samplers", "the program has removed one of them");
+    if (tkd_fused_replaced(stock()->chain_get(chain, place))) {
+        tkd_hand_back("a chain's samplers", "the program has removed one of them");
         unfuse(chain, place);
     }
     return stock()->chain_remove(chain, place + index);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): chains nest. */
+uint32_t llama_sampler_get_seed(const struct llama_sampler *sampler) {
+    if (tkd_fused_own(sampler))
+        return tkd_fused_seed(sampler);
+    uint32_t seed = stock()->get_seed(sampler);
+    struct llama_sampler *chain = stock()->chain_get((struct llama_sampler *)sampler, -1);
+    for (int32_t i = chain ? stock()->chain_n(chain) : 0; i-- > 0 && seed == LLAMA_DEFAULT_SEED;)
+        seed = llama_sampler_get_seed(stock()->chain_get(chain, i));
+    return seed;
 }

@@ -83,7 +83,9 @@ static void find_functions(void) {
 #define FIND(name)                                                                                 \
     functions.name = (__typeof__(functions.name))require(library, "llama_sampler_" #name);
     REPLACED(FIND)
-    require(library, "llama_get_sampled_logits_ith"); /* the newest function that is called here */
+#define FIND_GETTER(name)                                                                          \
+    functions.name = (__typeof__(functions.name))require(library, "llama_get_sampled_" #name);
+    REPLACED_GETTERS(FIND_GETTER)
     if (!has_our_signatures(library))
         stop("the program's libllama has another sampler interface");
 }
@@ -94,9 +96,25 @@ const stock_functions *stock(void) {
     return &functions;
 }
 
+void *next_definition(const char *name) {
+    Dl_info own;
+    struct link_map *object = NULL;
+    dladdr1(&functions, &own, (void **)&object, RTLD_DL_LINKMAP);
+    while (object && (object = object->l_next)) {
+        void *library = dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD);
+        void *found = library ? system_dlsym()(library, name) : NULL;
+        if (found)
+            return found;
+        if (library)
+            dlclose(library);
+    }
+    stop("the program's libllama-common is too old or too new");
+}
+
 /* A program with llama.cpp linked in would never call this library, and nothing would say so. */
 __attribute__((constructor)) static void refuse_static_programs(void) {
-    static const char *const programs[] = {"llama-server", "llama-cli", "llama-completion"};
+    static const char *const programs[] = {"llama", "llama-server", "llama-cli",
+                                           "llama-completion"};
     for (size_t i = 0; i < sizeof programs / sizeof *programs; i++)
         if (strcmp(program_invocation_short_name, programs[i]) == 0 && !path_of_libllama())
             stop("the program has no shared libllama");
