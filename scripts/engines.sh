@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # The engines that the adapters are tested in, at pinned releases. Source it after setup.sh.
 
-ENGINES=(transformers llama.cpp llama-cpp-python vllm sglang)
-NEWEST_VLLM=0.36.0 NEWEST_LLAMA_PYTHON=0.3.38
+ENGINES=(transformers llama.cpp llama-newest llama-cpp-python vllm sglang)
+NEWEST_VLLM=0.36.0
 
 # releases_of NAME: what `./dev test engines NAME` goes through. A bare name is the newest.
 releases_of() {
@@ -17,7 +17,7 @@ can_have() {
     case ${1%@*} in
     llama.cpp) find_llama && return ;;
     vllm) [ "$(uname -sm)" = "Linux x86_64" ] && command -v micromamba >/dev/null && return ;;
-    transformers | llama-cpp-python | sglang) return ;;
+    transformers | llama-newest | llama-cpp-python | sglang) return ;;
     *) die "the engines are ${ENGINES[*]}" ;;
     esac
     say "SKIPPED $1: it needs micromamba, and for vLLM x86-64 Linux. LLAMA_PREFIX names your own llama.cpp."
@@ -66,20 +66,42 @@ enter_llama() {
     CMAKE_ARGS=-DLLAMA_BUILD=OFF use_release engines-llama llama-cpp-python==0.3.24
     export PATH=$PATH:$LLAMA_PREFIX/bin LLAMA_CPP_LIB_PATH=$LLAMA_PREFIX/lib
     export LLAMA_PYTHON=$PWD/build/engines-llama/bin/python
-    export ENGINE_TESTS="test_llama.py test_llama_server.py test_llama_python.py test_llama_requests.py"
+    fetch_newest_llama
+    export ENGINE_TESTS="test_llama.py test_llama_server.py test_llama_python.py test_llama_requests.py test_llama_patch.py"
 }
 
-# llama-cpp-python's sdist holds a whole llama.cpp, and no package has a newer one.
-build_newest_llama_server() {
-    need cmake g++
+# build_newest_llama NAME OPTION...: for AVX2, and by the documented command unless NAME is stock.
+build_newest_llama() {
+    local folder=$PWD/build/llama-newest/$1
+    local options=(-B "$folder" -GNinja -DGGML_NATIVE=OFF -DLLAMA_OPENSSL=OFF -DLLAMA_BUILD_TESTS=OFF
+        -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_BUILD_UI=OFF -DLLAMA_USE_PREBUILT_UI=OFF "${@:2}")
+    say "Building ${folder#"$PWD/"}, which takes about 25 CPU-minutes from nothing"
+    if [ "$1" = stock ]; then
+        cmake -S "$LLAMA_SOURCE" "${options[@]}" && ninja -C "$folder" llama-server llama-app
+    else
+        python3 bindings/llama.cpp/builtin/build.py "$LLAMA_SOURCE" --target llama-server "${options[@]}"
+    fi >"$folder.log" 2>&1 || die "the build failed: see $folder.log"
+}
+
+enter_llama_newest() {
+    need cmake g++ ccache
+    fetch_newest_llama
     local folder=$PWD/build/llama-newest
-    say "Building llama-server from llama-cpp-python $NEWEST_LLAMA_PYTHON into build/llama-newest"
-    build/engines/bin/pip download -q --no-deps --no-binary llama-cpp-python -d "$folder" \
-        "llama-cpp-python==$NEWEST_LLAMA_PYTHON"
-    tar -C "$folder" -xf "$folder"/*.tar.gz --strip-components=2 --wildcards '*/vendor/llama.cpp'
-    { cmake -G Ninja -S "$folder/llama.cpp" -B "$folder" -DCMAKE_BUILD_TYPE=Release -DLLAMA_OPENSSL=OFF \
-        -DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_UI=OFF -DLLAMA_USE_PREBUILT_UI=OFF &&
-        ninja -C "$folder" llama-server; } >"$folder.log" 2>&1 || die "the build failed: see $folder.log"
+    build_newest_llama built-in
+    build_newest_llama stock
+    mkdir -p "$folder/stock/include"
+    cp -u "$LLAMA_SOURCE"/{,ggml/}include/*.h "$folder/stock/include"
+    ln -sfn bin "$folder/stock/lib"
+    build_llama_adapter build/llama-newest-adapter "$folder/stock"
+    export PATH=$folder/stock/bin:$PATH LLAMA_BUILT_IN=$folder/built-in/bin/llama-server
+    export ENGINE_TESTS="test_llama_server.py test_llama_requests.py"
+}
+
+# The benchmark needs no static build.
+prepare_tests() {
+    [ "$1" = llama-newest ] || return 0
+    build_newest_llama static -DBUILD_SHARED_LIBS=OFF
+    export LLAMA_STATIC=$PWD/build/llama-newest/static/bin/llama-server
 }
 
 # As pip installs it, with the llama.cpp that it compiles.
@@ -91,9 +113,7 @@ enter_llama_python() {
         "$("$LLAMA_PYTHON" -c 'import sysconfig; print(sysconfig.get_path("platlib"))')"
     local for_b9222=$PWD/build/llama-adapter/bindings/llama.cpp/libtokendraw-llama.so
     [ ! -f "$for_b9222" ] || export LLAMA_OTHER_PRELOAD=$for_b9222
-    [ -x build/llama-newest/bin/llama-server ] || build_newest_llama_server
-    export LLAMA_SERVER=$PWD/build/llama-newest/bin/llama-server
-    export ENGINE_TESTS="test_llama_python.py test_llama_requests.py"
+    export ENGINE_TESTS=test_llama_python.py
 }
 
 # vLLM's setup.py, told to compile nothing.
@@ -170,6 +190,7 @@ enter_engine() {
     case ${1%@*} in
     transformers) enter_transformers "$release" ;;
     llama.cpp) enter_llama ;;
+    llama-newest) enter_llama_newest ;;
     llama-cpp-python) enter_llama_python ;;
     vllm) enter_vllm "$release" ;;
     sglang) enter_sglang "$release" ;;

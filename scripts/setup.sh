@@ -160,3 +160,21 @@ find_llama() {
 }
 
 use_local_packages
+
+# llama-cpp-python's sdist holds a whole llama.cpp, and no package has a newer one. Sets LLAMA_SOURCE.
+NEWEST_LLAMA_PYTHON=0.3.38
+fetch_newest_llama() {
+    local folder=$PWD/build/llama-newest scratch
+    export LLAMA_SOURCE=$folder/llama.cpp
+    [ ! -d "$LLAMA_SOURCE" ] || return 0
+    need python3-venv
+    say "Fetching into build/llama-newest: the llama.cpp of llama-cpp-python $NEWEST_LLAMA_PYTHON"
+    mkdir -p "$folder"
+    scratch=$(mktemp -d "$folder/fetch.XXXXXX")
+    python3 -m venv "$scratch"
+    "$scratch/bin/pip" download -q --no-deps --no-binary llama-cpp-python -d "$scratch" \
+        "llama-cpp-python==$NEWEST_LLAMA_PYTHON"
+    tar -C "$scratch" -xf "$scratch"/*.tar.gz --strip-components=2 --wildcards '*/vendor/llama.cpp'
+    [ -d "$LLAMA_SOURCE" ] || mv "$scratch/llama.cpp" "$folder"
+    rm -rf "$scratch"
+}

@@ -16,7 +16,7 @@ from tokendraw._convert.options import read_options
 from tokendraw._params import Params
 from tokendraw._schema import PARAMS_DTYPE
 
-MODEL, NEWEST = os.environ["LLAMA_MODEL"], os.environ.get("LLAMA_SERVER")
+MODEL, NEWEST = os.environ["LLAMA_MODEL"], "LLAMA_BUILT_IN" in os.environ
 VOCAB = 49152
 SHARES = [0, 1, 1.0, 0.25, 0.5, 0.9, 1e-3, True, False]
 FLOATS = """top_p min_p typical_p top_n_sigma xtc_probability xtc_threshold temperature
@@ -50,7 +50,7 @@ if NEWEST:  # it checks types and knows more names, but clamps or refuses what i
 @pytest.fixture(scope="module")
 def server():
     flags = ["-m", MODEL, "-c", 512, "-t", 1, "-ctk", "f32", "-ctv", "f32", "-fa", "off"]
-    with serve([NEWEST or "llama-server", *flags]) as running:
+    with serve(["llama-server", *flags]) as running:
         yield running
 
 

@@ -1,9 +1,11 @@
-"""An unmodified llama-server and llama-cli, stock and with libtokendraw-llama.so preloaded."""
+"""llama-server, stock beside each way of adding tokendraw that this llama.cpp has."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import tokendraw
@@ -17,8 +19,17 @@ STORY = "The tide came in and the tide went out: and the tide came in and the ti
 FLAGS = ["-m", MODEL, "-c", 1024, "-t", 1, "-ctk", "f32", "-ctv", "f32", "-fa", "off"]
 
 
-def llama_server(*flags, **environment):
-    return serve(["llama-server", *FLAGS, *flags], **environment)
+WAYS = {
+    "preloaded": "llama-server",
+    "built in": os.environ.get("LLAMA_BUILT_IN"),
+    "static": os.environ.get("LLAMA_STATIC"),
+}
+IS_NEWEST = bool(WAYS["built in"])
+
+
+def llama_server(way, *flags, spy=""):
+    preloads = f"{spy} {PRELOAD['LD_PRELOAD'] if way == 'preloaded' else ''}".strip()
+    return serve([WAYS.get(way, "llama-server"), *FLAGS, *flags], LD_PRELOAD=preloads)
 
 
 def complete(server, **body):
@@ -31,18 +42,41 @@ def predicted(body, count=12):
     return predict(prompt_ids(STORY), count, 0, options)
 
 
+@pytest.fixture(scope="module", params=[way for way, program in WAYS.items() if program])
+def way(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def servers():
-    with llama_server() as stock, llama_server(**PRELOAD) as ours:
+def stock():
+    with llama_server("stock") as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def servers(stock, way):
+    with llama_server(way) as ours:
         yield stock, ours
 
 
+# The first token starts the thinking, which is cut off after three more.
+BUDGET = {
+    "reasoning_budget_start_tag": " went",
+    "reasoning_budget_end_tag": " zebra crossing",
+    "reasoning_budget_message": "",
+    "reasoning_budget_tokens": 3,
+}
+LAZY_GRAMMAR = {
+    "grammar": 'root ::= "went" [0-9]+',
+    "grammar_lazy": True,
+    "grammar_triggers": [{"type": 2, "value": "went"}],
+}
 GREEDY = [
     {},
     {"temperature": -1},
     {"temperature": 1, "min_p": 2},
     {"repeat_penalty": 2, "repeat_last_n": 0},
-    {"repeat_penalty": 1.5, "repeat_last_n": -1, "frequency_penalty": 0.4, "presence_penalty": 1},
+    {"repeat_penalty": 1.5, "repeat_last_n": 999, "frequency_penalty": 0.4, "presence_penalty": 1},
     {"dry_multiplier": 3},
     {"dry_multiplier": 3, "dry_penalty_last_n": 0},
     {"dry_multiplier": 3, "dry_base": 0, "dry_sequence_breakers": ["came in", "tide"]},
@@ -50,6 +84,9 @@ GREEDY = [
     {"grammar": 'root ::= [0-9]+ "!"'},
     {"json_schema": {"type": "array", "items": {"type": "boolean"}, "minItems": 2}},
     {"mirostat": 2},
+    LAZY_GRAMMAR,
+    BUDGET,
+    BUDGET | {"grammar": "root ::= [a-y ]+ [a-z ]*"},
 ]
 
 
@@ -99,9 +136,36 @@ def test_sampling_has_stocks_distribution_and_tokendraws_tokens(servers, body):
     assert all(step["prob"] > 0 for step in ours["completion_probabilities"])
 
 
-def test_raw_probabilities(servers):
-    stock, ours = (complete(s, temperature=0, n_probs=3) for s in servers)
-    assert ours["completion_probabilities"] == stock["completion_probabilities"]
+def test_many_survivors(servers):
+    body = {"seed": 5, "temperature": 1.5, "top_k": 0, "top_p": 1, "min_p": 1e-6}
+    body |= {"n_probs": 3, "post_sampling_probs": True}
+    assert complete(servers[1], **body)["tokens"] == predicted(body)
+
+
+@pytest.mark.parametrize("body", [{}, {"grammar": "root ::= [0-9]+"}, BUDGET], ids=str)
+def test_raw_probabilities(servers, way, body):
+    def listed(server, field):
+        steps = complete(server, temperature=0, n_probs=3, **body)["completion_probabilities"]
+        return [entry[field] for step in steps for entry in (step, *step["top_logprobs"])]
+
+    stock, ours = (listed(server, "logprob") for server in servers)
+    assert ours == pytest.approx(stock, abs=2e-3)  # stock's float32 sum loses the row's tail
+    assert (ours == stock) == (way == "preloaded")
+    assert listed(servers[1], "token") == listed(servers[0], "token")
+
+
+def test_the_budget_and_a_lazy_grammar_take_effect(servers):
+    assert "zebra crossing" in complete(servers[1], temperature=0, **BUDGET)["content"]
+    text = complete(servers[1], seed=1, logit_bias=[[" went", 9]], **LAZY_GRAMMAR)["content"]
+    assert re.fullmatch(" went[0-9]+", text)
+
+
+def test_slots_keep_their_own_tokens(servers):
+    bodies = [{"seed": seed, **body} for seed, body in enumerate(SAMPLED[:4])]
+    with ThreadPoolExecutor(len(bodies)) as clients:
+        replies = list(clients.map(lambda body: complete(servers[1], **body), bodies))
+    assert len({reply["id_slot"] for reply in replies}) > 1
+    assert [reply["tokens"] for reply in replies] == list(map(predicted, bodies))
 
 
 def test_unseeded_requests_differ(servers):
@@ -109,9 +173,69 @@ def test_unseeded_requests_differ(servers):
     assert len(texts) > 1
 
 
-def test_a_grammar_while_sampling(servers):
-    text = complete(servers[1], seed=1, temperature=2, grammar="root ::= [0-9]{6}")["content"]
-    assert re.fullmatch("[0-9]{6}", text)
+@pytest.mark.parametrize("body", [{}, {"top_k": 0}, {"top_k": 0, "top_p": 1, "min_p": 0}], ids=str)
+def test_a_grammar_gives_the_tokens_of_its_whole_mask(servers, body):
+    """As in stock, a first draw is without the grammar. Each draw takes a step."""
+    import torch
+
+    model, tokenizer = smollm2()
+    texts = tokenizer.convert_ids_to_tokens(range(len(tokenizer)))
+    mask = [bool(re.fullmatch("[a-m0-9]+", text)) for text in texts]
+    body = {"seed": 1, "temperature": 2, **body}
+    options, expected, step = tokendraw.from_request(body, "llama.cpp"), [], 0
+    for _ in range(8):
+        with torch.no_grad():
+            logits = model(torch.tensor([prompt_ids(STORY) + expected])).logits[0, -1]
+        for each in None, mask:
+            token, step = (
+                int(tokendraw.sample(logits, step=step, mask=each, **options).tokens),
+                step + 1,
+            )
+            if mask[token]:
+                break
+        expected.append(token)
+    grammar = "root ::= [a-m0-9]{200}"
+    assert complete(servers[1], grammar=grammar, n_predict=8, **body)["tokens"] == expected
+
+
+SPY = r"""
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
+const char *llama_sampler_name(void *sampler);
+void llama_sampler_apply(void *sampler, size_t *candidates) {
+    if (sampler)
+        fprintf(stderr, "spy: %s gets %zu\n", llama_sampler_name(sampler), candidates[1]);
+    ((void (*)(void *, size_t *))dlsym(RTLD_NEXT, "llama_sampler_apply"))(sampler, candidates);
+}
+"""
+
+
+def compiled(folder, source):
+    (folder / "own.c").write_text(source)
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", folder / "own.c", "-o", folder / "own.so"], check=True
+    )
+    return folder / "own.so"
+
+
+@pytest.mark.parametrize("way", ["stock", "preloaded", "built in"][: 2 + IS_NEWEST])
+def test_no_row_of_candidates_is_filled(way, tmp_path):
+    def sizes_for(server, name, **body):
+        start = len(server.log())
+        assert len(complete(server, seed=1, **body)["tokens"]) == 12
+        return list(map(int, re.findall(rf"spy: {name} gets (\d+)", server.log()[start:])))
+
+    with llama_server(way, spy=compiled(tmp_path, SPY)) as server:
+        chain, grammar = (
+            sizes_for(server, "chain"),
+            sizes_for(server, "grammar", grammar="root ::= [a-s ]{200}"),
+        )
+    if way == "stock":
+        assert chain == [49152] * 12 and max(grammar) == 49152
+    else:
+        assert max(chain, default=0) <= 1 < max(grammar) and sum(grammar) < 49152
+        assert bool(chain) == (way == "preloaded")  # the built-in draws for all slots at once
 
 
 @pytest.mark.parametrize(
@@ -120,7 +244,7 @@ def test_a_grammar_while_sampling(servers):
         {"mirostat": 1, "mirostat_tau": 0},
         {"samplers": ["top_k", "top_k"]},
         {"dry_multiplier": -1},
-        {"repeat_penalty": 1e-40},
+        {"repeat_penalty": 3e-39},
     ],
     ids=str,
 )
@@ -133,25 +257,57 @@ def test_the_log(servers):
     for _ in range(2):
         complete(servers[1], samplers="kk", n_predict=1)
     assert servers[1].log().count("is sampling for llama.cpp") == 1
-    assert servers[1].log().count("no single draw of tokendraw") == 1
+    assert len(re.findall("no single draw of tokendraw|name one twice", servers[1].log())) == 1
 
 
-def test_a_draft_model():
-    flags = ["-md", MODEL, "--spec-type", "draft-simple", "--spec-draft-p-min", 0.3]
+def test_the_reply_has_the_seed(servers):
+    assert complete(servers[1], seed=77, n_predict=1)["generation_settings"]["seed"] == 77
+
+
+DRAFTING = ["-md", MODEL, "--spec-type", "draft-simple", "--spec-draft-p-min", 0.3]
+
+
+@pytest.fixture(scope="module")
+def drafted_by_stock():
+    with llama_server("stock", *DRAFTING) as server:
+        return complete(server, temperature=0)
+
+
+def test_a_draft_model(way, drafted_by_stock):
     body = {"seed": 2, "temperature": 1.3, "repeat_penalty": 1.2}
-    with llama_server(*flags) as server:
-        stock = complete(server, temperature=0)
-    with llama_server(*flags, **PRELOAD) as server:
+    with llama_server(way, *DRAFTING) as server:
         ours, sampled = complete(server, temperature=0), complete(server, **body)
-    assert ours["tokens"] == stock["tokens"]
+    assert ours["tokens"] == drafted_by_stock["tokens"]
     for name in ("draft_n", "draft_n_accepted"):
-        assert ours["timings"][name] == stock["timings"][name] > 0
+        assert ours["timings"][name] == drafted_by_stock["timings"][name] > 0
     assert sampled["tokens"] == predicted(body)
 
 
-def test_backend_sampling_still_serves():
+@pytest.mark.skipif(not IS_NEWEST, reason="b9222 only matches drafts")
+def test_drafts_that_are_verified_by_their_probabilities(way):
+    """The drafter is the target with a shorter top-k, so most of its tokens must stand."""
+    with llama_server(way, *DRAFTING[:4], "--spec-draft-sampling", "probabilistic") as server:
+        reply = complete(server, seed=2, n_predict=48, top_k=10, top_p=1, min_p=0, ignore_eos=True)
+        text = complete(server, seed=2, json_schema={"enum": ["ebb and flow"]})["content"]
+    assert reply["timings"]["draft_n_accepted"] > 0.7 * reply["timings"]["draft_n"]
+    assert json.loads(text) == "ebb and flow"
+
+
+def test_backend_sampling(way):
     body = {"seed": 2, "temperature": 2}
-    with llama_server("--backend-sampling", **PRELOAD) as server:
+    with llama_server(way, "--backend-sampling") as server:
+        tokens = complete(server, **body)["tokens"]
+    if way == "preloaded":
+        assert tokens == predicted(body)
+        return
+    with llama_server("stock", "--backend-sampling") as server:
+        assert tokens == complete(server, **body)["tokens"]
+
+
+@pytest.mark.skipif(not IS_NEWEST, reason="b9222 lacks the program")
+def test_llama_serve():
+    body = {"seed": 2, "temperature": 2}
+    with serve(["llama", "serve", *FLAGS], **PRELOAD) as server:
         assert complete(server, **body)["tokens"] == predicted(body)
 
 
@@ -169,7 +325,8 @@ def run(*command, **environment):
 
 def test_llama_cli():
     def answer(*flags, **environment):
-        done = run("llama-cli", *FLAGS, "-st", "-p", "Name a sea.", "-n", 12, *flags, **environment)
+        program = ["llama", "cli"] if IS_NEWEST else ["llama-cli"]
+        done = run(*program, *FLAGS, "-st", "-p", "Name a sea.", "-n", 12, *flags, **environment)
         assert done.stderr.count("is sampling for llama.cpp") == bool(environment)
         return re.search(r"Name a sea\.(.*)\[ Prompt", done.stdout, re.S)[1].split("\b")[-1]
 
@@ -178,20 +335,20 @@ def test_llama_cli():
     assert answer(*hot, **PRELOAD) == answer(*hot, **PRELOAD) != answer(*hot)
 
 
-def test_a_program_without_a_shared_libllama_stops(tmp_path):
+@pytest.mark.parametrize("name", ["llama-server", "llama"])
+def test_a_program_without_a_shared_libllama_stops(tmp_path, name):
     assert run("true", **PRELOAD).returncode == 0
-    done = run(shutil.copy(shutil.which("true"), tmp_path / "llama-server"), **PRELOAD)
+    done = run(shutil.copy(shutil.which("true"), tmp_path / name), **PRELOAD)
     assert done.returncode == 1 and "supports llama.cpp b9222" in done.stderr
 
 
 def test_other_libraries_still_find_the_next_symbol(tmp_path):
     """Were our dlsym not to pass its caller on, this one would find itself."""
-    (tmp_path / "next.c").write_text(
+    library = compiled(
+        tmp_path,
         "#define _GNU_SOURCE\n#include <dlfcn.h>\n#include <unistd.h>\n"
         "int own(void) { return 0; }\n"
         "__attribute__((constructor))\n"
-        'static void ask(void) { _exit(dlsym(RTLD_NEXT, "own") ? 1 : 7); }\n'
+        'static void ask(void) { _exit(dlsym(RTLD_NEXT, "own") ? 1 : 7); }\n',
     )
-    library = tmp_path / "next.so"
-    subprocess.run(["cc", "-shared", "-fPIC", tmp_path / "next.c", "-o", library], check=True)
     assert run("true", LD_PRELOAD=f"{PRELOAD['LD_PRELOAD']} {library}").returncode == 7
