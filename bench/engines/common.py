@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import os
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -56,6 +58,13 @@ def models() -> dict[int, str]:
         _write_wide_model(wide, 150_000)
     patterns = ["*.json", "*.txt", "model.safetensors"]
     return {49_152: snapshot_download(SMOLLM2, allow_patterns=patterns), 150_000: str(wide)}
+
+
+def gguf_of(vocab: int, folder: str) -> Path:
+    model = ROOT / f"build/model-{vocab}.gguf"
+    if not model.exists():
+        subprocess.run([sys.executable, ROOT / "scripts/make_gguf.py", model, folder], check=True)
+    return model
 
 
 def taking_turns(
