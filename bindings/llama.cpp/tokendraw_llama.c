@@ -92,6 +92,7 @@ static tkd_status set_up(sampler_state *state, const tkd_params *params, int32_t
                              .family = calloc(1, sizeof *state->family)};
     if (!state->family)
         return TKD_ERR_MEMORY;
+    state->family->defaults = tkd_default_params();
     atomic_init(&state->family->users, 1);
     atomic_init(&state->family->spare, NULL);
     state->params.counts = NULL;
@@ -149,8 +150,7 @@ tkd_status tkd_llama_apply(struct llama_sampler *sampler, llama_token_data_array
     if (!state || !candidates)
         return state ? TKD_ERR_NULL : TKD_ERR_UNINITIALIZED;
     row_draw draw = {.token = -1};
-    tkd_status status = prepare_draw(state, &draw.params);
-    draw.sampler = state->sampler;
+    tkd_status status = prepare_row(state, &draw);
     if (status == TKD_OK)
         status = draw_among(state, &draw, candidates);
     note_draw(state, status, draw.mirostat_mu);

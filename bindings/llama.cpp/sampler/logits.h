@@ -24,13 +24,12 @@ static bool is_likely_to_keep_few(const tkd_params *params, size_t vocab) {
 static tkd_status draw_few_or_many(const workspace *space, sampler_state *state,
                                    const float *logits, row_draw *draw,
                                    llama_token_data_array *candidates) {
-    tkd_status status = prepare_draw(state, &draw->params);
-    draw->sampler = state->sampler;
+    tkd_status status = prepare_row(state, draw);
     if (status == TKD_OK && is_likely_to_keep_few(&state->params, state->vocab)) {
         status = draw_few(space, logits, state->vocab, draw, candidates);
         if (status != TKD_OK || draw->kept_count <= MOST_SORTED)
             return status;
-        status = prepare_draw(state, &draw->params);
+        status = prepare_row(state, draw);
     }
     return status == TKD_OK ? draw_many(space, logits, state->vocab, draw, candidates) : status;
 }

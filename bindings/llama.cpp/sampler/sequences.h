@@ -91,13 +91,15 @@ static tkd_status draw_sequences(tkd_context *context, struct llama_context *lla
                                  struct llama_sampler *const *samplers, const int32_t *positions,
                                  size_t count, tkd_outputs outputs, sequence_arrays *each) {
     size_t vocab = (size_t)llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(llama)));
-    tkd_batch batch = tkd_batch_of(NULL, 0, vocab, each->steps);
+    tkd_batch batch = tkd_batch_of(NULL, 0, vocab, NULL);
     batch.row_indices = each->rows;
     batch.row_index_count = batch.params_count = count;
     for (size_t i = 0; i < count; i++) {
         sampler_state *state = samplers[i]->ctx;
         each->refusals[i] = prepare_draw(state, &each->steps[i]);
         each->samplers[i] = each->refusals[i] == TKD_OK ? state->sampler : NULL;
+        if (has_lists(state, &each->steps[i]))
+            batch.params = each->steps;
     }
     tkd_status returned = find_rows(llama, positions, count, each, &batch);
     if (returned != TKD_OK)

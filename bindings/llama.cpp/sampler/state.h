@@ -19,6 +19,7 @@ typedef struct {
     atomic_size_t users;
     _Atomic(workspace *) spare;
     void *lists;
+    tkd_params defaults; /* to make them anew would cost a cold step several microseconds */
 } sampler_family;
 
 typedef struct {
@@ -122,13 +123,18 @@ static void take_new_prompt(sampler_state *state) {
 static tkd_status prepare_draw(sampler_state *state, tkd_params *step) {
     take_new_prompt(state);
     tkd_params options = state->params, own = tkd_sampler_params(state->sampler);
-    *step = tkd_default_params();
+    *step = state->family->defaults;
     copy_lists(&options, step);
     copy_lists(step, &state->params);
     options.rules |= TKD_RULE_HISTORY_HOLDS_ANY_ID;
     if (state->history_status != TKD_OK || memcmp((char *)&options, (char *)&own, sizeof own) == 0)
         return state->history_status;
     return tkd_sampler_set_with_state(state->sampler, &options);
+}
+
+/* A call without a step's parameters does not have to check them. */
+static bool has_lists(const sampler_state *state, const tkd_params *step) {
+    return memcmp((const char *)step, (const char *)&state->family->defaults, sizeof *step) != 0;
 }
 
 static void note_draw(sampler_state *state, tkd_status status, float mirostat_mu) {
@@ -143,10 +149,18 @@ static void note_draw(sampler_state *state, tkd_status status, float mirostat_mu
 typedef struct {
     tkd_sampler *sampler; /* if NULL, `params` is whole; otherwise it is the step's */
     tkd_params params;
+    bool lacks_lists; /* and so needs no step's parameters */
     tkd_grammar grammar;
     int32_t token, kept_count;
     float mirostat_mu;
 } row_draw;
+
+static tkd_status prepare_row(sampler_state *state, row_draw *draw) {
+    tkd_status status = prepare_draw(state, &draw->params);
+    draw->sampler = state->sampler;
+    draw->lacks_lists = !has_lists(state, &draw->params);
+    return status;
+}
 
 static tkd_outputs outputs_for(row_draw *draw) {
     tkd_outputs outputs = tkd_outputs_of(&draw->token, NULL);
@@ -157,7 +171,7 @@ static tkd_outputs outputs_for(row_draw *draw) {
 static tkd_status sample_row(const workspace *space, const float *logits, size_t width,
                              const row_draw *draw, tkd_outputs outputs) {
     tkd_status status;
-    tkd_batch batch = tkd_batch_of(logits, 1, width, &draw->params);
+    tkd_batch batch = tkd_batch_of(logits, 1, width, draw->lacks_lists ? NULL : &draw->params);
     batch.grammars = draw->grammar.check ? &draw->grammar : NULL;
     outputs.status = &status;
     tkd_status returned = draw->sampler
