@@ -63,7 +63,7 @@ static struct llama_sampler *clone_sampler(const struct llama_sampler *sampler) 
 
 static void free_state(sampler_state *state) {
     if (state->family && atomic_fetch_sub(&state->family->users, 1) == 1) {
-        return_workspace(state, NULL);
+        free_workspace(atomic_exchange(&left_over, state->family->spare));
         free(state->family->lists);
         free(state->family);
     }

@@ -45,8 +45,13 @@ static void free_workspace(workspace *space) {
     free(space);
 }
 
+/* A server makes a sampler for each request. One that has ended leaves its workspace to the next,
+ * since to map fresh pages costs as much as ten draws. */
+static _Atomic(workspace *) left_over;
+
 static tkd_status take_workspace(const sampler_state *state, size_t width, workspace **taken) {
-    workspace *space = *taken = atomic_exchange(&state->family->spare, NULL);
+    workspace *space = atomic_exchange(&state->family->spare, NULL);
+    *taken = space = space ? space : atomic_exchange(&left_over, NULL);
     if (space && space->width >= width)
         return TKD_OK;
     free_workspace(space);
