@@ -207,6 +207,19 @@ START_TEST(ties_at_the_edge_of_top_k_can_too) {
 }
 END_TEST
 
+START_TEST(a_tight_grammar_is_asked_down_to_its_best_token) {
+    enum { VOCAB = 50000, BEST = 3000 };
+    float *logits = temporary(VOCAB, sizeof *logits);
+    for (size_t id = 0; id < VOCAB; id++)
+        logits[id] = -1e-3f * (float)id;
+    uint32_t *mask = temporary(VOCAB / 32 + 1, sizeof *mask);
+    mask[BEST / 32] = 1u << BEST % 32;
+    tkd_params params = seeded_params();
+    params.temperature = 0;
+    ck_assert_uint_le(count_asked(params, mask, logits, VOCAB), (size_t)4 * BEST);
+}
+END_TEST
+
 START_TEST(a_masked_token_is_not_asked_about) {
     tkd_params params = seeded_params();
     params.top_n_sigma = 1;
@@ -266,6 +279,7 @@ void add_grammars_tests(TCase *tests) {
     tcase_add_test(tests, real_rows_ask_about_few_tokens);
     add_backend_test(tests, light_tokens_can_move_the_nucleus);
     add_backend_test(tests, ties_at_the_edge_of_top_k_can_too);
+    tcase_add_test(tests, a_tight_grammar_is_asked_down_to_its_best_token);
     tcase_add_test(tests, a_masked_token_is_not_asked_about);
     add_backend_test(tests, a_grammar_that_fails_fails_its_row_alone);
     tcase_add_test(tests, other_calls_refuse_grammars);

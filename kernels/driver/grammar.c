@@ -114,6 +114,26 @@ static bool every_token_matters(const tkd_plan *plan, lead first, const tkd_para
     return !outputs->tokens || outputs->draws > 1 || tkd_report_needs_survivors(params, outputs);
 }
 
+/* Asks about what the lead keeps of the run's view, and says how many that is. */
+static bool lead_is_settled(trial *row, lead first, size_t *kept) {
+    const tkd_list *list = run_lead(&row->run, first);
+    *kept = list->count;
+    if (!tkd_ask_grammar(row->answers, list->id, list->count))
+        return false;
+    if (!first.cuts)
+        return draw_is_settled(row);
+    return !first.has_top_p || certain_tokens_keep(row, first, *kept);
+}
+
+/* False if there is nothing left to ask. */
+static bool scan_possible(trial *row) {
+    tkd_status status = tkd_run_scan(&row->run, under(row, row->answers->possible));
+    bool has_ranks = status == TKD_OK && !row->run.view.shares_infinities;
+    if (!has_ranks && status != TKD_ERR_NO_TOKEN) /* a NaN or +inf hides them */
+        tkd_ask_about_the_rest(row->answers);
+    return has_ranks && !row->answers->has_failed;
+}
+
 static void ask_about_best(trial *row, size_t count) {
     tkd_row *best = &row->run.row;
     tkd_start_row(best, &row->run.view);
@@ -122,40 +142,17 @@ static void ask_about_best(trial *row, size_t count) {
     tkd_ask_grammar(row->answers, best->list.id, best->list.count);
 }
 
-/* For a run that has scanned the possible tokens. *count is how many the last round took. */
-static bool round_settles(trial *row, const tkd_outputs *outputs, size_t *count) {
-    lead first = lead_of(&row->run.plan, &row->params);
-    *count *= GROWTH;
-    if (*count > row->request.vocab / GROWTH ||
-        every_token_matters(&row->run.plan, first, &row->params, outputs)) {
-        ask_about_best(row, SIZE_MAX);
-        return true;
-    }
-    const tkd_list *list = run_lead(&row->run, first);
-    size_t kept = list->count;
-    bool are_allowed = tkd_ask_grammar(row->answers, list->id, kept);
-    if (are_allowed && first.cuts && !first.has_top_p)
-        return true;
-    if (*count > kept)
-        ask_about_best(row, *count);
-    *count = tkd_max_size(*count, kept);
-    return are_allowed &&
-           (first.cuts ? certain_tokens_keep(row, first, kept) : draw_is_settled(row));
-}
-
 void tkd_ask_what_matters(const tkd_request *request, const tkd_outputs *outputs,
                           tkd_answers *answers) {
     trial row = {.request = *request, .params = *request->params, .answers = answers};
     row.request.params = &row.params;
-    for (size_t count = 0; !answers->has_failed;) {
-        tkd_status status = tkd_run_scan(&row.run, under(&row, answers->possible));
-        if (status == TKD_ERR_NO_TOKEN)
+    for (size_t count = 0, kept; count < request->vocab && scan_possible(&row);) {
+        lead first = lead_of(&row.run.plan, &row.params);
+        if (every_token_matters(&row.run.plan, first, &row.params, outputs))
+            kept = request->vocab;
+        else if (lead_is_settled(&row, first, &kept) || !scan_possible(&row))
             return;
-        if (status != TKD_OK || row.run.view.shares_infinities) {
-            tkd_ask_about_the_rest(answers); /* a NaN or +inf hides the ranks */
-            return;
-        }
-        if (round_settles(&row, outputs, &count))
-            return;
+        count = GROWTH * tkd_max_size(count, kept);
+        ask_about_best(&row, count);
     }
 }
