@@ -72,3 +72,17 @@ def test_a_source_that_it_does_not_fit_is_left_alone(source, name, old, new, cau
 
 def test_a_folder_that_is_not_llama_cpp(tmp_path):
     assert "it has no common/CMakeLists.txt" in patch(tmp_path).stderr
+    assert "is not a folder" in patch(tmp_path / "none").stderr
+
+
+def test_options_reach_cmake_as_people_write_them(source):
+    (source / "cmake").write_text('#!/bin/sh\necho "$@"\n')
+    (source / "cmake").chmod(0o755)
+    words = "-G Ninja -D A=1 . -DB=2 -Wno-dev -j3 --target llama-server llama-cli"
+    done = subprocess.run(
+        [sys.executable, BUILT_IN / "build.py", *words.split()],
+        cwd=source, env={"PATH": source}, capture_output=True, text=True, check=True,
+    )  # fmt: skip
+    configure, build, _ = done.stdout.splitlines()
+    assert configure.endswith(" -G Ninja -D A=1 -D B=2 -Wno-dev")
+    assert build == "--build build --config Release -j 3 --target llama-server llama-cli"

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-TESTED = "the llama.cpp of llama-cpp-python 0.3.38"
+TESTED = "llama.cpp's commit f5e6915c2, which is in llama-cpp-python 0.3.38"
 SAMPLING, SERVER = "common/sampling.cpp", "tools/server/server-context.cpp"
 CMAKE = "common/CMakeLists.txt"
 _BLOCK = re.compile(r"^#.*tokendraw: begin\r?\n(?:.*\n)*?#.*tokendraw: end\r?\n", re.MULTILINE)
