@@ -208,8 +208,6 @@ def _id_in_key(key: object) -> object:
 def _bias(fields: Fields) -> dict[int, float] | None:
     """A key is an id or a text, and false bans. The server skips any other entry."""
     given = fields.body.get("logit_bias")
-    if is_number(given):
-        fields.as_number(given)  # the server's JSON parser refuses one that overflows
     if isinstance(given, Mapping):
         given = [(_id_in_key(key), value) for key, value in given.items()]
     bias: dict[int, float] = {}
@@ -238,6 +236,9 @@ def _top_count(fields: Fields) -> int | None:
 
 def _check_types(fields: Fields) -> None:
     fields.numbers(**dict.fromkeys(_FLOATS.split()))
+    for name, value in fields.body.items():
+        if is_number(value):  # the server's JSON parser refuses one that overflows, in any field
+            fields.number(name, None)
     for name, limits in _INTEGERS.items():
         fields.integer(name, None, limits)
     if fields.strings("dry_sequence_breakers") == []:
