@@ -124,8 +124,8 @@ static bool read_sampler(char letter, const tkd_llama_request *request, tkd_para
     case 'a': /* it takes no place in the order */
         read_adaptive_p(request, params);
         return false;
-    default: /* infill is on, and fits no order; llama.cpp skips other letters */
-        return letter == 'i';
+    default: /* llama.cpp skips other letters */
+        return false;
     }
 }
 
@@ -136,13 +136,12 @@ static uint8_t step_of(char letter) {
     static const uint8_t steps[] = {TKD_STEP_TOP_N_SIGMA, TKD_STEP_TEMPERATURE, TKD_STEP_TOP_K,
                                     TKD_STEP_TOP_P,       TKD_STEP_MIN_P,       TKD_STEP_TYPICAL,
                                     TKD_STEP_XTC,         TKD_STEP_PENALTIES,   TKD_STEP_DRY};
-    const char *found = strchr(letters, letter);
-    return found ? steps[found - letters] : 0;
+    return steps[strchr(letters, letter) - letters];
 }
 
 static bool set_order(const char *letters, tkd_params *params) {
     for (size_t i = 0; letters[i]; i++)
-        if (!step_of(letters[i]) || memchr(letters, letters[i], i))
+        if (memchr(letters, letters[i], i))
             return false;
     if (strncmp(letters, "de", 2) != 0) { /* edits in their usual place need no naming */
         letters += *letters == 'e';
@@ -179,8 +178,10 @@ static const char *read_numbers(const tkd_llama_request *request, tkd_params *pa
     params->seed = request->seed;
     if (request->repeat_last_n < -1 || request->dry_penalty_last_n < -1)
         return "repeat_last_n and dry_penalty_last_n must be at least -1";
+    if (request->mirostat == 0 && request->samplers && strchr(request->samplers, 'i'))
+        return "tokendraw has no infill sampler";
     if (request->mirostat == 0)
-        return read_chain(request, params) ? NULL : "the samplers name infill, or name one twice";
+        return read_chain(request, params) ? NULL : "the samplers name one twice";
     if (request->mirostat < 0 || request->mirostat > 2 || !(request->mirostat_tau > 0))
         return "mirostat must be 0, 1 or 2, with mirostat_tau above 0";
     params->mirostat_version = request->mirostat;

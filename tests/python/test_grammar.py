@@ -74,7 +74,7 @@ def test_one_that_fails_fails_its_row_alone(grammar, cause):
     grammars = [is_odd, grammar, None, is_odd]
     with pytest.raises(tokendraw.RowError, match="grammar") as caught:
         tokendraw.sample(LOGITS, grammar=grammars)
-    assert cause in str(caught.value.__cause__)
+    assert cause in str(caught.value) and cause in str(caught.value.__cause__)
     tokens = tokendraw.sample(LOGITS, grammar=grammars, on_error="status").tokens
     assert (tokens >= 0).tolist() == [True, False, True, True]
 

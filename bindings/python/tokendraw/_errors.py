@@ -39,7 +39,7 @@ class RowError(Error):
 
     def __str__(self) -> str:
         failed = np.flatnonzero(self.status)
-        others = f" (and {len(failed) - 1} more rows failed)" if len(failed) > 1 else ""
+        others = f" ({len(failed)} rows failed in all)" if len(failed) > 1 else ""
         reason = self._reason or status_message(self.status.flat[failed[0]])
         return f"row {failed[0]}: {reason}{others}"
 

@@ -32,11 +32,11 @@ def _for_each_row(given: object, rows: int) -> Sequence[Grammar | None]:
 
 def _answer(grammar: Grammar, ids: bytes) -> bytes:
     asked = np.frombuffer(ids, np.int32).astype(np.int64)
-    allowed = np.asarray(grammar(asked))
+    allowed = np.asarray(returned := grammar(asked))
     if allowed.dtype != bool or allowed.shape != asked.shape:
         raise Error(
             f"a grammar must return a bool for each of the {len(asked)} ids: "
-            f"got {allowed.dtype} of shape {allowed.shape}"
+            f"got a {type(returned).__name__} of {allowed.dtype}, with shape {allowed.shape}"
         )
     return allowed.tobytes()
 
@@ -64,7 +64,11 @@ def under_grammars(given: object, logits: _native.Logits, rows: int) -> Iterator
     try:
         yield
     except RowError as failure:
-        raise failure from next(iter(errors.values()), None)
+        cause = errors.get(int(np.flatnonzero(failure.status)[0]))
+        if cause is None:
+            raise
+        reason = str(cause) if isinstance(cause, Error) else f"its grammar raised {cause!r}"
+        raise RowError(failure.status, reason) from cause
     finally:
         logits.grammars = 0
         for error in errors.values():

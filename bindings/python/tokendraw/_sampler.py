@@ -31,6 +31,7 @@ from ._schema import CALL_OPTIONS, CONSTRAINTS, OUTPUT_ARGUMENTS, STATES, Shape
 
 _FORMAT = 1  # of a pickle
 _KEPT_BY_ROWS = ("seed", "step", "prompt", "history", *STATES.values())
+_FOR_ONE_STEP = ("uniforms", "grammar")
 _NOT_FOR_A_ROW = (*CALL_OPTIONS, "uniforms", "n", "kept", "entropy")
 _HAS_ONLY_OPTIONS = frozenset((*_KEPT_BY_ROWS, *OUTPUT_ARGUMENTS)).isdisjoint
 
@@ -80,7 +81,7 @@ class Sampler:
 
     __module__ = "tokendraw"  # the name that a pickle holds
 
-    @shows_options_but("uniforms", "grammar")
+    @shows_options_but(*_FOR_ONE_STEP)
     def __init__(
         self,
         *,
@@ -91,7 +92,7 @@ class Sampler:
         **options: Unpack[Options],
     ) -> None:
         """The outputs are as for `sample`. Every list, array and `History` is copied."""
-        _refuse(options, ["uniforms", "grammar"], "is for one step: give it to Sampler.sample")
+        _refuse(options, _FOR_ONE_STEP, "is for one step: give it to Sampler.sample")
         check_names(options, OUTPUT_ARGUMENTS[1:])
         given = _given({**options, "logprobs": logprobs, "logprob_ids": logprob_ids})
         own = {
@@ -158,6 +159,7 @@ class Sampler:
         """Adds a last row, and returns its index. Its options go over the sampler's, but both
         constraints hold, and biases add up. Without a seed of its own, it has the sampler's, and a
         stream that no earlier row has had."""
+        _refuse(options, _FOR_ONE_STEP, "is for one step: give it to Sampler.sample")
         _refuse(options, _NOT_FOR_A_ROW, "is not for one row")
         check_names(options, ROW_OUTPUTS)
         own = _given({**options, "logprobs": logprobs, "logprob_ids": logprob_ids})
