@@ -82,7 +82,7 @@ static void compare(uint64_t seed, size_t vocab) {
     if (choose(&from, 4))
         simplify(&made, &from.state);
     const uint32_t *mask = random_mask(&from.state, vocab, odds[choose(&from, COUNT(odds))]);
-    uint64_t results[8];
+    uint64_t results[8] = {0};
     for (size_t i = 0; i < backend_count(); i++) {
         tkd_grammar grammars[ROWS];
         for (size_t row = 0; row < ROWS; row++)

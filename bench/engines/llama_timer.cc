@@ -21,9 +21,12 @@ static int64_t *map_nanoseconds() {
 
 static int64_t *const nanoseconds = map_nanoseconds();
 
-struct timer {
-    bool counts = true;
+class timer {
+    bool counts;
     std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
+
+  public:
+    explicit timer(bool counts = true) : counts(counts) {}
     ~timer() {
         if (counts)
             *nanoseconds +=
