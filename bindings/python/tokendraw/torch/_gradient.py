@@ -82,7 +82,7 @@ def _distribution(
     for name in _NOT_LINEAR:
         if params.sets[name].any():
             raise _refusal(name)
-    if np.isin(params.sets["order"], [_native.STEPS[step] for step in EDIT_STEPS]).any():
+    if any(_native.STEPS[step] in params.sets["order"].tobytes() for step in EDIT_STEPS):
         raise _refusal("an order that names the penalties or DRY")
     if isinstance(call, DeviceCall):
         arrays, enqueue = call.prepare(params, outputs, None)
