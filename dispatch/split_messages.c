@@ -32,6 +32,7 @@ static tkd_status answer_row(const tkd_work *work, size_t row, size_t next, void
 
 static tkd_status put_answers(tkd_split *split, const tkd_slice *slice) {
     tkd_batch batch = split->call.batch;
+    batch.size = sizeof batch; /* it is so already, but GCC cannot see that and warns */
     batch.logits = slice->logits;
     batch.vocab = slice->count;
     batch.stride = slice->stride;
