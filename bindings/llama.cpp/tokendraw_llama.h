@@ -64,6 +64,11 @@ tkd_status tkd_llama_draw(tkd_context *context, struct llama_context *llama,
 
 /* ---- For the other files of this folder. ---- */
 
+static inline bool tkd_llama_backend_has_run(struct llama_context *llama, int32_t position) {
+    return llama_get_sampled_token_ith(llama, position) != LLAMA_TOKEN_NULL ||
+           llama_get_sampled_logits_ith(llama, position) != NULL;
+}
+
 /* The spare zeros are for a newer libllama, which reads hooks that this llama.h lacks. */
 typedef struct {
     struct llama_sampler_i hooks;

@@ -120,9 +120,8 @@ uint32_t tkd_fused_seed(const struct llama_sampler *fused) {
 /* ---- A row whose candidates have not been filled ---- */
 
 const float *tkd_whole_logits(struct llama_context *llama, int32_t position) {
-    bool backend_has_run = llama_get_sampled_token_ith(llama, position) != LLAMA_TOKEN_NULL ||
-                           llama_get_sampled_logits_ith(llama, position);
-    return backend_has_run ? NULL : llama_get_logits_ith(llama, position);
+    return tkd_llama_backend_has_run(llama, position) ? NULL
+                                                      : llama_get_logits_ith(llama, position);
 }
 
 bool tkd_find_unfilled_row(tkd_unfilled_row *row, struct llama_sampler *chain,

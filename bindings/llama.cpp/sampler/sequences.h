@@ -2,6 +2,7 @@
 #ifndef TKD_LLAMA_SEQUENCES_H
 #define TKD_LLAMA_SEQUENCES_H
 
+#include "../tokendraw_llama.h"
 #include "state.h"
 
 #include <llama.h>
@@ -18,14 +19,9 @@ typedef struct {
     float *unpacked; /* rows of logits, only where a backend sampler has run */
 } sequence_arrays;
 
-static bool backend_has_run(struct llama_context *llama, int32_t position) {
-    return llama_get_sampled_token_ith(llama, position) != LLAMA_TOKEN_NULL ||
-           llama_get_sampled_logits_ith(llama, position);
-}
-
 /* A backend sampler leaves its survivors packed at the start of the row. */
 static bool unpack_row(struct llama_context *llama, int32_t position, size_t vocab, float *row) {
-    if (!backend_has_run(llama, position)) {
+    if (!tkd_llama_backend_has_run(llama, position)) {
         const float *logits = llama_get_logits_ith(llama, position);
         if (logits)
             memcpy(row, logits, vocab * sizeof *row);
@@ -64,7 +60,7 @@ static tkd_status find_rows(struct llama_context *llama, const int32_t *position
     size_t vocab = batch->vocab;
     bool is_packed = false;
     for (size_t i = 0; i < count; i++)
-        is_packed |= backend_has_run(llama, positions[i]);
+        is_packed |= tkd_llama_backend_has_run(llama, positions[i]);
     if (is_packed) {
         batch->logits = each->unpacked = calloc(count, vocab * sizeof(float));
         batch->rows = count;
