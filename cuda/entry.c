@@ -1,33 +1,80 @@
 /* The host's part of a call: check what can be seen from here, and give the rows their turns. */
 #include "call.h"
 #include "kernels.h"
+#include "needs.h"
 #include "outputs.h"
 #include "platform.h"
 #include "steps/table.h"
 #include "structs.h"
+#include "validity.h"
 
 #define WORKSPACE_ALIGNMENT 16
 #define MOST_ROWS_IN_A_TURN 65535 /* the height of a grid */
+/* Where only some rows have a copy, each finds its own by a look at all the rows before it. */
+#define MOST_ROWS_WITH_FEWER_COPIES 1024
 
 static _Thread_local const char *last_error = "";
 
 const char *tkd_cuda_last_error(void) { return last_error; }
 
+static tkd_status outcome_of(const char *error) {
+    last_error = error ? error : last_error;
+    return error ? TKD_ERR_CUDA : TKD_OK;
+}
+
+tkd_status tkd_cuda_prepare(void) { return outcome_of(tkd_gpu_load()); }
+
 void tkd_cuda_launch_init(tkd_cuda_launch *launch, size_t size, void *stream, void *workspace,
                           size_t workspace_bytes) {
-    tkd_cuda_launch known = {
-        .stream = stream, .workspace = workspace, .workspace_bytes = workspace_bytes};
+    tkd_cuda_launch known = {.stream = stream,
+                             .workspace = workspace,
+                             .workspace_bytes = workspace_bytes,
+                             .edited_rows = TKD_ALL};
     tkd_write_struct(launch, size, &known, sizeof known);
 }
 
-size_t tkd_cuda_workspace_bytes(size_t rows, size_t vocab) {
+uint32_t tkd_cuda_needs(const tkd_params *params) {
+    tkd_params known;
+    if (!params)
+        return 0;
+    bool needs_host =
+        tkd_read_params(&known, params) == TKD_OK && tkd_asks_for_another_step(&known);
+    return needs_host * TKD_CUDA_NEEDS_HOST | tkd_needs_copy(params) * TKD_CUDA_NEEDS_COPY;
+}
+
+static size_t most_in_a_turn(size_t rows, size_t edited_rows) {
+    bool has_fewer = edited_rows && edited_rows < rows;
+    return tkd_min_size(rows, has_fewer ? MOST_ROWS_WITH_FEWER_COPIES : MOST_ROWS_IN_A_TURN);
+}
+
+static size_t bytes_of_turn(size_t rows, size_t edited_rows, size_t vocab) {
+    return tkd_gpu_workspace_bytes(rows, tkd_min_size(rows, edited_rows), vocab);
+}
+
+size_t tkd_cuda_workspace_bytes_for(size_t rows, size_t edited_rows, size_t vocab) {
     if (rows > TKD_MAX_ROWS || vocab < 1 || vocab > TKD_MAX_VOCAB)
         return 0;
-    return tkd_min_size(rows, MOST_ROWS_IN_A_TURN) * tkd_gpu_row_bytes(vocab);
+    return bytes_of_turn(most_in_a_turn(rows, edited_rows), edited_rows, vocab);
+}
+
+size_t tkd_cuda_workspace_bytes(size_t rows, size_t vocab) {
+    return tkd_cuda_workspace_bytes_for(rows, TKD_ALL, vocab);
+}
+
+static size_t rows_that_fit(const tkd_cuda_launch *launch, size_t rows, size_t vocab) {
+    size_t least = 0, most = most_in_a_turn(rows, launch->edited_rows);
+    while (least < most) {
+        size_t middle = (least + most + 1) / 2;
+        if (bytes_of_turn(middle, launch->edited_rows, vocab) <= launch->workspace_bytes)
+            least = middle;
+        else
+            most = middle - 1;
+    }
+    return least;
 }
 
 static tkd_gpu_tables copy_tables(void) {
-    tkd_gpu_tables tables = {.defaults = tkd_default_params()};
+    tkd_gpu_tables tables = {.params = tkd_default_params()};
     for (const tkd_option *each; (each = tkd_option_at(tables.option_count));) {
         assert(tables.option_count < TKD_GPU_MOST_OPTIONS);
         tables.options[tables.option_count++] = (tkd_gpu_option){
@@ -46,8 +93,9 @@ static tkd_gpu_tables copy_tables(void) {
 }
 
 static tkd_status read_launch(tkd_cuda_launch *launch, const tkd_cuda_launch *given) {
-    *launch = (tkd_cuda_launch){0};
-    tkd_status status = tkd_read_struct(launch, sizeof *launch, given, sizeof *launch);
+    *launch = (tkd_cuda_launch){.edited_rows = TKD_ALL};
+    tkd_status status =
+        tkd_read_struct(launch, sizeof *launch, given, offsetof(tkd_cuda_launch, edited_rows));
     bool is_shaped = launch->blocks_per_row <= TKD_CUDA_MAX_BLOCKS_PER_ROW &&
                      launch->threads <= TKD_CUDA_MAX_THREADS && launch->threads % 32 == 0;
     return status == TKD_OK && !is_shaped ? TKD_ERR_LAUNCH_SHAPE : status;
@@ -72,61 +120,96 @@ static bool is_aligned(const tkd_gpu_turn *turn) {
                            out->adaptive_mean,
                            out->entropy,
                            turn->scored,
-                           turn->batch.row_indices};
+                           turn->batch.row_indices,
+                           turn->step.bitmasks,
+                           turn->step.failures};
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
         if ((uintptr_t)words[i] % sizeof(int32_t))
             return false;
-    return ((uintptr_t)turn->batch.params | (uintptr_t)turn->batch.row_pointers) % sizeof(void *) ==
-           0;
+    uintptr_t wide = (uintptr_t)turn->batch.params | (uintptr_t)turn->batch.row_pointers |
+                     (uintptr_t)turn->wide_tokens | (uintptr_t)turn->step.samplers;
+    return wide % sizeof(void *) == 0;
 }
 
 static tkd_status take_turns(const tkd_cuda_launch *launch, tkd_gpu_turn turn, size_t rows) {
-    size_t room = launch->workspace_bytes / tkd_gpu_row_bytes(turn.batch.vocab);
+    size_t room = rows_that_fit(launch, rows, turn.batch.vocab);
     if (!room || !launch->workspace || (uintptr_t)launch->workspace % WORKSPACE_ALIGNMENT)
         return TKD_ERR_WORKSPACE;
     if (!is_aligned(&turn))
         return TKD_ERR_ALIGNMENT;
-    room = tkd_min_size(room, MOST_ROWS_IN_A_TURN);
     tkd_gpu_tables tables = copy_tables();
+    tkd_status status = launch->params ? tkd_read_params(&tables.params, launch->params) : TKD_OK;
+    if (launch->params)
+        turn.batch.params_size = tables.params.size = sizeof tables.params;
     turn.workspace = launch->workspace;
     if (!tkd_gpu_runs_once(launch->stream) || !tkd_system_seed(&turn.fresh_seed))
         turn.fresh_seed = TKD_NO_SEED;
-    for (; turn.first_row < rows; turn.first_row += room) {
-        uint32_t count = (uint32_t)tkd_min_size(rows - turn.first_row, room);
-        const char *error = tkd_gpu_enqueue(launch, &tables, &turn, count);
-        if (error) {
-            last_error = error;
-            return TKD_ERR_CUDA;
-        }
+    for (; status == TKD_OK && turn.first_row < rows; turn.first_row += room) {
+        turn.rows = (uint32_t)tkd_min_size(rows - turn.first_row, room);
+        turn.copies = (uint32_t)tkd_min_size(turn.rows, launch->edited_rows);
+        status = outcome_of(tkd_gpu_enqueue(launch, &tables, turn));
     }
-    return TKD_OK;
+    return status;
 }
 
+/* The parameters come from the batch, the launch or the samplers. */
+static tkd_status expect_params(const tkd_cuda_launch *launch, const tkd_call *call,
+                                bool has_samplers) {
+    if (launch->params)
+        return call->batch.params || has_samplers ? TKD_ERR_PARAMS_COUNT : TKD_OK;
+    return has_samplers && !call->batch.params ? TKD_OK : tkd_expect_params(call, call->rows);
+}
+
+static tkd_status check_step(const tkd_gpu_turn *turn) {
+    const tkd_cuda_step *step = &turn->step;
+    if (!turn->outputs.tokens || turn->outputs.draws != 1)
+        return TKD_ERR_OUTPUTS;
+    if (!tkd_valid_bitmask(step->bitmasks, step->bitmask_words))
+        return TKD_ERR_BITMASK;
+    return step->samplers ? TKD_OK : TKD_ERR_NULL;
+}
+
+typedef enum { SAMPLES, SCORES, STEPS } call_kind;
+
+/* `turn` has what belongs to its kind. */
 static tkd_status start(const tkd_cuda_launch *given, const tkd_batch *batch,
-                        const tkd_outputs *outputs, bool scores, const int32_t *scored) {
+                        const tkd_outputs *outputs, call_kind kind, tkd_gpu_turn turn) {
     tkd_cuda_launch launch;
     tkd_call call;
     tkd_status status = read_launch(&launch, given);
     if (status == TKD_OK)
         status = tkd_read_call(&call, NULL, batch);
     if (status == TKD_OK)
-        status = tkd_expect_params(&call, call.rows);
+        status = expect_params(&launch, &call, kind == STEPS);
     if (status != TKD_OK)
         return status;
-    tkd_gpu_turn turn = {.batch = call.batch, .scored = scored};
-    status = (scores ? tkd_read_score_outputs : tkd_read_outputs)(&turn.outputs, outputs, call.rows,
-                                                                  call.batch.vocab);
+    turn.batch = call.batch;
+    turn.wide_tokens = launch.wide_tokens;
+    status = (kind == SCORES ? tkd_read_score_outputs : tkd_read_outputs)(
+        &turn.outputs, outputs, call.rows, call.batch.vocab);
     if (status != TKD_OK || !call.rows)
         return status;
-    return scores && !scored ? TKD_ERR_NULL : take_turns(&launch, turn, call.rows);
+    if (turn.wide_tokens && !turn.outputs.tokens)
+        return TKD_ERR_OUTPUTS;
+    if (kind == SCORES && !turn.scored)
+        return TKD_ERR_NULL;
+    status = kind == STEPS ? check_step(&turn) : TKD_OK;
+    return status == TKD_OK ? take_turns(&launch, turn, call.rows) : status;
 }
 
 tkd_status tkd_cuda_sample(const tkd_cuda_launch *launch, const tkd_batch *batch,
                            const tkd_outputs *outputs) {
-    return start(launch, batch, outputs, false, NULL);
+    return start(launch, batch, outputs, SAMPLES, (tkd_gpu_turn){.scored = NULL});
 }
 
 tkd_status tkd_cuda_score(const tkd_cuda_launch *launch, const tkd_batch *batch,
                           const int32_t *tokens, const tkd_outputs *outputs) {
-    return start(launch, batch, outputs, true, tokens);
+    return start(launch, batch, outputs, SCORES, (tkd_gpu_turn){.scored = tokens});
+}
+
+tkd_status tkd_cuda_sample_next(const tkd_cuda_launch *launch, const tkd_batch *batch,
+                                const tkd_cuda_step *step, const tkd_outputs *outputs) {
+    tkd_gpu_turn turn = {.scored = NULL};
+    tkd_status status = tkd_read_struct(&turn.step, sizeof turn.step, step, sizeof turn.step);
+    return status == TKD_OK ? start(launch, batch, outputs, STEPS, turn) : status;
 }

@@ -1,5 +1,5 @@
-/* A row goes through three kernels. Several blocks share it in the first two, and one finishes it.
- * No block waits for another: the stream puts the kernels in order. */
+/* A row goes through two kernels. Several blocks scan it in the first. In the second, several may
+ * weigh it, and one finishes it. No block waits for another. */
 #include "own_math.c" // NOLINT(bugprone-suspicious-include): device code is one unit
 
 #include "device/check.cuh"
@@ -7,116 +7,78 @@
 #include "device/edit.cuh"
 #include "device/filters.cuh"
 #include "device/report.cuh"
+#include "device/totals.cuh"
 
 #include <algorithm>
 
-#define KERNEL static __global__ __launch_bounds__(TKD_CUDA_MAX_THREADS) void
+#define KERNEL static __global__ __launch_bounds__(TKD_CUDA_MAX_THREADS, 2) void
 
-static __shared__ tkd_params row_params;
+static __shared__ Checked checked;
 
-static __device__ void scan_part(const Workspace &workspace, const tkd_params &params,
-                                 const Plan &plan, const Views &views, Groups part) {
-    if (plan.edits)
-        edit(params, views.unedited, part, workspace);
-    Extent edited = scan(views.edited, part);
-    Extent unedited = plan.reports_unedited ? scan(views.unedited, part) : edited;
-    if (threadIdx.x == 0) {
-        workspace.record->edited[blockIdx.x] = edited;
-        workspace.record->unedited[blockIdx.x] = unedited;
-    }
+static __device__ bool is_skipped(const tkd_gpu_turn &turn) {
+    return turn.scored && turn.scored[row_of_block(turn)] == TKD_SKIP_ROW;
 }
 
-/* Each block checks the row for itself, and then edits and scans its own part. */
+static __device__ void copy_checked(Checked *to, const Checked *from) {
+    share_out(0, sizeof *to / sizeof(uint4),
+              [&](uint32_t i) { ((uint4 *)to)[i] = ((const uint4 *)from)[i]; });
+}
+
+/* ---- The first kernel ---- */
+
+static __device__ __noinline__ void start_record(const tkd_gpu_turn &turn,
+                                                 const tkd_gpu_tables &tables) {
+    Record &record = *workspace_of(turn).record;
+    const tkd_params &params = checked.params;
+    tkd_status status = read_params(turn, tables, &checked.params);
+    if (status == TKD_OK && !is_skipped(turn))
+        status = check_row(turn, tables, params);
+    bool has_edits = status == TKD_OK && needs_copy(turn, params);
+    float *copy = has_edits ? copy_of_row(turn, tables) : nullptr;
+    if (threadIdx.x == 0) {
+        checked.is_skipped = is_skipped(turn);
+        checked.status = checked.is_skipped   ? TKD_OK
+                         : has_edits && !copy ? TKD_ERR_WORKSPACE
+                                              : status;
+        checked.logits = tkd_row_logits(&turn.batch, row_of_block(turn));
+        checked.copy = copy;
+        if (status == TKD_OK && !checked.is_skipped)
+            checked.plan = make_plan(turn, tables, params, has_edits);
+        record.weighed = {};
+        record.parts_done = 0;
+    }
+    __syncthreads();
+    copy_checked(&record.checked, &checked);
+}
+
+/* A row's first block checks it. The others each scan a part, unless they see that it will fail. */
 KERNEL scan_parts(const __grid_constant__ tkd_gpu_turn turn,
                   const __grid_constant__ tkd_gpu_tables tables) {
-    size_t row = turn.first_row + blockIdx.y;
+    if (blockIdx.x == 0) {
+        start_record(turn, tables);
+        return;
+    }
+    const void *logits = tkd_row_logits(&turn.batch, row_of_block(turn));
+    if (!logits || is_skipped(turn))
+        return;
+    const tkd_params &params = checked.params;
+    float *copy = nullptr;
+    if (turn.copies && read_params(turn, tables, &checked.params) == TKD_OK &&
+        needs_copy(turn, params)) {
+        copy = copy_of_row(turn, tables);
+        if (!copy || !can_read_edits(params))
+            return;
+    }
     Workspace workspace = workspace_of(turn);
-    Record &record = *workspace.record;
-    bool is_skipped = turn.scored && turn.scored[row] == TKD_SKIP_ROW;
-    bool keeps_record = blockIdx.x == 0 && threadIdx.x == 0;
-    if (is_skipped) {
-        if (keeps_record) {
-            record.params = tables.defaults;
-            record.status = TKD_OK;
-            record.is_skipped = true;
-        }
-        return;
-    }
-    tkd_status status = read_params(turn, tables, row, &row_params);
-    if (status == TKD_OK)
-        status = check_row(turn, tables, row, row_params);
-    if (keeps_record) {
-        record.params = row_params;
-        record.status = status;
-        record.is_skipped = false;
-    }
-    if (status != TKD_OK)
-        return;
-
-    Plan plan = make_plan(turn, tables, row_params);
-    const void *logits = tkd_row_logits(&turn.batch, row);
-    Views views = views_of(turn.batch, workspace, logits, TKD_LOW_LOGIT, plan.edits);
-    scan_part(workspace, row_params, plan, views, own_part(turn.batch.vocab));
-    if (keeps_record) {
-        record.plan = plan;
-        record.logits = logits;
-        record.mask_limit = TKD_LOW_LOGIT;
-    }
-}
-
-/* Weights need the row's maximum. Most rows with top-k, min-p or the Gumbel draw need none here. */
-static __device__ void weigh_part(const tkd_gpu_turn &turn, const Workspace &workspace) {
-    Record &record = *workspace.record;
-    const Plan plan = record.plan;
-    if (!plan.weighs && !plan.reports_apart)
-        return;
-    Scanned row = after_scan(turn, workspace, gridDim.x);
-    if (row.status != TKD_OK)
-        return;
-    Groups part = own_part(turn.batch.vocab);
-    bool with_surprisal = turn.outputs.entropy != nullptr;
-    Sums whole = {0, 0};
-    if (plan.weighs)
-        whole = weigh(row.edited, part, plan.first_temperature, below_every_token(), with_surprisal,
-                      workspace.group_weight);
-    Sums reported = whole;
-    bool are_alike = plan.weighs && !plan.reports_unedited &&
-                     plan.first_temperature == plan.reported_temperature;
-    if (plan.reports_apart && !are_alike)
-        reported = weigh(row.reported, part, plan.reported_temperature, below_every_token(),
-                         with_surprisal, nullptr);
-    if (threadIdx.x == 0) {
-        record.whole[blockIdx.x] = whole;
-        record.reported[blockIdx.x] = reported;
-    }
-}
-
-KERNEL weigh_parts(const __grid_constant__ tkd_gpu_turn turn) {
-    Workspace workspace = workspace_of(turn);
-    if (workspace.record->status == TKD_OK && !workspace.record->is_skipped)
-        weigh_part(turn, workspace);
-}
-
-/* The first two kernels take no row to be shifted. For one that is, this block does their work
- * again, with the whole row as its part. Returns the number of parts. */
-static __device__ uint32_t redo_if_shifted(const tkd_gpu_turn &turn, const Workspace &workspace,
-                                           uint32_t parts) {
-    Record &record = *workspace.record;
-    Views views =
-        views_of(turn.batch, workspace, record.logits, TKD_SHIFTED_LIMIT, record.plan.edits);
-    View scanned = views.edited;
-    bool is_usual =
-        !record.plan.edits && take_maximum(scanned, record.edited, parts).max >= TKD_USUAL_LOGIT;
-    if (is_usual || !tkd_may_be_shifted(&record.params) || !is_shifted(views.unedited))
-        return parts;
+    uint32_t part = blockIdx.x - 1;
+    Extents extents =
+        scan_part(turn, params, views_of(turn.batch, workspace, logits, copy, TKD_LOW_LOGIT),
+                  part_of(turn.batch.vocab, part, turn.scanned_parts));
     if (threadIdx.x == 0)
-        record.mask_limit = TKD_SHIFTED_LIMIT;
-    scan_part(workspace, record.params, record.plan, views, own_part(turn.batch.vocab));
-    __syncthreads();
-    weigh_part(turn, workspace);
-    __syncthreads();
-    return 1;
+        workspace.record->extents[part] = extents;
 }
+
+/* ---- The second ---- */
 
 static __device__ bool draw_tokens(const Survivors &survivors, const tkd_params &params,
                                    const Workspace &workspace, const tkd_outputs &outputs) {
@@ -135,32 +97,31 @@ static __device__ bool draw_tokens(const Survivors &survivors, const tkd_params 
     return found_all;
 }
 
-static __device__ tkd_status finish_row(const tkd_gpu_turn &turn, const Workspace &workspace,
-                                        uint32_t parts, const tkd_outputs &outputs) {
-    const Record &record = *workspace.record;
-    const tkd_params &params = record.params;
-    const Plan plan = record.plan;
-    Scanned row = after_scan(turn, workspace, parts);
-    if (row.status != TKD_OK)
-        return row.status;
-    Survivors survivors = all_of(row.edited, 1);
+static __device__ tkd_status cut_and_draw(const tkd_gpu_turn &turn, const Views &views,
+                                          const Weighed &weighed, float listed_from,
+                                          const tkd_outputs &outputs) {
+    const tkd_params &params = checked.params;
+    const Plan &plan = checked.plan;
+    Survivors survivors = all_of(views.edited, 1);
     if (plan.weighs) {
-        survivors.whole = sum_parts(record.whole, parts);
+        survivors.whole = weighed.whole;
         survivors.whole_temperature = plan.first_temperature;
     }
+    if (plan.starts_with_top_p)
+        note_listed(survivors, place_below(listed_from), weighed.listed);
     run_filters(survivors, params, plan.filters);
 
-    const int32_t *tokens =
-        turn.scored ? turn.scored + turn.first_row + blockIdx.y : outputs.tokens;
+    const int32_t *tokens = turn.scored ? turn.scored + row_of_block(turn) : outputs.tokens;
     if (outputs.tokens && turn.scored && threadIdx.x == 0)
         *outputs.tokens = *tokens;
-    if (outputs.tokens && !turn.scored && !draw_tokens(survivors, params, workspace, outputs))
+    if (outputs.tokens && !turn.scored &&
+        !draw_tokens(survivors, params, workspace_of(turn), outputs))
         return TKD_ERR_CHANGED;
     if (outputs.probs || outputs.kept_counts || outputs.kept_width)
         write_kept(survivors, outputs);
     if (plan.reports_apart) {
-        survivors = all_of(row.reported, plan.reported_temperature);
-        survivors.whole = sum_parts(record.reported, parts);
+        survivors = all_of(reported_view(views, plan), plan.reported_temperature);
+        survivors.whole = weighed.reported;
         survivors.whole_temperature = plan.reported_temperature;
     }
     if (tkd_wants_logprobs(&params, &turn.outputs))
@@ -168,30 +129,89 @@ static __device__ tkd_status finish_row(const tkd_gpu_turn &turn, const Workspac
     return TKD_OK;
 }
 
-KERNEL finish_rows(const __grid_constant__ tkd_gpu_turn turn, uint32_t parts) {
-    size_t row = turn.first_row + blockIdx.y, vocab = turn.batch.vocab;
-    Workspace workspace = workspace_of(turn);
-    const Record &record = *workspace.record;
-    tkd_outputs outputs = row_outputs(turn.outputs, row, vocab, record.params);
-    tkd_status status = record.status;
-    if (status == TKD_OK && !record.is_skipped)
-        status = finish_row(turn, workspace, redo_if_shifted(turn, workspace, parts), outputs);
-    if (status != TKD_OK || record.is_skipped) {
+static __device__ void move_on(tkd_cuda_sampler &sampler, int32_t token, size_t vocab) {
+    const tkd_params &params = checked.params;
+    ((int32_t *)params.output.ids)[params.output.count] = token;
+    sampler.output_count = params.output.count + 1;
+    sampler.step = params.step + 1;
+    if (!tkd_rule(&params, TKD_RULE_HISTORY_HOLDS_ANY_ID))
+        sampler.checked_vocab = vocab;
+}
+
+static __device__ void end_row(const tkd_gpu_turn &turn, const tkd_outputs &outputs,
+                               tkd_status status) {
+    size_t row = row_of_block(turn), vocab = turn.batch.vocab;
+    if (status != TKD_OK || checked.is_skipped) {
         fill(outputs.tokens, 0, outputs.draws, -1);
         fill(outputs.probs, 0, vocab, 0.0f);
     }
-    if (record.is_skipped)
+    if (checked.is_skipped)
         fill(outputs.logprobs, 0, 1, 0.0f);
     fill(turn.outputs.status, row, 1, status);
+    if (turn.wide_tokens)
+        share_out(0, outputs.draws, [&](uint32_t i) {
+            turn.wide_tokens[row * outputs.draws + i] = outputs.tokens[i];
+        });
+    if (status != TKD_OK)
+        fill(turn.step.failures, row, 1, status);
+    else if (turn.step.samplers && !turn.step.only_draws && threadIdx.x == 0)
+        move_on(*turn.step.samplers[row], *outputs.tokens, vocab);
+}
+
+KERNEL finish_rows(const __grid_constant__ tkd_gpu_turn turn) {
+    Workspace workspace = workspace_of(turn);
+    size_t vocab = turn.batch.vocab;
+    if (threadIdx.x == 0)
+        best = {0, turn.most_listed};
+    copy_checked(&checked, &workspace.record->checked);
+    Extents extents = extents_of_row(*workspace.record, turn.scanned_parts);
+    const tkd_params &params = checked.params;
+    const Plan &plan = checked.plan;
+    bool is_served = checked.status == TKD_OK && !checked.is_skipped;
+
+    /* The first kernel takes no row to be shifted. For one that is, one block does its work again.
+     */
+    bool may_be_shifted = extents.unedited.max < TKD_USUAL_LOGIT && tkd_may_be_shifted(&params);
+    bool is_shared =
+        is_served && !may_be_shifted && gridDim.x > 1 && (plan.weighs || plan.reports_apart);
+    if (blockIdx.x > 0 && !is_shared)
+        return;
+    Groups part = is_shared ? part_of(vocab, blockIdx.x, gridDim.x) : part_of(vocab, 0, 1);
+    Views views = views_of(turn.batch, workspace, checked.logits, checked.copy, TKD_LOW_LOGIT);
+    if (is_served && may_be_shifted && is_shifted(views.unedited)) {
+        views = views_of(turn.batch, workspace, checked.logits, checked.copy, TKD_SHIFTED_LIMIT);
+        extents = scan_part(turn, params, views, part);
+    }
+    take_maximum(views.edited, extents.edited);
+    take_maximum(views.unedited, extents.unedited);
+    tkd_status status = is_served ? status_after_scan(params, extents.edited) : checked.status;
+    is_served &= status == TKD_OK;
+    if (blockIdx.x > 0 && !is_served)
+        return;
+
+    Weighed weighed = {};
+    float listed_from = INFINITY;
+    if (is_served && plan.starts_with_top_p)
+        listed_from = likely_floor(views.edited, plan.first_temperature, params.top_p);
+    if (is_served && (plan.weighs || plan.reports_apart))
+        weighed = weigh_part(turn, plan, views, part, listed_from);
+    if (is_served && is_shared && !hand_on(turn, weighed))
+        return;
+    tkd_outputs outputs = row_outputs(turn.outputs, row_of_block(turn), vocab, params);
+    if (is_served)
+        status = cut_and_draw(turn, views, weighed, listed_from, outputs);
+    end_row(turn, outputs, status);
 }
 
 /* ---- On the host ---- */
 
-constexpr uint32_t THREADS_FOR_PARTS = 256;
-constexpr uint32_t ENOUGH_BLOCKS = 2048; /* to fill a large GPU twice over */
-constexpr uint32_t PROCESSORS = 128;     /* of a large GPU, roughly */
+constexpr uint32_t ENOUGH_BLOCKS = 2048;          /* to fill a large GPU twice over */
+constexpr uint32_t PROCESSORS = 128;              /* of a large GPU, roughly */
+constexpr uint32_t MOST_STATIC_SHARED = 22 << 10; /* bytes, beside block_memory */
 
-size_t tkd_gpu_row_bytes(size_t vocab) { return row_bytes(vocab); }
+size_t tkd_gpu_workspace_bytes(size_t rows, size_t copies, size_t vocab) {
+    return workspace_bytes(rows, copies, vocab);
+}
 
 bool tkd_gpu_runs_once(void *stream) {
     cudaStreamCaptureStatus status;
@@ -199,36 +219,66 @@ bool tkd_gpu_runs_once(void *stream) {
            status == cudaStreamCaptureStatusNone;
 }
 
-static uint32_t parts_for(size_t vocab, uint32_t rows) {
-    size_t one_round = THREADS_FOR_PARTS / TEAM; /* groups */
-    size_t most = std::min<size_t>((groups_in(vocab) + one_round - 1) / one_round,
-                                   TKD_CUDA_MAX_BLOCKS_PER_ROW);
-    return (uint32_t)std::min<size_t>((ENOUGH_BLOCKS + rows - 1) / rows, most);
+static const char *reason_for(cudaError_t error) {
+    return error == cudaSuccess ? nullptr : cudaGetErrorString(error);
 }
 
-/* The largest block takes all of a processor's registers, so further rows would have to queue. */
-static uint32_t threads_to_finish(uint32_t rows) {
-    return rows <= PROCESSORS ? TKD_CUDA_MAX_THREADS : TKD_CUDA_MAX_THREADS / 2;
+/* Asks for as long a list as the device's shared memory can hold. */
+static cudaError_t reserve_list(uint32_t *most_listed) {
+    int device = 0, bytes = 0;
+    cudaError_t error = cudaGetDevice(&device);
+    if (error == cudaSuccess)
+        error = cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
+    if (error != cudaSuccess)
+        return error;
+    *most_listed =
+        std::min<uint32_t>(((uint32_t)bytes - MOST_STATIC_SHARED) / sizeof(Place), MOST_LISTED);
+    return cudaFuncSetAttribute(finish_rows, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                (int)(*most_listed * sizeof(Place)));
+}
+
+const char *tkd_gpu_load() {
+    cudaFuncAttributes attributes;
+    cudaError_t error = cudaFuncGetAttributes(&attributes, scan_parts);
+    return reason_for(error == cudaSuccess ? cudaFuncGetAttributes(&attributes, finish_rows)
+                                           : error);
+}
+
+/* As many as are wanted, so long as each thread has a share. */
+static uint32_t parts_for(size_t vocab, uint32_t threads, uint32_t wanted) {
+    uint32_t one_round = threads / TEAM; /* groups */
+    return std::min({(groups_in(vocab) + one_round - 1) / one_round, wanted,
+                     (uint32_t)TKD_CUDA_MAX_BLOCKS_PER_ROW});
 }
 
 template <class... Arguments>
-static cudaError_t start(void (*kernel)(Arguments...), dim3 grid, uint32_t threads, void *stream,
-                         Arguments... arguments) {
-    void *addresses[] = {&arguments...};
-    return cudaLaunchKernel(kernel, grid, dim3(threads), addresses, 0, (cudaStream_t)stream);
+static cudaError_t start(void (*kernel)(Arguments...), dim3 grid, uint32_t threads,
+                         size_t shared_bytes, void *stream, const Arguments &...arguments) {
+    void *addresses[] = {(void *)&arguments...};
+    return cudaLaunchKernel(kernel, grid, dim3(threads), addresses, shared_bytes,
+                            (cudaStream_t)stream);
 }
 
 const char *tkd_gpu_enqueue(const tkd_cuda_launch *launch, const tkd_gpu_tables *tables,
-                            const tkd_gpu_turn *turn, uint32_t rows) {
-    uint32_t parts =
-        launch->blocks_per_row ? launch->blocks_per_row : parts_for(turn->batch.vocab, rows);
-    uint32_t for_parts = launch->threads ? launch->threads : THREADS_FOR_PARTS;
-    uint32_t for_rows = launch->threads ? launch->threads : threads_to_finish(rows);
-    cudaError_t error =
-        start(scan_parts, dim3(parts, rows), for_parts, launch->stream, *turn, *tables);
+                            tkd_gpu_turn turn) {
+    size_t vocab = turn.batch.vocab;
+    uint32_t threads = launch->threads ? launch->threads : TKD_CUDA_MAX_THREADS;
+    /* Larger blocks have larger tiles, and so walk a history less often. */
+    uint32_t scanning = launch->threads || turn.copies ? threads : threads / 2;
+    uint32_t weighed_parts = turn.scanned_parts = launch->blocks_per_row;
+    if (!launch->blocks_per_row) {
+        turn.scanned_parts =
+            parts_for(vocab, scanning, (ENOUGH_BLOCKS + turn.rows - 1) / turn.rows);
+        weighed_parts = parts_for(vocab, threads, 2 * PROCESSORS / turn.rows);
+    }
+    if (turn.rows > MOST_SHARED_ROWS)
+        weighed_parts = 1;
+    cudaError_t error = reserve_list(&turn.most_listed);
     if (error == cudaSuccess)
-        error = start(weigh_parts, dim3(parts, rows), for_parts, launch->stream, *turn);
+        error = start(scan_parts, dim3(turn.scanned_parts + 1, turn.rows), scanning,
+                      turn.copies ? tile_bytes(scanning) : 0, launch->stream, turn, *tables);
     if (error == cudaSuccess)
-        error = start(finish_rows, dim3(1, rows), for_rows, launch->stream, *turn, parts);
-    return error == cudaSuccess ? nullptr : cudaGetErrorString(error);
+        error = start(finish_rows, dim3(weighed_parts, turn.rows), threads,
+                      turn.most_listed * sizeof(Place), launch->stream, turn);
+    return reason_for(error);
 }

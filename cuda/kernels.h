@@ -14,10 +14,15 @@ extern "C" {
 typedef struct {
     tkd_batch batch;
     tkd_outputs outputs;
+    int64_t *wide_tokens;
     const int32_t *scored; /* for tkd_cuda_score, and otherwise NULL */
+    tkd_cuda_step step;    /* for tkd_cuda_sample_next, and otherwise zeros */
     uint64_t fresh_seed;   /* for rows that have none; TKD_NO_SEED in a graph */
     size_t first_row;
+    uint32_t rows, copies; /* the workspace has room for so many edited rows */
     void *workspace;
+    /* tkd_gpu_enqueue chooses these. */
+    uint32_t scanned_parts, most_listed;
 } tkd_gpu_turn;
 
 #define TKD_GPU_MOST_OPTIONS 48
@@ -35,7 +40,7 @@ typedef struct {
 
 /* The CPU's tables, without their pointers: every option, and the places of the GPU's filters. */
 typedef struct {
-    tkd_params defaults;
+    tkd_params params; /* those of the launch, or else the defaults */
     tkd_gpu_option options[TKD_GPU_MOST_OPTIONS];
     tkd_gpu_place places[TKD_GPU_MOST_PLACES];
     uint32_t option_count, place_count, last_step;
@@ -45,14 +50,16 @@ typedef struct {
     (1u << TKD_STEP_TEMPERATURE | 1u << TKD_STEP_TOP_K | 1u << TKD_STEP_TOP_P |                    \
      1u << TKD_STEP_MIN_P)
 
-size_t tkd_gpu_row_bytes(size_t vocab);
+size_t tkd_gpu_workspace_bytes(size_t rows, size_t copies, size_t vocab);
 
 /* False while a graph captures the stream's work. */
 bool tkd_gpu_runs_once(void *stream);
 
-/* Puts a turn's kernels on the stream. Returns NULL, or CUDA's reason for refusing one. */
+/* Both return NULL, or CUDA's reason for a refusal. The second puts a turn's kernels on the stream.
+ */
+const char *tkd_gpu_load(void);
 const char *tkd_gpu_enqueue(const tkd_cuda_launch *launch, const tkd_gpu_tables *tables,
-                            const tkd_gpu_turn *turn, uint32_t rows);
+                            tkd_gpu_turn turn);
 
 #ifdef __cplusplus
 }

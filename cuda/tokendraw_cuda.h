@@ -11,9 +11,8 @@
  * It must stay as it is until the stream has done the work.
  *
  * A call only puts kernels on the stream. It allocates nothing and never waits, so a CUDA graph can
- * capture it. But CUDA loads them in the first call on a device: make that one beforehand. In a
- * graph, a row that draws at random needs a seed or uniforms, or it fails with TKD_ERR_NO_SEED.
- * docs/gpu.md lists the steps that a GPU has. */
+ * capture it. In a graph, a row that draws at random needs a seed or uniforms, or it fails with
+ * TKD_ERR_NO_SEED. docs/gpu.md lists the steps that a GPU has. */
 #ifndef TOKENDRAW_CUDA_H
 #define TOKENDRAW_CUDA_H
 
@@ -36,6 +35,14 @@ typedef struct tkd_cuda_launch {
      * it has room for only some of the rows, they go in turns. */
     void *workspace;
     size_t workspace_bytes;
+    /* At most so many rows have TKD_CUDA_NEEDS_COPY, so that the workspace can be smaller. A
+     * further one may fail with TKD_ERR_WORKSPACE. Default TKD_ALL */
+    size_t edited_rows;
+    /* If not NULL, one set on the host for all rows, which goes with the kernels and spares a
+     * copy. Its lists are on the device, and batch->params must be NULL. */
+    const tkd_params *params;
+    /* If not NULL, [rows, draws]: the tokens once more, for an embedding that takes 64 bits. */
+    int64_t *wide_tokens;
 } tkd_cuda_launch;
 
 /* Writes what tkd_cuda_launch_of returns into a struct of `size` bytes. For other languages. */
@@ -49,7 +56,20 @@ static inline tkd_cuda_launch tkd_cuda_launch_of(void *stream, void *workspace,
     return launch;
 }
 
-/* For so many rows at once: a little over 8 bytes for each logit. 0 past the limits. */
+/* Loads the kernels on the current device, which the first call would do, and which may wait.
+ * TKD_ERR_CUDA if it cannot run them, as where the build has no code for it. */
+TKD_API tkd_status tkd_cuda_prepare(void);
+
+#define TKD_CUDA_NEEDS_HOST 1u /* it asks for a step that the GPU lacks */
+#define TKD_CUDA_NEEDS_COPY 2u /* it has penalties, bias, a bitmask or a list of tokens to mask */
+
+/* Those bits, for a row with these parameters, which are on the host. It reads none of their lists.
+ */
+TKD_API uint32_t tkd_cuda_needs(const tkd_params *params);
+
+/* For so many rows at once, of which at most `edited_rows` need a copy. 0 past the limits. */
+TKD_API size_t tkd_cuda_workspace_bytes_for(size_t rows, size_t edited_rows, size_t vocab);
+/* The same, if any of them may. */
 TKD_API size_t tkd_cuda_workspace_bytes(size_t rows, size_t vocab);
 
 /* As tkd_sample and tkd_score, but TKD_OK means only that the work is on the stream: read each
@@ -60,6 +80,45 @@ TKD_API tkd_status tkd_cuda_sample(const tkd_cuda_launch *launch, const tkd_batc
                                    const tkd_outputs *outputs);
 TKD_API tkd_status tkd_cuda_score(const tkd_cuda_launch *launch, const tkd_batch *batch,
                                   const int32_t *tokens, const tkd_outputs *outputs);
+
+/* ---- Requests whose state stays on the device, and moves on there ---- */
+
+/* It is on the device, in memory of yours. */
+typedef struct tkd_cuda_sampler {
+    /* The kernels change these. */
+    uint64_t step;
+    size_t output_count;
+    size_t checked_vocab; /* the history is known to fit it. Write 0 with any token of your own */
+    /* They only read these, so you can change them without knowing how far the request is. */
+    int32_t *output;
+    size_t output_room; /* in tokens. Without room for one more, the row has TKD_ERR_NO_ROOM */
+    tkd_params params;  /* without `counts`; their `step` and `output` are not read */
+} tkd_cuda_sampler;
+
+/* It is on the host, and all that it points at is on the device. */
+typedef struct tkd_cuda_step {
+    uint32_t size;
+    uint32_t only_draws; /* if not 0, the samplers stay as they are */
+    /* [rows], each in one row only. A row whose entry is NULL has TKD_ERR_SAMPLER. */
+    tkd_cuda_sampler *const *samplers;
+    /* If not NULL, row i has bitmasks + i * bitmask_stride beside its own constraints, and so needs
+     * a copy. Both sizes are in words, and a stride of 0 gives all rows one mask. */
+    const uint32_t *bitmasks;
+    size_t bitmask_words, bitmask_stride;
+    /* If not NULL, [rows]: only a row that fails writes here, its status. In pinned memory of the
+     * host, this shows a failure without a wait. */
+    tkd_status *failures;
+} tkd_cuda_step;
+
+static inline tkd_cuda_step tkd_cuda_step_of(tkd_cuda_sampler *const *samplers) {
+    tkd_cuda_step step = {sizeof step, 0, samplers, NULL, 0, 0, NULL};
+    return step;
+}
+
+/* As tkd_sample_next: each sampler appends its token and takes a step, unless its row fails.
+ * batch->params is NULL, or takes the place of the samplers' `params` for this step. */
+TKD_API tkd_status tkd_cuda_sample_next(const tkd_cuda_launch *launch, const tkd_batch *batch,
+                                        const tkd_cuda_step *step, const tkd_outputs *outputs);
 
 /* CUDA's own words for this thread's latest TKD_ERR_CUDA, or "". They are static. */
 TKD_API const char *tkd_cuda_last_error(void);

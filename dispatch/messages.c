@@ -47,8 +47,8 @@ static const char *const messages[] = {
         "tokendraw was compiled with flags that change its results: compile its files "
         "with -fno-fast-math -ffp-contract=off",
     [TKD_ERR_CUDA] = "CUDA did not start a kernel: tkd_cuda_last_error says why",
-    [TKD_ERR_WORKSPACE] = "the workspace must be aligned to 16 bytes, and hold at least "
-                          "tkd_cuda_workspace_bytes of one row",
+    [TKD_ERR_WORKSPACE] = "the workspace must be aligned to 16 bytes and hold at least one row, "
+                          "and at most edited_rows rows may have edits",
     [TKD_ERR_LAUNCH_SHAPE] = "blocks_per_row must be at most 64, and threads a multiple of 32 up "
                              "to 512",
     [TKD_ERR_SAVED] = "the bytes are not a saved sampler, or are cut short, too long or damaged",
@@ -96,6 +96,7 @@ static const char *const messages[] = {
     [TKD_ERR_GRAMMAR] = "the row's grammar failed when it was asked about some tokens",
     [TKD_ERR_NO_GRAMMARS] = "only a draw or its probabilities, from whole rows on a CPU, can ask a "
                             "grammar: give this call a bitmask",
+    [TKD_ERR_NO_ROOM] = "the sampler's output on the GPU is full: give it room for more tokens",
     [TKD_ERR_SEED] = "seed and step must be integers of at most 64 bits",
 };
 /* NOLINTEND(bugprone-suspicious-missing-comma) */

@@ -159,8 +159,10 @@ enum {
     TKD_ERR_STEP_PARAMS = 94,    /* they hold what only a sampler can */
     TKD_ERR_SAVE_SIZE = 95,
 
-    TKD_ERR_GRAMMAR = 96,    /* the row's grammar has failed to answer */
-    TKD_ERR_NO_GRAMMARS = 97 /* the whole call is refused: it is not one that takes them */
+    TKD_ERR_GRAMMAR = 96,     /* the row's grammar has failed to answer */
+    TKD_ERR_NO_GRAMMARS = 97, /* the whole call is refused: it is not one that takes them */
+
+    TKD_ERR_NO_ROOM = 98 /* in the output of a sampler on a GPU */
 };
 
 /* A static sentence that names the cause and the valid range. Never NULL. */

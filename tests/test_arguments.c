@@ -151,7 +151,7 @@ END_TEST
 START_TEST(every_status_has_a_message) {
     for (tkd_status status = -1; status < 100; status++) {
         bool exists = (status >= TKD_OK && status <= TKD_ERR_CHANGED) ||
-                      (status >= TKD_ERR_ROW_INDEX && status <= TKD_ERR_NO_GRAMMARS);
+                      (status >= TKD_ERR_ROW_INDEX && status <= TKD_ERR_NO_ROOM);
         ck_assert(exists == (strcmp(tkd_status_message(status), "unknown status") != 0));
     }
 }

@@ -16,10 +16,40 @@ constexpr uint32_t MOST_WARPS = TKD_CUDA_MAX_THREADS / WARP;
 template <class T> static __device__ T least_of(T a, T b) { return b < a ? b : a; }
 template <class T> static __device__ T most_of(T a, T b) { return a < b ? b : a; }
 
+/* Shared memory whose size the launch gives. It holds a tile under edit, and later the best tokens.
+ */
+extern __shared__ uint4 block_memory[];
+
+/* Every read of a row, its copy, its groups or a list goes through this, so that tests can count.
+ */
+template <class T> static __device__ T fetch(const T *at) {
+#ifdef TKD_CUDA_IS_EMULATED
+    count_read(sizeof *at);
+#endif
+    return *at;
+}
+
 /* Calls visit(i) once for each i in [first, end), on one thread or another. */
 template <class Visit> static __device__ void share_out(uint32_t first, uint32_t end, Visit visit) {
     for (uint32_t i = first + threadIdx.x; i < end; i += blockDim.x)
         visit(i);
+}
+
+/* Calls visit(entry) once for each of [first, end). Several loads are under way at once. */
+template <class Entry, class Visit>
+static __device__ void each_entry(const Entry *entries, size_t first, size_t end, Visit visit) {
+    constexpr uint32_t AT_ONCE = 4;
+    for (uint32_t i = (uint32_t)first + threadIdx.x; i < end; i += AT_ONCE * blockDim.x) {
+        Entry own[AT_ONCE] = {};
+        TKD_UNROLL(4)
+        for (uint32_t at = 0; at < AT_ONCE; at++)
+            if (i + at * blockDim.x < end)
+                own[at] = fetch(entries + i + at * blockDim.x);
+        TKD_UNROLL(4)
+        for (uint32_t at = 0; at < AT_ONCE; at++)
+            if (i + at * blockDim.x < end)
+                visit(own[at]);
+    }
 }
 
 /* Combines the values of each `lanes` neighbours. A whole warp must call it. */
@@ -62,6 +92,19 @@ template <class T> static __device__ T block_sum(T value) {
 
 template <class T> static __device__ T block_max(T value) {
     return combine_block(value, [](T a, T b) { return most_of(a, b); });
+}
+
+/* One thread computes it, and every thread gets it. */
+template <class Compute> static __device__ auto once(Compute compute) {
+    decltype(compute()) value;
+    if (threadIdx.x == 0) {
+        value = compute();
+        memcpy(of_warps[0], &value, sizeof value);
+    }
+    __syncthreads();
+    memcpy(&value, of_warps[0], sizeof value);
+    __syncthreads();
+    return value;
 }
 
 /* The sum over the threads before this one. */

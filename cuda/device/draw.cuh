@@ -15,13 +15,13 @@ static __device__ int32_t id_found(const Range &found) {
 static __device__ __noinline__ int32_t draw_from_list(const Survivors &own, uint64_t point) {
     auto each = [&](const Range &range, auto visit) {
         share_out(0, own.listed, [&](uint32_t i) {
-            Place place = best.places[i], by_id = place_by_id(id_at(place));
+            Place place = best_places()[i], by_id = place_by_id(id_at(place));
             if (place >= own.cut && is_within(by_id, range))
                 visit(by_id, tkd_weight(scale_of(own), logit_at(place)));
         });
     };
-    return id_found(
-        select_item(each, {place_by_id(own.view.vocab), place_by_id(0), own.listed, 0}, point + 1));
+    return id_found(select_item(
+        each, range_of(place_by_id(own.view.vocab), place_by_id(0), own.listed), point + 1));
 }
 
 static __device__ __noinline__ int32_t draw_from_groups(const Survivors &own,
@@ -30,10 +30,10 @@ static __device__ __noinline__ int32_t draw_from_groups(const Survivors &own,
     uint32_t groups = groups_in(own.view.vocab);
     auto each_group = [&](const Range &range, auto visit) {
         share_out(id_at(range.high), id_at(range.low) + 1,
-                  [&](uint32_t group) { visit(place_by_id(group), group_weight[group]); });
+                  [&](uint32_t group) { visit(place_by_id(group), fetch(group_weight + group)); });
     };
-    Range group =
-        select_item(each_group, {place_by_id(groups - 1), place_by_id(0), groups, 0}, point + 1);
+    Range group = select_item(each_group, range_of(place_by_id(groups - 1), place_by_id(0), groups),
+                              point + 1);
     if (!is_found(group))
         return -1;
     uint32_t first = id_at(group.low) * GROUP, last = least_of(first + GROUP, own.view.vocab) - 1;
@@ -45,7 +45,8 @@ static __device__ __noinline__ int32_t draw_from_groups(const Survivors &own,
         });
     };
     return id_found(select_item(
-        each_token, {place_by_id(last), place_by_id(first), GROUP, group.before}, point + 1));
+        each_token, range_of(place_by_id(last), place_by_id(first), GROUP, group.before),
+        point + 1));
 }
 
 /* Returns the survivors' total. If they are not listed, their groups' weights are then in place. */
@@ -107,7 +108,8 @@ static __device__ __noinline__ int32_t draw_by_gumbel(const Survivors &own, tkd_
     tkd_key key = TKD_NO_KEY;
     if (are_listed(own)) {
         share_out(0, own.listed, [&](uint32_t i) {
-            key = key_or_better(key, own, noise, id_at(best.places[i]), logit_at(best.places[i]));
+            key =
+                key_or_better(key, own, noise, id_at(best_places()[i]), logit_at(best_places()[i]));
         });
         return best_key_in_block(key).id;
     }

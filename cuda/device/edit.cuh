@@ -1,104 +1,114 @@
-/* Copies one part of a row, under its masks, bias and penalties. Each block reads the whole of
- * every list, and takes the ids that are its own. */
+/* Copies a part of a row, under its masks, bias and penalties. Each thread holds a share in its
+ * registers. Together those are a tile, for which the block walks each list once. */
 #ifndef TKD_GPU_EDIT_CUH
 #define TKD_GPU_EDIT_CUH
 
-#include "device/workspace.cuh"
+#include "device/params.cuh"
 
-struct Part {
-    const tkd_params &params;
-    uint32_t first, end; /* ids */
-    float *logits;
-    uint32_t *counters;
-};
+/* ---- A tile has a word of block_memory for each token, and a mark ---- */
 
-static __device__ bool holds(const Part &part, int32_t id) {
-    return (uint32_t)id >= part.first && (uint32_t)id < part.end;
+static __host__ __device__ uint32_t tile_bytes(uint32_t threads) {
+    return threads * SHARE * (uint32_t)sizeof(uint32_t);
 }
 
-template <class Visit> static __device__ void each_id(const Part &part, tkd_ids list, Visit visit) {
-    share_out(0, (uint32_t)list.count, [&](uint32_t i) {
-        int32_t id = list.ids[i];
-        if (holds(part, id))
-            visit(id);
-    });
+static __shared__ uint32_t marks[TKD_CUDA_MAX_THREADS * SHARE / 32];
+
+static __device__ uint32_t group_in_tile() { return threadIdx.x / TEAM; }
+
+/* Calls visit(index in the tile) if the id is in the tile that has this thread's group. */
+template <class Visit> static __device__ void if_in_tile(uint32_t group, int32_t id, Visit visit) {
+    uint32_t index = (uint32_t)id - (group - group_in_tile()) * GROUP;
+    if (index < blockDim.x * SHARE)
+        visit(index);
+}
+
+template <class Word> static __device__ void take_from_tile(Word (&share)[SHARE]) {
     __syncthreads();
-}
-
-/* Several threads may have the same id, so even a plain value is written atomically. */
-static __device__ void set_counter(const Part &part, int32_t id, uint32_t value) {
-    atomicExch(&part.counters[id], value);
-}
-
-/* No edit raises -inf, so the masks can come first. */
-static __device__ void copy_under_masks(const Part &part, const View &input) {
-    const tkd_params &params = part.params;
-    bool has_allowed = params.allowed.count != TKD_ALL;
-    if (has_allowed) {
-        share_out(part.first, part.end, [&](uint32_t id) { part.counters[id] = 0; });
-        __syncthreads();
-        each_id(part, params.allowed, [&](int32_t id) { set_counter(part, id, 1); });
+    TKD_UNROLL(4)
+    for (uint32_t at = 0; at < SHARE; at += RUN) {
+        Run<Word> run =
+            *(const Run<Word> *)((Word *)block_memory + id_in_share(group_in_tile(), at));
+        memcpy(share + at, &run, sizeof run);
     }
-    share_out(part.first, part.end, [&](uint32_t id) {
-        float logit = tkd_load_logit(input.logits, input.dtype, id);
-        bool in_bitmask = !params.bitmask || (id / 32 < params.bitmask_words &&
-                                              params.bitmask[id / 32] >> id % 32 & 1);
-        bool stays = in_bitmask && (!has_allowed || part.counters[id]);
-        part.logits[id] = stays ? tkd_masked_below(input.least, logit) : -INFINITY;
-    });
     __syncthreads();
-    if (params.banned.count)
-        each_id(part, params.banned, [&](int32_t id) { atomicExch(&part.logits[id], -INFINITY); });
 }
 
-/* Floats do not add up alike in every order. So if an id is repeated, each thread walks the whole
- * list for the ids that are its own. */
-static __device__ void add_bias(const Part &part) {
-    const tkd_bias *bias = part.params.bias;
-    uint32_t count = (uint32_t)part.params.bias_count, repeats = 0;
-    if (!count)
-        return;
-    auto each = [&](auto visit) {
-        share_out(0, count, [&](uint32_t i) {
-            tkd_bias entry = bias[i];
-            if (holds(part, entry.id))
-                visit(entry);
+static __device__ void clear_marks() {
+    share_out(0, blockDim.x * SHARE / 32, [](uint32_t word) { marks[word] = 0; });
+    __syncthreads();
+}
+
+/* Returns whether it was marked already. */
+static __device__ uint32_t mark(uint32_t index) {
+    return atomicOr(&marks[index / 32], 1u << index % 32) >> index % 32 & 1;
+}
+
+/* ---- Masks. Each gives a bit for each token of this lane's share. ---- */
+
+static __device__ uint32_t bits_of_share(uint32_t low_word, uint32_t high_word) {
+    uint64_t of_group = (uint64_t)high_word << 32 | low_word;
+    uint32_t bits = 0;
+    TKD_UNROLL(4)
+    for (uint32_t at = 0; at < SHARE; at += RUN)
+        bits |= ((uint32_t)(of_group >> id_in_share(0, at)) & ((1u << RUN) - 1)) << at;
+    return bits;
+}
+
+static __device__ uint32_t in_bitmask(const uint32_t *bitmask, size_t words, uint32_t group) {
+    auto word = [&](uint32_t at) { return at < words ? fetch(bitmask + at) : 0; };
+    return bits_of_share(word(2 * group), word(2 * group + 1));
+}
+
+static __device__ __noinline__ uint32_t in_list(tkd_ids list, uint32_t group) {
+    clear_marks();
+    each_entry(list.ids, 0, list.count,
+               [&](int32_t id) { if_in_tile(group, id, [](uint32_t index) { mark(index); }); });
+    __syncthreads();
+    uint32_t word = 2 * group_in_tile(), bits = bits_of_share(marks[word], marks[word + 1]);
+    __syncthreads();
+    return bits;
+}
+
+static __device__ uint32_t unmasked(const tkd_gpu_turn &turn, const tkd_params &params,
+                                    uint32_t group) {
+    const tkd_cuda_step &step = turn.step;
+    uint32_t bits = UINT32_MAX;
+    if (params.bitmask)
+        bits &= in_bitmask(params.bitmask, params.bitmask_words, group);
+    if (step.bitmasks)
+        bits &= in_bitmask(step.bitmasks + row_of_block(turn) * step.bitmask_stride,
+                           step.bitmask_words, group);
+    if (params.allowed.count != TKD_ALL)
+        bits &= in_list(params.allowed, group);
+    return params.banned.count ? bits & ~in_list(params.banned, group) : bits;
+}
+
+/* ---- Bias and penalties ---- */
+
+/* To the logits in the tile. Floats do not add up alike in every order. So if an id is repeated,
+ * each thread walks the whole list for the ids that are its own. */
+static __device__ __noinline__ void add_bias_in_tile(const tkd_params &params, uint32_t group) {
+    float *logits = (float *)block_memory;
+    uint32_t repeats = 0;
+    clear_marks();
+    each_entry(params.bias, 0, params.bias_count, [&](tkd_bias bias) {
+        if_in_tile(group, bias.id, [&](uint32_t index) { repeats |= mark(index); });
+    });
+    repeats = block_max(repeats);
+    for (size_t i = repeats ? 0 : threadIdx.x; i < params.bias_count;
+         i += repeats ? 1 : blockDim.x) {
+        tkd_bias bias = fetch(params.bias + i);
+        if_in_tile(group, bias.id, [&](uint32_t index) {
+            if (!repeats || index % blockDim.x == threadIdx.x)
+                logits[index] = tkd_add_bias(logits[index], bias.value);
         });
-        __syncthreads();
-    };
-    auto add = [&](tkd_bias entry) {
-        part.logits[entry.id] = tkd_add_bias(part.logits[entry.id], entry.value);
-    };
-    each([&](tkd_bias entry) { set_counter(part, entry.id, 0); });
-    each([&](tkd_bias entry) { repeats |= atomicExch(&part.counters[entry.id], 1u); });
-    if (!block_max(repeats)) {
-        each(add);
-        return;
     }
-    for (uint32_t i = 0; i < count; i++) {
-        tkd_bias entry = bias[i];
-        if (holds(part, entry.id) && (uint32_t)entry.id % blockDim.x == threadIdx.x)
-            add(entry);
-    }
-    __syncthreads();
 }
 
-/* Calls visit(count) for each of the caller's counts, or else for each token in the window. */
-template <class Visit> static __device__ void each_count(const Part &part, Visit visit) {
-    const tkd_params &params = part.params;
-    tkd_request request = {};
-    request.params = &params;
-    size_t end = params.counts ? params.counts_count : tkd_history_length(&request);
-    size_t first = params.counts ? 0 : end - tkd_min_size(end, tkd_penalty_window(&params));
-    share_out((uint32_t)first, (uint32_t)end, [&](uint32_t i) {
-        uint32_t in_prompt = i < params.prompt.count;
-        tkd_count count = params.counts
-                              ? params.counts[i]
-                              : tkd_count{tkd_history_at(&request, i), in_prompt, 1 - in_prompt};
-        if (holds(part, count.id))
-            visit(count);
-    });
-    __syncthreads();
+static __device__ void add_bias(const tkd_params &params, uint32_t group, float (&share)[SHARE]) {
+    store_share((float *)block_memory, group_in_tile(), share);
+    add_bias_in_tile(params, group);
+    take_from_tile(share);
 }
 
 /* A counter's top bit says that the repetition penalty applies; the rest is the frequency count. */
@@ -114,44 +124,87 @@ static __device__ void add_saturating(uint32_t *counter, uint32_t more) {
     }
 }
 
-static __device__ void penalise(const Part &part) {
-    const tkd_params &params = part.params;
-    if (!tkd_has_penalties(&params))
-        return;
+/* From the caller's counts, or else from the history's window. */
+static __device__ __noinline__ void count_in_tile(const tkd_params &params, uint32_t group) {
+    uint32_t *counters = (uint32_t *)block_memory;
+    store_share(counters, group_in_tile(), {});
+    __syncthreads();
     bool repeats_prompt = !tkd_rule(&params, TKD_RULE_REPETITION_SKIPS_PROMPT);
     bool counts_prompt = tkd_rule(&params, TKD_RULE_FREQUENCY_COUNTS_PROMPT);
-    each_count(part, [&](tkd_count count) { set_counter(part, count.id, 0); });
-    each_count(part, [&](tkd_count count) {
-        uint32_t *counter = &part.counters[count.id];
-        uint32_t more = count.in_output + (counts_prompt ? count.in_prompt : 0);
-        if (count.in_output || (repeats_prompt && count.in_prompt))
-            atomicOr(counter, REPEATED);
-        if (params.counts)
-            add_saturating(counter, more);
-        else /* a history is too short to reach the limit */
-            atomicAdd(counter, more);
+    auto add = [&](tkd_count count) {
+        if_in_tile(group, count.id, [&](uint32_t index) {
+            uint32_t more = count.in_output + (counts_prompt ? count.in_prompt : 0);
+            if (count.in_output || (repeats_prompt && count.in_prompt))
+                atomicOr(counters + index, REPEATED);
+            if (params.counts)
+                add_saturating(counters + index, more);
+            else if (more) /* a history is too short to reach the limit */
+                atomicAdd(counters + index, more);
+        });
+    };
+    if (params.counts) {
+        each_entry(params.counts, 0, params.counts_count, add);
+        return;
+    }
+    tkd_ids prompt = params.prompt, output = params.output;
+    size_t window = tkd_penalty_window(&params), of_output = tkd_min_size(output.count, window);
+    size_t of_prompt = tkd_min_size(prompt.count, window - of_output);
+    each_entry(prompt.ids, prompt.count - of_prompt, prompt.count, [&](int32_t id) {
+        add({id, 1, 0});
     });
-    each_count(part, [&](tkd_count count) {
-        uint32_t counter = atomicExch(&part.counters[count.id], 0u); /* only one thread finds it */
-        float &logit = part.logits[count.id];
-        if (counter & REPEATED)
-            logit = tkd_repeat(logit, params.repetition_penalty);
-        if (counter & ~REPEATED)
-            logit = tkd_subtract(logit, tkd_count_penalty(&params, counter & ~REPEATED));
+    each_entry(output.ids, output.count - of_output, output.count, [&](int32_t id) {
+        add({id, 0, 1});
     });
 }
 
-static __device__ void edit(const tkd_params &params, const View &input, Groups groups,
-                            const Workspace &workspace) {
-    Part part = {params, groups.first * GROUP, least_of(groups.end * GROUP, input.vocab),
-                 workspace.edited, workspace.counters};
+static __device__ void penalise(const tkd_params &params, uint32_t group, float (&share)[SHARE]) {
+    uint32_t counters[SHARE];
+    count_in_tile(params, group);
+    take_from_tile(counters);
+    TKD_UNROLL(16)
+    for (uint32_t at = 0; at < SHARE; at++) {
+        if (counters[at] & REPEATED)
+            share[at] = tkd_repeat(share[at], params.repetition_penalty);
+        if (uint32_t count = counters[at] & ~REPEATED)
+            share[at] = tkd_subtract(share[at], tkd_count_penalty(&params, count));
+    }
+}
+
+/* Writes the copy, and scans both views. No edit raises -inf, so the masks can come first. */
+static __device__ __noinline__ Extents edit_and_scan(const tkd_gpu_turn &turn,
+                                                     const tkd_params &params, Views views,
+                                                     Groups groups) {
+    Extents own = NO_EXTENTS;
     bool has_bias_last = tkd_rule(&params, TKD_RULE_BIAS_AFTER_PENALTIES);
-    copy_under_masks(part, input);
-    if (!has_bias_last)
-        add_bias(part);
-    penalise(part);
-    if (has_bias_last)
-        add_bias(part);
+    share_out_groups(groups, [&](uint32_t group, bool is_real) {
+        float share[SHARE];
+        load_any_share(views.unedited, group, is_real, share);
+        uint32_t stay = unmasked(turn, params, group);
+        own.unedited = widest(own.unedited, scan_share(views.unedited, share, group, is_real));
+        TKD_UNROLL(16)
+        for (uint32_t at = 0; at < SHARE; at++)
+            share[at] =
+                stay >> at & 1 ? tkd_masked_below(views.unedited.least, share[at]) : -INFINITY;
+        if (params.bias_count && !has_bias_last)
+            add_bias(params, group, share);
+        if (tkd_has_penalties(&params))
+            penalise(params, group, share);
+        if (params.bias_count && has_bias_last)
+            add_bias(params, group, share);
+        if (is_real)
+            store_share((float *)views.edited.logits, group, share);
+        own.edited = widest(own.edited, scan_share(views.edited, share, group, is_real));
+    });
+    return widest_in_block(own);
+}
+
+/* The first pass over a part, for any row. */
+static __device__ Extents scan_part(const tkd_gpu_turn &turn, const tkd_params &params,
+                                    const Views &views, Groups part) {
+    if (views.edited.logits != views.unedited.logits)
+        return edit_and_scan(turn, params, views, part);
+    Extent extent = scan(views.unedited, part);
+    return {extent, extent};
 }
 
 #endif

@@ -2,9 +2,8 @@
 #ifndef TKD_GPU_PASSES_CUH
 #define TKD_GPU_PASSES_CUH
 
-#include "device/view.cuh"
+#include "device/best.cuh"
 #include "finite_masks.h"
-#include "floor.h"
 
 struct Extent {
     float max; /* of what is not NaN */
@@ -15,24 +14,38 @@ static __device__ Extent widest(Extent a, Extent b) {
     return {most_of(a.max, b.max), a.has_nan | b.has_nan};
 }
 
-/* Writes each group's maximum. */
+/* Writes the group's maximum, and returns the extent of this lane's share. */
+static __device__ Extent scan_share(const View &view, const float (&share)[SHARE], uint32_t group,
+                                    bool is_real) {
+    Extent own = {-INFINITY, 0};
+    TKD_UNROLL(16)
+    for (float logit : share) {
+        own.has_nan |= logit != logit;
+        own.max = logit > own.max ? logit : own.max;
+    }
+    own.max =
+        combine_lanes(as_seen(view, own.max), TEAM, [](float a, float b) { return most_of(a, b); });
+    if (is_real && threadIdx.x % TEAM == 0)
+        view.group_max[group] = own.max;
+    return own;
+}
+
+/* As load_share, and all -inf for a group that is not real. */
+static __device__ __forceinline__ void load_any_share(const View &view, uint32_t group,
+                                                      bool is_real, float (&share)[SHARE]) {
+    TKD_UNROLL(16)
+    for (float &logit : share)
+        logit = -INFINITY;
+    if (is_real)
+        load_share(view, group, share);
+}
+
 static __device__ __noinline__ Extent scan(View view, Groups groups) {
     Extent own = {-INFINITY, 0};
     share_out_groups(groups, [&](uint32_t group, bool is_real) {
-        float max = -INFINITY, share[SHARE];
-        if (is_real) {
-            load_share(view, group, share);
-            TKD_UNROLL(16)
-            for (float logit : share) {
-                own.has_nan |= logit != logit;
-                max = logit > max ? logit : max;
-            }
-        }
-        max =
-            combine_lanes(as_seen(view, max), TEAM, [](float a, float b) { return most_of(a, b); });
-        if (is_real && threadIdx.x % TEAM == 0)
-            view.group_max[group] = max;
-        own.max = most_of(own.max, max);
+        float share[SHARE];
+        load_any_share(view, group, is_real, share);
+        own = widest(own, scan_share(view, share, group, is_real));
     });
     return combine_block(own, [](Extent a, Extent b) { return widest(a, b); });
 }
@@ -43,12 +56,19 @@ static __device__ __noinline__ bool is_shifted(View input) {
     uint32_t found = 0;
     for (uint32_t first = 0; first < input.vocab && found != USUAL; first += blockDim.x * SHARE) {
         share_out(first, least_of(first + blockDim.x * SHARE, input.vocab), [&](uint32_t id) {
-            float logit = tkd_load_logit(input.logits, input.dtype, id);
+            float logit = stored_logit(input, id);
             found = most_of(found, logit >= TKD_USUAL_LOGIT ? USUAL : tkd_shows_shift(logit));
         });
         found = block_max(found);
     }
     return found == SHOWS_SHIFT;
+}
+
+/* Every token below this logit weighs less. Unlike tkd_floor_of_weight it takes no doubles, which
+ * most GPUs are slow at, and may be lower by 0.07 temperatures. */
+static __device__ float floor_of_weight(tkd_scale scale, float weight) {
+    float depth = tkd_bound_of_minus_log(most_of(weight, 1.0f), TKD_WEIGHT_BITS);
+    return most_of(nextafterf(scale.max - scale.temperature * depth, -INFINITY), -FLT_MAX);
 }
 
 struct Sums {
@@ -64,11 +84,13 @@ static __device__ Sums sums_of(tkd_scale scale, float logit, bool with_surprisal
     return {weight, with_surprisal ? tkd_surprisal(scale, logit, weight) : 0};
 }
 
-/* Of the tokens from `cut` up. Each group's weight goes to `group_weight`, unless that is NULL. */
+/* Of the tokens from `cut` up. Each group's weight goes to `group_weight`, unless that is NULL.
+ * Those that reach `listed_from`, which no weightless group may, are added to the best. */
 static __device__ __noinline__ Sums weigh(View view, Groups groups, float temperature, Place cut,
-                                          bool with_surprisal, uint64_t *group_weight) {
+                                          bool with_surprisal, uint64_t *group_weight,
+                                          float listed_from = INFINITY) {
     tkd_scale scale = {view.max, temperature};
-    Place floor = most_of(cut, place_below(tkd_floor_of_weight(scale, 1)));
+    Place floor = most_of(cut, place_below(floor_of_weight(scale, 1)));
     Sums own = {0, 0};
     share_out_groups(groups, [&](uint32_t group, bool is_real) {
         Sums of_group = {0, 0};
@@ -77,10 +99,12 @@ static __device__ __noinline__ Sums weigh(View view, Groups groups, float temper
             load_share(view, group, share);
             TKD_UNROLL(16)
             for (uint32_t at = 0; at < SHARE; at++) {
-                float logit = as_seen(view, share[at]);
-                if (place_of(logit, id_in_share(group, at)) >= floor)
-                    of_group = of_group + sums_of(scale, logit, with_surprisal);
+                share[at] = as_seen(view, share[at]);
+                if (place_of(share[at], id_in_share(group, at)) >= floor)
+                    of_group = of_group + sums_of(scale, share[at], with_surprisal);
             }
+            if (listed_from < INFINITY)
+                list_share(share, group, listed_from);
         }
         own = own + of_group;
         uint64_t weight =

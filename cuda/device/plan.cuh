@@ -7,9 +7,9 @@
 
 struct Plan {
     uint32_t filters; /* TKD_STEP_ numbers, a byte each, with the first lowest */
-    bool edits;
     /* Whether the weight of the whole edited row is needed, and at what temperature. */
     bool weighs;
+    bool starts_with_top_p;
     float first_temperature;
     /* Whether log-probabilities of another distribution than the survivors' are needed; whether
      * that is of logits from before the edits; and at what temperature. */
@@ -45,16 +45,13 @@ static __device__ uint32_t filters_in_order(const tkd_gpu_tables &tables, const 
 }
 
 static __device__ Plan make_plan(const tkd_gpu_turn &turn, const tkd_gpu_tables &tables,
-                                 const tkd_params &params) {
+                                 const tkd_params &params, bool has_edits) {
     const tkd_outputs &outputs = turn.outputs;
     Plan plan = {};
-    plan.edits = params.bias_count || params.banned.count || params.allowed.count != TKD_ALL ||
-                 params.bitmask || tkd_has_penalties(&params);
-
     tkd_logprob_kind kind = tkd_logprob_kind_of(&params);
     bool reports = tkd_wants_logprobs(&params, &outputs);
     plan.reports_apart = reports && kind != TKD_PROCESSED;
-    plan.reports_unedited = reports && kind == TKD_RAW && plan.edits;
+    plan.reports_unedited = reports && kind == TKD_RAW && has_edits;
     plan.reported_temperature =
         kind == TKD_UNTRUNCATED && params.temperature > 0 ? params.temperature : 1;
 
@@ -67,7 +64,8 @@ static __device__ Plan make_plan(const tkd_gpu_turn &turn, const tkd_gpu_tables 
     bool heats_first = (plan.filters & 0xff) == TKD_STEP_TEMPERATURE && params.temperature > 0;
     uint32_t first_cut = plan.filters >> 8 * heats_first & 0xff;
     plan.first_temperature = heats_first ? params.temperature : 1;
-    plan.weighs = first_cut ? first_cut == TKD_STEP_TOP_P : needs_total;
+    plan.starts_with_top_p = first_cut == TKD_STEP_TOP_P;
+    plan.weighs = first_cut ? plan.starts_with_top_p : needs_total;
     return plan;
 }
 

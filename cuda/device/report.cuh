@@ -134,7 +134,7 @@ static __device__ __noinline__ void write_logprobs(Survivors &own, const tkd_par
                                                    const int32_t *tokens,
                                                    const tkd_outputs &outputs) {
     Sums sums = weigh_survivors(own, outputs.entropy != nullptr);
-    float log_total = (float)tkd_log_total(sums.weight);
+    float log_total = once([&] { return (float)tkd_log_total(sums.weight); });
     auto write = [&](float *logprobs, const int32_t *ids, size_t count) {
         share_out(0, logprobs ? (uint32_t)count : 0, [&](uint32_t i) {
             logprobs[i] = tkd_logprob(scale_of(own), log_total, surviving_logit(own, ids[i]));

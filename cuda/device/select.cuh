@@ -22,6 +22,7 @@ struct Range {
     Place low, high;
     uint32_t most_items; /* 0 once it is known that the target is never reached */
     uint64_t before;
+    uint32_t bin; /* that it was in the last histogram */
 };
 
 static __shared__ Range narrowed;
@@ -55,7 +56,7 @@ static __device__ __noinline__ Range choose_bin(Range range, uint32_t shift, uin
         if (before < target && before + amount_in_bin(bin) >= target) {
             Place high = range.high - ((Place)bin << shift);
             Place width = least_of(((Place)1 << shift) - 1, high - range.low);
-            narrowed = {high - width, high, bins.count[bin], before};
+            narrowed = {high - width, high, bins.count[bin], before, bin};
         }
     }
     return take_narrowed();
@@ -75,6 +76,13 @@ static __device__ Range narrow_to_bin(Items each, Range range, uint64_t target) 
     });
     __syncthreads();
     return choose_bin(range, shift, target);
+}
+
+/* The number of items that the last histogram has above its chosen range. */
+static __device__ uint32_t count_above(const Range &chosen) {
+    uint32_t count = 0;
+    share_out(0, chosen.bin, [&](uint32_t bin) { count += bins.count[bin]; });
+    return block_sum(count);
 }
 
 /* Fills `few`, and returns their number. The caller knows that there are no more than fit, which
@@ -105,20 +113,31 @@ static __device__ uint64_t amount_above(Place place, uint32_t count) {
 
 /* each(range, visit) must call visit(place, amount) once for each item in the range. From the
  * highest place down, this adds up amounts until they reach `target`, which is at least 1. It
- * returns the range of that one item. */
-template <class Items>
-static __device__ Range select_item(Items each, Range range, uint64_t target) {
-    while (range.most_items > FEW && range.high - range.low >= FEW)
+ * returns the range of that one item, and shows note(range) each range on the way. */
+template <class Items, class Note>
+static __device__ Range select_item(Items each, Range range, uint64_t target, Note note) {
+    while (range.most_items > FEW && range.high - range.low >= FEW) {
         range = narrow_to_bin(each, range, target);
+        note(range);
+    }
     if (!range.most_items)
         return range;
     uint32_t count = gather_few(each, range);
     share_out(0, count, [&](uint32_t i) {
         uint64_t before = range.before + amount_above(few.places[i], count);
         if (before < target && before + few.amounts[i] >= target)
-            narrowed = {few.places[i], few.places[i], 1, before};
+            narrowed = {few.places[i], few.places[i], 1, before, 0};
     });
     return take_narrowed();
+}
+
+template <class Items>
+static __device__ Range select_item(Items each, Range range, uint64_t target) {
+    return select_item(each, range, target, [](const Range &) {});
+}
+
+static __device__ Range range_of(Place low, Place high, uint32_t most_items, uint64_t before = 0) {
+    return {low, high, most_items, before, 0};
 }
 
 static __device__ bool is_found(const Range &range) { return range.most_items > 0; }

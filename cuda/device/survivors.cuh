@@ -6,23 +6,16 @@
 #include "device/passes.cuh"
 #include "device/select.cuh"
 
-constexpr uint32_t MOST_LISTED = 2048;
 constexpr Place NOTHING_LISTED = UINT64_MAX;
 
-/* It belongs to the latest Survivors that has used it. */
-static __shared__ struct {
-    Place places[MOST_LISTED];
-    uint32_t count;
-} best;
-
-/* Each thread has the same copy. */
+/* Each thread has the same copy. `best` belongs to the latest Survivors that has used it. */
 struct Survivors {
     View view;
     Place cut; /* the lowest place that survives */
     float temperature;
     Place listed_from; /* every token from here up is in `best`, in any order */
     uint32_t listed;
-    /* The whole view's, if an earlier kernel has weighed it, and at what temperature; or 0. */
+    /* The whole view's, if it has been weighed, and at what temperature; or 0. */
     Sums whole;
     float whole_temperature;
 };
@@ -50,9 +43,15 @@ static __device__ void each_survivor(const Survivors &own, Place floor, Visit vi
         return;
     }
     share_out(0, own.listed, [&](uint32_t i) {
-        if (best.places[i] >= floor)
-            visit(best.places[i]);
+        if (best_places()[i] >= floor)
+            visit(best_places()[i]);
     });
+}
+
+/* After `count` tokens from `floor` up have been added to an empty `best`. */
+static __device__ void note_listed(Survivors &own, Place floor, uint32_t count) {
+    own.listed = count <= best.room ? count : 0;
+    own.listed_from = count <= best.room ? floor : NOTHING_LISTED;
 }
 
 /* Lists the survivors from `floor` up; or none, if they do not fit. */
@@ -64,12 +63,10 @@ static __device__ __noinline__ void list_from(Survivors &own, Place floor) {
         best.count = 0;
     each_from(own.view, floor, [](Place place) {
         uint32_t at = atomicAdd(&best.count, 1u);
-        if (at < MOST_LISTED)
-            best.places[at] = place;
+        if (at < best.room)
+            best_places()[at] = place;
     });
-    bool do_fit = best.count <= MOST_LISTED;
-    own.listed = do_fit ? best.count : 0;
-    own.listed_from = do_fit ? floor : NOTHING_LISTED;
+    note_listed(own, floor, best.count);
     __syncthreads();
 }
 
@@ -96,13 +93,14 @@ static __device__ __noinline__ Sums weigh_survivors(const Survivors &own, bool w
 
 static __device__ Range range_from(const Survivors &own, Place floor) {
     floor = most_of(floor, own.cut);
-    return {floor, place_of(own.view.max, 0), floor >= own.listed_from ? own.listed : UNCOUNTED, 0};
+    return range_of(floor, place_of(own.view.max, 0),
+                    floor >= own.listed_from ? own.listed : UNCOUNTED);
 }
 
 /* A place that at least `count` tokens reach, since so many groups' best tokens do. */
 static __device__ __noinline__ Place floor_of_best(const View &view, uint32_t count) {
     uint32_t groups = groups_in(view.vocab);
-    Range all = {below_every_token(), place_of(view.max, 0), groups, 0};
+    Range all = range_of(below_every_token(), place_of(view.max, 0), groups);
     auto each = [&](const Range &range, auto visit) {
         share_out(0, groups, [&](uint32_t group) {
             Place place = place_of(max_of_group(view, group), group * GROUP + GROUP - 1);
@@ -121,16 +119,23 @@ static __device__ __noinline__ Place floor_of_best(const View &view, uint32_t co
     return is_found(found) ? found.low : all.low;
 }
 
-/* Among the survivors from `floor` up. */
-static __device__ __noinline__ Range select_survivor(const Survivors &own, Place floor,
-                                                     bool by_weight, uint64_t target) {
+/* Among the survivors from `floor` up. It lists them as soon as those that can matter fit. */
+static __device__ __noinline__ Range select_survivor(Survivors &own, Place floor, bool by_weight,
+                                                     uint64_t target) {
     auto each = [&](const Range &range, auto visit) {
         each_survivor(own, range.low, [&](Place place) {
             if (place <= range.high)
                 visit(place, by_weight ? tkd_weight(scale_of(own), logit_at(place)) : 1);
         });
     };
-    return select_item(each, range_from(own, floor), target);
+    uint32_t above = 0;
+    return select_item(each, range_from(own, floor), target, [&](const Range &range) {
+        if (!is_found(range) || range.low >= own.listed_from)
+            return;
+        above += count_above(range);
+        if (above + range.most_items <= best.room)
+            list_from(own, range.low);
+    });
 }
 
 static __device__ __noinline__ Place cut_at_count(Survivors &own, size_t count) {
@@ -139,32 +144,30 @@ static __device__ __noinline__ Place cut_at_count(Survivors &own, size_t count) 
     Place floor = own.listed_from;
     if (!are_listed(own) && own.listed < count) {
         floor = floor_of_best(own.view, (uint32_t)count);
-        if (count <= MOST_LISTED)
+        if (count <= best.room)
             list_from(own, floor);
     }
     Range found = select_survivor(own, floor, false, count);
     return is_found(found) ? found.low : own.cut;
 }
 
-/* The fewest that hold `target` of their `total` weight. On a peaked row, they are among the best
- * few. */
+/* The fewest that hold `target` of their `total` weight. They are mostly among those listed. */
 static __device__ Place cut_at_weight(Survivors &own, uint64_t target, uint64_t total) {
-    /* All the tokens below this weigh less than the rest, even together. */
-    Place floor =
-        place_below(tkd_floor_of_weight(scale_of(own), (double)(total - target) / own.view.vocab));
-    if (own.listed_from == NOTHING_LISTED)
-        list_from(own, most_of(floor, floor_of_best(own.view, FEW / 2)));
     Range found = {};
     if (own.listed)
         found = select_survivor(own, own.listed_from, true, target);
-    if (!is_found(found))
-        found = select_survivor(own, floor, true, target);
+    if (!is_found(found)) {
+        /* All the tokens that weigh less than this hold less than the rest, even together. */
+        float mean = (float)(total - target) / (float)own.view.vocab;
+        found =
+            select_survivor(own, place_below(floor_of_weight(scale_of(own), mean)), true, target);
+    }
     return is_found(found) ? found.low : own.cut;
 }
 
 /* Those that each weigh at least `weight`. */
 static __device__ __noinline__ Place cut_below_weight(Survivors &own, double weight) {
-    Place cut = most_of(own.cut, place_below(tkd_floor_of_weight(scale_of(own), weight)));
+    Place cut = most_of(own.cut, place_below(floor_of_weight(scale_of(own), (float)weight)));
     list_from(own, cut);
     each_survivor(own, cut, [&](Place place) {
         if ((double)tkd_weight(scale_of(own), logit_at(place)) < weight)

@@ -54,12 +54,19 @@ static __device__ float as_seen(const View &view, float logit) {
     return logit >= view.least ? logit : -INFINITY;
 }
 
+static __device__ float stored_logit(const View &view, uint32_t id) {
+    if (view.dtype == TKD_F32)
+        return fetch((const float *)view.logits + id);
+    uint16_t half = fetch((const uint16_t *)view.logits + id);
+    return view.dtype == TKD_F16 ? tkd_widen_f16(half) : tkd_widen_bf16(half);
+}
+
 static __device__ float logit_of(const View &view, uint32_t id) {
-    return as_seen(view, tkd_load_logit(view.logits, view.dtype, id));
+    return as_seen(view, stored_logit(view, id));
 }
 
 static __device__ float max_of_group(const View &view, uint32_t group) {
-    return as_seen(view, view.group_max[group]);
+    return as_seen(view, fetch(view.group_max + group));
 }
 
 /* The id of this lane's token `at` in a group. */
@@ -76,7 +83,7 @@ static __device__ void load_runs(const View &view, uint32_t group, float (&share
     if ((group + 1) * GROUP <= view.vocab && (uintptr_t)row % sizeof(Run<Element>) == 0) {
         TKD_UNROLL(4)
         for (uint32_t at = 0; at < SHARE; at += RUN) {
-            Run<Element> run = *(const Run<Element> *)(row + id_in_share(group, at));
+            Run<Element> run = fetch((const Run<Element> *)(row + id_in_share(group, at)));
             for (uint32_t i = 0; i < RUN; i++)
                 share[at + i] = widen(run.elements[i]);
         }
@@ -85,7 +92,7 @@ static __device__ void load_runs(const View &view, uint32_t group, float (&share
     TKD_UNROLL(16)
     for (uint32_t at = 0; at < SHARE; at++) {
         uint32_t id = id_in_share(group, at);
-        share[at] = id < view.vocab ? widen(row[id]) : -INFINITY;
+        share[at] = id < view.vocab ? widen(fetch(row + id)) : -INFINITY;
     }
 }
 
@@ -100,12 +107,33 @@ static __device__ __forceinline__ void load_share(const View &view, uint32_t gro
         load_runs<uint16_t>(view, group, share, [](uint16_t half) { return tkd_widen_bf16(half); });
 }
 
+/* `row` is aligned as a run is, and has whole groups. */
+template <class Element>
+static __device__ void store_share(Element *row, uint32_t group, const Element (&share)[SHARE]) {
+    TKD_UNROLL(4)
+    for (uint32_t at = 0; at < SHARE; at += RUN)
+        *(Run<Element> *)(row + id_in_share(group, at)) = {
+            {share[at], share[at + 1], share[at + 2], share[at + 3]}};
+}
+
+/* share[at], by halving: an index that varies would move the array out of the registers. */
+static __device__ float pick(const float (&share)[SHARE], uint32_t at) {
+    float left[SHARE];
+    memcpy(left, share, sizeof left);
+    TKD_UNROLL(4)
+    for (uint32_t half = SHARE / 2; half; half /= 2) {
+        TKD_UNROLL(8)
+        for (uint32_t i = 0; i < SHARE / 2; i++)
+            left[i] = i < half && at & half ? left[i + half] : left[i];
+    }
+    return left[0];
+}
+
 struct Groups {
     uint32_t first, end;
 };
 
-/* Calls visit(group, is_real) on a team for each. Whole warps take part, so that they can shuffle.
- */
+/* Calls visit(group, is_real) on a team for each, in rounds in which the whole block takes part. */
 template <class Visit> static __device__ void share_out_groups(Groups groups, Visit visit) {
     for (uint32_t first = groups.first; first < groups.end; first += blockDim.x / TEAM) {
         uint32_t group = first + threadIdx.x / TEAM;

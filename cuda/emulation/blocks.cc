@@ -5,6 +5,8 @@
  * This file itself must be compiled without a sanitizer. */
 #include "blocks.h"
 
+#include "cuda_runtime_api.h"
+
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -13,6 +15,7 @@
 #include <ucontext.h>
 
 dim3 threadIdx, blockIdx, blockDim, gridDim;
+emulated_reads reads_so_far;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names, and ThreadSanitizer's. */
 extern "C" {
@@ -163,6 +166,8 @@ uint64_t shuffle(uint64_t value, unsigned from_lane) {
     return own.received;
 }
 
+void count_read(size_t bytes) { reads_so_far.in_all += bytes; }
+
 void run_grid(const std::function<void()> &kernel, dim3 grid, dim3 block) {
     static std::mutex one_grid;
     std::lock_guard<std::mutex> lock(one_grid);
@@ -173,7 +178,10 @@ void run_grid(const std::function<void()> &kernel, dim3 grid, dim3 block) {
     blockDim = block;
     in_some_order(grid.x * grid.y, [&](unsigned number) {
         blockIdx = dim3(number % grid.x, number / grid.x);
+        size_t before = reads_so_far.in_all;
         run_block();
+        if (reads_so_far.in_all - before > reads_so_far.most_by_a_block)
+            reads_so_far.most_by_a_block = reads_so_far.in_all - before;
     });
     running = nullptr;
 }

@@ -22,4 +22,6 @@ void run_grid(const std::function<void()> &kernel, dim3 grid, dim3 block);
 void wait_at_barrier(int line);
 uint64_t shuffle(uint64_t value, unsigned from_lane);
 
+void count_read(size_t bytes);
+
 #endif

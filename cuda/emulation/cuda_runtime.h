@@ -14,11 +14,16 @@
 #define __device__
 #define __global__
 #define __grid_constant__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(threads, blocks)
 #define __forceinline__ inline
 #define __noinline__ /* libstdc++ uses this word too, so its headers come first */
 #define __shared__ __attribute__((section("emulated_shared")))
 
+struct alignas(16) uint4 {
+    unsigned x, y, z, w;
+};
+
+inline void __threadfence() {} /* one block ends before the next starts */
 inline void __syncthreads(int line = __builtin_LINE()) { wait_at_barrier(line); }
 
 template <class T> T __shfl_xor_sync(unsigned /* lanes */, T value, int mask) {
@@ -30,27 +35,39 @@ template <class T> T __shfl_up_sync(unsigned /* lanes */, T value, unsigned dist
     return (T)shuffle(value, lane >= distance ? lane - distance : lane);
 }
 
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __clzll(long long bits) { return bits ? __builtin_clzll((unsigned long long)bits) : 64; }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
 /* Relaxed, as CUDA's are, so ThreadSanitizer takes none of them for a barrier. */
-inline unsigned atomicAdd(unsigned *at, unsigned more) {
+template <class T> T atomicAdd(T *at, T more) {
     return __atomic_fetch_add(at, more, __ATOMIC_RELAXED);
 }
 inline unsigned atomicOr(unsigned *at, unsigned bits) {
     return __atomic_fetch_or(at, bits, __ATOMIC_RELAXED);
 }
 
-template <class T> T atomicExch(T *at, T value) {
-    T old;
-    __atomic_exchange(at, &value, &old, __ATOMIC_RELAXED);
-    return old;
-}
-
 inline unsigned atomicCAS(unsigned *at, unsigned expected, unsigned value) {
     __atomic_compare_exchange_n(at, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
     return expected;
+}
+
+/* TOKENDRAW_EMULATES_OTHER_GPU makes the device one for which the build has no code. */
+cudaError_t find_code();
+
+struct cudaFuncAttributes {};
+enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
+
+template <class Kernel>
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes * /* attributes */, Kernel /* kernel */) {
+    return find_code();
+}
+
+template <class Kernel>
+cudaError_t cudaFuncSetAttribute(Kernel /* kernel */, cudaFuncAttribute /* which */,
+                                 int /* value */) {
+    return find_code();
 }
 
 cudaError_t launch_emulated(const std::function<void()> &kernel, dim3 grid, dim3 block,

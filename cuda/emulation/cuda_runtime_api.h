@@ -17,8 +17,10 @@ typedef enum {
     cudaErrorInvalidConfiguration,
     cudaErrorStreamCaptureUnsupported,
     cudaErrorStreamCaptureImplicit,
-    cudaErrorStreamCaptureInvalidated
+    cudaErrorStreamCaptureInvalidated,
+    cudaErrorNoKernelImageForDevice
 } cudaError_t;
+enum cudaDeviceAttr { cudaDevAttrMaxSharedMemoryPerBlockOptin };
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
 enum cudaStreamCaptureMode { cudaStreamCaptureModeGlobal };
 enum cudaStreamCaptureStatus { cudaStreamCaptureStatusNone, cudaStreamCaptureStatusActive };
@@ -28,6 +30,8 @@ typedef struct emulated_graph *cudaGraph_t, *cudaGraphExec_t;
 
 const char *cudaGetErrorString(cudaError_t error);
 cudaError_t cudaGetDeviceCount(int *count);
+cudaError_t cudaGetDevice(int *device);
+cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attribute, int device);
 
 cudaError_t cudaMalloc(void **memory, size_t bytes);
 cudaError_t cudaFree(void *memory);
@@ -45,6 +49,16 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *ready, cudaGraph_t gr
 cudaError_t cudaGraphLaunch(cudaGraphExec_t ready, cudaStream_t stream);
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t ready);
 cudaError_t cudaGraphDestroy(cudaGraph_t graph);
+
+/* ---- Not CUDA's ---- */
+
+extern int emulated_shared_bytes; /* the most that a block can have */
+
+/* The bytes that the kernels have read, since a test last cleared these. */
+typedef struct {
+    size_t in_all, most_by_a_block;
+} emulated_reads;
+extern emulated_reads reads_so_far;
 
 #ifdef __cplusplus
 }

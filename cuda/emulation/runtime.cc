@@ -31,13 +31,30 @@ const char *cudaGetErrorString(cudaError_t error) {
                                         "invalid configuration",
                                         "not allowed during a capture",
                                         "the legacy stream would depend on a capturing stream",
-                                        "the capture was spoilt"};
+                                        "the capture was spoilt",
+                                        "no kernel image is available for the device"};
     return words[error];
 }
 
 cudaError_t cudaGetDeviceCount(int *count) {
     *count = 1;
     return cudaSuccess;
+}
+
+cudaError_t cudaGetDevice(int *device) {
+    *device = 0;
+    return cudaSuccess;
+}
+
+int emulated_shared_bytes = 99 << 10;
+
+cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr /* attribute */, int /* device */) {
+    *value = emulated_shared_bytes;
+    return cudaSuccess;
+}
+
+cudaError_t find_code() {
+    return getenv("TOKENDRAW_EMULATES_OTHER_GPU") ? cudaErrorNoKernelImageForDevice : cudaSuccess;
 }
 
 cudaError_t cudaMalloc(void **memory, size_t bytes) {

@@ -7,11 +7,14 @@
 
 void add_same_bits_tests(TCase *tests);
 void add_call_tests(TCase *tests);
+void add_sampler_tests(TCase *tests);
+void add_traffic_tests(TCase *tests);
 
 static void reset(void) {
     free_device_memory();
     free_temporaries();
     mirror = (mirror_settings){0};
+    pretend_shared_memory(99 << 10);
 }
 
 static TCase *new_case(Suite *suite, const char *name) {
@@ -27,7 +30,8 @@ static int skip(cudaError_t reason) {
     tkd_cuda_launch launch = tkd_cuda_launch_of(NULL, unread, tkd_cuda_workspace_bytes(1, 1));
     tkd_batch batch = tkd_batch_of(unread, 1, 1, (const tkd_params *)unread);
     tkd_outputs outputs = tkd_outputs_of(NULL, NULL);
-    if (tkd_cuda_sample(&launch, &batch, &outputs) != TKD_ERR_CUDA || !*tkd_cuda_last_error()) {
+    if (tkd_cuda_prepare() != TKD_ERR_CUDA ||
+        tkd_cuda_sample(&launch, &batch, &outputs) != TKD_ERR_CUDA || !*tkd_cuda_last_error()) {
         printf("A call did not fail, though %s\n", cudaGetErrorString(reason));
         return 1;
     }
@@ -44,6 +48,8 @@ int main(void) {
         suite_create(IS_EMULATED ? "the CUDA kernels, emulated" : "the CUDA kernels, on a GPU");
     add_same_bits_tests(new_case(suite, "same_bits"));
     add_call_tests(new_case(suite, "calls"));
+    add_sampler_tests(new_case(suite, "samplers"));
+    add_traffic_tests(new_case(suite, "traffic"));
     SRunner *runner = srunner_create(suite);
     srunner_set_fork_status(runner, CK_NOFORK); /* a forked child cannot use CUDA */
     srunner_run_all(runner, CK_ENV);

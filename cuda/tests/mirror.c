@@ -12,6 +12,14 @@ static size_t copy_count;
 
 tkd_context *device(void) { return (tkd_context *)&mirror; }
 
+void pretend_shared_memory(int bytes) {
+#ifdef TKD_CUDA_IS_EMULATED
+    emulated_shared_bytes = bytes;
+#else
+    (void)bytes;
+#endif
+}
+
 void *new_on_device(size_t bytes) {
     ck_assert_uint_lt(copy_count, COUNT(copies));
     void *memory = NULL;
@@ -100,13 +108,24 @@ static tkd_outputs move_outputs(tkd_outputs all, size_t rows, size_t vocab) {
     return all;
 }
 
+static size_t count_edited_rows(const tkd_batch *batch, size_t rows) {
+    size_t count = 0;
+    for (size_t row = 0; row < rows; row++) {
+        const tkd_params *params = batch->params + (batch->params_count == 1 ? 0 : row);
+        count += (tkd_cuda_needs(params) & TKD_CUDA_NEEDS_COPY) != 0;
+    }
+    return count - mirror.missing_copies;
+}
+
 static tkd_status run(const tkd_batch *batch, const int32_t *scored, tkd_outputs outputs,
                       size_t rows) {
-    size_t bytes =
-        tkd_cuda_workspace_bytes(mirror.rows_at_once ? mirror.rows_at_once : rows, batch->vocab);
+    size_t edited = mirror.counts_edited_rows ? count_edited_rows(batch, rows) : TKD_ALL;
+    size_t bytes = tkd_cuda_workspace_bytes_for(mirror.rows_at_once ? mirror.rows_at_once : rows,
+                                                edited, batch->vocab);
     tkd_cuda_launch launch = tkd_cuda_launch_of(NULL, new_on_device(bytes), bytes);
     launch.blocks_per_row = mirror.blocks_per_row;
     launch.threads = mirror.threads;
+    launch.edited_rows = edited;
     tkd_batch moved = move_batch(*batch, rows, outputs.tokens && !scored ? outputs.draws : 0);
     outputs = move_outputs(outputs, rows, batch->vocab);
     tkd_status status = scored

@@ -27,12 +27,18 @@ tkd_context *device(void);
 typedef struct {
     uint16_t blocks_per_row, threads;
     size_t rows_at_once; /* or 0 for all */
+    /* Whether the workspace has copies only for the rows that need them, but for so many. */
+    bool counts_edited_rows;
+    size_t missing_copies;
     /* Whether a call with a TKD_ERR_NOT_ON_GPU is made again on the host. */
     bool falls_back;
     size_t calls_served; /* by the device alone */
 } mirror_settings;
 
 extern mirror_settings mirror;
+
+/* The most that a block can have, under the emulation. A GPU has what it has. */
+void pretend_shared_memory(int bytes);
 
 /* An allocation of just this size, so that a memory checker sees any overrun. NULL for NULL. */
 void *on_device(const void *host, size_t bytes);

@@ -58,6 +58,8 @@ START_TEST(each_option_is_served_refused_or_left_to_the_host) {
             if (expected == TKD_OK ? has_another_step(&params) : status == TKD_ERR_NOT_ON_GPU)
                 expected = TKD_ERR_NOT_ON_GPU;
             ck_assert_msg(status == expected, "%s = %g gives %d", option->name, values[j], status);
+            ck_assert((status == TKD_ERR_NOT_ON_GPU) ==
+                      (tkd_cuda_needs(&params) & TKD_CUDA_NEEDS_HOST));
         }
     }
     tkd_params params = seeded_params();
@@ -169,6 +171,43 @@ START_TEST(structs_of_other_releases_and_rows_that_are_not_there) {
 }
 END_TEST
 
+/* Past 128 rows, one block weighs each. Past 1,024, those that share out copies go in turns. */
+START_TEST(only_the_rows_with_edits_take_a_copy) {
+    size_t rows = _i && !is_light() ? 1100 : 130;
+    tkd_params *sets = temporary(rows, sizeof *sets);
+    int32_t *ids = temporary(rows, sizeof *ids);
+    for (size_t row = 0; row < rows; row++) {
+        sets[row] = seeded_params();
+        sets[row].top_p = 0.9;
+        ids[row] = (int32_t)(row % VOCAB);
+        sets[row].output = (tkd_ids){row % 9 ? NULL : ids + row, row % 9 == 0};
+        sets[row].frequency_penalty = row % 9 ? 0 : -3;
+    }
+    tkd_batch batch = tkd_batch_of(make_rows(rows, VOCAB, SHAPE_FLAT, 1), rows, VOCAB, sets);
+    batch.params_count = rows;
+    int32_t *tokens = temporary(2 * rows, sizeof *tokens),
+            *status = temporary(rows, sizeof *status);
+    tkd_outputs ours = tkd_outputs_of(tokens, status), theirs = tkd_outputs_of(tokens + rows, NULL);
+    mirror = (mirror_settings){.threads = 32, .counts_edited_rows = true, .missing_copies = !_i};
+    tkd_sample(device(), &batch, &ours);
+    ck_assert_int_eq(tkd_sample(reference(), &batch, &theirs), TKD_OK);
+    for (size_t row = 0; row < rows; row++) {
+        bool lacks_copy = !_i && row == 126;
+        ck_assert_int_eq(status[row], lacks_copy ? TKD_ERR_WORKSPACE : TKD_OK);
+        ck_assert_int_eq(tokens[row], lacks_copy ? -1 : tokens[rows + row]);
+    }
+}
+END_TEST
+
+START_TEST(the_workspace_follows_the_edits) {
+    const size_t rows = 256, vocab = 128256, row_bytes = vocab * sizeof(float);
+    size_t least = tkd_cuda_workspace_bytes_for(rows, 0, vocab);
+    ck_assert_uint_lt(least, rows * row_bytes / 7);
+    ck_assert_uint_eq(tkd_cuda_workspace_bytes_for(rows, 3, vocab), least + 3 * row_bytes);
+    ck_assert_uint_eq(tkd_cuda_workspace_bytes(rows, vocab), least + rows * row_bytes);
+}
+END_TEST
+
 /* ---- Calls made as a server makes them ---- */
 
 typedef struct {
@@ -235,6 +274,36 @@ START_TEST(a_graph_replays_the_call_with_new_parameters) {
         ck_assert_int_eq(token, token_of(reference(), own.params, own.logits, VOCAB));
     }
     destroy(graph);
+}
+END_TEST
+
+START_TEST(one_set_can_go_with_the_launch_and_tokens_can_be_wide) {
+    server own = new_server();
+    own.launch.params = &own.params;
+    own.launch.wide_tokens = new_on_device(sizeof(int64_t));
+    ck_assert_int_eq(call(own), TKD_ERR_PARAMS_COUNT);
+    own.batch.params = NULL;
+    for (own.params.step = 0; own.params.step < 4; own.params.step++) {
+        int64_t token;
+        own.params.top_p = own.params.step < 3 ? 0.99 : 2;
+        ck_assert_int_eq(call(own), TKD_OK);
+        CUDA(cudaMemcpy(&token, own.launch.wide_tokens, sizeof token, cudaMemcpyDeviceToHost));
+        ck_assert_int_eq(
+            token, own.params.step < 3 ? token_of(reference(), own.params, own.logits, VOCAB) : -1);
+    }
+    own.params.size = 0;
+    ck_assert_int_eq(call(own), TKD_ERR_UNINITIALIZED);
+}
+END_TEST
+
+START_TEST(a_launch_of_the_first_release_is_served) {
+    server own = new_server();
+    int32_t token;
+    own.launch.size = offsetof(tkd_cuda_launch, edited_rows);
+    own.launch.params = &own.params; /* past its end */
+    ck_assert_int_eq(call(own), TKD_OK);
+    CUDA(cudaMemcpy(&token, own.outputs.tokens, sizeof token, cudaMemcpyDeviceToHost));
+    ck_assert_int_eq(token, token_of(reference(), own.params, own.logits, VOCAB));
 }
 END_TEST
 
@@ -316,7 +385,10 @@ _Static_assert(offsetof(tkd_cuda_launch, blocks_per_row) == 4 &&
                    offsetof(tkd_cuda_launch, threads) == 6 &&
                    offsetof(tkd_cuda_launch, stream) == 8 &&
                    offsetof(tkd_cuda_launch, workspace) == 16 &&
-                   offsetof(tkd_cuda_launch, workspace_bytes) == 24,
+                   offsetof(tkd_cuda_launch, workspace_bytes) == 24 &&
+                   offsetof(tkd_cuda_launch, edited_rows) == 32 &&
+                   offsetof(tkd_cuda_launch, params) == 40 &&
+                   offsetof(tkd_cuda_launch, wide_tokens) == 48,
                "a release may append fields, and may move none");
 
 void add_call_tests(TCase *tests) {
@@ -325,6 +397,10 @@ void add_call_tests(TCase *tests) {
     tcase_add_test(tests, a_misaligned_list_fails_its_row);
     tcase_add_test(tests, counts_saturate);
     tcase_add_test(tests, structs_of_other_releases_and_rows_that_are_not_there);
+    tcase_add_loop_test(tests, only_the_rows_with_edits_take_a_copy, 0, 2);
+    tcase_add_test(tests, the_workspace_follows_the_edits);
+    tcase_add_test(tests, one_set_can_go_with_the_launch_and_tokens_can_be_wide);
+    tcase_add_test(tests, a_launch_of_the_first_release_is_served);
     tcase_add_test(tests, a_graph_replays_the_call_with_new_parameters);
     tcase_add_test(tests, a_row_without_a_seed_is_fresh_in_each_call);
     tcase_add_loop_test(tests, in_a_graph_only_a_greedy_row_can_do_without_a_seed, 0, 2);

@@ -16,6 +16,8 @@ static void choose_launch(uint64_t seed) {
     mirror.blocks_per_row =
         random_below(&seed, 100) ? blocks[random_below(&seed, COUNT(blocks))] : 64;
     mirror.rows_at_once = random_below(&seed, 3);
+    mirror.counts_edited_rows = random_below(&seed, 2);
+    pretend_shared_memory(random_below(&seed, 4) ? 99 << 10 : 64 << 10); /* the second is a T4's */
 }
 
 static void turn_off_other_steps(tkd_params *params) {

@@ -1,0 +1,78 @@
+/* The weight of a whole row, which several blocks may share. The last to be done takes it all. */
+#ifndef TKD_GPU_TOTALS_CUH
+#define TKD_GPU_TOTALS_CUH
+
+#include "device/workspace.cuh"
+
+/* The last token of a nucleus weighs at least the mean of those left out, and in a language model's
+ * row far more. Where it weighs less than this many times that, the row is read again. */
+constexpr float STEEPNESS = 12;
+
+/* A logit that top-p's nucleus probably reaches. The groups' best tokens hold most of the weight,
+ * so they stand for the total. Every block finds the same. */
+static __device__ float likely_floor(const View &view, float temperature, double top_p) {
+    tkd_scale scale = {view.max, temperature};
+    uint64_t weight = 0;
+    share_out(0, groups_in(view.vocab),
+              [&](uint32_t group) { weight += tkd_weight(scale, max_of_group(view, group)); });
+    float left_out = (float)(1 - top_p) * (float)block_sum(weight);
+    return floor_of_weight(scale,
+                           least_of(STEEPNESS * left_out / (float)view.vocab, TKD_BEST_WEIGHT));
+}
+
+static __device__ const View &reported_view(const Views &views, const Plan &plan) {
+    return plan.reports_unedited ? views.unedited : views.edited;
+}
+
+/* It lists the tokens that reach `listed_from`. */
+static __device__ Weighed weigh_part(const tkd_gpu_turn &turn, const Plan &plan, const Views &views,
+                                     Groups part, float listed_from) {
+    bool with_surprisal = turn.outputs.entropy != nullptr;
+    Weighed own = {};
+    if (plan.weighs)
+        own.whole = weigh(views.edited, part, plan.first_temperature, below_every_token(),
+                          with_surprisal, workspace_of(turn).group_weight, listed_from);
+    own.reported = own.whole;
+    bool are_alike = plan.weighs && !plan.reports_unedited &&
+                     plan.first_temperature == plan.reported_temperature;
+    if (plan.reports_apart && !are_alike)
+        own.reported = weigh(reported_view(views, plan), part, plan.reported_temperature,
+                             below_every_token(), with_surprisal, nullptr);
+    own.listed = best.count;
+    __syncthreads();
+    return own;
+}
+
+static __device__ void add_to(Sums *total, Sums more) {
+    atomicAdd((unsigned long long *)&total->weight, (unsigned long long)more.weight);
+    atomicAdd((unsigned long long *)&total->surprisal, (unsigned long long)more.surprisal);
+}
+
+/* Adds this block's part to the row's. The last block gets true, the sums and the list. */
+static __device__ bool hand_on(const tkd_gpu_turn &turn, Weighed &own) {
+    Record &record = *workspace_of(turn).record;
+    Place *list = list_of_row(turn);
+    if (own.listed) {
+        uint32_t first = once([&] { return atomicAdd(&record.weighed.listed, own.listed); });
+        if (first + own.listed <= best.room)
+            share_out(0, own.listed, [&](uint32_t i) { list[first + i] = best_places()[i]; });
+        __syncthreads();
+    }
+    uint32_t done_before = once([&] {
+        add_to(&record.weighed.whole, own.whole);
+        add_to(&record.weighed.reported, own.reported);
+        __threadfence(); /* it orders the whole block's writes, which a barrier has put before it */
+        uint32_t count = atomicAdd(&record.parts_done, 1u);
+        __threadfence();
+        return count;
+    });
+    if (done_before != gridDim.x - 1)
+        return false;
+    own = record.weighed;
+    if (own.listed <= best.room)
+        share_out(0, own.listed, [&](uint32_t i) { best_places()[i] = fetch(list + i); });
+    __syncthreads();
+    return true;
+}
+
+#endif

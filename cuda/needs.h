@@ -1,0 +1,25 @@
+/* What a row's parameters ask of a GPU. The host and the kernels must agree on it. */
+#ifndef TKD_GPU_NEEDS_H
+#define TKD_GPU_NEEDS_H
+
+#include "request.h"
+#include "structs.h"
+
+TKD_SHARED bool tkd_asks_for_another_step(const tkd_params *params) {
+    return params->typical_p < 1 || params->epsilon_cutoff > 0 || params->eta_cutoff > 0 ||
+           params->top_h > 0 || params->top_n_sigma > 0 || params->dynatemp_range > 0 ||
+           params->xtc_probability > 0 || params->mirostat_tau > 0 || params->adaptive_target > 0 ||
+           params->no_repeat_ngram_size > 0 || params->bad_words.count > 0 ||
+           params->dry_multiplier > 0 || params->dry_breakers.count > 0 ||
+           (tkd_has_penalties(params) && tkd_is_late(params, TKD_STEP_PENALTIES));
+}
+
+/* It reads no further than their size. A struct that ends among the edits is taken to have some. */
+TKD_SHARED bool tkd_needs_copy(const tkd_params *params) {
+    if (params->size < offsetof(tkd_params, query))
+        return params->size > TKD_MIN_PARAMS;
+    return params->bias_count || params->banned.count || params->allowed.count != TKD_ALL ||
+           params->bitmask || tkd_has_penalties(params);
+}
+
+#endif
