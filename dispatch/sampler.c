@@ -244,6 +244,15 @@ tkd_status tkd_sampler_accept(tkd_sampler *sampler, const int32_t *tokens, size_
     return status;
 }
 
+tkd_status tkd_sampler_count_draw(tkd_sampler *sampler) {
+    if (!sampler)
+        return TKD_ERR_NULL;
+    tkd_timeline *timeline = &sampler->timeline;
+    timeline->draws++;
+    memcpy(timeline->learnt, timeline->now.states, sizeof timeline->learnt);
+    return TKD_OK;
+}
+
 tkd_status tkd_sampler_rollback(tkd_sampler *sampler, size_t count) {
     tkd_status status = sampler ? tkd_history_rollback(sampler->history, count) : TKD_ERR_NULL;
     if (status != TKD_OK)

@@ -786,6 +786,10 @@ TKD_API tkd_status tkd_split_begin_next(tkd_split *split, const tkd_batch *batch
  * Mirostat and adaptive-p learn only from a token that has just been drawn. */
 TKD_API tkd_status tkd_sampler_accept(tkd_sampler *sampler, const int32_t *tokens, size_t count);
 
+/* Counts a draw that was made elsewhere from tkd_sampler_params, as on a GPU. It takes a step as
+ * tkd_draw_next does, but Mirostat and adaptive-p learn nothing from it. */
+TKD_API tkd_status tkd_sampler_count_draw(tkd_sampler *sampler);
+
 /* Takes back any draws that were not accepted, and the last `count` tokens of the output. The step
  * and the state go back too, so the same logits give the same tokens again. Options stay. */
 TKD_API tkd_status tkd_sampler_rollback(tkd_sampler *sampler, size_t count);

@@ -136,6 +136,22 @@ START_TEST(stale_parameters_cannot_set_the_step_back) {
 }
 END_TEST
 
+START_TEST(a_draw_that_was_made_elsewhere_takes_the_step_of_its_token) {
+    tkd_params params = seeded_params();
+    params.mirostat_tau = params.mirostat_mu = 3;
+    tkd_sampler *sampler = sampler_of(params);
+    for (size_t draws = 0; draws < 2; draws++)
+        ck_assert_int_eq(tkd_sampler_count_draw(sampler), TKD_OK);
+    ck_assert_int_eq(tkd_sampler_accept(sampler, IDS(0, 1).ids, 2), TKD_OK);
+    ck_assert_uint_eq(tkd_sampler_params(sampler).step, 3);
+    ck_assert_float_eq(tkd_sampler_params(sampler).mirostat_mu, 3);
+    ck_assert_int_eq(tkd_sampler_rollback(sampler, 2), TKD_OK);
+    ck_assert_uint_eq(tkd_sampler_params(sampler).step, 0);
+    ck_assert_int_eq(tkd_sampler_count_draw(NULL), TKD_ERR_NULL);
+    tkd_sampler_destroy(sampler);
+}
+END_TEST
+
 START_TEST(a_step_takes_only_what_it_can_heed) {
     tkd_params steps[] = {seeded_params(), tkd_default_params(), tkd_default_params(),
                           tkd_default_params()};
@@ -296,6 +312,7 @@ void add_sampler_calls_tests(TCase *tests) {
     tcase_add_test(tests, it_keeps_no_pointer_of_the_callers);
     tcase_add_test(tests, bad_options_are_refused_at_once);
     tcase_add_test(tests, stale_parameters_cannot_set_the_step_back);
+    tcase_add_test(tests, a_draw_that_was_made_elsewhere_takes_the_step_of_its_token);
     tcase_add_test(tests, a_step_takes_only_what_it_can_heed);
     tcase_add_test(tests, ids_are_held_to_each_vocabulary);
     tcase_add_test(tests, each_row_needs_a_sampler_of_its_own);
