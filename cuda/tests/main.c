@@ -8,7 +8,7 @@
 void add_same_bits_tests(TCase *tests);
 void add_call_tests(TCase *tests);
 void add_sampler_tests(TCase *tests);
-void add_traffic_tests(TCase *tests);
+void add_read_tests(TCase *tests);
 
 static void reset(void) {
     free_device_memory();
@@ -49,7 +49,7 @@ int main(void) {
     add_same_bits_tests(new_case(suite, "same_bits"));
     add_call_tests(new_case(suite, "calls"));
     add_sampler_tests(new_case(suite, "samplers"));
-    add_traffic_tests(new_case(suite, "traffic"));
+    add_read_tests(new_case(suite, "reads"));
     SRunner *runner = srunner_create(suite);
     srunner_set_fork_status(runner, CK_NOFORK); /* a forked child cannot use CUDA */
     srunner_run_all(runner, CK_ENV);

@@ -1,6 +1,6 @@
 foreach name, runner : cuda_runners
   program = executable('run_' + name, 'main.c', 'mirror.c', 'test_same_bits.c', 'test_calls.c',
-                       'test_samplers.c', 'test_traffic.c',
+                       'test_samplers.c', 'test_reads.c',
                        support_sources, scenario_sources,
                        c_args: '-DROOT="@0@"'.format(meson.project_source_root()),
                        link_args: ['-Wl,--wrap=tkd_sample,--wrap=tkd_probs,--wrap=tkd_score',
