@@ -13,10 +13,11 @@ gpu_architecture() {
 }
 
 # enter_cuda_package ENVIRONMENT MESON-OPTION...: puts the package first on the path, as pip builds it with CUDA.
+# It is for the GPU that is here, or else for the default ones.
 enter_cuda_package() {
     local wheel folder=$PWD/build/$1/with-cuda
     say "Installing tokendraw with -Dcuda=enabled into ${folder#"$PWD/"}"
-    wheel=$(package_wheel "build/$1/bin/python" -Dcuda=enabled "-Dgpu_architectures=$(gpu_architecture || echo 80)" "${@:2}")
+    wheel=$(package_wheel "build/$1/bin/python" -Dcuda=enabled "-Dgpu_architectures=$(gpu_architecture || true)" "${@:2}")
     "build/$1/bin/pip" install -q --no-deps --upgrade --target "$folder" "$wheel"
     export PYTHONPATH=$folder${PYTHONPATH:+:$PYTHONPATH} BUILT_WITH_CUDA=1
 }
