@@ -38,7 +38,7 @@ static const params_field other_fields[] = {
 
 /* clang-format off */
 const struct_field batch_fields[] = {
-    BATCH(dtype), BATCH(rows), BATCH(vocab), BATCH(stride), BATCH(params), BATCH(params_count),
+    BATCH(dtype), BATCH(logits), BATCH(rows), BATCH(vocab), BATCH(stride), BATCH(params), BATCH(params_count),
     BATCH(row_indices), BATCH(row_index_count), BATCH(row_pointers), {NULL, 0, 0}};
 
 const struct_field outputs_fields[] = {

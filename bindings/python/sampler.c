@@ -154,6 +154,38 @@ static PyObject *change(PyObject *self, PyObject *given) {
     return outcome_of(params->given ? overlay(sampler, set, sets_in(params->given)) : TKD_OK);
 }
 
+static PyObject *take_step(PyObject *self, PyObject *arguments) {
+    const params_object *params;
+    Py_ssize_t row;
+    bool is_read = PyArg_ParseTuple(arguments, "O!n", params_type, &params, &row);
+    tkd_sampler *sampler = is_read ? sampler_of(self) : NULL;
+    size_t set = sampler && set_count(params) != 1 ? (size_t)row : 0;
+    if (!sampler || !succeeded(set < set_count(params) ? TKD_OK : TKD_ERR_ROW_INDEX))
+        return NULL;
+    tkd_params step = sets_in(params->memory)[set];
+    if (params->given) {
+        const tkd_params *given = &sets_in(params->given)[set];
+        if (!succeeded(overlay(sampler, &step, given)))
+            return NULL;
+        step = overlaid(step, &default_params, given);
+    }
+    step.uniforms = NULL;
+    return outcome_of(tkd_sampler_constrain(sampler, &step));
+}
+
+static PyObject *count_draw(PyObject *self, PyObject *unused) {
+    (void)unused;
+    tkd_sampler *sampler = sampler_of(self);
+    return sampler ? outcome_of(tkd_sampler_count_draw(sampler)) : NULL;
+}
+
+static PyObject *next_params(PyObject *self, PyObject *unused) {
+    (void)unused;
+    const tkd_sampler *sampler = sampler_of(self);
+    tkd_params params = tkd_sampler_params(sampler);
+    return sampler ? PyByteArray_FromStringAndSize((const char *)&params, sizeof params) : NULL;
+}
+
 static PyObject *tokens(PyObject *self, PyObject *unused) {
     (void)unused;
     const tkd_sampler *sampler = sampler_of(self);
@@ -211,12 +243,18 @@ static PyGetSetDef sampler_integers[] = {INTEGER("step", step, set_integer),
                                          INTEGER("seed", seed, NULL),
                                          INTEGER("rules", rules, NULL),
                                          INTEGER("query_count", query.count, NULL),
+                                         INTEGER("output_count", output.count, NULL),
                                          {NULL, NULL, NULL, NULL, NULL}};
 
-static PyMethodDef sampler_methods[] = {
-    {"accept", accept_tokens, METH_O, NULL}, {"rollback", roll_back, METH_O, NULL},
-    {"change", change, METH_O, NULL},        {"tokens", tokens, METH_NOARGS, NULL},
-    {"save", save, METH_NOARGS, NULL},       {NULL, NULL, 0, NULL}};
+static PyMethodDef sampler_methods[] = {{"accept", accept_tokens, METH_O, NULL},
+                                        {"rollback", roll_back, METH_O, NULL},
+                                        {"change", change, METH_O, NULL},
+                                        {"tokens", tokens, METH_NOARGS, NULL},
+                                        {"take_step", take_step, METH_VARARGS, NULL},
+                                        {"count_draw", count_draw, METH_NOARGS, NULL},
+                                        {"params", next_params, METH_NOARGS, NULL},
+                                        {"save", save, METH_NOARGS, NULL},
+                                        {NULL, NULL, 0, NULL}};
 
 PyType_Spec sampler_spec = {"tokendraw._native.Sampler", sizeof(sampler_object), 0, TYPE_FLAGS,
                             (PyType_Slot[]){{Py_tp_init, start_sampler},

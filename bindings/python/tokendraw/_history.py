@@ -1,7 +1,7 @@
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from typing import TypedDict
 
 import numpy as np
@@ -12,6 +12,8 @@ from ._convert.values import one_sequence, read_rules
 from ._errors import Error, StatusError, check_format, integer_in
 
 _FORMAT = 1  # of a pickle
+# Brings a row up to date from a device. It is told whether the row will then be changed.
+_Holding = Callable[[bool], AbstractContextManager[None]]
 
 
 class _Pickled(TypedDict):
@@ -106,25 +108,31 @@ class History:
 class _RowHandle:
     """A Sampler's row, in the place of a History's own tokens. It leaves the row's step alone."""
 
-    def __init__(self, row: _native.Sampler) -> None:
-        self.row, self.tokens = row, row.tokens
+    def __init__(self, row: _native.Sampler, holding: _Holding) -> None:
+        self.row, self.holding = row, holding
+
+    def tokens(self) -> tuple[bytes, bytes]:
+        with self.holding(False):
+            return self.row.tokens()
 
     def append(self, tokens: NDArray[np.int32]) -> None:
-        step = self.row.step
-        self.row.accept(tokens)
-        self.row.step = step
+        with self.holding(True):
+            step = self.row.step
+            self.row.accept(tokens)
+            self.row.step = step
 
     def rollback(self, count: int) -> None:
-        step = self.row.step
-        self.row.rollback(count)
-        self.row.step = step
+        with self.holding(True):
+            step = self.row.step
+            self.row.rollback(count)
+            self.row.step = step
 
 
 class RowHistory(History):
     """A view of a Sampler's row. Its copies and pickles are plain Histories."""
 
-    def __init__(self, row: _native.Sampler) -> None:
-        vars(self).update(_handle=_RowHandle(row), _rules=row.rules)
+    def __init__(self, row: _native.Sampler, holding: _Holding) -> None:
+        vars(self).update(_handle=_RowHandle(row, holding), _rules=row.rules)
 
     def copy(self) -> History:
         prompt, output = self.tokens()

@@ -90,11 +90,19 @@ class Sampler:
     seed: int
     rules: int
     query_count: int
+    output_count: int
     def __init__(self, source: Params | Sampler | bytes, row: int = 0, /) -> None: ...
     def accept(self, tokens: _Ids, /) -> None: ...
     def rollback(self, count: int, /) -> None: ...
     def change(self, params: Params, /) -> None:
         """Takes the values of parameters that use it, or else adds their constraints."""
+
+    def take_step(self, params: Params, row: int, /) -> None:
+        """Takes on what a call would give it for one step as that row, but for the uniforms."""
+
+    def count_draw(self) -> None: ...
+    def params(self) -> bytearray:
+        """A tkd_params, whose lists last until the sampler next changes."""
 
     def tokens(self) -> tuple[bytes, bytes]: ...
     def save(self) -> bytes: ...

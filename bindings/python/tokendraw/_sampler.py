@@ -5,15 +5,16 @@ from __future__ import annotations
 import copy
 import operator
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from typing import TypedDict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
+from typing import TYPE_CHECKING, TypedDict, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._convert.arrays import is_tensor
+from ._convert.arrays import is_tensor, on_host
 from ._convert.drafts import measure_drafts
 from ._convert.options import check_names
 from ._convert.shapes import check_length, shape_of
@@ -29,6 +30,12 @@ from ._rows import ROW_OUTPUTS, Row, RowsCall, faults_of, new_rows
 from ._sampling import Result, sample_in
 from ._schema import CALL_OPTIONS, CONSTRAINTS, OUTPUT_ARGUMENTS, STATES, Shape
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from .torch._steps import DeviceSteps
+
+_Call = TypeVar("_Call", bound=RowsCall)
 _FORMAT = 1  # of a pickle
 _KEPT_BY_ROWS = ("seed", "step", "prompt", "history", *STATES.values())
 _FOR_ONE_STEP = ("uniforms", "grammar")
@@ -69,7 +76,7 @@ def _snapshot(name: str, value: object) -> object:
     """The rows may be made later, when the caller has changed it."""
     check_length(name, (0, *shape_of(value))[-1], _native.MAX_LIST)
     with suppress(TypeError):  # what cannot be copied is read as it is
-        return copy.deepcopy(value.detach() if is_tensor(value) else value)
+        return copy.deepcopy(on_host(value))
     return value
 
 
@@ -77,7 +84,9 @@ class Sampler:
     """Samples a batch token by token. It takes the options of `sample`, and keeps each row's step,
     history and Mirostat or adaptive-p state. It can be pickled, and serves one thread at a time.
 
-    The rows are those that `add` has made or, without any, those of the first logits."""
+    The rows are those that `add` has made or, without any, those of the first logits.
+
+    On CUDA tensors it gives tensors, and its rows stay on the device from step to step."""
 
     __module__ = "tokendraw"  # the name that a pickle holds
 
@@ -123,6 +132,7 @@ class Sampler:
             vars(row).update(attributes)
         self._widths = (0, 0)  # of the last logits: without padding, and with
         self._faults: dict[Row, Fault] | None = None  # until the rows are checked against those
+        self._device: DeviceSteps | None = None  # from the first logits that are not on the CPU
         self._note_change(self._for_rows)
 
     def __len__(self) -> int:
@@ -131,12 +141,49 @@ class Sampler:
     @property
     def histories(self) -> tuple[History, ...]:
         """Each row's own. To append to one, or roll it back, does not move the row's step."""
-        return tuple(map(RowHistory, self._rows))
+        return tuple(RowHistory(row, partial(self._holding, [row])) for row in self._rows)
 
     @property
     def steps(self) -> NDArray[np.uint64]:
         """Each row's step for its next token."""
-        return np.array([row.step for row in self._rows], np.uint64)
+        with self._holding(self._rows, False):
+            return np.array([row.step for row in self._rows], np.uint64)
+
+    # ---- A device, on which the rows may be ahead ----
+
+    def _device_steps(self) -> DeviceSteps:
+        if self._device is None:
+            from .torch._steps import DeviceSteps
+
+            self._device = DeviceSteps(self._for_calls, "entropy" in self._wanted)
+        return self._device
+
+    def _holding(self, rows: Sequence[Row], moves: bool) -> AbstractContextManager[None]:
+        return nullcontext() if self._device is None else self._device.holding(rows, moves)
+
+    def _tell_device(self, changed: Row | None = None) -> None:
+        if self._device is not None:
+            self._device.note_rows(self._rows, changed)
+
+    def _refuse_outputs_after_capture(self, options: Mapping[str, object]) -> None:
+        if self._device and self._device.graphs and not options.keys().isdisjoint(ROW_OUTPUTS):
+            raise Error("a CUDA graph has fixed the outputs, so a row cannot have its own")
+
+    @property
+    def _runs_ahead(self) -> bool:
+        """Whether the last step did not wait for its device, and no row is known to have failed."""
+        return self._device is not None and not (
+            self._device.has_waited or self._device.reported.any()
+        )
+
+    def prepare_capture(self, logits: Tensor, *, tokens: int = 1 << 17) -> None:
+        """Lets a CUDA graph capture `sample` on logits like these, and takes no step. Each replay
+        then takes one, with the rows as they are by then. Each row gets room for so many `tokens`
+        more, now and whenever its history or step is read."""
+        if not is_tensor(logits):
+            raise Error("prepare_capture needs logits in a CUDA tensor")
+        tokens = integer_in("tokens", tokens, 1, _native.MAX_LIST)
+        self._device_steps().prepare_capture(self._plan, logits, tokens)
 
     # ---- Rows ----
 
@@ -162,7 +209,8 @@ class Sampler:
         _refuse(options, _FOR_ONE_STEP, "is for one step: give it to Sampler.sample")
         _refuse(options, _NOT_FOR_A_ROW, "is not for one row")
         check_names(options, ROW_OUTPUTS)
-        own = _given({**options, "logprobs": logprobs, "logprob_ids": logprob_ids})
+        own = on_host(_given({**options, "logprobs": logprobs, "logprob_ids": logprob_ids}))
+        self._refuse_outputs_after_capture(own)
         constraints = {name: own.pop(name) for name in CONSTRAINTS if name in own}
         (row,) = self._new_rows((), self._for_rows | own, False)
         if constraints:
@@ -172,6 +220,7 @@ class Sampler:
         self._next_stream[0] += 1
         self._rows.append(row)
         self._note_change(own)
+        self._tell_device()
         return len(self) - 1
 
     def _add_first_rows(self, shape: Shape, wants_status: bool) -> None:
@@ -186,7 +235,7 @@ class Sampler:
             row.next_stream[0] = max(row.next_stream[0], row.stream + 1)
 
     def _indices(self, name: str, rows: ArrayLike) -> list[int]:
-        given = np.atleast_1d(rows)
+        given = np.atleast_1d(on_host(rows))
         if given.dtype == bool and given.size == len(self):
             return list(map(int, np.flatnonzero(given)))
         is_list_of_ids = given.ndim == 1 and (given.dtype.kind in "iu" or not given.size)
@@ -211,18 +260,21 @@ class Sampler:
         for index in self._indices("rows", rows):
             row = self._rows[index]
             if row in kept:
-                row = Row(row)
+                with self._holding([row], False):
+                    row = Row(row)
                 vars(row).update(vars(self._rows[index]))
                 row.stream = row.next_stream[0]
                 row.next_stream[0] += row.next_stream is not self._next_stream
                 self._next_stream[0] += 1
             kept[row] = None
         self._rows, self._faults = list(kept), None
+        self._tell_device()
 
     def remove(self, rows: ArrayLike) -> None:
         """Drops these rows. The others move up, and go on as they would have."""
         leaving = set(self._indices("rows", rows))
         self._rows = [row for index, row in enumerate(self._rows) if index not in leaving]
+        self._tell_device()
 
     @shows_options_but(*_NOT_FOR_A_ROW, "prompt", "history", *CONSTRAINTS)
     def set(self, row: int, **options: Unpack[RowOptions]) -> None:
@@ -238,26 +290,32 @@ class Sampler:
         own = self._row(row)
         if own.fault:
             raise Error(f"row {row} cannot be changed, since it has failed: {own.fault[1]}")
-        own.set(options, self._widths)
+        self._refuse_outputs_after_capture(options)
+        moves = not options.keys().isdisjoint(("step", *STATES.values()))
+        with self._holding([own], True) if moves else nullcontext():
+            own.set(on_host(options), self._widths)
         if "seed" in options:
             own.stream, own.next_stream = 0, [1]
         self._note_change(_given(options))
+        self._tell_device(own)
 
     def accept(self, row: int, tokens: ArrayLike) -> None:
         """Adds one token to a row's output, or several. Each takes a step, unless `draw` has."""
-        with explaining(f"tokens {BAD_IDS}"):
-            self._row(row).accept(one_sequence("tokens", tokens))
+        own = self._row(row)
+        with explaining(f"tokens {BAD_IDS}"), self._holding([own], True):
+            own.accept(one_sequence("tokens", on_host(tokens)))
 
     def rollback(self, row: int, count: int) -> None:
         """Takes back a row's last `count` tokens. Its step and its state go back with them."""
-        with explaining(TOO_FAR):
-            self._row(row).rollback(integer_in("count", count, 0, 2**31 - 1))
+        own = self._row(row)
+        with explaining(TOO_FAR), self._holding([own], True):
+            own.rollback(integer_in("count", count, 0, 2**31 - 1))
 
     # ---- Steps ----
 
     def _call(
-        self, logits: object, options: dict[str, object]
-    ) -> tuple[RowsCall, dict[str, object]]:
+        self, kind: type[_Call], logits: object, options: dict[str, object]
+    ) -> tuple[_Call, dict[str, object]]:
         """The second has the outputs that are asked for this step."""
         wanted = {}
         if not _HAS_ONLY_OPTIONS(options):
@@ -268,7 +326,7 @@ class Sampler:
                 "cannot be given: a Sampler draws one token for each row, or branches with keep",
             )
             wanted = _given({name: options.pop(name, None) for name in OUTPUT_ARGUMENTS})
-        return RowsCall(logits, self._for_calls | options if self._for_calls else options), wanted
+        return kind(logits, self._for_calls | options if self._for_calls else options), wanted
 
     def _give_rows(self, call: RowsCall, shape: Shape, only: ArrayLike | None) -> dict[str, object]:
         """Returns the outputs that the sampler and those rows ask for."""
@@ -294,6 +352,23 @@ class Sampler:
         }
         return self._wanted | own
 
+    def _plan(
+        self, kind: type[_Call], logits: object, only: ArrayLike | None, options: dict[str, object]
+    ) -> tuple[_Call, dict[str, object]]:
+        call, wanted = self._call(kind, logits, options)
+        return call, self._give_rows(call, call.shape, only) | wanted
+
+    def _step(
+        self, logits: object, only: ArrayLike | None, options: dict[str, object],
+        function: Callable[..., bool],
+    ) -> Result:  # fmt: skip
+        if getattr(logits, "is_cpu", True) is False and is_tensor(logits):
+            device = self._device or self._device_steps()
+            return cast(Result, device.step(self._plan, logits, only, options, function))
+        call, wanted = self._plan(RowsCall, logits, only, options)
+        with self._holding(call.rows, True):
+            return sample_in(call, wanted, function)
+
     @shows_options_but(*_KEPT_BY_ROWS)
     def sample(
         self,
@@ -306,7 +381,10 @@ class Sampler:
         the others sit out. A constraint that is given here holds beside the row's own, and a bias
         adds to it. Any other option or output takes the place of the row's own for this step. A row
         that fails stays where it was, and if that raises, so do all."""
-        call, wanted = self._call(logits, for_this_step)  # type: ignore[arg-type]
+        options: dict[str, object] = for_this_step  # type: ignore[assignment]
+        if self._device is not None or not getattr(logits, "is_cpu", True):
+            return self._step(logits, only, options, _native.Context.sample)
+        call, wanted = self._call(RowsCall, logits, options)  # as _step, with less in the way
         return sample_in(call, self._give_rows(call, call.shape, only) | wanted)
 
     @shows_options_but(*_KEPT_BY_ROWS)
@@ -318,10 +396,7 @@ class Sampler:
         **for_this_step: Unpack[StepOptions],
     ) -> Result:
         """As `sample`, but the tokens wait for `accept`. To draw again takes fresh randomness."""
-        call, wanted = self._call(logits, dict(for_this_step))
-        return sample_in(
-            call, self._give_rows(call, call.shape, only) | wanted, _native.Context.draw
-        )
+        return self._step(logits, only, dict(for_this_step), _native.Context.draw)
 
     @shows_options_but(*_KEPT_BY_ROWS)
     def verify(
@@ -337,7 +412,7 @@ class Sampler:
     ) -> Verdict:
         """As `tokendraw.verify`, with a draft for each row. A row accepts the draft tokens that
         stand, and the token that follows them."""
-        call, wanted = self._call(logits, dict(for_this_step))
+        call, wanted = self._call(RowsCall, logits, dict(for_this_step))
         tokens, lengths = measure_drafts(call.shape, drafts)
         wanted = self._give_rows(call, lengths.shape, only) | wanted
         _refuse(
@@ -345,7 +420,8 @@ class Sampler:
             ["kept"] + ["entropy"] * bool(wanted.get("entropy")),
             "is not among the outputs of verify",
         )
-        return verify_in(call, tokens, lengths, parents, draft_probs, bitmasks, wanted)
+        with self._holding(call.rows, True):
+            return verify_in(call, tokens, lengths, parents, draft_probs, bitmasks, wanted)
 
     # ---- Copies ----
 
@@ -358,12 +434,14 @@ class Sampler:
         )  # fmt: skip
 
     def __getstate__(self) -> _Pickled:
-        return self._state([row.save() for row in self._rows])
+        with self._holding(self._rows, False):
+            return self._state([row.save() for row in self._rows])
 
     def copy(self) -> Sampler:
         """An independent sampler, which will draw the same tokens."""
         other = object.__new__(type(self))
-        other.__setstate__(self._state(self._rows))
+        with self._holding(self._rows, False):
+            other.__setstate__(self._state(self._rows))
         return other
 
     __copy__ = copy

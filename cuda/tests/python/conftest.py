@@ -4,12 +4,13 @@ import collections
 import contextlib
 import ctypes
 import os
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
-from pretend_gpu import STREAM, pretending
-from tokendraw import _native
+from pretend_gpu import pretending
+from tokendraw import _adapters, _native
 from tokendraw._call import Call
 from tokendraw._schema import PARAMS_DTYPE
 from tokendraw.torch import _host, _library
@@ -28,6 +29,7 @@ def pytest_terminal_summary(terminalreporter):
 def gpu(monkeypatch):
     _library.cuda_library.cache_clear()
     _host.warn_of_copies.cache_clear()
+    _adapters.hand_back.cache_clear()
     if HAS_GPU:
         yield None
         return
@@ -36,16 +38,42 @@ def gpu(monkeypatch):
         yield pretended
 
 
-def assert_all_on_device(gpu, stream, workspace, batch, outputs, scored):
+def read(address, count, dtype):
+    return np.frombuffer(ctypes.string_at(address, count * np.dtype(dtype).itemsize), dtype)
+
+
+def assert_all_on_device(gpu, launch, batch, outputs, more):
     """The emulated kernels could read the host's memory too."""
-    size = batch["params_count"] * PARAMS_DTYPE.itemsize
-    sets = np.frombuffer(ctypes.string_at(batch["params"], size), PARAMS_DTYPE)
-    rows = np.frombuffer(ctypes.string_at(batch["row_pointers"], batch["rows"] * 8), np.uintp)
-    addresses = [workspace[0], batch["params"], batch.get("row_indices"), scored, *rows.tolist()]
+    addresses = [launch.workspace, launch.wide_tokens, batch["logits"]]
+    addresses += [batch.get(name) for name in ("params", "row_indices", "row_pointers")]
     addresses += [value for value in outputs.values() if value > _native.MAX_LIST]
-    addresses += [address for field in FOLLOWED for address in sets[field].tolist()]
+    if "row_pointers" in batch:
+        addresses += read(batch["row_pointers"], batch["rows"], np.uintp).tolist()
+    sets = []
+    if "params" in batch:
+        sets = read(batch["params"], batch["params_count"], PARAMS_DTYPE)
+    elif not isinstance(more, _library.StepStruct):
+        sets = read(ctypes.c_void_p.from_buffer(launch, 40).value, 1, PARAMS_DTYPE)
+    addresses += [int(own[field]) for own in sets for field in FOLLOWED]
+    if isinstance(more, _library.StepStruct):
+        samplers = read(
+            more.samplers, batch.get("row_index_count", batch["rows"]), np.uintp
+        ).tolist()
+        addresses += [more.samplers, more.bitmasks, *samplers]
+        for sampler in filter(None, samplers):
+            (own,) = read(sampler + 40, 1, PARAMS_DTYPE)
+            addresses += [int(own[field]) for field in FOLLOWED if field != "output"]
+            addresses += read(sampler + 24, 1, np.uintp).tolist()
+    else:
+        addresses.append(more)
     assert all(gpu.holds(address) for address in addresses if address)
-    assert stream == STREAM
+    assert launch.stream == gpu.stream
+
+
+def frozen(argument):
+    return (
+        dict(argument) if isinstance(argument, dict) else type(argument).from_buffer_copy(argument)
+    )
 
 
 @pytest.fixture
@@ -57,7 +85,10 @@ def calls(gpu, monkeypatch):
         counts["device"] += 1
         if gpu:
             assert_all_on_device(gpu, *arguments)
-        enqueue(library, *arguments)
+        if gpu and gpu.graph is not None:
+            gpu.graph.append(partial(enqueue, library, *map(frozen, arguments)))
+        else:
+            enqueue(library, *arguments)
 
     def on_host(call, *rest):
         counts["host"] += call.logits.rows
@@ -66,6 +97,28 @@ def calls(gpu, monkeypatch):
     monkeypatch.setattr(_library.Library, "enqueue", on_device)
     monkeypatch.setattr(Call, "run", on_host)
     return counts
+
+
+@pytest.fixture
+def capture(gpu, calls):
+    """capture(function) gives its result, and a function that replays it. The emulation replays
+    only the library's calls."""
+
+    def on_gpu(function):
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            return function(), graph.replay
+
+    def emulated(function):
+        graph = gpu.graph = []
+        waits, gpu.stream = gpu.waits, gpu.stream + 1
+        try:
+            return function(), lambda: [call() for call in graph]
+        finally:
+            gpu.graph, gpu.stream = None, gpu.stream - 1
+            assert gpu.waits == waits
+
+    return emulated if gpu else on_gpu
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ As on a GPU, they cannot be mixed with the host's or given to NumPy. It counts e
 would wait for the stream."""
 
 import contextlib
-import types
 import weakref
 
 import torch
@@ -13,7 +12,6 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 GPU = torch.device("cuda:0")
-STREAM = 0x57
 PROPERTIES = {
     Tensor.device.__get__: GPU,
     Tensor.is_cuda.__get__: True,
@@ -39,6 +37,8 @@ class PretendGpu(TorchFunctionMode):
     def __init__(self):
         super().__init__()
         self.waits = 0
+        self.stream = 0x57
+        self.graph = None  # the library's calls, during a capture
         self.storages = weakref.WeakSet()
 
     def holds(self, address):
@@ -71,6 +71,7 @@ class PretendGpu(TorchFunctionMode):
         if name in ("to", "cpu", "cuda"):
             return self.moved(name, *arguments, **keywords)
         if name == "pin_memory":
+            assert self.graph is None, "a graph would copy the same bytes at each replay"
             copy = arguments[0].clone()
             copy.untyped_storage().was_pinned = True
             return copy
@@ -98,10 +99,16 @@ class PretendGpu(TorchFunctionMode):
 
 @contextlib.contextmanager
 def pretending(monkeypatch):
-    stream = types.SimpleNamespace(cuda_stream=STREAM)
-    monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
-    monkeypatch.setattr(torch.cuda, "current_stream", lambda device=None: stream)
-    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
+    gpu = PretendGpu()
+
+    def synchronize(device=None):
+        gpu.waits += 1
+
+    monkeypatch.setattr(torch.cuda, "device", lambda device: contextlib.nullcontext())
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "synchronize", synchronize)
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: gpu.graph is not None)
     monkeypatch.setattr(torch.cuda, "_lazy_init", lambda: None)
-    with PretendGpu() as gpu:
+    monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda device: gpu.stream, False)
+    with gpu:
         yield gpu

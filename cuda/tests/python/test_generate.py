@@ -1,11 +1,13 @@
 """transformers' generate() with the model on the device, against the same model on the CPU."""
 
+import contextlib
 import copy
 
 import pytest
+import tokendraw
 import torch
 import transformers
-from tokendraw.transformers import generate
+from tokendraw.transformers import _loops, generate
 
 PROMPTS = torch.tensor([[1, 2, 3, 2], [4, 5, 4, 6]])
 SAMPLING = {"do_sample": True, "top_k": 20, "top_p": 0.9, "repetition_penalty": 1.3}
@@ -82,6 +84,41 @@ def test_a_row_with_a_nan_is_left_to_stock(caplog):
     tokens = run("cuda", logits_processor=[spoil])
     assert "NaN" in caplog.text
     assert torch.equal(tokens.cpu(), run("cpu", logits_processor=[spoil]))
+
+
+def spoiling(step):
+    def spoil(input_ids, scores):
+        if input_ids.shape[1] == PROMPTS.shape[1] + step:
+            scores[0, 7] = torch.nan
+        return scores
+
+    return [spoil]
+
+
+@pytest.mark.parametrize("step", [3, 7])
+def test_a_later_nan_is_found_without_a_wait(step, caplog):
+    tokens = run("cuda", logits_processor=spoiling(step))
+    assert "NaN" in caplog.text
+    assert torch.equal(tokens.cpu(), run("cpu", logits_processor=spoiling(step)))
+    with pytest.raises(tokendraw.RowError, match=r"row 0: .*NaN"):
+        run("cuda", logits_processor=spoiling(step), do_sample=True)
+
+
+@pytest.mark.parametrize("options", [{}, {**SAMPLING, "eos_token_id": 9, "min_new_tokens": 7}])
+def test_no_draw_but_the_first_waits(options, never_waiting, monkeypatch):
+    loop_run, lengths = _loops.Loop.run, []
+
+    def watched(loop, draw, *others, **settings):
+        def watched_draw(input_ids, logits):
+            lengths.append(input_ids.shape[1])
+            with never_waiting() if len(lengths) > 1 else contextlib.nullcontext():
+                return draw(input_ids, logits)
+
+        return loop_run(loop, watched_draw, *others, **settings)
+
+    monkeypatch.setattr(_loops.Loop, "run", watched)
+    run("cuda", pad_token_id=0, **options)
+    assert len(lengths) == 8
 
 
 def test_a_build_without_cuda_gives_the_same_tokens(without_cuda):

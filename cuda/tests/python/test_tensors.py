@@ -10,6 +10,7 @@ import torch
 from conftest import HAS_GPU
 from tokendraw.torch import probs, sample, score
 from tokendraw.torch._gradient import gradient_of_logits
+from tokendraw.torch._library import Library
 from torch.utils._pytree import tree_map_only
 
 RANDOM = torch.Generator().manual_seed(0)
@@ -38,6 +39,7 @@ FROM_THE_HOST = [
     {"uniforms": [[0.1, 0.9], None] * 3, "top_k": [5] * 6},
     {"rows": [5, 0, 5], "logprobs": [None, "all", 1], "logprob_ids": [[1], [2, 3, 4], None]},
     {"vocab_size": 150, "mask": LOGITS.numpy() > 0, "logprobs_mode": "processed"},
+    {"order": [["top_p", "temperature"], None] * 3, "top_p": 0.8, "temperature": 2, "top_h": 0},
 ]
 STAYING_ON_THE_DEVICE = [
     {"temperature": BY_ROW.half(), "top_p": BY_ROW[0], "top_k": IDS[..., 0], "step": IDS[0, 0, 0]},
@@ -202,8 +204,37 @@ def test_the_packages_own_library_reaches_cuda(monkeypatch):
     monkeypatch.delenv("TOKENDRAW_CUDA_LIBRARY")
     if not os.environ.get("BUILT_WITH_CUDA"):
         pytest.skip("there is no nvcc")
-    with pytest.raises(RuntimeError, match=r"CUDA did not start a kernel: .*(driver|device)"):
-        sample(on_gpu(LOGITS))
+    with pytest.warns(RuntimeWarning, match=r"cannot run its kernels \(.*(driver|device)"):
+        assert_same(sample(on_gpu(LOGITS), seed=1), sample(LOGITS, seed=1))
+
+
+@pytest.mark.skipif(HAS_GPU, reason="only the emulation can pass for another GPU")
+def test_a_gpu_that_the_build_lacks_code_for_is_served_by_the_host(monkeypatch, calls):
+    monkeypatch.setenv("TOKENDRAW_EMULATES_OTHER_GPU", "1")
+    with pytest.warns(RuntimeWarning, match="no kernel image.*-Dgpu_architectures") as caught:
+        result = sample(on_gpu(LOGITS), seed=1)
+        step = tokendraw.Sampler(seed=1).sample(on_gpu(LOGITS))
+    assert len(caught) == 1 and calls == {"host": 12}
+    assert_same(result, sample(LOGITS, seed=1))
+    assert_same(step, sample(LOGITS, seed=1))
+
+
+@pytest.mark.parametrize(
+    ("options", "copies"),
+    [({}, 0), ({"banned": [None, [1]] * 3}, 3), ({"repetition_penalty": BY_ROW + 1}, 6)],
+)
+def test_only_rows_with_edits_take_a_copy(options, copies, monkeypatch):
+    sizes, enqueue = [], Library.enqueue
+
+    def noting(library, launch, *others):
+        sizes.append(launch.workspace_bytes - library.workspace_bytes(6, 0, 200))
+        enqueue(library, launch, *others)
+
+    monkeypatch.setattr(Library, "enqueue", noting)
+    assert_same(
+        sample(on_gpu(LOGITS), seed=1, **on_gpu(options)), sample(LOGITS, seed=1, **options)
+    )
+    assert sizes == [copies * 256 * 4]
 
 
 @pytest.mark.skipif(not HAS_GPU, reason="it needs a GPU")
@@ -214,11 +245,10 @@ def test_under_torch_compile(mode):
         assert_same(step(on_gpu(LOGITS), number), sample(LOGITS * 2, seed=1, step=number))
 
 
-@pytest.mark.skipif(not HAS_GPU, reason="it needs a GPU")
-def test_a_capture_is_refused():
+def test_a_capture_is_refused(capture):
     logits = on_gpu(LOGITS)
-    with torch.cuda.graph(torch.cuda.CUDAGraph()), pytest.raises(tokendraw.Error, match="capture"):
-        sample(logits + 1, seed=1)
+    with pytest.raises(tokendraw.Error, match="capture"):
+        capture(lambda: sample(logits + 1, seed=1))
 
 
 def test_the_default_step_follows_a_history_on_the_device():

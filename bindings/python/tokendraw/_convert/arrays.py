@@ -21,6 +21,7 @@ from .shapes import innermost_lists, is_list, shape_of
 if TYPE_CHECKING:
     from torch import Tensor
 
+T = TypeVar("T")
 Float = TypeVar("Float", np.float32, np.float64)
 _INT32_MAX = 2**31 - 1
 _HUGE = 2**62
@@ -31,6 +32,26 @@ MOST_PADDING = 4096
 def is_tensor(value: object) -> TypeGuard[Tensor]:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
+
+
+def on_host(value: T, depth: int = 6) -> T:
+    """The value, with each tensor in it on the CPU. The depth ends a list that holds itself."""
+    torch = sys.modules.get("torch")
+    moved: object = value
+    if torch is None or not depth:
+        return value
+    if isinstance(value, torch.Tensor):
+        moved = value.detach().cpu()
+    elif isinstance(value, dict | list | tuple):
+        kinds = set(map(type, value.values() if isinstance(value, dict) else value))
+        if not any(issubclass(kind, torch.Tensor | list | tuple | dict) for kind in kinds):
+            return value
+        moved = (
+            {key: on_host(each, depth - 1) for key, each in value.items()}
+            if isinstance(value, dict)
+            else [on_host(each, depth - 1) for each in value]
+        )
+    return cast(T, moved)
 
 
 def widened(bf16_bits: Array) -> NDArray[np.float32]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from typing import cast
 
 import numpy as np
 import torch
@@ -12,18 +13,18 @@ from torch import Tensor
 
 from .. import _native
 from .._call import Call
-from .._convert.arrays import measured
+from .._convert.arrays import measured, on_host
 from .._convert.logits import check_logits_shape, tensor_dtypes
 from .._errors import Error
 from .._params import Params
 from .._sampling import plan_sample, plan_score, plan_whole_rows
-from .._schema import FILTER_STEPS, OUTPUTS, Fields, Shape
-from ._host import on_host, pinned
-from ._library import cuda_library
+from .._schema import FILTER_STEPS, Fields, Shape
+from ._host import sent
+from ._launch import Launch, stream_of
+from ._library import NEEDS_COPY, NEEDS_HOST, Library, cuda_library
 from ._resident import Resident, ints_on, resident_options
-from ._upload import upload
+from ._upload import is_self_contained, upload
 
-_MOST_WORKSPACE = 1 << 29  # bytes; a larger batch goes in turns
 # With these alone, and an order of filters, no row can need the host.
 _SERVED = {
     "temperature", "top_k", "top_p", "min_p", "min_keep", "draw", "seed", "step",
@@ -33,7 +34,7 @@ _SERVED = {
 }  # fmt: skip
 
 
-def _may_need_host(options: Mapping[str, object]) -> bool:
+def may_need_host(options: Mapping[str, object]) -> bool:
     others = {name for name in options.keys() - _SERVED if options[name] is not None}
     order = options.get("order")
     if isinstance(order, list | tuple) and all(step in FILTER_STEPS for step in order):
@@ -41,15 +42,14 @@ def _may_need_host(options: Mapping[str, object]) -> bool:
     return bool(others)
 
 
-def dtype_of(result: str) -> torch.dtype:
-    return getattr(torch, OUTPUTS[result].dtype.__name__) if result in OUTPUTS else torch.float32
-
-
 def why_not_on_device(logits: Tensor, options: Mapping[str, object]) -> str | None:
     if not logits.is_cuda or torch.version.hip:
         return f"it has no kernels for {'ROCm' if logits.is_cuda else logits.device.type}"
-    if cuda_library() is None:
+    library = cuda_library()
+    if library is None:
         return "it was built without -Dcuda=enabled"
+    if refusal := library.why_not_on(logits.device.index):
+        return f"this GPU cannot run its kernels ({refusal}): see -Dgpu_architectures"
     if options.get("preprocessors") or any(
         options.get(name) is not None for name in ("grammar", "backend")
     ):
@@ -66,87 +66,80 @@ class _Fallback(Call):
         pass
 
 
-class DeviceCall(Call):
+class OnDevice(Call):
+    """What the calls with and without a Sampler share. Its options may still hold tensors."""
+
+    can_pass_params = True  # with the kernels, in place of a copy
+
     def __init__(self, logits: Tensor, options: Mapping[str, object]) -> None:
-        with torch.cuda.device(logits.device):
-            if torch.cuda.is_current_stream_capturing():
-                raise Error("a CUDA graph cannot capture tokendraw.torch: capture tkd_cuda_sample")
-        check_logits_shape(tuple(logits.shape))
-        logits = logits.detach() if logits.dtype in tensor_dtypes() else logits.detach().float()
-        self.tensor = logits if logits.stride(-1) == 1 else logits.contiguous()
+        check_logits_shape(logits.shape)
+        logits = logits if logits.dtype in tensor_dtypes() else logits.detach().float()
+        self.tensor = logits if logits.stride(-1) == 1 else logits.detach().contiguous()
+        self.library = cast(Library, cuda_library())
         self.device, self.shape, self.options = logits.device, tuple(logits.shape[:-1]), options
         self.vocab = self.padded_vocab = logits.shape[-1]
         rows = self.read_call_options()
         self.sources = None if rows is None else ints_on(self.device, "rows", rows)
-        self.may_need_host = _may_need_host(options)
-        self.staying = (
-            {} if self.may_need_host else resident_options(options, self.device, self.vocab)
-        )
+
+    def bring_options_but(self, staying: Iterable[str]) -> None:
+        """Any other tensor comes to the host, which waits for it."""
+        left = {"rows", *staying}
         self.options = on_host(
-            {name: options[name] for name in options if name not in {"rows", *self.staying}}
+            {name: own for name, own in self.options.items() if name not in left}
         )
 
-    def params(self, shape: Shape) -> Params:
-        params = super().params(shape)
-        self.resident = Resident(params, self.staying)
-        return params
+    def _row_stride(self) -> int | None:
+        """None if the rows do not lie evenly, as in `logits[:, :-1]`."""
+        stride, rows = self.padded_vocab, 1
+        for size, own in zip(self.tensor.shape[-2::-1], self.tensor.stride()[-2::-1], strict=True):
+            if size > 1 and rows > 1 and own != stride * rows:
+                return None
+            stride, rows = own if size > 1 and rows == 1 else stride, rows * size
+        return stride if stride >= self.padded_vocab else None
 
     def _row_pointers(self) -> NDArray[np.int64]:
-        """So the rows may lie in any way, as in `logits[:, :-1]`."""
         logits = self.tensor
         pointers = np.array([logits.data_ptr()], np.int64)
         for size, stride in zip(logits.shape[:-1], logits.stride(), strict=False):
             pointers = np.add.outer(pointers, np.arange(size) * (stride * logits.element_size()))
         return pointers.reshape(-1)
 
-    def prepare(
-        self, params: Params, outputs: Fields, scored: Tensor | None
-    ) -> tuple[dict[str, Tensor], Callable[[], None]]:
-        """The arrays of `outputs` on the device, and a function that only enqueues the kernels."""
-        arrays = {
-            name: torch.empty(
-                value.shape,
-                dtype=torch.float32 if value.dtype.kind == "f" else torch.int32,
-                device=self.device,
-            )
-            for name, value in outputs.items()
-            if isinstance(value, np.ndarray)
-        }
-        sizes = {name: value for name, value in outputs.items() if isinstance(value, int)}
-        if not params.rows:
-            return arrays, lambda: None
-        if isinstance(wanted := outputs.get("top_wanted"), np.ndarray):
-            arrays["top_wanted"].copy_(pinned(wanted), non_blocking=True)
-        library, pointers = cuda_library(), self._row_pointers()
-        assert library is not None
-        sets, table = upload(params, self.resident, pointers, self.device)
-        batch = {
-            "dtype": tensor_dtypes()[self.tensor.dtype],
-            "rows": len(pointers),
-            "vocab": self.vocab,
-        }
-        batch |= {"stride": self.vocab, "row_pointers": table, "params_count": len(params.sets)}
+    def new_launch(self, outputs: Fields, edited_rows: int) -> Launch:
+        """As yet without parameters."""
+        stride, rows = self._row_stride(), math.prod(self.tensor.shape[:-1])
+        batch = {"dtype": tensor_dtypes()[self.tensor.dtype], "rows": rows, "vocab": self.vocab}
+        batch["stride"], pointers = stride or self.vocab, None
+        if stride is None:
+            pointers = sent(self._row_pointers(), self.device)
+            batch["row_pointers"] = pointers.data_ptr()
         if self.sources is not None:
-            batch |= {"row_indices": self.sources.data_ptr(), "row_index_count": params.rows}
-        size = min(library.workspace_bytes(params.rows, self.vocab), _MOST_WORKSPACE)
-        workspace = torch.empty(size, dtype=torch.uint8, device=self.device)
+            batch["row_indices"] = self.sources.data_ptr()
+            batch["row_index_count"] = self.sources.numel()
+        launch = Launch(self.library, self.device, batch, outputs, edited_rows)
+        launch.kept += [pointers, self.sources]
+        return launch
 
-        def enqueue() -> None:
-            with torch.cuda.device(self.device):
-                library.enqueue(
-                    torch.cuda.current_stream(self.device).cuda_stream,
-                    (workspace.data_ptr(), size),
-                    batch | {"params": sets.data_ptr()},
-                    sizes | {name: array.data_ptr() for name, array in arrays.items()},
-                    None if scored is None else scored.data_ptr(),
-                )
-
-        return arrays, enqueue
+    def launch_with(
+        self, params: Params, resident: Resident, outputs: Fields, edits_all: bool = False
+    ) -> tuple[Launch, bool]:
+        """The second says whether a row needs the host."""
+        if not params.rows:
+            return self.new_launch(outputs, 0), False
+        needs = self.library.needs(params.memory)
+        edited = sum(bool(own & NEEDS_COPY) for own in needs) * (params.rows // len(needs))
+        launch = self.new_launch(outputs, params.rows if edits_all or resident.may_edit else edited)
+        if self.can_pass_params and is_self_contained(params, resident):
+            launch.struct.params = bytes(params.memory)
+        else:
+            sets = upload(params, resident, self.device)
+            launch.batch |= {"params": sets.data_ptr(), "params_count": len(needs)}
+            launch.kept += [sets, resident]
+        return launch, any(own & NEEDS_HOST for own in needs)
 
     def _on_host(self, rows: NDArray[np.intp], count: int) -> Call:
         """A call with copies of these rows alone. Its other rows have no logits, and so fail."""
         sources = rows if self.sources is None else self.sources.cpu().numpy().reshape(-1)[rows]
-        table = self.tensor.reshape(-1, self.padded_vocab)
+        table = self.tensor.detach().reshape(-1, self.padded_vocab)
         is_inside = (sources >= 0) & (sources < len(table))
         copies = table[torch.from_numpy(sources[is_inside]).to(self.device)].cpu()
         indices = np.full(count, -1)
@@ -155,47 +148,59 @@ class DeviceCall(Call):
         call.context_key = self.context_key
         return call
 
-    def _serve_from_host(
-        self, rows: NDArray[np.intp], params: Params, outputs: Fields,
-        arrays: dict[str, Tensor], scored: Tensor | None,
+    def serve_from_host(
+        self, rows: NDArray[np.intp], function: Callable[..., bool], params: Params,
+        outputs: Fields, arrays: dict[str, Tensor], *more: object,
     ) -> None:  # fmt: skip
-        call = self._on_host(rows, params.rows)
-        if scored is None:
-            call.run(_native.Context.sample, params, outputs)
-        else:
-            call.run(_native.Context.score, params, outputs, scored.cpu().numpy())
+        """Puts the host's results for these rows into the device's arrays."""
+        self._on_host(rows, params.rows).run(function, params, outputs, *more)
         indices = torch.from_numpy(rows).to(self.device)
         for name, array in arrays.items():
             by_row = (params.rows, array.numel() // params.rows)
             served = torch.from_numpy(np.reshape(outputs[name], by_row)[rows])
             array.view(by_row)[indices] = served.to(self.device, array.dtype)
 
-    def settle(
-        self,
-        params: Params,
-        outputs: Fields,
-        arrays: dict[str, Tensor],
-        scored: Tensor | None,
-    ) -> None:
-        """Waits for the stream, but only if the host has something to do with the statuses."""
-        if self.wants_status and not (self.may_need_host or params.faults):
-            return
-        status = arrays["status"].cpu().numpy()
-        if len(refused := np.flatnonzero(status == _native.STATUSES["NOT_ON_GPU"])):
-            self._serve_from_host(refused, params, outputs, arrays, scored)
-            status = arrays["status"].cpu().numpy()
+    def report(self, function: Callable[..., bool], params: Params, on_device: Tensor) -> None:
+        """Waits for the statuses, and raises or names the faults as on a CPU."""
+        status = on_device.cpu().numpy()
         if status.any():
-            params.report_failures(status)
-            arrays["status"].copy_(torch.from_numpy(status))
+            self.fail(function, params, {"status": status})
+            on_device.copy_(torch.from_numpy(status))
 
 
-def _blank_unwanted(arrays: dict[str, Tensor]) -> None:
-    """The kernels leave alone what lies past a row's own number of top tokens."""
-    ids = arrays["top_ids"]
-    wanted = arrays["top_wanted"].reshape(*ids.shape[:-1], 1)
-    is_unwanted = torch.arange(ids.shape[-1], device=ids.device) >= wanted
-    ids.masked_fill_(is_unwanted, -1)
-    arrays["top_logprobs"].masked_fill_(is_unwanted, -math.inf)
+def rows_for_the_host(status: Tensor) -> NDArray[np.intp]:
+    return np.flatnonzero(status.cpu().numpy() == _native.STATUSES["NOT_ON_GPU"])
+
+
+class DeviceCall(OnDevice):
+    def __init__(self, logits: Tensor, options: Mapping[str, object]) -> None:
+        if torch.cuda.is_current_stream_capturing():
+            raise Error("a CUDA graph cannot capture tokendraw.torch: capture a Sampler's step")
+        super().__init__(logits, options)
+        self.staying = (
+            {} if may_need_host(options) else resident_options(options, self.device, self.vocab)
+        )
+        self.bring_options_but(self.staying)
+
+    def params(self, shape: Shape) -> Params:
+        params = super().params(shape)
+        self.resident = Resident(params, self.staying)
+        return params
+
+    def results(
+        self, params: Params, outputs: Fields, scored: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        """Waits for the stream, but only if the host has something to do with the statuses."""
+        launch, needs_host = self.launch_with(params, self.resident, outputs)
+        address = None if scored is None else scored.data_ptr()
+        arrays = launch.run(self.tensor, stream_of(self.device.index), address)
+        function = _native.Context.sample if scored is None else _native.Context.score
+        if needs_host and len(rows := rows_for_the_host(arrays["status"])):
+            more = () if scored is None else (scored.cpu().numpy(),)
+            self.serve_from_host(rows, function, params, outputs, arrays, *more)
+        if params.faults or not self.wants_status:
+            self.report(function, params, arrays["status"])
+        return launch.results(arrays)
 
 
 def run_on_device(
@@ -207,13 +212,8 @@ def run_on_device(
         params, outputs = plan_score(call, shape)
         scored = ints_on(call.device, "tokens", tokens)
     elif kind == "sample":
-        params, outputs = plan_sample(call, on_host(dict(arguments)))
+        params, outputs = plan_sample(call, on_host(dict(arguments)) if arguments else {})
     else:
         params, outputs = plan_whole_rows(call)
-    arrays, enqueue = call.prepare(params, outputs, scored)
-    enqueue()
-    call.settle(params, outputs, arrays, scored)
-    if "top_wanted" in arrays:
-        _blank_unwanted(arrays)
-    results = [arrays[OUTPUTS[name].field if name in OUTPUTS else name] for name in fields]
-    return [own.to(dtype_of(name)) for name, own in zip(fields, results, strict=True)]
+    results = call.results(params, outputs, scored)
+    return [results[name] for name in fields]

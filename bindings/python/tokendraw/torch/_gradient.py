@@ -15,13 +15,12 @@ from torch import Tensor
 
 from .. import _native
 from .._call import Call
-from .._convert.arrays import as_ints
+from .._convert.arrays import as_ints, on_host
 from .._errors import Error
 from .._params import Params
 from .._sampling import plan_whole_rows
 from .._schema import DEFAULTS, EDIT_STEPS, Fields
 from ._device import DeviceCall, why_not_on_device
-from ._host import on_host
 
 _RULES = _native.RULES
 # At their defaults, these leave the distribution before any filter.
@@ -85,10 +84,7 @@ def _distribution(
     if any(_native.STEPS[step] in params.sets["order"].tobytes() for step in EDIT_STEPS):
         raise _refusal("an order that names the penalties or DRY")
     if isinstance(call, DeviceCall):
-        arrays, enqueue = call.prepare(params, outputs, None)
-        enqueue()
-        call.settle(params, outputs, arrays, None)
-        return arrays["probs"], params.sets
+        return call.results(params, outputs)["probs"], params.sets
     call.run(_native.Context.sample, params, outputs)
     return torch.from_numpy(outputs["probs"]).to(logits.device), params.sets
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Mapping
-from typing import TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -14,23 +13,6 @@ from .._call import Call
 from .._native import Context
 from .._sampling import sample_in, score_in, whole_rows
 from .._schema import Array
-
-T = TypeVar("T")
-_CAN_HOLD_TENSORS = (Tensor, list, tuple, dict)
-
-
-def on_host(value: T) -> T:
-    """The value, with each tensor in it on the CPU."""
-    moved: object = value
-    if isinstance(value, Tensor):
-        moved = value.detach().cpu()
-    elif isinstance(value, dict):
-        moved = {key: on_host(each) for key, each in value.items()}
-    elif isinstance(value, list | tuple) and any(
-        issubclass(kind, _CAN_HOLD_TENSORS) for kind in set(map(type, value))
-    ):
-        moved = [on_host(each) for each in value]
-    return cast(T, moved)
 
 
 @functools.cache
@@ -51,3 +33,7 @@ def run_on_host(
 def pinned(array: Array) -> Tensor:
     """A copy from any other memory may wait for the stream. PyTorch keeps this until it is read."""
     return torch.from_numpy(array).pin_memory()
+
+
+def sent(array: Array, device: torch.device) -> Tensor:
+    return pinned(array).to(device, non_blocking=True)

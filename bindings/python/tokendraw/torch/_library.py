@@ -5,48 +5,84 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-from ctypes import c_char_p, c_int32, c_size_t, c_void_p
+from ctypes import c_char_p, c_int32, c_size_t, c_uint32, c_void_p
 from pathlib import Path
+
+import torch
 
 from .. import _native
 from .._errors import Error, error_for
+from .._schema import PARAMS_DTYPE
 
+NEEDS_HOST, NEEDS_COPY = 1, 2
 _SIGNATURES = {
-    "workspace_bytes": (c_size_t, [c_size_t, c_size_t]),
-    "launch_init": (None, [c_void_p, c_size_t, c_void_p, c_void_p, c_size_t]),
-    "sample": (c_int32, [c_void_p, c_char_p, c_char_p]),
-    "score": (c_int32, [c_void_p, c_char_p, c_void_p, c_char_p]),
+    "prepare": (c_int32, []),
+    "needs": (c_uint32, [c_void_p]),
+    "workspace_bytes_for": (c_size_t, [c_size_t] * 3),
+    "sample": (c_int32, [c_void_p] * 3),
+    "score": (c_int32, [c_void_p] * 4),
+    "sample_next": (c_int32, [c_void_p] * 4),
     "last_error": (c_char_p, []),
 }
-_Launch = ctypes.c_uint64 * 4  # room for a tkd_cuda_launch
+
+
+class LaunchStruct(ctypes.Structure):
+    _fields_ = (
+        ("size", c_uint32), ("shape", c_uint32), ("stream", c_void_p), ("workspace", c_void_p),
+        ("workspace_bytes", c_size_t), ("edited_rows", c_size_t), ("params", c_char_p),
+        ("wide_tokens", c_void_p),
+    )  # fmt: skip
+
+
+class StepStruct(ctypes.Structure):
+    _fields_ = (
+        ("size", c_uint32), ("only_draws", c_uint32), ("samplers", c_void_p),
+        ("bitmasks", c_void_p), ("bitmask_words", c_size_t), ("bitmask_stride", c_size_t),
+        ("failures", c_void_p),
+    )  # fmt: skip
 
 
 class Library:
     def __init__(self, path: str) -> None:
         self._own = ctypes.CDLL(path)
+        self._refusals: dict[int, str | None] = {}  # by device
         for name, (result, arguments) in _SIGNATURES.items():
             function = getattr(self._own, f"tkd_cuda_{name}")
             function.restype, function.argtypes = result, arguments
 
-    def workspace_bytes(self, rows: int, vocab: int) -> int:
-        return int(self._own.tkd_cuda_workspace_bytes(rows, vocab))
+    def why_not_on(self, device: int) -> str | None:
+        """The first time, this loads the kernels there."""
+        if device not in self._refusals:
+            with torch.cuda.device(device):
+                status = self._own.tkd_cuda_prepare()
+            self._refusals[device] = self._own.tkd_cuda_last_error().decode() if status else None
+        return self._refusals[device]
+
+    def needs(self, sets: bytearray) -> list[int]:
+        """The NEEDS_ bits of each tkd_params."""
+        start, needs = ctypes.addressof(ctypes.c_char.from_buffer(sets)), self._own.tkd_cuda_needs
+        return [needs(start + at) for at in range(0, len(sets), PARAMS_DTYPE.itemsize)]
+
+    def workspace_bytes(self, rows: int, edited_rows: int, vocab: int) -> int:
+        return int(self._own.tkd_cuda_workspace_bytes_for(rows, edited_rows, vocab))
 
     def enqueue(
         self,
-        stream: int,
-        workspace: tuple[int, int],
+        launch: LaunchStruct,
         batch: dict[str, int],
         outputs: dict[str, int],
-        scored: int | None,
+        more: StepStruct | int | None,
     ) -> None:
-        """`workspace` is an address and a size. Every address is the device's."""
-        own, launch = self._own, _Launch()
-        own.tkd_cuda_launch_init(launch, ctypes.sizeof(launch), stream, *workspace)
+        """`more` is a step, or the address of the tokens to score."""
+        own, first = self._own, ctypes.addressof(launch)
         packed_batch, packed_outputs = _native.structs_of(batch, outputs)
-        if scored is None:
-            status = own.tkd_cuda_sample(launch, packed_batch, packed_outputs)
+        if more is None:
+            status = own.tkd_cuda_sample(first, packed_batch, packed_outputs)
+        elif isinstance(more, int):
+            status = own.tkd_cuda_score(first, packed_batch, more, packed_outputs)
         else:
-            status = own.tkd_cuda_score(launch, packed_batch, scored, packed_outputs)
+            step = ctypes.addressof(more)
+            status = own.tkd_cuda_sample_next(first, packed_batch, step, packed_outputs)
         if status == _native.STATUSES["CUDA"]:
             raise RuntimeError(f"CUDA did not start a kernel: {own.tkd_cuda_last_error().decode()}")
         if status:

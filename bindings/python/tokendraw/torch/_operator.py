@@ -11,26 +11,31 @@ from torch import Tensor
 from torch.autograd.function import FunctionCtx
 
 from .._call import Call
-from .._convert.arrays import MOST_PADDING
+from .._convert.arrays import MOST_PADDING, on_host
 from .._convert.shapes import has_entries, shape_of
 from .._errors import Error
 from .._outputs import is_asked
 from .._sampling import SCORE_OUTPUTS
 from .._schema import OUTPUT_ARGUMENTS, OUTPUTS
-from ._device import DeviceCall, dtype_of, run_on_device, why_not_on_device
+from ._device import DeviceCall, run_on_device, why_not_on_device
 from ._gradient import gradient_of_logits
-from ._host import on_host, run_on_host, warn_of_copies
+from ._host import run_on_host, warn_of_copies
+from ._launch import dtype_of
 from ._packing import pack, unpack
 
 # Each call reads its options on the host, so Inductor must keep it out of a CUDA graph.
 _TAGS = {"tags": (torch.Tag.cudagraph_unsafe,)} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
+_ASKING = tuple(dict.fromkeys(own.asked_by for own in OUTPUTS.values() if own.asked_by))
 _AnyCall = TypeVar("_AnyCall", bound=Call)
 
 
 def _fields(kind: str, options: Mapping[str, object]) -> list[str]:
     if kind != "sample":
         return ["probs"] if kind == "probs" else list(SCORE_OUTPUTS)
-    return [name for name, output in OUTPUTS.items() if is_asked(options, output.asked_by)]
+    asked = [name for name in _ASKING if name in options and is_asked(options, name)]
+    if not asked:
+        return ["tokens", "status"]
+    return [name for name, output in OUTPUTS.items() if output.asked_by in (None, *asked)]
 
 
 def _run(

@@ -3,6 +3,7 @@ the stream. Only their shapes are checked here, and the kernels check their valu
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,13 +12,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .. import _native
-from .._convert.arrays import MOST_PADDING, as_ints
+from .._convert.arrays import MOST_PADDING, as_ints, on_host
 from .._convert.masks import check_mask_size
 from .._convert.options import set_streams
 from .._convert.shapes import places, row_axes
+from .._errors import Error
 from .._params import Params
-from .._schema import ROW_OPTIONS
-from ._host import on_host, pinned
+from .._schema import ROW_OPTIONS, Shape
+from ._host import sent
 
 _INTEGERS = (torch.int32, torch.int64)
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
@@ -41,7 +43,7 @@ def ints_on(device: torch.device, name: str, value: object) -> Tensor:
     if isinstance(value, Tensor) and _is_on(device, value, _INTEGERS):
         ints = value.clamp(-(2**31) + 1, 2**31 - 1).int() if value.dtype is torch.int64 else value
         return ints.contiguous()
-    return pinned(as_ints(name, on_host(value))).to(device, non_blocking=True)
+    return sent(as_ints(name, on_host(value)), device)
 
 
 def _packed(mask: Tensor, vocab: int) -> Tensor:
@@ -75,6 +77,22 @@ def resident_options(
     }
 
 
+def step_bitmask(
+    name: str, value: object, device: torch.device, shape: Shape, widths: tuple[int, int]
+) -> Tensor | None:
+    """The words of a Sampler's step, for all rows or for each; or None, unless they can stay."""
+    if not (isinstance(value, Tensor) and _is_on(device, value, _LISTS[name]) and value.ndim):
+        return None
+    *rows, size = value.shape
+    if not size or tuple(rows) not in (shape, (), (1,), (math.prod(shape),)):
+        return None
+    try:
+        check_mask_size(name, size, *widths)
+    except Error:
+        return None
+    return _packed(value, widths[0]) if name == "mask" else value.contiguous()
+
+
 class Resident:
     """Their part of the parameters. `params` itself gets only the lengths of the lists."""
 
@@ -87,6 +105,11 @@ class Resident:
                 self._add_list(params, name, value)
             else:
                 self._add_number(params, name, value)
+
+    @property
+    def may_edit(self) -> bool:
+        has_penalty = any(name.endswith("_penalty") for name in self.numbers)
+        return has_penalty or not self.pointers.keys() <= {"prompt", "output"}
 
     def _add_number(self, params: Params, name: str, value: Tensor) -> None:
         shape = tuple(value.shape)

@@ -6,9 +6,9 @@ import ctypes
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
+from .. import _native
 from .._params import Params
 from .._schema import PARAMS_DTYPE
 from ._host import pinned
@@ -16,8 +16,8 @@ from ._resident import Resident
 
 _ALIGNMENT = 8
 # The pointers that the kernels follow, each with the size of an entry.
-_LISTS = dict.fromkeys(("prompt", "output", "allowed", "banned", "query", "bitmask"), 4)
-_LISTS |= {"bias": 8, "uniforms": 8}
+LISTS = dict.fromkeys(("prompt", "output", "allowed", "banned", "query", "bitmask"), 4)
+LISTS |= {"bias": 8, "uniforms": 8}
 
 
 class _Parcel:
@@ -35,23 +35,32 @@ class _Parcel:
         return self.places[address, size]
 
 
-def upload(
-    params: Params, resident: Resident, row_pointers: NDArray[np.int64], device: torch.device
-) -> tuple[Tensor, int]:
-    """Device memory that starts with the parameters; and the address of `row_pointers` in it."""
+# The words of a tkd_params that hold those, and `counts`.
+_POINTERS = [_native.PARAMS_LAYOUT[name][1] // _ALIGNMENT for name in (*LISTS, "counts")]
+
+
+def is_self_contained(params: Params, resident: Resident) -> bool:
+    """Whether they are one good set that points at nothing, and so can go with the kernels."""
+    if len(params.memory) != PARAMS_DTYPE.itemsize or params.faults:
+        return False
+    words = memoryview(params.memory).cast("P")
+    return not (resident.numbers or resident.pointers or any(map(words.__getitem__, _POINTERS)))
+
+
+def upload(params: Params, resident: Resident, device: torch.device) -> Tensor:
+    """Device memory that starts with the parameters."""
     room, memory = len(params.memory), params.memory.copy()
     sets, parcel = np.frombuffer(memory, PARAMS_DTYPE), _Parcel(room)
     sets["counts"] = sets["counts_count"] = 0  # the device counts a history for itself
     uniforms = [params.draws * (params.rows if len(sets) == 1 else 1)] * len(sets)
-    pointers = [pointer for pointer in _LISTS if sets[pointer].any()]
+    pointers = [pointer for pointer in LISTS if sets[pointer].any()]
     for pointer in pointers:
-        size = _LISTS[pointer]
+        size = LISTS[pointer]
         counts = uniforms if pointer == "uniforms" else sets[f"{pointer}_count"].tolist()
         lists = zip(sets[pointer].tolist(), counts, strict=True)
         sets[pointer] = [
             address and parcel.add(address, entries * size) for address, entries in lists
         ]
-    table_offset = parcel.add(row_pointers.ctypes.data, row_pointers.nbytes)
 
     copy = torch.empty(len(parcel.memory), dtype=torch.uint8, device=device)
     start = copy.data_ptr()
@@ -61,5 +70,6 @@ def upload(
         sets[pointer] = addresses
     parcel.memory[:room] = memory
     copy.copy_(pinned(np.frombuffer(parcel.memory, np.uint8)), non_blocking=True)
-    resident.write_numbers(copy[:room].view(len(sets), -1))
-    return copy, start + table_offset
+    if resident.numbers:
+        resident.write_numbers(copy[:room].view(len(sets), -1))
+    return copy

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,12 +13,13 @@ from torch import Tensor
 from transformers import LogitsProcessor, generation
 
 from .. import _native
+from .._convert.arrays import on_host
 from .._errors import Error
 from .._options import Options
 from .._sampler import Sampler
 from .._sampling import Result, edit_logits, probs, sample
 from .._schema import FILTER_STEPS
-from ..torch._host import on_host, warn_of_copies
+from ..torch._host import warn_of_copies
 
 # The processors that the kernel can take over, each with its stage, its option and the attribute
 # that holds the value. The stages come in this order. Bans commute, and filters take any order.
@@ -185,14 +187,18 @@ class Fusion:
         return options
 
     def next_tokens(self, input_ids: Tensor, logits: Tensor) -> Result:
-        """For logits on the CPU. A row that fails must then accept the token that it is given."""
-        has_changes = self.bans or self.padding is not None or "uniforms" in self.options
-        for_step = self._options_at(input_ids.shape[1], logits.shape[-1]) if has_changes else {}
+        """A row that fails must then accept the token that it is given."""
+        length, vocab = input_ids.shape[1], logits.shape[-1]
+        has_changes = self.padding is not None or "uniforms" in self.options
+        for_step = self._options_at(length, vocab) if has_changes else {}
         if self.sampler is None:
-            options = self.options_after(input_ids, logits.shape[-1])
-            self.sampler = Sampler(
-                **{name: options[name] for name in options.keys() - for_step.keys()}
-            )
+            options = self.options_after(input_ids, vocab)
+            options = {name: options[name] for name in options.keys() - for_step.keys()}
+            if self.bans:  # those that never end
+                options["banned"] = self.banned_at(sys.maxsize, vocab)
+            self.sampler = Sampler(**options)
+        if any(length < until < np.inf for _, until in self.bans):
+            for_step["banned"] = self.banned_at(length, vocab)
         return self.sampler.sample(logits, **for_step)
 
     def scores_after(self, input_ids: Tensor, logits: Tensor) -> Tensor:

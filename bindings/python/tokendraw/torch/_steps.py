@@ -1,0 +1,280 @@
+"""A Sampler's steps on tensors that are not on the CPU."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
+from typing import Protocol, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from .._convert.arrays import on_host
+from .._errors import Error, StatusError
+from .._messages import status_message
+from .._native import Context
+from .._params import Params
+from .._rows import Row, RowsCall
+from .._sampling import plan_sample, sample_in
+from .._schema import CALL_OPTIONS, Fields
+from . import Result
+from ._device import OnDevice, may_need_host, rows_for_the_host, why_not_on_device
+from ._failures import Failures
+from ._host import warn_of_copies
+from ._launch import stream_of
+from ._library import NEEDS_COPY, NEEDS_HOST
+from ._ready import MASKS, ReadyStep, text_of
+from ._resident import Resident, resident_options, step_bitmask
+from ._twins import Twin, Twins
+
+_Call = TypeVar("_Call", bound=RowsCall)
+
+
+class Planner(Protocol):
+    """A call on the rows of a step, and the outputs that they want."""
+
+    def __call__(
+        self,
+        kind: type[_Call],
+        logits: object,
+        only: ArrayLike | None,
+        options: dict[str, object],
+        /,
+    ) -> tuple[_Call, dict[str, object]]: ...
+
+
+class _StepCall(OnDevice, RowsCall):
+    can_pass_params = False
+
+
+def _for_one_step(
+    params: Params, rows: Sequence[Row], twins: Sequence[Twin], staying: dict[str, Tensor]
+) -> tuple[Params, Resident]:
+    """Each row's options under those of the step, but for the history, which the device has."""
+    clones, memory = [Row(row) for row in rows], bytearray()
+    for index, clone in enumerate(clones):
+        try:
+            clone.take_step(params, index)
+        except StatusError as error:
+            if None not in params.faults:
+                params.fail(index, (error.code, status_message(error.code)))
+        memory += clone.params()
+    own = Params(params.shape, params.vocab, params.padded_vocab)
+    own.split()
+    own.memory[:], vars(own)["clones"] = memory, clones  # which hold the lists
+    sets, uniforms = own.sets, params.sets["uniforms"]
+    is_shared = len(uniforms) == 1 and uniforms[0]  # one array, with a value for each row
+    sets["uniforms"] = int(uniforms[0]) + 8 * np.arange(len(rows)) if is_shared else uniforms
+    sets["prompt"] = sets["output"] = 0
+    for failed in params.faults:
+        own.withhold(failed)
+    resident = Resident(own, staying)
+    prompts = [
+        twin.lists["prompt"][1].data_ptr() if "prompt" in twin.lists else 0 for twin in twins
+    ]
+    resident.pointers["prompt"] = np.array(prompts, np.intp)
+    return own, resident
+
+
+class DeviceSteps:
+    def __init__(self, for_calls: Mapping[str, object], has_entropy: bool) -> None:
+        self.for_calls, self.has_entropy = for_calls, has_entropy
+        self.twins: Twins | None = None
+        self.stream = 0
+        self.ready: ReadyStep | None = None
+        self.has_waited = True  # in the last step
+        # Of the steps that did not wait: those that raise, and those that give statuses.
+        self.unraised, self.reported = Failures(), Failures()
+        self.graphs: list[ReadyStep] = []
+        self.rows: Sequence[Row] = ()  # the Sampler's, which a graph follows
+
+    # ---- Changes on the host ----
+
+    def note_rows(self, rows: Sequence[Row], changed: Row | None = None) -> None:
+        """No step need come between now and a graph's replay, so that gets each change at once."""
+        self.rows, self.ready = rows, None
+        if self.twins is None:
+            return
+        if changed is not None:
+            self.twins.note_changed(changed)
+        twins = self.twins.send(rows) if self.graphs else []
+        for graph in self.graphs:
+            graph.follow(twins)
+
+    @contextmanager
+    def holding(self, rows: Sequence[Row], moves: bool) -> Iterator[None]:
+        """For the host to read these rows, or to add or take back tokens, but not both."""
+        if self.twins is not None:
+            self.twins.catch_up(rows)
+        try:
+            yield
+        finally:
+            if moves and self.twins is not None:
+                self.twins.note_moved(rows)
+            if moves or self.graphs:
+                self.note_rows(self.rows)
+
+    # ---- Steps ----
+
+    def step(
+        self, plan: Planner, logits: Tensor, only: ArrayLike | None, options: dict[str, object],
+        function: Callable[..., bool],
+    ) -> Result:  # fmt: skip
+        """`function` is Context.sample or Context.draw."""
+        is_whole = only is None and function is Context.sample
+        if logits.is_cuda and torch.cuda.is_current_stream_capturing():
+            return self._capture(logits, options, is_whole)
+        if self.unraised.any():
+            raise self.unraised.take()
+        ready, twins = self.ready, self.twins
+        if ready and twins and is_whole and twins.clock < ready.due:
+            stream = stream_of(twins.device.index)
+            if stream == self.stream and (result := ready.again(logits, stream, options)):
+                twins.clock += 1
+                return result
+        self.ready = None
+        reason = why_not_on_device(logits, {**self.for_calls, **options})
+        if reason is None:
+            return self._step_anew(plan, logits, only, options, function)
+        call, wanted = plan(RowsCall, on_host(logits), only, on_host(options))
+        warn_of_copies(reason)
+        self.has_waited = True
+        with self.holding(call.rows, True):
+            found = sample_in(call, wanted, function)
+        arrays = [getattr(found, field.name) for field in fields(found)]
+        return Result(
+            *(own if own is None else torch.from_numpy(own).to(logits.device) for own in arrays)
+        )
+
+    def _twins_for(self, call: _StepCall) -> Twins:
+        """PyTorch orders memory by its stream, so the rows start afresh on another."""
+        twins, stream = self.twins, stream_of(call.device.index)
+        if twins and self.graphs and twins.device != call.device:
+            raise Error(f"the Sampler was captured on {twins.device}, and cannot move")
+        if twins and not self.graphs and (twins.device, self.stream) != (call.device, stream):
+            twins.catch_up(list(twins.by_row))
+            torch.cuda.synchronize(twins.device)
+            self.unraised.retire()
+            self.reported.retire()
+            twins = None
+        self.twins, self.stream = (
+            twins or Twins(call.library, call.device, self.has_entropy),
+            stream,
+        )
+        return self.twins
+
+    def _step_anew(
+        self, plan: Planner, logits: Tensor, only: ArrayLike | None, options: dict[str, object],
+        function: Callable[..., bool],
+    ) -> Result:  # fmt: skip
+        call, wanted = plan(_StepCall, logits, only, dict(options))
+        all_twins = self._twins_for(call)
+        twins = all_twins.send(call.rows)
+        needs_host = any(twin.needs & NEEDS_HOST for twin in twins)
+        bitmask, staying = None, dict[str, Tensor]()
+        if not needs_host and not may_need_host(call.options):
+            bitmask, staying = _what_can_stay(call, twins)
+        masks = [name for name in MASKS if bitmask is not None or options.get(name) is None]
+        others = {name: value for name, value in options.items() if name not in masks}
+        call.bring_options_but([*masks, *staying])
+        params, outputs = plan_sample(call, on_host(wanted))
+
+        if twins and (params.faults or others.keys() - CALL_OPTIONS):
+            own, resident = _for_one_step(params, call.rows, twins, staying)
+            launch, needs_host = call.launch_with(own, resident, outputs, bitmask is not None)
+        else:
+            edited = sum(bitmask is not None or bool(twin.needs & NEEDS_COPY) for twin in twins)
+            launch = call.new_launch(outputs, edited)
+        ready = ReadyStep(call, launch, twins)
+        ready.struct.only_draws = only_draws = function is Context.draw
+        must_raise = call.options.get("on_error") == "raise"
+        self.has_waited = needs_host or only_draws or must_raise or bool(params.faults)
+        if not self.has_waited:
+            failures = self.reported if call.wants_status else self.unraised
+            ready.struct.failures = failures.address_for(call.shape, call.device)
+        ready.due = all_twins.clock + all_twins.steps_until_full(twins)
+        arrays = ready.run(call.tensor, self.stream, bitmask)
+        all_twins.clock += 1
+        if self.has_waited:
+            self._settle(call, function, params, outputs, arrays)
+        elif only is None and call.tensor is logits and "row_pointers" not in launch.batch:
+            ready.options = text_of(others)
+            self.ready = None if ready.options is None else ready
+        return Result(**launch.results(arrays))
+
+    def _settle(
+        self, call: _StepCall, function: Callable[..., bool], params: Params, outputs: Fields,
+        arrays: dict[str, Tensor],
+    ) -> None:  # fmt: skip
+        status = arrays["status"]
+        if function is Context.draw:
+            drawn = [call.rows[row] for row in np.flatnonzero(status.cpu().numpy() == 0).tolist()]
+            with self.holding(drawn, True):
+                for row in drawn:
+                    row.count_draw()
+        if len(refused := rows_for_the_host(status)):
+            with self.holding([call.rows[row] for row in refused.tolist()], True):
+                call.serve_from_host(refused, function, params, outputs, arrays)
+        if status.any():
+            with self.holding(() if call.wants_status else call.rows, True):
+                call.report(function, params, status)
+
+    # ---- Graphs ----
+
+    def prepare_capture(self, plan: Planner, logits: Tensor, tokens: int) -> None:
+        reason = why_not_on_device(logits, self.for_calls)
+        if reason is not None:
+            raise Error(f"a CUDA graph cannot capture this Sampler, since {reason}")
+        call, wanted = plan(_StepCall, logits, None, {})
+        all_twins = self._twins_for(call)
+        call.bring_options_but(())
+        params, outputs = plan_sample(call, wanted)
+        launch = call.new_launch(outputs, params.rows)
+        problems = {
+            'give it on_error="status", since a replay cannot raise': not call.wants_status,
+            "a row has failed for good": params.faults,
+            "a row has a step that the GPU lacks": any(
+                twin.needs & NEEDS_HOST for twin in all_twins.send(call.rows)
+            ),
+            "its rows want different numbers of logprobs": launch.top_wanted is not None,
+            "the logits must be f32, f16 or bf16, in rows that lie evenly": (
+                call.tensor is not logits or "row_pointers" in launch.batch
+            ),
+        }
+        for problem, holds in problems.items():
+            if holds:
+                raise Error(f"a CUDA graph cannot capture this Sampler: {problem}")
+        all_twins.catch_up(call.rows)
+        all_twins.reserve, all_twins.is_replayed = max(all_twins.reserve, tokens), True
+        ready = ReadyStep(call, launch, all_twins.send(call.rows))
+        if all((own.layout, own.widths) != (ready.layout, ready.widths) for own in self.graphs):
+            self.graphs.append(ready)
+        self.note_rows(call.rows)
+
+    def _capture(self, logits: Tensor, options: Mapping[str, object], is_whole: bool) -> Result:
+        for graph in self.graphs if is_whole else ():
+            if result := graph.again(logits, stream_of(logits.device.index), options):
+                return result
+        raise Error(
+            "to capture a step, first give logits like these to Sampler.prepare_capture. The step "
+            "must be a `sample` of all rows, with no option but a `bitmask` or `mask` on the device"
+        )
+
+
+def _what_can_stay(
+    call: _StepCall, twins: Sequence[Twin]
+) -> tuple[Tensor | None, dict[str, Tensor]]:
+    """The step's bitmask, and its other tensors. Only the host can join a list to a row's own."""
+    options, widths = call.options, (call.vocab, call.padded_vocab)
+    masks = [name for name in MASKS if options.get(name) is not None]
+    bitmask = None
+    if len(masks) == 1:
+        bitmask = step_bitmask(masks[0], options[masks[0]], call.device, call.shape, widths)
+    return bitmask, {
+        name: value
+        for name, value in resident_options(options, call.device, call.vocab).items()
+        if name not in MASKS and not any(name in twin.lists for twin in twins)
+    }

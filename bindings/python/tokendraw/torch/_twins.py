@@ -1,0 +1,151 @@
+"""A Sampler's rows on a device. The host owns a row's options. Its step and its output move on on
+the device, and the host's row catches up only when it is needed."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+import weakref
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .. import _native
+from .._rows import Row
+from .._schema import PARAMS_DTYPE
+from ._host import pinned, sent
+from ._library import Library
+from ._upload import LISTS
+
+# A tkd_cuda_sampler is the step, the output's count and the checked vocabulary, which the kernels
+# change; the output's address and room; and a tkd_params.
+_PROGRESS, _OUTPUT = struct.Struct("QNN"), struct.Struct("PN")
+_LEAST_GROWTH = 256  # tokens
+_OWN_LISTS = {name: size for name, size in LISTS.items() if name not in ("output", "uniforms")}
+
+
+def _bytes_at(address: int, size: int) -> NDArray[np.uint8]:
+    return np.frombuffer(bytearray(ctypes.string_at(address, size)), np.uint8)
+
+
+class Twin:
+    """A tkd_cuda_sampler, and all that it points at."""
+
+    def __init__(self, device: torch.device) -> None:
+        size = _PROGRESS.size + _OUTPUT.size + PARAMS_DTYPE.itemsize
+        self.memory = torch.empty(size, dtype=torch.uint8, device=device)
+        self.output = torch.empty(0, dtype=torch.int32, device=device)
+        self.address, self.room, self.needs = self.memory.data_ptr(), 0, 0
+        self.lists: dict[str, tuple[bytes, Tensor]] = {}
+        self.count = 0  # of the output's tokens that both sides have
+        self.seen = 0  # the clock, when the host last had them all
+        # What the host has yet to send.
+        self.has_moved = self.has_changed = True
+
+    def most_tokens(self, clock: int) -> int:
+        return self.count + clock - self.seen
+
+    def make_room(self, tokens: int, used: int) -> None:
+        if self.room < min(tokens, _native.MAX_LIST):
+            self.room = min(tokens + max(used, _LEAST_GROWTH), _native.MAX_LIST)
+            old, self.output = self.output, self.output.new_empty(self.room)
+            self.output[: len(old)] = old
+
+    def send_lists(self, params: np.void) -> None:
+        """Points `params` at the copies."""
+        for name, size in _OWN_LISTS.items():
+            if not params[name]:
+                continue
+            if name != "prompt" or name not in self.lists:  # a prompt never changes
+                entries = _bytes_at(int(params[name]), int(params[f"{name}_count"]) * size)
+                known = b"" if name == "prompt" else entries.tobytes()
+                if name not in self.lists or self.lists[name][0] != known:
+                    self.lists[name] = known, sent(entries, self.memory.device)
+            params[name] = self.lists[name][1].data_ptr()
+
+    def send_output(self, params: np.void) -> None:
+        count = int(params["output_count"])
+        if count > self.count:
+            tokens = _bytes_at(int(params["output"]) + 4 * self.count, 4 * (count - self.count))
+            self.output[self.count : count].copy_(pinned(tokens.view(np.int32)), non_blocking=True)
+        self.count = count
+
+
+class Twins:
+    def __init__(self, library: Library, device: torch.device, has_entropy: bool) -> None:
+        self.library, self.device, self.has_entropy = library, device, has_entropy
+        # A row that was removed lives on, and may catch up, while a view of its history does.
+        self.by_row: weakref.WeakKeyDictionary[Row, Twin] = weakref.WeakKeyDictionary()
+        self.clock = 0  # counts the steps, and so bounds each output
+        self.reserve = 1  # tokens that each row must have room for
+        self.is_replayed = False  # by a graph, which the clock does not see
+
+    def _send(self, row: Row, twin: Twin) -> None:
+        memory = row.params()
+        params = np.frombuffer(memory, PARAMS_DTYPE)[0]
+        twin.needs = self.library.needs(memory)[0]
+        used = row.output_count if twin.has_moved else twin.most_tokens(self.clock)
+        twin.make_room(used + self.reserve, used)
+        twin.send_lists(params)
+        if row.logprobs is None and not row.query_count and not self.has_entropy:
+            params["rules"] |= _native.RULES["SKIP_LOGPROBS"]
+        memory = bytearray(_OUTPUT.pack(twin.output.data_ptr(), twin.room)) + memory
+        if twin.has_moved:
+            twin.send_output(params)
+            twin.seen, memory[:0] = self.clock, _PROGRESS.pack(row.step, twin.count, 0)
+        twin.memory[-len(memory) :].copy_(
+            pinned(np.frombuffer(memory, np.uint8)), non_blocking=True
+        )
+        twin.has_moved = twin.has_changed = False
+
+    def send(self, rows: Iterable[Row]) -> list[Twin]:
+        """What the device lacks of these rows. It never waits."""
+        twins = []
+        for row in rows:
+            twin = self.by_row.get(row) or self.by_row.setdefault(row, Twin(self.device))
+            is_full = twin.most_tokens(self.clock) + self.reserve > twin.room
+            if twin.has_moved or twin.has_changed or is_full:
+                self._send(row, twin)
+            twins.append(twin)
+        return twins
+
+    def steps_until_full(self, twins: Iterable[Twin]) -> int:
+        return min((twin.room - twin.most_tokens(self.clock) for twin in twins), default=0)
+
+    def catch_up(self, rows: Iterable[Row]) -> None:
+        """Gives these rows the tokens that the device has drawn. It waits, if there can be any."""
+        behind = [
+            (row, twin)
+            for row in rows
+            if (twin := self.by_row.get(row))
+            and not twin.has_moved
+            and (self.is_replayed or twin.seen != self.clock)
+        ]
+        if not behind:
+            return
+        torch.cuda.synchronize(self.device)
+        heads = torch.stack([twin.memory[: _PROGRESS.size] for _, twin in behind]).cpu().numpy()
+        counts = [_PROGRESS.unpack(head)[1] for head in heads]
+        tails = [
+            twin.output[twin.count : end] for (_, twin), end in zip(behind, counts, strict=True)
+        ]
+        tokens = torch.cat(tails).cpu().numpy()
+        for (row, twin), count in zip(behind, counts, strict=True):
+            drawn, tokens = np.split(tokens, [count - twin.count])
+            if len(drawn):
+                row.count_draw()
+                row.accept(drawn)
+            twin.count, twin.seen = count, self.clock
+
+    def note_moved(self, rows: Sequence[Row]) -> None:
+        """After the host has given these rows tokens, or taken some back. They had caught up."""
+        for row in rows:
+            if twin := self.by_row.get(row):
+                twin.count, twin.has_moved = min(twin.count, row.output_count), True
+
+    def note_changed(self, row: Row) -> None:
+        if twin := self.by_row.get(row):
+            twin.has_changed = True
