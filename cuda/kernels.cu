@@ -11,8 +11,6 @@
 
 #include <algorithm>
 
-#define KERNEL static __global__ __launch_bounds__(TKD_CUDA_MAX_THREADS, 2) void
-
 static __shared__ Checked checked;
 
 static __device__ bool is_skipped(const tkd_gpu_turn &turn) {
@@ -52,8 +50,8 @@ static __device__ __noinline__ void start_record(const tkd_gpu_turn &turn,
 }
 
 /* A row's first block checks it. The others each scan a part, unless they see that it will fail. */
-KERNEL scan_parts(const __grid_constant__ tkd_gpu_turn turn,
-                  const __grid_constant__ tkd_gpu_tables tables) {
+static __global__ __launch_bounds__(TKD_CUDA_MAX_THREADS, 2) void scan_parts(
+    const __grid_constant__ tkd_gpu_turn turn, const __grid_constant__ tkd_gpu_tables tables) {
     if (blockIdx.x == 0) {
         start_record(turn, tables);
         return;
@@ -158,7 +156,8 @@ static __device__ void end_row(const tkd_gpu_turn &turn, const tkd_outputs &outp
         move_on(*turn.step.samplers[row], *outputs.tokens, vocab);
 }
 
-KERNEL finish_rows(const __grid_constant__ tkd_gpu_turn turn) {
+static __global__ __launch_bounds__(TKD_CUDA_MAX_THREADS,
+                                    1) void finish_rows(const __grid_constant__ tkd_gpu_turn turn) {
     Workspace workspace = workspace_of(turn);
     size_t vocab = turn.batch.vocab;
     if (threadIdx.x == 0)
@@ -205,8 +204,9 @@ KERNEL finish_rows(const __grid_constant__ tkd_gpu_turn turn) {
 
 /* ---- On the host ---- */
 
-constexpr uint32_t ENOUGH_BLOCKS = 2048;          /* to fill a large GPU twice over */
-constexpr uint32_t PROCESSORS = 128;              /* of a large GPU, roughly */
+constexpr uint32_t ENOUGH_BLOCKS = 2048; /* to fill a large GPU twice over */
+constexpr uint32_t PROCESSORS = 128;     /* of a large GPU, roughly */
+static_assert(PROCESSORS >= MOST_SHARED_ROWS, "each row of such a turn gets a block");
 constexpr uint32_t MOST_STATIC_SHARED = 22 << 10; /* bytes, beside block_memory */
 
 size_t tkd_gpu_workspace_bytes(size_t rows, size_t copies, size_t vocab) {
@@ -244,6 +244,10 @@ const char *tkd_gpu_load() {
                                            : error);
 }
 
+static uint32_t threads_for(const tkd_cuda_launch *launch, bool wants_most) {
+    return launch->threads ? launch->threads : TKD_CUDA_MAX_THREADS / (wants_most ? 1 : 2);
+}
+
 /* As many as are wanted, so long as each thread has a share. */
 static uint32_t parts_for(size_t vocab, uint32_t threads, uint32_t wanted) {
     uint32_t one_round = threads / TEAM; /* groups */
@@ -262,14 +266,15 @@ static cudaError_t start(void (*kernel)(Arguments...), dim3 grid, uint32_t threa
 const char *tkd_gpu_enqueue(const tkd_cuda_launch *launch, const tkd_gpu_tables *tables,
                             tkd_gpu_turn turn) {
     size_t vocab = turn.batch.vocab;
-    uint32_t threads = launch->threads ? launch->threads : TKD_CUDA_MAX_THREADS;
     /* Larger blocks have larger tiles, and so walk a history less often. */
-    uint32_t scanning = launch->threads || turn.copies ? threads : threads / 2;
+    uint32_t scanning = threads_for(launch, turn.copies > 0);
+    /* The largest takes all of a processor's registers, so further rows would have to queue. */
+    uint32_t finishing = threads_for(launch, turn.rows <= PROCESSORS);
     uint32_t weighed_parts = turn.scanned_parts = launch->blocks_per_row;
     if (!launch->blocks_per_row) {
         turn.scanned_parts =
             parts_for(vocab, scanning, (ENOUGH_BLOCKS + turn.rows - 1) / turn.rows);
-        weighed_parts = parts_for(vocab, threads, 2 * PROCESSORS / turn.rows);
+        weighed_parts = parts_for(vocab, finishing, PROCESSORS / turn.rows);
     }
     if (turn.rows > MOST_SHARED_ROWS)
         weighed_parts = 1;
@@ -278,7 +283,7 @@ const char *tkd_gpu_enqueue(const tkd_cuda_launch *launch, const tkd_gpu_tables 
         error = start(scan_parts, dim3(turn.scanned_parts + 1, turn.rows), scanning,
                       turn.copies ? tile_bytes(scanning) : 0, launch->stream, turn, *tables);
     if (error == cudaSuccess)
-        error = start(finish_rows, dim3(weighed_parts, turn.rows), threads,
+        error = start(finish_rows, dim3(weighed_parts, turn.rows), finishing,
                       turn.most_listed * sizeof(Place), launch->stream, turn);
     return reason_for(error);
 }
