@@ -122,7 +122,7 @@ static bool is_aligned(const tkd_gpu_turn *turn) {
                            turn->scored,
                            turn->batch.row_indices,
                            turn->step.bitmasks,
-                           turn->step.failures};
+                           turn->step.has_failed};
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
         if ((uintptr_t)words[i] % sizeof(int32_t))
             return false;

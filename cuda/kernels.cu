@@ -133,7 +133,7 @@ static __device__ void move_on(tkd_cuda_sampler &sampler, int32_t token, size_t 
     sampler.output_count = params.output.count + 1;
     sampler.step = params.step + 1;
     if (!tkd_rule(&params, TKD_RULE_HISTORY_HOLDS_ANY_ID))
-        sampler.checked_vocab = vocab;
+        sampler.checked_vocab = (uint32_t)vocab;
 }
 
 static __device__ void end_row(const tkd_gpu_turn &turn, const tkd_outputs &outputs,
@@ -150,10 +150,16 @@ static __device__ void end_row(const tkd_gpu_turn &turn, const tkd_outputs &outp
         share_out(0, outputs.draws, [&](uint32_t i) {
             turn.wide_tokens[row * outputs.draws + i] = outputs.tokens[i];
         });
-    if (status != TKD_OK)
-        fill(turn.step.failures, row, 1, status);
-    else if (turn.step.samplers && !turn.step.only_draws && threadIdx.x == 0)
-        move_on(*turn.step.samplers[row], *outputs.tokens, vocab);
+    tkd_cuda_sampler *sampler = sampler_of(turn, row);
+    if (threadIdx.x > 0)
+        return;
+    if (status == TKD_OK && sampler && !turn.step.only_draws)
+        move_on(*sampler, *outputs.tokens, vocab);
+    if (status != TKD_OK && turn.step.has_failed) {
+        *turn.step.has_failed = 1;
+        if (sampler)
+            sampler->failure = status;
+    }
 }
 
 static __global__ __launch_bounds__(TKD_CUDA_MAX_THREADS,

@@ -88,7 +88,8 @@ typedef struct tkd_cuda_sampler {
     /* The kernels change these. */
     uint64_t step;
     size_t output_count;
-    size_t checked_vocab; /* the history is known to fit it. Write 0 with any token of your own */
+    uint32_t checked_vocab; /* the history is known to fit it. Write 0 with any token of your own */
+    tkd_status failure;     /* the latest in a step with `has_failed`, until you clear it */
     /* They only read these, so you can change them without knowing how far the request is. */
     int32_t *output;
     size_t output_room; /* in tokens. Without room for one more, the row has TKD_ERR_NO_ROOM */
@@ -105,9 +106,9 @@ typedef struct tkd_cuda_step {
      * a copy. Both sizes are in words, and a stride of 0 gives all rows one mask. */
     const uint32_t *bitmasks;
     size_t bitmask_words, bitmask_stride;
-    /* If not NULL, [rows]: only a row that fails writes here, its status. In pinned memory of the
-     * host, this shows a failure without a wait. */
-    tkd_status *failures;
+    /* If not NULL, a row that fails writes 1 here, and its status to its sampler. In pinned memory
+     * of the host, this shows a failure without a wait. */
+    uint32_t *has_failed;
 } tkd_cuda_step;
 
 static inline tkd_cuda_step tkd_cuda_step_of(tkd_cuda_sampler *const *samplers) {

@@ -117,12 +117,14 @@ START_TEST(a_row_that_fails_stays_where_it_was_and_says_so) {
     tkd_cuda_sampler *samplers[] = {own.on_device[0], NULL, on_device(&spoilt, sizeof spoilt)};
     own.on_device[2] = samplers[2];
     own.step.samplers = on_device(samplers, sizeof samplers);
-    own.step.failures = on_device(IDS(-5, -5, -5).ids, sizeof(int32_t[ROWS]));
+    own.step.has_failed = on_device(IDS(0, 0, 0).ids, sizeof(int32_t[ROWS]));
     for (size_t step = 0; step < 2; step++) {
         ck_assert_int_eq(call(own), TKD_OK);
-        ck_assert_mem_eq(from_device(own.step.failures),
-                         IDS(-5, TKD_ERR_SAMPLER, TKD_ERR_PROMPT).ids, sizeof(int32_t[ROWS]));
+        ck_assert_mem_eq(from_device(own.outputs.status),
+                         IDS(TKD_OK, TKD_ERR_SAMPLER, TKD_ERR_PROMPT).ids, sizeof(int32_t[ROWS]));
     }
+    ck_assert_int_eq(*from_device((const int32_t *)own.step.has_failed), 1);
+    ck_assert(state_of(&own, 0).failure == TKD_OK && state_of(&own, 2).failure == TKD_ERR_PROMPT);
     ck_assert(state_of(&own, 0).step == 2 && state_of(&own, 2).step == 20);
     free_requests(&own);
 }
@@ -147,7 +149,7 @@ END_TEST
 _Static_assert(offsetof(tkd_cuda_sampler, output) == 24 &&
                    offsetof(tkd_cuda_sampler, params) == 40 &&
                    offsetof(tkd_cuda_step, samplers) == 8 &&
-                   offsetof(tkd_cuda_step, failures) == 40,
+                   offsetof(tkd_cuda_step, has_failed) == 40,
                "a release may append fields, and may move none");
 
 void add_sampler_tests(TCase *tests) {

@@ -156,6 +156,7 @@ class Sampler:
             from .torch._steps import DeviceSteps
 
             self._device = DeviceSteps(self._for_calls, "entropy" in self._wanted)
+            self._tell_device()
         return self._device
 
     def _holding(self, rows: Sequence[Row], moves: bool) -> AbstractContextManager[None]:
@@ -165,21 +166,10 @@ class Sampler:
         if self._device is not None:
             self._device.note_rows(self._rows, changed)
 
-    def _refuse_outputs_after_capture(self, options: Mapping[str, object]) -> None:
-        if self._device and self._device.graphs and not options.keys().isdisjoint(ROW_OUTPUTS):
-            raise Error("a CUDA graph has fixed the outputs, so a row cannot have its own")
-
-    @property
-    def _runs_ahead(self) -> bool:
-        """Whether the last step did not wait for its device, and no row is known to have failed."""
-        return self._device is not None and not (
-            self._device.has_waited or self._device.reported.any()
-        )
-
     def prepare_capture(self, logits: Tensor, *, tokens: int = 1 << 17) -> None:
         """Lets a CUDA graph capture `sample` on logits like these, and takes no step. Each replay
-        then takes one, with the rows as they are by then. Each row gets room for so many `tokens`
-        more, now and whenever its history or step is read."""
+        then takes one, with the rows as they are by then. Each row gets room for at least so many
+        `tokens` more, now and whenever its history or step is read."""
         if not is_tensor(logits):
             raise Error("prepare_capture needs logits in a CUDA tensor")
         tokens = integer_in("tokens", tokens, 1, _native.MAX_LIST)
@@ -210,7 +200,8 @@ class Sampler:
         _refuse(options, _NOT_FOR_A_ROW, "is not for one row")
         check_names(options, ROW_OUTPUTS)
         own = on_host(_given({**options, "logprobs": logprobs, "logprob_ids": logprob_ids}))
-        self._refuse_outputs_after_capture(own)
+        if self._device is not None:
+            self._device.check_outputs(own)
         constraints = {name: own.pop(name) for name in CONSTRAINTS if name in own}
         (row,) = self._new_rows((), self._for_rows | own, False)
         if constraints:
@@ -226,6 +217,7 @@ class Sampler:
     def _add_first_rows(self, shape: Shape, wants_status: bool) -> None:
         self._rows = self._new_rows(shape, self._for_rows, wants_status)
         self._next_stream[0], self._faults = len(self), None
+        self._tell_device()
         by_seed: dict[int, list[int]] = {}
         has_own_seed = bool(shape_of(self._for_rows.get("seed")))
         for row in self._rows:
@@ -290,7 +282,8 @@ class Sampler:
         own = self._row(row)
         if own.fault:
             raise Error(f"row {row} cannot be changed, since it has failed: {own.fault[1]}")
-        self._refuse_outputs_after_capture(options)
+        if self._device is not None:
+            self._device.check_outputs(options)
         moves = not options.keys().isdisjoint(("step", *STATES.values()))
         with self._holding([own], True) if moves else nullcontext():
             own.set(on_host(options), self._widths)
@@ -365,6 +358,8 @@ class Sampler:
         if getattr(logits, "is_cpu", True) is False and is_tensor(logits):
             device = self._device or self._device_steps()
             return cast(Result, device.step(self._plan, logits, only, options, function))
+        if self._device is not None:
+            self._device.raise_late(options)
         call, wanted = self._plan(RowsCall, logits, only, options)
         with self._holding(call.rows, True):
             return sample_in(call, wanted, function)

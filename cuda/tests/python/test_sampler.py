@@ -197,6 +197,20 @@ def test_by_default_a_failure_raises_in_a_later_step():
     assert not sampler.sample(on_gpu(ROWS)).status.any()
 
 
+def test_a_late_failure_follows_its_row():
+    sampler, logits = Sampler(seed=1), on_gpu(ROWS)
+    spoilt = on_gpu(ROWS.index_fill(0, torch.tensor([1, 4]), torch.nan))
+    assert sampler.sample(spoilt).status.any()
+    sampler.keep([4, 0, 2])
+    assert not sampler.sample(logits[:3], on_error="status").status.any()
+    with pytest.raises(tokendraw.RowError) as raised:
+        sampler.sample(ROWS[:3])
+    assert (raised.value.status != 0).tolist() == [True, False, False]
+    assert sampler.sample(spoilt[:3]).status.any()
+    sampler.remove([1])
+    assert not sampler.sample(logits[:2]).status.any()
+
+
 @pytest.mark.parametrize("options", [{"on_error": "raise"}, {"typical_p": [0.5, 1] * 3}])
 def test_a_step_that_waits_raises_at_once_and_moves_no_row(options):
     pair = Pair(**OPTIONS, **options)
@@ -264,14 +278,15 @@ def test_each_replay_takes_a_step_with_the_rows_as_they_are(capture):
     pair.assert_same_texts()
 
 
-def test_a_replay_past_the_room_fails_until_the_sampler_is_read(capture):
+@pytest.mark.parametrize("takes_a_step", [False, True])
+def test_a_replay_past_the_room_fails_until_the_host_has_the_sampler(takes_a_step, capture):
     sampler, logits = Sampler(seed=1, on_error="status"), on_gpu(ROWS[:1, :9].contiguous())
     sampler.prepare_capture(logits, tokens=2)
     result, replay = capture(lambda: sampler.sample(logits))
     for _ in range(260):
         replay()
     assert "room" in tokendraw.status_message(result.status.item())
-    assert 2 <= sampler.steps[0] < 260
+    assert not sampler.sample(logits).status.any() if takes_a_step else 2 <= sampler.steps[0] < 260
     replay()
     assert not result.status.any()
 
@@ -292,12 +307,15 @@ def test_what_a_graph_could_not_heed_is_refused(options, cause):
 
 
 def test_a_capture_must_be_prepared_and_fixes_the_outputs(capture):
-    sampler, logits = Sampler(on_error="status"), on_gpu(ROWS)
+    sampler, logits = Sampler(on_error="status", logprobs=2), on_gpu(ROWS)
     sampler.sample(logits)
     with pytest.raises(tokendraw.Error, match="prepare_capture"):
         capture(lambda: sampler.sample(logits + 1))
     sampler.prepare_capture(logits, tokens=9)
-    with pytest.raises(tokendraw.Error, match="no option but"):
+    with pytest.raises(tokendraw.Error, match="step's top_k"):
         capture(lambda: sampler.sample(logits + 1, top_k=3))
+    with pytest.raises(tokendraw.Error, match=r"prepare_capture.*bfloat16"):
+        capture(lambda: sampler.sample(logits.bfloat16()))
+    sampler.add(logprobs=2)
     with pytest.raises(tokendraw.Error, match="fixed the outputs"):
         sampler.set(0, logprobs=3)

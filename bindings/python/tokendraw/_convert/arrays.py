@@ -68,8 +68,8 @@ def measured(name: str, value: object) -> tuple[object, Shape]:
 def _cpu_tensor(name: str, tensor: Tensor) -> Tensor:
     if not tensor.is_cpu:
         raise Error(
-            f"{name} is on {tensor.device}: call .cpu() first, or give logits on that device to "
-            "tokendraw.torch"
+            f"{name} is on {tensor.device}: call .cpu() first. Only tokendraw.torch, and a "
+            "Sampler's sample and draw, take logits on a GPU"
         )
     tensor = tensor.detach() if tensor.requires_grad else tensor
     return tensor.float() if tensor.dtype is sys.modules["torch"].bfloat16 else tensor

@@ -38,7 +38,7 @@ class StepStruct(ctypes.Structure):
     _fields_ = (
         ("size", c_uint32), ("only_draws", c_uint32), ("samplers", c_void_p),
         ("bitmasks", c_void_p), ("bitmask_words", c_size_t), ("bitmask_stride", c_size_t),
-        ("failures", c_void_p),
+        ("has_failed", c_void_p),
     )  # fmt: skip
 
 

@@ -21,7 +21,7 @@ MASKS = ("bitmask", "mask")
 _SCALARS = {int, float, bool, str, type(None)}
 
 
-def _layout(logits: Tensor) -> tuple[object, ...]:
+def layout_of(logits: Tensor) -> tuple[object, ...]:
     return logits.shape, logits.stride(), logits.dtype, logits.device
 
 
@@ -38,7 +38,7 @@ def text_of(options: Mapping[str, object]) -> str | None:
 
 class ReadyStep:
     def __init__(self, call: OnDevice, launch: Launch, twins: Sequence[Twin]) -> None:
-        self.launch, self.layout = launch, _layout(call.tensor)
+        self.launch, self.layout = launch, layout_of(call.tensor)
         self.shape, self.widths = call.shape, (call.vocab, call.padded_vocab)
         self.table = launch.workspace.new_empty(8 * len(twins))  # of the rows' addresses
         self.follow(twins)
@@ -73,6 +73,8 @@ class ReadyStep:
                     continue
             if value is not None or name not in MASKS:
                 others[name] = value
-        if (text_of(others) if others else "{}") != self.options or self.layout != _layout(logits):
+        if (text_of(others) if others else "{}") != self.options or self.layout != layout_of(
+            logits
+        ):
             return None
         return Result(**self.launch.results(self.run(logits, stream, bitmask)))

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from .._convert.arrays import on_host
-from .._errors import Error, StatusError
+from .._errors import Error, RowError, StatusError
 from .._messages import status_message
 from .._native import Context
 from .._params import Params
@@ -22,11 +22,10 @@ from .._sampling import plan_sample, sample_in
 from .._schema import CALL_OPTIONS, Fields
 from . import Result
 from ._device import OnDevice, may_need_host, rows_for_the_host, why_not_on_device
-from ._failures import Failures
-from ._host import warn_of_copies
+from ._host import pinned, warn_of_copies
 from ._launch import stream_of
 from ._library import NEEDS_COPY, NEEDS_HOST
-from ._ready import MASKS, ReadyStep, text_of
+from ._ready import MASKS, ReadyStep, layout_of, text_of
 from ._resident import Resident, resident_options, step_bitmask
 from ._twins import Twin, Twins
 
@@ -85,11 +84,10 @@ class DeviceSteps:
         self.twins: Twins | None = None
         self.stream = 0
         self.ready: ReadyStep | None = None
-        self.has_waited = True  # in the last step
-        # Of the steps that did not wait: those that raise, and those that give statuses.
-        self.unraised, self.reported = Failures(), Failures()
+        # The kernels set it when a row fails in a step that should raise, but does not wait.
+        self.has_failed = np.zeros(1, np.int32)
         self.graphs: list[ReadyStep] = []
-        self.rows: Sequence[Row] = ()  # the Sampler's, which a graph follows
+        self.rows: Sequence[Row] = ()  # the Sampler's
 
     # ---- Changes on the host ----
 
@@ -117,6 +115,19 @@ class DeviceSteps:
             if moves or self.graphs:
                 self.note_rows(self.rows)
 
+    def raise_late(self, options: Mapping[str, object]) -> None:
+        """For the rows that have failed in earlier steps, and are still the Sampler's."""
+        on_error = options.get("on_error", self.for_calls.get("on_error"))
+        if self.twins is None or not self.has_failed[0] or on_error == "status":
+            return
+        torch.cuda.synchronize(self.twins.device)
+        self.has_failed[0] = 0
+        with self.holding(self.rows, False):
+            status = np.array([self.twins.failures.pop(row, 0) for row in self.rows], np.int32)
+        if status.any():
+            reason = status_message(status[status != 0][0])
+            raise RowError(status, f"it had token -1 in an earlier step: {reason}")
+
     # ---- Steps ----
 
     def step(
@@ -127,8 +138,8 @@ class DeviceSteps:
         is_whole = only is None and function is Context.sample
         if logits.is_cuda and torch.cuda.is_current_stream_capturing():
             return self._capture(logits, options, is_whole)
-        if self.unraised.any():
-            raise self.unraised.take()
+        if self.has_failed[0]:
+            self.raise_late(options)
         ready, twins = self.ready, self.twins
         if ready and twins and is_whole and twins.clock < ready.due:
             stream = stream_of(twins.device.index)
@@ -141,7 +152,6 @@ class DeviceSteps:
             return self._step_anew(plan, logits, only, options, function)
         call, wanted = plan(RowsCall, on_host(logits), only, on_host(options))
         warn_of_copies(reason)
-        self.has_waited = True
         with self.holding(call.rows, True):
             found = sample_in(call, wanted, function)
         arrays = [getattr(found, field.name) for field in fields(found)]
@@ -151,19 +161,20 @@ class DeviceSteps:
 
     def _twins_for(self, call: _StepCall) -> Twins:
         """PyTorch orders memory by its stream, so the rows start afresh on another."""
-        twins, stream = self.twins, stream_of(call.device.index)
-        if twins and self.graphs and twins.device != call.device:
-            raise Error(f"the Sampler was captured on {twins.device}, and cannot move")
-        if twins and not self.graphs and (twins.device, self.stream) != (call.device, stream):
-            twins.catch_up(list(twins.by_row))
-            torch.cuda.synchronize(twins.device)
-            self.unraised.retire()
-            self.reported.retire()
-            twins = None
-        self.twins, self.stream = (
-            twins or Twins(call.library, call.device, self.has_entropy),
-            stream,
-        )
+        old, stream = self.twins, stream_of(call.device.index)
+        if old and old.device == call.device and (self.stream == stream or self.graphs):
+            self.stream = stream
+            return old
+        if old and self.graphs:
+            raise Error(f"the Sampler was captured on {old.device}, and cannot move")
+        self.twins, self.stream = Twins(call.library, call.device, self.has_entropy), stream
+        if old:
+            torch.cuda.synchronize(old.device)
+            old.catch_up(list(old.by_row))
+            self.twins.failures = old.failures
+        flag = pinned(self.has_failed)
+        flag.to(call.device, non_blocking=True)  # so PyTorch reuses it only after the stream's work
+        self.has_failed = flag.numpy()
         return self.twins
 
     def _step_anew(
@@ -172,6 +183,8 @@ class DeviceSteps:
     ) -> Result:  # fmt: skip
         call, wanted = plan(_StepCall, logits, only, dict(options))
         all_twins = self._twins_for(call)
+        if self.graphs:  # replays may have used up the room
+            all_twins.catch_up(call.rows)
         twins = all_twins.send(call.rows)
         needs_host = any(twin.needs & NEEDS_HOST for twin in twins)
         bitmask, staying = None, dict[str, Tensor]()
@@ -191,18 +204,17 @@ class DeviceSteps:
         ready = ReadyStep(call, launch, twins)
         ready.struct.only_draws = only_draws = function is Context.draw
         must_raise = call.options.get("on_error") == "raise"
-        self.has_waited = needs_host or only_draws or must_raise or bool(params.faults)
-        if not self.has_waited:
-            failures = self.reported if call.wants_status else self.unraised
-            ready.struct.failures = failures.address_for(call.shape, call.device)
+        waits = needs_host or only_draws or must_raise or bool(params.faults)
+        if not waits and not call.wants_status:
+            ready.struct.has_failed = self.has_failed.ctypes.data
         ready.due = all_twins.clock + all_twins.steps_until_full(twins)
         arrays = ready.run(call.tensor, self.stream, bitmask)
         all_twins.clock += 1
-        if self.has_waited:
+        if waits:
             self._settle(call, function, params, outputs, arrays)
         elif only is None and call.tensor is logits and "row_pointers" not in launch.batch:
             ready.options = text_of(others)
-            self.ready = None if ready.options is None else ready
+            self.ready = None if ready.options is None or self.graphs else ready
         return Result(**launch.results(arrays))
 
     def _settle(
@@ -255,13 +267,28 @@ class DeviceSteps:
         self.note_rows(call.rows)
 
     def _capture(self, logits: Tensor, options: Mapping[str, object], is_whole: bool) -> Result:
-        for graph in self.graphs if is_whole else ():
-            if result := graph.again(logits, stream_of(logits.device.index), options):
-                return result
+        graph = next((own for own in self.graphs if own.layout == layout_of(logits)), None)
+        if graph is None:
+            raise Error(
+                "to capture a step, first give Sampler.prepare_capture logits of this shape, dtype "
+                f"and strides: {tuple(logits.shape)}, {logits.dtype}, {logits.stride()}"
+            )
+        if not is_whole:
+            raise Error("a CUDA graph can capture only `sample`, and only of all the rows")
+        if result := graph.again(logits, stream_of(logits.device.index), options):
+            return result
         raise Error(
-            "to capture a step, first give logits like these to Sampler.prepare_capture. The step "
-            "must be a `sample` of all rows, with no option but a `bitmask` or `mask` on the device"
+            f"a CUDA graph cannot capture this step's {', '.join(options)}: it takes no option but "
+            "an int32 `bitmask` or a bool `mask`, in one tensor on the device"
         )
+
+    def check_outputs(self, options: Mapping[str, object]) -> None:
+        """Of a row that joins or changes."""
+        for graph in self.graphs:
+            top = graph.launch.outputs.get("top_n")
+            is_same = str(options.get("logprobs", top)) == str(top)
+            if not is_same or "logprob_ids" in options:
+                raise Error("a CUDA graph has fixed the outputs, so a row cannot have others")
 
 
 def _what_can_stay(

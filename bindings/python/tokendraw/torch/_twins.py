@@ -20,9 +20,9 @@ from ._host import pinned, sent
 from ._library import Library
 from ._upload import LISTS
 
-# A tkd_cuda_sampler is the step, the output's count and the checked vocabulary, which the kernels
-# change; the output's address and room; and a tkd_params.
-_PROGRESS, _OUTPUT = struct.Struct("QNN"), struct.Struct("PN")
+# A tkd_cuda_sampler is the step, the output's count, the checked vocabulary and a failure, which
+# the kernels change; the output's address and room; and a tkd_params.
+_PROGRESS, _OUTPUT = struct.Struct("QNIi"), struct.Struct("PN")
 _LEAST_GROWTH = 256  # tokens
 _OWN_LISTS = {name: size for name, size in LISTS.items() if name not in ("output", "uniforms")}
 
@@ -81,6 +81,7 @@ class Twins:
         self.by_row: weakref.WeakKeyDictionary[Row, Twin] = weakref.WeakKeyDictionary()
         self.clock = 0  # counts the steps, and so bounds each output
         self.reserve = 1  # tokens that each row must have room for
+        self.failures: weakref.WeakKeyDictionary[Row, int] = weakref.WeakKeyDictionary()  # unraised
         self.is_replayed = False  # by a graph, which the clock does not see
 
     def _send(self, row: Row, twin: Twin) -> None:
@@ -95,7 +96,7 @@ class Twins:
         memory = bytearray(_OUTPUT.pack(twin.output.data_ptr(), twin.room)) + memory
         if twin.has_moved:
             twin.send_output(params)
-            twin.seen, memory[:0] = self.clock, _PROGRESS.pack(row.step, twin.count, 0)
+            twin.seen, memory[:0] = self.clock, _PROGRESS.pack(row.step, twin.count, 0, 0)
         twin.memory[-len(memory) :].copy_(
             pinned(np.frombuffer(memory, np.uint8)), non_blocking=True
         )
@@ -128,17 +129,20 @@ class Twins:
             return
         torch.cuda.synchronize(self.device)
         heads = torch.stack([twin.memory[: _PROGRESS.size] for _, twin in behind]).cpu().numpy()
-        counts = [_PROGRESS.unpack(head)[1] for head in heads]
+        _, counts, _, failures = zip(*map(_PROGRESS.unpack, heads), strict=True)
         tails = [
             twin.output[twin.count : end] for (_, twin), end in zip(behind, counts, strict=True)
         ]
         tokens = torch.cat(tails).cpu().numpy()
-        for (row, twin), count in zip(behind, counts, strict=True):
+        for (row, twin), count, failure in zip(behind, counts, failures, strict=True):
             drawn, tokens = np.split(tokens, [count - twin.count])
             if len(drawn):
                 row.count_draw()
                 row.accept(drawn)
             twin.count, twin.seen = count, self.clock
+            if failure:
+                self.failures[row] = failure
+                twin.memory[_PROGRESS.size - 4 : _PROGRESS.size].zero_()
 
     def note_moved(self, rows: Sequence[Row]) -> None:
         """After the host has given these rows tokens, or taken some back. They had caught up."""

@@ -186,7 +186,7 @@ class Fusion:
             options |= {"prompt": input_ids[:, : self.start], "history": input_ids[:, self.start :]}
         return options
 
-    def next_tokens(self, input_ids: Tensor, logits: Tensor) -> Result:
+    def next_tokens(self, input_ids: Tensor, logits: Tensor, raises: bool = False) -> Result:
         """A row that fails must then accept the token that it is given."""
         length, vocab = input_ids.shape[1], logits.shape[-1]
         has_changes = self.padding is not None or "uniforms" in self.options
@@ -199,6 +199,8 @@ class Fusion:
             self.sampler = Sampler(**options)
         if any(length < until < np.inf for _, until in self.bans):
             for_step["banned"] = self.banned_at(length, vocab)
+        if raises:  # as by default, and so late on a GPU
+            for_step["on_error"] = None
         return self.sampler.sample(logits, **for_step)
 
     def scores_after(self, input_ids: Tensor, logits: Tensor) -> Tensor:

@@ -21,6 +21,7 @@ from .._convert.arrays import on_host
 from .._errors import Error, RowError
 from .._options import Options
 from .._schema import STATES
+from ._ahead import RunningAhead
 from ._fusion import Fusion, for_the_host, has_own_steps, run_processors
 from ._hooks import replacing
 
@@ -123,56 +124,22 @@ class _Criteria(generation.StoppingCriteriaList):  # type: ignore[misc]
         return stops
 
 
-class _Unchecked:
-    """The steps on a GPU whose statuses have not been read, so that the loop can run ahead of it.
-    The first step is read, and so is each after a failure has shown."""
-
-    def __init__(self, loop: Loop, fusion: Fusion) -> None:
-        self.loop, self.fusion = loop, fusion
-        self.steps: list[
-            tuple[Tensor, Tensor | bool]
-        ] = []  # statuses, and the rows that had stopped
-        # Stock too raises where it must sample such a row.
-        self.goes_on = not loop.config.do_sample and not has_own_steps(loop.own)
-
-    def add(self, tokens: Tensor, status: Tensor, stopped: Tensor | bool, logits: Tensor) -> Tensor:
-        """Returns tokens that the model can take."""
-        self.steps.append((status, stopped))
-        return tokens.where(tokens >= 0, logits.argmax(-1)) if self.goes_on else tokens.clamp(min=0)
-
-    def check(self, input_ids: Tensor | None = None) -> None:
-        """With `input_ids`, a row that has failed gets its text back from there."""
-        if not self.steps:
-            return
-        by_step = torch.stack([status * (stopped == 0) for status, stopped in self.steps])
-        status, self.steps = by_step.amax(0).cpu().numpy(), []
-        if not status.any():
-            return
-        if not self.goes_on:
-            raise RowError(status)
-        self.loop.note_failure(status)
-        sampler = self.fusion.sampler
-        if sampler is not None and input_ids is not None:
-            for row in np.flatnonzero(status).tolist():
-                sampler.rollback(row, len(sampler.histories[row].tokens()[1]))
-                sampler.accept(row, input_ids[row, self.fusion.start :])
-
-
 def sample(loop: Loop) -> GenerateOutput:
     fusion, criteria = loop.fuse(loop.processors), _Criteria(loop.criteria)
-    keeps_scores, unchecked = loop.keeps_scores, _Unchecked(loop, fusion)
+    keeps_scores = loop.keeps_scores
+    goes_on = not loop.config.do_sample and not has_own_steps(loop.own)
+    ahead = RunningAhead(fusion, loop.note_failure if goes_on else None)
+    ahead.has_ended = keeps_scores or loop.input_ids.is_cpu
 
     def draw(input_ids: Tensor, logits: Tensor) -> _Drawn:
         logits = run_processors(fusion.unfused, input_ids, logits)
-        runs_ahead = fusion.sampler is not None and fusion.sampler._runs_ahead and not keeps_scores
-        if unchecked.steps and not runs_ahead:
-            unchecked.check(input_ids)
+        if (tokens := ahead.draw(input_ids, logits, criteria.stopped)) is not None:
+            return _Drawn(tokens)
         result = fusion.next_tokens(input_ids, logits)
         tokens = torch.from_numpy(result.tokens) if logits.is_cpu else result.tokens
         scores = None
-        if runs_ahead:
-            tokens = unchecked.add(tokens, result.status, criteria.stopped, logits)
-        elif any(result.status.tolist()):
+        if any(result.status.tolist()):
+            ahead.end()
             status = np.where(on_host(criteria.stopped), 0, on_host(result.status))
             if status.any():
                 loop.note_failure(status)
@@ -192,7 +159,7 @@ def sample(loop: Loop) -> GenerateOutput:
         return _Drawn(tokens)
 
     output = loop.run(draw, criteria, do_sample=False)
-    unchecked.check()
+    ahead.end()
     if loop.keeps_scores:
         output.scores = criteria.scores and criteria.scores[: len(output.scores)]
     return output
