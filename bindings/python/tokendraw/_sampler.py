@@ -31,8 +31,6 @@ from ._sampling import Result, sample_in
 from ._schema import CALL_OPTIONS, CONSTRAINTS, OUTPUT_ARGUMENTS, STATES, Shape
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from .torch._steps import DeviceSteps
 
 _Call = TypeVar("_Call", bound=RowsCall)
@@ -78,6 +76,15 @@ def _snapshot(name: str, value: object) -> object:
     with suppress(TypeError):  # what cannot be copied is read as it is
         return copy.deepcopy(on_host(value))
     return value
+
+
+def _device_steps(sampler: Sampler) -> DeviceSteps:
+    if sampler._device is None:
+        from .torch._steps import DeviceSteps  # only now, since it imports PyTorch
+
+        sampler._device = DeviceSteps(sampler._for_calls, "entropy" in sampler._wanted)
+        sampler._tell_device()
+    return sampler._device
 
 
 class Sampler:
@@ -151,14 +158,6 @@ class Sampler:
 
     # ---- A device, on which the rows may be ahead ----
 
-    def _device_steps(self) -> DeviceSteps:
-        if self._device is None:
-            from .torch._steps import DeviceSteps
-
-            self._device = DeviceSteps(self._for_calls, "entropy" in self._wanted)
-            self._tell_device()
-        return self._device
-
     def _holding(self, rows: Sequence[Row], moves: bool) -> AbstractContextManager[None]:
         return nullcontext() if self._device is None else self._device.holding(rows, moves)
 
@@ -166,14 +165,14 @@ class Sampler:
         if self._device is not None:
             self._device.note_rows(self._rows, changed)
 
-    def prepare_capture(self, logits: Tensor, *, tokens: int = 1 << 17) -> None:
+    def prepare_capture(self, logits: ArrayLike, *, tokens: int = 1 << 17) -> None:
         """Lets a CUDA graph capture `sample` on logits like these, and takes no step. Each replay
         then takes one, with the rows as they are by then. Each row gets room for at least so many
         `tokens` more, now and whenever its history or step is read."""
         if not is_tensor(logits):
             raise Error("prepare_capture needs logits in a CUDA tensor")
         tokens = integer_in("tokens", tokens, 1, _native.MAX_LIST)
-        self._device_steps().prepare_capture(self._plan, logits, tokens)
+        _device_steps(self).prepare_capture(self._plan, logits, tokens)
 
     # ---- Rows ----
 
@@ -356,7 +355,7 @@ class Sampler:
         function: Callable[..., bool],
     ) -> Result:  # fmt: skip
         if getattr(logits, "is_cpu", True) is False and is_tensor(logits):
-            device = self._device or self._device_steps()
+            device = _device_steps(self)
             return cast(Result, device.step(self._plan, logits, only, options, function))
         if self._device is not None:
             self._device.raise_late(options)
