@@ -120,8 +120,8 @@ START_TEST(a_row_that_fails_stays_where_it_was_and_says_so) {
     own.step.has_failed = on_device(IDS(0, 0, 0).ids, sizeof(int32_t[ROWS]));
     for (size_t step = 0; step < 2; step++) {
         ck_assert_int_eq(call(own), TKD_OK);
-        ck_assert_mem_eq(from_device(own.outputs.status),
-                         IDS(TKD_OK, TKD_ERR_SAMPLER, TKD_ERR_PROMPT).ids, sizeof(int32_t[ROWS]));
+        const int32_t *status = from_device(own.outputs.status);
+        ck_assert(!status[0] && status[1] == TKD_ERR_SAMPLER && status[2] == TKD_ERR_PROMPT);
     }
     ck_assert_int_eq(*from_device((const int32_t *)own.step.has_failed), 1);
     ck_assert(state_of(&own, 0).failure == TKD_OK && state_of(&own, 2).failure == TKD_ERR_PROMPT);
