@@ -158,6 +158,8 @@ def test_the_switch_reaches_a_plug_ins_own_sampler():
         [sys.executable, "-c", PLUG_IN], cwd=ROOT / "tests/engines", capture_output=True, text=True,
         env=os.environ | {"TOKENDRAW_VLLM": "1"},
     )  # fmt: skip
-    expected = tokendraw.sample(np.zeros(1000), history=[2], presence_penalty=1, **gumbel_with(3))
+    expected = tokendraw.sample(
+        np.zeros(1000), history=[2], step=0, presence_penalty=1, **gumbel_with(3)
+    )
     assert done.stdout.count(f"token {expected.tokens}\n") == 2, done.stderr
     assert (done.stdout + done.stderr).count("is sampling for vLLM") == 1
