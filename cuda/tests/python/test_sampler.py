@@ -241,6 +241,18 @@ def test_the_rows_follow_the_steps_to_another_stream(gpu):
     pair.assert_same_texts()
 
 
+def test_steps_may_be_in_inference_mode_and_changes_outside_it():
+    pair, logits = Pair(**OPTIONS, on_error="status"), on_gpu(ROWS)
+    for _ in range(2):
+        with torch.inference_mode():
+            pair.sample(ROWS)
+        pair.accept(0, 5)
+        pair.sample(ROWS)
+        with torch.inference_mode():
+            pair.ours.prepare_capture(logits, tokens=9)
+    pair.assert_same_texts()
+
+
 def test_a_grammar_takes_its_step_to_the_host():
     pair = Pair(**OPTIONS)
     pair.sample(ROWS)

@@ -15,7 +15,7 @@ from ._host import pinned
 from ._launch import Launch
 from ._library import StepStruct
 from ._resident import step_bitmask
-from ._twins import Twin
+from ._twins import Twin, writing
 
 MASKS = ("bitmask", "mask")
 _SCALARS = {int, float, bool, str, type(None)}
@@ -51,7 +51,8 @@ class ReadyStep:
         """If there are now more rows, the last sit out. If fewer, the others have no sampler."""
         addresses = np.zeros(self.launch.rows, np.uintp)
         addresses[: len(twins)] = [twin.address for twin in twins[: len(addresses)]]
-        self.table.copy_(pinned(addresses.view(np.uint8)), non_blocking=True)
+        with writing():
+            self.table.copy_(pinned(addresses.view(np.uint8)), non_blocking=True)
 
     def run(self, logits: Tensor, stream: int, bitmask: Tensor | None) -> dict[str, Tensor]:
         struct = self.struct

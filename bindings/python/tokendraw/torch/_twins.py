@@ -23,6 +23,8 @@ from ._upload import LISTS
 # A tkd_cuda_sampler is the step, the output's count, the checked vocabulary and a failure, which
 # the kernels change; the output's address and room; and a tkd_params.
 _PROGRESS, _OUTPUT = struct.Struct("QNIi"), struct.Struct("PN")
+# Only in this mode can a tensor be written whichever mode it was made in.
+writing = torch.inference_mode
 _LEAST_GROWTH = 256  # tokens
 _OWN_LISTS = {name: size for name, size in LISTS.items() if name not in ("output", "uniforms")}
 
@@ -109,7 +111,8 @@ class Twins:
             twin = self.by_row.get(row) or self.by_row.setdefault(row, Twin(self.device))
             is_full = twin.most_tokens(self.clock) + self.reserve > twin.room
             if twin.has_moved or twin.has_changed or is_full:
-                self._send(row, twin)
+                with writing():
+                    self._send(row, twin)
             twins.append(twin)
         return twins
 
@@ -142,7 +145,8 @@ class Twins:
             twin.count, twin.seen = count, self.clock
             if failure:
                 self.failures[row] = failure
-                twin.memory[_PROGRESS.size - 4 : _PROGRESS.size].zero_()
+                with writing():
+                    twin.memory[_PROGRESS.size - 4 : _PROGRESS.size].zero_()
 
     def note_moved(self, rows: Sequence[Row]) -> None:
         """After the host has given these rows tokens, or taken some back. They had caught up."""
