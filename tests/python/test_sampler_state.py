@@ -273,3 +273,31 @@ def test_another_thread_is_refused_during_a_step():
         except tokendraw.Error as error:
             errors.append(str(error))
     assert errors and "another thread" in errors[0]
+
+
+def test_steps_without_options_follow_every_change():
+    """Such a step reuses the call of the last. One with an option never does."""
+    logits = np.random.default_rng(0).normal(size=(4, 90)).astype(np.float32)
+
+    def serve(**for_step):
+        sampler, tokens = tokendraw.Sampler(seed=1, frequency_penalty=1.0), []
+
+        def steps(given):
+            tokens.extend(sampler.sample(given, **for_step).tokens.tolist() for _ in range(3))
+
+        steps(logits[:3])
+        sampler.set(0, temperature=0.1)
+        steps(logits[:3, :80])
+        sampler.keep([2, 1, 0, 0])
+        steps(logits)
+        steps(logits.reshape(2, 2, 90))
+        steps(logits)
+        with pytest.raises(tokendraw.RowError, match="row 1"):
+            sampler.sample(logits * [[1], [np.nan], [1], [1]], **for_step)
+        sampler.remove([1])
+        sampler.add(logprobs=1)
+        steps(logits)
+        assert sampler.sample(logits, **for_step).top_ids[3] == logits[3].argmax()
+        return tokens
+
+    assert serve() == serve(min_p=0)

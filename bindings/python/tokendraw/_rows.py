@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._call import Call
+from ._call import Call, contexts
 from ._convert.logits import as_logits
 from ._convert.masks import check_mask_size
 from ._convert.options import read_options, set_lists, unboxed
@@ -17,6 +17,7 @@ from ._errors import Error, RowError, StatusError
 from ._messages import status_message
 from ._outputs import top_counts
 from ._params import Fault, Params
+from ._sampling import Result
 from ._schema import STATUSES, Fields, Shape
 
 ROW_OUTPUTS = ("logprobs", "logprob_ids")
@@ -149,13 +150,12 @@ class RowsCall(Call):
 
 
 class PreparedCall(RowsCall):
-    """For an engine's rows, while they stay together and want only tokens. After a model's step
-    each line of Python misses the caches, so what the steps share is made once."""
+    """For rows while they stay together and want only tokens. After a model's step each line of
+    Python misses the caches, so what the steps share is made once."""
 
-    wants_status = True
-
-    def __init__(self, logits: object, rows: Sequence[Row]) -> None:
+    def __init__(self, logits: object, rows: Sequence[Row], wants_status: bool = True) -> None:
         super().__init__(logits, {})
+        self.wants_status = wants_status
         self.rows, self.faults = rows, {row: row.fault for row in rows if row.fault}
         self._params, self.status = self.params(self.shape), np.empty(self.shape, np.int32)
         del self.given, self.logits  # the engine frees them
@@ -169,3 +169,14 @@ class PreparedCall(RowsCall):
         self.run(function, self._params, {"tokens": tokens, "status": self.status})
         del self.logits
         return tokens
+
+    def sample(self, logits: object) -> Result | None:
+        """None for logits of another shape."""
+        found = as_logits(logits)
+        if found.shape != self.shape or found.width != self.vocab:
+            return None
+        tokens, status = np.empty(self.shape, np.int64), np.empty(self.shape, np.int32)
+        outputs: Fields = {"tokens": tokens, "status": status}
+        if not contexts.default.sample(found, self._params, outputs):
+            self.fail(_native.Context.sample, self._params, outputs)
+        return Result(tokens, status)

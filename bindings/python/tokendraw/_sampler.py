@@ -26,7 +26,7 @@ from ._history import BAD_IDS, TOO_FAR, History, RowHistory, explaining
 from ._options import Ids, Options, Unpack
 from ._outputs import TopCount, TopCounts
 from ._params import Fault, Params
-from ._rows import ROW_OUTPUTS, Row, RowsCall, faults_of, new_rows
+from ._rows import ROW_OUTPUTS, PreparedCall, Row, RowsCall, faults_of, new_rows
 from ._sampling import Result, sample_in
 from ._schema import CALL_OPTIONS, CONSTRAINTS, OUTPUT_ARGUMENTS, STATES, Shape
 
@@ -83,7 +83,7 @@ def _device_steps(sampler: Sampler) -> DeviceSteps:
         from .torch._steps import DeviceSteps  # only now, since it imports PyTorch
 
         sampler._device = DeviceSteps(sampler._for_calls, "entropy" in sampler._wanted)
-        sampler._tell_device()
+        sampler._note_rows()
     return sampler._device
 
 
@@ -139,6 +139,7 @@ class Sampler:
             vars(row).update(attributes)
         self._widths = (0, 0)  # of the last logits: without padding, and with
         self._faults: dict[Row, Fault] | None = None  # until the rows are checked against those
+        self._prepared: PreparedCall | None = None  # for steps without options
         self._device: DeviceSteps | None = None  # from the first logits that are not on the CPU
         self._note_change(self._for_rows)
 
@@ -161,7 +162,9 @@ class Sampler:
     def _holding(self, rows: Sequence[Row], moves: bool) -> AbstractContextManager[None]:
         return nullcontext() if self._device is None else self._device.holding(rows, moves)
 
-    def _tell_device(self, changed: Row | None = None) -> None:
+    def _note_rows(self, changed: Row | None = None) -> None:
+        """After any change to them but of their tokens."""
+        self._prepared = None
         if self._device is not None:
             self._device.note_rows(self._rows, changed)
 
@@ -210,13 +213,13 @@ class Sampler:
         self._next_stream[0] += 1
         self._rows.append(row)
         self._note_change(own)
-        self._tell_device()
+        self._note_rows()
         return len(self) - 1
 
     def _add_first_rows(self, shape: Shape, wants_status: bool) -> None:
         self._rows = self._new_rows(shape, self._for_rows, wants_status)
         self._next_stream[0], self._faults = len(self), None
-        self._tell_device()
+        self._note_rows()
         by_seed: dict[int, list[int]] = {}
         has_own_seed = bool(shape_of(self._for_rows.get("seed")))
         for row in self._rows:
@@ -259,13 +262,13 @@ class Sampler:
                 self._next_stream[0] += 1
             kept[row] = None
         self._rows, self._faults = list(kept), None
-        self._tell_device()
+        self._note_rows()
 
     def remove(self, rows: ArrayLike) -> None:
         """Drops these rows. The others move up, and go on as they would have."""
         leaving = set(self._indices("rows", rows))
         self._rows = [row for index, row in enumerate(self._rows) if index not in leaving]
-        self._tell_device()
+        self._note_rows()
 
     @shows_options_but(*_NOT_FOR_A_ROW, "prompt", "history", *CONSTRAINTS)
     def set(self, row: int, **options: Unpack[RowOptions]) -> None:
@@ -289,7 +292,7 @@ class Sampler:
         if "seed" in options:
             own.stream, own.next_stream = 0, [1]
         self._note_change(_given(options))
-        self._tell_device(own)
+        self._note_rows(own)
 
     def accept(self, row: int, tokens: ArrayLike) -> None:
         """Adds one token to a row's output, or several. Each takes a step, unless `draw` has."""
@@ -323,7 +326,7 @@ class Sampler:
     def _give_rows(self, call: RowsCall, shape: Shape, only: ArrayLike | None) -> dict[str, object]:
         """Returns the outputs that the sampler and those rows ask for."""
         if self._faults is None or self._widths != (call.vocab, call.padded_vocab):
-            self._widths = call.vocab, call.padded_vocab
+            self._widths, self._prepared = (call.vocab, call.padded_vocab), None
             if not self._next_stream[0] and only is None:
                 self._add_first_rows(shape, call.wants_status)
             self._faults = faults_of(self._rows, *self._widths) if self._next_stream[0] else None
@@ -378,8 +381,14 @@ class Sampler:
         options: dict[str, object] = for_this_step  # type: ignore[assignment]
         if self._device is not None or not getattr(logits, "is_cpu", True):
             return self._step(logits, only, options, _native.Context.sample)
+        is_plain = only is None and not options
+        if is_plain and self._prepared and (result := self._prepared.sample(logits)):
+            return result
         call, wanted = self._call(RowsCall, logits, options)  # as _step, with less in the way
-        return sample_in(call, self._give_rows(call, call.shape, only) | wanted)
+        wanted = self._give_rows(call, call.shape, only) | wanted
+        if is_plain and not (wanted or self._faults) and self._for_calls.keys() <= {"on_error"}:
+            self._prepared = PreparedCall(logits, self._rows, call.wants_status)
+        return sample_in(call, wanted)
 
     @shows_options_but(*_KEPT_BY_ROWS)
     def draw(

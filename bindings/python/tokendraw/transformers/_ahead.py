@@ -29,7 +29,7 @@ class RunningAhead:
 
     def draw(self, input_ids: Tensor, logits: Tensor, stopped: Tensor | bool) -> Tensor | None:
         """Tokens that the model can take; or None, if this step's statuses must be read."""
-        if self.has_ended or self.fusion.sampler is None:
+        if self.fusion.sampler is None:
             return None
         try:
             result = cast(Result, self.fusion.next_tokens(input_ids, logits, raises=True))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -128,6 +127,7 @@ class Fusion:
             self.options["order"] = order
         if self.bans and "banned" in own:
             self.bans.append((self.options.pop("banned"), np.inf))
+        self.has_changes = bool(self.bans) or self.padding is not None or "uniforms" in self.options
 
     def _can_fuse(self, processor: LogitsProcessor, latest_stage: int) -> bool:
         name = type(processor).__name__
@@ -188,17 +188,16 @@ class Fusion:
 
     def next_tokens(self, input_ids: Tensor, logits: Tensor, raises: bool = False) -> Result:
         """A row that fails must then accept the token that it is given."""
-        length, vocab = input_ids.shape[1], logits.shape[-1]
-        has_changes = self.padding is not None or "uniforms" in self.options
-        for_step = self._options_at(length, vocab) if has_changes else {}
+        for_step = (
+            self._options_at(input_ids.shape[1], logits.shape[-1]) if self.has_changes else {}
+        )
         if self.sampler is None:
-            options = self.options_after(input_ids, vocab)
-            options = {name: options[name] for name in options.keys() - for_step.keys()}
-            if self.bans:  # those that never end
-                options["banned"] = self.banned_at(sys.maxsize, vocab)
-            self.sampler = Sampler(**options)
-        if any(length < until < np.inf for _, until in self.bans):
-            for_step["banned"] = self.banned_at(length, vocab)
+            options = self.options_after(input_ids, logits.shape[-1])
+            self.sampler = Sampler(
+                **{name: options[name] for name in options.keys() - for_step.keys()}
+            )
+        elif for_step.get("banned") == []:  # so that the steps are alike again
+            del for_step["banned"]
         if raises:  # as by default, and so late on a GPU
             for_step["on_error"] = None
         return self.sampler.sample(logits, **for_step)

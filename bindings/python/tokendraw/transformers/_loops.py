@@ -133,7 +133,8 @@ def sample(loop: Loop) -> GenerateOutput:
 
     def draw(input_ids: Tensor, logits: Tensor) -> _Drawn:
         logits = run_processors(fusion.unfused, input_ids, logits)
-        if (tokens := ahead.draw(input_ids, logits, criteria.stopped)) is not None:
+        tokens = None if ahead.has_ended else ahead.draw(input_ids, logits, criteria.stopped)
+        if tokens is not None:
             return _Drawn(tokens)
         result = fusion.next_tokens(input_ids, logits)
         tokens = torch.from_numpy(result.tokens) if logits.is_cpu else result.tokens
