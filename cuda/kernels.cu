@@ -237,8 +237,8 @@ static cudaError_t reserve_list(uint32_t *most_listed) {
         error = cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
     if (error != cudaSuccess)
         return error;
-    *most_listed =
-        std::min<uint32_t>(((uint32_t)bytes - MOST_STATIC_SHARED) / sizeof(Place), MOST_LISTED);
+    uint32_t room = ((uint32_t)bytes - MOST_STATIC_SHARED) / (uint32_t)sizeof(Place);
+    *most_listed = std::min(room, MOST_LISTED);
     return cudaFuncSetAttribute(finish_rows, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                 (int)(*most_listed * sizeof(Place)));
 }
