@@ -50,7 +50,7 @@ class _Contexts(threading.local):
         return context
 
 
-contexts = _Contexts()
+_contexts = _Contexts()
 
 
 class Call:
@@ -107,7 +107,9 @@ class Call:
     ) -> None:
         """`function` is a method of Context. The statuses are in `outputs`, or in the struct that
         follows it."""
-        context = contexts.default if self.context_key is None else contexts.find(*self.context_key)
+        context = (
+            _contexts.default if self.context_key is None else _contexts.find(*self.context_key)
+        )
         logits = self.logits
         if self.preprocessors and params.rows:
             logits = preprocess(self.preprocessors, self.given, logits, params)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._call import Call, contexts
+from ._call import Call
 from ._convert.logits import as_logits
 from ._convert.masks import check_mask_size
 from ._convert.options import read_options, set_lists, unboxed
@@ -172,11 +172,10 @@ class PreparedCall(RowsCall):
 
     def sample(self, logits: object) -> Result | None:
         """None for logits of another shape."""
-        found = as_logits(logits)
-        if found.shape != self.shape or found.width != self.vocab:
+        self.logits = as_logits(logits)
+        if self.logits.shape != self.shape or self.logits.width != self.vocab:
             return None
         tokens, status = np.empty(self.shape, np.int64), np.empty(self.shape, np.int32)
-        outputs: Fields = {"tokens": tokens, "status": status}
-        if not contexts.default.sample(found, self._params, outputs):
-            self.fail(_native.Context.sample, self._params, outputs)
+        self.run(_native.Context.sample, self._params, {"tokens": tokens, "status": status})
+        del self.logits
         return Result(tokens, status)

@@ -382,8 +382,11 @@ class Sampler:
         if self._device is not None or not getattr(logits, "is_cpu", True):
             return self._step(logits, only, options, _native.Context.sample)
         is_plain = only is None and not options
-        if is_plain and self._prepared and (result := self._prepared.sample(logits)):
-            return result
+        if is_plain and (prepared := self._prepared):
+            self._prepared = None  # so that a second thread cannot give it other logits
+            if result := prepared.sample(logits):
+                self._prepared = prepared
+                return result
         call, wanted = self._call(RowsCall, logits, options)  # as _step, with less in the way
         wanted = self._give_rows(call, call.shape, only) | wanted
         if is_plain and not (wanted or self._faults) and self._for_calls.keys() <= {"on_error"}:
