@@ -168,8 +168,8 @@ class OnDevice(Call):
             on_device.copy_(torch.from_numpy(status))
 
 
-def rows_for_the_host(status: Tensor) -> NDArray[np.intp]:
-    return np.flatnonzero(status.cpu().numpy() == _native.STATUSES["NOT_ON_GPU"])
+def rows_for_the_host(status: NDArray[np.int32]) -> NDArray[np.intp]:
+    return np.flatnonzero(status == _native.STATUSES["NOT_ON_GPU"])
 
 
 class DeviceCall(OnDevice):
@@ -195,7 +195,7 @@ class DeviceCall(OnDevice):
         address = None if scored is None else scored.data_ptr()
         arrays = launch.run(self.tensor, stream_of(self.device.index), address)
         function = _native.Context.sample if scored is None else _native.Context.score
-        if needs_host and len(rows := rows_for_the_host(arrays["status"])):
+        if needs_host and len(rows := rows_for_the_host(arrays["status"].cpu().numpy())):
             more = () if scored is None else (scored.cpu().numpy(),)
             self.serve_from_host(rows, function, params, outputs, arrays, *more)
         if params.faults or not self.wants_status:
@@ -212,7 +212,7 @@ def run_on_device(
         params, outputs = plan_score(call, shape)
         scored = ints_on(call.device, "tokens", tokens)
     elif kind == "sample":
-        params, outputs = plan_sample(call, on_host(dict(arguments)) if arguments else {})
+        params, outputs = plan_sample(call, on_host(dict(arguments)))
     else:
         params, outputs = plan_whole_rows(call)
     results = call.results(params, outputs, scored)

@@ -44,7 +44,7 @@ class ReadyStep:
         self.follow(twins)
         self.struct = StepStruct(ctypes.sizeof(StepStruct), 0, self.table.data_ptr())
         self.takes_bitmask = launch.struct.edited_rows == len(twins)
-        self.options: str | None = "{}"  # those of the step, but for a mask on the device
+        self.options = text_of({})  # those of the step, but for a mask on the device
         self.due = math.inf  # the clock, when an output may be full
 
     def follow(self, twins: Sequence[Twin]) -> None:
@@ -74,8 +74,6 @@ class ReadyStep:
                     continue
             if value is not None or name not in MASKS:
                 others[name] = value
-        if (text_of(others) if others else "{}") != self.options or self.layout != layout_of(
-            logits
-        ):
+        if text_of(others) != self.options or self.layout != layout_of(logits):
             return None
         return Result(**self.launch.results(self.run(logits, stream, bitmask)))

@@ -221,18 +221,19 @@ class DeviceSteps:
         self, call: _StepCall, function: Callable[..., bool], params: Params, outputs: Fields,
         arrays: dict[str, Tensor],
     ) -> None:  # fmt: skip
-        status = arrays["status"]
+        status = arrays["status"].cpu().numpy()
         if function is Context.draw:
-            drawn = [call.rows[row] for row in np.flatnonzero(status.cpu().numpy() == 0).tolist()]
+            drawn = [call.rows[row] for row in np.flatnonzero(status == 0).tolist()]
             with self.holding(drawn, True):
                 for row in drawn:
                     row.count_draw()
         if len(refused := rows_for_the_host(status)):
             with self.holding([call.rows[row] for row in refused.tolist()], True):
                 call.serve_from_host(refused, function, params, outputs, arrays)
+            status = arrays["status"].cpu().numpy()
         if status.any():
             with self.holding(() if call.wants_status else call.rows, True):
-                call.report(function, params, status)
+                call.report(function, params, arrays["status"])
 
     # ---- Graphs ----
 

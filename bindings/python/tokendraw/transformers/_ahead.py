@@ -23,9 +23,8 @@ class RunningAhead:
         """Without `note_failure`, a failure raises, as where stock must sample such a row."""
         self.fusion, self.note_failure = fusion, note_failure
         self.has_ended = False
-        self.steps: list[
-            tuple[Tensor, Tensor | bool]
-        ] = []  # statuses, and the rows that had stopped
+        # Each step's statuses, and the rows that had stopped by then.
+        self.steps: list[tuple[Tensor, Tensor | bool]] = []
 
     def draw(self, input_ids: Tensor, logits: Tensor, stopped: Tensor | bool) -> Tensor | None:
         """Tokens that the model can take; or None, if this step's statuses must be read."""
