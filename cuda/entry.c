@@ -4,9 +4,9 @@
 #include "needs.h"
 #include "outputs.h"
 #include "platform.h"
+#include "request/validity.h"
 #include "steps/table.h"
 #include "structs.h"
-#include "validity.h"
 
 #define WORKSPACE_ALIGNMENT 16
 #define MOST_ROWS_IN_A_TURN 65535 /* the height of a grid */

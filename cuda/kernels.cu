@@ -1,6 +1,6 @@
 /* A row goes through two kernels. Several blocks scan it in the first. In the second, several may
  * weigh it, and one finishes it. No block waits for another. */
-#include "own_math.c" // NOLINT(bugprone-suspicious-include): device code is one unit
+#include "math/own_math.c" // NOLINT(bugprone-suspicious-include): device code is one unit
 
 #include "device/check.cuh"
 #include "device/draw.cuh"

@@ -2,7 +2,7 @@
 #ifndef TKD_GPU_NEEDS_H
 #define TKD_GPU_NEEDS_H
 
-#include "request.h"
+#include "request/request.h"
 #include "structs.h"
 
 TKD_SHARED bool tkd_asks_for_another_step(const tkd_params *params) {

@@ -1,7 +1,7 @@
 #ifndef TKD_BACKENDS_H
 #define TKD_BACKENDS_H
 
-#include "request.h"
+#include "request/request.h"
 
 typedef struct {
     const char *name;

@@ -1,6 +1,6 @@
 #include "constraints.h"
 
-#include "numerics.h"
+#include "math/numerics.h"
 
 bool tkd_is_for_a_step(const tkd_params *step, const tkd_params *defaults) {
     tkd_params rest = *step;

@@ -2,8 +2,8 @@
 #ifndef TKD_CONSTRAINTS_H
 #define TKD_CONSTRAINTS_H
 
+#include "base/buffer.h"
 #include "param_lists.h"
-#include "slices/buffer.h"
 
 /* Whether `step` holds nothing that a step cannot. */
 bool tkd_is_for_a_step(const tkd_params *step, const tkd_params *defaults);

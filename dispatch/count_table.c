@@ -1,6 +1,6 @@
 #include "count_table.h"
 
-#include "request.h"
+#include "request/request.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #ifndef TKD_ENVELOPE_H
 #define TKD_ENVELOPE_H
 
-#include "slices/words.h"
+#include "base/words.h"
 
 #define TKD_HEADER_WORDS 10
 

@@ -2,7 +2,7 @@
 #ifndef TKD_FRAME_H
 #define TKD_FRAME_H
 
-#include "slices/words.h"
+#include "base/words.h"
 
 #define TKD_FRAME_WORDS 5
 

@@ -1,8 +1,8 @@
 #include "options.h"
 
 #include "hash.h"
+#include "request/validity.h"
 #include "steps/table.h"
-#include "validity.h"
 
 static const tkd_option shared_options[] = {
     TKD_OPTION(min_keep, TKD_ERR_MIN_KEEP, TKD_INTEGER_FROM(0), 0, "no filter leaves fewer"),

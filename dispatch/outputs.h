@@ -2,7 +2,7 @@
 #ifndef TKD_OUTPUTS_H
 #define TKD_OUTPUTS_H
 
-#include "validity.h"
+#include "request/validity.h"
 
 /* Reads and checks the caller's struct. */
 tkd_status tkd_read_outputs(tkd_outputs *outputs, const tkd_outputs *given, size_t rows,

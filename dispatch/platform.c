@@ -3,7 +3,7 @@
 #endif
 #include "platform.h"
 
-#include "compiler.h"
+#include "base/compiler.h"
 
 #include <stdio.h>
 #include <stdlib.h>

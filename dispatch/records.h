@@ -3,7 +3,7 @@
 #ifndef TKD_RECORDS_H
 #define TKD_RECORDS_H
 
-#include "slices/words.h"
+#include "base/words.h"
 
 /* With no `words`, it only counts. */
 typedef struct {

@@ -1,8 +1,8 @@
 #include "sampler.h"
 
 #include "constraints.h"
+#include "math/random.h"
 #include "platform.h"
-#include "random.h"
 #include "structs.h"
 #include "validate.h"
 

@@ -1,10 +1,10 @@
-/* A row goes on to kernels/slices/route.c. */
+/* A row goes on to kernels/shards/route.c. */
 #include "split.h"
 
 #include "fingerprint.h"
 #include "hash.h"
 #include "outputs.h"
-#include "slices/route.h"
+#include "shards/route.h"
 #include "structs.h"
 
 #include <stdlib.h>

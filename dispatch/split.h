@@ -4,7 +4,7 @@
 
 #include "call.h"
 #include "envelope.h"
-#include "slices/ledger.h"
+#include "shards/ledger.h"
 
 struct tkd_split {
     tkd_context *context;

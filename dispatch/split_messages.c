@@ -1,6 +1,6 @@
-/* A message is a header, and then the answer of each open row. See kernels/slices/answer.c. */
+/* A message is a header, and then the answer of each open row. See kernels/shards/answer.c. */
 #include "hash.h"
-#include "slices/answer.h"
+#include "shards/answer.h"
 #include "split.h"
 #include "structs.h"
 

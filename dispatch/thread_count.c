@@ -1,6 +1,6 @@
 #include "thread_count.h"
 
-#include "numerics.h"
+#include "math/numerics.h"
 #include "platform.h"
 
 #ifdef _OPENMP

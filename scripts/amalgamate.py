@@ -107,7 +107,7 @@ def main() -> None:
     (folder / "tokendraw.c").write_text(
         opening("tokendraw", "cc -O3 -c tokendraw.c   # link with -lm; -fopenmp adds threads")
         + "#define TKD_HOLDS_PASSES\n"
-        + amalgamation("sources.txt", "kernels/compiler.h")
+        + amalgamation("sources.txt", "kernels/base/compiler.h")
     )
     if arguments.command:
         (folder / "tokendraw-command.c").write_text(

@@ -1,6 +1,6 @@
 #include "scenario.h"
 
-#include "numerics.h"
+#include "math/numerics.h"
 
 #include <stdlib.h>
 

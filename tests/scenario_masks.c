@@ -1,5 +1,5 @@
 /* Changes a scenario's logits as hosts do that mask with a number, or that shift a row. */
-#include "numerics.h"
+#include "math/numerics.h"
 #include "scenario.h"
 
 static float logit_at(const tkd_batch *batch, size_t row, size_t id) {

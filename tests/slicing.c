@@ -1,6 +1,6 @@
 #include "slicing.h"
 
-#include "numerics.h"
+#include "math/numerics.h"
 #include "shapes.h"
 
 #include <stdlib.h>

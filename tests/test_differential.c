@@ -1,5 +1,5 @@
 /* Every backend against the reference, bit for bit. A failure names the seed that replays it. */
-#include "numerics.h"
+#include "math/numerics.h"
 #include "scenario.h"
 #include "support.h"
 

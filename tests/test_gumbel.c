@@ -1,6 +1,6 @@
 /* The Gumbel draw: its distribution and its independence. The backends
  * give the same tokens (test_differential.c), so the statistics use the fastest. */
-#include "gumbel.h"
+#include "math/gumbel.h"
 #include "support.h"
 
 #define MOST_DRAWS TKD_MAX_DRAWS

@@ -1,7 +1,7 @@
 /* Backends can agree and all be wrong. These tests share no arithmetic with them. */
+#include "math/random.h"
 #include "npy.h"
 #include "oracle/oracle.h"
-#include "random.h"
 #include "support.h"
 
 /* `stretch` moves the thresholds of top-p and min-p. */

@@ -1,6 +1,6 @@
 /* The library's own exp, log and pow against SLEEF's. With TOKENDRAW_MATH_TRIALS=N it makes that
  * many trials, and prints how often they differ. */
-#include "numerics.h"
+#include "math/numerics.h"
 #include "support.h"
 
 #include <stdio.h>

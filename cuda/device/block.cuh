@@ -6,7 +6,7 @@
 #define TKD_GPU_BLOCK_CUH
 
 #include "kernels.h"
-#include "numerics.h"
+#include "math/numerics.h"
 
 #include <cuda_runtime.h>
 

@@ -3,7 +3,7 @@
 #define TKD_GPU_CHECK_CUH
 
 #include "device/params.cuh"
-#include "validity.h"
+#include "request/validity.h"
 
 static __device__ bool valid_order(const tkd_params &params, uint32_t last_step) {
     uint32_t seen = 0; /* bit 0 for the zero that ends it */

@@ -3,7 +3,7 @@
 #define TKD_GPU_FILTERS_CUH
 
 #include "device/survivors.cuh"
-#include "request.h"
+#include "request/request.h"
 
 static __device__ void keep_at_least(Survivors &own, Place cut, size_t count) {
     own.cut = count > 1 ? least_of(cut, cut_at_count(own, count)) : cut;

@@ -3,7 +3,7 @@
 #define TKD_GPU_PASSES_CUH
 
 #include "device/best.cuh"
-#include "finite_masks.h"
+#include "request/finite_masks.h"
 
 struct Extent {
     float max; /* of what is not NaN */

@@ -3,7 +3,7 @@
 #define TKD_GPU_PLAN_CUH
 
 #include "device/block.cuh"
-#include "request.h"
+#include "request/request.h"
 
 struct Plan {
     uint32_t filters; /* TKD_STEP_ numbers, a byte each, with the first lowest */

@@ -3,7 +3,7 @@
 #define TKD_GPU_REPORT_CUH
 
 #include "device/survivors.cuh"
-#include "request.h"
+#include "request/request.h"
 
 template <class T> static __device__ T *fill(T *array, size_t first, size_t count, T blank) {
     if (!array)

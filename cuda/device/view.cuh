@@ -3,7 +3,7 @@
 #define TKD_GPU_VIEW_CUH
 
 #include "device/block.cuh"
-#include "gumbel.h"
+#include "math/gumbel.h"
 
 constexpr uint32_t GROUP = TKD_NOISE_BLOCK;
 /* A team of lanes reads a group. Each has SHARE tokens, in runs that take one load. */

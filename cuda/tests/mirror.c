@@ -1,6 +1,6 @@
 #include "mirror.h"
 
-#include "numerics.h"
+#include "math/numerics.h"
 
 mirror_settings mirror;
 

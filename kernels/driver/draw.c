@@ -1,6 +1,6 @@
 #include "driver/draw.h"
 
-#include "random.h"
+#include "math/random.h"
 #include "row/bracket.h"
 #include "row/winner.h"
 

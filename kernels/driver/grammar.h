@@ -2,7 +2,7 @@
 #ifndef TKD_GRAMMAR_H
 #define TKD_GRAMMAR_H
 
-#include "answers.h"
+#include "request/answers.h"
 
 void tkd_ask_what_matters(const tkd_request *request, const tkd_outputs *outputs,
                           tkd_answers *answers);

@@ -4,7 +4,7 @@
 
 #include "driver/draw.h"
 #include "driver/run.h"
-#include "random.h"
+#include "math/random.h"
 
 /* Makes the candidates' weights those of max(p - q, 0). False if a q is outside [0, 1]. */
 static bool subtract_draft(const tkd_row *row, const tkd_proposal *proposal) {

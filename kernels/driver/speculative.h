@@ -3,7 +3,7 @@
 #define TKD_SPECULATIVE_H
 
 #include "passes/passes.h"
-#include "request.h"
+#include "request/request.h"
 
 tkd_status tkd_verify_token(const tkd_request *request, const tkd_proposal *proposal,
                             tkd_verdict *verdict);

@@ -18,9 +18,9 @@
 #ifndef TKD_ERROR_BOUND_H
 #define TKD_ERROR_BOUND_H
 
-#include "numerics.h"
+#include "base/sizes.h"
+#include "math/numerics.h"
 #include "passes/rough.h"
-#include "sizes.h"
 
 #define TKD_BLOCK_ADDITIONS 6
 #define TKD_SEGMENT_ADDITIONS 7

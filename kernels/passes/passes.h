@@ -2,11 +2,11 @@
 #ifndef TKD_PASSES_H
 #define TKD_PASSES_H
 
-#include "gumbel.h"
-#include "numerics.h"
+#include "base/sizes.h"
+#include "math/gumbel.h"
+#include "math/numerics.h"
 #include "passes/error_bound.h"
 #include "passes/rough.h"
-#include "sizes.h"
 
 /* An address to prefetch, which may lie outside the row: a prefetch never faults. */
 static inline const void *tkd_past(const void *from, size_t bytes) {

@@ -16,7 +16,7 @@
 #ifndef TKD_ROUGH_H
 #define TKD_ROUGH_H
 
-#include "numerics.h"
+#include "math/numerics.h"
 
 #define TKD_ROUGH_SHARE 0.031
 #define TKD_ROUGH_SUM_SHARE 4e-6

@@ -1,5 +1,5 @@
 /* The reference's ranking and filters. Most filters only shorten the sorted array. */
-#include "random.h"
+#include "math/random.h"
 #include "reference/reference.h"
 
 static bool precedes(ref_token a, ref_token b) {

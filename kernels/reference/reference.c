@@ -1,10 +1,10 @@
 /* The reference's draws and outputs. */
 #include "reference/reference.h"
 
-#include "answers.h"
-#include "finite_masks.h"
-#include "gumbel.h"
-#include "random.h"
+#include "math/gumbel.h"
+#include "math/random.h"
+#include "request/answers.h"
+#include "request/finite_masks.h"
 
 static size_t scratch_bytes(size_t vocab) {
     return vocab * (sizeof(uint64_t) + 2 * sizeof(ref_token) + sizeof(float));

@@ -3,7 +3,7 @@
 #ifndef TKD_REFERENCE_H
 #define TKD_REFERENCE_H
 
-#include "request.h"
+#include "request/request.h"
 
 typedef struct {
     float key; /* what the last sort went by */

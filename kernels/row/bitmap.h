@@ -2,7 +2,7 @@
 #ifndef TKD_BITMAP_H
 #define TKD_BITMAP_H
 
-#include "sizes.h"
+#include "base/sizes.h"
 #include "tokendraw.h"
 
 #include <stdbool.h>

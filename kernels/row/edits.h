@@ -3,7 +3,7 @@
 #ifndef TKD_EDITS_H
 #define TKD_EDITS_H
 
-#include "finite_masks.h"
+#include "request/finite_masks.h"
 #include "row/bitmap.h"
 #include "row/scratch.h"
 

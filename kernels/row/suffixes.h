@@ -3,7 +3,7 @@
 #ifndef TKD_SUFFIXES_H
 #define TKD_SUFFIXES_H
 
-#include "request.h"
+#include "request/request.h"
 
 typedef struct tkd_suffixes {
     size_t count;

@@ -1,6 +1,6 @@
 #include "row/view.h"
 
-#include "finite_masks.h"
+#include "request/finite_masks.h"
 #include "row/bitmap.h"
 #include "row/list.h"
 #include "row/select.h"

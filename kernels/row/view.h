@@ -3,7 +3,7 @@
 #ifndef TKD_VIEW_H
 #define TKD_VIEW_H
 
-#include "floor.h"
+#include "math/floor.h"
 #include "row/scratch.h"
 
 typedef struct {

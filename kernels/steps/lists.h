@@ -2,7 +2,7 @@
 #ifndef TKD_LISTS_H
 #define TKD_LISTS_H
 
-#include "validity.h"
+#include "request/validity.h"
 
 bool tkd_valid_ids(tkd_ids list, size_t vocab);
 bool tkd_valid_sequences(tkd_sequences sequences, size_t vocab, size_t most_ids);

@@ -3,7 +3,7 @@
 #ifndef TKD_OPTION_H
 #define TKD_OPTION_H
 
-#include "numerics.h"
+#include "math/numerics.h"
 
 /* A range is its two ends, and the words for it. */
 #define TKD_RANGE(least, most, words) least, most, words

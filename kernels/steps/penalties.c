@@ -1,6 +1,6 @@
 /* The repetition, frequency and presence penalties. */
+#include "request/validity.h"
 #include "steps/step.h"
-#include "validity.h"
 
 static const tkd_option options[] = {
     TKD_OPTION(repetition_penalty, TKD_ERR_REPETITION_PENALTY,

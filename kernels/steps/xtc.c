@@ -1,5 +1,5 @@
 /* XTC ("exclude top choices"): at random, removes all but the last of the likely tokens. */
-#include "random.h"
+#include "math/random.h"
 #include "row/cuts.h"
 #include "steps/step.h"
 

@@ -1,8 +1,8 @@
 /* The vector primitives for AVX2 with FMA and F16C. scalar.h defines each. */
 #include <immintrin.h>
 
-#include "numerics.h"
-#include "sizes.h"
+#include "base/sizes.h"
+#include "math/numerics.h"
 
 #define LANES 8
 #define TOGETHER 8

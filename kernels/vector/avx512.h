@@ -1,7 +1,7 @@
 /* The vector primitives for AVX-512 F, DQ, BW and VL. scalar.h defines each. */
 #include <immintrin.h>
 
-#include "numerics.h"
+#include "math/numerics.h"
 
 #define LANES 16
 #define TOGETHER 4

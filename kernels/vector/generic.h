@@ -1,7 +1,7 @@
 /* The vector primitives over the generic vectors of GCC and Clang, for any instruction set.
  * scalar.h defines each. */
-#include "numerics.h"
-#include "sizes.h"
+#include "base/sizes.h"
+#include "math/numerics.h"
 
 #define LANES 4
 #define TOGETHER 8

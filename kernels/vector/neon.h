@@ -1,7 +1,7 @@
 /* The vector primitives for little-endian AArch64. scalar.h defines each. */
 #include <arm_neon.h>
 
-#include "numerics.h"
+#include "math/numerics.h"
 
 #define LANES 4
 #define TOGETHER 4

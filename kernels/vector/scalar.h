@@ -1,6 +1,6 @@
 /* The vector primitives at one lane, in portable C. This file defines what each means; the
  * other instruction sets give the same results lane by lane, unless a comment here frees them. */
-#include "numerics.h"
+#include "math/numerics.h"
 
 #define LANES 1
 #define TOGETHER 32 /* vectors whose long chains of steps the passes interleave */

@@ -3,7 +3,7 @@
 #ifndef TKD_WIDENED_HALVES_H
 #define TKD_WIDENED_HALVES_H
 
-#include "sizes.h"
+#include "base/sizes.h"
 
 typedef vnan vhalf_nan;
 

@@ -6,7 +6,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCES = sorted([*ROOT.glob("kernels/**/*.[ch]"), *ROOT.glob("dispatch/*.[ch]")])
-LAYERS = "kernels vector passes backends row steps driver slices reference dispatch".split()  # noqa: SIM905
+LAYERS = (
+    ["base", "math", "request", "vector", "passes", "backends", "row", "steps", "driver", "shards", "reference", "dispatch"]
+)
 
 
 def includes(source):
@@ -20,7 +22,7 @@ def test_folders_depend_one_way():
         for header in includes(source):
             assert LAYERS.index(header.parent.name) <= LAYERS.index(source.parent.name), source
             if source.parent.name == "reference":
-                assert header.parent.name in ("kernels", "reference"), source
+                assert header.parent.name in ("base", "math", "request", "reference"), source
 
 
 def test_files_form_no_cycle():

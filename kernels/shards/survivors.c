@@ -1,9 +1,9 @@
-#include "slices/survivors.h"
+#include "survivors.h"
 
 #include "driver/pipeline.h"
 #include "driver/report.h"
-#include "random.h"
-#include "slices/question.h"
+#include "math/random.h"
+#include "question.h"
 
 bool tkd_run_from_ledger(tkd_row_run *run, const tkd_ledger *ledger, const tkd_request *whole) {
     if (!ledger->edited.listed.count)

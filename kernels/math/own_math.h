@@ -3,7 +3,7 @@
 #ifndef TKD_OWN_MATH_H
 #define TKD_OWN_MATH_H
 
-#include "compiler.h"
+#include "base/compiler.h"
 
 #include <math.h>
 #include <string.h>

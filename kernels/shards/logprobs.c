@@ -1,11 +1,11 @@
 /* The first round gives the maximum, and the second the total, the top tokens and the query. Ranks
  * are counted in the round after the draw. */
-#include "slices/logprobs.h"
+#include "logprobs.h"
 
 #include "driver/report.h"
 #include "driver/run.h"
+#include "parts.h"
 #include "row/ranking.h"
-#include "slices/parts.h"
 
 static bool lacks_total(const tkd_ledger *ledger) {
     return tkd_wants_total(&ledger->outputs) && !ledger->has_total;

@@ -2,7 +2,7 @@
 #ifndef TKD_PARTS_H
 #define TKD_PARTS_H
 
-#include "slices/question.h"
+#include "question.h"
 
 /* ---- Answering ---- */
 

@@ -2,7 +2,7 @@
 #ifndef TKD_ROUTE_H
 #define TKD_ROUTE_H
 
-#include "slices/ledger.h"
+#include "ledger.h"
 
 /* The ledger has valid parameters and its outputs. `whole` is the row, but has no logits. */
 tkd_status tkd_start_route(tkd_ledger *ledger, const tkd_request *whole,

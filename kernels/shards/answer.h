@@ -2,7 +2,7 @@
 #ifndef TKD_ANSWER_H
 #define TKD_ANSWER_H
 
-#include "slices/ledger.h"
+#include "ledger.h"
 
 /* Leaves it in ledger->answer. */
 void tkd_answer(tkd_ledger *ledger, const tkd_request *slice);

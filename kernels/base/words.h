@@ -3,8 +3,8 @@
 #ifndef TKD_WORDS_H
 #define TKD_WORDS_H
 
-#include "numerics.h"
-#include "slices/buffer.h"
+#include "buffer.h"
+#include "math/numerics.h"
 
 #define TKD_WORD 4 /* bytes */
 

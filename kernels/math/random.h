@@ -2,7 +2,7 @@
 #ifndef TKD_RANDOM_H
 #define TKD_RANDOM_H
 
-#include "compiler.h"
+#include "base/compiler.h"
 #include "tokendraw.h"
 
 /* Draws take the numbers below TKD_MAX_DRAWS. Each other use has a number of its own, so that it

@@ -8,11 +8,11 @@
  *
  * A slice that is low throughout cannot tell masks from a shifted row. In the first round it sends
  * the one word NEEDS_WHOLE_ROW, and the row is then gathered. */
-#include "slices/answer.h"
+#include "answer.h"
 
 #include "driver/run.h"
+#include "question.h"
 #include "row/layers.h"
-#include "slices/question.h"
 
 #define SENDS_LOGITS 3
 #define NEEDS_WHOLE_ROW 4

@@ -1,10 +1,10 @@
-#include "slices/route.h"
+#include "route.h"
 
 #include "driver/report.h"
-#include "slices/logprobs.h"
-#include "slices/question.h"
-#include "slices/survivors.h"
-#include "slices/top_p.h"
+#include "logprobs.h"
+#include "question.h"
+#include "survivors.h"
+#include "top_p.h"
 
 /* Min-p's first list. On most rows it reaches the floor, which is not yet known. */
 #define BEST_OF_EACH 8

@@ -1,4 +1,4 @@
-#include "slices/ledger.h"
+#include "ledger.h"
 
 static tkd_side empty_side(tkd_tokens memory) {
     memory.count = 0;

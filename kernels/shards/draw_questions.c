@@ -1,7 +1,7 @@
 /* Draws that the slices make themselves, where the survivors are too many to send. */
 #include "driver/draw.h"
+#include "parts.h"
 #include "row/winner.h"
-#include "slices/parts.h"
 
 /* False if the slice has none. */
 static bool start_survivors(tkd_row *row, const tkd_answering *slice) {

@@ -2,7 +2,7 @@
 #ifndef TKD_LOGPROBS_H
 #define TKD_LOGPROBS_H
 
-#include "slices/ledger.h"
+#include "ledger.h"
 
 /* Writes the outputs that the last round has made known, and asks for the rest. `had_tokens` is
  * from before that round. */

@@ -1,8 +1,8 @@
 /* A slice's best tokens: an edge, a count, and the tokens. */
 #include "driver/run.h"
+#include "parts.h"
 #include "row/bracket.h"
 #include "row/cuts.h"
-#include "slices/parts.h"
 
 /* Leaves the tokens that it sent as the candidates, and returns the edge. */
 static float put_list(tkd_row *row, const tkd_answering *slice) {

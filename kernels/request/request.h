@@ -2,7 +2,7 @@
 #ifndef TKD_REQUEST_H
 #define TKD_REQUEST_H
 
-#include "numerics.h"
+#include "math/numerics.h"
 
 struct tkd_answers;
 struct tkd_passes;

@@ -1,4 +1,4 @@
-#include "slices/buffer.h"
+#include "buffer.h"
 
 #include <stdint.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #ifndef TKD_QUESTION_H
 #define TKD_QUESTION_H
 
-#include "slices/ledger.h"
+#include "ledger.h"
 
 /* A slice that holds some of the side's weight, as its own rank sees it. */
 typedef struct {

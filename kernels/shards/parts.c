@@ -1,4 +1,4 @@
-#include "slices/parts.h"
+#include "parts.h"
 
 #include "row/cuts.h"
 

@@ -1,5 +1,5 @@
 /* Exact weights. They are integers, so their sums do not depend on where the slices end. */
-#include "slices/parts.h"
+#include "parts.h"
 
 /* ---- The slice's weight ---- */
 

@@ -3,7 +3,7 @@
 #define TKD_SURVIVORS_H
 
 #include "driver/run.h"
-#include "slices/ledger.h"
+#include "ledger.h"
 
 /* Starts a run from the edited side's list. False if it lacks the row's best token. */
 bool tkd_run_from_ledger(tkd_row_run *run, const tkd_ledger *ledger, const tkd_request *whole);

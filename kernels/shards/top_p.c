@@ -2,13 +2,13 @@
  * 2. The exact total, and how it falls into bins by weight. The nucleus ends in one: the band.
  * 3. The tokens down to the band, if they are few or a later step needs them. Or else the band's.
  * 4. Then the slices draw from their parts of the nucleus. */
-#include "slices/top_p.h"
+#include "top_p.h"
 
 #include "driver/report.h"
+#include "question.h"
 #include "row/cuts.h"
-#include "slices/question.h"
-#include "slices/survivors.h"
 #include "steps/nucleus_winner.h"
+#include "survivors.h"
 
 #define BEST_OF_EACH 8
 #define BEST_OF_ALL 128
