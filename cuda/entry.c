@@ -1,12 +1,12 @@
 /* The host's part of a call: check what can be seen from here, and give the rows their turns. */
-#include "call.h"
+#include "api/call.h"
 #include "kernels.h"
 #include "needs.h"
-#include "outputs.h"
-#include "platform.h"
+#include "params/defaults.h"
+#include "params/outputs.h"
 #include "request/validity.h"
+#include "runtime/platform.h"
 #include "steps/table.h"
-#include "structs.h"
 
 #define WORKSPACE_ALIGNMENT 16
 #define MOST_ROWS_IN_A_TURN 65535 /* the height of a grid */

@@ -2,8 +2,8 @@
 #ifndef TKD_GPU_NEEDS_H
 #define TKD_GPU_NEEDS_H
 
+#include "params/defaults.h"
 #include "request/request.h"
-#include "structs.h"
 
 TKD_SHARED bool tkd_asks_for_another_step(const tkd_params *params) {
     return params->typical_p < 1 || params->epsilon_cutoff > 0 || params->eta_cutoff > 0 ||

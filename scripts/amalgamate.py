@@ -30,7 +30,7 @@ OPENING = """/* {what}, in one file. scripts/amalgamate.py wrote it: change the 
 
 def resolve(name: str, user: Path) -> Path:
     folders = (user.parent, ROOT / "kernels", ROOT / "include")
-    return next(folder / name for folder in folders if (folder / name).exists())
+    return next((folder / name).resolve() for folder in folders if (folder / name).exists())
 
 
 def text_of(path: Path) -> str:

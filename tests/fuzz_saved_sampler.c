@@ -1,6 +1,6 @@
 /* libFuzzer: the loader gives either a sampler that works and saves again, or a reason. Random
  * bytes would never pass the checksum, so the input chooses a sampler, and then what to forge. */
-#include "frame.h"
+#include "formats/frame.h"
 #include "scenario.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* The shortcuts that rest on an error bound: the bounds themselves, and the exact fallbacks. */
-#include "backends.h"
 #include "row/view.h"
+#include "runtime/backends.h"
 #include "support.h"
 
 #define RUN 4096

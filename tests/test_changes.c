@@ -1,6 +1,6 @@
 /* Inputs that another thread rewrites during a call. The call must return, with ids in range. */
-#include "context.h"
 #include "passes/passes.h"
+#include "runtime/context.h"
 #include "scenario.h"
 #include "support.h"
 

@@ -1,6 +1,6 @@
 /* When a call starts its team. The times are made up, but for the last test's, which only sleeps.
  */
-#include "context.h"
+#include "runtime/context.h"
 #include "support.h"
 
 #include <time.h>

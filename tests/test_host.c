@@ -1,6 +1,6 @@
 /* Life inside someone else's process: fork, threads, float modes, small stacks, odd CPUs. */
-#include "context.h"
-#include "cpu.h"
+#include "runtime/context.h"
+#include "runtime/cpu.h"
 #include "scenario.h"
 #include "support.h"
 

@@ -1,6 +1,6 @@
 /* The messages of slices: damage, and the format. */
-#include "envelope.h"
 #include "scenario.h"
+#include "shards/envelope.h"
 #include "support.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* Each pass of each vector backend against its scalar twin, at every short length. */
-#include "backends.h"
 #include "passes/passes.h"
+#include "runtime/backends.h"
 #include "support.h"
 
 #define ROOM 1200 /* entries of any array, with a block to spare */

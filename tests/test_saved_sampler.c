@@ -1,5 +1,5 @@
 /* Saved samplers: damaged, from a later release, and stored in format 1. */
-#include "frame.h"
+#include "formats/frame.h"
 #include "support.h"
 
 #include <stdio.h>

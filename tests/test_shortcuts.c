@@ -1,7 +1,7 @@
 /* Rows made for the pipeline's shortcuts, against the reference. Each test also counts calls of the
  * passes, to show that the shortcut and its way out were both taken. */
-#include "context.h"
 #include "passes/passes.h"
+#include "runtime/context.h"
 #include "support.h"
 
 #define TOP 3

@@ -1,4 +1,4 @@
-/* Finds the fault in a row that dispatch/validate.c would. */
+/* Finds the fault in a row that dispatch/params/validate.c would. */
 #ifndef TKD_GPU_CHECK_CUH
 #define TKD_GPU_CHECK_CUH
 

@@ -5,8 +5,8 @@
 #include <immintrin.h>
 
 TKD_BEGIN_TARGET(
-    "avx2,fma,f16c,popcnt,avx512f,avx512dq,avx512bw,avx512vl") /* dispatch/cpu.h checks all that
-                                                                  these imply */
+    "avx2,fma,f16c,popcnt,avx512f,avx512dq,avx512bw,avx512vl") /* dispatch/runtime/cpu.h checks all
+                                                                  that these imply */
 #include "vector/avx512.h"
 
 #include "passes/all.h"

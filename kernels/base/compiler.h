@@ -1,5 +1,5 @@
-/* All that depends on the compiler or the target, but for dispatch/platform.c and the vectors. The
- * sources need no flags of their own, so this comes before any code that computes.
+/* All that depends on the compiler or the target, but for dispatch/runtime/platform.c and the
+ * vectors. The sources need no flags of their own, so this comes before any code that computes.
  *
  *   TKD_WITH_SLEEF  takes exp, log and pow from SLEEF
  *   TKD_PORTABLE    leaves out the vector backends

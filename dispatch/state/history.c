@@ -1,7 +1,7 @@
 #include "history.h"
 
-#include "structs.h"
-#include "validate.h"
+#include "../params/defaults.h"
+#include "../params/validate.h"
 
 #include <stdlib.h>
 

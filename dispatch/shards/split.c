@@ -1,11 +1,11 @@
 /* A row goes on to kernels/shards/route.c. */
 #include "split.h"
 
+#include "../formats/hash.h"
+#include "../formats/structs.h"
+#include "../params/outputs.h"
 #include "fingerprint.h"
-#include "hash.h"
-#include "outputs.h"
 #include "shards/route.h"
-#include "structs.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* A sampler as bytes. docs/samplers.md has the format. */
-#include "frame.h"
-#include "records.h"
+#include "../formats/frame.h"
+#include "../formats/records.h"
+#include "../params/validate.h"
 #include "sampler.h"
-#include "validate.h"
 
 #include <stdlib.h>
 

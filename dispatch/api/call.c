@@ -1,9 +1,9 @@
 #include "call.h"
 
-#include "constraints.h"
-#include "platform.h"
-#include "structs.h"
-#include "validate.h"
+#include "../params/constraints.h"
+#include "../params/defaults.h"
+#include "../params/validate.h"
+#include "../runtime/platform.h"
 
 static tkd_status check_batch(const tkd_batch *batch) {
     if (batch->dtype > TKD_BF16)

@@ -7,15 +7,10 @@
 /* No release has a struct this large: such a size is stray memory. */
 #define TKD_MAX_STRUCT 4096
 
-/* The shortest tkd_params: the filters and the randomness. */
-#define TKD_MIN_PARAMS offsetof(tkd_params, prompt)
-
 /* Copies `given`, whose first field is its size, over the defaults in `known`. */
 tkd_status tkd_read_struct(void *known, size_t known_size, const void *given, size_t least_size);
 
 /* The other way, into a caller's struct of `size` bytes. */
 void tkd_write_struct(void *given, size_t size, const void *known, size_t known_size);
-
-tkd_status tkd_read_params(tkd_params *params, const void *given);
 
 #endif

@@ -1,9 +1,9 @@
 /* tkd_verify and tkd_verify_next: find and check each request's draft. chain.c then walks it. */
+#include "../formats/structs.h"
+#include "../params/outputs.h"
+#include "../params/validate.h"
 #include "chain.h"
-#include "outputs.h"
 #include "steps/table.h"
-#include "structs.h"
-#include "validate.h"
 
 /* A request's first row is the sum of the lengths before it. Keeping that sum at every
  * `group`-th request avoids both an allocation and a walk from the start for each. */

@@ -1,8 +1,8 @@
 /* tkd_sample, its twins for samplers, tkd_probs and tkd_edit_logits. A row goes on to
  * kernels/driver/pipeline.c. */
+#include "../params/options.h"
+#include "../params/outputs.h"
 #include "call.h"
-#include "options.h"
-#include "outputs.h"
 #include "request/answers.h"
 
 typedef struct {

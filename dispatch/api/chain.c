@@ -1,6 +1,6 @@
 #include "chain.h"
 
-#include "constraints.h"
+#include "../params/constraints.h"
 
 /* How far from 1 a softmax in f32 can sum; and one in bf16, or that has lost its far tail. */
 #define ROUNDING 1e-4

@@ -1,8 +1,8 @@
 /* Checks the parameters that belong to no one step. options.c checks the rest. */
 #include "validate.h"
 
+#include "../runtime/platform.h"
 #include "options.h"
-#include "platform.h"
 #include "steps/table.h"
 
 bool tkd_valid_history_ids(tkd_ids list, size_t vocab, uint32_t rules) {

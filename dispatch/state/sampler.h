@@ -2,9 +2,9 @@
 #ifndef TKD_SAMPLER_H
 #define TKD_SAMPLER_H
 
+#include "../params/param_lists.h"
 #include "base/buffer.h"
 #include "history.h"
-#include "param_lists.h"
 #include "timeline.h"
 
 struct tkd_sampler {

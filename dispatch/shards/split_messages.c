@@ -1,8 +1,8 @@
 /* A message is a header, and then the answer of each open row. See kernels/shards/answer.c. */
-#include "hash.h"
+#include "../formats/hash.h"
+#include "../formats/structs.h"
 #include "shards/answer.h"
 #include "split.h"
-#include "structs.h"
 
 /* ---- Writing ---- */
 

@@ -2,7 +2,7 @@
 #ifndef TKD_SPLIT_H
 #define TKD_SPLIT_H
 
-#include "call.h"
+#include "../api/call.h"
 #include "envelope.h"
 #include "shards/ledger.h"
 

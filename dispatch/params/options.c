@@ -1,6 +1,6 @@
 #include "options.h"
 
-#include "hash.h"
+#include "../formats/hash.h"
 #include "request/validity.h"
 #include "steps/table.h"
 

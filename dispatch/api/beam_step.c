@@ -1,7 +1,7 @@
 /* tkd_beam_step: merges the best continuations of each request's beams. */
+#include "../formats/structs.h"
+#include "../params/options.h"
 #include "call.h"
-#include "options.h"
-#include "structs.h"
 
 typedef struct {
     tkd_call call;

@@ -2,9 +2,9 @@
 #ifndef TKD_CALL_H
 #define TKD_CALL_H
 
+#include "../runtime/threads.h"
+#include "../state/sampler_rows.h"
 #include "request/validity.h"
-#include "sampler_rows.h"
-#include "threads.h"
 
 typedef struct {
     tkd_work work; /* first, so that a `run` function can get back to the call */

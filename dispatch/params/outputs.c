@@ -1,6 +1,6 @@
 #include "outputs.h"
 
-#include "structs.h"
+#include "../formats/structs.h"
 
 bool tkd_valid_width(size_t width, size_t rows, bool has_arrays) {
     return !width ||

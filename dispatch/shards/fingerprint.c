@@ -1,7 +1,7 @@
 #include "fingerprint.h"
 
-#include "hash.h"
-#include "options.h"
+#include "../formats/hash.h"
+#include "../params/options.h"
 #include "steps/table.h"
 
 static uint64_t mix_list(uint64_t hash, const void *words, size_t count) {

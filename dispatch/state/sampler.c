@@ -1,10 +1,10 @@
 #include "sampler.h"
 
-#include "constraints.h"
+#include "../params/constraints.h"
+#include "../params/defaults.h"
+#include "../params/validate.h"
+#include "../runtime/platform.h"
 #include "math/random.h"
-#include "platform.h"
-#include "structs.h"
-#include "validate.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 #include "sampler_rows.h"
 
-#include "constraints.h"
-#include "validate.h"
+#include "../params/constraints.h"
+#include "../params/validate.h"
 
 void tkd_claim_samplers(const void *call, tkd_sampler *const *samplers, size_t count) {
     for (size_t row = 0; row < count; row++) {

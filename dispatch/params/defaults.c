@@ -1,4 +1,4 @@
-#include "structs.h"
+#include "defaults.h"
 
 #include "options.h"
 
@@ -8,15 +8,6 @@ static void set_defaults(tkd_params *params, size_t given_size) {
     params->seed = TKD_NO_SEED;
     params->allowed.count = TKD_ALL;
     tkd_set_initial_options(params, given_size);
-}
-
-void tkd_write_struct(void *given, size_t size, const void *known, size_t known_size) {
-    uint32_t recorded = (uint32_t)size;
-    if (!given || size < sizeof recorded)
-        return;
-    memset(given, 0, size);
-    memcpy(given, known, size < known_size ? size : known_size);
-    memcpy(given, &recorded, sizeof recorded);
 }
 
 void tkd_params_init(tkd_params *params, size_t size) {
@@ -61,20 +52,6 @@ void tkd_beams_init(tkd_beams *step, size_t size, uint32_t beams, size_t width,
                     const float *scores) {
     tkd_beams known = tkd_beams_of(beams, width, scores);
     tkd_write_struct(step, size, &known, sizeof known);
-}
-
-tkd_status tkd_read_struct(void *known, size_t known_size, const void *given, size_t least_size) {
-    if (!given)
-        return TKD_ERR_NULL;
-    uint32_t size;
-    memcpy(&size, given, sizeof size);
-    if (size < least_size || size > TKD_MAX_STRUCT || size % sizeof(void *))
-        return TKD_ERR_UNINITIALIZED;
-    for (size_t i = known_size; i < size; i++)
-        if (((const unsigned char *)given)[i])
-            return TKD_ERR_NEWER_STRUCT;
-    memcpy(known, given, size < known_size ? size : known_size);
-    return TKD_OK;
 }
 
 tkd_status tkd_read_params(tkd_params *params, const void *given) {

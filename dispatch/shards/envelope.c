@@ -1,6 +1,6 @@
 #include "envelope.h"
 
-#include "frame.h"
+#include "../formats/frame.h"
 
 /* The version rises with any change to what is asked or sent, and later releases must still speak
  * this one. */

@@ -1,8 +1,8 @@
 /* Contexts and their scratch memory. */
 #include "context.h"
 
+#include "../formats/structs.h"
 #include "self_test.h"
-#include "structs.h"
 #include "thread_count.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* tkd_score: a row runs as for tkd_sample, with a given token in place of the draw. */
+#include "../params/outputs.h"
 #include "call.h"
-#include "outputs.h"
 
 typedef struct {
     tkd_call call;
