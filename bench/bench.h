@@ -2,13 +2,13 @@
 #ifndef BENCH_H
 #define BENCH_H
 
-#include "command.h"
+#include "command/command.h"
 
 typedef uint64_t reader(const char *bytes, size_t count);
 
 typedef struct {
     const char *sampler; /* a backend, or "llama.cpp" with or without "-nofill" */
-    const char *source;  /* a shape of tools/shapes.h, or a .npy file */
+    const char *source;  /* a shape of tools/synthetic/shapes.h, or a .npy file */
     const char *extra;   /* what the options cannot say: see workload.c */
     size_t vocab, rows;
     uint32_t dtype, threads;

@@ -5,8 +5,8 @@
  * With --samplers it lists the samplers. With --dump it writes the first job's pool. Any other
  * flag is Google Benchmark's. */
 #include "bench.h"
-#include "shapes.h"
 #include "shim.h"
+#include "synthetic/shapes.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* The logits that a job reads. The last pool is kept, since jobs come sorted by input. */
 #include "bench.h"
-#include "shapes.h"
+#include "synthetic/shapes.h"
 
 #include <stdlib.h>
 

@@ -10,7 +10,7 @@
  *   turns     beside one thread        cold     each call as after a model's step
  *   forced    always the whole team */
 #include "bench.h"
-#include "shapes.h"
+#include "synthetic/shapes.h"
 
 #include <math.h>
 #include <stdlib.h>

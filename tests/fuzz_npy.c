@@ -1,5 +1,5 @@
 /* libFuzzer: the .npy reader gives either an array that can be sampled or a reason. */
-#include "npy.h"
+#include "npy/npy.h"
 #include "tokendraw.h"
 
 #include <stdlib.h>

@@ -3,8 +3,8 @@
 #ifndef SCENARIO_H
 #define SCENARIO_H
 
-#include "shapes.h"
 #include "slicing.h"
+#include "synthetic/shapes.h"
 #include "tokendraw.h"
 
 #include <stdbool.h>

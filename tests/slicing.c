@@ -1,7 +1,7 @@
 #include "slicing.h"
 
 #include "math/numerics.h"
-#include "shapes.h"
+#include "synthetic/shapes.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #ifndef SUPPORT_H
 #define SUPPORT_H
 
-#include "shapes.h"
+#include "synthetic/shapes.h"
 #include "tokendraw.h"
 
 #include <check.h>

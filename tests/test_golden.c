@@ -1,6 +1,6 @@
 /* Frozen results. A change to one of these hashes means that a released seed lost its tokens. */
 #include "math/numerics.h"
-#include "npy.h"
+#include "npy/npy.h"
 #include "scenario.h"
 #include "support.h"
 

@@ -1,6 +1,6 @@
 /* A grammar that is asked lazily, against its whole mask. A failure names the seed that replays it.
  */
-#include "npy.h"
+#include "npy/npy.h"
 #include "scenario.h"
 #include "support.h"
 

@@ -1,6 +1,6 @@
 /* Backends can agree and all be wrong. These tests share no arithmetic with them. */
 #include "math/random.h"
-#include "npy.h"
+#include "npy/npy.h"
 #include "oracle/oracle.h"
 #include "support.h"
 

@@ -1,6 +1,6 @@
 /* A probability is within 1e-5 of the true one, relatively, down to the smallest normal float. */
 #include "math/numerics.h"
-#include "npy.h"
+#include "npy/npy.h"
 #include "support.h"
 
 static void assert_true_softmax(tkd_context *context, tkd_params params, const float *logits,

@@ -1,6 +1,6 @@
 tool_sources = []
 foreach source : fs.read('sources.txt').split()
-  if source != 'tools/main.c'
+  if source != 'tools/command/main.c'
     tool_sources += files('..' / source)
   endif
 endforeach
@@ -15,7 +15,7 @@ tool_support = declare_dependency(
   dependencies: [tokendraw_dep, libm])
 
 if get_option('tools')
-  tokendraw_command = executable('tokendraw', 'main.c',
+  tokendraw_command = executable('tokendraw', 'command/main.c',
                                  dependencies: tool_support,
                                  install_rpath: get_option('prefix') / get_option('libdir'),
                                  install: not meson.is_subproject())

@@ -1,6 +1,6 @@
 /* How much the kernels read, which the emulation counts, in units of the row's own bytes. */
 #include "mirror.h"
-#include "npy.h"
+#include "npy/npy.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* The header of one array: a signature, a version, a length and a Python dict literal. */
-#include "npy_header.h"
+#include "header.h"
 
 #include "tokendraw.h"
 

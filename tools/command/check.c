@@ -1,8 +1,8 @@
 /* `tokendraw check`: every usable backend against the frozen vectors and the reference, on this
  * CPU. */
+#include "../synthetic/shapes.h"
+#include "../vectors/vectors.h"
 #include "command.h"
-#include "shapes.h"
-#include "vectors/vectors.h"
 
 /* The bytes of vectors/release-0.1.0.txt. A compiler flag that spoils every backend alike gets past
  * the reference, but not past these. */

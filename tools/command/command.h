@@ -2,7 +2,7 @@
 #ifndef COMMAND_H
 #define COMMAND_H
 
-#include "npy.h"
+#include "../npy/npy.h"
 #include "tokendraw.h"
 
 enum { EXIT_ROW_FAILED = 1, EXIT_USAGE = 2 };

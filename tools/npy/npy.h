@@ -2,7 +2,7 @@
 #ifndef NPY_H
 #define NPY_H
 
-#include "npy_header.h"
+#include "header.h"
 
 bool npy_read(FILE *file, npy_logits *logits);
 /* "-" is standard input. */

@@ -1,5 +1,5 @@
 /* What to do with a file that is not .npy. It goes by content, since a pipe has no name. */
-#include "npy_header.h"
+#include "header.h"
 
 #include <ctype.h>
 #include <string.h>

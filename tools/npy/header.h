@@ -2,7 +2,7 @@
 #ifndef NPY_HEADER_H
 #define NPY_HEADER_H
 
-#include "platform.h"
+#include "../platform.h"
 
 #include <stdbool.h>
 #include <stdint.h>
