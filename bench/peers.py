@@ -122,7 +122,7 @@ def vllm_compiled(options: Options, extra: str, batch: int, vocab: int) -> Sampl
 
 
 def is_present(name: str) -> bool:
-    """vLLM counts only with the CPU operators that scripts/build_vllm.py compiles."""
+    """vLLM counts only with the CPU operators that scripts/setup/build_vllm.py compiles."""
     spec = importlib.util.find_spec(name)
     if name != "vllm" or not spec or not spec.origin:
         return spec is not None

@@ -34,7 +34,7 @@ if get_option('tests')
          is_parallel: suite not in ['host', 'memory'])
   endforeach
   if get_option('default_library') != 'static' and not meson.is_cross_build() and cc.sizeof('void *') == 8
-    test('abi', find_program('check_abi.sh'), args: [libtokendraw, cc.cmd_array()])
+    test('abi', find_program('../scripts/checks/abi.sh'), args: [libtokendraw, cc.cmd_array()])
   endif
 endif
 

@@ -63,7 +63,7 @@ def models() -> dict[int, str]:
 def gguf_of(vocab: int, folder: str) -> Path:
     model = ROOT / f"build/model-{vocab}.gguf"
     if not model.exists():
-        subprocess.run([sys.executable, ROOT / "scripts/make_gguf.py", model, folder], check=True)
+        subprocess.run([sys.executable, ROOT / "scripts/data/make_gguf.py", model, folder], check=True)
     return model
 
 

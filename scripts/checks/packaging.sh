@@ -2,9 +2,9 @@
 # Takes the Python package as users do, from outside the checkout. The sdist and the git URL hold what
 # is committed.
 set -euo pipefail
-cd "$(dirname "$0")/.."
-# shellcheck source=scripts/setup.sh
-. scripts/setup.sh
+cd "$(dirname "$0")/../.."
+# shellcheck source=scripts/setup/packages.sh
+. scripts/setup/packages.sh
 
 need_build_tools git
 root=$PWD outside=$(mktemp -d)

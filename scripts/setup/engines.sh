@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The engines that the adapters are tested in, at pinned releases. Source it after setup.sh.
+# The engines that the adapters are tested in, at pinned releases. Source it after packages.sh.
 
 ENGINES=(transformers llama.cpp llama-newest llama-cpp-python vllm sglang)
 NEWEST_VLLM=0.36.0
@@ -55,7 +55,7 @@ build_llama_adapter() {
     engines_env
     activate engines
     build "$1" "-Dllama=$2" "$WERROR"
-    [ -f build/smollm2.gguf ] || python scripts/make_gguf.py build/smollm2.gguf
+    [ -f build/smollm2.gguf ] || python scripts/data/make_gguf.py build/smollm2.gguf
     export LLAMA_MODEL=$PWD/build/smollm2.gguf LLAMA_PROGRAMS=$PWD/$1/bindings/llama.cpp
 }
 
@@ -158,7 +158,7 @@ enter_vllm() {
     if [ ! -f "build/vllm/compiled-$release" ]; then
         say "Compiling the CPU operators of vLLM $release"
         [ -f "build/vllm/vllm-$release.tar.gz" ] || fetch_vllm_sdist "$release"
-        python scripts/build_vllm.py "build/vllm/vllm-$release.tar.gz"
+        python scripts/setup/build_vllm.py "build/vllm/vllm-$release.tar.gz"
         touch "build/vllm/compiled-$release"
     fi
     export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$PWD/tests/engines/stand_ins

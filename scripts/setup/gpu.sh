@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The CUDA library's tests and benchmark. Source it after setup.sh and engines.sh.
+# The CUDA library's tests and benchmark. Source it after packages.sh and engines.sh.
 
 [ ! -d /usr/local/cuda/bin ] || PATH=$PATH:/usr/local/cuda/bin
 
@@ -24,7 +24,7 @@ enter_cuda_package() {
 
 test_on_gpu() {
     local program=build/gpu/cuda/tests/run_gpu status=0 tool flags
-    python3 scripts/inspect_ptx.py build/gpu/cuda/kernels.ptx
+    python3 scripts/checks/inspect_ptx.py build/gpu/cuda/kernels.ptx
     meson install -C build/gpu --no-rebuild --quiet
     read -ra flags < <(PKG_CONFIG_PATH=$INSTALLED/lib/pkgconfig:${PKG_CONFIG_PATH:-} pkg-config --cflags --libs tokendraw-cuda)
     nvcc examples/on_gpu.c "${flags[@]}" -Xlinker "-rpath=$INSTALLED/lib" -o build/gpu/example

@@ -2,9 +2,9 @@
 # Checks the bits of the AVX-512 passes on a CPU that lacks it, as QEMU does too. They are compiled over
 # SIMDe, and linked into build/main's tests in the place of the generic backend, whose name they take.
 set -euo pipefail
-cd "$(dirname "$0")/.."
-# shellcheck source=scripts/setup.sh
-. scripts/setup.sh
+cd "$(dirname "$0")/../.."
+# shellcheck source=scripts/setup/packages.sh
+. scripts/setup/packages.sh
 
 need libsimde-dev
 build build/main -Dtests=true

@@ -2,9 +2,9 @@
 # Takes the C library as users do, from outside the checkout, which holds what is committed. The
 # arguments name some of the routes.
 set -euo pipefail
-cd "$(dirname "$0")/.."
-# shellcheck source=scripts/setup.sh
-. scripts/setup.sh
+cd "$(dirname "$0")/../.."
+# shellcheck source=scripts/setup/packages.sh
+. scripts/setup/packages.sh
 
 [ $# -gt 0 ] || set -- meson cmake vendored windows
 need_build_tools g++ git cmake clang

@@ -2,9 +2,9 @@
 # Runs the fuzzers side by side under ASan and UBSan. The arguments are libFuzzer's, such as
 # -max_total_time=1200. Their corpora and findings stay in build/fuzz.
 set -euo pipefail
-cd "$(dirname "$0")/.."
-# shellcheck source=scripts/setup.sh
-. scripts/setup.sh
+cd "$(dirname "$0")/../.."
+# shellcheck source=scripts/setup/packages.sh
+. scripts/setup/packages.sh
 
 need_build_tools clang libclang-rt-dev
 CC=clang build build/fuzz -Dfuzzers=true -Dtools=false -Dopenmp=disabled -Ddefault_library=static \

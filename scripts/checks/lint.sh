@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 set -euo pipefail
-cd "$(dirname "$0")/.."
-# shellcheck source=scripts/setup.sh
-. scripts/setup.sh
+cd "$(dirname "$0")/../.."
+# shellcheck source=scripts/setup/packages.sh
+. scripts/setup/packages.sh
 
 need_build_tools check g++ libbenchmark-dev git clang clang-format clang-tidy libomp-dev shellcheck
 python_env lint ruff==0.17.8 mypy==2.5.0 numpy

@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 COMPILE = [
     "aarch64-linux-gnu-gcc", "-O2", "-S", "-o-", "-Iinclude", "-Ikernels",
     "kernels/backends/neon.c",
