@@ -1,5 +1,4 @@
-/* The reference's bias, penalties and masks, on a copy of the row. */
-#include "reference/reference.h"
+#include "edits.h"
 
 static void clear_numbers(ref_row *row) {
     memset(row->numbers, 0, row->request->vocab * sizeof *row->numbers);

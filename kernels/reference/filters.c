@@ -1,79 +1,8 @@
-/* The reference's ranking and filters. Most filters only shorten the sorted array. */
+#include "filters.h"
+
+#include "edits.h"
 #include "math/random.h"
-#include "reference/reference.h"
-
-static bool precedes(ref_token a, ref_token b) {
-    return a.key > b.key || (a.key == b.key && a.id < b.id);
-}
-
-/* A merge sort, because qsort may allocate. */
-static void sort_by_key(ref_row *row) {
-    size_t count = row->count;
-    for (size_t width = 1; width < count; width *= 2) {
-        for (size_t first = 0; first < count; first += 2 * width) {
-            size_t middle = tkd_min_size(first + width, count);
-            size_t end = tkd_min_size(middle + width, count);
-            for (size_t to = first, a = first, b = middle; to < end; to++) {
-                bool take_a = b == end || (a < middle && precedes(row->tokens[a], row->tokens[b]));
-                row->spare[to] = row->tokens[take_a ? a++ : b++];
-            }
-        }
-        ref_token *merged = row->spare;
-        row->spare = row->tokens;
-        row->tokens = merged;
-    }
-}
-
-void tkd_ref_sort_by_rank(ref_row *row) {
-    for (size_t i = 0; i < row->count; i++)
-        row->tokens[i].key = row->tokens[i].logit;
-    sort_by_key(row);
-}
-
-tkd_status tkd_ref_rank(ref_row *row, bool tolerant) {
-    bool any_nan = false, any_infinite = false;
-    for (size_t id = 0; id < row->request->vocab; id++) {
-        any_nan |= isnan(row->logits[id]) != 0;
-        any_infinite |= row->logits[id] == INFINITY;
-    }
-    if (!tolerant && (any_nan || any_infinite))
-        return any_nan ? TKD_ERR_NAN : TKD_ERR_INFINITY;
-    row->count = 0;
-    row->temperature = 1;
-    row->shares_infinities = any_infinite;
-    for (size_t id = 0; id < row->request->vocab; id++) {
-        float logit = row->logits[id];
-        if (any_infinite ? logit == INFINITY : logit > -INFINITY)
-            row->tokens[row->count++] = (ref_token){0, any_infinite ? 0 : logit, (int32_t)id};
-    }
-    tkd_ref_sort_by_rank(row);
-    return row->count ? TKD_OK : TKD_ERR_NO_TOKEN;
-}
-
-uint64_t tkd_ref_total(const ref_row *row) {
-    uint64_t total = 0;
-    for (size_t i = 0; i < row->count; i++)
-        total += ref_weight(row, i);
-    return total;
-}
-
-static uint64_t surprisal(const ref_row *row) {
-    uint64_t sum = 0;
-    for (size_t i = 0; i < row->count; i++)
-        sum += tkd_surprisal(ref_scale(row), row->tokens[i].logit, ref_weight(row, i));
-    return sum;
-}
-
-double tkd_ref_entropy(const ref_row *row) {
-    return tkd_entropy(tkd_ref_total(row), surprisal(row));
-}
-
-size_t tkd_ref_count_reaching(const ref_row *row, double weight) {
-    size_t count = 0;
-    while (count < row->count && (double)ref_weight(row, count) >= weight)
-        count++;
-    return count;
-}
+#include "steering.h"
 
 static size_t count_to_reach(const ref_row *row, tkd_scale scale, uint64_t target) {
     size_t count = 0;
@@ -123,7 +52,7 @@ static void temperature(ref_row *row) {
 /* The sum of -p ln p over the first `count` tokens, times `total`, where p is weight / total. */
 static double partial_entropy(ref_row row, size_t count, uint64_t total) {
     row.count = count;
-    return (double)surprisal(&row) + (double)tkd_ref_total(&row) * tkd_log_total(total);
+    return (double)tkd_ref_surprisal(&row) + (double)tkd_ref_total(&row) * tkd_log_total(total);
 }
 
 static void top_h(ref_row *row) {
@@ -165,10 +94,10 @@ static void typical(ref_row *row) {
         return;
     tkd_scale scale = ref_scale(row);
     uint64_t total = tkd_ref_total(row);
-    float offset = tkd_typical_offset(scale, total, surprisal(row));
+    float offset = tkd_typical_offset(scale, total, tkd_ref_surprisal(row));
     for (size_t i = 0; i < row->count; i++)
         row->tokens[i].key = -fabsf(row->tokens[i].logit - scale.max - offset);
-    sort_by_key(row);
+    tkd_ref_sort_by_key(row);
     bool exceed = tkd_rule(row->params, TKD_RULE_TYPICAL_EXCEEDS);
     uint64_t target = tkd_share_target(row->params->typical_p, total, exceed);
     row->count = at_least_min_keep(row, with_ties(row, count_to_reach(row, scale, target)));

@@ -1,10 +1,12 @@
-/* The reference's draws and outputs. */
-#include "reference/reference.h"
-
+/* The reference: copy the row, sort it, cut it and draw. It is the specification, written to be
+ * read. It shares its arithmetic with the pipeline, and nothing that selects. */
+#include "edits.h"
+#include "filters.h"
 #include "math/gumbel.h"
 #include "math/random.h"
 #include "request/answers.h"
 #include "request/finite_masks.h"
+#include "steering.h"
 
 static size_t scratch_bytes(size_t vocab) {
     return vocab * (sizeof(uint64_t) + 2 * sizeof(ref_token) + sizeof(float));

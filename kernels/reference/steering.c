@@ -1,5 +1,4 @@
-/* The reference's last steps, which steer by a state that each draw moves on. */
-#include "reference/reference.h"
+#include "steering.h"
 
 /* The least-squares slope of -ln p against ln rank, from one token to the next. */
 static double zipf_exponent(const ref_row *row) {
@@ -60,7 +59,6 @@ void tkd_ref_adaptive_p(ref_row *row) {
     tkd_ref_sort_by_rank(row);
 }
 
-/* row->numbers holds the weights that were drawn from. */
 void tkd_ref_learn(const ref_row *row, uint64_t total, const tkd_outputs *outputs, uint32_t draw) {
     const tkd_params *params = row->params;
     int32_t token = outputs->tokens[draw];

@@ -1,7 +1,6 @@
-/* The reference: copy the row, sort it, and cut it. It is the specification, written to be read.
- * It shares numerics.h and random.h with the pipeline, and nothing that selects. */
-#ifndef TKD_REFERENCE_H
-#define TKD_REFERENCE_H
+/* The reference's row: a copy of the logits, and the survivors sorted by rank. */
+#ifndef TKD_REFERENCE_RANKING_H
+#define TKD_REFERENCE_RANKING_H
 
 #include "request/request.h"
 
@@ -34,16 +33,19 @@ static inline uint64_t ref_weight(const ref_row *row, size_t position) {
     return tkd_weight(ref_scale(row), row->tokens[position].logit);
 }
 
-void tkd_ref_edit(ref_row *row);
-void tkd_ref_edit_late(ref_row *row, uint8_t step); /* it leaves the survivors unsorted */
+/* Makes the tokens of row->logits the survivors. `tolerant` is TKD_RULE_TOLERATE_NON_FINITE. */
 tkd_status tkd_ref_rank(ref_row *row, bool tolerant);
-uint64_t tkd_ref_total(const ref_row *row);
-double tkd_ref_entropy(const ref_row *row);
+
+/* The larger key first, and then the smaller id. */
+void tkd_ref_sort_by_key(ref_row *row);
 void tkd_ref_sort_by_rank(ref_row *row);
+
+/* Sums over the survivors. */
+uint64_t tkd_ref_total(const ref_row *row);
+uint64_t tkd_ref_surprisal(const ref_row *row);
+double tkd_ref_entropy(const ref_row *row);
+
+/* How many survivors weigh at least so much. */
 size_t tkd_ref_count_reaching(const ref_row *row, double weight);
-void tkd_ref_filter(ref_row *row);
-void tkd_ref_mirostat(ref_row *row);
-void tkd_ref_adaptive_p(ref_row *row);
-void tkd_ref_learn(const ref_row *row, uint64_t total, const tkd_outputs *outputs, uint32_t draw);
 
 #endif
