@@ -2,7 +2,9 @@
 #ifndef BENCH_H
 #define BENCH_H
 
-#include "command/command.h"
+#include "command/context.h"
+#include "command/parse.h"
+#include "npy/npy.h"
 
 typedef uint64_t reader(const char *bytes, size_t count);
 

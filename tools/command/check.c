@@ -1,8 +1,9 @@
-/* `tokendraw check`: every usable backend against the frozen vectors and the reference, on this
- * CPU. */
+#include "check.h"
+
 #include "../synthetic/shapes.h"
 #include "../vectors/vectors.h"
-#include "command.h"
+#include "context.h"
+#include "input.h"
 
 /* The bytes of vectors/release-0.1.0.txt. A compiler flag that spoils every backend alike gets past
  * the reference, but not past these. */

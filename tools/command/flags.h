@@ -2,7 +2,7 @@
 #ifndef FLAGS_H
 #define FLAGS_H
 
-#include "command.h"
+#include "arguments.h"
 
 typedef enum {
     FLOAT,
@@ -34,5 +34,7 @@ typedef struct {
 
 /* Fills `flags`, and returns how many there are. */
 size_t list_flags(option flags[MOST_FLAGS]);
+
+void print_usage(FILE *to);
 
 #endif

@@ -1,5 +1,10 @@
 /* The tokendraw command: choosing what to run, and `info`. */
-#include "command.h"
+#include "check.h"
+#include "context.h"
+#include "flags.h"
+#include "parse.h"
+#include "sample.h"
+#include "suggest.h"
 
 static int info(const options *given) {
     tkd_context *context = open_context(&given->config);

@@ -1,5 +1,5 @@
-/* The ranges of the options. The library would refuse the same values, but only after the file was
- * read, once for each row, and under the names of its fields. */
+#include "ranges.h"
+
 #include "flags.h"
 
 #include <math.h>

@@ -1,6 +1,9 @@
-/* `tokendraw sample`. It works through the rows in chunks, so that the outputs need little memory.
- */
-#include "command.h"
+/* The rows go in chunks, so that the outputs need little memory. */
+#include "sample.h"
+
+#include "context.h"
+#include "input.h"
+#include "ranges.h"
 
 #define CHUNK_BYTES (8 << 20)
 

@@ -1,7 +1,8 @@
-/* Finding the name that a mistyped one was meant to be. */
-#include "command.h"
+#include "suggest.h"
 
 #include <ctype.h>
+#include <stdint.h>
+#include <string.h>
 
 #define NAME_ROOM 40
 

@@ -1,5 +1,7 @@
-/* The command line. This file checks only the syntax; ranges.c checks the values. */
+#include "parse.h"
+
 #include "flags.h"
+#include "suggest.h"
 
 #include <errno.h>
 #include <stdlib.h>
