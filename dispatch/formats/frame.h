@@ -2,7 +2,7 @@
 #ifndef TKD_FRAME_H
 #define TKD_FRAME_H
 
-#include "base/words.h"
+#include "bytes/words.h"
 
 #define TKD_FRAME_WORDS 5
 

@@ -2,7 +2,7 @@
 #ifndef TKD_HASH_H
 #define TKD_HASH_H
 
-#include "base/words.h"
+#include "bytes/words.h"
 
 static inline uint64_t tkd_mix(uint64_t hash, uint64_t value) {
     hash = (hash ^ value) * 0x9e3779b97f4a7c15u + 1;

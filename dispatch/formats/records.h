@@ -3,7 +3,7 @@
 #ifndef TKD_RECORDS_H
 #define TKD_RECORDS_H
 
-#include "base/words.h"
+#include "bytes/words.h"
 
 /* With no `words`, it only counts. */
 typedef struct {

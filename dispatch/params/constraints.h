@@ -2,7 +2,7 @@
 #ifndef TKD_CONSTRAINTS_H
 #define TKD_CONSTRAINTS_H
 
-#include "base/buffer.h"
+#include "bytes/buffer.h"
 #include "param_lists.h"
 
 /* Whether `step` holds nothing that a step cannot. */

@@ -2,7 +2,7 @@
 #ifndef TKD_ENVELOPE_H
 #define TKD_ENVELOPE_H
 
-#include "base/words.h"
+#include "bytes/words.h"
 
 #define TKD_HEADER_WORDS 10
 

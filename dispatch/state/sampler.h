@@ -3,7 +3,7 @@
 #define TKD_SAMPLER_H
 
 #include "../params/param_lists.h"
-#include "base/buffer.h"
+#include "bytes/buffer.h"
 #include "history.h"
 #include "timeline.h"
 

@@ -6,7 +6,7 @@
 #ifndef TKD_LEDGER_H
 #define TKD_LEDGER_H
 
-#include "base/words.h"
+#include "bytes/words.h"
 #include "steps/step.h"
 
 typedef struct tkd_question tkd_question;
