@@ -3,7 +3,6 @@
 import gzip
 import io
 import os
-import pickle
 import subprocess
 from pathlib import Path
 
@@ -69,7 +68,6 @@ HUGE = "{'descr': '<f4', 'fortran_order': False, 'shape': (%s), }"
     [
         (b"", "empty"),
         (b"1.0, 2.0, 3.0\n", "not a .npy"),
-        (b"PK\x03\x04" + bytes(20), ".npz"),
         (b"\x93NUMPY\x04\x00\x00\x00", "version 4"),
         (saved(np.zeros(9))[:30], "inside its header"),
         (saved(np.zeros(9))[:-1], "promises 72 bytes"),
@@ -145,18 +143,8 @@ def refusal(*arguments, stdin=None):
 @pytest.mark.parametrize(
     ("content", "advice"),
     [
-        ((60).to_bytes(8, "little") + b'{"logits":{"dtype":"F32"', "safetensors.torch.load_file"),
-        (np.linspace(-3, 3, 50, dtype="f4").tobytes(), "numpy.fromfile"),
-        (bytes(100), "numpy.fromfile"),
-        (b"PK\x03\x04" + bytes(20), "torch.load(FILE).detach().float().cpu().numpy())\n"),
-        (pickle.dumps(0x1950A86A20F9469CFC6C, 2), "torch.load"),
-        (pickle.dumps(np.zeros(3)), "pickle"),
-        (b"GGUF\x03\0\0\0", "Run the model"),
-        (gzip.compress(saved([1.0]), mtime=0), "gzip -dc"),
-        (b"1.5,2\r\n3,4\r\n", "numpy.loadtxt"),
-        (b"\xef\xbb\xbf1.5,2\r\n", "numpy.loadtxt"),
-        ("\N{MINUS SIGN}1.5,2".encode(), "it is text"),
-        (b"[[1.5, 2]]", "json.load"),
+        (b"1.5,2\r\n3,4\r\n", "numpy.save"),
+        (gzip.compress(saved([1.0]), mtime=0), "numpy.save"),
         (saved(np.zeros(3, "V2")), "bfloat16"),
     ],
 )

@@ -148,40 +148,30 @@ static bool measure(npy_header *head, npy_logits *logits) {
     return true;
 }
 
-/* Leaves the first bytes in `start`, and their number in `size`. */
-static npy_found read_header(FILE *file, unsigned char *start, size_t *size, npy_header *head,
-                             npy_logits *logits) {
+npy_found npy_read_next_header(FILE *file, npy_header *head, npy_logits *logits) {
     *head = (npy_header){0};
-    *size = fread(start, 1, SIGNATURE_SIZE, file);
+    unsigned char start[SIGNATURE_SIZE];
+    size_t size = fread(start, 1, SIGNATURE_SIZE, file);
     if (ferror(file)) {
         npy_fail(logits, "%s",
                  errno == EISDIR ? "this is a directory: name a .npy file in it" : strerror(errno));
         return NPY_FAULT;
     }
-    if (!*size)
+    if (!size)
         return NPY_END;
     /* Part of a signature counts as an array that was cut short. */
-    if (memcmp(start, SIGNATURE, *size) != 0)
+    if (memcmp(start, SIGNATURE, size) != 0)
         return NPY_OTHER_BYTES;
     return read_after_signature(file, head, logits) && measure(head, logits) ? NPY_ARRAY
                                                                              : NPY_FAULT;
 }
 
 bool npy_read_first_header(FILE *file, npy_header *head, npy_logits *logits) {
-    unsigned char start[256];
-    size_t size;
-    npy_found found = read_header(file, start, &size, head, logits);
+    npy_found found = npy_read_next_header(file, head, logits);
     if (found == NPY_END)
         return npy_fail(logits, "the file is empty");
-    if (found == NPY_OTHER_BYTES) {
-        size += fread(start + size, 1, sizeof start - size, file);
-        return npy_fail(logits, "not a .npy file: %s", npy_advice(start, size));
-    }
+    if (found == NPY_OTHER_BYTES)
+        return npy_fail(logits, "not a .npy file: load the logits in Python, and write them with "
+                                "numpy.save('logits.npy', array)");
     return found == NPY_ARRAY;
-}
-
-npy_found npy_read_next_header(FILE *file, npy_header *head, npy_logits *logits) {
-    unsigned char start[SIGNATURE_SIZE];
-    size_t size;
-    return read_header(file, start, &size, head, logits);
 }

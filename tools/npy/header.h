@@ -38,7 +38,4 @@ bool npy_read_first_header(FILE *file, npy_header *head, npy_logits *logits);
 typedef enum { NPY_ARRAY, NPY_END, NPY_OTHER_BYTES, NPY_FAULT } npy_found;
 npy_found npy_read_next_header(FILE *file, npy_header *head, npy_logits *logits);
 
-/* What to do with a file that has these first bytes, at least one, and is not .npy. */
-const char *npy_advice(const unsigned char *start, size_t size);
-
 #endif
