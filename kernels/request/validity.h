@@ -40,25 +40,10 @@ TKD_SHARED bool tkd_valid_bias(tkd_bias bias, size_t vocab) {
     return tkd_is_token(bias.id, vocab) && bias.value <= FLT_MAX;
 }
 
-/* Of two faults in one row's parameters, the one to report. Either may be TKD_OK. This order is
- * released. Any other status comes after these, by its value. */
+/* Of two faults in one row's parameters, the lower status is reported, so the result does not
+ * depend on the order of the checks. Either may be TKD_OK. */
 TKD_SHARED tkd_status tkd_first_fault(tkd_status a, tkd_status b) {
-    static const tkd_status first[] = {TKD_ERR_TEMPERATURE,
-                                       TKD_ERR_TOP_P,
-                                       TKD_ERR_MIN_P,
-                                       TKD_ERR_UNIFORM,
-                                       TKD_ERR_MIN_KEEP,
-                                       TKD_ERR_REPETITION_PENALTY,
-                                       TKD_ERR_FREQUENCY_PENALTY,
-                                       TKD_ERR_PRESENCE_PENALTY,
-                                       TKD_ERR_PENALTY_WINDOW,
-                                       TKD_ERR_COUNTS};
-    if (a == TKD_OK || b == TKD_OK)
-        return a == TKD_OK ? b : a;
-    for (size_t i = 0; i < sizeof first / sizeof *first; i++)
-        if (a == first[i] || b == first[i])
-            return first[i];
-    return a < b ? a : b;
+    return a == TKD_OK || (b != TKD_OK && b < a) ? b : a;
 }
 
 /* Whether the outputs have room for what the row asks. */
