@@ -14,7 +14,7 @@ START_TEST(shorter_structs_work) {
     tkd_batch batch = tkd_batch_of(logits, 2, 3, (tkd_params *)params);
     batch.params_count = 2;
     batch.params_size = size;
-    batch.size = offsetof(tkd_batch, row_indices);
+    batch.size = offsetof(tkd_batch, row_pointers);
     tkd_outputs outputs = tkd_outputs_of(tokens, NULL);
     outputs.size = offsetof(tkd_outputs, logprobs);
     /* Copies of exactly that size, so that a sanitizer sees a read past them. */
@@ -22,6 +22,8 @@ START_TEST(shorter_structs_work) {
     void *short_outputs = memcpy(temporary(1, outputs.size), &outputs, outputs.size);
     ck_assert_int_eq(tkd_sample(backend(0), short_batch, short_outputs), TKD_OK);
     ck_assert(tokens[0] == 1 && tokens[1] == 0);
+    batch.size = offsetof(tkd_batch, row_index_count);
+    ck_assert_int_eq(tkd_sample(backend(0), &batch, short_outputs), TKD_ERR_UNINITIALIZED);
 }
 END_TEST
 

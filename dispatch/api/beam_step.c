@@ -92,7 +92,8 @@ tkd_status tkd_beam_step(tkd_context *context, const tkd_batch *batch, const tkd
     if (status == TKD_OK)
         status = tkd_expect_params(call, call->rows);
     if (status == TKD_OK)
-        status = tkd_read_struct(&stepping.step, sizeof *step, beams, offsetof(tkd_beams, status));
+        status =
+            tkd_read_struct(&stepping.step, sizeof *step, beams, TKD_SIZE_UP_TO(tkd_beams, status));
     if (status != TKD_OK)
         return status;
     if (step->beams < 1 || step->beams > TKD_MAX_BEAMS || step->width < 1 ||

@@ -29,9 +29,8 @@ static tkd_status check_batch(const tkd_batch *batch) {
 }
 
 static tkd_status read_batch(tkd_call *call, const tkd_backend *backend, const tkd_batch *batch) {
-    *call = (tkd_call){.backend = backend, .batch.row_index_count = TKD_ALL};
-    tkd_status status =
-        tkd_read_struct(&call->batch, sizeof call->batch, batch, offsetof(tkd_batch, row_indices));
+    *call = (tkd_call){.backend = backend};
+    tkd_status status = tkd_read_struct(&call->batch, sizeof call->batch, batch, TKD_MIN_BATCH);
     if (status != TKD_OK)
         return status;
     call->rows =

@@ -174,7 +174,7 @@ static tkd_status read_drafts(verify_call *verifying, const tkd_context *context
     tkd_status status = tkd_begin_call(&verifying->call, context, batch);
     if (status == TKD_OK)
         status = tkd_read_struct(&verifying->drafts, sizeof verifying->drafts, drafts,
-                                 offsetof(tkd_drafts, status));
+                                 TKD_SIZE_UP_TO(tkd_drafts, path));
     return status == TKD_OK ? lay_out_requests(verifying) : status;
 }
 

@@ -5,8 +5,11 @@
 
 #include "../formats/structs.h"
 
-/* The shortest tkd_params: the filters and the randomness. */
+/* A binding may declare these three structs no further than examples/ffi.py does. Any other must be
+ * at least as long as in its first release. */
 #define TKD_MIN_PARAMS offsetof(tkd_params, prompt)
+#define TKD_MIN_BATCH offsetof(tkd_batch, row_pointers)
+#define TKD_MIN_OUTPUTS offsetof(tkd_outputs, logprobs)
 
 /* Copies a caller's parameters, of any release. */
 tkd_status tkd_read_params(tkd_params *params, const void *given);

@@ -1,6 +1,6 @@
 #include "outputs.h"
 
-#include "../formats/structs.h"
+#include "defaults.h"
 
 bool tkd_valid_width(size_t width, size_t rows, bool has_arrays) {
     return !width ||
@@ -23,8 +23,7 @@ static bool valid_outputs(const tkd_outputs *outputs, size_t rows, size_t vocab,
 static tkd_status read_outputs(tkd_outputs *outputs, const tkd_outputs *given, size_t rows,
                                size_t vocab, bool scores) {
     *outputs = tkd_outputs_of(NULL, NULL);
-    tkd_status status =
-        tkd_read_struct(outputs, sizeof *outputs, given, offsetof(tkd_outputs, logprobs));
+    tkd_status status = tkd_read_struct(outputs, sizeof *outputs, given, TKD_MIN_OUTPUTS);
     return status == TKD_OK && !valid_outputs(outputs, rows, vocab, scores) ? TKD_ERR_OUTPUTS
                                                                             : status;
 }

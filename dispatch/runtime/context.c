@@ -16,7 +16,7 @@ tkd_status tkd_context_create(const tkd_config *given, tkd_context **context) {
     tkd_config config = tkd_default_config();
     if (given) {
         tkd_status status =
-            tkd_read_struct(&config, sizeof config, given, offsetof(tkd_config, backend));
+            tkd_read_struct(&config, sizeof config, given, TKD_SIZE_UP_TO(tkd_config, pool));
         if (status != TKD_OK)
             return status;
     }

@@ -2,7 +2,7 @@
 #include "split.h"
 
 #include "../formats/hash.h"
-#include "../formats/structs.h"
+#include "../params/defaults.h"
 #include "../params/outputs.h"
 #include "fingerprint.h"
 #include "shards/route.h"
@@ -98,9 +98,8 @@ static tkd_status start_rows(const tkd_work *work, size_t item, size_t next, voi
 
 static tkd_status read_call(tkd_split *split, const tkd_batch *given, const tkd_outputs *outputs) {
     static const float stand_in;
-    tkd_batch batch = {.row_index_count = TKD_ALL};
-    tkd_status status =
-        tkd_read_struct(&batch, sizeof batch, given, offsetof(tkd_batch, row_indices));
+    tkd_batch batch = {0};
+    tkd_status status = tkd_read_struct(&batch, sizeof batch, given, TKD_MIN_BATCH);
     if (status != TKD_OK)
         return status;
     batch.size = sizeof batch;

@@ -56,7 +56,7 @@ static tkd_status put_answers(tkd_split *split, const tkd_slice *slice) {
 static tkd_status write_message(tkd_split *split, const tkd_slice *given, tkd_message *message) {
     tkd_slice slice = {0};
     tkd_status status =
-        tkd_read_struct(&slice, sizeof slice, given, offsetof(tkd_slice, row_pointers));
+        tkd_read_struct(&slice, sizeof slice, given, TKD_SIZE_UP_TO(tkd_slice, row_pointers));
     if (status != TKD_OK)
         return status;
     size_t vocab = split->call.batch.vocab;
