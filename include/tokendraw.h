@@ -413,6 +413,16 @@ static inline tkd_params tkd_default_params(void) {
     return params;
 }
 
+typedef struct tkd_fault {
+    const char *field;   /* of tkd_params, such as "top_p" */
+    const char *message; /* says what it must be */
+} tkd_fault;
+
+/* Checks parameters as a call would, so that a request can be refused before it has logits. `vocab`
+ * is 0 if it is not yet known. The values of `uniforms` are not read. On failure, `fault` gets two
+ * static strings, unless it is NULL. */
+TKD_API tkd_status tkd_params_check(const tkd_params *params, size_t vocab, tkd_fault *fault);
+
 /* ---- The numbers of tkd_params as data, for bindings and command lines. ---- */
 
 enum { TKD_OPTION_FLOAT = 0, TKD_OPTION_DOUBLE = 1, TKD_OPTION_INT32 = 2 };

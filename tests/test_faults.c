@@ -22,6 +22,37 @@ static void assert_fails_alone(tkd_context *context, tkd_params middle, float *l
     }
 }
 
+static void assert_check_names(tkd_params params, size_t vocab, tkd_status expected,
+                               const char *field) {
+    tkd_fault fault;
+    ck_assert_int_eq(tkd_params_check(&params, vocab, &fault), expected);
+    ck_assert_str_eq(fault.field, field);
+    ck_assert_ptr_nonnull(strstr(fault.message, field));
+}
+
+START_TEST(the_check_names_what_no_range_can) {
+    tkd_params params[6];
+    for (size_t i = 0; i < COUNT(params); i++)
+        params[i] = seeded_params();
+    ck_assert_int_eq(tkd_params_check(params, 1, NULL), TKD_OK);
+    ck_assert_int_eq(tkd_params_check(NULL, 0, &(tkd_fault){0}), TKD_ERR_NULL);
+    assert_check_names(params[0], TKD_MAX_VOCAB + 1, TKD_ERR_VOCAB, "vocab");
+    assert_check_names((tkd_params){0}, 0, TKD_ERR_UNINITIALIZED, "size");
+    params[0].repetition_penalty = 0.5f;
+    assert_check_names(params[0], 0, TKD_ERR_REPETITION_PENALTY, "repetition_penalty");
+    params[1].adaptive_target = params[1].mirostat_tau = 0.5f;
+    assert_check_names(params[1], 0, TKD_ERR_ADAPTIVE_P, "adaptive_target");
+    params[2].order[0] = params[2].order[1] = TKD_STEP_TOP_K;
+    assert_check_names(params[2], 0, TKD_ERR_ORDER, "order");
+    params[3].draw = 2;
+    assert_check_names(params[3], 0, TKD_ERR_DRAW, "draw");
+    params[4].rules = 1u << 31;
+    assert_check_names(params[4], 0, TKD_ERR_RULES, "rules");
+    params[5].bitmask_words = 1;
+    assert_check_names(params[5], 0, TKD_ERR_BITMASK, "bitmask");
+}
+END_TEST
+
 START_TEST(a_row_with_no_token) {
     float *logits = make_rows(3, 100, SHAPE_FLAT, 1);
     for (size_t id = 100; id < 200; id++)
@@ -98,6 +129,7 @@ START_TEST(each_float_parameter_is_named) {
             memcpy((char *)&params + fields[i].offset, is_double ? (const void *)&wide : &bad[j],
                    fields[i].size);
             assert_fails_alone(BACKEND, params, logits, 20, fields[i].status);
+            assert_check_names(params, 0, fields[i].status, fields[i].name);
         }
     }
     const double uniforms[] = {1, -0.1, NAN, INFINITY};
@@ -205,6 +237,8 @@ START_TEST(ids_out_of_range) {
     static const tkd_status expected[] = {TKD_ERR_PROMPT, TKD_ERR_OUTPUT,    TKD_ERR_COUNTS,
                                           TKD_ERR_BIAS,   TKD_ERR_ALLOWED,   TKD_ERR_BANNED,
                                           TKD_ERR_QUERY,  TKD_ERR_BAD_WORDS, TKD_ERR_DRY};
+    static const char *const fields[] = {"prompt", "output", "counts",    "bias",        "allowed",
+                                         "banned", "query",  "bad_words", "dry_breakers"};
     float *logits = make_rows(3, 20, SHAPE_FLAT, 1);
     for (size_t i = 0; i < COUNT(bad); i++) {
         tkd_params params[COUNT(expected)];
@@ -217,8 +251,11 @@ START_TEST(ids_out_of_range) {
         params[2].counts_count = params[3].bias_count = 1;
         params[6].query = ids;
         params[7].bad_words = params[8].dry_breakers = (tkd_sequences){ids.ids, IDS(2).ids, 1};
-        for (size_t j = 0; j < COUNT(params); j++)
+        for (size_t j = 0; j < COUNT(params); j++) {
             assert_fails_alone(BACKEND, params[j], logits, 20, expected[j]);
+            assert_check_names(params[j], 20, expected[j], fields[j]);
+            ck_assert_int_eq(tkd_params_check(&params[j], 0, NULL), bad[i] == 20 ? 0 : expected[j]);
+        }
     }
 }
 END_TEST
@@ -306,6 +343,7 @@ START_TEST(a_gap_wider_than_a_float_holds) {
 END_TEST
 
 void add_faults_tests(TCase *tests) {
+    tcase_add_test(tests, the_check_names_what_no_range_can);
     add_backend_test(tests, a_row_with_no_token);
     add_backend_test(tests, nan_and_infinity_anywhere);
     add_backend_test(tests, tiny_temperatures);

@@ -19,8 +19,10 @@ static bool is_valid_order(const tkd_params *params, size_t vocab) {
     return memcmp(params->order + count, zeros, TKD_MAX_ORDER - count) == 0;
 }
 
-static const tkd_step shared = {
-    .options = TKD_OPTIONS(shared_options), .is_valid = is_valid_order, .status = TKD_ERR_ORDER};
+static const tkd_step shared = {.options = TKD_OPTIONS(shared_options),
+                                .is_valid = is_valid_order,
+                                .field = "order",
+                                .status = TKD_ERR_ORDER};
 
 /* Each step once, and then what they share, for index = 0 to tkd_place_count. NULL for some. */
 static const tkd_step *step_at(size_t index) {
@@ -70,22 +72,35 @@ void tkd_set_initial_options(tkd_params *params, size_t given_size) {
     }
 }
 
+static bool is_in_range(const tkd_params *params, const tkd_option *option) {
+    double value = tkd_option_value(params, option->offset, option->type);
+    return value >= option->least && value <= option->most; /* false for NaN */
+}
+
 tkd_status tkd_check_options(const tkd_params *params, size_t vocab, bool with_numbers) {
     tkd_status status = TKD_OK;
     for (size_t i = 0; i <= tkd_place_count; i++) {
         const tkd_step *step = step_at(i);
         if (!step)
             continue;
-        for (size_t j = 0; with_numbers && j < step->options.count; j++) {
-            const tkd_option *option = &step->options.all[j];
-            double value = tkd_option_value(params, option->offset, option->type);
-            if (!(value >= option->least && value <= option->most)) /* true for NaN */
-                status = tkd_first_fault(status, option->status);
-        }
+        for (size_t j = 0; with_numbers && j < step->options.count; j++)
+            if (!is_in_range(params, &step->options.all[j]))
+                status = tkd_first_fault(status, step->options.all[j].status);
         if (step->is_valid && !step->is_valid(params, vocab))
             status = tkd_first_fault(status, step->status);
     }
     return status;
+}
+
+tkd_fault tkd_option_fault(const tkd_params *params, tkd_status status) {
+    const tkd_option *option;
+    for (size_t i = 0; (option = tkd_option_at(i)); i++)
+        if (option->status == status && !is_in_range(params, option))
+            return (tkd_fault){option->name, option->message};
+    for (size_t i = 0; i <= tkd_place_count; i++)
+        if (step_at(i) && step_at(i)->is_valid && step_at(i)->status == status)
+            return (tkd_fault){step_at(i)->field, NULL};
+    return (tkd_fault){NULL, NULL};
 }
 
 static uint64_t hash_option(const tkd_params *params, const tkd_option *option) {

@@ -12,6 +12,9 @@ void tkd_set_initial_options(tkd_params *params, size_t given_size);
 /* Checks the steps' own lists and, if asked, their numbers. */
 tkd_status tkd_check_options(const tkd_params *params, size_t vocab, bool with_numbers);
 
+/* The field for which tkd_check_options gave this status, or NULL. Only a number has a message. */
+tkd_fault tkd_option_fault(const tkd_params *params, tkd_status status);
+
 /* Of those that are not at their defaults, by name. So a release that adds one gives the same. */
 uint64_t tkd_hash_options(const tkd_params *params);
 

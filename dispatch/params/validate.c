@@ -1,7 +1,6 @@
 /* Checks the parameters that belong to no one step. options.c checks the rest. */
 #include "validate.h"
 
-#include "../runtime/platform.h"
 #include "options.h"
 #include "steps/table.h"
 
@@ -79,20 +78,4 @@ tkd_status tkd_validate(const tkd_params *params, size_t vocab, uint32_t draws) 
 tkd_status tkd_validate_step(const tkd_params *step, size_t vocab, uint32_t draws) {
     return tkd_first_fault(tkd_check_options(step, vocab, false),
                            validate_lists(step, vocab, draws));
-}
-
-typedef struct {
-    const tkd_params *params;
-    tkd_status status;
-} validation;
-
-static void run_validation(void *argument) {
-    validation *own = argument;
-    own->status = tkd_validate(own->params, TKD_MAX_VOCAB, 0);
-}
-
-tkd_status tkd_validate_outside_a_call(const tkd_params *params) {
-    validation own = {params, TKD_OK};
-    tkd_in_float_mode(run_validation, &own);
-    return own.status;
 }

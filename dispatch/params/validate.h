@@ -12,7 +12,4 @@ tkd_status tkd_validate(const tkd_params *params, size_t vocab, uint32_t draws);
 /* The same for parameters whose numbers are known to be the defaults. */
 tkd_status tkd_validate_step(const tkd_params *step, size_t vocab, uint32_t draws);
 
-/* tkd_validate for the largest vocabulary, in whatever float mode the host has. */
-tkd_status tkd_validate_outside_a_call(const tkd_params *params);
-
 #endif

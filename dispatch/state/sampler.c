@@ -28,7 +28,7 @@ void tkd_sampler_params_init(tkd_params *params, size_t size, const tkd_sampler 
 static tkd_status check_options(const tkd_params *params) {
     if (params->counts || params->counts_count || params->uniforms)
         return TKD_ERR_SAMPLER_PARAMS;
-    return tkd_validate_outside_a_call(params);
+    return tkd_params_check(params, 0, NULL);
 }
 
 static bool copy_list(tkd_shared_array *copy, tkd_list_kind kind, tkd_param_list list) {

@@ -166,7 +166,7 @@ static tkd_params read_params(tkd_record_reader *from) {
 
 static bool are_valid_states(tkd_progress progress, tkd_params *defaults) {
     tkd_put_progress(defaults, progress);
-    return tkd_validate_outside_a_call(defaults) == TKD_OK;
+    return tkd_params_check(defaults, 0, NULL) == TKD_OK;
 }
 
 static tkd_status read_marks(tkd_record_reader *from, tkd_timeline *timeline, size_t output_count) {

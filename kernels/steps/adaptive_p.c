@@ -55,6 +55,7 @@ static void learn(tkd_row *row, const tkd_outputs *outputs) {
 const tkd_step tkd_adaptive_p_step = {
     .options = TKD_OPTIONS(options),
     .is_valid = is_valid,
+    .field = "adaptive_target",
     .status = TKD_ERR_ADAPTIVE_P,
     .message = "adaptive_target must be in [0, 1], and 0 beside Mirostat, adaptive_decay in [0, "
                "0.99], and adaptive_mean finite and at least 0",

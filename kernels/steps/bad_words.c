@@ -21,6 +21,7 @@ static void ban(tkd_edits *edits) {
 
 const tkd_step tkd_bad_words_step = {
     .is_valid = is_valid,
+    .field = "bad_words",
     .status = TKD_ERR_BAD_WORDS,
     .message = "bad_words must be non-empty sequences of ids in the vocabulary, at most 16777216 "
                "ids in all",

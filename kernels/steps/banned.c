@@ -15,6 +15,7 @@ static void ban(tkd_edits *edits) {
 
 const tkd_step tkd_banned_step = {
     .is_valid = is_valid,
+    .field = "banned",
     .status = TKD_ERR_BANNED,
     .message = "banned must be at most 16777216 ids, all in the vocabulary",
     .is_on = is_on,

@@ -33,6 +33,7 @@ static void add_bias(tkd_edits *edits) {
 
 const tkd_step tkd_bias_step = {
     .is_valid = is_valid,
+    .field = "bias",
     .status = TKD_ERR_BIAS,
     .message = "the logit bias must be at most 16777216 ids, all in the vocabulary, with values "
                "that are finite or -inf",

@@ -66,6 +66,7 @@ const tkd_step tkd_dry_step = {
     .name = "dry",
     .options = TKD_OPTIONS(options),
     .is_valid = is_valid,
+    .field = "dry_breakers",
     .status = TKD_ERR_DRY,
     .message = "DRY needs finite dry_multiplier >= 0 and dry_base >= 1, dry_allowed_length >= 0, "
                "dry_window >= -1, and non-empty dry_breakers of at most 65536 ids in all, each in "

@@ -173,6 +173,7 @@ const tkd_step tkd_penalties_step = {
     .name = "penalties",
     .options = TKD_OPTIONS(options),
     .is_valid = is_valid,
+    .field = "repetition_penalty",
     .status = TKD_ERR_REPETITION_PENALTY,
     .is_on = tkd_has_penalties,
     .edit = penalise,

@@ -27,8 +27,9 @@ typedef struct {
 
     /* Its parameters, which are checked whether or not it is on. */
     tkd_options options;
-    /* What their ranges cannot say. A row that this refuses gets `status`. */
+    /* Checks what their ranges cannot say. A row that it refuses gets `status`, for `field`. */
     bool (*is_valid)(const tkd_params *params, size_t vocab);
+    const char *field;
     tkd_status status;
     const char *message; /* for `status`, unless it belongs to one option alone */
 

@@ -226,7 +226,8 @@ def test_chunks_give_the_tokens_of_one_call(rows):
     ("argument", "valid"),
     [("--top-p=7", "in [0, 1]"), ("--min-p=nan", "in [0, 1]"), ("--uniform=1", "in [0, 1)"),
      ("--temperature=1e39", "finite"), ("--dry-base=.5", "at least 1"), ("--n=65537", "1 to 65536"),
-     ("--repetition-penalty=.5", "preset"), ("--logit-bias=1:inf", "-inf"), ("--allowed=", "one"),
+     ("--repetition-penalty=.5", "preset"), ("--logit-bias=1:inf", "-inf"), ("--allowed=", "1 to"),
+     ("--history=-1", "in the vocabulary"), ("--banned=-1", "in the vocabulary"),
      ("--rows=-1", "at least 0"), ("--threads=1025", "1024"), ("--preset=hf", "transformers"),
      ("--bad-words=1/", "5,17/3"), ("--history=[1]", "5,17,3"), ("--top-k=.5", "whole number")],
 )  # fmt: skip
@@ -237,7 +238,7 @@ def test_a_bad_value_is_refused_before_the_file_is_opened(argument, valid):
 
 @pytest.mark.parametrize(
     "argument",
-    ["--prompt=0,3", "--history=-1", "--logit-bias=3:1", "--allowed=3", "--banned=3",
+    ["--prompt=0,3", "--history=3", "--logit-bias=3:1", "--allowed=3", "--banned=3",
      "--bad-words=0/1,3", "--dry-breakers=3"],
 )  # fmt: skip
 def test_an_id_outside_the_vocabulary_is_refused_before_the_data(argument):

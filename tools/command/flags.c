@@ -32,12 +32,17 @@ static const option own_flags[] = {
     {"threads", "N", COUNT, OWN(config.threads), "(all)", NULL},
 };
 
+const char *with_dashes(const char *field) {
+    char *name = allocate(strlen(field) + 1, 1);
+    for (size_t i = 0; field[i]; i++)
+        name[i] = (char)(field[i] == '_' ? '-' : field[i]);
+    return name;
+}
+
 static option flag_for(const tkd_option *number) {
     static const kind kinds[] = {
         [TKD_OPTION_FLOAT] = FLOAT, [TKD_OPTION_DOUBLE] = DOUBLE, [TKD_OPTION_INT32] = INT};
-    char *name = allocate(strlen(number->name) + 1, 1);
-    for (size_t i = 0; number->name[i]; i++)
-        name[i] = (char)(number->name[i] == '_' ? '-' : number->name[i]);
+    const char *name = with_dashes(number->name);
     kind own = kinds[number->type];
     return (option){name,  own == INT ? "N" : "X", own, OWN(params) + number->offset, number->help,
                     number};

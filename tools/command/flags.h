@@ -35,6 +35,9 @@ typedef struct {
 /* Fills `flags`, and returns how many there are. */
 size_t list_flags(option flags[MOST_FLAGS]);
 
+/* A field's name as a flag spells it. */
+const char *with_dashes(const char *field);
+
 void print_usage(FILE *to);
 
 #endif
