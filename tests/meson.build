@@ -1,5 +1,20 @@
-scenario_sources = files('scenario.c', 'scenario_masks.c', 'scenario_params.c', 'slicing.c')
-support_sources = files('support.c')
+# A suite is FOLDER/test_NAME.c, which defines add_NAME_tests.
+suites = {
+  'steps': ['adaptive_p', 'dry', 'epsilon_and_eta', 'finite_masks', 'gumbel', 'inverse_cdf',
+    'masks', 'min_keep', 'min_p', 'mirostat', 'order', 'penalties', 'temperature', 'top_h', 'top_k',
+    'top_n_sigma', 'top_p', 'typical', 'xtc'],
+  'calls': ['arguments', 'bad_params', 'beams', 'changing_inputs', 'drafts', 'grammars', 'logits',
+    'outputs', 'softmax_tail', 'structs', 'unseeded'],
+  'state': ['history', 'sampler_calls', 'sampler_traffic', 'saved_sampler'],
+  'shards': ['messages', 'ranks', 'slices'],
+  'runtime': ['cpu_quota', 'host_pool', 'host_process', 'memory', 'thread_forecast'],
+  'exactness': ['differential', 'error_bounds', 'golden', 'oracle_probs', 'oracle_steps',
+    'own_math', 'passes', 'shortcuts', 'vectors'],
+}
+
+scenario_sources = files('support/scenario.c', 'support/scenario_masks.c', 'support/scenario_params.c',
+                         'support/slicing.c')
+support_sources = files('support/support.c')
 oracle_sources = files('oracle/decoding.c', 'oracle/draw.c', 'oracle/edits.c', 'oracle/filters.c',
                        'oracle/adaptive_p.c', 'oracle/row.c', 'oracle/settings.c')
 # The library's own objects, so that tests reach its internals and the linker can watch its malloc.
@@ -11,27 +26,30 @@ internals = {
 internal_dependencies = [sleef, libm, openmp, dependency('threads')]
 
 if get_option('tests')
-  suites = ['definitions', 'faults', 'serving', 'outputs', 'arguments', 'history', 'samplers',
-            'decoding', 'oracle', 'differential', 'golden', 'bounds', 'host', 'memory', 'interface',
-            'changes', 'quota', 'passes', 'vectors', 'steps', 'shortcuts', 'forecast', 'gumbel',
-            'slices', 'ranks', 'messages', 'own_math', 'pool', 'unseeded', 'finite_masks', 'softmax_tail',
-            'sampler_calls', 'sampler_traffic', 'saved_sampler', 'grammars']
   suite_sources = []
-  foreach suite : suites
-    suite_sources += 'test_@0@.c'.format(suite)
+  suite_macro = '-DSUITES='
+  foreach folder, names : suites
+    foreach name : names
+      suite_sources += folder / 'test_@0@.c'.format(name)
+      suite_macro += 'SUITE(@0@)'.format(name)
+    endforeach
   endforeach
-  runner = executable('run_tests', 'main.c', support_sources, scenario_sources, suite_sources,
-                      oracle_sources,
+  runner_main = static_library('runner_main', 'support/main.c', c_args: suite_macro,
+                               include_directories: internals['include_directories'],
+                               dependencies: dependency('check'))
+  runner = executable('run_tests', support_sources, scenario_sources, suite_sources, oracle_sources,
+                      link_whole: runner_main,
                       c_args: '-DROOT="@0@"'.format(meson.project_source_root()),
                       link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=free,--wrap=fopen64',
                       dependencies: internal_dependencies + [dependency('check')],
                       kwargs: internals)
   # Those that run alone, and then the longest.
-  priorities = {'host': 2, 'memory': 2, 'bounds': 1, 'differential': 1, 'gumbel': 1}
-  foreach suite : suites
-    test(suite, runner, env: {'CK_RUN_SUITE': suite}, timeout: 900, verbose: true,
-         priority: priorities.get(suite, 0),
-         is_parallel: suite not in ['host', 'memory'])
+  alone = ['host_process', 'memory']
+  foreach folder, names : suites
+    foreach name : names
+      test(name, runner, suite: folder, env: {'CK_RUN_SUITE': name}, timeout: 900,
+           priority: (name in alone ? 2 : 0) + (folder == 'exactness' ? 1 : 0), is_parallel: name not in alone)
+    endforeach
   endforeach
   if get_option('default_library') != 'static' and not meson.is_cross_build() and cc.sizeof('void *') == 8
     test('abi', find_program('../scripts/checks/abi.sh'), args: [libtokendraw, cc.cmd_array()])
@@ -41,7 +59,7 @@ endif
 if get_option('fuzzers')
   foreach name, sources : {'fuzz_differential': scenario_sources, 'fuzz_npy': [],
                            'fuzz_saved_sampler': scenario_sources}
-    executable(name, name + '.c', sources, link_args: '-fsanitize=fuzzer',
+    executable(name, 'fuzz' / name + '.c', sources, link_args: '-fsanitize=fuzzer',
                dependencies: internal_dependencies, kwargs: internals)
   endforeach
 endif

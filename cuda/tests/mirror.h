@@ -2,7 +2,7 @@
 #ifndef MIRROR_H
 #define MIRROR_H
 
-#include "support.h"
+#include "support/support.h"
 #include "tokendraw_cuda.h"
 
 #include <cuda_runtime_api.h>

@@ -1,6 +1,6 @@
 /* The device against the reference and the release, bit for bit. A failure names its seed. */
 #include "mirror.h"
-#include "scenario.h"
+#include "support/scenario.h"
 #include "vectors/vectors.h"
 
 #include <stdio.h>

@@ -5,8 +5,9 @@
 #include "gumbel.h"
 
 /* A token of any weight has an exponent of at most 28 in size, so its two roundings and SLEEF's
- * error come to under 4e-6 in the log. The margin is far wider. tests/test_bounds.c checks it for
- * every float exponent. The logarithm is not libm's, since ranks must agree on a floor. */
+ * error come to under 4e-6 in the log. The margin is far wider. tests/exactness/test_error_bounds.c
+ * checks it for every float exponent. The logarithm is not libm's, since ranks must agree on a
+ * floor. */
 #define TKD_FLOOR_MARGIN 1e-4
 static_assert(TKD_WEIGHT_BITS <= 40, "ln(2^40) is under 28");
 

@@ -13,8 +13,8 @@
  * So they differ by at most (3 |t| + 22) r W + 1.04. For |t| <= 12 the share is below 3.46e-6. Past
  * that, the excess 3 (|t| - 12) r W peaks at 0.45. Below t = -30 the weight is 0 and the clamped
  * estimate 0.11. That gives tkd_error_bound, with
- * room to take the share of the estimate in place of W. tests/test_bounds.c checks every float
- * exponent. */
+ * room to take the share of the estimate in place of W. tests/exactness/test_error_bounds.c checks
+ * every float exponent. */
 #ifndef TKD_ERROR_BOUND_H
 #define TKD_ERROR_BOUND_H
 

@@ -1,4 +1,5 @@
-/* tkd_own_expf, over vectors. tests/test_bounds.c compares it with SLEEF at every float. */
+/* tkd_own_expf, over vectors. tests/exactness/test_error_bounds.c compares it with SLEEF at every
+ * float. */
 #ifndef TKD_EXP_H
 #define TKD_EXP_H
 

@@ -11,8 +11,8 @@
  * logit that is clamped lies 56 octaves below the anchor, and adds 2^-16.
  *
  * A sum is taken in floats, with at most 40 additions on any path, so it also errs by 40 * 2^-24 of
- * itself. That matters where tokens are taken out of it again. tests/test_bounds.c checks every
- * float exponent. */
+ * itself. That matters where tokens are taken out of it again. tests/exactness/test_error_bounds.c
+ * checks every float exponent. */
 #ifndef TKD_ROUGH_H
 #define TKD_ROUGH_H
 

@@ -14,7 +14,7 @@ trap 'rm -rf "$outside"' EXIT
 source=$outside/tokendraw
 git clone -q . "$source"
 cd "$outside"
-options=(--top-k 40 --top-p 0.95 --seed 1 --logprobs 2) expected=$source/tests/gpt2-tokens.txt
+options=(--top-k 40 --top-p 0.95 --seed 1 --logprobs 2) expected=$source/tests/frozen/gpt2-tokens.txt
 
 quietly() { "$@" >log 2>&1 || { cat log; die "failed: $*"; }; }
 runs_the_example() { [ "$("$@")" = '1 3 1 2 3 0 1 2 (success)' ]; }

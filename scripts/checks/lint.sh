@@ -28,12 +28,12 @@ import json, pathlib, sys
 database = pathlib.Path(sys.argv[1])
 database.write_text(json.dumps(list({entry["file"]: entry for entry in json.loads(database.read_text())}.values())))
 END
-outside=(bindings/python/*.c examples/{batching,sample,tiles}.c tests/fuzz_*.c)
+outside=(bindings/python/*.c examples/{batching,sample,tiles}.c tests/fuzz/*.c)
 built_in=bindings/llama.cpp/builtin/tokendraw_common.cc
 printf '%s\n' "${outside[@]}" >build/tidy/outside
 tidy() { xargs -P "$(nproc)" -I{} clang-tidy --quiet "$@" 2>&1 | { grep -v 'warnings\? generated' || true; }; }
 files '*.c' '*.cc' | grep -vxF -f build/tidy/outside -e $built_in | grep -v "${skipped[@]}" | tidy -p build/tidy {}
-tidy {} -- -std=c11 -D_DEFAULT_SOURCE -Iinclude -Itools -Idispatch -Ikernels -isystem \
+tidy {} -- -std=c11 -D_DEFAULT_SOURCE -Iinclude -Itests -Itools -Idispatch -Ikernels -isystem \
     "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')" <build/tidy/outside
 fetch_newest_llama
 echo $built_in | tidy {} -- -std=c++17 -Iinclude -Ibindings/llama.cpp -isystem"$LLAMA_SOURCE"/{include,ggml/include,common,vendor}

@@ -6,7 +6,7 @@
 #ifndef ORACLE_H
 #define ORACLE_H
 
-#include "support.h"
+#include "support/support.h"
 
 /* The library weighs tokens in f32. A share of the mass can be this far off, and a logarithm this
  * far for each unit of its size. */

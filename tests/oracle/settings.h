@@ -3,7 +3,7 @@
 #ifndef ORACLE_SETTINGS_H
 #define ORACLE_SETTINGS_H
 
-#include "support.h"
+#include "support/support.h"
 
 bool one_in(uint64_t *random, size_t odds);
 size_t any_vocab(uint64_t *random);

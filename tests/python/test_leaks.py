@@ -9,7 +9,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import tokendraw
-from test_isolation import GOOD, LOGITS, ROWS, VOCAB
+from test_row_isolation import GOOD, LOGITS, ROWS, VOCAB
 
 ROW, IDS, WORDS = (
     LOGITS[:, 0],

@@ -12,7 +12,7 @@ import tokendraw
 from test_sampler import LOGITS, VOCAB, by_hand, tokens_of
 
 FLAT = np.zeros((3, 5000), np.float32)
-STORED = Path(__file__).with_name("sampler-1.pickle")
+STORED = Path(__file__).parents[1] / "frozen/sampler-1.pickle"
 
 
 def test_every_array_is_copied_at_once():
