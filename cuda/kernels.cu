@@ -18,8 +18,8 @@ static __device__ bool is_skipped(const tkd_gpu_turn &turn) {
 }
 
 static __device__ void copy_checked(Checked *to, const Checked *from) {
-    share_out(0, sizeof *to / sizeof(uint4),
-              [&](uint32_t i) { ((uint4 *)to)[i] = ((const uint4 *)from)[i]; });
+    for_each_index(0, sizeof *to / sizeof(uint4),
+                   [&](uint32_t i) { ((uint4 *)to)[i] = ((const uint4 *)from)[i]; });
 }
 
 /* ---- The first kernel ---- */
@@ -147,7 +147,7 @@ static __device__ void end_row(const tkd_gpu_turn &turn, const tkd_outputs &outp
         fill(outputs.logprobs, 0, 1, 0.0f);
     fill(turn.outputs.status, row, 1, status);
     if (turn.wide_tokens)
-        share_out(0, outputs.draws, [&](uint32_t i) {
+        for_each_index(0, outputs.draws, [&](uint32_t i) {
             turn.wide_tokens[row * outputs.draws + i] = outputs.tokens[i];
         });
     tkd_cuda_sampler *sampler = sampler_of(turn, row);
@@ -212,7 +212,7 @@ static __global__ __launch_bounds__(TKD_CUDA_MAX_THREADS,
 
 constexpr uint32_t ENOUGH_BLOCKS = 2048; /* to fill a large GPU twice over */
 constexpr uint32_t PROCESSORS = 128;     /* of a large GPU, roughly */
-static_assert(PROCESSORS >= MOST_SHARED_ROWS, "each row of such a turn gets a block");
+static_assert(PROCESSORS >= MOST_MULTI_BLOCK_ROWS, "each row of such a turn gets a block");
 constexpr uint32_t MOST_STATIC_SHARED = 22 << 10; /* bytes, beside block_memory */
 
 size_t tkd_gpu_workspace_bytes(size_t rows, size_t copies, size_t vocab) {
@@ -282,7 +282,7 @@ const char *tkd_gpu_enqueue(const tkd_cuda_launch *launch, const tkd_gpu_tables 
             parts_for(vocab, scanning, (ENOUGH_BLOCKS + turn.rows - 1) / turn.rows);
         weighed_parts = parts_for(vocab, finishing, PROCESSORS / turn.rows);
     }
-    if (turn.rows > MOST_SHARED_ROWS)
+    if (turn.rows > MOST_MULTI_BLOCK_ROWS)
         weighed_parts = 1;
     cudaError_t error = reserve_list(&turn.most_listed);
     if (error == cudaSuccess)

@@ -5,7 +5,7 @@
 #include "params/defaults.h"
 #include "request/request.h"
 
-TKD_SHARED bool tkd_asks_for_another_step(const tkd_params *params) {
+TKD_HOST_DEVICE bool tkd_asks_for_another_step(const tkd_params *params) {
     return params->typical_p < 1 || params->epsilon_cutoff > 0 || params->eta_cutoff > 0 ||
            params->top_h > 0 || params->top_n_sigma > 0 || params->dynatemp_range > 0 ||
            params->xtc_probability > 0 || params->mirostat_tau > 0 || params->adaptive_target > 0 ||
@@ -15,7 +15,7 @@ TKD_SHARED bool tkd_asks_for_another_step(const tkd_params *params) {
 }
 
 /* It reads no further than their size. A struct that ends among the edits is taken to have some. */
-TKD_SHARED bool tkd_needs_copy(const tkd_params *params) {
+TKD_HOST_DEVICE bool tkd_needs_copy(const tkd_params *params) {
     if (params->size < offsetof(tkd_params, query))
         return params->size > TKD_MIN_PARAMS;
     return params->bias_count || params->banned.count || params->allowed.count != TKD_ALL ||

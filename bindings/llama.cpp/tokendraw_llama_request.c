@@ -61,10 +61,10 @@ static bool read_dry(const tkd_llama_request *request, tkd_params *params) {
     return true;
 }
 
-static bool read_share(float given, double *share) {
+static bool read_fraction(float given, double *fraction) {
     if (given >= 1)
         return false;
-    *share = at_least_zero(given);
+    *fraction = at_least_zero(given);
     return true;
 }
 
@@ -112,9 +112,9 @@ static bool read_sampler(char letter, const tkd_llama_request *request, tkd_para
     case 'k':
         return (params->top_k = request->top_k) > 0;
     case 'y':
-        return read_share(request->typical_p, &params->typical_p);
+        return read_fraction(request->typical_p, &params->typical_p);
     case 'p':
-        return read_share(request->top_p, &params->top_p);
+        return read_fraction(request->top_p, &params->top_p);
     case 'm':
         return (params->min_p = at_least_zero(request->min_p)) != 0;
     case 'x':

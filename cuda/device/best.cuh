@@ -12,17 +12,17 @@ static __shared__ struct { uint32_t count, room; } best;
 static __device__ Place *best_places() { return (Place *)block_memory; }
 
 /* Lists those of this lane's tokens that reach the floor. */
-static __device__ void list_share(const float (&share)[SHARE], uint32_t group, float floor) {
+static __device__ void list_lane(const float (&of_lane)[PER_LANE], uint32_t group, float floor) {
     uint32_t found = 0;
     TKD_UNROLL(16)
-    for (uint32_t at = 0; at < SHARE; at++)
-        found |= (uint32_t)(share[at] >= floor) << at;
+    for (uint32_t at = 0; at < PER_LANE; at++)
+        found |= (uint32_t)(of_lane[at] >= floor) << at;
     if (!found)
         return;
     uint32_t next = atomicAdd(&best.count, (uint32_t)__popc(found));
     for (; found && next < best.room; found &= found - 1) {
         uint32_t at = (uint32_t)__ffs((int)found) - 1;
-        best_places()[next++] = place_of(pick(share, at), id_in_share(group, at));
+        best_places()[next++] = place_of(pick(of_lane, at), id_in_lane(group, at));
     }
 }
 

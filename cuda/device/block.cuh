@@ -30,7 +30,8 @@ template <class T> static __device__ T fetch(const T *at) {
 }
 
 /* Calls visit(i) once for each i in [first, end), on one thread or another. */
-template <class Visit> static __device__ void share_out(uint32_t first, uint32_t end, Visit visit) {
+template <class Visit>
+static __device__ void for_each_index(uint32_t first, uint32_t end, Visit visit) {
     for (uint32_t i = first + threadIdx.x; i < end; i += blockDim.x)
         visit(i);
 }

@@ -31,7 +31,7 @@ static __device__ bool can_read_edits(const tkd_params &params) {
 
 /* Whether this thread's share of a list is good. */
 template <class Entry, class Test>
-static __device__ bool valid_share(const Entry *entries, size_t count, Test is_valid) {
+static __device__ bool valid_in_lane(const Entry *entries, size_t count, Test is_valid) {
     if (!can_read(entries, count))
         return false;
     bool all_are = true;
@@ -39,8 +39,8 @@ static __device__ bool valid_share(const Entry *entries, size_t count, Test is_v
     return all_are;
 }
 
-static __device__ tkd_status fault_in_share(const tkd_gpu_tables &tables, const tkd_params &params,
-                                            size_t vocab, uint32_t draws, bool knows_history) {
+static __device__ tkd_status fault_in_lane(const tkd_gpu_tables &tables, const tkd_params &params,
+                                           size_t vocab, uint32_t draws, bool knows_history) {
     tkd_status fault = TKD_OK;
     auto require = [&](bool is_valid, tkd_status status) {
         if (!is_valid)
@@ -48,8 +48,8 @@ static __device__ tkd_status fault_in_share(const tkd_gpu_tables &tables, const 
     };
     auto valid_ids = [&](tkd_ids list, bool holds_any) {
         return holds_any ? can_read(list.ids, list.count)
-                         : valid_share(list.ids, list.count,
-                                       [&](int32_t id) { return tkd_is_token(id, vocab); });
+                         : valid_in_lane(list.ids, list.count,
+                                         [&](int32_t id) { return tkd_is_token(id, vocab); });
     };
     bool holds_any = knows_history || tkd_rule(&params, TKD_RULE_HISTORY_HOLDS_ANY_ID);
     auto valid_count = [&](tkd_count count) {
@@ -59,19 +59,19 @@ static __device__ tkd_status fault_in_share(const tkd_gpu_tables &tables, const 
     auto valid_bias = [&](tkd_bias bias) { return tkd_valid_bias(bias, vocab); };
     auto valid_uniform = [](double uniform) { return tkd_valid_uniform(uniform); };
 
-    share_out(0, tables.option_count, [&](uint32_t i) {
+    for_each_index(0, tables.option_count, [&](uint32_t i) {
         const tkd_gpu_option &option = tables.options[i];
         double value = tkd_option_value(&params, option.offset, option.type);
         require(value >= option.least && value <= option.most, option.status);
     });
     require(tkd_valid_repetition(&params), TKD_ERR_REPETITION_PENALTY);
     require(valid_order(params, tables.last_step), TKD_ERR_ORDER);
-    require(valid_share(params.uniforms, params.uniforms ? draws : 0, valid_uniform),
+    require(valid_in_lane(params.uniforms, params.uniforms ? draws : 0, valid_uniform),
             TKD_ERR_UNIFORM);
-    require(valid_share(params.counts, params.counts_count, valid_count), TKD_ERR_COUNTS);
+    require(valid_in_lane(params.counts, params.counts_count, valid_count), TKD_ERR_COUNTS);
     require(params.counts || valid_ids(params.prompt, holds_any), TKD_ERR_PROMPT);
     require(params.counts || valid_ids(params.output, holds_any), TKD_ERR_OUTPUT);
-    require(valid_share(params.bias, params.bias_count, valid_bias), TKD_ERR_BIAS);
+    require(valid_in_lane(params.bias, params.bias_count, valid_bias), TKD_ERR_BIAS);
     require(params.allowed.count == TKD_ALL
                 ? !params.allowed.ids
                 : params.allowed.count && valid_ids(params.allowed, false),
@@ -105,7 +105,7 @@ static __device__ tkd_status check_row(const tkd_gpu_turn &turn, const tkd_gpu_t
     uint32_t draws = turn.outputs.tokens && !turn.scored ? turn.outputs.draws : 0;
     bool knows_history = sampler && sampler->checked_vocab == vocab;
     tkd_status fault =
-        combine_block(fault_in_share(tables, params, vocab, draws, knows_history),
+        combine_block(fault_in_lane(tables, params, vocab, draws, knows_history),
                       [](tkd_status a, tkd_status b) { return tkd_first_fault(a, b); });
     if (fault == TKD_OK)
         fault = tkd_valid_draw(&params) ? tkd_check_row_outputs(&turn.outputs, row, &params)

@@ -14,7 +14,7 @@ static __device__ int32_t id_found(const Range &found) {
 
 static __device__ __noinline__ int32_t draw_from_list(const Survivors &own, uint64_t point) {
     auto each = [&](const Range &range, auto visit) {
-        share_out(0, own.listed, [&](uint32_t i) {
+        for_each_index(0, own.listed, [&](uint32_t i) {
             Place place = best_places()[i], by_id = place_by_id(id_at(place));
             if (place >= own.cut && is_within(by_id, range))
                 visit(by_id, tkd_weight(scale_of(own), logit_at(place)));
@@ -29,8 +29,9 @@ static __device__ __noinline__ int32_t draw_from_groups(const Survivors &own,
                                                         uint64_t point) {
     uint32_t groups = groups_in(own.view.vocab);
     auto each_group = [&](const Range &range, auto visit) {
-        share_out(id_at(range.high), id_at(range.low) + 1,
-                  [&](uint32_t group) { visit(place_by_id(group), fetch(group_weight + group)); });
+        for_each_index(id_at(range.high), id_at(range.low) + 1, [&](uint32_t group) {
+            visit(place_by_id(group), fetch(group_weight + group));
+        });
     };
     Range group = select_item(each_group, range_of(place_by_id(groups - 1), place_by_id(0), groups),
                               point + 1);
@@ -38,7 +39,7 @@ static __device__ __noinline__ int32_t draw_from_groups(const Survivors &own,
         return -1;
     uint32_t first = id_at(group.low) * GROUP, last = least_of(first + GROUP, own.view.vocab) - 1;
     auto each_token = [&](const Range &range, auto visit) {
-        share_out(id_at(range.high), id_at(range.low) + 1, [&](uint32_t id) {
+        for_each_index(id_at(range.high), id_at(range.low) + 1, [&](uint32_t id) {
             float logit = logit_of(own.view, id);
             if (place_of(logit, id) >= own.cut)
                 visit(place_by_id(id), tkd_weight(scale_of(own), logit));
@@ -83,7 +84,7 @@ static __device__ __noinline__ tkd_key key_or_better(tkd_key key, const Survivor
  */
 static __device__ uint32_t likeliest_group(const Survivors &own, tkd_noise noise) {
     Place highest = place_of(-INFINITY, 0);
-    share_out(0, groups_in(own.view.vocab), [&](uint32_t group) {
+    for_each_index(0, groups_in(own.view.vocab), [&](uint32_t group) {
         float max = max_of_group(own.view, group);
         if (place_of(max, group * GROUP) < own.cut)
             return;
@@ -107,16 +108,16 @@ static __device__ float floor_to_beat(tkd_key key, const Survivors &own, tkd_noi
 static __device__ __noinline__ int32_t draw_by_gumbel(const Survivors &own, tkd_noise noise) {
     tkd_key key = TKD_NO_KEY;
     if (are_listed(own)) {
-        share_out(0, own.listed, [&](uint32_t i) {
+        for_each_index(0, own.listed, [&](uint32_t i) {
             key =
                 key_or_better(key, own, noise, id_at(best_places()[i]), logit_at(best_places()[i]));
         });
         return best_key_in_block(key).id;
     }
     uint32_t opened = likeliest_group(own, noise);
-    share_out(opened * GROUP, least_of(opened * GROUP + GROUP, own.view.vocab), [&](uint32_t id) {
-        key = key_or_better(key, own, noise, id, logit_of(own.view, id));
-    });
+    for_each_index(
+        opened * GROUP, least_of(opened * GROUP + GROUP, own.view.vocab),
+        [&](uint32_t id) { key = key_or_better(key, own, noise, id, logit_of(own.view, id)); });
     tkd_key to_beat = key = best_key_in_block(key);
     each_reaching(
         own.view,

@@ -8,33 +8,33 @@
 /* ---- A tile has a word of block_memory for each token, and a mark ---- */
 
 static __host__ __device__ uint32_t tile_bytes(uint32_t threads) {
-    return threads * SHARE * (uint32_t)sizeof(uint32_t);
+    return threads * PER_LANE * (uint32_t)sizeof(uint32_t);
 }
 
-static __shared__ uint32_t marks[TKD_CUDA_MAX_THREADS * SHARE / 32];
+static __shared__ uint32_t marks[TKD_CUDA_MAX_THREADS * PER_LANE / 32];
 
 static __device__ uint32_t group_in_tile() { return threadIdx.x / TEAM; }
 
 /* Calls visit(index in the tile) if the id is in the tile that has this thread's group. */
 template <class Visit> static __device__ void if_in_tile(uint32_t group, int32_t id, Visit visit) {
     uint32_t index = (uint32_t)id - (group - group_in_tile()) * GROUP;
-    if (index < blockDim.x * SHARE)
+    if (index < blockDim.x * PER_LANE)
         visit(index);
 }
 
-template <class Word> static __device__ void take_from_tile(Word (&share)[SHARE]) {
+template <class Word> static __device__ void take_from_tile(Word (&of_lane)[PER_LANE]) {
     __syncthreads();
     TKD_UNROLL(4)
-    for (uint32_t at = 0; at < SHARE; at += RUN) {
+    for (uint32_t at = 0; at < PER_LANE; at += RUN) {
         Run<Word> run =
-            *(const Run<Word> *)((Word *)block_memory + id_in_share(group_in_tile(), at));
-        memcpy(share + at, &run, sizeof run);
+            *(const Run<Word> *)((Word *)block_memory + id_in_lane(group_in_tile(), at));
+        memcpy(of_lane + at, &run, sizeof run);
     }
     __syncthreads();
 }
 
 static __device__ void clear_marks() {
-    share_out(0, blockDim.x * SHARE / 32, [](uint32_t word) { marks[word] = 0; });
+    for_each_index(0, blockDim.x * PER_LANE / 32, [](uint32_t word) { marks[word] = 0; });
     __syncthreads();
 }
 
@@ -45,18 +45,18 @@ static __device__ uint32_t mark(uint32_t index) {
 
 /* ---- Masks. Each gives a bit for each token of this lane's share. ---- */
 
-static __device__ uint32_t bits_of_share(uint32_t low_word, uint32_t high_word) {
+static __device__ uint32_t bits_of_lane(uint32_t low_word, uint32_t high_word) {
     uint64_t of_group = (uint64_t)high_word << 32 | low_word;
     uint32_t bits = 0;
     TKD_UNROLL(4)
-    for (uint32_t at = 0; at < SHARE; at += RUN)
-        bits |= ((uint32_t)(of_group >> id_in_share(0, at)) & ((1u << RUN) - 1)) << at;
+    for (uint32_t at = 0; at < PER_LANE; at += RUN)
+        bits |= ((uint32_t)(of_group >> id_in_lane(0, at)) & ((1u << RUN) - 1)) << at;
     return bits;
 }
 
 static __device__ uint32_t in_bitmask(const uint32_t *bitmask, size_t words, uint32_t group) {
     auto word = [&](uint32_t at) { return at < words ? fetch(bitmask + at) : 0; };
-    return bits_of_share(word(2 * group), word(2 * group + 1));
+    return bits_of_lane(word(2 * group), word(2 * group + 1));
 }
 
 static __device__ __noinline__ uint32_t in_list(tkd_ids list, uint32_t group) {
@@ -64,7 +64,7 @@ static __device__ __noinline__ uint32_t in_list(tkd_ids list, uint32_t group) {
     each_entry(list.ids, 0, list.count,
                [&](int32_t id) { if_in_tile(group, id, [](uint32_t index) { mark(index); }); });
     __syncthreads();
-    uint32_t word = 2 * group_in_tile(), bits = bits_of_share(marks[word], marks[word + 1]);
+    uint32_t word = 2 * group_in_tile(), bits = bits_of_lane(marks[word], marks[word + 1]);
     __syncthreads();
     return bits;
 }
@@ -105,10 +105,11 @@ static __device__ __noinline__ void add_bias_in_tile(const tkd_params &params, u
     }
 }
 
-static __device__ void add_bias(const tkd_params &params, uint32_t group, float (&share)[SHARE]) {
-    store_share((float *)block_memory, group_in_tile(), share);
+static __device__ void add_bias(const tkd_params &params, uint32_t group,
+                                float (&of_lane)[PER_LANE]) {
+    store_lane((float *)block_memory, group_in_tile(), of_lane);
     add_bias_in_tile(params, group);
-    take_from_tile(share);
+    take_from_tile(of_lane);
 }
 
 /* A counter's top bit says that the repetition penalty applies; the rest is the frequency count. */
@@ -127,7 +128,7 @@ static __device__ void add_saturating(uint32_t *counter, uint32_t more) {
 /* From the caller's counts, or else from the history's window. */
 static __device__ __noinline__ void count_in_tile(const tkd_params &params, uint32_t group) {
     uint32_t *counters = (uint32_t *)block_memory;
-    store_share(counters, group_in_tile(), {});
+    store_lane(counters, group_in_tile(), {});
     __syncthreads();
     bool repeats_prompt = !tkd_rule(&params, TKD_RULE_REPETITION_SKIPS_PROMPT);
     bool counts_prompt = tkd_rule(&params, TKD_RULE_FREQUENCY_COUNTS_PROMPT);
@@ -157,16 +158,17 @@ static __device__ __noinline__ void count_in_tile(const tkd_params &params, uint
     });
 }
 
-static __device__ void penalise(const tkd_params &params, uint32_t group, float (&share)[SHARE]) {
-    uint32_t counters[SHARE];
+static __device__ void penalise(const tkd_params &params, uint32_t group,
+                                float (&of_lane)[PER_LANE]) {
+    uint32_t counters[PER_LANE];
     count_in_tile(params, group);
     take_from_tile(counters);
     TKD_UNROLL(16)
-    for (uint32_t at = 0; at < SHARE; at++) {
+    for (uint32_t at = 0; at < PER_LANE; at++) {
         if (counters[at] & REPEATED)
-            share[at] = tkd_repeat(share[at], params.repetition_penalty);
+            of_lane[at] = tkd_repeat(of_lane[at], params.repetition_penalty);
         if (uint32_t count = counters[at] & ~REPEATED)
-            share[at] = tkd_subtract(share[at], tkd_count_penalty(&params, count));
+            of_lane[at] = tkd_subtract(of_lane[at], tkd_count_penalty(&params, count));
     }
 }
 
@@ -176,24 +178,24 @@ static __device__ __noinline__ Extents edit_and_scan(const tkd_gpu_turn &turn,
                                                      Groups groups) {
     Extents own = NO_EXTENTS;
     bool has_bias_last = tkd_rule(&params, TKD_RULE_BIAS_AFTER_PENALTIES);
-    share_out_groups(groups, [&](uint32_t group, bool is_real) {
-        float share[SHARE];
-        load_any_share(views.unedited, group, is_real, share);
+    for_each_group(groups, [&](uint32_t group, bool is_real) {
+        float of_lane[PER_LANE];
+        load_any_lane(views.unedited, group, is_real, of_lane);
         uint32_t stay = unmasked(turn, params, group);
-        own.unedited = widest(own.unedited, scan_share(views.unedited, share, group, is_real));
+        own.unedited = widest(own.unedited, scan_lane(views.unedited, of_lane, group, is_real));
         TKD_UNROLL(16)
-        for (uint32_t at = 0; at < SHARE; at++)
-            share[at] =
-                stay >> at & 1 ? tkd_masked_below(views.unedited.least, share[at]) : -INFINITY;
+        for (uint32_t at = 0; at < PER_LANE; at++)
+            of_lane[at] =
+                stay >> at & 1 ? tkd_masked_below(views.unedited.least, of_lane[at]) : -INFINITY;
         if (params.bias_count && !has_bias_last)
-            add_bias(params, group, share);
+            add_bias(params, group, of_lane);
         if (tkd_has_penalties(&params))
-            penalise(params, group, share);
+            penalise(params, group, of_lane);
         if (params.bias_count && has_bias_last)
-            add_bias(params, group, share);
+            add_bias(params, group, of_lane);
         if (is_real)
-            store_share((float *)views.edited.logits, group, share);
-        own.edited = widest(own.edited, scan_share(views.edited, share, group, is_real));
+            store_lane((float *)views.edited.logits, group, of_lane);
+        own.edited = widest(own.edited, scan_lane(views.edited, of_lane, group, is_real));
     });
     return widest_in_block(own);
 }

@@ -20,7 +20,7 @@ static __device__ void top_k(Survivors &own, const tkd_params &params) {
 static __device__ void top_p(Survivors &own, const tkd_params &params) {
     uint64_t total = weigh_survivors(own, false).weight;
     uint64_t target =
-        tkd_share_target(params.top_p, total, tkd_rule(&params, TKD_RULE_TOP_P_EXCEEDS));
+        tkd_fraction_target(params.top_p, total, tkd_rule(&params, TKD_RULE_TOP_P_EXCEEDS));
     keep_at_least(own, cut_at_weight(own, target, total), tkd_min_keep(&params));
 }
 

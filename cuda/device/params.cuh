@@ -61,10 +61,10 @@ static __device__ tkd_status read_params(const tkd_gpu_turn &turn, const tkd_gpu
         is_started(turn, given) ? (uint32_t)(turn.batch.params_size / sizeof *words) : 0;
     uint32_t has_more = 0;
     if (count > KNOWN) {
-        share_out(KNOWN, count, [&](uint32_t i) { has_more |= words[i] != 0; });
+        for_each_index(KNOWN, count, [&](uint32_t i) { has_more |= words[i] != 0; });
         has_more = block_max(has_more);
     }
-    share_out(0, KNOWN, [&](uint32_t i) {
+    for_each_index(0, KNOWN, [&](uint32_t i) {
         uint64_t word = i < count && !has_more ? words[i] : defaults[i];
         memcpy((uint64_t *)params + i, &word, sizeof word);
     });
@@ -87,7 +87,7 @@ static __device__ float *copy_of_row(const tkd_gpu_turn &turn, const tkd_gpu_tab
     uint32_t number = blockIdx.y;
     if (turn.copies && turn.copies < turn.rows) {
         uint32_t earlier = 0;
-        share_out(0, blockIdx.y, [&](uint32_t i) {
+        for_each_index(0, blockIdx.y, [&](uint32_t i) {
             const tkd_params *given = given_params(turn, tables, turn.first_row + i);
             earlier += is_started(turn, given) && needs_copy(turn, *given);
         });

@@ -15,11 +15,11 @@ static __device__ Extent widest(Extent a, Extent b) {
 }
 
 /* Writes the group's maximum, and returns the extent of this lane's share. */
-static __device__ Extent scan_share(const View &view, const float (&share)[SHARE], uint32_t group,
-                                    bool is_real) {
+static __device__ Extent scan_lane(const View &view, const float (&of_lane)[PER_LANE],
+                                   uint32_t group, bool is_real) {
     Extent own = {-INFINITY, 0};
     TKD_UNROLL(16)
-    for (float logit : share) {
+    for (float logit : of_lane) {
         own.has_nan |= logit != logit;
         own.max = logit > own.max ? logit : own.max;
     }
@@ -30,22 +30,22 @@ static __device__ Extent scan_share(const View &view, const float (&share)[SHARE
     return own;
 }
 
-/* As load_share, and all -inf for a group that is not real. */
-static __device__ __forceinline__ void load_any_share(const View &view, uint32_t group,
-                                                      bool is_real, float (&share)[SHARE]) {
+/* As load_lane, and all -inf for a group that is not real. */
+static __device__ __forceinline__ void load_any_lane(const View &view, uint32_t group, bool is_real,
+                                                     float (&of_lane)[PER_LANE]) {
     TKD_UNROLL(16)
-    for (float &logit : share)
+    for (float &logit : of_lane)
         logit = -INFINITY;
     if (is_real)
-        load_share(view, group, share);
+        load_lane(view, group, of_lane);
 }
 
 static __device__ __noinline__ Extent scan(View view, Groups groups) {
     Extent own = {-INFINITY, 0};
-    share_out_groups(groups, [&](uint32_t group, bool is_real) {
-        float share[SHARE];
-        load_any_share(view, group, is_real, share);
-        own = widest(own, scan_share(view, share, group, is_real));
+    for_each_group(groups, [&](uint32_t group, bool is_real) {
+        float of_lane[PER_LANE];
+        load_any_lane(view, group, is_real, of_lane);
+        own = widest(own, scan_lane(view, of_lane, group, is_real));
     });
     return combine_block(own, [](Extent a, Extent b) { return widest(a, b); });
 }
@@ -54,11 +54,13 @@ static __device__ __noinline__ Extent scan(View view, Groups groups) {
 static __device__ __noinline__ bool is_shifted(View input) {
     constexpr uint32_t SHOWS_SHIFT = 1, USUAL = 2;
     uint32_t found = 0;
-    for (uint32_t first = 0; first < input.vocab && found != USUAL; first += blockDim.x * SHARE) {
-        share_out(first, least_of(first + blockDim.x * SHARE, input.vocab), [&](uint32_t id) {
-            float logit = stored_logit(input, id);
-            found = most_of(found, logit >= TKD_USUAL_LOGIT ? USUAL : tkd_shows_shift(logit));
-        });
+    for (uint32_t first = 0; first < input.vocab && found != USUAL;
+         first += blockDim.x * PER_LANE) {
+        for_each_index(
+            first, least_of(first + blockDim.x * PER_LANE, input.vocab), [&](uint32_t id) {
+                float logit = stored_logit(input, id);
+                found = most_of(found, logit >= TKD_USUAL_LOGIT ? USUAL : tkd_shows_shift(logit));
+            });
         found = block_max(found);
     }
     return found == SHOWS_SHIFT;
@@ -92,19 +94,19 @@ static __device__ __noinline__ Sums weigh(View view, Groups groups, float temper
     tkd_scale scale = {view.max, temperature};
     Place floor = most_of(cut, place_below(floor_of_weight(scale, 1)));
     Sums own = {0, 0};
-    share_out_groups(groups, [&](uint32_t group, bool is_real) {
+    for_each_group(groups, [&](uint32_t group, bool is_real) {
         Sums of_group = {0, 0};
         if (is_real && place_of(max_of_group(view, group), group * GROUP) >= floor) {
-            float share[SHARE];
-            load_share(view, group, share);
+            float of_lane[PER_LANE];
+            load_lane(view, group, of_lane);
             TKD_UNROLL(16)
-            for (uint32_t at = 0; at < SHARE; at++) {
-                share[at] = as_seen(view, share[at]);
-                if (place_of(share[at], id_in_share(group, at)) >= floor)
-                    of_group = of_group + sums_of(scale, share[at], with_surprisal);
+            for (uint32_t at = 0; at < PER_LANE; at++) {
+                of_lane[at] = as_seen(view, of_lane[at]);
+                if (place_of(of_lane[at], id_in_lane(group, at)) >= floor)
+                    of_group = of_group + sums_of(scale, of_lane[at], with_surprisal);
             }
             if (listed_from < INFINITY)
-                list_share(share, group, listed_from);
+                list_lane(of_lane, group, listed_from);
         }
         own = own + of_group;
         uint64_t weight =

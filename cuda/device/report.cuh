@@ -8,7 +8,7 @@
 template <class T> static __device__ T *fill(T *array, size_t first, size_t count, T blank) {
     if (!array)
         return nullptr;
-    share_out(0, (uint32_t)count, [&](uint32_t i) { array[first + i] = blank; });
+    for_each_index(0, (uint32_t)count, [&](uint32_t i) { array[first + i] = blank; });
     return array + first;
 }
 
@@ -47,7 +47,7 @@ static __device__ void sort_by_rank(const View &view, int32_t *ids, uint32_t cou
     };
     for (uint32_t merged = 1; merged < count; merged *= 2) {
         for (uint32_t distance = merged; distance; distance /= 2) {
-            share_out(0, count, [&](uint32_t at) {
+            for_each_index(0, count, [&](uint32_t at) {
                 uint32_t other = at ^ (distance == merged ? 2 * merged - 1 : distance);
                 if (at < other && other < count && place(at) < place(other)) {
                     int32_t id = ids[at];
@@ -70,7 +70,7 @@ static __device__ __noinline__ uint32_t write_best(Survivors &own, int32_t *ids,
             each_survivor(own, floor, [&](Place place) { visit(place, 1); });
         };
         uint32_t count = least_of(gather_few(each, {}), (uint32_t)width);
-        share_out(0, count, [&](uint32_t i) {
+        for_each_index(0, count, [&](uint32_t i) {
             ids[amount_above(few.places[i], count)] = (int32_t)id_at(few.places[i]);
         });
         __syncthreads();
@@ -105,8 +105,8 @@ static __device__ __noinline__ void write_kept(Survivors &own, const tkd_outputs
         return tkd_reported_probability(scale_of(own), surviving_logit(own, id), total);
     };
     if (outputs.probs)
-        share_out(0, own.view.vocab,
-                  [&](uint32_t id) { outputs.probs[id] = probability((int32_t)id); });
+        for_each_index(0, own.view.vocab,
+                       [&](uint32_t id) { outputs.probs[id] = probability((int32_t)id); });
     if (!outputs.kept_counts && !outputs.kept_width)
         return;
     Place cut = own.cut;
@@ -115,8 +115,8 @@ static __device__ __noinline__ void write_kept(Survivors &own, const tkd_outputs
     if (outputs.kept_counts && threadIdx.x == 0)
         *outputs.kept_counts = (int32_t)count;
     count = outputs.kept_width ? write_best(own, outputs.kept_ids, outputs.kept_width) : 0;
-    share_out(0, count,
-              [&](uint32_t i) { outputs.kept_probs[i] = probability(outputs.kept_ids[i]); });
+    for_each_index(0, count,
+                   [&](uint32_t i) { outputs.kept_probs[i] = probability(outputs.kept_ids[i]); });
     own.cut = cut;
 }
 
@@ -136,7 +136,7 @@ static __device__ __noinline__ void write_logprobs(Survivors &own, const tkd_par
     Sums sums = weigh_survivors(own, outputs.entropy != nullptr);
     float log_total = once([&] { return (float)tkd_log_total(sums.weight); });
     auto write = [&](float *logprobs, const int32_t *ids, size_t count) {
-        share_out(0, logprobs ? (uint32_t)count : 0, [&](uint32_t i) {
+        for_each_index(0, logprobs ? (uint32_t)count : 0, [&](uint32_t i) {
             logprobs[i] = tkd_logprob(scale_of(own), log_total, surviving_logit(own, ids[i]));
         });
     };

@@ -66,7 +66,8 @@ template <class Items>
 static __device__ Range narrow_to_bin(Items each, Range range, uint64_t target) {
     uint32_t width = 64 - (uint32_t)__clzll((long long)(range.high - range.low));
     uint32_t shift = most_of(width, BIN_BITS) - BIN_BITS;
-    share_out(0, BINS, [](uint32_t bin) { bins.count[bin] = bins.low[bin] = bins.high[bin] = 0; });
+    for_each_index(0, BINS,
+                   [](uint32_t bin) { bins.count[bin] = bins.low[bin] = bins.high[bin] = 0; });
     if (threadIdx.x == 0)
         narrowed = {};
     __syncthreads();
@@ -81,7 +82,7 @@ static __device__ Range narrow_to_bin(Items each, Range range, uint64_t target) 
 /* The number of items that the last histogram has above its chosen range. */
 static __device__ uint32_t count_above(const Range &chosen) {
     uint32_t count = 0;
-    share_out(0, chosen.bin, [&](uint32_t bin) { count += bins.count[bin]; });
+    for_each_index(0, chosen.bin, [&](uint32_t bin) { count += bins.count[bin]; });
     return block_sum(count);
 }
 
@@ -123,7 +124,7 @@ static __device__ Range select_item(Items each, Range range, uint64_t target, No
     if (!range.most_items)
         return range;
     uint32_t count = gather_few(each, range);
-    share_out(0, count, [&](uint32_t i) {
+    for_each_index(0, count, [&](uint32_t i) {
         uint64_t before = range.before + amount_above(few.places[i], count);
         if (before < target && before + few.amounts[i] >= target)
             narrowed = {few.places[i], few.places[i], 1, before, 0};

@@ -42,7 +42,7 @@ static __device__ void each_survivor(const Survivors &own, Place floor, Visit vi
         each_from(own.view, floor, visit);
         return;
     }
-    share_out(0, own.listed, [&](uint32_t i) {
+    for_each_index(0, own.listed, [&](uint32_t i) {
         if (best_places()[i] >= floor)
             visit(best_places()[i]);
     });
@@ -102,7 +102,7 @@ static __device__ __noinline__ Place floor_of_best(const View &view, uint32_t co
     uint32_t groups = groups_in(view.vocab);
     Range all = range_of(below_every_token(), place_of(view.max, 0), groups);
     auto each = [&](const Range &range, auto visit) {
-        share_out(0, groups, [&](uint32_t group) {
+        for_each_index(0, groups, [&](uint32_t group) {
             Place place = place_of(max_of_group(view, group), group * GROUP + GROUP - 1);
             if (is_within(place, range))
                 visit(place, 1);

@@ -13,8 +13,8 @@ constexpr float STEEPNESS = 12;
 static __device__ float likely_floor(const View &view, float temperature, double top_p) {
     tkd_scale scale = {view.max, temperature};
     uint64_t weight = 0;
-    share_out(0, groups_in(view.vocab),
-              [&](uint32_t group) { weight += tkd_weight(scale, max_of_group(view, group)); });
+    for_each_index(0, groups_in(view.vocab),
+                   [&](uint32_t group) { weight += tkd_weight(scale, max_of_group(view, group)); });
     float left_out = (float)(1 - top_p) * (float)block_sum(weight);
     return floor_of_weight(scale,
                            least_of(STEEPNESS * left_out / (float)view.vocab, TKD_BEST_WEIGHT));
@@ -55,7 +55,7 @@ static __device__ bool hand_on(const tkd_gpu_turn &turn, Weighed &own) {
     if (own.listed) {
         uint32_t first = once([&] { return atomicAdd(&record.weighed.listed, own.listed); });
         if (first + own.listed <= best.room)
-            share_out(0, own.listed, [&](uint32_t i) { list[first + i] = best_places()[i]; });
+            for_each_index(0, own.listed, [&](uint32_t i) { list[first + i] = best_places()[i]; });
         __syncthreads();
     }
     uint32_t done_before = once([&] {
@@ -70,7 +70,7 @@ static __device__ bool hand_on(const tkd_gpu_turn &turn, Weighed &own) {
         return false;
     own = record.weighed;
     if (own.listed <= best.room)
-        share_out(0, own.listed, [&](uint32_t i) { best_places()[i] = fetch(list + i); });
+        for_each_index(0, own.listed, [&](uint32_t i) { best_places()[i] = fetch(list + i); });
     __syncthreads();
     return true;
 }

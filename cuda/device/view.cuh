@@ -7,7 +7,7 @@
 
 constexpr uint32_t GROUP = TKD_NOISE_BLOCK;
 /* A team of lanes reads a group. Each has SHARE tokens, in runs that take one load. */
-constexpr uint32_t TEAM = 4, RUN = 4, SHARE = GROUP / TEAM;
+constexpr uint32_t TEAM = 4, RUN = 4, PER_LANE = GROUP / TEAM;
 
 static __host__ __device__ uint32_t groups_in(size_t vocab) {
     return (uint32_t)(vocab + GROUP - 1) / GROUP;
@@ -70,60 +70,63 @@ static __device__ float max_of_group(const View &view, uint32_t group) {
 }
 
 /* The id of this lane's token `at` in a group. */
-static __device__ uint32_t id_in_share(uint32_t group, uint32_t at) {
+static __device__ uint32_t id_in_lane(uint32_t group, uint32_t at) {
     return group * GROUP + at / RUN * (TEAM * RUN) + threadIdx.x % TEAM * RUN + at % RUN;
 }
 
 template <class Element> struct alignas(RUN * sizeof(Element)) Run { Element elements[RUN]; };
 
 template <class Element, class Widen>
-static __device__ void load_runs(const View &view, uint32_t group, float (&share)[SHARE],
+static __device__ void load_runs(const View &view, uint32_t group, float (&of_lane)[PER_LANE],
                                  Widen widen) {
     const Element *row = (const Element *)view.logits;
     if ((group + 1) * GROUP <= view.vocab && (uintptr_t)row % sizeof(Run<Element>) == 0) {
         TKD_UNROLL(4)
-        for (uint32_t at = 0; at < SHARE; at += RUN) {
-            Run<Element> run = fetch((const Run<Element> *)(row + id_in_share(group, at)));
+        for (uint32_t at = 0; at < PER_LANE; at += RUN) {
+            Run<Element> run = fetch((const Run<Element> *)(row + id_in_lane(group, at)));
             for (uint32_t i = 0; i < RUN; i++)
-                share[at + i] = widen(run.elements[i]);
+                of_lane[at + i] = widen(run.elements[i]);
         }
         return;
     }
     TKD_UNROLL(16)
-    for (uint32_t at = 0; at < SHARE; at++) {
-        uint32_t id = id_in_share(group, at);
-        share[at] = id < view.vocab ? widen(fetch(row + id)) : -INFINITY;
+    for (uint32_t at = 0; at < PER_LANE; at++) {
+        uint32_t id = id_in_lane(group, at);
+        of_lane[at] = id < view.vocab ? widen(fetch(row + id)) : -INFINITY;
     }
 }
 
 /* As they are stored, and -inf past the row's end. */
-static __device__ __forceinline__ void load_share(const View &view, uint32_t group,
-                                                  float (&share)[SHARE]) {
+static __device__ __forceinline__ void load_lane(const View &view, uint32_t group,
+                                                 float (&of_lane)[PER_LANE]) {
     if (view.dtype == TKD_F32)
-        load_runs<float>(view, group, share, [](float logit) { return logit; });
+        load_runs<float>(view, group, of_lane, [](float logit) { return logit; });
     else if (view.dtype == TKD_F16)
-        load_runs<uint16_t>(view, group, share, [](uint16_t half) { return tkd_widen_f16(half); });
+        load_runs<uint16_t>(view, group, of_lane,
+                            [](uint16_t half) { return tkd_widen_f16(half); });
     else
-        load_runs<uint16_t>(view, group, share, [](uint16_t half) { return tkd_widen_bf16(half); });
+        load_runs<uint16_t>(view, group, of_lane,
+                            [](uint16_t half) { return tkd_widen_bf16(half); });
 }
 
 /* `row` is aligned as a run is, and has whole groups. */
 template <class Element>
-static __device__ void store_share(Element *row, uint32_t group, const Element (&share)[SHARE]) {
+static __device__ void store_lane(Element *row, uint32_t group,
+                                  const Element (&of_lane)[PER_LANE]) {
     TKD_UNROLL(4)
-    for (uint32_t at = 0; at < SHARE; at += RUN)
-        *(Run<Element> *)(row + id_in_share(group, at)) = {
-            {share[at], share[at + 1], share[at + 2], share[at + 3]}};
+    for (uint32_t at = 0; at < PER_LANE; at += RUN)
+        *(Run<Element> *)(row + id_in_lane(group, at)) = {
+            {of_lane[at], of_lane[at + 1], of_lane[at + 2], of_lane[at + 3]}};
 }
 
 /* share[at], by halving: an index that varies would move the array out of the registers. */
-static __device__ float pick(const float (&share)[SHARE], uint32_t at) {
-    float left[SHARE];
-    memcpy(left, share, sizeof left);
+static __device__ float pick(const float (&of_lane)[PER_LANE], uint32_t at) {
+    float left[PER_LANE];
+    memcpy(left, of_lane, sizeof left);
     TKD_UNROLL(4)
-    for (uint32_t half = SHARE / 2; half; half /= 2) {
+    for (uint32_t half = PER_LANE / 2; half; half /= 2) {
         TKD_UNROLL(8)
-        for (uint32_t i = 0; i < SHARE / 2; i++)
+        for (uint32_t i = 0; i < PER_LANE / 2; i++)
             left[i] = i < half && at & half ? left[i + half] : left[i];
     }
     return left[0];
@@ -134,7 +137,7 @@ struct Groups {
 };
 
 /* Calls visit(group, is_real) on a team for each, in rounds in which the whole block takes part. */
-template <class Visit> static __device__ void share_out_groups(Groups groups, Visit visit) {
+template <class Visit> static __device__ void for_each_group(Groups groups, Visit visit) {
     for (uint32_t first = groups.first; first < groups.end; first += blockDim.x / TEAM) {
         uint32_t group = first + threadIdx.x / TEAM;
         visit(group, group < groups.end);
@@ -149,13 +152,13 @@ static __shared__ uint16_t open_groups[MOST_OPEN];
 static __shared__ uint32_t open_count;
 
 /* A bit for each of this lane's tokens that reaches the floor. */
-static __device__ __noinline__ uint32_t reaching_in_share(View view, uint32_t group, float floor) {
-    float share[SHARE];
-    load_share(view, group, share);
+static __device__ __noinline__ uint32_t reaching_in_lane(View view, uint32_t group, float floor) {
+    float of_lane[PER_LANE];
+    load_lane(view, group, of_lane);
     uint32_t found = 0;
     TKD_UNROLL(16)
-    for (uint32_t at = 0; at < SHARE; at++)
-        found |= (uint32_t)(as_seen(view, share[at]) >= floor) << at;
+    for (uint32_t at = 0; at < PER_LANE; at++)
+        found |= (uint32_t)(as_seen(view, of_lane[at]) >= floor) << at;
     return found;
 }
 
@@ -166,16 +169,16 @@ static __device__ void each_reaching(const View &view, Floor floor_of, Visit vis
         if (threadIdx.x == 0)
             open_count = 0;
         __syncthreads();
-        share_out(first, least_of(first + MOST_OPEN, groups), [&](uint32_t group) {
+        for_each_index(first, least_of(first + MOST_OPEN, groups), [&](uint32_t group) {
             if (max_of_group(view, group) >= floor_of(group))
                 open_groups[atomicAdd(&open_count, 1u)] = (uint16_t)group;
         });
         __syncthreads();
-        share_out(0, open_count * TEAM, [&](uint32_t i) {
+        for_each_index(0, open_count * TEAM, [&](uint32_t i) {
             uint32_t group = open_groups[i / TEAM];
-            for (uint32_t left = reaching_in_share(view, group, floor_of(group)); left;
+            for (uint32_t left = reaching_in_lane(view, group, floor_of(group)); left;
                  left &= left - 1) {
-                uint32_t id = id_in_share(group, (uint32_t)__ffs((int)left) - 1);
+                uint32_t id = id_in_lane(group, (uint32_t)__ffs((int)left) - 1);
                 visit(id, logit_of(view, id));
             }
         });

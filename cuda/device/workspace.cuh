@@ -6,7 +6,7 @@
 #include "device/plan.cuh"
 
 /* In a larger turn one block weighs each row, and so hands no list on. */
-constexpr uint32_t MOST_SHARED_ROWS = 128;
+constexpr uint32_t MOST_MULTI_BLOCK_ROWS = 128;
 
 /* What the check of a row has found. Its plan is written only if the row is to be served. */
 struct alignas(16) Checked {
@@ -56,7 +56,7 @@ static __host__ __device__ size_t list_bytes(size_t vocab) {
 }
 
 static __host__ __device__ size_t workspace_bytes(size_t rows, size_t copies, size_t vocab) {
-    size_t lists = rows < MOST_SHARED_ROWS ? rows : MOST_SHARED_ROWS;
+    size_t lists = rows < MOST_MULTI_BLOCK_ROWS ? rows : MOST_MULTI_BLOCK_ROWS;
     return rows * row_bytes(vocab) + lists * list_bytes(vocab) +
            copies * groups_in(vocab) * GROUP * sizeof(float);
 }
@@ -108,7 +108,8 @@ static __device__ Extents widest_in_block(Extents own) {
 
 static __device__ Extents extents_of_row(const Record &record, uint32_t parts) {
     Extents own = NO_EXTENTS;
-    share_out(0, parts, [&](uint32_t part) { own = widest(own, fetch(record.extents + part)); });
+    for_each_index(0, parts,
+                   [&](uint32_t part) { own = widest(own, fetch(record.extents + part)); });
     return widest_in_block(own);
 }
 

@@ -46,9 +46,9 @@ static void extend(tkd_path *path, const tkd_chain *chain, size_t index) {
 
 /* ---- What the drafter claims ---- */
 
-static double share_of(uint64_t mass) { return (double)mass / TKD_BEST_WEIGHT; }
+static double fraction_of(uint64_t mass) { return (double)mass / TKD_BEST_WEIGHT; }
 static bool is_near_one(uint64_t mass, double tolerance) {
-    return fabs(share_of(mass) - 1) <= tolerance;
+    return fabs(fraction_of(mass) - 1) <= tolerance;
 }
 
 /* Judging a token as if it were chosen is exact wherever it came from. So that is what becomes of
@@ -60,22 +60,23 @@ static tkd_status read_proposal(const tkd_chain *chain, size_t index, tkd_propos
     const tkd_backend *backend = chain->call->backend;
     const float *probs = chain->probs + index * chain->drafts->probs_stride;
     size_t width = chain->drafts->draft_vocab,
-           shared = tkd_min_size(width, chain->call->batch.vocab);
+           both_have = tkd_min_size(width, chain->call->batch.vocab);
     float chance = tkd_is_token(proposal->token, width) ? probs[proposal->token] : 0;
     if (chance == 0)
         proposal->chance = 0;
 
     uint64_t mass, padding;
-    if (!backend->algorithm->draft_mass(backend->passes, probs, shared, &mass))
+    if (!backend->algorithm->draft_mass(backend->passes, probs, both_have, &mass))
         return tkd_rule(&chain->params, TKD_RULE_TOLERATE_NON_FINITE) ? TKD_OK
                                                                       : TKD_ERR_DRAFT_PROBS;
     /* Past the target's vocabulary lies either more of the drafter's mass, or anything at all. */
     if (!is_near_one(mass, ROUNDING) &&
-        backend->algorithm->draft_mass(backend->passes, probs + shared, width - shared, &padding))
+        backend->algorithm->draft_mass(backend->passes, probs + both_have, width - both_have,
+                                       &padding))
         mass += padding;
-    float sum = is_near_one(mass, ROUNDING) ? 1 : (float)share_of(mass);
+    float sum = is_near_one(mass, ROUNDING) ? 1 : (float)fraction_of(mass);
     if (is_near_one(mass, MASS_TOLERANCE) && chance > 0)
-        *proposal = (tkd_proposal){proposal->token, chance / sum, probs, shared, sum};
+        *proposal = (tkd_proposal){proposal->token, chance / sum, probs, both_have, sum};
     return TKD_OK;
 }
 

@@ -4,7 +4,7 @@
 #include "request/validity.h"
 #include "steps/table.h"
 
-static const tkd_option shared_options[] = {
+static const tkd_option common_options[] = {
     TKD_OPTION(min_keep, TKD_ERR_MIN_KEEP, TKD_INTEGER_FROM(0), 0, "no filter leaves fewer"),
 };
 
@@ -19,7 +19,7 @@ static bool is_valid_order(const tkd_params *params, size_t vocab) {
     return memcmp(params->order + count, zeros, TKD_MAX_ORDER - count) == 0;
 }
 
-static const tkd_step shared = {.options = TKD_OPTIONS(shared_options),
+static const tkd_step common = {.options = TKD_OPTIONS(common_options),
                                 .is_valid = is_valid_order,
                                 .field = "order",
                                 .status = TKD_ERR_ORDER};
@@ -27,7 +27,7 @@ static const tkd_step shared = {.options = TKD_OPTIONS(shared_options),
 /* Each step once, and then what they share, for index = 0 to tkd_place_count. NULL for some. */
 static const tkd_step *step_at(size_t index) {
     if (index == tkd_place_count)
-        return &shared;
+        return &common;
     return tkd_places[index].when ? NULL : tkd_places[index].step;
 }
 

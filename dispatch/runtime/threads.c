@@ -49,7 +49,7 @@ typedef struct {
 
 /* Rows differ in cost by 20 times, so threads claim them as they go: in runs while many are left,
  * which lets a row prefetch the next, and one by one at the end. */
-static void run_share(void *argument) {
+static void run_items(void *argument) {
     const member *own = argument;
     team *shared = own->shared;
     const tkd_work *work = shared->work;
@@ -73,7 +73,7 @@ static void join_team(void *argument, uint32_t worker) {
     team *shared = argument;
     int64_t arrival = tkd_nanoseconds_now();
     if (worker < shared->workers)
-        tkd_in_float_mode(run_share, &(member){shared, tkd_scratch_of(shared->context, worker)});
+        tkd_in_float_mode(run_items, &(member){shared, tkd_scratch_of(shared->context, worker)});
     int64_t finish = tkd_nanoseconds_now();
     raise_to(&shared->last_arrival, arrival);
     raise_to(&shared->last_finish, finish);

@@ -29,7 +29,7 @@
 #else
 #define TKD_ON_DEVICE
 #endif
-#define TKD_SHARED static inline TKD_ON_DEVICE
+#define TKD_HOST_DEVICE static inline TKD_ON_DEVICE
 
 /* ---- Each float operation rounds once, as it is written ---- */
 

@@ -35,7 +35,7 @@ void tkd_lay_all(tkd_view *view, const tkd_plan *plan, const tkd_request *reques
 /* The view still needs its own table of edits, so this one borrows the candidates' weights. Every
  * token passes for edited, which keeps the step from adding one or reading the input. */
 void tkd_edit_late(tkd_row *row, const tkd_step *step) {
-    if (row->view->shares_infinities)
+    if (row->view->has_infinities)
         return;
     tkd_list_all(row);
     const tkd_list list = row->list;

@@ -128,7 +128,7 @@ static bool lead_is_settled(trial *row, lead first, size_t *kept) {
 /* False if there is nothing left to ask. */
 static bool scan_possible(trial *row) {
     tkd_status status = tkd_run_scan(&row->run, under(row, row->answers->possible));
-    bool has_ranks = status == TKD_OK && !row->run.view.shares_infinities;
+    bool has_ranks = status == TKD_OK && !row->run.view.has_infinities;
     if (!has_ranks && status != TKD_ERR_NO_TOKEN) /* a NaN or +inf hides them */
         tkd_ask_about_the_rest(row->answers);
     return has_ranks && !row->answers->has_failed;

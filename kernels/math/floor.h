@@ -11,7 +11,7 @@
 #define TKD_FLOOR_MARGIN 1e-4
 static_assert(TKD_WEIGHT_BITS <= 40, "ln(2^40) is under 28");
 
-TKD_SHARED float tkd_floor_of_weight(tkd_scale scale, double weight) {
+TKD_HOST_DEVICE float tkd_floor_of_weight(tkd_scale scale, double weight) {
     double exponent = tkd_plain_log(fmax(weight, 1.0) / TKD_BEST_WEIGHT) - TKD_FLOOR_MARGIN;
     double floor = scale.max + scale.temperature * exponent;
     return floor > -FLT_MAX ? fmaxf(nextafterf((float)floor, -INFINITY), -FLT_MAX) : -FLT_MAX;

@@ -24,14 +24,15 @@ typedef struct {
 
 enum { TKD_NOISE_LEADING, TKD_NOISE_OF_BLOCK, TKD_NOISE_OF_TOKENS };
 
-TKD_SHARED tkd_noise tkd_noise_of(const tkd_params *params, uint32_t draw) {
+TKD_HOST_DEVICE tkd_noise tkd_noise_of(const tkd_params *params, uint32_t draw) {
     uint32_t words[4] = {(uint32_t)params->step, (uint32_t)(params->step >> 32),
                          TKD_RANDOM_NOISE + draw, params->stream};
     tkd_philox(words, params->seed);
     return (tkd_noise){(uint64_t)words[1] << 32 | words[0], {words[2], words[3]}};
 }
 
-TKD_SHARED void tkd_noise_words(tkd_noise noise, uint32_t kind, uint32_t call, uint32_t words[4]) {
+TKD_HOST_DEVICE void tkd_noise_words(tkd_noise noise, uint32_t kind, uint32_t call,
+                                     uint32_t words[4]) {
     words[0] = call;
     words[1] = kind;
     words[2] = noise.upper[0];
@@ -40,7 +41,7 @@ TKD_SHARED void tkd_noise_words(tkd_noise noise, uint32_t kind, uint32_t call, u
 }
 
 /* The first 32 bits of the uniform behind a block's least value. */
-TKD_SHARED uint32_t tkd_leading_word(tkd_noise noise, uint32_t block) {
+TKD_HOST_DEVICE uint32_t tkd_leading_word(tkd_noise noise, uint32_t block) {
     uint32_t words[4], call = block / TKD_NOISE_GROUP * TKD_NOISE_CALLS + block % TKD_NOISE_CALLS;
     tkd_noise_words(noise, TKD_NOISE_LEADING, call, words);
     return words[block / TKD_NOISE_CALLS % 4];
@@ -52,26 +53,27 @@ typedef struct {
 } tkd_block_noise;
 
 /* The uniform has 52 bits, since it alone lets a token of the far tail win. */
-TKD_SHARED tkd_block_noise tkd_block_noise_of(tkd_noise noise, uint32_t block, uint32_t leading) {
+TKD_HOST_DEVICE tkd_block_noise tkd_block_noise_of(tkd_noise noise, uint32_t block,
+                                                   uint32_t leading) {
     uint32_t words[4];
     tkd_noise_words(noise, TKD_NOISE_OF_BLOCK, block, words);
     int64_t bits = (int64_t)((uint64_t)leading << 20 | words[0] >> 12);
     return (tkd_block_noise){((double)bits + 0.5) * 0x1p-52, words[1] >> 26};
 }
 
-TKD_SHARED uint32_t tkd_token_word(tkd_noise noise, uint32_t id) {
+TKD_HOST_DEVICE uint32_t tkd_token_word(tkd_noise noise, uint32_t id) {
     uint32_t words[4];
     tkd_noise_words(noise, TKD_NOISE_OF_TOKENS, id / 4, words);
     return words[id % 4];
 }
 
 /* The uniform behind a token's excess over its block's least value. The holder has 0. */
-TKD_SHARED double tkd_token_uniform(tkd_block_noise block, uint32_t id, uint32_t word) {
+TKD_HOST_DEVICE double tkd_token_uniform(tkd_block_noise block, uint32_t id, uint32_t word) {
     return id % TKD_NOISE_BLOCK == block.holder ? 0 : ((double)word + 0.5) * 0x1p-32;
 }
 
 /* ln((1 + s) / (1 - s)) for |s| < 0.172, where the terms left out are below 2^-60 of it. */
-TKD_SHARED double tkd_log_of_ratio(double s) {
+TKD_HOST_DEVICE double tkd_log_of_ratio(double s) {
     static const double inverses[] = {1.0 / 21, 1.0 / 19, 1.0 / 17, 1.0 / 15, 1.0 / 13, 1.0 / 11,
                                       1.0 / 9,  1.0 / 7,  1.0 / 5,  1.0 / 3,  1};
     double square = s * s, series = 0;
@@ -81,7 +83,7 @@ TKD_SHARED double tkd_log_of_ratio(double s) {
 }
 
 /* For a positive, normal x. */
-TKD_SHARED double tkd_plain_log(double x) {
+TKD_HOST_DEVICE double tkd_plain_log(double x) {
     uint64_t bits;
     memcpy(&bits, &x, sizeof bits);
     uint64_t fraction = bits & 0xfffffffffffffu;
@@ -93,12 +95,12 @@ TKD_SHARED double tkd_plain_log(double x) {
 }
 
 /* -ln(1 - uniform), which is never below the uniform but by rounding. */
-TKD_SHARED double tkd_exponential(double uniform) {
+TKD_HOST_DEVICE double tkd_exponential(double uniform) {
     return uniform < 0.25 ? tkd_log_of_ratio(uniform / (2 - uniform)) : -tkd_plain_log(1 - uniform);
 }
 
 /* -ln E. It lies between -3.2 and 41. */
-TKD_SHARED double tkd_gumbel(tkd_block_noise block, double token_uniform) {
+TKD_HOST_DEVICE double tkd_gumbel(tkd_block_noise block, double token_uniform) {
     return -tkd_plain_log(tkd_exponential(block.uniform) / TKD_NOISE_BLOCK +
                           tkd_exponential(token_uniform));
 }
@@ -112,19 +114,20 @@ typedef struct {
 
 #define TKD_NO_KEY ((tkd_key){-INFINITY, 0, -1})
 
-TKD_SHARED tkd_key tkd_key_of(int32_t id, float logit, float temperature, double gumbel) {
+TKD_HOST_DEVICE tkd_key tkd_key_of(int32_t id, float logit, float temperature, double gumbel) {
     double noise = temperature * gumbel, rounded = logit + noise, of_noise = rounded - logit;
     return (tkd_key){rounded, (logit - (rounded - of_noise)) + (noise - of_noise), id};
 }
 
-TKD_SHARED bool tkd_key_beats(tkd_key a, tkd_key b) {
+TKD_HOST_DEVICE bool tkd_key_beats(tkd_key a, tkd_key b) {
     if (a.rounded != b.rounded)
         return a.rounded > b.rounded;
     return a.rest != b.rest ? a.rest > b.rest : a.id < b.id;
 }
 
 /* A token's key, from nothing but the noise. */
-TKD_SHARED tkd_key tkd_key_of_token(tkd_noise noise, int32_t id, float logit, float temperature) {
+TKD_HOST_DEVICE tkd_key tkd_key_of_token(tkd_noise noise, int32_t id, float logit,
+                                         float temperature) {
     uint32_t number = (uint32_t)id / TKD_NOISE_BLOCK;
     tkd_block_noise block = tkd_block_noise_of(noise, number, tkd_leading_word(noise, number));
     double uniform = tkd_token_uniform(block, (uint32_t)id, tkd_token_word(noise, (uint32_t)id));
@@ -139,18 +142,18 @@ TKD_SHARED tkd_key tkd_key_of_token(tkd_noise noise, int32_t id, float logit, fl
 
 /* At least -ln(value / 2^octaves), and at most 0.07 more. A float's bits are a line through its
  * logarithm's corners. */
-TKD_SHARED float tkd_bound_of_minus_log(float value, int octaves) {
+TKD_HOST_DEVICE float tkd_bound_of_minus_log(float value, int octaves) {
     return (float)((127 + octaves) * TKD_LN2 + TKD_BOUND_MARGIN) -
            (float)(int32_t)tkd_bits_of_float(value) * (float)(TKD_LN2 * 0x1p-23);
 }
 
 /* At least the Gumbel value of any token in the block: E is at least its uniform over 64. */
-TKD_SHARED float tkd_bound_of_block(uint32_t leading) {
+TKD_HOST_DEVICE float tkd_bound_of_block(uint32_t leading) {
     return tkd_bound_of_minus_log((float)(int32_t)(leading >> 1), 37);
 }
 
 /* The word that bounds 64 tokens of a slice, which can straddle two blocks. */
-TKD_SHARED uint32_t tkd_least_leading(const uint32_t *leading, bool straddles) {
+TKD_HOST_DEVICE uint32_t tkd_least_leading(const uint32_t *leading, bool straddles) {
     return leading[straddles] < leading[0] ? leading[straddles] : leading[0];
 }
 

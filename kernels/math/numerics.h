@@ -26,24 +26,26 @@ typedef struct {
     float temperature;
 } tkd_scale;
 
-TKD_SHARED size_t tkd_min_size(size_t a, size_t b) { return a < b ? a : b; }
-TKD_SHARED size_t tkd_max_size(size_t a, size_t b) { return a > b ? a : b; }
+TKD_HOST_DEVICE size_t tkd_min_size(size_t a, size_t b) { return a < b ? a : b; }
+TKD_HOST_DEVICE size_t tkd_max_size(size_t a, size_t b) { return a > b ? a : b; }
 
-TKD_SHARED float tkd_float_of_bits(uint32_t bits) {
+TKD_HOST_DEVICE float tkd_float_of_bits(uint32_t bits) {
     float value;
     memcpy(&value, &bits, sizeof value);
     return value;
 }
 
-TKD_SHARED uint32_t tkd_bits_of_float(float value) {
+TKD_HOST_DEVICE uint32_t tkd_bits_of_float(float value) {
     uint32_t bits;
     memcpy(&bits, &value, sizeof bits);
     return bits;
 }
 
-TKD_SHARED float tkd_widen_bf16(uint16_t half) { return tkd_float_of_bits((uint32_t)half << 16); }
+TKD_HOST_DEVICE float tkd_widen_bf16(uint16_t half) {
+    return tkd_float_of_bits((uint32_t)half << 16);
+}
 
-TKD_SHARED float tkd_widen_f16(uint16_t half) {
+TKD_HOST_DEVICE float tkd_widen_f16(uint16_t half) {
     uint32_t magnitude = half & 0x7fffu;
     uint32_t rebias = magnitude >= 0x7c00 ? 255 - 31 : 127 - 15;
     uint32_t bits = magnitude < 0x400 ? tkd_bits_of_float((float)(int32_t)magnitude * 0x1p-24f)
@@ -51,9 +53,9 @@ TKD_SHARED float tkd_widen_f16(uint16_t half) {
     return tkd_float_of_bits(bits | (uint32_t)(half & 0x8000u) << 16);
 }
 
-TKD_SHARED size_t tkd_dtype_size(uint32_t dtype) { return dtype == TKD_F32 ? 4 : 2; }
+TKD_HOST_DEVICE size_t tkd_dtype_size(uint32_t dtype) { return dtype == TKD_F32 ? 4 : 2; }
 
-TKD_SHARED float tkd_load_logit(const void *logits, uint32_t dtype, size_t id) {
+TKD_HOST_DEVICE float tkd_load_logit(const void *logits, uint32_t dtype, size_t id) {
     if (dtype == TKD_F32)
         return ((const float *)logits)[id];
     uint16_t half = ((const uint16_t *)logits)[id];
@@ -62,54 +64,56 @@ TKD_SHARED float tkd_load_logit(const void *logits, uint32_t dtype, size_t id) {
 
 /* ---- Edits ---- */
 
-TKD_SHARED float tkd_add_bias(float logit, float bias) {
+TKD_HOST_DEVICE float tkd_add_bias(float logit, float bias) {
     return bias < TKD_LOW_LOGIT ? -INFINITY : logit + bias;
 }
 
-TKD_SHARED float tkd_repeat(float logit, float penalty) {
+TKD_HOST_DEVICE float tkd_repeat(float logit, float penalty) {
     return logit > 0 ? logit / penalty : logit * penalty;
 }
 
 /* A masked token stays masked even where the amount overflowed to -inf. */
-TKD_SHARED float tkd_subtract(float logit, float amount) {
+TKD_HOST_DEVICE float tkd_subtract(float logit, float amount) {
     return logit == -INFINITY ? logit : logit - amount;
 }
 
 /* A late edit masks no token and fails no row, even where it overflows. NaN becomes the least. */
-TKD_SHARED float tkd_held_finite(float logit) {
+TKD_HOST_DEVICE float tkd_held_finite(float logit) {
     return logit > FLT_MAX ? FLT_MAX : logit >= -FLT_MAX ? logit : -FLT_MAX;
 }
 
-TKD_SHARED float tkd_count_penalty(const tkd_params *params, uint32_t count) {
+TKD_HOST_DEVICE float tkd_count_penalty(const tkd_params *params, uint32_t count) {
     return (float)count * params->frequency_penalty + params->presence_penalty;
 }
 
 /* Saturates, since a caller's counts may name one id many times. */
-TKD_SHARED uint32_t tkd_add_count(uint32_t count, uint32_t more) {
+TKD_HOST_DEVICE uint32_t tkd_add_count(uint32_t count, uint32_t more) {
     return count + more < 4u * TKD_MAX_LIST ? count + more : 4u * TKD_MAX_LIST;
 }
 
-TKD_SHARED float tkd_dry_penalty(const tkd_params *params, size_t repeat) {
+TKD_HOST_DEVICE float tkd_dry_penalty(const tkd_params *params, size_t repeat) {
     double excess = (double)repeat - params->dry_allowed_length;
     return (float)fmin(params->dry_multiplier * tkd_pow(params->dry_base, excess), (double)FLT_MAX);
 }
 
 /* ---- Weights and probabilities ---- */
 
-TKD_SHARED float tkd_exponent(tkd_scale scale, float logit) {
+TKD_HOST_DEVICE float tkd_exponent(tkd_scale scale, float logit) {
     return (logit - scale.max) / scale.temperature;
 }
 
-TKD_SHARED float tkd_clamped_exponent(tkd_scale scale, float logit) {
+TKD_HOST_DEVICE float tkd_clamped_exponent(tkd_scale scale, float logit) {
     float exponent = tkd_exponent(scale, logit);
     return exponent > TKD_LOWEST_EXPONENT ? exponent : TKD_LOWEST_EXPONENT;
 }
 
-TKD_SHARED uint64_t tkd_weight(tkd_scale scale, float logit) {
+TKD_HOST_DEVICE uint64_t tkd_weight(tkd_scale scale, float logit) {
     return (uint64_t)(tkd_expf(tkd_clamped_exponent(scale, logit)) * TKD_BEST_WEIGHT);
 }
 
-TKD_SHARED float tkd_probability(float weight, uint64_t total) { return weight / (float)total; }
+TKD_HOST_DEVICE float tkd_probability(float weight, uint64_t total) {
+    return weight / (float)total;
+}
 
 /* ---- The probabilities that a caller gets. They come from fractional weights, which are not
  * truncated, and so reach down to the smallest normal float. ---- */
@@ -118,9 +122,11 @@ TKD_SHARED float tkd_probability(float weight, uint64_t total) { return weight /
 
 /* A lighter token has probability 0, since subnormal results are slow. The margin keeps one that
  * only rounding has taken below FLT_MIN. */
-TKD_SHARED float tkd_lightest_reported(uint64_t total) { return (float)total * FLT_MIN * 0.999f; }
+TKD_HOST_DEVICE float tkd_lightest_reported(uint64_t total) {
+    return (float)total * FLT_MIN * 0.999f;
+}
 
-TKD_SHARED float tkd_reported_probability(tkd_scale scale, float logit, uint64_t total) {
+TKD_HOST_DEVICE float tkd_reported_probability(tkd_scale scale, float logit, uint64_t total) {
     float exponent = tkd_exponent(scale, logit);
     if (!(exponent > TKD_LOWEST_TAIL_EXPONENT))
         return 0;
@@ -130,22 +136,24 @@ TKD_SHARED float tkd_reported_probability(tkd_scale scale, float logit, uint64_t
 
 /* ---- Logarithms, and points in a total ---- */
 
-TKD_SHARED double tkd_log_total(uint64_t total) { return tkd_log((double)total / TKD_BEST_WEIGHT); }
+TKD_HOST_DEVICE double tkd_log_total(uint64_t total) {
+    return tkd_log((double)total / TKD_BEST_WEIGHT);
+}
 
 /* Adding 0 turns -0 into +0: which zero is the maximum depends on the order of the scan. */
-TKD_SHARED float tkd_logprob(tkd_scale scale, float log_total, float logit) {
+TKD_HOST_DEVICE float tkd_logprob(tkd_scale scale, float log_total, float logit) {
     return tkd_exponent(scale, logit) - log_total + 0.0f;
 }
 
-/* The weight a prefix must reach to hold `share` of `total`. It never falls as `total` grows. */
-TKD_SHARED uint64_t tkd_share_target(double share, uint64_t total, bool exceed) {
-    uint64_t target = (uint64_t)llrint(share * (double)total) + exceed;
+/* The weight a prefix must reach to hold `fraction` of `total`. It never falls as `total` grows. */
+TKD_HOST_DEVICE uint64_t tkd_fraction_target(double fraction, uint64_t total, bool exceed) {
+    uint64_t target = (uint64_t)llrint(fraction * (double)total) + exceed;
     target = target > total ? total : target;
     return target < 1 ? 1 : target;
 }
 
 /* floor(uniform * total), exactly, so the result is below `total` for every uniform below 1. */
-TKD_SHARED uint64_t tkd_draw_point(double uniform, uint64_t total) {
+TKD_HOST_DEVICE uint64_t tkd_draw_point(double uniform, uint64_t total) {
     int exponent;
     uint64_t mantissa = (uint64_t)(frexp(uniform, &exponent) * 0x1p64);
     uint64_t mantissa_low = (uint32_t)mantissa, mantissa_high = mantissa >> 32;
@@ -158,25 +166,26 @@ TKD_SHARED uint64_t tkd_draw_point(double uniform, uint64_t total) {
 
 /* ---- Statistics. `surprisal` is the sum of each token's. ---- */
 
-TKD_SHARED uint64_t tkd_surprisal(tkd_scale scale, float logit, uint64_t weight) {
+TKD_HOST_DEVICE uint64_t tkd_surprisal(tkd_scale scale, float logit, uint64_t weight) {
     return (uint64_t)((float)weight * -tkd_clamped_exponent(scale, logit));
 }
 
-TKD_SHARED double tkd_entropy(uint64_t total, uint64_t surprisal) {
+TKD_HOST_DEVICE double tkd_entropy(uint64_t total, uint64_t surprisal) {
     return tkd_log_total(total) + (double)surprisal / (double)total;
 }
 
 /* The logit whose -log p equals the entropy is the mean logit under the distribution. This is its
  * offset from the maximum, which keeps its precision where the logits are far from 0. */
-TKD_SHARED float tkd_typical_offset(tkd_scale scale, uint64_t total, uint64_t surprisal) {
+TKD_HOST_DEVICE float tkd_typical_offset(tkd_scale scale, uint64_t total, uint64_t surprisal) {
     return (float)fmax(-scale.temperature * ((double)surprisal / (double)total), -(double)FLT_MAX);
 }
 
-TKD_SHARED double tkd_eta_share(double cutoff, double entropy) {
+TKD_HOST_DEVICE double tkd_eta_threshold(double cutoff, double entropy) {
     return fmin(cutoff, sqrt(cutoff) * tkd_exp(-entropy));
 }
 
-TKD_SHARED float tkd_dynamic_temperature(const tkd_params *params, double entropy, size_t count) {
+TKD_HOST_DEVICE float tkd_dynamic_temperature(const tkd_params *params, double entropy,
+                                              size_t count) {
     double low = fmax(0.0, (double)params->temperature - params->dynatemp_range);
     double high = (double)params->temperature + params->dynatemp_range;
     double evenness = count > 1 ? fmin(entropy / tkd_log((double)count), 1.0) : 1;
@@ -186,7 +195,7 @@ TKD_SHARED float tkd_dynamic_temperature(const tkd_params *params, double entrop
 
 /* Top-n-sigma measures each logit's gap, (max - logit) / range, in [0, 1]. `sum` adds up
  * trunc(value * 2^40) over `count` values. */
-TKD_SHARED double tkd_fixed_mean(uint64_t sum, size_t count) {
+TKD_HOST_DEVICE double tkd_fixed_mean(uint64_t sum, size_t count) {
     return (double)sum / (double)count / TKD_BEST_WEIGHT;
 }
 
@@ -196,30 +205,30 @@ typedef struct {
         factor; /* on the logits, and so on both of these: 1, or 1/2 if the range would overflow */
 } tkd_span;
 
-TKD_SHARED tkd_span tkd_span_of(float min, float max) {
+TKD_HOST_DEVICE tkd_span tkd_span_of(float min, float max) {
     float factor = max - min == INFINITY ? 0.5f : 1;
     return (tkd_span){max * factor, max * factor - min * factor, factor};
 }
 
-TKD_SHARED float tkd_gap(tkd_span span, float logit) {
+TKD_HOST_DEVICE float tkd_gap(tkd_span span, float logit) {
     return (span.max - logit * span.factor) / span.range;
 }
 
-TKD_SHARED float tkd_sigma_floor(tkd_span span, float sigmas, double gap_variance) {
+TKD_HOST_DEVICE float tkd_sigma_floor(tkd_span span, float sigmas, double gap_variance) {
     double floor = span.max - sigmas * (span.range * sqrt(gap_variance));
     return (float)fmax(floor / span.factor, -(double)FLT_MAX);
 }
 
 /* A state of 0 means "not started", so an update never gives it. */
-TKD_SHARED double tkd_mirostat_mu(const tkd_params *params) {
+TKD_HOST_DEVICE double tkd_mirostat_mu(const tkd_params *params) {
     return params->mirostat_mu != 0 ? params->mirostat_mu : 2.0 * params->mirostat_tau;
 }
 
-TKD_SHARED double tkd_mirostat_share(const tkd_params *params) {
+TKD_HOST_DEVICE double tkd_mirostat_threshold(const tkd_params *params) {
     return tkd_exp(-TKD_LN2 * tkd_mirostat_mu(params));
 }
 
-TKD_SHARED float tkd_mirostat_update(const tkd_params *params, float weight, uint64_t total) {
+TKD_HOST_DEVICE float tkd_mirostat_update(const tkd_params *params, float weight, uint64_t total) {
     double bits = -tkd_log(weight / (double)total) / TKD_LN2;
     double mu = tkd_mirostat_mu(params) - params->mirostat_eta * (bits - params->mirostat_tau);
     float state = (float)fmax(fmin(mu, (double)FLT_MAX), -(double)FLT_MAX);

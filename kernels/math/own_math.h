@@ -23,7 +23,7 @@ static TKD_ON_DEVICE const float tkd_exp_polynomial[TKD_EXP_TERMS] = {
     4.16664853692054749e-2f, 0.166666671633720398f,   0.5f};
 
 /* e^exponent * 2^doublings, which must be a normal float. `doublings` is even. */
-TKD_SHARED float tkd_scaled_expf(float exponent, float doublings) {
+TKD_HOST_DEVICE float tkd_scaled_expf(float exponent, float doublings) {
     /* Adding this rounds to a whole number, and leaves that number in the low bits. */
     float rounder = 0x1.8p23f + doublings, octaves = exponent * TKD_LOG2_E + rounder,
           whole = octaves - rounder;
@@ -40,7 +40,7 @@ TKD_SHARED float tkd_scaled_expf(float exponent, float doublings) {
     return value;
 }
 
-TKD_SHARED float tkd_own_expf(float exponent) { return tkd_scaled_expf(exponent, 0); }
+TKD_HOST_DEVICE float tkd_own_expf(float exponent) { return tkd_scaled_expf(exponent, 0); }
 
 /* ---- These nearly always round correctly, and are within an ULP of SLEEF's. ---- */
 

@@ -20,7 +20,7 @@
 #define TKD_PHILOX_LOW_STEP 0x9E3779B9u
 #define TKD_PHILOX_HIGH_STEP 0xBB67AE85u
 
-TKD_SHARED void tkd_philox(uint32_t counter[4], uint64_t key) {
+TKD_HOST_DEVICE void tkd_philox(uint32_t counter[4], uint64_t key) {
     uint32_t key_low = (uint32_t)key, key_high = (uint32_t)(key >> 32);
     TKD_UNROLL(10)
     for (int round = 0; round < TKD_PHILOX_ROUNDS; round++) {
@@ -35,18 +35,18 @@ TKD_SHARED void tkd_philox(uint32_t counter[4], uint64_t key) {
     }
 }
 
-TKD_SHARED uint64_t tkd_random_bits(const tkd_params *params, uint32_t number) {
+TKD_HOST_DEVICE uint64_t tkd_random_bits(const tkd_params *params, uint32_t number) {
     uint32_t words[4] = {(uint32_t)params->step, (uint32_t)(params->step >> 32), number,
                          params->stream};
     tkd_philox(words, params->seed);
     return (uint64_t)words[0] << 32 | words[1];
 }
 
-TKD_SHARED double tkd_random(const tkd_params *params, uint32_t number) {
+TKD_HOST_DEVICE double tkd_random(const tkd_params *params, uint32_t number) {
     return (double)(tkd_random_bits(params, number) >> 11) * 0x1p-53;
 }
 
-TKD_SHARED double tkd_uniform(const tkd_params *params, uint32_t draw) {
+TKD_HOST_DEVICE double tkd_uniform(const tkd_params *params, uint32_t draw) {
     return params->uniforms ? params->uniforms[draw] : tkd_random(params, draw);
 }
 

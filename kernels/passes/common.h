@@ -30,7 +30,7 @@ INLINE void add_up(vf *values, size_t count) {
             values[v] = vf_add(values[v], values[v + width]);
 }
 
-INLINE vf in_weights(vf share) { return vf_mul(share, vf_set(TKD_BEST_WEIGHT)); }
+INLINE vf in_weights(vf fraction) { return vf_mul(fraction, vf_set(TKD_BEST_WEIGHT)); }
 
 INLINE vf load_logits(const void *logits, uint32_t dtype, size_t at) {
     if (dtype == TKD_F32)

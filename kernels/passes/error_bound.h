@@ -24,7 +24,7 @@
 
 #define TKD_BLOCK_ADDITIONS 6
 #define TKD_SEGMENT_ADDITIONS 7
-#define TKD_FINE_SHARE 3.5e-6
+#define TKD_FINE_ERROR 3.5e-6
 #define TKD_SLACK_PER_TOKEN 1.6 /* 1.04 + 0.45, and a little more */
 
 _Static_assert(TKD_SEGMENT / TKD_BLOCK - 1 <= TKD_SEGMENT_ADDITIONS, "additions in a segment");
@@ -40,8 +40,8 @@ static inline bool tkd_can_estimate(float temperature) {
 }
 
 static inline double tkd_error_bound(tkd_accuracy accuracy, double estimate, double tokens) {
-    double share = accuracy == TKD_ROUGH ? TKD_ROUGH_SHARE : TKD_FINE_SHARE;
-    return accuracy == TKD_EXACT ? 0 : estimate * share + tokens * TKD_SLACK_PER_TOKEN;
+    double fraction = accuracy == TKD_ROUGH ? TKD_ROUGH_ERROR : TKD_FINE_ERROR;
+    return accuracy == TKD_EXACT ? 0 : estimate * fraction + tokens * TKD_SLACK_PER_TOKEN;
 }
 
 #endif

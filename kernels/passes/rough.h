@@ -18,8 +18,8 @@
 
 #include "math/numerics.h"
 
-#define TKD_ROUGH_SHARE 0.031
-#define TKD_ROUGH_SUM_SHARE 4e-6
+#define TKD_ROUGH_ERROR 0.031
+#define TKD_ROUGH_SUM_ERROR 4e-6
 
 #define TKD_OCTAVE 0x1p15                               /* in y */
 #define TKD_LOWEST_ROUGH ((float)(0x1p23 + TKD_OCTAVE)) /* the least normal float, once moved */

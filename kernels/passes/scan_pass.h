@@ -124,9 +124,9 @@ INLINE void scan_step(const tkd_blocks *view, size_t first, size_t spacing, scan
     }
 }
 
-INLINE float scan_as(const tkd_blocks *shared, const tkd_rough *rough, scan_kind kind) {
+INLINE float scan_as(const tkd_blocks *source, const tkd_rough *rough, scan_kind kind) {
     /* A copy, so that the compiler knows that the stores below leave it alone. */
-    const tkd_blocks view = *shared;
+    const tkd_blocks view = *source;
     scan_state state = {
         .best = vf_set(-INFINITY), .nan = vnan_none(), .half_nan = vhalf_nan_none()};
     if (kind.rough) {

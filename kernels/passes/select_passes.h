@@ -13,8 +13,8 @@ INLINE vf load_keys(const tkd_order *order, size_t at) {
     return vf_min(offset, negated(offset));
 }
 
-INLINE tkd_tally tally_as(const tkd_order *shared, float key, bool weighted, bool uneven_ties) {
-    const tkd_order order = *shared;
+INLINE tkd_tally tally_as(const tkd_order *source, float key, bool weighted, bool uneven_ties) {
+    const tkd_order order = *source;
     tkd_amount above = {0, 0}, at_least = {0, 0};
     vcount count_above = vcount_zero(), count_at_least = vcount_zero();
     vf tie = vf_set(0);
@@ -86,8 +86,8 @@ static float guess(const tkd_order *order, float target) {
     return vf_largest(best);
 }
 
-static void narrow(const tkd_order *shared, float low, float high, float *keys, float *weights) {
-    const tkd_order order = *shared;
+static void narrow(const tkd_order *source, float low, float high, float *keys, float *weights) {
+    const tkd_order order = *source;
     size_t count = 0;
     for (size_t i = 0; i < order.count; i += LANES) {
         vf loaded = load_keys(&order, i);
@@ -119,8 +119,8 @@ INLINE unsigned lanes_inside(vf keys, tkd_cut *cut) {
     return above | tied;
 }
 
-static void keep(tkd_list *list, const tkd_order *shared, tkd_cut cut, bool outside) {
-    const tkd_order order = *shared;
+static void keep(tkd_list *list, const tkd_order *source, tkd_cut cut, bool outside) {
+    const tkd_order order = *source;
     tkd_list to = *list;
     size_t count = 0;
     for (size_t i = 0; i < order.count; i += LANES) {
@@ -137,8 +137,8 @@ static void keep(tkd_list *list, const tkd_order *shared, tkd_cut cut, bool outs
     list->count = count;
 }
 
-static size_t find(const tkd_order *shared, tkd_cut cut, int32_t *positions) {
-    const tkd_order order = *shared;
+static size_t find(const tkd_order *source, tkd_cut cut, int32_t *positions) {
+    const tkd_order order = *source;
     size_t count = 0;
     for (size_t i = 0; i < order.count; i += LANES) {
         unsigned inside = lanes_inside(load_keys(&order, i), &cut);

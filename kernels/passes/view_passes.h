@@ -110,9 +110,9 @@ INLINE void append(tkd_list *list, const float *logits, float floor, uint64_t re
 
 #define GATHER_AHEAD 8 /* blocks */
 
-static void gather(const tkd_blocks *shared, float floor, size_t enough, int32_t *blocks,
+static void gather(const tkd_blocks *source, float floor, size_t enough, int32_t *blocks,
                    tkd_list *list) {
-    const tkd_blocks view = *shared;
+    const tkd_blocks view = *source;
     floor = floor < view.mask_limit ? view.mask_limit : floor;
     tkd_list so_far = {list->logit, list->id, NULL, 0};
     size_t chosen = choose(view.block_max, view.blocks, floor, blocks);

@@ -177,7 +177,7 @@ void tkd_ref_edit(ref_row *row) {
 }
 
 void tkd_ref_edit_late(ref_row *row, uint8_t step) {
-    if (row->shares_infinities)
+    if (row->has_infinities)
         return;
     run_edit(row, step);
     for (size_t i = 0; i < row->count; i++) {

@@ -79,7 +79,7 @@ static void top_p(ref_row *row) {
     if (row->params->top_p == 1)
         return;
     bool exceed = tkd_rule(row->params, TKD_RULE_TOP_P_EXCEEDS);
-    uint64_t target = tkd_share_target(row->params->top_p, tkd_ref_total(row), exceed);
+    uint64_t target = tkd_fraction_target(row->params->top_p, tkd_ref_total(row), exceed);
     row->count = at_least_min_keep(row, count_to_reach(row, ref_scale(row), target));
 }
 
@@ -99,13 +99,13 @@ static void typical(ref_row *row) {
         row->tokens[i].key = -fabsf(row->tokens[i].logit - scale.max - offset);
     tkd_ref_sort_by_key(row);
     bool exceed = tkd_rule(row->params, TKD_RULE_TYPICAL_EXCEEDS);
-    uint64_t target = tkd_share_target(row->params->typical_p, total, exceed);
+    uint64_t target = tkd_fraction_target(row->params->typical_p, total, exceed);
     row->count = at_least_min_keep(row, with_ties(row, count_to_reach(row, scale, target)));
     tkd_ref_sort_by_rank(row);
 }
 
-static void cut_off(ref_row *row, double share) {
-    size_t likely = tkd_ref_count_reaching(row, share * (double)tkd_ref_total(row));
+static void cut_off(ref_row *row, double fraction) {
+    size_t likely = tkd_ref_count_reaching(row, fraction * (double)tkd_ref_total(row));
     row->count = with_ties(row, at_least_min_keep(row, likely));
 }
 
@@ -131,7 +131,7 @@ static void epsilon(ref_row *row) {
 
 static void eta(ref_row *row) {
     if (row->params->eta_cutoff > 0)
-        cut_off(row, tkd_eta_share(row->params->eta_cutoff, tkd_ref_entropy(row)));
+        cut_off(row, tkd_eta_threshold(row->params->eta_cutoff, tkd_ref_entropy(row)));
 }
 
 static void late_penalties(ref_row *row) {

@@ -38,7 +38,7 @@ tkd_status tkd_ref_rank(ref_row *row, bool tolerant) {
         return any_nan ? TKD_ERR_NAN : TKD_ERR_INFINITY;
     row->count = 0;
     row->temperature = 1;
-    row->shares_infinities = any_infinite;
+    row->has_infinities = any_infinite;
     for (size_t id = 0; id < row->request->vocab; id++) {
         float logit = row->logits[id];
         if (any_infinite ? logit == INFINITY : logit > -INFINITY)

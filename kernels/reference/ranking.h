@@ -19,7 +19,7 @@ typedef struct {
     ref_token *spare;
     size_t count;
     float temperature;
-    bool shares_infinities;
+    bool has_infinities;
     bool has_run[TKD_MAX_ORDER + 1]; /* by step */
     tkd_scale unshaped_scale;        /* before adaptive-p */
     uint64_t unshaped_total;

@@ -30,7 +30,7 @@ void tkd_ref_mirostat(ref_row *row) {
         row->count = mirostat_1_count(row);
         return;
     }
-    double weight = tkd_mirostat_share(row->params) * (double)tkd_ref_total(row);
+    double weight = tkd_mirostat_threshold(row->params) * (double)tkd_ref_total(row);
     row->count = tkd_max_size(tkd_ref_count_reaching(row, fmax(weight, 1)), 1);
 }
 

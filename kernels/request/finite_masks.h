@@ -12,26 +12,26 @@
 #define TKD_SHIFTED_LIMIT (-0x1p29f)
 
 /* For a row with no usual logit: whether this input shows it to be shifted, and not all masked. */
-TKD_SHARED bool tkd_shows_shift(float input) {
+TKD_HOST_DEVICE bool tkd_shows_shift(float input) {
     const float in_f32 = -1e4f, in_bf16 = -9984, lowest_f16 = -65504;
     return input >= TKD_SHIFTED_LIMIT && input != in_f32 && input != in_bf16 && input != lowest_f16;
 }
 
-TKD_SHARED bool tkd_may_be_shifted(const tkd_params *params) {
+TKD_HOST_DEVICE bool tkd_may_be_shifted(const tkd_params *params) {
     return !tkd_rule(params, TKD_RULE_MASK_LOW_LOGITS);
 }
 
-TKD_SHARED float tkd_masked_below(float limit, float input) {
+TKD_HOST_DEVICE float tkd_masked_below(float limit, float input) {
     return input < limit ? -INFINITY : input;
 }
 
-TKD_SHARED float tkd_input_logit(const tkd_request *request, size_t id) {
+TKD_HOST_DEVICE float tkd_input_logit(const tkd_request *request, size_t id) {
     return tkd_masked_below(request->mask_limit,
                             tkd_load_logit(request->logits, request->dtype, id));
 }
 
 /* The definition, a token at a time. */
-TKD_SHARED float tkd_find_mask_limit(const tkd_request *request) {
+TKD_HOST_DEVICE float tkd_find_mask_limit(const tkd_request *request) {
     bool is_shifted = false;
     for (size_t id = 0; tkd_may_be_shifted(request->params) && id < request->vocab; id++) {
         float input = tkd_load_logit(request->logits, request->dtype, id);

@@ -41,8 +41,8 @@ typedef struct {
 } tkd_verdict;
 
 /* A token that the drafter cannot have drawn stands only if the target has no other. */
-TKD_SHARED tkd_verdict tkd_verdict_of(const tkd_proposal *proposal, double uniform, uint64_t weight,
-                                      uint64_t total) {
+TKD_HOST_DEVICE tkd_verdict tkd_verdict_of(const tkd_proposal *proposal, double uniform,
+                                           uint64_t weight, uint64_t total) {
     tkd_verdict verdict = {.accepted = false, .acceptable = false, .replacement = -1};
     if (proposal->chance == 0) {
         verdict.accepted = verdict.acceptable = weight == total;
@@ -53,7 +53,7 @@ TKD_SHARED tkd_verdict tkd_verdict_of(const tkd_proposal *proposal, double unifo
     return verdict;
 }
 
-TKD_SHARED float tkd_draft_probability(const tkd_proposal *proposal, size_t id) {
+TKD_HOST_DEVICE float tkd_draft_probability(const tkd_proposal *proposal, size_t id) {
     return id < proposal->probs_count ? proposal->probs[id] / proposal->probs_sum : 0;
 }
 
@@ -83,78 +83,78 @@ typedef struct {
 extern const tkd_algorithm tkd_reference;
 extern const tkd_algorithm tkd_pipeline;
 
-TKD_SHARED bool tkd_rule(const tkd_params *params, uint32_t rule) {
+TKD_HOST_DEVICE bool tkd_rule(const tkd_params *params, uint32_t rule) {
     return (params->rules & rule) != 0;
 }
 
-TKD_SHARED bool tkd_is_token(int32_t id, size_t vocab) { return (uint32_t)id < vocab; }
+TKD_HOST_DEVICE bool tkd_is_token(int32_t id, size_t vocab) { return (uint32_t)id < vocab; }
 
-TKD_SHARED size_t tkd_whole_vocab(const tkd_request *request) {
+TKD_HOST_DEVICE size_t tkd_whole_vocab(const tkd_request *request) {
     return request->first_id + request->vocab + request->later_tokens;
 }
 
 /* An id of the parameters, counted from `first_id`. One outside the slice becomes no token. */
-TKD_SHARED int32_t tkd_local_id(size_t first_id, int32_t id) {
+TKD_HOST_DEVICE int32_t tkd_local_id(size_t first_id, int32_t id) {
     return (int32_t)((uint32_t)id - (uint32_t)first_id);
 }
 
-TKD_SHARED size_t tkd_min_keep(const tkd_params *params) {
+TKD_HOST_DEVICE size_t tkd_min_keep(const tkd_params *params) {
     return params->min_keep > 1 ? (size_t)params->min_keep : 1;
 }
 
 /* For a row whose top-k is on. */
-TKD_SHARED size_t tkd_top_k_count(const tkd_params *params) {
+TKD_HOST_DEVICE size_t tkd_top_k_count(const tkd_params *params) {
     size_t least = tkd_rule(params, TKD_RULE_TOP_K_IGNORES_MIN_KEEP) ? 1 : tkd_min_keep(params);
     return tkd_max_size((size_t)params->top_k, least);
 }
 
-TKD_SHARED bool tkd_wants_logprobs(const tkd_params *params, const tkd_outputs *outputs) {
+TKD_HOST_DEVICE bool tkd_wants_logprobs(const tkd_params *params, const tkd_outputs *outputs) {
     return (outputs->logprobs || outputs->ranks || outputs->top_n || outputs->query_width ||
             outputs->entropy) &&
            !tkd_rule(params, TKD_RULE_SKIP_LOGPROBS);
 }
 
-TKD_SHARED bool tkd_has_penalties(const tkd_params *params) {
+TKD_HOST_DEVICE bool tkd_has_penalties(const tkd_params *params) {
     return params->repetition_penalty != 1 || params->frequency_penalty != 0 ||
            params->presence_penalty != 0;
 }
 
-TKD_SHARED bool tkd_is_edit(uint32_t step) {
+TKD_HOST_DEVICE bool tkd_is_edit(uint32_t step) {
     return step == TKD_STEP_PENALTIES || step == TKD_STEP_DRY;
 }
 
 /* How many edits the order names before its first filter. Any that it names later is late. */
-TKD_SHARED size_t tkd_early_edits(const tkd_params *params) {
+TKD_HOST_DEVICE size_t tkd_early_edits(const tkd_params *params) {
     size_t count = 0;
     while (count < TKD_MAX_ORDER && tkd_is_edit(params->order[count]))
         count++;
     return count;
 }
 
-TKD_SHARED bool tkd_is_late(const tkd_params *params, uint32_t edit) {
+TKD_HOST_DEVICE bool tkd_is_late(const tkd_params *params, uint32_t edit) {
     for (size_t i = tkd_early_edits(params); i < TKD_MAX_ORDER; i++)
         if (params->order[i] == edit)
             return true;
     return false;
 }
 
-TKD_SHARED bool tkd_is_greedy(const tkd_params *params) {
+TKD_HOST_DEVICE bool tkd_is_greedy(const tkd_params *params) {
     return params->temperature == 0 && params->dynatemp_range == 0;
 }
 
-TKD_SHARED bool tkd_tosses_xtc_coin(const tkd_params *params) {
+TKD_HOST_DEVICE bool tkd_tosses_xtc_coin(const tkd_params *params) {
     return params->xtc_probability > 0 && params->xtc_probability < 1;
 }
 
 /* Whether a result would depend on a seed that the row was not given. */
-TKD_SHARED bool tkd_lacks_seed(const tkd_params *params, bool draws) {
+TKD_HOST_DEVICE bool tkd_lacks_seed(const tkd_params *params, bool draws) {
     bool draws_by_seed = draws && !params->uniforms && !tkd_is_greedy(params);
     return params->seed == TKD_NO_SEED && (draws_by_seed || tkd_tosses_xtc_coin(params));
 }
 
 typedef enum { TKD_RAW, TKD_UNTRUNCATED, TKD_PROCESSED } tkd_logprob_kind;
 
-TKD_SHARED tkd_logprob_kind tkd_logprob_kind_of(const tkd_params *params) {
+TKD_HOST_DEVICE tkd_logprob_kind tkd_logprob_kind_of(const tkd_params *params) {
     if (!tkd_rule(params, TKD_RULE_LOGPROBS_PROCESSED))
         return tkd_rule(params, TKD_RULE_LOGPROBS_UNTRUNCATED) ? TKD_UNTRUNCATED : TKD_RAW;
     return tkd_is_greedy(params) && tkd_rule(params, TKD_RULE_GREEDY_LOGPROBS_UNTRUNCATED)
@@ -163,7 +163,7 @@ TKD_SHARED tkd_logprob_kind tkd_logprob_kind_of(const tkd_params *params) {
 }
 
 /* A score is asked for with options in order to heed them, unless a rule says otherwise. */
-TKD_SHARED uint32_t tkd_rules_for_scores(uint32_t rules) {
+TKD_HOST_DEVICE uint32_t tkd_rules_for_scores(uint32_t rules) {
     uint32_t others = TKD_RULE_LOGPROBS_RAW | TKD_RULE_LOGPROBS_UNTRUNCATED;
     return rules & others ? rules : rules | TKD_RULE_LOGPROBS_PROCESSED;
 }
@@ -171,11 +171,11 @@ TKD_SHARED uint32_t tkd_rules_for_scores(uint32_t rules) {
 /* ---- The history: prompt, output and accepted draft, as one sequence. By rule, it may hold
  * ids that are not tokens. ---- */
 
-TKD_SHARED size_t tkd_history_length(const tkd_request *request) {
+TKD_HOST_DEVICE size_t tkd_history_length(const tkd_request *request) {
     return request->params->prompt.count + request->params->output.count + request->draft.count;
 }
 
-TKD_SHARED int32_t tkd_history_at(const tkd_request *request, size_t position) {
+TKD_HOST_DEVICE int32_t tkd_history_at(const tkd_request *request, size_t position) {
     const tkd_params *params = request->params;
     if (position < params->prompt.count)
         return params->prompt.ids[position];
@@ -185,29 +185,29 @@ TKD_SHARED int32_t tkd_history_at(const tkd_request *request, size_t position) {
 }
 
 /* Age 0 is the latest token. */
-TKD_SHARED int32_t tkd_history_back(const tkd_request *request, size_t age) {
+TKD_HOST_DEVICE int32_t tkd_history_back(const tkd_request *request, size_t age) {
     return tkd_history_at(request, tkd_history_length(request) - 1 - age);
 }
 
-TKD_SHARED size_t tkd_penalty_window(const tkd_params *params) {
+TKD_HOST_DEVICE size_t tkd_penalty_window(const tkd_params *params) {
     if (params->penalty_window == 0 && tkd_rule(params, TKD_RULE_WINDOW_OF_64))
         return 64;
     return params->penalty_window > 0 ? (size_t)params->penalty_window : SIZE_MAX;
 }
 
-TKD_SHARED size_t tkd_dry_span(const tkd_request *request) {
+TKD_HOST_DEVICE size_t tkd_dry_span(const tkd_request *request) {
     int32_t window = request->params->dry_window;
     return tkd_min_size(tkd_history_length(request), window > 0 ? (size_t)window : SIZE_MAX);
 }
 
-TKD_SHARED size_t tkd_bad_words_span(const tkd_request *request) {
+TKD_HOST_DEVICE size_t tkd_bad_words_span(const tkd_request *request) {
     const tkd_params *params = request->params;
     size_t skipped = tkd_rule(params, TKD_RULE_BAD_WORDS_SKIP_PROMPT) ? params->prompt.count : 0;
     return tkd_history_length(request) - skipped;
 }
 
 /* Draft tokens move a window on, which the caller's counts cannot follow. */
-TKD_SHARED bool tkd_reads_counts(const tkd_request *request) {
+TKD_HOST_DEVICE bool tkd_reads_counts(const tkd_request *request) {
     return request->params->counts &&
            (request->draft.count == 0 || tkd_penalty_window(request->params) == SIZE_MAX);
 }

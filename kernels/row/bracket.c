@@ -54,7 +54,7 @@ tkd_bracket tkd_bracket_of(const tkd_view *view, tkd_accuracy accuracy, size_t f
     if (accuracy == TKD_ROUGH)
         bound = tkd_error_bound(accuracy, (double)between(view->scratch->rough_ends, first, end),
                                 tokens) +
-                (double)estimate * TKD_ROUGH_SUM_SHARE;
+                (double)estimate * TKD_ROUGH_SUM_ERROR;
     else
         bound = tkd_error_bound(accuracy, (double)estimate, tokens);
     uint64_t error = (uint64_t)bound;

@@ -23,7 +23,7 @@ void tkd_lay_input(tkd_view *view, const tkd_request *request, const tkd_scratch
     view->buffers = buffers;
     view->edit_count = 0;
     view->rough_temperature = 0;
-    view->is_short = view->shares_infinities = false;
+    view->is_short = view->has_infinities = false;
 
     tkd_blocks *blocks = &view->blocks;
     blocks->logits = request->logits;

@@ -11,7 +11,7 @@ void tkd_start_row(tkd_row *row, const tkd_view *view) {
                      .scratch = view->scratch,
                      .scale = {view->max, 1},
                      .list = view->scratch->candidates};
-    if (view->is_short || view->shares_infinities)
+    if (view->is_short || view->has_infinities)
         tkd_list_all(row);
 }
 

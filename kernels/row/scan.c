@@ -4,8 +4,8 @@
 #include "row/sort.h"
 
 static tkd_status finish(tkd_view *view, float max, bool tolerant) {
-    view->shares_infinities = max == INFINITY && tolerant;
-    view->max = view->shares_infinities ? 0 : max;
+    view->has_infinities = max == INFINITY && tolerant;
+    view->max = view->has_infinities ? 0 : max;
     if (isnan(view->max))
         return TKD_ERR_NAN;
     if (view->max == INFINITY)

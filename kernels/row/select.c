@@ -44,11 +44,11 @@ static float sampled_pivot(const tkd_passes *passes, const tkd_order *order, con
         return midpoint(range);
     /* A count says where in the range the answer lies. Aim a little towards the middle from there,
      * so that it falls in the smaller part. A weight says no such thing: take the median. */
-    float share = 0.5f;
+    float fraction = 0.5f;
     if (!order->weights)
-        share = (float)wanted / (float)(range->end - range->before.count) * 0.8f + 0.1f;
+        fraction = (float)wanted / (float)(range->end - range->before.count) * 0.8f + 0.1f;
     tkd_order sample = {.values = keys, .count = found};
-    return passes->guess(&sample, share * (float)found);
+    return passes->guess(&sample, fraction * (float)found);
 }
 
 static tkd_prefix prefix_at(float key, tkd_tally tally, uint64_t target) {

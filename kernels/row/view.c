@@ -17,14 +17,14 @@ static float layered_logit(const tkd_blocks *blocks, int32_t id) {
 float tkd_view_logit(const tkd_view *view, int32_t id) {
     float logit =
         view->is_short ? tkd_listed_logit(&view->few, id) : layered_logit(&view->blocks, id);
-    return view->shares_infinities ? tkd_share_of(logit) : logit;
+    return view->has_infinities ? tkd_logit_among_infinities(logit) : logit;
 }
 
 void tkd_view_copy(const tkd_view *view, float *logits) {
     const tkd_passes *passes = view->request->passes;
     const tkd_blocks *blocks = &view->blocks;
     size_t vocab = view->request->vocab;
-    if (view->is_short || view->shares_infinities) {
+    if (view->is_short || view->has_infinities) {
         for (size_t id = 0; id < vocab; id++)
             logits[id] = tkd_view_logit(view, (int32_t)id);
         return;
@@ -46,9 +46,9 @@ static void gather_few(const tkd_list *few, float floor, tkd_list *list) {
 
 bool tkd_view_gather(const tkd_view *view, float floor, size_t enough, tkd_list *list) {
     const tkd_passes *passes = view->request->passes;
-    float best = view->shares_infinities ? INFINITY : view->max;
-    floor = view->shares_infinities ? INFINITY : floor;
-    enough = view->shares_infinities ? SIZE_MAX : enough;
+    float best = view->has_infinities ? INFINITY : view->max;
+    floor = view->has_infinities ? INFINITY : floor;
+    enough = view->has_infinities ? SIZE_MAX : enough;
     if (view->is_short) {
         gather_few(&view->few, floor, list);
     } else {
@@ -59,7 +59,7 @@ bool tkd_view_gather(const tkd_view *view, float floor, size_t enough, tkd_list 
         if (most != best)
             return false;
     }
-    for (size_t i = 0; view->shares_infinities && i < list->count; i++)
+    for (size_t i = 0; view->has_infinities && i < list->count; i++)
         list->logit[i] = 0;
     return true;
 }

@@ -18,8 +18,8 @@ typedef struct {
 
     /* Either of these leaves only tkd_view_logit, tkd_view_copy and a gather of everything. A short
      * view also has floors. */
-    bool is_short;          /* `few` is all that there is, and there are no block maxima */
-    bool shares_infinities; /* each +inf reads as 0, and every other logit as -inf */
+    bool is_short;       /* `few` is all that there is, and there are no block maxima */
+    bool has_infinities; /* each +inf reads as 0, and every other logit as -inf */
     tkd_list few;
 } tkd_view;
 
@@ -32,7 +32,9 @@ static inline bool tkd_view_is_input(const tkd_view *view) {
 }
 
 /* A logit as a view that shares infinities reads it. */
-static inline float tkd_share_of(float logit) { return logit == INFINITY ? 0 : -INFINITY; }
+static inline float tkd_logit_among_infinities(float logit) {
+    return logit == INFINITY ? 0 : -INFINITY;
+}
 
 float tkd_view_logit(const tkd_view *view, int32_t id);
 void tkd_view_copy(const tkd_view *view, float *logits);

@@ -57,7 +57,7 @@ const tkd_question tkd_ask_max = {NULL, NULL};
 static tkd_holding holding_of(const tkd_view *view, tkd_status status) {
     if (status != TKD_OK)
         return TKD_HOLDS_NOTHING;
-    return view->shares_infinities ? TKD_HOLDS_INFINITIES : TKD_HOLDS_FINITE;
+    return view->has_infinities ? TKD_HOLDS_INFINITIES : TKD_HOLDS_FINITE;
 }
 
 /* `status` is the view's. */

@@ -42,7 +42,8 @@ void tkd_free_ledger(tkd_ledger *ledger) {
 float tkd_reported_logit(const tkd_ledger *ledger, tkd_token token) {
     if (tkd_logprob_kind_of(&ledger->params) != TKD_RAW)
         return token.logit;
-    return ledger->reported.holds == TKD_HOLDS_INFINITIES ? tkd_share_of(token.input) : token.input;
+    return ledger->reported.holds == TKD_HOLDS_INFINITIES ? tkd_logit_among_infinities(token.input)
+                                                          : token.input;
 }
 
 /* With room for a vector past the count, as the passes need. */

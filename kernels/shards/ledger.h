@@ -34,10 +34,10 @@ typedef struct {
     uint64_t total, surprisal;
 
     /* Each slice lists its tokens that reach `floor`, or its best if they are more. A part of
-     * `shared` by the slice's size adds to the best. */
+     * `pooled` by the slice's size adds to the best. */
     float floor;
     tkd_best best;
-    size_t shared;
+    size_t pooled;
     tkd_tokens listed;
     float edge; /* every token above it is listed */
 } tkd_side;

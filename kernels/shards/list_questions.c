@@ -9,7 +9,7 @@ static float put_list(tkd_row *row, const tkd_answering *slice) {
     const tkd_request *request = slice->view->request;
     const tkd_side *side = slice->side;
     size_t count = side->best.count +
-                   (size_t)((uint64_t)side->shared * request->vocab / tkd_whole_vocab(request));
+                   (size_t)((uint64_t)side->pooled * request->vocab / tkd_whole_vocab(request));
     float edge = nextafterf(side->floor, -INFINITY);
     if (!tkd_start_slice_from(row, slice, side->floor) || row->list.count < count) {
         tkd_start_slice(row, slice);
@@ -50,7 +50,7 @@ static void merge_list(const tkd_merging *slice) {
            step = 4 * tkd_min_size(side->best.count, TKD_MAX_VOCAB) + 256;
     side->edge = fmaxf(side->edge, tkd_take_logit(slice->from));
     tkd_take_tokens(slice);
-    bool only_best_matter = !side->shared && side->floor == INFINITY;
+    bool only_best_matter = !side->pooled && side->floor == INFINITY;
     /* At each doubling and no oftener, since ties may leave nothing to drop. */
     if (only_best_matter && (side->listed.count / step ^ before / step) > before / step)
         drop_all_but_best(side, slice->whole);

@@ -42,7 +42,7 @@ static void ask_first(tkd_ledger *ledger, const tkd_plan *plan) {
         side->best = plan->first_cut->reads_best(params);
     } else if (ledger->route == TKD_BY_FLOOR) {
         side->best.count = tkd_max_size(BEST_OF_EACH, tkd_min_keep(params));
-        side->shared = BEST_OF_ALL;
+        side->pooled = BEST_OF_ALL;
     } else if (ledger->route == TKD_BY_WEIGHT) {
         tkd_start_top_p(ledger, plan);
     }

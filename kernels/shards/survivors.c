@@ -17,7 +17,7 @@ void tkd_ask_from(tkd_ledger *ledger, float floor) {
     side->question = &tkd_ask_list;
     side->floor = floor;
     side->best = (tkd_best){tkd_min_keep(&ledger->params), false};
-    side->shared = side->listed.count = 0;
+    side->pooled = side->listed.count = 0;
     side->edge = -INFINITY;
 }
 

@@ -27,7 +27,7 @@ void tkd_start_top_p(tkd_ledger *ledger, const tkd_plan *plan) {
     if (next && next->reads_best) /* one more, to put them all above the edge */
         side->best.count =
             tkd_max_size(side->best.count, next->reads_best(&ledger->params).count + 1);
-    side->shared = BEST_OF_ALL;
+    side->pooled = BEST_OF_ALL;
     side->question =
         tkd_can_estimate(side->scale.temperature) ? &tkd_ask_list_and_rest : &tkd_ask_list;
 }
@@ -35,7 +35,7 @@ void tkd_start_top_p(tkd_ledger *ledger, const tkd_plan *plan) {
 /* A weight is within 4e-6 of 2^40 exp((logit - max) / T) in the reals, and then truncated: its
  * exponent is under 28 in size and is rounded twice, and exp is within an ULP. So the same tokens'
  * weights against two maxima agree, once rescaled, to twice that share and to 1 for each token. */
-#define RESCALING_SHARE 1e-5
+#define RESCALING_ERROR 1e-5
 #define RESCALING_SLACK 2
 
 static tkd_bracket estimated_total(const tkd_ledger *ledger, tkd_row *row) {
@@ -43,8 +43,8 @@ static tkd_bracket estimated_total(const tkd_ledger *ledger, tkd_row *row) {
     double vocab = (double)row->view->request->vocab, slack = RESCALING_SLACK * vocab;
     if (ledger->edited.question != &tkd_ask_list_and_rest)
         return (tkd_bracket){listed, (uint64_t)vocab << TKD_WEIGHT_BITS};
-    double least = fmax(ledger->least_unlisted * (1 - RESCALING_SHARE) - slack, 0);
-    double most = ledger->most_unlisted * (1 + RESCALING_SHARE) + slack;
+    double least = fmax(ledger->least_unlisted * (1 - RESCALING_ERROR) - slack, 0);
+    double most = ledger->most_unlisted * (1 + RESCALING_ERROR) + slack;
     return (tkd_bracket){listed + (uint64_t)least, listed + (uint64_t)most};
 }
 

@@ -10,8 +10,9 @@ static const tkd_option options[] = {
 static bool is_on(const tkd_params *params) { return params->eta_cutoff > 0; }
 
 static void filter(tkd_row *row) {
-    double share = tkd_eta_share(row->params->eta_cutoff, tkd_row_entropy(row));
-    tkd_keep_reaching(row, share * (double)tkd_total_weight(row), tkd_min_keep(row->params), true);
+    double fraction = tkd_eta_threshold(row->params->eta_cutoff, tkd_row_entropy(row));
+    tkd_keep_reaching(row, fraction * (double)tkd_total_weight(row), tkd_min_keep(row->params),
+                      true);
 }
 
 const tkd_step tkd_eta_step = {

@@ -39,7 +39,7 @@ static void keep_by_zipfs_law(tkd_row *row) {
 /* Version 2 keeps the tokens of at most mu bits of surprisal. */
 static void keep_by_surprisal(tkd_row *row) {
     /* Above 0 even where the share underflows, so that a weight of 0 never passes. */
-    double weight = fmax(tkd_mirostat_share(row->params) * (double)tkd_total_weight(row), 1);
+    double weight = fmax(tkd_mirostat_threshold(row->params) * (double)tkd_total_weight(row), 1);
     tkd_keep_reaching(row, weight, 1, false);
 }
 

@@ -46,7 +46,7 @@ static bool guess_floor(const tkd_row *row, float lowest, float *floor) {
     uint64_t total = row->passes->sum(weights, count, scratch->model_chunk_ends);
     double generous_p = 1 - (1 - row->params->top_p) * 0.8;
     tkd_order model = {.values = logits, .weights = weights, .uneven_ties = true, .count = count};
-    *floor = fmaxf(tkd_select_in(row, model, tkd_share_target(generous_p, total, false)).cut.key,
+    *floor = fmaxf(tkd_select_in(row, model, tkd_fraction_target(generous_p, total, false)).cut.key,
                    lowest);
     tkd_order sample = {.values = logits + maxima, .count = count - maxima};
     return row->passes->tally(&sample, *floor).at_least.count <= samples * 3 / 5;

@@ -24,9 +24,9 @@ static tkd_bracket weight_below(const tkd_row *row, float ceiling) {
 static side side_by_tail(const tkd_row *row, float logit, tkd_bracket total) {
     if (row->total >= tkd_nucleus_target(row, total.high))
         return OUTSIDE;
-    double share = 1 - row->params->top_p;
-    double most_outside = share * (double)total.high + TKD_TARGET_ROUNDING;
-    double least_outside = share * (double)total.low - TKD_TARGET_ROUNDING;
+    double fraction = 1 - row->params->top_p;
+    double most_outside = fraction * (double)total.high + TKD_TARGET_ROUNDING;
+    double least_outside = fraction * (double)total.low - TKD_TARGET_ROUNDING;
     tkd_bracket below = weight_below(row, logit);
     if ((double)below.low > most_outside)
         return INSIDE;

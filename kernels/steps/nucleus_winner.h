@@ -12,8 +12,8 @@
 
 /* The weight that the nucleus must reach. */
 static inline uint64_t tkd_nucleus_target(const tkd_row *row, uint64_t total) {
-    return tkd_share_target(row->params->top_p, total,
-                            tkd_rule(row->params, TKD_RULE_TOP_P_EXCEEDS));
+    return tkd_fraction_target(row->params->top_p, total,
+                               tkd_rule(row->params, TKD_RULE_TOP_P_EXCEEDS));
 }
 
 /* The row's list is weighed, and holds the view's tokens that reach `floor`. True if the list has

@@ -38,7 +38,7 @@ static void filter(tkd_row *row) {
     uint64_t surprisal = tkd_row_surprisal(row), total = row->total;
     float offset = tkd_typical_offset(row->scale, total, surprisal);
     bool exceed = tkd_rule(params, TKD_RULE_TYPICAL_EXCEEDS);
-    uint64_t target = tkd_share_target(params->typical_p, total, exceed);
+    uint64_t target = tkd_fraction_target(params->typical_p, total, exceed);
     if (!tkd_is_listed(row))
         list_enough(row, offset, target);
     /* Only if the logits have changed can the list weigh less than the target. */

@@ -149,8 +149,8 @@ def traffic(rank, group, options):
 
 @pytest.mark.parametrize(("options", "most"), [({"top_k": 40}, 1), ({"top_p": 0.9}, 4)], ids=str)
 def test_exchanges_and_bytes(ranks, options, most):
-    for collectives, share in ranks.run(2, traffic, options):
-        assert collectives <= most and share < 0.02
+    for collectives, fraction in ranks.run(2, traffic, options):
+        assert collectives <= most and fraction < 0.02
 
 
 def follow_a_gather(rank, group):

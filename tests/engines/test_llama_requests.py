@@ -18,13 +18,13 @@ from tokendraw._schema import PARAMS_DTYPE
 
 MODEL, NEWEST = os.environ["LLAMA_MODEL"], "LLAMA_BUILT_IN" in os.environ
 VOCAB = 49152
-SHARES = [0, 1, 1.0, 0.25, 0.5, 0.9, 1e-3, True, False]
+FRACTIONS = [0, 1, 1.0, 0.25, 0.5, 0.9, 1e-3, True, False]
 FLOATS = """top_p min_p typical_p top_n_sigma xtc_probability xtc_threshold temperature
     dynatemp_range dynatemp_exponent repeat_penalty frequency_penalty presence_penalty
     dry_multiplier dry_base mirostat_tau mirostat_eta""".split()  # noqa: SIM905
 NAMES = ["top_k", "top_p", "no", "typical", "temperature", "typ_p", "top_n_sigma", "xtc", "min_p"]
 FIELDS = {
-    **dict.fromkeys(FLOATS, NUMBERS + SHARES),
+    **dict.fromkeys(FLOATS, NUMBERS + FRACTIONS),
     **{name: [0, 1, 5, 40.0, 2.7, True] for name in ("min_keep", "dry_allowed_length", "n_probs")},
     **{name: [0, 1, 5, 40.0, 2.7, -1, -2] for name in ("repeat_last_n", "dry_penalty_last_n")},
     "top_k": [0, 1, 40.0, 2.7, -5, True, 2**32 + 3],
@@ -40,8 +40,8 @@ FIELDS = {
 }  # fmt: skip
 ODD = []
 if NEWEST:  # it checks types and knows more names, but clamps or refuses what is out of range
-    FIELDS |= {name: SHARES for name in ("min_p", "top_p", "xtc_probability", "xtc_threshold")}
-    FIELDS |= {"temperature": [*SHARES, 1.5], "repeat_penalty": [0.5, 1, 1.5, True]}
+    FIELDS |= {name: FRACTIONS for name in ("min_p", "top_p", "xtc_probability", "xtc_threshold")}
+    FIELDS |= {"temperature": [*FRACTIONS, 1.5], "repeat_penalty": [0.5, 1, 1.5, True]}
     FIELDS |= {name: [0, 1, 5, 40.0, 2.7, -2] for name in ("repeat_last_n", "dry_penalty_last_n")}
     FIELDS["samplers"] += [["Top_K", "TOPP", "minp", "Temp"], ["topnsigma", "typ-p", "nucleus"]]
     ODD += [None, *TEXTS[:3], [], {}, 10**400, math.inf]

@@ -32,13 +32,13 @@ static size_t count_as_likely_as(oracle_row *row, double logprob) {
 }
 
 /* The length of the shortest prefix that holds this share of the mass. */
-static size_t count_holding(oracle_row *row, double share, bool must_exceed) {
+static size_t count_holding(oracle_row *row, double fraction, bool must_exceed) {
     double weight = 0;
     for (size_t i = 0; i < row->count; i++) {
         weight += row->tokens[i].weight;
         double held = weight / row->total;
-        row->undecided |= oracle_too_close(held, share);
-        if (must_exceed ? held > share : held >= share)
+        row->undecided |= oracle_too_close(held, fraction);
+        if (must_exceed ? held > fraction : held >= fraction)
             return i + 1;
     }
     return row->count;

@@ -55,12 +55,12 @@ def test_noise_in_the_logits_changes_few_tokens(options):
     rng, changed = np.random.default_rng(0), {"cdf": [], "gumbel": []}
     for seed in range(20):
         noisy = GPT2 + rng.normal(0, 0.01, GPT2.shape).astype(np.float32)
-        for draw, shares in changed.items():
+        for draw, fractions in changed.items():
             before, after = (
                 tokendraw.sample(logits, n=200, seed=seed, draw=draw, **options).tokens
                 for logits in (GPT2, noisy)
             )
-            shares.append((before != after).mean())
+            fractions.append((before != after).mean())
     assert 0 < np.mean(changed["gumbel"]) <= 0.01 < np.mean(changed["cdf"])
 
 

@@ -30,7 +30,7 @@ def includes(source):
 
 
 def exported_functions(source):
-    pattern = r"^(?!static|INLINE|TKD_HOST_DEVICE|TKD_SHARED)\w[\w *]*[ *](\w+)\([^;{]*\) \{"
+    pattern = r"^(?!static|INLINE|TKD_HOST_DEVICE)\w[\w *]*[ *](\w+)\([^;{]*\) \{"
     return set(re.findall(pattern, code(source), re.MULTILINE)) - {"main"}
 
 

@@ -19,7 +19,7 @@ typedef struct {
 static int64_t now = 1;
 
 /* Runs calls on a model of a machine, and returns their time as a share of one thread's. */
-static double share_of_alone(tkd_forecast *forecast, machine on, size_t calls) {
+static double fraction_alone(tkd_forecast *forecast, machine on, size_t calls) {
     int64_t spent = 0, team_ended = 0, busy = (int64_t)on.rows * on.each * MICROSECOND;
     for (size_t call = 0; call < calls; call++) {
         int64_t start = now += on.gap * MICROSECOND, each = tkd_expected_item(forecast, VOCAB);
@@ -50,8 +50,8 @@ START_TEST(a_team_is_used_where_it_pays_and_costs_little_elsewhere) {
             double overhead = (double)(on.gap > 1000 ? on.asleep : on.awake);
             double best = fmin(1, 1.0 / (double)on.threads + overhead / (double)(8 * on.each));
             tkd_forecast forecast = {0};
-            share_of_alone(&forecast, on, 5000);
-            ck_assert_double_le(share_of_alone(&forecast, on, 50000), best + 0.05);
+            fraction_alone(&forecast, on, 5000);
+            ck_assert_double_le(fraction_alone(&forecast, on, 50000), best + 0.05);
         }
     }
 }
@@ -61,13 +61,13 @@ START_TEST(a_bad_spell_is_forgotten) {
     tkd_forecast forecast = {0};
     machine calm = {2, 8, 40, 20000, 3, 50}, crowded = calm;
     crowded.asleep = 10000;
-    share_of_alone(&forecast, calm, 100);
-    share_of_alone(&forecast, crowded, 1);
-    ck_assert_double_le(share_of_alone(&forecast, calm, 10), 0.7);
-    share_of_alone(&forecast, crowded, 500);
-    ck_assert_double_ge(share_of_alone(&forecast, calm, 10), 0.99);
-    share_of_alone(&forecast, calm, 2000);
-    ck_assert_double_le(share_of_alone(&forecast, calm, 10), 0.7);
+    fraction_alone(&forecast, calm, 100);
+    fraction_alone(&forecast, crowded, 1);
+    ck_assert_double_le(fraction_alone(&forecast, calm, 10), 0.7);
+    fraction_alone(&forecast, crowded, 500);
+    ck_assert_double_ge(fraction_alone(&forecast, calm, 10), 0.99);
+    fraction_alone(&forecast, calm, 2000);
+    ck_assert_double_le(fraction_alone(&forecast, calm, 10), 0.7);
 }
 END_TEST
 

@@ -80,7 +80,7 @@ END_TEST
 
 /* Each of these tokens has a probability of 4e-9, too little for a 24-bit uniform ever to reach.
  * They are counted by their eighth of the row. */
-START_TEST(the_far_tail_gets_its_share) {
+START_TEST(the_far_tail_gets_its_mass) {
     enum { VOCAB = 1 << 20, PARTS = 8 };
     float *logits = temporary(VOCAB, sizeof *logits), probs[PARTS + 1];
     logits[0] = is_light() ? 14 : 19.3f; /* few draws see only a heavier tail */
@@ -184,7 +184,7 @@ void add_gumbel_tests(TCase *tests) {
     tcase_add_loop_test(tests, within_a_block_and_across_blocks, 0, SHAPE_SPARSE);
     tcase_add_loop_test(tests, under_each_filter, 0, 12);
     tcase_add_test(tests, large_logits_do_not_swallow_the_noise);
-    tcase_add_test(tests, the_far_tail_gets_its_share);
+    tcase_add_test(tests, the_far_tail_gets_its_mass);
     tcase_add_loop_test(tests, draws_are_independent, 0, 4);
     tcase_add_test(tests, the_logarithms_and_their_bounds);
     add_backend_test(tests, a_winner_stays_one_among_fewer);

@@ -31,7 +31,7 @@ START_TEST(top_p_at_its_ends) {
 }
 END_TEST
 
-START_TEST(top_p_is_a_share_of_the_top_k) {
+START_TEST(top_p_is_a_fraction_of_the_top_k) {
     tkd_params params = seeded_params();
     params.top_k = 2;
     params.top_p = 0.7;
@@ -43,5 +43,5 @@ void add_top_p_tests(TCase *tests) {
     add_backend_test(tests, softmax_and_top_p);
     add_backend_test(tests, top_p_among_equals);
     add_backend_test(tests, top_p_at_its_ends);
-    add_backend_test(tests, top_p_is_a_share_of_the_top_k);
+    add_backend_test(tests, top_p_is_a_fraction_of_the_top_k);
 }

@@ -12,13 +12,14 @@ static void set_logit(const tkd_batch *batch, size_t row, size_t id, float logit
 }
 
 void mask_scenario(scenario *made, float mask, uint64_t seed) {
-    static const double shares[] = {0.001, 0.5, 0.5, 0.98, 0.999, 1};
+    static const double fractions[] = {0.001, 0.5, 0.5, 0.98, 0.999, 1};
     const tkd_batch *batch = &made->batch;
     for (size_t row = 0; row < batch->rows; row++) {
-        double share = shares[random_below(&seed, sizeof shares / sizeof *shares)];
+        double fraction = fractions[random_below(&seed, sizeof fractions / sizeof *fractions)];
         size_t masked_up_to = random_below(&seed, 2) * random_below(&seed, batch->vocab);
         for (size_t id = 0; id < batch->vocab; id++)
-            if (random_unit(&seed) < share || id < masked_up_to || logit_at(batch, row, id) < -4096)
+            if (random_unit(&seed) < fraction || id < masked_up_to ||
+                logit_at(batch, row, id) < -4096)
                 set_logit(batch, row, id, mask);
     }
     for (size_t set = 0; set < batch->params_count; set++) {

@@ -23,7 +23,7 @@ static bool is_named(const struct llama_sampler *sampler, const char *start) {
 /* llama.cpp marks a sampler whose settings turn it off. */
 static bool is_off(const struct llama_sampler *sampler) { return is_named(sampler, "?"); }
 
-static bool share_min_keep(chain_settings *chain, int32_t min_keep) {
+static bool agree_on_min_keep(chain_settings *chain, int32_t min_keep) {
     min_keep = min_keep > 1 ? min_keep : 1;
     bool agrees = !chain->has_min_keep || chain->request.min_keep == min_keep;
     chain->request.min_keep = min_keep;
@@ -67,18 +67,18 @@ static bool add_filter(chain_settings *chain, const sampler_note *note) {
         return true;
     case 'y':
         request->typical_p = given->typical_p;
-        return share_min_keep(chain, given->min_keep);
+        return agree_on_min_keep(chain, given->min_keep);
     case 'p':
         request->top_p = given->top_p;
-        return share_min_keep(chain, given->min_keep);
+        return agree_on_min_keep(chain, given->min_keep);
     case 'm':
         request->min_p = given->min_p;
-        return share_min_keep(chain, given->min_keep);
+        return agree_on_min_keep(chain, given->min_keep);
     case 'x':
         request->xtc_probability = given->xtc_probability;
         request->xtc_threshold = given->xtc_threshold;
         request->seed = given->seed;
-        return share_min_keep(chain, given->min_keep);
+        return agree_on_min_keep(chain, given->min_keep);
     case 't':
         request->temperature = given->temperature;
         request->dynatemp_range = given->dynatemp_range;

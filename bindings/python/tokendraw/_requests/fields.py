@@ -32,7 +32,11 @@ class Range(NamedTuple):
         return f"in {'(' if self.excludes_least else '['}{self.least}, {self.most}]"
 
 
-SHARE, POSITIVE_SHARE, POSITIVE = Range(0, 1), Range(0, 1, True), Range(0, excludes_least=True)
+FRACTION, POSITIVE_FRACTION, POSITIVE = (
+    Range(0, 1),
+    Range(0, 1, True),
+    Range(0, excludes_least=True),
+)
 
 
 def is_number(value: object) -> TypeGuard[float]:

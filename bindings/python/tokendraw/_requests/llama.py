@@ -122,7 +122,7 @@ def _adaptive_p(fields: Fields) -> Step:
     }
 
 
-def _share(fields: Fields, name: str, default: float) -> Step:
+def _fraction(fields: Fields, name: str, default: float) -> Step:
     value = fields.number(name, default)
     return {} if value >= 1 else {name: max(value, 0)}
 
@@ -142,9 +142,9 @@ def _step(fields: Fields, letter: str) -> Step:
         case "k":
             return _if_positive("top_k", fields.integer("top_k", 40))
         case "y":
-            return _share(fields, "typical_p", 1)
+            return _fraction(fields, "typical_p", 1)
         case "p":
-            return _share(fields, "top_p", 0.95)
+            return _fraction(fields, "top_p", 0.95)
         case "m":
             return _if_positive("min_p", fields.number("min_p", 0.05))
         case "x":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._errors import Error
-from .fields import INT64, SHARE, Fields, Range
+from .fields import FRACTION, INT64, Fields, Range
 
 PENALTIES = dict.fromkeys(("frequency_penalty", "presence_penalty"), Range(-2, 2))
 SEEDS = Range(INT64[0], INT64[-1])
@@ -23,7 +23,7 @@ def read(fields: Fields) -> dict[str, object]:
         if fields.body.get(name) is not None:
             raise Error(f"OpenAI's API has no {name}: read this request as vllm's or sglang's")
     return {
-        **fields.numbers(temperature=Range(0, 2), top_p=SHARE, **PENALTIES),
+        **fields.numbers(temperature=Range(0, 2), top_p=FRACTION, **PENALTIES),
         "seed": fields.integer("seed", None, SEEDS),
         "logit_bias": fields.bias("logit_bias", Range(-100, 100)),
         "logprobs": _logprobs(fields),

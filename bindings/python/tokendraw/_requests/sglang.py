@@ -7,12 +7,12 @@ from collections.abc import Mapping
 
 from .._errors import Error
 from .._messages import did_you_mean, shown
-from .fields import POSITIVE_SHARE, SHARE, Fields, Range
+from .fields import FRACTION, POSITIVE_FRACTION, Fields, Range
 from .lax import LaxFields
 from .openai import PENALTIES, SEEDS
 
 _GREEDY_BELOW = 1e-6
-_NUMBERS = {"top_p": POSITIVE_SHARE, "min_p": SHARE, "repetition_penalty": Range(0, 2, True)}
+_NUMBERS = {"top_p": POSITIVE_FRACTION, "min_p": FRACTION, "repetition_penalty": Range(0, 2, True)}
 _SAMPLING_PARAMS = (
     "temperature", "top_k", *_NUMBERS, *PENALTIES, "logit_bias", "sampling_seed", "watermark",
     "max_new_tokens", "min_new_tokens", "use_remaining_context", "n", "beam_width", "stop",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import partial
 
-from .fields import POSITIVE, POSITIVE_SHARE, SHARE, Fields, Range, T
+from .fields import FRACTION, POSITIVE, POSITIVE_FRACTION, Fields, Range, T
 
 _UNSERVED: dict[str, list[object]] = {
     "guidance_scale": [1], "watermarking_config": [], "begin_suppress_tokens": [[], ()],
@@ -57,7 +57,7 @@ def _bad_words(fields: Fields) -> list[list[int]] | None:
 def _filters(fields: Fields) -> dict[str, object]:
     cutoffs = fields.numbers(epsilon_cutoff=None, eta_cutoff=None)
     return {
-        **fields.numbers(temperature=POSITIVE, top_h=POSITIVE_SHARE, min_p=SHARE),
+        **fields.numbers(temperature=POSITIVE, top_h=POSITIVE_FRACTION, min_p=FRACTION),
         "top_k": fields.integer("top_k", 50, Range(0)),
         "top_p": min(fields.number("top_p", 1, Range(0)), 1),
         "typical_p": min(fields.number("typical_p", 1, POSITIVE), 1),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._errors import Error
-from .fields import INT64, POSITIVE, POSITIVE_SHARE, SHARE, Fields, Range
+from .fields import FRACTION, INT64, POSITIVE, POSITIVE_FRACTION, Fields, Range
 from .lax import LaxFields
 from .openai import PENALTIES, SEEDS
 
@@ -58,7 +58,7 @@ def read(strict: Fields) -> dict[str, object]:
     return {
         "preset": "vllm",
         "temperature": temperature and max(temperature, _LEAST_TEMPERATURE),
-        **fields.numbers(top_p=POSITIVE_SHARE, min_p=SHARE, repetition_penalty=POSITIVE),
+        **fields.numbers(top_p=POSITIVE_FRACTION, min_p=FRACTION, repetition_penalty=POSITIVE),
         **fields.numbers(**PENALTIES),
         "top_k": fields.integer("top_k", None, Range(-1, INT64[-1])),
         "seed": None if seed == -1 else seed,
