@@ -80,12 +80,13 @@ static tkd_gpu_tables copy_tables(void) {
         tables.options[tables.option_count++] = (tkd_gpu_option){
             (uint16_t)each->offset, (uint16_t)each->type, each->status, each->least, each->most};
     }
-    for (const tkd_place *each = tkd_places; each < tkd_places + tkd_place_count; each++) {
+    for (const tkd_step_slot *each = tkd_step_slots; each < tkd_step_slots + tkd_step_slot_count;
+         each++) {
         if (!(TKD_GPU_FILTERS >> each->step->number & 1))
             continue;
-        assert(tables.place_count < TKD_GPU_MOST_PLACES);
-        tables.places[tables.place_count++] =
-            (tkd_gpu_place){each->step->number, each->when, each->unless};
+        assert(tables.slot_count < TKD_GPU_MOST_SLOTS);
+        tables.slots[tables.slot_count++] =
+            (tkd_gpu_step_slot){each->step->number, each->when, each->unless};
     }
     while (tkd_step_numbered(tables.last_step + 1))
         tables.last_step++;

@@ -106,7 +106,7 @@ static __device__ tkd_status cut_and_draw(const tkd_gpu_turn &turn, const Views 
         survivors.whole_temperature = plan.first_temperature;
     }
     if (plan.starts_with_top_p)
-        note_listed(survivors, place_below(listed_from), weighed.listed);
+        note_listed(survivors, sort_key_below(listed_from), weighed.listed);
     run_filters(survivors, params, plan.filters);
 
     const int32_t *tokens = turn.scored ? turn.scored + row_of_block(turn) : outputs.tokens;
@@ -237,10 +237,10 @@ static cudaError_t reserve_list(uint32_t *most_listed) {
         error = cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
     if (error != cudaSuccess)
         return error;
-    uint32_t room = ((uint32_t)bytes - MOST_STATIC_SHARED) / (uint32_t)sizeof(Place);
+    uint32_t room = ((uint32_t)bytes - MOST_STATIC_SHARED) / (uint32_t)sizeof(SortKey);
     *most_listed = std::min(room, MOST_LISTED);
     return cudaFuncSetAttribute(finish_rows, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                (int)(*most_listed * sizeof(Place)));
+                                (int)(*most_listed * sizeof(SortKey)));
 }
 
 const char *tkd_gpu_load() {
@@ -290,6 +290,6 @@ const char *tkd_gpu_enqueue(const tkd_cuda_launch *launch, const tkd_gpu_tables 
                       turn.copies ? tile_bytes(scanning) : 0, launch->stream, turn, *tables);
     if (error == cudaSuccess)
         error = start(finish_rows, dim3(weighed_parts, turn.rows), finishing,
-                      turn.most_listed * sizeof(Place), launch->stream, turn);
+                      turn.most_listed * sizeof(SortKey), launch->stream, turn);
     return reason_for(error);
 }

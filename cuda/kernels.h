@@ -26,7 +26,7 @@ typedef struct {
 } tkd_gpu_turn;
 
 #define TKD_GPU_MOST_OPTIONS 48
-#define TKD_GPU_MOST_PLACES 12
+#define TKD_GPU_MOST_SLOTS 12
 
 typedef struct {
     uint16_t offset, type;
@@ -36,14 +36,14 @@ typedef struct {
 
 typedef struct {
     uint32_t step, when, unless;
-} tkd_gpu_place;
+} tkd_gpu_step_slot;
 
 /* The CPU's tables, without their pointers: every option, and the places of the GPU's filters. */
 typedef struct {
     tkd_params params; /* those of the launch, or else the defaults */
     tkd_gpu_option options[TKD_GPU_MOST_OPTIONS];
-    tkd_gpu_place places[TKD_GPU_MOST_PLACES];
-    uint32_t option_count, place_count, last_step;
+    tkd_gpu_step_slot slots[TKD_GPU_MOST_SLOTS];
+    uint32_t option_count, slot_count, last_step;
 } tkd_gpu_tables;
 
 #define TKD_GPU_FILTERS                                                                            \

@@ -9,7 +9,7 @@ constexpr uint32_t MOST_LISTED = 8192; /* where the GPU has the shared memory */
 /* Tokens past the room are counted, and lost. */
 static __shared__ struct { uint32_t count, room; } best;
 
-static __device__ Place *best_places() { return (Place *)block_memory; }
+static __device__ SortKey *best_sort_keys() { return (SortKey *)block_memory; }
 
 /* Lists those of this lane's tokens that reach the floor. */
 static __device__ void list_lane(const float (&of_lane)[PER_LANE], uint32_t group, float floor) {
@@ -22,7 +22,7 @@ static __device__ void list_lane(const float (&of_lane)[PER_LANE], uint32_t grou
     uint32_t next = atomicAdd(&best.count, (uint32_t)__popc(found));
     for (; found && next < best.room; found &= found - 1) {
         uint32_t at = (uint32_t)__ffs((int)found) - 1;
-        best_places()[next++] = place_of(pick(of_lane, at), id_in_lane(group, at));
+        best_sort_keys()[next++] = sort_key_of(pick(of_lane, at), id_in_lane(group, at));
     }
 }
 

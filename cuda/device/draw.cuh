@@ -6,7 +6,7 @@
 
 /* ---- The inverse CDF, which adds up weights in the order of the ids ---- */
 
-static __device__ Place place_by_id(uint32_t id) { return ~id; }
+static __device__ SortKey sort_key_by_id(uint32_t id) { return ~id; }
 
 static __device__ int32_t id_found(const Range &found) {
     return is_found(found) ? (int32_t)id_at(found.low) : -1;
@@ -15,13 +15,13 @@ static __device__ int32_t id_found(const Range &found) {
 static __device__ __noinline__ int32_t draw_from_list(const Survivors &own, uint64_t point) {
     auto each = [&](const Range &range, auto visit) {
         for_each_index(0, own.listed, [&](uint32_t i) {
-            Place place = best_places()[i], by_id = place_by_id(id_at(place));
-            if (place >= own.cut && is_within(by_id, range))
-                visit(by_id, tkd_weight(scale_of(own), logit_at(place)));
+            SortKey sort_key = best_sort_keys()[i], by_id = sort_key_by_id(id_at(sort_key));
+            if (sort_key >= own.cut && is_within(by_id, range))
+                visit(by_id, tkd_weight(scale_of(own), logit_at(sort_key)));
         });
     };
     return id_found(select_item(
-        each, range_of(place_by_id(own.view.vocab), place_by_id(0), own.listed), point + 1));
+        each, range_of(sort_key_by_id(own.view.vocab), sort_key_by_id(0), own.listed), point + 1));
 }
 
 static __device__ __noinline__ int32_t draw_from_groups(const Survivors &own,
@@ -30,23 +30,23 @@ static __device__ __noinline__ int32_t draw_from_groups(const Survivors &own,
     uint32_t groups = groups_in(own.view.vocab);
     auto each_group = [&](const Range &range, auto visit) {
         for_each_index(id_at(range.high), id_at(range.low) + 1, [&](uint32_t group) {
-            visit(place_by_id(group), fetch(group_weight + group));
+            visit(sort_key_by_id(group), fetch(group_weight + group));
         });
     };
-    Range group = select_item(each_group, range_of(place_by_id(groups - 1), place_by_id(0), groups),
-                              point + 1);
+    Range group = select_item(
+        each_group, range_of(sort_key_by_id(groups - 1), sort_key_by_id(0), groups), point + 1);
     if (!is_found(group))
         return -1;
     uint32_t first = id_at(group.low) * GROUP, last = least_of(first + GROUP, own.view.vocab) - 1;
     auto each_token = [&](const Range &range, auto visit) {
         for_each_index(id_at(range.high), id_at(range.low) + 1, [&](uint32_t id) {
             float logit = logit_of(own.view, id);
-            if (place_of(logit, id) >= own.cut)
-                visit(place_by_id(id), tkd_weight(scale_of(own), logit));
+            if (sort_key_of(logit, id) >= own.cut)
+                visit(sort_key_by_id(id), tkd_weight(scale_of(own), logit));
         });
     };
     return id_found(select_item(
-        each_token, range_of(place_by_id(last), place_by_id(first), GROUP, group.before),
+        each_token, range_of(sort_key_by_id(last), sort_key_by_id(first), GROUP, group.before),
         point + 1));
 }
 
@@ -75,7 +75,7 @@ static __device__ tkd_key best_key_in_block(tkd_key key) {
 
 static __device__ __noinline__ tkd_key key_or_better(tkd_key key, const Survivors &own,
                                                      tkd_noise noise, uint32_t id, float logit) {
-    if (place_of(logit, id) < own.cut)
+    if (sort_key_of(logit, id) < own.cut)
         return key;
     return better_key(key, tkd_key_of_token(noise, (int32_t)id, logit, own.temperature));
 }
@@ -83,14 +83,14 @@ static __device__ __noinline__ tkd_key key_or_better(tkd_key key, const Survivor
 /* The group with a survivor whose keys have the highest bound. Any other would give the same token.
  */
 static __device__ uint32_t likeliest_group(const Survivors &own, tkd_noise noise) {
-    Place highest = place_of(-INFINITY, 0);
+    SortKey highest = sort_key_of(-INFINITY, 0);
     for_each_index(0, groups_in(own.view.vocab), [&](uint32_t group) {
         float max = max_of_group(own.view, group);
-        if (place_of(max, group * GROUP) < own.cut)
+        if (sort_key_of(max, group * GROUP) < own.cut)
             return;
         float bound =
             tkd_exponent(scale_of(own), max) + tkd_bound_of_block(tkd_leading_word(noise, group));
-        highest = most_of(highest, place_of(bound, group));
+        highest = most_of(highest, sort_key_of(bound, group));
     });
     return id_at(block_max(highest));
 }
@@ -109,8 +109,8 @@ static __device__ __noinline__ int32_t draw_by_gumbel(const Survivors &own, tkd_
     tkd_key key = TKD_NO_KEY;
     if (are_listed(own)) {
         for_each_index(0, own.listed, [&](uint32_t i) {
-            key =
-                key_or_better(key, own, noise, id_at(best_places()[i]), logit_at(best_places()[i]));
+            key = key_or_better(key, own, noise, id_at(best_sort_keys()[i]),
+                                logit_at(best_sort_keys()[i]));
         });
         return best_key_in_block(key).id;
     }

@@ -5,14 +5,14 @@
 #include "device/survivors.cuh"
 #include "request/request.h"
 
-static __device__ void keep_at_least(Survivors &own, Place cut, size_t count) {
+static __device__ void keep_at_least(Survivors &own, SortKey cut, size_t count) {
     own.cut = count > 1 ? least_of(cut, cut_at_count(own, count)) : cut;
 }
 
 static __device__ void top_k(Survivors &own, const tkd_params &params) {
-    Place cut = cut_at_count(own, tkd_top_k_count(&params));
+    SortKey cut = cut_at_count(own, tkd_top_k_count(&params));
     bool keeps_ties = tkd_rule(&params, TKD_RULE_TOP_K_KEEPS_TIES);
-    own.cut = keeps_ties ? most_of(own.cut, place_below(logit_at(cut))) : cut;
+    own.cut = keeps_ties ? most_of(own.cut, sort_key_below(logit_at(cut))) : cut;
     if (keeps_ties)
         list_from(own, own.cut);
 }

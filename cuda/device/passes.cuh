@@ -88,21 +88,21 @@ static __device__ Sums sums_of(tkd_scale scale, float logit, bool with_surprisal
 
 /* Of the tokens from `cut` up. Each group's weight goes to `group_weight`, unless that is NULL.
  * Those that reach `listed_from`, which no weightless group may, are added to the best. */
-static __device__ __noinline__ Sums weigh(View view, Groups groups, float temperature, Place cut,
+static __device__ __noinline__ Sums weigh(View view, Groups groups, float temperature, SortKey cut,
                                           bool with_surprisal, uint64_t *group_weight,
                                           float listed_from = INFINITY) {
     tkd_scale scale = {view.max, temperature};
-    Place floor = most_of(cut, place_below(floor_of_weight(scale, 1)));
+    SortKey floor = most_of(cut, sort_key_below(floor_of_weight(scale, 1)));
     Sums own = {0, 0};
     for_each_group(groups, [&](uint32_t group, bool is_real) {
         Sums of_group = {0, 0};
-        if (is_real && place_of(max_of_group(view, group), group * GROUP) >= floor) {
+        if (is_real && sort_key_of(max_of_group(view, group), group * GROUP) >= floor) {
             float of_lane[PER_LANE];
             load_lane(view, group, of_lane);
             TKD_UNROLL(16)
             for (uint32_t at = 0; at < PER_LANE; at++) {
                 of_lane[at] = as_seen(view, of_lane[at]);
-                if (place_of(of_lane[at], id_in_lane(group, at)) >= floor)
+                if (sort_key_of(of_lane[at], id_in_lane(group, at)) >= floor)
                     of_group = of_group + sums_of(scale, of_lane[at], with_surprisal);
             }
             if (listed_from < INFINITY)

@@ -28,18 +28,18 @@ static __device__ uint32_t filters_in_order(const tkd_gpu_tables &tables, const 
                                             size_t vocab) {
     if (tkd_is_greedy(&params)) /* each of the others keeps the best token */
         return TKD_STEP_TEMPERATURE;
-    uint32_t filters = 0, count = 0, placed = 0;
+    uint32_t filters = 0, count = 0, ordered = 0;
     auto add = [&](uint32_t step) {
-        if (!(placed >> step & 1) && is_on(step, params, vocab))
+        if (!(ordered >> step & 1) && is_on(step, params, vocab))
             filters |= step << 8 * count++;
-        placed |= 1u << step;
+        ordered |= 1u << step;
     };
     for (uint8_t step : params.order)
         add(step);
-    for (uint32_t i = 0; i < tables.place_count; i++) {
-        const tkd_gpu_place &place = tables.places[i];
-        if ((params.rules & place.when) == place.when && !(params.rules & place.unless))
-            add(place.step);
+    for (uint32_t i = 0; i < tables.slot_count; i++) {
+        const tkd_gpu_step_slot &slot = tables.slots[i];
+        if ((params.rules & slot.when) == slot.when && !(params.rules & slot.unless))
+            add(slot.step);
     }
     return filters;
 }

@@ -42,14 +42,14 @@ static __device__ tkd_outputs row_outputs(const tkd_outputs &all, size_t row, si
 
 /* A bitonic network in which every exchange goes the same way, so the length can be any. */
 static __device__ void sort_by_rank(const View &view, int32_t *ids, uint32_t count) {
-    auto place = [&](uint32_t at) {
-        return place_of(logit_of(view, (uint32_t)ids[at]), (uint32_t)ids[at]);
+    auto sort_key = [&](uint32_t at) {
+        return sort_key_of(logit_of(view, (uint32_t)ids[at]), (uint32_t)ids[at]);
     };
     for (uint32_t merged = 1; merged < count; merged *= 2) {
         for (uint32_t distance = merged; distance; distance /= 2) {
             for_each_index(0, count, [&](uint32_t at) {
                 uint32_t other = at ^ (distance == merged ? 2 * merged - 1 : distance);
-                if (at < other && other < count && place(at) < place(other)) {
+                if (at < other && other < count && sort_key(at) < sort_key(other)) {
                     int32_t id = ids[at];
                     ids[at] = ids[other];
                     ids[other] = id;
@@ -64,14 +64,14 @@ static __shared__ uint32_t written_count;
 
 /* Writes the ids of the best survivors, at most `width`, and returns their number. */
 static __device__ __noinline__ uint32_t write_best(Survivors &own, int32_t *ids, size_t width) {
-    Place floor = cut_at_count(own, width);
+    SortKey floor = cut_at_count(own, width);
     if (width <= FEW) {
         auto each = [&](const Range &, auto visit) {
-            each_survivor(own, floor, [&](Place place) { visit(place, 1); });
+            each_survivor(own, floor, [&](SortKey sort_key) { visit(sort_key, 1); });
         };
         uint32_t count = least_of(gather_few(each, {}), (uint32_t)width);
         for_each_index(0, count, [&](uint32_t i) {
-            ids[amount_above(few.places[i], count)] = (int32_t)id_at(few.places[i]);
+            ids[amount_above(few.sort_keys[i], count)] = (int32_t)id_at(few.sort_keys[i]);
         });
         __syncthreads();
         return count;
@@ -79,10 +79,10 @@ static __device__ __noinline__ uint32_t write_best(Survivors &own, int32_t *ids,
     if (threadIdx.x == 0)
         written_count = 0;
     __syncthreads();
-    each_survivor(own, floor, [&](Place place) {
+    each_survivor(own, floor, [&](SortKey sort_key) {
         uint32_t at = atomicAdd(&written_count, 1u);
         if (at < width)
-            ids[at] = (int32_t)id_at(place);
+            ids[at] = (int32_t)id_at(sort_key);
     });
     __syncthreads();
     uint32_t count = least_of(written_count, (uint32_t)width);
@@ -94,7 +94,7 @@ static __device__ __noinline__ uint32_t write_best(Survivors &own, int32_t *ids,
 /* -inf unless it survives. */
 static __device__ float surviving_logit(const Survivors &own, int32_t id) {
     float logit = tkd_is_token(id, own.view.vocab) ? logit_of(own.view, (uint32_t)id) : -INFINITY;
-    return place_of(logit, (uint32_t)id) >= own.cut ? logit : -INFINITY;
+    return sort_key_of(logit, (uint32_t)id) >= own.cut ? logit : -INFINITY;
 }
 
 /* ---- Probabilities ---- */
@@ -109,7 +109,7 @@ static __device__ __noinline__ void write_kept(Survivors &own, const tkd_outputs
                        [&](uint32_t id) { outputs.probs[id] = probability((int32_t)id); });
     if (!outputs.kept_counts && !outputs.kept_width)
         return;
-    Place cut = own.cut;
+    SortKey cut = own.cut;
     own.cut = cut_below_weight(own, 1);
     uint32_t count = outputs.kept_counts ? count_from(own, own.cut) : 0;
     if (outputs.kept_counts && threadIdx.x == 0)
@@ -126,8 +126,8 @@ static __device__ int32_t rank_of(const Survivors &own, int32_t id, bool counts_
     float logit = surviving_logit(own, id);
     if (logit == -INFINITY)
         return 0;
-    return (int32_t)count_from(own,
-                               counts_ties ? place_below(logit) : place_of(logit, (uint32_t)id));
+    return (int32_t)count_from(own, counts_ties ? sort_key_below(logit)
+                                                : sort_key_of(logit, (uint32_t)id));
 }
 
 static __device__ __noinline__ void write_logprobs(Survivors &own, const tkd_params &params,

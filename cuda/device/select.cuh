@@ -12,14 +12,14 @@ constexpr uint32_t UNCOUNTED = UINT32_MAX;
 /* An amount is in two words, since shared memory has no quick atomic sum of 64 bits. */
 static __shared__ struct { uint32_t count[BINS], low[BINS], high[BINS]; } bins;
 static __shared__ struct {
-    Place places[FEW];
+    SortKey sort_keys[FEW];
     uint64_t amounts[FEW];
     uint32_t count;
 } few;
 
 /* The places in which to look. `before` is the amount of the items above them. */
 struct Range {
-    Place low, high;
+    SortKey low, high;
     uint32_t most_items; /* 0 once it is known that the target is never reached */
     uint64_t before;
     uint32_t bin; /* that it was in the last histogram */
@@ -54,8 +54,8 @@ static __device__ __noinline__ Range choose_bin(Range range, uint32_t shift, uin
     uint64_t before = range.before + sum_before(own);
     for (uint32_t bin = first; bin < end; before += amount_in_bin(bin++)) {
         if (before < target && before + amount_in_bin(bin) >= target) {
-            Place high = range.high - ((Place)bin << shift);
-            Place width = least_of(((Place)1 << shift) - 1, high - range.low);
+            SortKey high = range.high - ((SortKey)bin << shift);
+            SortKey width = least_of(((SortKey)1 << shift) - 1, high - range.low);
             narrowed = {high - width, high, bins.count[bin], before, bin};
         }
     }
@@ -71,9 +71,9 @@ static __device__ Range narrow_to_bin(Items each, Range range, uint64_t target) 
     if (threadIdx.x == 0)
         narrowed = {};
     __syncthreads();
-    each(range, [&](Place place, uint64_t amount) {
+    each(range, [&](SortKey sort_key, uint64_t amount) {
         if (amount)
-            add_to_bin((uint32_t)((range.high - place) >> shift), amount);
+            add_to_bin((uint32_t)((range.high - sort_key) >> shift), amount);
     });
     __syncthreads();
     return choose_bin(range, shift, target);
@@ -94,10 +94,10 @@ template <class Items> static __device__ uint32_t gather_few(Items each, Range r
         narrowed = {};
     }
     __syncthreads();
-    each(range, [](Place place, uint64_t amount) {
+    each(range, [](SortKey sort_key, uint64_t amount) {
         uint32_t at = amount ? atomicAdd(&few.count, 1u) : FEW;
         if (at < FEW) {
-            few.places[at] = place;
+            few.sort_keys[at] = sort_key;
             few.amounts[at] = amount;
         }
     });
@@ -105,10 +105,10 @@ template <class Items> static __device__ uint32_t gather_few(Items each, Range r
     return least_of(few.count, FEW);
 }
 
-static __device__ uint64_t amount_above(Place place, uint32_t count) {
+static __device__ uint64_t amount_above(SortKey sort_key, uint32_t count) {
     uint64_t sum = 0;
     for (uint32_t i = 0; i < count; i++)
-        sum += few.places[i] > place ? few.amounts[i] : 0;
+        sum += few.sort_keys[i] > sort_key ? few.amounts[i] : 0;
     return sum;
 }
 
@@ -125,9 +125,9 @@ static __device__ Range select_item(Items each, Range range, uint64_t target, No
         return range;
     uint32_t count = gather_few(each, range);
     for_each_index(0, count, [&](uint32_t i) {
-        uint64_t before = range.before + amount_above(few.places[i], count);
+        uint64_t before = range.before + amount_above(few.sort_keys[i], count);
         if (before < target && before + few.amounts[i] >= target)
-            narrowed = {few.places[i], few.places[i], 1, before, 0};
+            narrowed = {few.sort_keys[i], few.sort_keys[i], 1, before, 0};
     });
     return take_narrowed();
 }
@@ -137,14 +137,15 @@ static __device__ Range select_item(Items each, Range range, uint64_t target) {
     return select_item(each, range, target, [](const Range &) {});
 }
 
-static __device__ Range range_of(Place low, Place high, uint32_t most_items, uint64_t before = 0) {
+static __device__ Range range_of(SortKey low, SortKey high, uint32_t most_items,
+                                 uint64_t before = 0) {
     return {low, high, most_items, before, 0};
 }
 
 static __device__ bool is_found(const Range &range) { return range.most_items > 0; }
 
-static __device__ bool is_within(Place place, const Range &range) {
-    return place >= range.low && place <= range.high;
+static __device__ bool is_within(SortKey sort_key, const Range &range) {
+    return sort_key >= range.low && sort_key <= range.high;
 }
 
 #endif

@@ -6,14 +6,14 @@
 #include "device/passes.cuh"
 #include "device/select.cuh"
 
-constexpr Place NOTHING_LISTED = UINT64_MAX;
+constexpr SortKey NOTHING_LISTED = UINT64_MAX;
 
 /* Each thread has the same copy. `best` belongs to the latest Survivors that has used it. */
 struct Survivors {
     View view;
-    Place cut; /* the lowest place that survives */
+    SortKey cut; /* the lowest place that survives */
     float temperature;
-    Place listed_from; /* every token from here up is in `best`, in any order */
+    SortKey listed_from; /* every token from here up is in `best`, in any order */
     uint32_t listed;
     /* The whole view's, if it has been weighed, and at what temperature; or 0. */
     Sums whole;
@@ -36,43 +36,43 @@ static __device__ bool are_weighed(const Survivors &own) {
 
 /* Calls visit(place) for each survivor from `floor` up. */
 template <class Visit>
-static __device__ void each_survivor(const Survivors &own, Place floor, Visit visit) {
+static __device__ void each_survivor(const Survivors &own, SortKey floor, Visit visit) {
     floor = most_of(floor, own.cut);
     if (floor < own.listed_from) {
         each_from(own.view, floor, visit);
         return;
     }
     for_each_index(0, own.listed, [&](uint32_t i) {
-        if (best_places()[i] >= floor)
-            visit(best_places()[i]);
+        if (best_sort_keys()[i] >= floor)
+            visit(best_sort_keys()[i]);
     });
 }
 
 /* After `count` tokens from `floor` up have been added to an empty `best`. */
-static __device__ void note_listed(Survivors &own, Place floor, uint32_t count) {
+static __device__ void note_listed(Survivors &own, SortKey floor, uint32_t count) {
     own.listed = count <= best.room ? count : 0;
     own.listed_from = count <= best.room ? floor : NOTHING_LISTED;
 }
 
 /* Lists the survivors from `floor` up; or none, if they do not fit. */
-static __device__ __noinline__ void list_from(Survivors &own, Place floor) {
+static __device__ __noinline__ void list_from(Survivors &own, SortKey floor) {
     floor = most_of(floor, own.cut);
     if (floor >= own.listed_from)
         return;
     if (threadIdx.x == 0)
         best.count = 0;
-    each_from(own.view, floor, [](Place place) {
+    each_from(own.view, floor, [](SortKey sort_key) {
         uint32_t at = atomicAdd(&best.count, 1u);
         if (at < best.room)
-            best_places()[at] = place;
+            best_sort_keys()[at] = sort_key;
     });
     note_listed(own, floor, best.count);
     __syncthreads();
 }
 
-static __device__ __noinline__ uint32_t count_from(const Survivors &own, Place floor) {
+static __device__ __noinline__ uint32_t count_from(const Survivors &own, SortKey floor) {
     uint32_t count = 0;
-    each_survivor(own, floor, [&](Place) { count++; });
+    each_survivor(own, floor, [&](SortKey) { count++; });
     return block_sum(count);
 }
 
@@ -83,36 +83,36 @@ static __device__ __noinline__ Sums weigh_survivors(const Survivors &own, bool w
         return weigh(own.view, {0, groups_in(own.view.vocab)}, own.temperature, own.cut,
                      with_surprisal, nullptr);
     Sums sums = {0, 0};
-    each_survivor(own, own.cut, [&](Place place) {
-        sums = sums + sums_of(scale_of(own), logit_at(place), with_surprisal);
+    each_survivor(own, own.cut, [&](SortKey sort_key) {
+        sums = sums + sums_of(scale_of(own), logit_at(sort_key), with_surprisal);
     });
     return block_sum(sums);
 }
 
 /* ---- Cuts. Each returns the lowest place of a prefix, and never one below the survivors'. ---- */
 
-static __device__ Range range_from(const Survivors &own, Place floor) {
+static __device__ Range range_from(const Survivors &own, SortKey floor) {
     floor = most_of(floor, own.cut);
-    return range_of(floor, place_of(own.view.max, 0),
+    return range_of(floor, sort_key_of(own.view.max, 0),
                     floor >= own.listed_from ? own.listed : UNCOUNTED);
 }
 
 /* A place that at least `count` tokens reach, since so many groups' best tokens do. */
-static __device__ __noinline__ Place floor_of_best(const View &view, uint32_t count) {
+static __device__ __noinline__ SortKey floor_of_best(const View &view, uint32_t count) {
     uint32_t groups = groups_in(view.vocab);
-    Range all = range_of(below_every_token(), place_of(view.max, 0), groups);
+    Range all = range_of(below_every_token(), sort_key_of(view.max, 0), groups);
     auto each = [&](const Range &range, auto visit) {
         for_each_index(0, groups, [&](uint32_t group) {
-            Place place = place_of(max_of_group(view, group), group * GROUP + GROUP - 1);
-            if (is_within(place, range))
-                visit(place, 1);
+            SortKey sort_key = sort_key_of(max_of_group(view, group), group * GROUP + GROUP - 1);
+            if (is_within(sort_key, range))
+                visit(sort_key, 1);
         });
     };
     if (count > groups)
         return all.low;
     if (count == 1) {
-        Place highest = all.low;
-        each(all, [&](Place place, uint64_t) { highest = most_of(highest, place); });
+        SortKey highest = all.low;
+        each(all, [&](SortKey sort_key, uint64_t) { highest = most_of(highest, sort_key); });
         return block_max(highest);
     }
     Range found = select_item(each, all, count);
@@ -120,12 +120,12 @@ static __device__ __noinline__ Place floor_of_best(const View &view, uint32_t co
 }
 
 /* Among the survivors from `floor` up. It lists them as soon as those that can matter fit. */
-static __device__ __noinline__ Range select_survivor(Survivors &own, Place floor, bool by_weight,
+static __device__ __noinline__ Range select_survivor(Survivors &own, SortKey floor, bool by_weight,
                                                      uint64_t target) {
     auto each = [&](const Range &range, auto visit) {
-        each_survivor(own, range.low, [&](Place place) {
-            if (place <= range.high)
-                visit(place, by_weight ? tkd_weight(scale_of(own), logit_at(place)) : 1);
+        each_survivor(own, range.low, [&](SortKey sort_key) {
+            if (sort_key <= range.high)
+                visit(sort_key, by_weight ? tkd_weight(scale_of(own), logit_at(sort_key)) : 1);
         });
     };
     uint32_t above = 0;
@@ -138,10 +138,10 @@ static __device__ __noinline__ Range select_survivor(Survivors &own, Place floor
     });
 }
 
-static __device__ __noinline__ Place cut_at_count(Survivors &own, size_t count) {
+static __device__ __noinline__ SortKey cut_at_count(Survivors &own, size_t count) {
     if (count >= own.view.vocab)
         return own.cut;
-    Place floor = own.listed_from;
+    SortKey floor = own.listed_from;
     if (!are_listed(own) && own.listed < count) {
         floor = floor_of_best(own.view, (uint32_t)count);
         if (count <= best.room)
@@ -152,26 +152,26 @@ static __device__ __noinline__ Place cut_at_count(Survivors &own, size_t count) 
 }
 
 /* The fewest that hold `target` of their `total` weight. They are mostly among those listed. */
-static __device__ Place cut_at_weight(Survivors &own, uint64_t target, uint64_t total) {
+static __device__ SortKey cut_at_weight(Survivors &own, uint64_t target, uint64_t total) {
     Range found = {};
     if (own.listed)
         found = select_survivor(own, own.listed_from, true, target);
     if (!is_found(found)) {
         /* All the tokens that weigh less than this hold less than the rest, even together. */
         float mean = (float)(total - target) / (float)own.view.vocab;
-        found =
-            select_survivor(own, place_below(floor_of_weight(scale_of(own), mean)), true, target);
+        found = select_survivor(own, sort_key_below(floor_of_weight(scale_of(own), mean)), true,
+                                target);
     }
     return is_found(found) ? found.low : own.cut;
 }
 
 /* Those that each weigh at least `weight`. */
-static __device__ __noinline__ Place cut_below_weight(Survivors &own, double weight) {
-    Place cut = most_of(own.cut, place_below(floor_of_weight(scale_of(own), (float)weight)));
+static __device__ __noinline__ SortKey cut_below_weight(Survivors &own, double weight) {
+    SortKey cut = most_of(own.cut, sort_key_below(floor_of_weight(scale_of(own), (float)weight)));
     list_from(own, cut);
-    each_survivor(own, cut, [&](Place place) {
-        if ((double)tkd_weight(scale_of(own), logit_at(place)) < weight)
-            cut = most_of(cut, place + 1);
+    each_survivor(own, cut, [&](SortKey sort_key) {
+        if ((double)tkd_weight(scale_of(own), logit_at(sort_key)) < weight)
+            cut = most_of(cut, sort_key + 1);
     });
     return block_max(cut);
 }

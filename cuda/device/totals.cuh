@@ -51,11 +51,12 @@ static __device__ void add_to(Sums *total, Sums more) {
 /* Adds this block's part to the row's. The last block gets true, the sums and the list. */
 static __device__ bool hand_on(const tkd_gpu_turn &turn, Weighed &own) {
     Record &record = *workspace_of(turn).record;
-    Place *list = list_of_row(turn);
+    SortKey *list = list_of_row(turn);
     if (own.listed) {
         uint32_t first = once([&] { return atomicAdd(&record.weighed.listed, own.listed); });
         if (first + own.listed <= best.room)
-            for_each_index(0, own.listed, [&](uint32_t i) { list[first + i] = best_places()[i]; });
+            for_each_index(0, own.listed,
+                           [&](uint32_t i) { list[first + i] = best_sort_keys()[i]; });
         __syncthreads();
     }
     uint32_t done_before = once([&] {
@@ -70,7 +71,7 @@ static __device__ bool hand_on(const tkd_gpu_turn &turn, Weighed &own) {
         return false;
     own = record.weighed;
     if (own.listed <= best.room)
-        for_each_index(0, own.listed, [&](uint32_t i) { best_places()[i] = fetch(list + i); });
+        for_each_index(0, own.listed, [&](uint32_t i) { best_sort_keys()[i] = fetch(list + i); });
     __syncthreads();
     return true;
 }

@@ -16,24 +16,24 @@ static __host__ __device__ uint32_t groups_in(size_t vocab) {
 /* ---- A place says where a token ranks: the larger, the better. No two tokens have the same. ----
  */
 
-using Place = uint64_t;
+using SortKey = uint64_t;
 
-static __device__ Place place_of(float logit, uint32_t id) {
+static __device__ SortKey sort_key_of(float logit, uint32_t id) {
     uint32_t bits = tkd_bits_of_float(logit + 0.0f); /* -0 ties with 0 */
-    return (Place)(bits >> 31 ? ~bits : bits | 0x80000000u) << 32 | ~id;
+    return (SortKey)(bits >> 31 ? ~bits : bits | 0x80000000u) << 32 | ~id;
 }
 
-static __device__ uint32_t id_at(Place place) { return ~(uint32_t)place; }
+static __device__ uint32_t id_at(SortKey sort_key) { return ~(uint32_t)sort_key; }
 
-static __device__ float logit_at(Place place) {
-    uint32_t bits = (uint32_t)(place >> 32);
+static __device__ float logit_at(SortKey sort_key) {
+    uint32_t bits = (uint32_t)(sort_key >> 32);
     return tkd_float_of_bits(bits >> 31 ? bits & 0x7fffffffu : ~bits);
 }
 
 /* Every token with at least this logit has at least this place. */
-static __device__ Place place_below(float logit) { return place_of(logit, UINT32_MAX); }
+static __device__ SortKey sort_key_below(float logit) { return sort_key_of(logit, UINT32_MAX); }
 
-static __device__ Place below_every_token() { return place_below(-FLT_MAX); }
+static __device__ SortKey below_every_token() { return sort_key_below(-FLT_MAX); }
 
 /* ---- Reading ---- */
 
@@ -188,14 +188,14 @@ static __device__ void each_reaching(const View &view, Floor floor_of, Visit vis
 
 /* Calls visit(place) for each token whose place is at least `floor`. */
 template <class Visit>
-static __device__ void each_from(const View &view, Place floor, Visit visit) {
-    float with_ties = logit_at(floor), without_ties = logit_at(floor + ((Place)1 << 32));
+static __device__ void each_from(const View &view, SortKey floor, Visit visit) {
+    float with_ties = logit_at(floor), without_ties = logit_at(floor + ((SortKey)1 << 32));
     each_reaching(
         view,
         [&](uint32_t group) { return group * GROUP <= id_at(floor) ? with_ties : without_ties; },
         [&](uint32_t id, float logit) {
-            if (place_of(logit, id) >= floor)
-                visit(place_of(logit, id));
+            if (sort_key_of(logit, id) >= floor)
+                visit(sort_key_of(logit, id));
         });
 }
 

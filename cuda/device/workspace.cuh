@@ -52,7 +52,7 @@ static __host__ __device__ size_t row_bytes(size_t vocab) {
 
 static __host__ __device__ size_t list_bytes(size_t vocab) {
     uint32_t tokens = groups_in(vocab) * GROUP;
-    return (tokens < MOST_LISTED ? tokens : MOST_LISTED) * sizeof(Place);
+    return (tokens < MOST_LISTED ? tokens : MOST_LISTED) * sizeof(SortKey);
 }
 
 static __host__ __device__ size_t workspace_bytes(size_t rows, size_t copies, size_t vocab) {
@@ -71,10 +71,10 @@ static __device__ Workspace workspace_of(const tkd_gpu_turn &turn) {
     return own;
 }
 
-static __device__ Place *list_of_row(const tkd_gpu_turn &turn) {
+static __device__ SortKey *list_of_row(const tkd_gpu_turn &turn) {
     size_t vocab = turn.batch.vocab;
-    return (Place *)((char *)turn.workspace + turn.rows * row_bytes(vocab) +
-                     blockIdx.y * list_bytes(vocab));
+    return (SortKey *)((char *)turn.workspace + turn.rows * row_bytes(vocab) +
+                       blockIdx.y * list_bytes(vocab));
 }
 
 static __device__ float *copy_numbered(const tkd_gpu_turn &turn, uint32_t number) {

@@ -26,13 +26,13 @@ static const tkd_step common = {.options = TKD_OPTIONS(common_options),
 
 /* Each step once, and then what they share, for index = 0 to tkd_place_count. NULL for some. */
 static const tkd_step *step_at(size_t index) {
-    if (index == tkd_place_count)
+    if (index == tkd_step_slot_count)
         return &common;
-    return tkd_places[index].when ? NULL : tkd_places[index].step;
+    return tkd_step_slots[index].when ? NULL : tkd_step_slots[index].step;
 }
 
 const tkd_option *tkd_option_at(size_t index) {
-    for (size_t i = 0; i <= tkd_place_count; i++) {
+    for (size_t i = 0; i <= tkd_step_slot_count; i++) {
         size_t count = step_at(i) ? step_at(i)->options.count : 0;
         if (index < count)
             return &step_at(i)->options.all[index];
@@ -64,7 +64,7 @@ static void set_initial(tkd_params *params, const tkd_option *option) {
 }
 
 void tkd_set_initial_options(tkd_params *params, size_t given_size) {
-    for (size_t i = 0; i <= tkd_place_count; i++) {
+    for (size_t i = 0; i <= tkd_step_slot_count; i++) {
         const tkd_step *step = step_at(i);
         for (size_t j = 0; step && j < step->options.count; j++)
             if (step->options.all[j].offset >= given_size)
@@ -79,7 +79,7 @@ static bool is_in_range(const tkd_params *params, const tkd_option *option) {
 
 tkd_status tkd_check_options(const tkd_params *params, size_t vocab, bool with_numbers) {
     tkd_status status = TKD_OK;
-    for (size_t i = 0; i <= tkd_place_count; i++) {
+    for (size_t i = 0; i <= tkd_step_slot_count; i++) {
         const tkd_step *step = step_at(i);
         if (!step)
             continue;
@@ -97,7 +97,7 @@ tkd_fault tkd_option_fault(const tkd_params *params, tkd_status status) {
     for (size_t i = 0; (option = tkd_option_at(i)); i++)
         if (option->status == status && !is_in_range(params, option))
             return (tkd_fault){option->name, option->message};
-    for (size_t i = 0; i <= tkd_place_count; i++)
+    for (size_t i = 0; i <= tkd_step_slot_count; i++)
         if (step_at(i) && step_at(i)->is_valid && step_at(i)->status == status)
             return (tkd_fault){step_at(i)->field, NULL};
     return (tkd_fault){NULL, NULL};
@@ -112,7 +112,7 @@ static uint64_t hash_option(const tkd_params *params, const tkd_option *option) 
 
 uint64_t tkd_hash_options(const tkd_params *params) {
     uint64_t sum = 0;
-    for (size_t i = 0; i <= tkd_place_count; i++) {
+    for (size_t i = 0; i <= tkd_step_slot_count; i++) {
         const tkd_step *step = step_at(i);
         for (size_t j = 0; step && j < step->options.count; j++)
             sum += hash_option(params, &step->options.all[j]);
@@ -121,9 +121,9 @@ uint64_t tkd_hash_options(const tkd_params *params) {
 }
 
 const char *tkd_option_message(tkd_status status) {
-    for (size_t i = 0; i < tkd_place_count; i++)
-        if (tkd_places[i].step->message && tkd_places[i].step->status == status)
-            return tkd_places[i].step->message;
+    for (size_t i = 0; i < tkd_step_slot_count; i++)
+        if (tkd_step_slots[i].step->message && tkd_step_slots[i].step->status == status)
+            return tkd_step_slots[i].step->message;
     for (size_t i = 0; tkd_option_at(i); i++)
         if (tkd_option_at(i)->status == status)
             return tkd_option_at(i)->message;

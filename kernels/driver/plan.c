@@ -34,20 +34,21 @@ static void find_first_cut(tkd_plan *plan, const tkd_params *params) {
 
 void tkd_make_plan(tkd_plan *plan, const tkd_params *params) {
     plan->edits.count = plan->filters.count = 0;
-    bool is_placed[TKD_MAX_ORDER + 1] = {false};
+    bool is_in_order[TKD_MAX_ORDER + 1] = {false};
     size_t early_edits = tkd_early_edits(params);
     for (size_t i = 0; i < TKD_MAX_ORDER && params->order[i]; i++) {
         if (i >= early_edits)
             add_step(&plan->filters, tkd_step_numbered(params->order[i]), params);
-        is_placed[params->order[i]] = true;
+        is_in_order[params->order[i]] = true;
     }
-    for (const tkd_place *place = tkd_places; place < tkd_places + tkd_place_count; place++) {
-        const tkd_step *step = place->step;
+    for (const tkd_step_slot *slot = tkd_step_slots; slot < tkd_step_slots + tkd_step_slot_count;
+         slot++) {
+        const tkd_step *step = slot->step;
         for (size_t i = 0; step->number == TKD_STEP_PENALTIES && i < early_edits; i++)
             add_step(&plan->edits, tkd_step_numbered(params->order[i]), params);
         bool applies =
-            (params->rules & place->when) == place->when && !(params->rules & place->unless);
-        if (applies && !is_placed[step->number])
+            (params->rules & slot->when) == slot->when && !(params->rules & slot->unless);
+        if (applies && !is_in_order[step->number])
             add_step(step->edit ? &plan->edits : &plan->filters, step, params);
     }
     drop_wasted_filters(&plan->filters, params);

@@ -5,7 +5,7 @@
 #include "steps/table.h"
 
 typedef struct {
-    const tkd_step *steps[TKD_MAX_PLACES];
+    const tkd_step *steps[TKD_MAX_STEP_SLOTS];
     size_t count;
 } tkd_steps;
 

@@ -5,7 +5,7 @@ extern const tkd_step tkd_bias_step, tkd_penalties_step, tkd_dry_step, tkd_banne
     tkd_top_k_step, tkd_min_p_step, tkd_typical_step, tkd_epsilon_step, tkd_eta_step, tkd_xtc_step,
     tkd_mirostat_step, tkd_top_h_step, tkd_adaptive_p_step;
 
-const tkd_place tkd_places[] = {
+const tkd_step_slot tkd_step_slots[] = {
     {.step = &tkd_bias_step, .unless = TKD_RULE_BIAS_AFTER_PENALTIES},
     {.step = &tkd_penalties_step},
     {.step = &tkd_dry_step},
@@ -32,21 +32,22 @@ const tkd_place tkd_places[] = {
     {.step = &tkd_adaptive_p_step},
 };
 
-const size_t tkd_place_count = sizeof tkd_places / sizeof *tkd_places;
-_Static_assert(sizeof tkd_places / sizeof *tkd_places <= TKD_MAX_PLACES, "a plan must hold them");
+const size_t tkd_step_slot_count = sizeof tkd_step_slots / sizeof *tkd_step_slots;
+_Static_assert(sizeof tkd_step_slots / sizeof *tkd_step_slots <= TKD_MAX_STEP_SLOTS,
+               "a plan must hold them");
 
 const tkd_step *const tkd_stateful_steps[] = {&tkd_mirostat_step, &tkd_adaptive_p_step};
 
 const tkd_step *tkd_step_numbered(uint32_t number) {
-    for (size_t i = 0; number && i < tkd_place_count; i++)
-        if (tkd_places[i].step->number == number)
-            return tkd_places[i].step;
+    for (size_t i = 0; number && i < tkd_step_slot_count; i++)
+        if (tkd_step_slots[i].step->number == number)
+            return tkd_step_slots[i].step;
     return NULL;
 }
 
 bool tkd_reads_history(const tkd_params *params) {
-    for (size_t i = 0; i < tkd_place_count; i++)
-        if (tkd_places[i].step->reads_history && tkd_places[i].step->is_on(params))
+    for (size_t i = 0; i < tkd_step_slot_count; i++)
+        if (tkd_step_slots[i].step->reads_history && tkd_step_slots[i].step->is_on(params))
             return true;
     return false;
 }

@@ -8,12 +8,12 @@
 typedef struct {
     const tkd_step *step;
     uint32_t when, unless; /* rules */
-} tkd_place;
+} tkd_step_slot;
 
-#define TKD_MAX_PLACES 32
+#define TKD_MAX_STEP_SLOTS 32
 
-extern const tkd_place tkd_places[];
-extern const size_t tkd_place_count;
+extern const tkd_step_slot tkd_step_slots[];
+extern const size_t tkd_step_slot_count;
 
 #define TKD_STATE_COUNT 2
 

@@ -157,15 +157,15 @@ START_TEST(a_row_is_independent_of_its_batch) {
     for (uint32_t threads = 1; threads <= 4; threads++) {
         tkd_context *context = new_context((size_t)_i, threads);
         for (size_t round = 0; round < 9; round++) {
-            size_t rows = sizes[round % 3], place = round * 13 % rows;
+            size_t rows = sizes[round % 3], index = round * 13 % rows;
             for (size_t row = 0; row < rows; row++)
-                params[row] = row == place ? seeded : seeded_params();
-            memcpy(logits + place * VOCAB, own, VOCAB * sizeof *own);
+                params[row] = row == index ? seeded : seeded_params();
+            memcpy(logits + index * VOCAB, own, VOCAB * sizeof *own);
             tkd_batch batch = tkd_batch_of(logits, rows, VOCAB, params);
             batch.params_count = rows;
             tkd_outputs outputs = tkd_outputs_of(tokens, NULL);
             ck_assert_int_eq(tkd_sample(context, &batch, &outputs), TKD_OK);
-            ck_assert_int_eq(tokens[place], expected);
+            ck_assert_int_eq(tokens[index], expected);
         }
         tkd_context_destroy(context);
     }

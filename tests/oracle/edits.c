@@ -197,8 +197,8 @@ static void run_edit(const editing *row, uint8_t step) {
 }
 
 bool oracle_is_late(const tkd_params *params, uint8_t edit) {
-    const uint8_t *place = memchr(params->order, edit, TKD_MAX_ORDER);
-    for (const uint8_t *step = params->order; place && step < place; step++)
+    const uint8_t *field = memchr(params->order, edit, TKD_MAX_ORDER);
+    for (const uint8_t *step = params->order; field && step < field; step++)
         if (*step < TKD_STEP_PENALTIES)
             return true;
     return false;

@@ -58,13 +58,13 @@ double *oracle_logprobs(const oracle_row *row) {
 }
 
 int32_t oracle_rank(const oracle_row *row, int32_t id) {
-    size_t place = 0;
-    while (place < row->count && row->tokens[place].id != id)
-        place++;
-    while (oracle_rule(row->params, TKD_RULE_RANK_COUNTS_TIES) && place + 1 < row->count &&
-           row->tokens[place + 1].logit == row->tokens[place].logit)
-        place++;
-    return place < row->count ? (int32_t)place + 1 : 0;
+    size_t index = 0;
+    while (index < row->count && row->tokens[index].id != id)
+        index++;
+    while (oracle_rule(row->params, TKD_RULE_RANK_COUNTS_TIES) && index + 1 < row->count &&
+           row->tokens[index + 1].logit == row->tokens[index].logit)
+        index++;
+    return index < row->count ? (int32_t)index + 1 : 0;
 }
 
 oracle_row oracle_reported(const oracle_row *survivors, const float *logits) {

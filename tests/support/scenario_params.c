@@ -197,10 +197,10 @@ static void choose_order(scenario *made, chooser *from, tkd_params *params) {
 }
 
 /* Puts an edit somewhere in the order. Some penalties overflow. */
-static void place_edit(chooser *from, uint8_t edit, tkd_params *params) {
-    size_t count = strlen((const char *)params->order), place = choose(from, count + 1);
-    memmove(params->order + place + 1, params->order + place, count - place);
-    params->order[place] = edit;
+static void insert_edit(chooser *from, uint8_t edit, tkd_params *params) {
+    size_t count = strlen((const char *)params->order), index = choose(from, count + 1);
+    memmove(params->order + index + 1, params->order + index, count - index);
+    params->order[index] = edit;
     if (one_in(from, 2))
         params->presence_penalty = ONE_OF(float, 1, -2, 3e38f, -3e38f);
     if (one_in(from, 3))
@@ -254,7 +254,7 @@ void choose_params(scenario *made, chooser *from, test_level level, tkd_params *
     if (level == LEVEL_GUMBEL || (level > LEVEL_GUMBEL && one_in(from, 4)))
         choose_draw(from, params);
     if (level >= LEVEL_LATE_EDITS && !one_in(from, 4))
-        place_edit(from, TKD_STEP_PENALTIES, params);
+        insert_edit(from, TKD_STEP_PENALTIES, params);
     if (level >= LEVEL_LATE_EDITS && !one_in(from, 3))
-        place_edit(from, TKD_STEP_DRY, params);
+        insert_edit(from, TKD_STEP_DRY, params);
 }

@@ -24,7 +24,7 @@ typedef enum {
 typedef struct {
     const char *name, *placeholder;
     kind kind;
-    size_t place; /* an offset into `options`, or a rule's bit */
+    size_t offset; /* an offset into `options`, or a rule's bit */
     const char *help;
     const tkd_option *number; /* the library's description, if it has one */
 } option;

@@ -132,30 +132,30 @@ static void read_order(cursor *value, uint8_t order[TKD_MAX_ORDER]) {
 }
 
 static void read_value(cursor *value, options *given) {
-    void *place = (char *)given + value->option->place;
+    void *field = (char *)given + value->option->offset;
     size_t room = strlen(value->text) + 1;
     switch (value->option->kind) {
     case FLOAT:
-        *(float *)place = (float)read_real(value);
+        *(float *)field = (float)read_real(value);
         break;
     case DOUBLE:
-        *(double *)place = read_real(value);
-        given->has_uniform |= place == &given->uniform;
+        *(double *)field = read_real(value);
+        given->has_uniform |= field == &given->uniform;
         break;
     case INT:
     case COUNT:
-        *(int32_t *)place = read_int(value, value->option->kind == INT ? INT32_MIN : 0);
+        *(int32_t *)field = read_int(value, value->option->kind == INT ? INT32_MIN : 0);
         break;
     case SEED:
-        *(uint64_t *)place = read_seed(value);
+        *(uint64_t *)field = read_seed(value);
         break;
     case IDS: {
         int32_t *ids = allocate(room, sizeof *ids);
-        *(tkd_ids *)place = (tkd_ids){ids, read_ids(value, ids)};
+        *(tkd_ids *)field = (tkd_ids){ids, read_ids(value, ids)};
         break;
     }
     case SEQUENCES:
-        *(tkd_sequences *)place = read_sequences(value, room);
+        *(tkd_sequences *)field = read_sequences(value, room);
         break;
     case BIAS:
         read_bias(value, room, &given->params);
@@ -169,7 +169,7 @@ static void read_value(cursor *value, options *given) {
         given->params.draw = *value->text == 'g' ? TKD_DRAW_GUMBEL : TKD_DRAW_CDF;
         return;
     default:
-        *(const char **)place = value->text;
+        *(const char **)field = value->text;
         return;
     }
     if (*value->at)
@@ -229,7 +229,7 @@ options parse_options(int count, char **arguments) {
         if (found->kind == RULE) {
             if (equals)
                 quit("--%s takes no value", found->name);
-            given.params.rules |= (uint32_t)found->place;
+            given.params.rules |= (uint32_t)found->offset;
             continue;
         }
         if (!equals && ++i == count)

@@ -137,31 +137,31 @@ static tkd_sequences read_sequences(scanner *line, vector_case *read) {
     return (tkd_sequences){ids, lengths, count};
 }
 
-static void read_value(scanner *line, vector_case *read, field_kind kind, void *place) {
+static void read_value(scanner *line, vector_case *read, field_kind kind, void *target) {
     switch (kind) {
     case SIZE:
-        *(uint32_t *)place = (uint32_t)scan_unsigned(line, TKD_MAX_VOCAB);
+        *(uint32_t *)target = (uint32_t)scan_unsigned(line, TKD_MAX_VOCAB);
         break;
     case INT_32:
-        *(uint32_t *)place = scan_32_bits(line);
+        *(uint32_t *)target = scan_32_bits(line);
         break;
     case UINT_64:
-        *(uint64_t *)place = scan_unsigned(line, UINT64_MAX);
+        *(uint64_t *)target = scan_unsigned(line, UINT64_MAX);
         break;
     case FLOAT:
-        *(float *)place = scan_float(line);
+        *(float *)target = scan_float(line);
         break;
     case DOUBLE:
-        *(double *)place = scan_double(line);
+        *(double *)target = scan_double(line);
         break;
     case LIST:
-        *(tkd_ids *)place = read_list(line, read);
+        *(tkd_ids *)target = read_list(line, read);
         break;
     case FLOATS:
-        *(case_floats *)place = read_floats(line, read);
+        *(case_floats *)target = read_floats(line, read);
         break;
     case SEQUENCES:
-        *(tkd_sequences *)place = read_sequences(line, read);
+        *(tkd_sequences *)target = read_sequences(line, read);
         break;
     }
 }
