@@ -8,14 +8,14 @@
 #define STEP 256 /* bytes per stream and iteration */
 
 /* The loads are aligned, whatever the rows are. The ragged ends, under 0.1% here, go unread. */
-#define DEFINE_READER(name, attributes, width, streams, ahead)                                     \
+#define DEFINE_READER(name, attributes, width, cursors, ahead)                                     \
     attributes static uint64_t name(const char *bytes, size_t count) {                             \
         typedef uint64_t vector __attribute__((vector_size(width), may_alias));                    \
         size_t skipped = -(uintptr_t)bytes % 64;                                                   \
-        size_t part = count > skipped ? (count - skipped) / (streams) / STEP * STEP : 0;           \
+        size_t part = count > skipped ? (count - skipped) / (cursors) / STEP * STEP : 0;           \
         vector seen[4] = {{0}};                                                                    \
         for (size_t at = 0; at < part; at += STEP) {                                               \
-            for (size_t stream = 0; stream < (streams); stream++) {                                \
+            for (size_t stream = 0; stream < (cursors); stream++) {                                \
                 const char *from = bytes + skipped + stream * part + at;                           \
                 for (size_t line = 0; (ahead) && line < STEP; line += 64)                          \
                     __builtin_prefetch(from + line + (ahead));                                     \
@@ -33,10 +33,10 @@
 #define DEFINE_READERS(name, attributes, width)                                                    \
     DEFINE_READER(name##_plain, attributes, width, 1, 0)                                           \
     DEFINE_READER(name##_prefetching, attributes, width, 1, 2048)                                  \
-    DEFINE_READER(name##_two_streams, attributes, width, 2, 0)                                     \
-    DEFINE_READER(name##_four_streams, attributes, width, 4, 0)                                    \
-    static reader *const name[] = {name##_plain, name##_prefetching, name##_two_streams,           \
-                                   name##_four_streams, NULL};
+    DEFINE_READER(name##_two_cursors, attributes, width, 2, 0)                                     \
+    DEFINE_READER(name##_four_cursors, attributes, width, 4, 0)                                    \
+    static reader *const name[] = {name##_plain, name##_prefetching, name##_two_cursors,           \
+                                   name##_four_cursors, NULL};
 
 DEFINE_READERS(baseline, , 16)
 #ifdef __x86_64__

@@ -9,7 +9,7 @@
 #include "steps/table.h"
 
 #define WORKSPACE_ALIGNMENT 16
-#define MOST_ROWS_IN_A_TURN 65535 /* the height of a grid */
+#define MOST_SUB_BATCH_ROWS 65535 /* the height of a grid */
 /* Where only some rows have a copy, each finds its own by a look at all the rows before it. */
 #define MOST_ROWS_WITH_FEWER_COPIES 1024
 
@@ -42,19 +42,19 @@ uint32_t tkd_cuda_needs(const tkd_params *params) {
     return needs_host * TKD_CUDA_NEEDS_HOST | tkd_needs_copy(params) * TKD_CUDA_NEEDS_COPY;
 }
 
-static size_t most_in_a_turn(size_t rows, size_t edited_rows) {
+static size_t most_sub_batch_rows(size_t rows, size_t edited_rows) {
     bool has_fewer = edited_rows && edited_rows < rows;
-    return tkd_min_size(rows, has_fewer ? MOST_ROWS_WITH_FEWER_COPIES : MOST_ROWS_IN_A_TURN);
+    return tkd_min_size(rows, has_fewer ? MOST_ROWS_WITH_FEWER_COPIES : MOST_SUB_BATCH_ROWS);
 }
 
-static size_t bytes_of_turn(size_t rows, size_t edited_rows, size_t vocab) {
+static size_t sub_batch_bytes(size_t rows, size_t edited_rows, size_t vocab) {
     return tkd_gpu_workspace_bytes(rows, tkd_min_size(rows, edited_rows), vocab);
 }
 
 size_t tkd_cuda_workspace_bytes_for(size_t rows, size_t edited_rows, size_t vocab) {
     if (rows > TKD_MAX_ROWS || vocab < 1 || vocab > TKD_MAX_VOCAB)
         return 0;
-    return bytes_of_turn(most_in_a_turn(rows, edited_rows), edited_rows, vocab);
+    return sub_batch_bytes(most_sub_batch_rows(rows, edited_rows), edited_rows, vocab);
 }
 
 size_t tkd_cuda_workspace_bytes(size_t rows, size_t vocab) {
@@ -62,10 +62,10 @@ size_t tkd_cuda_workspace_bytes(size_t rows, size_t vocab) {
 }
 
 static size_t rows_that_fit(const tkd_cuda_launch *launch, size_t rows, size_t vocab) {
-    size_t least = 0, most = most_in_a_turn(rows, launch->edited_rows);
+    size_t least = 0, most = most_sub_batch_rows(rows, launch->edited_rows);
     while (least < most) {
         size_t middle = (least + most + 1) / 2;
-        if (bytes_of_turn(middle, launch->edited_rows, vocab) <= launch->workspace_bytes)
+        if (sub_batch_bytes(middle, launch->edited_rows, vocab) <= launch->workspace_bytes)
             least = middle;
         else
             most = middle - 1;
@@ -103,8 +103,8 @@ static tkd_status read_launch(tkd_cuda_launch *launch, const tkd_cuda_launch *gi
 }
 
 /* One misaligned access would end every stream of the process. */
-static bool is_aligned(const tkd_gpu_turn *turn) {
-    const tkd_outputs *out = &turn->outputs;
+static bool is_aligned(const tkd_gpu_sub_batch *sub_batch) {
+    const tkd_outputs *out = &sub_batch->outputs;
     const void *words[] = {out->tokens,
                            out->status,
                            out->logprobs,
@@ -120,35 +120,36 @@ static bool is_aligned(const tkd_gpu_turn *turn) {
                            out->top_wanted,
                            out->adaptive_mean,
                            out->entropy,
-                           turn->scored,
-                           turn->batch.row_indices,
-                           turn->step.bitmasks,
-                           turn->step.has_failed};
+                           sub_batch->scored,
+                           sub_batch->batch.row_indices,
+                           sub_batch->step.bitmasks,
+                           sub_batch->step.has_failed};
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
         if ((uintptr_t)words[i] % sizeof(int32_t))
             return false;
-    uintptr_t wide = (uintptr_t)turn->batch.params | (uintptr_t)turn->batch.row_pointers |
-                     (uintptr_t)turn->wide_tokens | (uintptr_t)turn->step.samplers;
+    uintptr_t wide = (uintptr_t)sub_batch->batch.params | (uintptr_t)sub_batch->batch.row_pointers |
+                     (uintptr_t)sub_batch->wide_tokens | (uintptr_t)sub_batch->step.samplers;
     return wide % sizeof(void *) == 0;
 }
 
-static tkd_status take_turns(const tkd_cuda_launch *launch, tkd_gpu_turn turn, size_t rows) {
-    size_t room = rows_that_fit(launch, rows, turn.batch.vocab);
+static tkd_status run_sub_batches(const tkd_cuda_launch *launch, tkd_gpu_sub_batch sub_batch,
+                                  size_t rows) {
+    size_t room = rows_that_fit(launch, rows, sub_batch.batch.vocab);
     if (!room || !launch->workspace || (uintptr_t)launch->workspace % WORKSPACE_ALIGNMENT)
         return TKD_ERR_WORKSPACE;
-    if (!is_aligned(&turn))
+    if (!is_aligned(&sub_batch))
         return TKD_ERR_ALIGNMENT;
     tkd_gpu_tables tables = copy_tables();
     tkd_status status = launch->params ? tkd_read_params(&tables.params, launch->params) : TKD_OK;
     if (launch->params)
-        turn.batch.params_size = tables.params.size = sizeof tables.params;
-    turn.workspace = launch->workspace;
-    if (!tkd_gpu_runs_once(launch->stream) || !tkd_system_seed(&turn.fresh_seed))
-        turn.fresh_seed = TKD_NO_SEED;
-    for (; status == TKD_OK && turn.first_row < rows; turn.first_row += room) {
-        turn.rows = (uint32_t)tkd_min_size(rows - turn.first_row, room);
-        turn.copies = (uint32_t)tkd_min_size(turn.rows, launch->edited_rows);
-        status = outcome_of(tkd_gpu_enqueue(launch, &tables, turn));
+        sub_batch.batch.params_size = tables.params.size = sizeof tables.params;
+    sub_batch.workspace = launch->workspace;
+    if (!tkd_gpu_runs_once(launch->stream) || !tkd_system_seed(&sub_batch.fresh_seed))
+        sub_batch.fresh_seed = TKD_NO_SEED;
+    for (; status == TKD_OK && sub_batch.first_row < rows; sub_batch.first_row += room) {
+        sub_batch.rows = (uint32_t)tkd_min_size(rows - sub_batch.first_row, room);
+        sub_batch.copies = (uint32_t)tkd_min_size(sub_batch.rows, launch->edited_rows);
+        status = outcome_of(tkd_gpu_enqueue(launch, &tables, sub_batch));
     }
     return status;
 }
@@ -161,9 +162,9 @@ static tkd_status expect_params(const tkd_cuda_launch *launch, const tkd_call *c
     return has_samplers && !call->batch.params ? TKD_OK : tkd_expect_params(call, call->rows);
 }
 
-static tkd_status check_step(const tkd_gpu_turn *turn) {
-    const tkd_cuda_step *step = &turn->step;
-    if (!turn->outputs.tokens || turn->outputs.draws != 1)
+static tkd_status check_step(const tkd_gpu_sub_batch *sub_batch) {
+    const tkd_cuda_step *step = &sub_batch->step;
+    if (!sub_batch->outputs.tokens || sub_batch->outputs.draws != 1)
         return TKD_ERR_OUTPUTS;
     if (!tkd_valid_bitmask(step->bitmasks, step->bitmask_words))
         return TKD_ERR_BITMASK;
@@ -172,9 +173,9 @@ static tkd_status check_step(const tkd_gpu_turn *turn) {
 
 typedef enum { SAMPLES, SCORES, STEPS } call_kind;
 
-/* `turn` has what belongs to its kind. */
+/* `sub_batch` has what belongs to its kind. */
 static tkd_status start(const tkd_cuda_launch *given, const tkd_batch *batch,
-                        const tkd_outputs *outputs, call_kind kind, tkd_gpu_turn turn) {
+                        const tkd_outputs *outputs, call_kind kind, tkd_gpu_sub_batch sub_batch) {
     tkd_cuda_launch launch;
     tkd_call call;
     tkd_status status = read_launch(&launch, given);
@@ -184,33 +185,34 @@ static tkd_status start(const tkd_cuda_launch *given, const tkd_batch *batch,
         status = expect_params(&launch, &call, kind == STEPS);
     if (status != TKD_OK)
         return status;
-    turn.batch = call.batch;
-    turn.wide_tokens = launch.wide_tokens;
+    sub_batch.batch = call.batch;
+    sub_batch.wide_tokens = launch.wide_tokens;
     status = (kind == SCORES ? tkd_read_score_outputs : tkd_read_outputs)(
-        &turn.outputs, outputs, call.rows, call.batch.vocab);
+        &sub_batch.outputs, outputs, call.rows, call.batch.vocab);
     if (status != TKD_OK || !call.rows)
         return status;
-    if (turn.wide_tokens && !turn.outputs.tokens)
+    if (sub_batch.wide_tokens && !sub_batch.outputs.tokens)
         return TKD_ERR_OUTPUTS;
-    if (kind == SCORES && !turn.scored)
+    if (kind == SCORES && !sub_batch.scored)
         return TKD_ERR_NULL;
-    status = kind == STEPS ? check_step(&turn) : TKD_OK;
-    return status == TKD_OK ? take_turns(&launch, turn, call.rows) : status;
+    status = kind == STEPS ? check_step(&sub_batch) : TKD_OK;
+    return status == TKD_OK ? run_sub_batches(&launch, sub_batch, call.rows) : status;
 }
 
 tkd_status tkd_cuda_sample(const tkd_cuda_launch *launch, const tkd_batch *batch,
                            const tkd_outputs *outputs) {
-    return start(launch, batch, outputs, SAMPLES, (tkd_gpu_turn){.scored = NULL});
+    return start(launch, batch, outputs, SAMPLES, (tkd_gpu_sub_batch){.scored = NULL});
 }
 
 tkd_status tkd_cuda_score(const tkd_cuda_launch *launch, const tkd_batch *batch,
                           const int32_t *tokens, const tkd_outputs *outputs) {
-    return start(launch, batch, outputs, SCORES, (tkd_gpu_turn){.scored = tokens});
+    return start(launch, batch, outputs, SCORES, (tkd_gpu_sub_batch){.scored = tokens});
 }
 
 tkd_status tkd_cuda_sample_next(const tkd_cuda_launch *launch, const tkd_batch *batch,
                                 const tkd_cuda_step *step, const tkd_outputs *outputs) {
-    tkd_gpu_turn turn = {.scored = NULL};
-    tkd_status status = tkd_read_struct(&turn.step, sizeof turn.step, step, sizeof turn.step);
-    return status == TKD_OK ? start(launch, batch, outputs, STEPS, turn) : status;
+    tkd_gpu_sub_batch sub_batch = {.scored = NULL};
+    tkd_status status =
+        tkd_read_struct(&sub_batch.step, sizeof sub_batch.step, step, sizeof sub_batch.step);
+    return status == TKD_OK ? start(launch, batch, outputs, STEPS, sub_batch) : status;
 }

@@ -13,8 +13,8 @@
 
 static __shared__ Checked checked;
 
-static __device__ bool is_skipped(const tkd_gpu_turn &turn) {
-    return turn.scored && turn.scored[row_of_block(turn)] == TKD_SKIP_ROW;
+static __device__ bool is_skipped(const tkd_gpu_sub_batch &sub_batch) {
+    return sub_batch.scored && sub_batch.scored[row_of_block(sub_batch)] == TKD_SKIP_ROW;
 }
 
 static __device__ void copy_checked(Checked *to, const Checked *from) {
@@ -24,24 +24,24 @@ static __device__ void copy_checked(Checked *to, const Checked *from) {
 
 /* ---- The first kernel ---- */
 
-static __device__ __noinline__ void start_record(const tkd_gpu_turn &turn,
+static __device__ __noinline__ void start_record(const tkd_gpu_sub_batch &sub_batch,
                                                  const tkd_gpu_tables &tables) {
-    Record &record = *workspace_of(turn).record;
+    Record &record = *workspace_of(sub_batch).record;
     const tkd_params &params = checked.params;
-    tkd_status status = read_params(turn, tables, &checked.params);
-    if (status == TKD_OK && !is_skipped(turn))
-        status = check_row(turn, tables, params);
-    bool has_edits = status == TKD_OK && needs_copy(turn, params);
-    float *copy = has_edits ? copy_of_row(turn, tables) : nullptr;
+    tkd_status status = read_params(sub_batch, tables, &checked.params);
+    if (status == TKD_OK && !is_skipped(sub_batch))
+        status = check_row(sub_batch, tables, params);
+    bool has_edits = status == TKD_OK && needs_copy(sub_batch, params);
+    float *copy = has_edits ? copy_of_row(sub_batch, tables) : nullptr;
     if (threadIdx.x == 0) {
-        checked.is_skipped = is_skipped(turn);
+        checked.is_skipped = is_skipped(sub_batch);
         checked.status = checked.is_skipped   ? TKD_OK
                          : has_edits && !copy ? TKD_ERR_WORKSPACE
                                               : status;
-        checked.logits = tkd_row_logits(&turn.batch, row_of_block(turn));
+        checked.logits = tkd_row_logits(&sub_batch.batch, row_of_block(sub_batch));
         checked.copy = copy;
         if (status == TKD_OK && !checked.is_skipped)
-            checked.plan = make_plan(turn, tables, params, has_edits);
+            checked.plan = make_plan(sub_batch, tables, params, has_edits);
         record.weighed = {};
         record.parts_done = 0;
     }
@@ -50,28 +50,30 @@ static __device__ __noinline__ void start_record(const tkd_gpu_turn &turn,
 }
 
 /* A row's first block checks it. The others each scan a part, unless they see that it will fail. */
-static __global__ __launch_bounds__(TKD_CUDA_MAX_THREADS, 2) void scan_parts(
-    const __grid_constant__ tkd_gpu_turn turn, const __grid_constant__ tkd_gpu_tables tables) {
+static __global__
+__launch_bounds__(TKD_CUDA_MAX_THREADS,
+                  2) void scan_parts(const __grid_constant__ tkd_gpu_sub_batch sub_batch,
+                                     const __grid_constant__ tkd_gpu_tables tables) {
     if (blockIdx.x == 0) {
-        start_record(turn, tables);
+        start_record(sub_batch, tables);
         return;
     }
-    const void *logits = tkd_row_logits(&turn.batch, row_of_block(turn));
-    if (!logits || is_skipped(turn))
+    const void *logits = tkd_row_logits(&sub_batch.batch, row_of_block(sub_batch));
+    if (!logits || is_skipped(sub_batch))
         return;
     const tkd_params &params = checked.params;
     float *copy = nullptr;
-    if (turn.copies && read_params(turn, tables, &checked.params) == TKD_OK &&
-        needs_copy(turn, params)) {
-        copy = copy_of_row(turn, tables);
+    if (sub_batch.copies && read_params(sub_batch, tables, &checked.params) == TKD_OK &&
+        needs_copy(sub_batch, params)) {
+        copy = copy_of_row(sub_batch, tables);
         if (!copy || !can_read_edits(params))
             return;
     }
-    Workspace workspace = workspace_of(turn);
+    Workspace workspace = workspace_of(sub_batch);
     uint32_t part = blockIdx.x - 1;
-    Extents extents =
-        scan_part(turn, params, views_of(turn.batch, workspace, logits, copy, TKD_LOW_LOGIT),
-                  part_of(turn.batch.vocab, part, turn.scanned_parts));
+    Extents extents = scan_part(sub_batch, params,
+                                views_of(sub_batch.batch, workspace, logits, copy, TKD_LOW_LOGIT),
+                                part_of(sub_batch.batch.vocab, part, sub_batch.scanned_parts));
     if (threadIdx.x == 0)
         workspace.record->extents[part] = extents;
 }
@@ -95,7 +97,7 @@ static __device__ bool draw_tokens(const Survivors &survivors, const tkd_params 
     return found_all;
 }
 
-static __device__ tkd_status cut_and_draw(const tkd_gpu_turn &turn, const Views &views,
+static __device__ tkd_status cut_and_draw(const tkd_gpu_sub_batch &sub_batch, const Views &views,
                                           const Weighed &weighed, float listed_from,
                                           const tkd_outputs &outputs) {
     const tkd_params &params = checked.params;
@@ -109,11 +111,12 @@ static __device__ tkd_status cut_and_draw(const tkd_gpu_turn &turn, const Views 
         note_listed(survivors, sort_key_below(listed_from), weighed.listed);
     run_filters(survivors, params, plan.filters);
 
-    const int32_t *tokens = turn.scored ? turn.scored + row_of_block(turn) : outputs.tokens;
-    if (outputs.tokens && turn.scored && threadIdx.x == 0)
+    const int32_t *tokens =
+        sub_batch.scored ? sub_batch.scored + row_of_block(sub_batch) : outputs.tokens;
+    if (outputs.tokens && sub_batch.scored && threadIdx.x == 0)
         *outputs.tokens = *tokens;
-    if (outputs.tokens && !turn.scored &&
-        !draw_tokens(survivors, params, workspace_of(turn), outputs))
+    if (outputs.tokens && !sub_batch.scored &&
+        !draw_tokens(survivors, params, workspace_of(sub_batch), outputs))
         return TKD_ERR_CHANGED;
     if (outputs.probs || outputs.kept_counts || outputs.kept_width)
         write_kept(survivors, outputs);
@@ -122,7 +125,7 @@ static __device__ tkd_status cut_and_draw(const tkd_gpu_turn &turn, const Views 
         survivors.whole = weighed.reported;
         survivors.whole_temperature = plan.reported_temperature;
     }
-    if (tkd_wants_logprobs(&params, &turn.outputs))
+    if (tkd_wants_logprobs(&params, &sub_batch.outputs))
         write_logprobs(survivors, params, tokens, outputs);
     return TKD_OK;
 }
@@ -136,56 +139,58 @@ static __device__ void move_on(tkd_cuda_sampler &sampler, int32_t token, size_t 
         sampler.checked_vocab = (uint32_t)vocab;
 }
 
-static __device__ void end_row(const tkd_gpu_turn &turn, const tkd_outputs &outputs,
+static __device__ void end_row(const tkd_gpu_sub_batch &sub_batch, const tkd_outputs &outputs,
                                tkd_status status) {
-    size_t row = row_of_block(turn), vocab = turn.batch.vocab;
+    size_t row = row_of_block(sub_batch), vocab = sub_batch.batch.vocab;
     if (status != TKD_OK || checked.is_skipped) {
         fill(outputs.tokens, 0, outputs.draws, -1);
         fill(outputs.probs, 0, vocab, 0.0f);
     }
     if (checked.is_skipped)
         fill(outputs.logprobs, 0, 1, 0.0f);
-    fill(turn.outputs.status, row, 1, status);
-    if (turn.wide_tokens)
+    fill(sub_batch.outputs.status, row, 1, status);
+    if (sub_batch.wide_tokens)
         for_each_index(0, outputs.draws, [&](uint32_t i) {
-            turn.wide_tokens[row * outputs.draws + i] = outputs.tokens[i];
+            sub_batch.wide_tokens[row * outputs.draws + i] = outputs.tokens[i];
         });
-    tkd_cuda_sampler *sampler = sampler_of(turn, row);
+    tkd_cuda_sampler *sampler = sampler_of(sub_batch, row);
     if (threadIdx.x > 0)
         return;
-    if (status == TKD_OK && sampler && !turn.step.only_draws)
+    if (status == TKD_OK && sampler && !sub_batch.step.only_draws)
         move_on(*sampler, *outputs.tokens, vocab);
-    if (status != TKD_OK && turn.step.has_failed) {
-        *turn.step.has_failed = 1;
+    if (status != TKD_OK && sub_batch.step.has_failed) {
+        *sub_batch.step.has_failed = 1;
         if (sampler)
             sampler->failure = status;
     }
 }
 
-static __global__ __launch_bounds__(TKD_CUDA_MAX_THREADS,
-                                    1) void finish_rows(const __grid_constant__ tkd_gpu_turn turn) {
-    Workspace workspace = workspace_of(turn);
-    size_t vocab = turn.batch.vocab;
+static __global__
+__launch_bounds__(TKD_CUDA_MAX_THREADS,
+                  1) void finish_rows(const __grid_constant__ tkd_gpu_sub_batch sub_batch) {
+    Workspace workspace = workspace_of(sub_batch);
+    size_t vocab = sub_batch.batch.vocab;
     if (threadIdx.x == 0)
-        best = {0, turn.most_listed};
+        best = {0, sub_batch.most_listed};
     copy_checked(&checked, &workspace.record->checked);
-    Extents extents = extents_of_row(*workspace.record, turn.scanned_parts);
+    Extents extents = extents_of_row(*workspace.record, sub_batch.scanned_parts);
     const tkd_params &params = checked.params;
     const Plan &plan = checked.plan;
     bool is_served = checked.status == TKD_OK && !checked.is_skipped;
 
     /* The first kernel takes no row to be shifted. For one that is, one block does its work again.
      */
-    bool may_be_shifted = extents.unedited.max < TKD_USUAL_LOGIT && tkd_may_be_shifted(&params);
+    bool may_be_shifted = extents.unedited.max < TKD_UNSHIFTED_LOGIT && tkd_may_be_shifted(&params);
     bool is_shared =
         is_served && !may_be_shifted && gridDim.x > 1 && (plan.weighs || plan.reports_apart);
     if (blockIdx.x > 0 && !is_shared)
         return;
     Groups part = is_shared ? part_of(vocab, blockIdx.x, gridDim.x) : part_of(vocab, 0, 1);
-    Views views = views_of(turn.batch, workspace, checked.logits, checked.copy, TKD_LOW_LOGIT);
+    Views views = views_of(sub_batch.batch, workspace, checked.logits, checked.copy, TKD_LOW_LOGIT);
     if (is_served && may_be_shifted && is_shifted(views.unedited)) {
-        views = views_of(turn.batch, workspace, checked.logits, checked.copy, TKD_SHIFTED_LIMIT);
-        extents = scan_part(turn, params, views, part);
+        views =
+            views_of(sub_batch.batch, workspace, checked.logits, checked.copy, TKD_SHIFTED_LIMIT);
+        extents = scan_part(sub_batch, params, views, part);
     }
     take_maximum(views.edited, extents.edited);
     take_maximum(views.unedited, extents.unedited);
@@ -199,13 +204,13 @@ static __global__ __launch_bounds__(TKD_CUDA_MAX_THREADS,
     if (is_served && plan.starts_with_top_p)
         listed_from = likely_floor(views.edited, plan.first_temperature, params.top_p);
     if (is_served && (plan.weighs || plan.reports_apart))
-        weighed = weigh_part(turn, plan, views, part, listed_from);
-    if (is_served && is_shared && !hand_on(turn, weighed))
+        weighed = weigh_part(sub_batch, plan, views, part, listed_from);
+    if (is_served && is_shared && !hand_on(sub_batch, weighed))
         return;
-    tkd_outputs outputs = row_outputs(turn.outputs, row_of_block(turn), vocab, params);
+    tkd_outputs outputs = row_outputs(sub_batch.outputs, row_of_block(sub_batch), vocab, params);
     if (is_served)
-        status = cut_and_draw(turn, views, weighed, listed_from, outputs);
-    end_row(turn, outputs, status);
+        status = cut_and_draw(sub_batch, views, weighed, listed_from, outputs);
+    end_row(sub_batch, outputs, status);
 }
 
 /* ---- On the host ---- */
@@ -270,26 +275,27 @@ static cudaError_t start(void (*kernel)(Arguments...), dim3 grid, uint32_t threa
 }
 
 const char *tkd_gpu_enqueue(const tkd_cuda_launch *launch, const tkd_gpu_tables *tables,
-                            tkd_gpu_turn turn) {
-    size_t vocab = turn.batch.vocab;
+                            tkd_gpu_sub_batch sub_batch) {
+    size_t vocab = sub_batch.batch.vocab;
     /* Larger blocks have larger tiles, and so walk a history less often. */
-    uint32_t scanning = threads_for(launch, turn.copies > 0);
+    uint32_t scanning = threads_for(launch, sub_batch.copies > 0);
     /* The largest takes all of a processor's registers, so further rows would have to queue. */
-    uint32_t finishing = threads_for(launch, turn.rows <= PROCESSORS);
-    uint32_t weighed_parts = turn.scanned_parts = launch->blocks_per_row;
+    uint32_t finishing = threads_for(launch, sub_batch.rows <= PROCESSORS);
+    uint32_t weighed_parts = sub_batch.scanned_parts = launch->blocks_per_row;
     if (!launch->blocks_per_row) {
-        turn.scanned_parts =
-            parts_for(vocab, scanning, (ENOUGH_BLOCKS + turn.rows - 1) / turn.rows);
-        weighed_parts = parts_for(vocab, finishing, PROCESSORS / turn.rows);
+        sub_batch.scanned_parts =
+            parts_for(vocab, scanning, (ENOUGH_BLOCKS + sub_batch.rows - 1) / sub_batch.rows);
+        weighed_parts = parts_for(vocab, finishing, PROCESSORS / sub_batch.rows);
     }
-    if (turn.rows > MOST_MULTI_BLOCK_ROWS)
+    if (sub_batch.rows > MOST_MULTI_BLOCK_ROWS)
         weighed_parts = 1;
-    cudaError_t error = reserve_list(&turn.most_listed);
+    cudaError_t error = reserve_list(&sub_batch.most_listed);
     if (error == cudaSuccess)
-        error = start(scan_parts, dim3(turn.scanned_parts + 1, turn.rows), scanning,
-                      turn.copies ? tile_bytes(scanning) : 0, launch->stream, turn, *tables);
+        error =
+            start(scan_parts, dim3(sub_batch.scanned_parts + 1, sub_batch.rows), scanning,
+                  sub_batch.copies ? tile_bytes(scanning) : 0, launch->stream, sub_batch, *tables);
     if (error == cudaSuccess)
-        error = start(finish_rows, dim3(weighed_parts, turn.rows), finishing,
-                      turn.most_listed * sizeof(SortKey), launch->stream, turn);
+        error = start(finish_rows, dim3(weighed_parts, sub_batch.rows), finishing,
+                      sub_batch.most_listed * sizeof(SortKey), launch->stream, sub_batch);
     return reason_for(error);
 }

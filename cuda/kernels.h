@@ -23,7 +23,7 @@ typedef struct {
     void *workspace;
     /* tkd_gpu_enqueue chooses these. */
     uint32_t scanned_parts, most_listed;
-} tkd_gpu_turn;
+} tkd_gpu_sub_batch;
 
 #define TKD_GPU_MOST_OPTIONS 48
 #define TKD_GPU_MOST_SLOTS 12
@@ -59,7 +59,7 @@ bool tkd_gpu_runs_once(void *stream);
  */
 const char *tkd_gpu_load(void);
 const char *tkd_gpu_enqueue(const tkd_cuda_launch *launch, const tkd_gpu_tables *tables,
-                            tkd_gpu_turn turn);
+                            tkd_gpu_sub_batch sub_batch);
 
 #ifdef __cplusplus
 }

@@ -84,41 +84,41 @@ static __device__ tkd_status fault_in_lane(const tkd_gpu_tables &tables, const t
     return fault;
 }
 
-static __device__ tkd_status check_sampler(const tkd_gpu_turn &turn,
+static __device__ tkd_status check_sampler(const tkd_gpu_sub_batch &sub_batch,
                                            const tkd_cuda_sampler &sampler,
                                            const tkd_params &params) {
     if (params.counts)
         return TKD_ERR_SAMPLER_PARAMS;
     bool has_room = params.output.count < tkd_min_size(sampler.output_room, TKD_MAX_LIST) &&
                     can_read(params.output.ids, 1);
-    return has_room || turn.step.only_draws ? TKD_OK : TKD_ERR_NO_ROOM;
+    return has_room || sub_batch.step.only_draws ? TKD_OK : TKD_ERR_NO_ROOM;
 }
 
-static __device__ tkd_status check_row(const tkd_gpu_turn &turn, const tkd_gpu_tables &tables,
-                                       const tkd_params &params) {
+static __device__ tkd_status check_row(const tkd_gpu_sub_batch &sub_batch,
+                                       const tkd_gpu_tables &tables, const tkd_params &params) {
     if (!tkd_valid_rules(params.rules))
         return TKD_ERR_RULES;
     if (tkd_asks_for_another_step(&params))
         return TKD_ERR_NOT_ON_GPU;
-    size_t row = row_of_block(turn), vocab = turn.batch.vocab;
-    const tkd_cuda_sampler *sampler = sampler_of(turn, row);
-    uint32_t draws = turn.outputs.tokens && !turn.scored ? turn.outputs.draws : 0;
+    size_t row = row_of_block(sub_batch), vocab = sub_batch.batch.vocab;
+    const tkd_cuda_sampler *sampler = sampler_of(sub_batch, row);
+    uint32_t draws = sub_batch.outputs.tokens && !sub_batch.scored ? sub_batch.outputs.draws : 0;
     bool knows_history = sampler && sampler->checked_vocab == vocab;
     tkd_status fault =
         combine_block(fault_in_lane(tables, params, vocab, draws, knows_history),
                       [](tkd_status a, tkd_status b) { return tkd_first_fault(a, b); });
     if (fault == TKD_OK)
-        fault = tkd_valid_draw(&params) ? tkd_check_row_outputs(&turn.outputs, row, &params)
+        fault = tkd_valid_draw(&params) ? tkd_check_row_outputs(&sub_batch.outputs, row, &params)
                                         : TKD_ERR_DRAW;
     if (fault == TKD_OK && sampler)
-        fault = check_sampler(turn, *sampler, params);
+        fault = check_sampler(sub_batch, *sampler, params);
     if (fault != TKD_OK)
         return fault;
     if (tkd_lacks_seed(&params, draws > 0))
         return TKD_ERR_NO_SEED;
-    if (!tkd_row_logits(&turn.batch, row))
-        return tkd_why_no_logits(&turn.batch, row);
-    return turn.scored && !tkd_is_token(turn.scored[row], vocab) ? TKD_ERR_TOKEN : TKD_OK;
+    if (!tkd_row_logits(&sub_batch.batch, row))
+        return tkd_why_no_logits(&sub_batch.batch, row);
+    return sub_batch.scored && !tkd_is_token(sub_batch.scored[row], vocab) ? TKD_ERR_TOKEN : TKD_OK;
 }
 
 #endif

@@ -69,14 +69,14 @@ static __device__ __noinline__ uint32_t in_list(tkd_ids list, uint32_t group) {
     return bits;
 }
 
-static __device__ uint32_t unmasked(const tkd_gpu_turn &turn, const tkd_params &params,
+static __device__ uint32_t unmasked(const tkd_gpu_sub_batch &sub_batch, const tkd_params &params,
                                     uint32_t group) {
-    const tkd_cuda_step &step = turn.step;
+    const tkd_cuda_step &step = sub_batch.step;
     uint32_t bits = UINT32_MAX;
     if (params.bitmask)
         bits &= in_bitmask(params.bitmask, params.bitmask_words, group);
     if (step.bitmasks)
-        bits &= in_bitmask(step.bitmasks + row_of_block(turn) * step.bitmask_stride,
+        bits &= in_bitmask(step.bitmasks + row_of_block(sub_batch) * step.bitmask_stride,
                            step.bitmask_words, group);
     if (params.allowed.count != TKD_ALL)
         bits &= in_list(params.allowed, group);
@@ -173,7 +173,7 @@ static __device__ void penalise(const tkd_params &params, uint32_t group,
 }
 
 /* Writes the copy, and scans both views. No edit raises -inf, so the masks can come first. */
-static __device__ __noinline__ Extents edit_and_scan(const tkd_gpu_turn &turn,
+static __device__ __noinline__ Extents edit_and_scan(const tkd_gpu_sub_batch &sub_batch,
                                                      const tkd_params &params, Views views,
                                                      Groups groups) {
     Extents own = NO_EXTENTS;
@@ -181,7 +181,7 @@ static __device__ __noinline__ Extents edit_and_scan(const tkd_gpu_turn &turn,
     for_each_group(groups, [&](uint32_t group, bool is_real) {
         float of_lane[PER_LANE];
         load_any_lane(views.unedited, group, is_real, of_lane);
-        uint32_t stay = unmasked(turn, params, group);
+        uint32_t stay = unmasked(sub_batch, params, group);
         own.unedited = widest(own.unedited, scan_lane(views.unedited, of_lane, group, is_real));
         TKD_UNROLL(16)
         for (uint32_t at = 0; at < PER_LANE; at++)
@@ -201,10 +201,10 @@ static __device__ __noinline__ Extents edit_and_scan(const tkd_gpu_turn &turn,
 }
 
 /* The first pass over a part, for any row. */
-static __device__ Extents scan_part(const tkd_gpu_turn &turn, const tkd_params &params,
+static __device__ Extents scan_part(const tkd_gpu_sub_batch &sub_batch, const tkd_params &params,
                                     const Views &views, Groups part) {
     if (views.edited.logits != views.unedited.logits)
-        return edit_and_scan(turn, params, views, part);
+        return edit_and_scan(sub_batch, params, views, part);
     Extent extent = scan(views.unedited, part);
     return {extent, extent};
 }

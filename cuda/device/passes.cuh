@@ -52,14 +52,15 @@ static __device__ __noinline__ Extent scan(View view, Groups groups) {
 
 /* As tkd_find_mask_limit, for a row that may be shifted. It mostly stops after its first loads. */
 static __device__ __noinline__ bool is_shifted(View input) {
-    constexpr uint32_t SHOWS_SHIFT = 1, USUAL = 2;
+    constexpr uint32_t SHOWS_SHIFT = 1, UNSHIFTED = 2;
     uint32_t found = 0;
-    for (uint32_t first = 0; first < input.vocab && found != USUAL;
+    for (uint32_t first = 0; first < input.vocab && found != UNSHIFTED;
          first += blockDim.x * PER_LANE) {
         for_each_index(
             first, least_of(first + blockDim.x * PER_LANE, input.vocab), [&](uint32_t id) {
                 float logit = stored_logit(input, id);
-                found = most_of(found, logit >= TKD_USUAL_LOGIT ? USUAL : tkd_shows_shift(logit));
+                found = most_of(found,
+                                logit >= TKD_UNSHIFTED_LOGIT ? UNSHIFTED : tkd_shows_shift(logit));
             });
         found = block_max(found);
     }

@@ -44,9 +44,9 @@ static __device__ uint32_t filters_in_order(const tkd_gpu_tables &tables, const 
     return filters;
 }
 
-static __device__ Plan make_plan(const tkd_gpu_turn &turn, const tkd_gpu_tables &tables,
+static __device__ Plan make_plan(const tkd_gpu_sub_batch &sub_batch, const tkd_gpu_tables &tables,
                                  const tkd_params &params, bool has_edits) {
-    const tkd_outputs &outputs = turn.outputs;
+    const tkd_outputs &outputs = sub_batch.outputs;
     Plan plan = {};
     tkd_logprob_kind kind = tkd_logprob_kind_of(&params);
     bool reports = tkd_wants_logprobs(&params, &outputs);
@@ -55,12 +55,12 @@ static __device__ Plan make_plan(const tkd_gpu_turn &turn, const tkd_gpu_tables 
     plan.reported_temperature =
         kind == TKD_UNTRUNCATED && params.temperature > 0 ? params.temperature : 1;
 
-    bool draws = outputs.tokens && !turn.scored;
+    bool draws = outputs.tokens && !sub_batch.scored;
     bool needs_total = (draws && params.draw == TKD_DRAW_CDF) || outputs.probs ||
                        outputs.kept_width || outputs.kept_counts ||
                        (reports && kind == TKD_PROCESSED);
     if (draws || needs_total)
-        plan.filters = filters_in_order(tables, params, turn.batch.vocab);
+        plan.filters = filters_in_order(tables, params, sub_batch.batch.vocab);
     bool heats_first = (plan.filters & 0xff) == TKD_STEP_TEMPERATURE && params.temperature > 0;
     uint32_t first_cut = plan.filters >> 8 * heats_first & 0xff;
     plan.first_temperature = heats_first ? params.temperature : 1;

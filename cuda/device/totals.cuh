@@ -25,13 +25,13 @@ static __device__ const View &reported_view(const Views &views, const Plan &plan
 }
 
 /* It lists the tokens that reach `listed_from`. */
-static __device__ Weighed weigh_part(const tkd_gpu_turn &turn, const Plan &plan, const Views &views,
-                                     Groups part, float listed_from) {
-    bool with_surprisal = turn.outputs.entropy != nullptr;
+static __device__ Weighed weigh_part(const tkd_gpu_sub_batch &sub_batch, const Plan &plan,
+                                     const Views &views, Groups part, float listed_from) {
+    bool with_surprisal = sub_batch.outputs.entropy != nullptr;
     Weighed own = {};
     if (plan.weighs)
         own.whole = weigh(views.edited, part, plan.first_temperature, below_every_token(),
-                          with_surprisal, workspace_of(turn).group_weight, listed_from);
+                          with_surprisal, workspace_of(sub_batch).group_weight, listed_from);
     own.reported = own.whole;
     bool are_alike = plan.weighs && !plan.reports_unedited &&
                      plan.first_temperature == plan.reported_temperature;
@@ -49,9 +49,9 @@ static __device__ void add_to(Sums *total, Sums more) {
 }
 
 /* Adds this block's part to the row's. The last block gets true, the sums and the list. */
-static __device__ bool hand_on(const tkd_gpu_turn &turn, Weighed &own) {
-    Record &record = *workspace_of(turn).record;
-    SortKey *list = list_of_row(turn);
+static __device__ bool hand_on(const tkd_gpu_sub_batch &sub_batch, Weighed &own) {
+    Record &record = *workspace_of(sub_batch).record;
+    SortKey *list = list_of_row(sub_batch);
     if (own.listed) {
         uint32_t first = once([&] { return atomicAdd(&record.weighed.listed, own.listed); });
         if (first + own.listed <= best.room)

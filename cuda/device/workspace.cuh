@@ -61,24 +61,26 @@ static __host__ __device__ size_t workspace_bytes(size_t rows, size_t copies, si
            copies * groups_in(vocab) * GROUP * sizeof(float);
 }
 
-static __device__ Workspace workspace_of(const tkd_gpu_turn &turn) {
-    size_t groups = groups_in(turn.batch.vocab);
+static __device__ Workspace workspace_of(const tkd_gpu_sub_batch &sub_batch) {
+    size_t groups = groups_in(sub_batch.batch.vocab);
     Workspace own;
-    own.record = (Record *)((char *)turn.workspace + blockIdx.y * row_bytes(turn.batch.vocab));
+    own.record =
+        (Record *)((char *)sub_batch.workspace + blockIdx.y * row_bytes(sub_batch.batch.vocab));
     own.group_weight = (uint64_t *)(own.record + 1);
     own.edited_max = (float *)(own.group_weight + groups);
     own.unedited_max = own.edited_max + groups;
     return own;
 }
 
-static __device__ SortKey *list_of_row(const tkd_gpu_turn &turn) {
-    size_t vocab = turn.batch.vocab;
-    return (SortKey *)((char *)turn.workspace + turn.rows * row_bytes(vocab) +
+static __device__ SortKey *list_of_row(const tkd_gpu_sub_batch &sub_batch) {
+    size_t vocab = sub_batch.batch.vocab;
+    return (SortKey *)((char *)sub_batch.workspace + sub_batch.rows * row_bytes(vocab) +
                        blockIdx.y * list_bytes(vocab));
 }
 
-static __device__ float *copy_numbered(const tkd_gpu_turn &turn, uint32_t number) {
-    return (float *)((char *)turn.workspace + workspace_bytes(turn.rows, number, turn.batch.vocab));
+static __device__ float *copy_numbered(const tkd_gpu_sub_batch &sub_batch, uint32_t number) {
+    return (float *)((char *)sub_batch.workspace +
+                     workspace_bytes(sub_batch.rows, number, sub_batch.batch.vocab));
 }
 
 /* ---- A row's parts and views ---- */

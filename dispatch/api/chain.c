@@ -186,7 +186,7 @@ tkd_status tkd_report_path(const tkd_chain *chain, const tkd_path *path, size_t 
                            const tkd_outputs *outputs) {
     position at;
     tkd_status status = go_along(chain, path, depth, &at);
-    at.request.standing = &path->tokens[depth];
+    at.request.given_token = &path->tokens[depth];
     return status == TKD_OK ? chain->call->backend->algorithm->sample(&at.request, outputs)
                             : status;
 }

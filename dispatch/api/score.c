@@ -22,7 +22,7 @@ static tkd_status report_token(const score_call *scoring, size_t row, int32_t to
     int32_t copy;
     tkd_outputs outputs = tkd_row_outputs(&scoring->outputs, row, request.vocab, params);
     outputs.tokens = outputs.tokens ? outputs.tokens : &copy;
-    request.standing = &token;
+    request.given_token = &token;
     return call->backend->algorithm->sample(&request, &outputs);
 }
 

@@ -109,7 +109,7 @@ static inline uint32_t tkd_take(tkd_reader *from) {
     return word ? tkd_load_word(word, 0) : 0;
 }
 
-static inline uint32_t tkd_take_up_to(tkd_reader *from, size_t most) {
+static inline uint32_t tkd_take_at_most(tkd_reader *from, size_t most) {
     uint32_t word = tkd_take(from);
     return tkd_require(from, word <= most, TKD_ERR_MESSAGE) ? word : 0;
 }

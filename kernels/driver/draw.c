@@ -103,16 +103,16 @@ static bool draw_unlisted(tkd_row *row, const tkd_outputs *outputs) {
 }
 
 bool tkd_draw_estimates(const tkd_request *request, const tkd_outputs *outputs) {
-    return outputs->tokens && !request->standing && request->params->draw == TKD_DRAW_CDF &&
+    return outputs->tokens && !request->given_token && request->params->draw == TKD_DRAW_CDF &&
            outputs->draws <= MOST_ESTIMATED_DRAWS;
 }
 
 tkd_status tkd_draw(tkd_row *row, const tkd_outputs *outputs) {
-    const int32_t *standing = row->view->request->standing;
+    const int32_t *given_token = row->view->request->given_token;
     if (!outputs->tokens)
         return TKD_OK;
-    if (standing) {
-        *outputs->tokens = *standing;
+    if (given_token) {
+        *outputs->tokens = *given_token;
         return TKD_OK;
     }
     bool is_settled = tkd_is_listed(row) && row->list.count == 1;

@@ -14,20 +14,20 @@ static bool has_masks(const tkd_params *params) {
     return params->bitmask || params->allowed.count != TKD_ALL;
 }
 
-static void lay_edits(tkd_view *view, const tkd_steps *steps, bool is_sparse) {
+static void apply_edits(tkd_view *view, const tkd_steps *steps, bool is_sparse) {
     tkd_edits edits = tkd_start_edits(view, is_sparse);
     for (size_t i = 0; i < steps->count; i++)
         steps->steps[i]->edit(&edits);
-    tkd_lay_edits(view, &edits);
+    tkd_apply_edits(view, &edits);
 }
 
-void tkd_lay_all(tkd_view *view, const tkd_plan *plan, const tkd_request *request,
-                 const tkd_scratch *scratch, bool only_allowed) {
-    tkd_lay_input(view, request, scratch, &scratch->edited_view);
+void tkd_apply_all(tkd_view *view, const tkd_plan *plan, const tkd_request *request,
+                   const tkd_scratch *scratch, bool only_allowed) {
+    tkd_start_view(view, request, scratch, &scratch->edited_view);
     if (plan->edits.count || (has_masks(request->params) && !only_allowed))
-        tkd_lay_masks(view);
+        tkd_apply_masks(view);
     if (plan->edits.count)
-        lay_edits(view, &plan->edits, false);
+        apply_edits(view, &plan->edits, false);
     if (!only_allowed && tkd_has_low_edit(view))
         tkd_hide_finite_masks(view);
 }
@@ -54,7 +54,7 @@ void tkd_edit_late(tkd_row *row, const tkd_step *step) {
     step->edit(&edits);
     for (size_t i = 0; i < list.count; i++)
         list.logit[i] = tkd_held_finite(edits.logits[list.id[i]]);
-    tkd_take_up_logits(row);
+    tkd_commit_logits(row);
 }
 
 /* ---- Contenders ---- */
@@ -93,9 +93,9 @@ static bool edit_those_reaching(tkd_view *view, const tkd_plan *plan, const tkd_
         list.count > tkd_short_view_limit(unedited->request->vocab))
         return false;
     tkd_ids contenders = {list.id, list.count};
-    tkd_lay_input(view, unedited->request, scratch, &scratch->edited_view);
-    tkd_lay_only(view, contenders);
-    lay_edits(view, &plan->edits, true);
+    tkd_start_view(view, unedited->request, scratch, &scratch->edited_view);
+    tkd_show_only(view, contenders);
+    apply_edits(view, &plan->edits, true);
     return tkd_scan_few(view, contenders, false) == TKD_OK;
 }
 
@@ -105,9 +105,9 @@ bool tkd_view_contenders(tkd_view *view, const tkd_plan *plan, const tkd_request
     if (breadth < LEAST_BREADTH || !has_floor(plan->first_cut, request->params))
         return false;
     tkd_view unedited;
-    tkd_lay_input(&unedited, request, scratch, &scratch->unedited_view);
+    tkd_start_view(&unedited, request, scratch, &scratch->unedited_view);
     if (has_masks(request->params))
-        tkd_lay_masks(&unedited);
+        tkd_apply_masks(&unedited);
     if (tkd_scan(&unedited, false, 0) != TKD_OK)
         return false; /* an edit may yet ban the token at fault */
 

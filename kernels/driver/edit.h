@@ -6,8 +6,8 @@
 
 /* Lays the masks and edits over the input. With `only_allowed`, it leaves out the masks that
  * tkd_scan_allowed applies to its few tokens. */
-void tkd_lay_all(tkd_view *view, const tkd_plan *plan, const tkd_request *request,
-                 const tkd_scratch *scratch, bool only_allowed);
+void tkd_apply_all(tkd_view *view, const tkd_plan *plan, const tkd_request *request,
+                   const tkd_scratch *scratch, bool only_allowed);
 
 /* Where the edits only lower logits and the first cut has a floor, a token matters only if its
  * unedited logit reaches that floor. This makes a finished, short view of such contenders, and

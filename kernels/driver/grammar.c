@@ -56,7 +56,7 @@ static lead lead_of(const tkd_plan *plan, const tkd_params *params) {
 static const tkd_list *run_lead(tkd_row_run *run, lead first) {
     tkd_start_row(&run->row, &run->view);
     run->plan.filters.count = first.filters;
-    tkd_resume_filters(run, 0, (tkd_sequel){0});
+    tkd_resume_filters(run, 0, (tkd_output_needs){0});
     if (!first.cuts)
         tkd_keep_best(&run->row, 1, false);
     tkd_list_all(&run->row);
@@ -78,8 +78,8 @@ static bool certain_tokens_keep(trial *row, lead first, size_t count) {
 static int32_t token_under(trial *row, const uint32_t *mask) {
     int32_t token = -1;
     tkd_outputs outputs = tkd_outputs_of(&token, NULL);
-    tkd_sequel sequel = {.estimates = tkd_draw_estimates(&row->request, &outputs)};
-    bool is_drawn = tkd_run_filters(&row->run, under(row, mask), sequel) == TKD_OK &&
+    tkd_output_needs needs = {.estimates = tkd_draw_estimates(&row->request, &outputs)};
+    bool is_drawn = tkd_run_filters(&row->run, under(row, mask), needs) == TKD_OK &&
                     tkd_draw(&row->run.row, &outputs) == TKD_OK;
     return is_drawn ? token : -1;
 }

@@ -11,7 +11,7 @@ static void prepare(tkd_row_run *run, const tkd_request *request) {
 
 void tkd_run_edits(tkd_row_run *run, const tkd_request *request) {
     prepare(run, request);
-    tkd_lay_all(&run->view, &run->plan, request, &run->scratch, false);
+    tkd_apply_all(&run->view, &run->plan, request, &run->scratch, false);
 }
 
 static bool has_short_allow_list(const tkd_request *request) {
@@ -22,7 +22,7 @@ static tkd_status edit_and_scan(tkd_row_run *run, const tkd_request *request,
                                 float rough_temperature) {
     bool tolerant = tkd_rule(request->params, TKD_RULE_TOLERATE_NON_FINITE);
     bool only_allowed = has_short_allow_list(request);
-    tkd_lay_all(&run->view, &run->plan, request, &run->scratch, only_allowed);
+    tkd_apply_all(&run->view, &run->plan, request, &run->scratch, only_allowed);
     return only_allowed ? tkd_scan_allowed(&run->view, tolerant)
                         : tkd_scan(&run->view, tolerant, rough_temperature);
 }
@@ -32,13 +32,13 @@ tkd_status tkd_run_scan(tkd_row_run *run, const tkd_request *request) {
     return edit_and_scan(run, request, 0);
 }
 
-tkd_status tkd_run_view(tkd_row_run *run, const tkd_request *request, tkd_sequel sequel) {
+tkd_status tkd_run_view(tkd_row_run *run, const tkd_request *request, tkd_output_needs needs) {
     const tkd_plan *plan = &run->plan;
     prepare(run, request);
-    if (!sequel.reads_view && !has_short_allow_list(request) &&
+    if (!needs.reads_view && !has_short_allow_list(request) &&
         tkd_view_contenders(&run->view, plan, request, &run->scratch))
         return TKD_OK;
-    bool rough = plan->first_cut ? plan->first_cut->wants_rough_sums : sequel.estimates;
+    bool rough = plan->first_cut ? plan->first_cut->wants_rough_sums : needs.estimates;
     return edit_and_scan(run, request, rough ? plan->first_temperature : 0);
 }
 
@@ -49,13 +49,13 @@ void tkd_run_from_list(tkd_row_run *run, const tkd_request *request, tkd_list li
     tkd_set_temperature(&run->row, run->plan.first_temperature);
 }
 
-tkd_status tkd_resume_filters(tkd_row_run *run, size_t first, tkd_sequel sequel) {
+tkd_status tkd_resume_filters(tkd_row_run *run, size_t first, tkd_output_needs needs) {
     const tkd_steps *filters = &run->plan.filters;
     for (size_t i = first; i < filters->count; i++) {
         if (tkd_is_listed(&run->row) && run->row.list.count == 1 && filters->steps[i]->keeps_prefix)
             continue;
         run->row.next_floor = i + 1 < filters->count ? filters->steps[i + 1]->floor : NULL;
-        run->row.only_winner_matters = sequel.only_winner && i + 1 == filters->count;
+        run->row.only_winner_matters = needs.only_winner && i + 1 == filters->count;
         if (filters->steps[i]->filter)
             filters->steps[i]->filter(&run->row);
         else
@@ -64,16 +64,16 @@ tkd_status tkd_resume_filters(tkd_row_run *run, size_t first, tkd_sequel sequel)
     return tkd_row_status(&run->row);
 }
 
-tkd_status tkd_run_filters(tkd_row_run *run, const tkd_request *request, tkd_sequel sequel) {
-    tkd_status status = tkd_run_view(run, request, sequel);
+tkd_status tkd_run_filters(tkd_row_run *run, const tkd_request *request, tkd_output_needs needs) {
+    tkd_status status = tkd_run_view(run, request, needs);
     if (status != TKD_OK)
         return status;
     tkd_start_row(&run->row, &run->view);
-    return tkd_resume_filters(run, 0, sequel);
+    return tkd_resume_filters(run, 0, needs);
 }
 
 tkd_status tkd_scan_raw(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch,
                         bool tolerant) {
-    tkd_lay_input(view, request, scratch, &scratch->unedited_view);
+    tkd_start_view(view, request, scratch, &scratch->unedited_view);
     return tkd_scan(view, tolerant, 0);
 }

@@ -25,7 +25,7 @@ tkd_status tkd_verify_token(const tkd_request *request, const tkd_proposal *prop
                             tkd_verdict *verdict) {
     tkd_row_run run;
     tkd_row *row = &run.row;
-    tkd_status status = tkd_run_filters(&run, request, (tkd_sequel){0});
+    tkd_status status = tkd_run_filters(&run, request, (tkd_output_needs){0});
     if (status != TKD_OK)
         return status;
     uint64_t total = tkd_weigh(row);
@@ -39,7 +39,7 @@ tkd_status tkd_verify_token(const tkd_request *request, const tkd_proposal *prop
         return TKD_ERR_DRAFT_PROBS;
     if (!proposal->probs && proposal->chance > 0 && weight)
         row->list.weight[drafted] = 0;
-    tkd_take_up_weights(row); /* rounding can leave nothing: then p itself serves */
+    tkd_commit_weights(row); /* rounding can leave nothing: then p itself serves */
     verdict->replacement = tkd_draw_listed(row, tkd_random(row->params, TKD_RANDOM_REPLACE));
     return tkd_row_status(row);
 }

@@ -70,7 +70,7 @@ INLINE vf reduce_block(const tkd_blocks *view, const void *from, size_t block, s
 
 INLINE bool any_visible(const uint64_t *visible, size_t spacing) {
     uint64_t any = 0;
-    for (size_t s = 0; s < STREAMS; s++)
+    for (size_t s = 0; s < CURSORS; s++)
         for (size_t i = 0; i < LANES; i++)
             any |= visible[s * spacing + i];
     return any != 0;
@@ -80,7 +80,7 @@ INLINE vf reduce_whole_block(const tkd_blocks *view, size_t block, scan_kind kin
                              scan_state *state, vf *sum) {
     size_t bytes = TKD_BLOCK * tkd_dtype_size(kind.dtype);
     const char *from = (const char *)view->logits + block * bytes;
-    for (size_t line = 0; STREAMS == 1 && line < bytes; line += 64)
+    for (size_t line = 0; CURSORS == 1 && line < bytes; line += 64)
         TKD_PREFETCH(tkd_past(from, PREFETCH_AHEAD + line));
     return reduce_block(view, from, block, kind, state, sum);
 }
@@ -93,30 +93,30 @@ INLINE void scan_step(const tkd_blocks *view, size_t first, size_t spacing, scan
     size_t per_sum = tkd_min_size(LANES, SEGMENT_BLOCKS);
     /* Where there are registers for it, blocks are paired as they come: fewer then wait in memory.
      */
-    size_t turn = STREAMS > 1 && !kind.rough && !kind.masked ? 2 : 1;
-    vf maxima[STREAMS][LANES];
+    size_t together = CURSORS > 1 && !kind.rough && !kind.masked ? 2 : 1;
+    vf maxima[CURSORS][LANES];
     for (size_t part = 0; part < LANES; part += per_sum) {
-        vf sums[STREAMS];
-        for (size_t s = 0; s < STREAMS; s++)
+        vf sums[CURSORS];
+        for (size_t s = 0; s < CURSORS; s++)
             sums[s] = vf_set(0);
         TKD_UNROLL(1)
-        for (size_t i = part; i < part + per_sum; i += turn) {
+        for (size_t i = part; i < part + per_sum; i += together) {
             TKD_UNROLL(4)
-            for (size_t s = 0; s < STREAMS; s++) {
+            for (size_t s = 0; s < CURSORS; s++) {
                 size_t block = first + s * spacing + i;
                 vf best = reduce_whole_block(view, block, kind, state, &sums[s]);
-                if (turn == 2)
+                if (together == 2)
                     best = vf_max_pairs(
                         best, reduce_whole_block(view, block + 1, kind, state, &sums[s]), false);
-                maxima[s][i / turn] = best;
+                maxima[s][i / together] = best;
             }
         }
-        for (size_t s = 0; kind.rough && s < STREAMS; s++)
+        for (size_t s = 0; kind.rough && s < CURSORS; s++)
             state->rough_sums[(first + s * spacing + part) / SEGMENT_BLOCKS] += vf_total(sums[s]);
     }
-    for (size_t s = 0; s < STREAMS; s++) {
+    for (size_t s = 0; s < CURSORS; s++) {
         TKD_UNROLL(4)
-        for (size_t width = LANES / turn / 2; width; width /= 2)
+        for (size_t width = LANES / together / 2; width; width /= 2)
             for (size_t i = 0; i < width; i++)
                 maxima[s][i] = vf_max_pairs(maxima[s][2 * i], maxima[s][2 * i + 1], width == 1);
         vf_store(view->block_max + first + s * spacing, maxima[s][0]);
@@ -134,15 +134,15 @@ INLINE float scan_as(const tkd_blocks *source, const tkd_rough *rough, scan_kind
         state.rough_sums = rough->sums;
         memset(rough->sums, 0, (view.blocks / SEGMENT_BLOCKS + 1) * sizeof *rough->sums);
     }
-    size_t spacing = view.whole_blocks / LANES / STREAMS * LANES;
+    size_t spacing = view.whole_blocks / LANES / CURSORS * LANES;
     for (size_t block = 0; block < spacing; block += LANES) {
         if (!kind.masked || any_visible(view.visible + block, spacing))
             scan_step(&view, block, spacing, kind, &state);
         else
-            for (size_t s = 0; s < STREAMS; s++)
+            for (size_t s = 0; s < CURSORS; s++)
                 vf_store(view.block_max + block + s * spacing, vf_set(-INFINITY));
     }
-    size_t block = STREAMS * spacing;
+    size_t block = CURSORS * spacing;
     for (; block < view.blocks; block++) {
         vf sum = vf_set(0);
         vf maxima = reduce_block(&view, stored_block(&view, block), block, kind, &state, &sum);

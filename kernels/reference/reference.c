@@ -70,8 +70,8 @@ static int32_t gumbel_winner(const ref_row *row, uint32_t draw_number) {
 }
 
 static int32_t token_for(const ref_row *row, uint64_t total, uint32_t draw_number) {
-    if (row->request->standing)
-        return *row->request->standing;
+    if (row->request->given_token)
+        return *row->request->given_token;
     return row->params->draw == TKD_DRAW_GUMBEL
                ? gumbel_winner(row, draw_number)
                : draw(row, total, tkd_uniform(row->params, draw_number));

@@ -7,7 +7,7 @@
 
 /* A row that reaches this was not shifted. It lies so far above the limit that no mask has weight
  * at a temperature below 100. */
-#define TKD_USUAL_LOGIT (TKD_LOW_LOGIT / 2)
+#define TKD_UNSHIFTED_LOGIT (TKD_LOW_LOGIT / 2)
 /* The limit of a shifted row. -1e9 is still a mask there. */
 #define TKD_SHIFTED_LIMIT (-0x1p29f)
 
@@ -35,7 +35,7 @@ TKD_HOST_DEVICE float tkd_find_mask_limit(const tkd_request *request) {
     bool is_shifted = false;
     for (size_t id = 0; tkd_may_be_shifted(request->params) && id < request->vocab; id++) {
         float input = tkd_load_logit(request->logits, request->dtype, id);
-        if (input >= TKD_USUAL_LOGIT)
+        if (input >= TKD_UNSHIFTED_LOGIT)
             return TKD_LOW_LOGIT;
         is_shifted |= tkd_shows_shift(input);
     }

@@ -16,9 +16,9 @@ typedef struct {
     size_t first_id, later_tokens;
     float mask_limit; /* a lower input reads as -inf: see finite_masks.h */
     const tkd_params *params;
-    tkd_ids draft;           /* accepted draft tokens, which follow params->output */
-    const void *next_logits; /* the row this thread is likely to take next; never NULL */
-    const int32_t *standing; /* if not NULL, the token to report in place of a draw */
+    tkd_ids draft;              /* accepted draft tokens, which follow params->output */
+    const void *next_logits;    /* the row this thread is likely to take next; never NULL */
+    const int32_t *given_token; /* if not NULL, the token to report in place of a draw */
     const struct tkd_passes *passes;
     void *scratch; /* scratch_bytes(whole vocab) initialised bytes, aligned to 64 */
 } tkd_request;

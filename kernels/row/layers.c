@@ -16,8 +16,8 @@ static void copy_tail(tkd_blocks *blocks, size_t vocab) {
            vocab % TKD_BLOCK * size);
 }
 
-void tkd_lay_input(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch,
-                   const tkd_view_buffers *buffers) {
+void tkd_start_view(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch,
+                    const tkd_view_buffers *buffers) {
     view->request = request;
     view->scratch = scratch;
     view->buffers = buffers;
@@ -50,7 +50,7 @@ uint64_t tkd_bitmask_word(const tkd_request *request, size_t block) {
     return shift ? word >> shift | mask_word_at(params, at + 2) << (64 - shift) : word;
 }
 
-static void lay_bitmask(const tkd_request *request, size_t blocks, uint64_t *visible) {
+static void apply_bitmask(const tkd_request *request, size_t blocks, uint64_t *visible) {
     const tkd_params *params = request->params;
     size_t skipped = tkd_min_size(request->first_id / 32, params->bitmask_words);
     size_t in_place =
@@ -62,7 +62,7 @@ static void lay_bitmask(const tkd_request *request, size_t blocks, uint64_t *vis
         visible[block] = tkd_bitmask_word(request, block);
 }
 
-void tkd_lay_masks(tkd_view *view) {
+void tkd_apply_masks(tkd_view *view) {
     const tkd_request *request = view->request;
     const tkd_params *params = request->params;
     uint64_t *visible = view->buffers->visible;
@@ -75,14 +75,14 @@ void tkd_lay_masks(tkd_view *view) {
                 visible[tkd_word(id)] |= tkd_bit(id) & tkd_bitmask_word(request, tkd_word(id));
         }
     } else if (params->bitmask) {
-        lay_bitmask(request, blocks, visible);
+        apply_bitmask(request, blocks, visible);
     } else {
         memset(visible, 0xff, blocks * sizeof *visible);
     }
     view->blocks.visible = visible;
 }
 
-void tkd_lay_only(tkd_view *view, tkd_ids shown) {
+void tkd_show_only(tkd_view *view, tkd_ids shown) {
     uint64_t *visible = view->buffers->visible;
     memset(visible, 0, view->blocks.blocks * sizeof *visible);
     for (size_t i = 0; i < shown.count; i++)
@@ -93,7 +93,8 @@ void tkd_lay_only(tkd_view *view, tkd_ids shown) {
 bool tkd_is_low_throughout(const tkd_request *request) {
     const tkd_passes *passes = request->passes;
     return tkd_may_be_shifted(request->params) &&
-           !passes->any_reaches(request->logits, request->dtype, request->vocab, TKD_USUAL_LOGIT) &&
+           !passes->any_reaches(request->logits, request->dtype, request->vocab,
+                                TKD_UNSHIFTED_LOGIT) &&
            passes->any_reaches(request->logits, request->dtype, request->vocab, TKD_SHIFTED_LIMIT);
 }
 
@@ -128,7 +129,7 @@ tkd_edits tkd_start_edits(const tkd_view *view, bool is_sparse) {
 
 /* An edited token is no longer read from the input, and loses its edit if a mask forbids it. No
  * branch depends on which, since a mask would mispredict it. */
-void tkd_lay_edits(tkd_view *view, const tkd_edits *edits) {
+void tkd_apply_edits(tkd_view *view, const tkd_edits *edits) {
     uint64_t *visible = edits->visible, *edited = edits->edited;
     size_t kept = 0;
     for (size_t i = 0, count = edits->count; i < count; i++) {

@@ -5,14 +5,14 @@
 #include "row/edits.h"
 #include "row/view.h"
 
-void tkd_lay_input(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch,
-                   const tkd_view_buffers *buffers);
+void tkd_start_view(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch,
+                    const tkd_view_buffers *buffers);
 
 /* Hides what the allow list and the bitmask forbid. */
-void tkd_lay_masks(tkd_view *view);
+void tkd_apply_masks(tkd_view *view);
 
 /* In place of that: hides all but these tokens. */
-void tkd_lay_only(tkd_view *view, tkd_ids shown);
+void tkd_show_only(tkd_view *view, tkd_ids shown);
 
 /* Whether the inputs may be those of a shifted row. Nearly always the first few say no. */
 bool tkd_is_low_throughout(const tkd_request *request);
@@ -26,7 +26,7 @@ bool tkd_has_low_edit(const tkd_view *view);
 
 /* The masks must be laid. Steps then change the edits, until they are laid in turn. */
 tkd_edits tkd_start_edits(const tkd_view *view, bool is_sparse);
-void tkd_lay_edits(tkd_view *view, const tkd_edits *edits);
+void tkd_apply_edits(tkd_view *view, const tkd_edits *edits);
 
 /* The bitmask's word for a block, which is all ones if there is no bitmask. */
 uint64_t tkd_bitmask_word(const tkd_request *request, size_t block);

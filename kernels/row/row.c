@@ -136,14 +136,14 @@ double tkd_row_entropy(tkd_row *row) {
     return tkd_entropy(row->total, surprisal);
 }
 
-uint64_t tkd_take_up_weights(tkd_row *row) {
+uint64_t tkd_commit_weights(tkd_row *row) {
     fall_back_to(row, TKD_WEIGHED);
     if (tkd_weigh(row) == 0)
         fall_back_to(row, TKD_LISTED);
     return tkd_weigh(row);
 }
 
-void tkd_take_up_logits(tkd_row *row) {
+void tkd_commit_logits(tkd_row *row) {
     fall_back_to(row, TKD_LISTED);
     tkd_find_max(row);
 }

@@ -89,10 +89,10 @@ bool tkd_weigh_into(tkd_row *row, float *weights);
 
 /* For a draw from other weights than the logits give: takes up those written to list.weight. Should
  * they all be 0, the logits' own return. */
-uint64_t tkd_take_up_weights(tkd_row *row);
+uint64_t tkd_commit_weights(tkd_row *row);
 
 /* For a step that has written new logits to the list. */
-void tkd_take_up_logits(tkd_row *row);
+void tkd_commit_logits(tkd_row *row);
 
 /* For a last step that changes the logits: a candidate's probability from before that. */
 void tkd_remember_weights(tkd_row *row);

@@ -94,7 +94,7 @@ static void put_sides(tkd_ledger *ledger, const tkd_request *slice) {
     tkd_row_run run;
     tkd_status status = TKD_ERR_NO_TOKEN;
     if (ledger->route == TKD_BY_COUNT && ledger->edited.question)
-        status = tkd_run_view(&run, slice, (tkd_sequel){.reads_view = reports_edits});
+        status = tkd_run_view(&run, slice, (tkd_output_needs){.reads_view = reports_edits});
     else if (ledger->edited.question || reports_edits)
         status = tkd_run_scan(&run, slice);
     else

@@ -83,7 +83,7 @@ static void answer_ranks(const tkd_answering *slice) {
 static void merge_ranks(const tkd_merging *slice) {
     tkd_drawn *drawn = slice->ledger->drawn.data;
     for (uint32_t draw = 0; draw < slice->ledger->outputs.draws; draw++)
-        drawn[draw].ranked += tkd_take_up_to(slice->from, slice->count);
+        drawn[draw].ranked += tkd_take_at_most(slice->from, slice->count);
 }
 
 /* ---- The question is whichever of the two are lacking ---- */

@@ -68,7 +68,7 @@ tkd_token tkd_take_token(const tkd_merging *slice) {
 
 void tkd_take_tokens(const tkd_merging *slice) {
     tkd_tokens *listed = &slice->side->listed;
-    size_t count = tkd_take_up_to(slice->from, tkd_min_size(slice->count, slice->from->left));
+    size_t count = tkd_take_at_most(slice->from, tkd_min_size(slice->count, slice->from->left));
     if (!tkd_require(slice->from, tkd_make_room_for_tokens(listed, count), TKD_ERR_MEMORY))
         return;
     for (int32_t previous = -1; count; count--) {

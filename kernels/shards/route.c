@@ -84,7 +84,7 @@ tkd_status tkd_start_route(tkd_ledger *ledger, const tkd_request *whole,
 
 static tkd_status advance_uncut(tkd_ledger *ledger) {
     if (!ledger->is_first_round)
-        return tkd_draw_there(ledger);
+        return tkd_draw_on_owner(ledger);
     ledger->edited.question = ledger->outputs.tokens ? &tkd_ask_weight : NULL;
     return TKD_OK;
 }
@@ -100,7 +100,7 @@ static tkd_status advance_listed(tkd_ledger *ledger, const tkd_request *whole) {
             return TKD_OK;
         }
     }
-    return tkd_draw_here(ledger, &run, run.plan.first_cut_at);
+    return tkd_draw_local(ledger, &run, run.plan.first_cut_at);
 }
 
 static tkd_status advance_draw(tkd_ledger *ledger, const tkd_request *whole) {
@@ -108,7 +108,7 @@ static tkd_status advance_draw(tkd_ledger *ledger, const tkd_request *whole) {
     if (ledger->edited.holds == TKD_HOLDS_NOTHING)
         return TKD_ERR_NO_TOKEN;
     if (answered == &tkd_ask_winners || answered == &tkd_ask_points)
-        return tkd_take_their_draw(ledger);
+        return tkd_take_owners_draw(ledger);
     if (ledger->route == TKD_BY_NO_CUT)
         return advance_uncut(ledger);
     return ledger->route == TKD_BY_WEIGHT ? tkd_advance_top_p(ledger, whole)

@@ -21,10 +21,10 @@ void tkd_ask_from(tkd_ledger *ledger, float floor) {
     side->edge = -INFINITY;
 }
 
-tkd_status tkd_draw_here(tkd_ledger *ledger, tkd_row_run *run, size_t first_filter) {
+tkd_status tkd_draw_local(tkd_ledger *ledger, tkd_row_run *run, size_t first_filter) {
     const tkd_outputs *outputs = &ledger->outputs;
     ledger->edited.question = NULL;
-    tkd_status status = tkd_resume_filters(run, first_filter, (tkd_sequel){0});
+    tkd_status status = tkd_resume_filters(run, first_filter, (tkd_output_needs){0});
     if (status == TKD_OK)
         status = tkd_draw_survivors(run, outputs);
     if (status != TKD_OK)
@@ -39,7 +39,7 @@ tkd_status tkd_draw_here(tkd_ledger *ledger, tkd_row_run *run, size_t first_filt
     return TKD_OK;
 }
 
-tkd_status tkd_draw_there(tkd_ledger *ledger) {
+tkd_status tkd_draw_on_owner(tkd_ledger *ledger) {
     if (ledger->params.draw == TKD_DRAW_GUMBEL) {
         ledger->edited.question = &tkd_ask_winners;
         return TKD_OK;
@@ -63,7 +63,7 @@ tkd_status tkd_draw_there(tkd_ledger *ledger) {
     return TKD_OK;
 }
 
-tkd_status tkd_take_their_draw(tkd_ledger *ledger) {
+tkd_status tkd_take_owners_draw(tkd_ledger *ledger) {
     const tkd_drawn *drawn = ledger->drawn.data;
     for (uint32_t draw = 0; draw < ledger->outputs.draws; draw++) {
         if (drawn[draw].token.id < 0)

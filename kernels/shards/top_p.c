@@ -132,7 +132,7 @@ static tkd_status cut_band(tkd_ledger *ledger, const tkd_request *whole) {
         if (band->list.logit[i] == cut.key)
             ledger->cut_id = band->list.id[i];
     }
-    return tkd_draw_there(ledger);
+    return tkd_draw_on_owner(ledger);
 }
 
 tkd_status tkd_advance_top_p(tkd_ledger *ledger, const tkd_request *whole) {
@@ -149,7 +149,7 @@ tkd_status tkd_advance_top_p(tkd_ledger *ledger, const tkd_request *whole) {
     size_t count = nucleus_in_list(&run, side->edge, total);
     if (count) {
         tkd_keep_best(&run.row, tkd_max_size(count, tkd_min_keep(&ledger->params)), false);
-        return tkd_draw_here(ledger, &run, run.plan.first_cut_at + 1);
+        return tkd_draw_local(ledger, &run, run.plan.first_cut_at + 1);
     }
     if (ledger->is_first_round)
         return ask_for_bins(ledger, whole->vocab, total.low);

@@ -40,7 +40,7 @@ static void filter(tkd_row *row) {
         list.logit[i] = PEAK - SHARPNESS * distance * distance / (1 + distance);
     }
     tkd_set_temperature(row, 1);
-    tkd_take_up_logits(row);
+    tkd_commit_logits(row);
 }
 
 static void learn(tkd_row *row, const tkd_outputs *outputs) {

@@ -4,10 +4,10 @@
 
 #define TRIES 3
 
-typedef enum { INSIDE, OUTSIDE, UNDECIDED } side;
+typedef enum { INSIDE, OUTSIDE, UNDECIDED } membership;
 
 /* A token is inside if those that rank before it weigh less than the target. */
-static side side_by_list(const tkd_row *row, float logit, tkd_bracket total) {
+static membership membership_by_list(const tkd_row *row, float logit, tkd_bracket total) {
     tkd_order order = tkd_weighted_by_rank(&row->list);
     tkd_tally tally = row->passes->tally(&order, logit);
     if (tally.above.weight >= tkd_nucleus_target(row, total.high))
@@ -21,7 +21,7 @@ static tkd_bracket weight_below(const tkd_row *row, float ceiling) {
     return tkd_bracket_of(row->view, TKD_FINE, 0, tkd_segments(row->view));
 }
 
-static side side_by_tail(const tkd_row *row, float logit, tkd_bracket total) {
+static membership membership_by_tail(const tkd_row *row, float logit, tkd_bracket total) {
     if (row->total >= tkd_nucleus_target(row, total.high))
         return OUTSIDE;
     double fraction = 1 - row->params->top_p;
@@ -46,8 +46,8 @@ bool tkd_keep_nucleus_winner(tkd_row *row, float floor, tkd_bracket total) {
         float logit = tkd_view_logit(row->view, id);
         if (!(logit >= lowest && logit <= row->scale.max))
             return false; /* it has changed */
-        side found =
-            logit >= floor ? side_by_list(row, logit, total) : side_by_tail(row, logit, total);
+        membership found = logit >= floor ? membership_by_list(row, logit, total)
+                                          : membership_by_tail(row, logit, total);
         if (found == INSIDE)
             tkd_list_one(row, id, logit);
         if (found != OUTSIDE)

@@ -6,7 +6,7 @@
 
 #define LANES 8
 #define TOGETHER 8
-#define STREAMS 3
+#define CURSORS 3
 #define PASSES tkd_passes_avx2
 
 typedef __m256 vf;

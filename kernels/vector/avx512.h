@@ -5,7 +5,7 @@
 
 #define LANES 16
 #define TOGETHER 4
-#define STREAMS 1
+#define CURSORS 1
 #define PASSES tkd_passes_avx512
 
 typedef __m512 vf;

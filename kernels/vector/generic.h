@@ -5,7 +5,7 @@
 
 #define LANES 4
 #define TOGETHER 8
-#define STREAMS 2
+#define CURSORS 2
 #define PASSES tkd_passes_generic
 
 typedef float vf __attribute__((vector_size(16)));

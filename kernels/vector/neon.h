@@ -5,7 +5,7 @@
 
 #define LANES 4
 #define TOGETHER 4
-#define STREAMS 1
+#define CURSORS 1
 #define PASSES tkd_passes_neon
 
 typedef float32x4_t vf;

@@ -4,7 +4,7 @@
 
 #define LANES 1
 #define TOGETHER 32 /* vectors whose long chains of steps the passes interleave */
-#define STREAMS 1   /* parts of a row that the scan reads side by side. With one, it prefetches. */
+#define CURSORS 1   /* parts of a row that the scan reads side by side. With one, it prefetches. */
 #define PASSES tkd_passes_scalar
 
 typedef float vf;      /* floats */

@@ -11,11 +11,11 @@ from torch import Tensor
 
 from . import Result
 from ._device import OnDevice
+from ._device_rows import DeviceRow, writing
 from ._host import pinned
 from ._launch import Launch
 from ._library import StepStruct
 from ._resident import step_bitmask
-from ._twins import Twin, writing
 
 MASKS = ("bitmask", "mask")
 _SCALARS = {int, float, bool, str, type(None)}
@@ -37,20 +37,22 @@ def text_of(options: Mapping[str, object]) -> str | None:
 
 
 class ReadyStep:
-    def __init__(self, call: OnDevice, launch: Launch, twins: Sequence[Twin]) -> None:
+    def __init__(self, call: OnDevice, launch: Launch, device_rows: Sequence[DeviceRow]) -> None:
         self.launch, self.layout = launch, layout_of(call.tensor)
         self.shape, self.widths = call.shape, (call.vocab, call.padded_vocab)
-        self.table = launch.workspace.new_empty(8 * len(twins))  # of the rows' addresses
-        self.follow(twins)
+        self.table = launch.workspace.new_empty(8 * len(device_rows))  # of the rows' addresses
+        self.follow(device_rows)
         self.struct = StepStruct(ctypes.sizeof(StepStruct), 0, self.table.data_ptr())
-        self.takes_bitmask = launch.struct.edited_rows == len(twins)
+        self.takes_bitmask = launch.struct.edited_rows == len(device_rows)
         self.options = text_of({})  # those of the step, but for a mask on the device
         self.due = math.inf  # the clock, when an output may be full
 
-    def follow(self, twins: Sequence[Twin]) -> None:
+    def follow(self, device_rows: Sequence[DeviceRow]) -> None:
         """If there are now more rows, the last sit out. If fewer, the others have no sampler."""
         addresses = np.zeros(self.launch.rows, np.uintp)
-        addresses[: len(twins)] = [twin.address for twin in twins[: len(addresses)]]
+        addresses[: len(device_rows)] = [
+            device_row.address for device_row in device_rows[: len(addresses)]
+        ]
         with writing():
             self.table.copy_(pinned(addresses.view(np.uint8)), non_blocking=True)
 

@@ -22,12 +22,12 @@ from .._sampling import plan_sample, sample_in
 from .._schema import CALL_OPTIONS, Fields
 from . import Result
 from ._device import OnDevice, may_need_host, rows_for_the_host, why_not_on_device
+from ._device_rows import DeviceRow, DeviceRows
 from ._host import pinned, warn_of_copies
 from ._launch import stream_of
 from ._library import NEEDS_COPY, NEEDS_HOST
 from ._ready import MASKS, ReadyStep, layout_of, text_of
 from ._resident import Resident, resident_options, step_bitmask
-from ._twins import Twin, Twins
 
 _Call = TypeVar("_Call", bound=RowsCall)
 
@@ -50,7 +50,10 @@ class _StepCall(OnDevice, RowsCall):
 
 
 def _for_one_step(
-    params: Params, rows: Sequence[Row], twins: Sequence[Twin], staying: dict[str, Tensor]
+    params: Params,
+    rows: Sequence[Row],
+    device_rows: Sequence[DeviceRow],
+    staying: dict[str, Tensor],
 ) -> tuple[Params, Resident]:
     """Each row's options under those of the step, but for the history, which the device has."""
     clones, memory = [Row(row) for row in rows], bytearray()
@@ -72,7 +75,8 @@ def _for_one_step(
         own.withhold(failed)
     resident = Resident(own, staying)
     prompts = [
-        twin.lists["prompt"][1].data_ptr() if "prompt" in twin.lists else 0 for twin in twins
+        device_row.lists["prompt"][1].data_ptr() if "prompt" in device_row.lists else 0
+        for device_row in device_rows
     ]
     resident.pointers["prompt"] = np.array(prompts, np.intp)
     return own, resident
@@ -81,7 +85,7 @@ def _for_one_step(
 class DeviceSteps:
     def __init__(self, for_calls: Mapping[str, object], has_entropy: bool) -> None:
         self.for_calls, self.has_entropy = for_calls, has_entropy
-        self.twins: Twins | None = None
+        self.device_rows: DeviceRows | None = None
         self.stream = 0
         self.ready: ReadyStep | None = None
         # The kernels set it when a row fails in a step that should raise, but does not wait.
@@ -94,36 +98,38 @@ class DeviceSteps:
     def note_rows(self, rows: Sequence[Row], changed: Row | None = None) -> None:
         """No step need come between now and a graph's replay, so that gets each change at once."""
         self.rows, self.ready = rows, None
-        if self.twins is None:
+        if self.device_rows is None:
             return
         if changed is not None:
-            self.twins.note_changed(changed)
-        twins = self.twins.send(rows) if self.graphs else []
+            self.device_rows.note_changed(changed)
+        device_rows = self.device_rows.send(rows) if self.graphs else []
         for graph in self.graphs:
-            graph.follow(twins)
+            graph.follow(device_rows)
 
     @contextmanager
     def holding(self, rows: Sequence[Row], moves: bool) -> Iterator[None]:
         """For the host to read these rows, or to add or take back tokens, but not both."""
-        if self.twins is not None:
-            self.twins.catch_up(rows)
+        if self.device_rows is not None:
+            self.device_rows.catch_up(rows)
         try:
             yield
         finally:
-            if moves and self.twins is not None:
-                self.twins.note_moved(rows)
+            if moves and self.device_rows is not None:
+                self.device_rows.note_moved(rows)
             if moves or self.graphs:
                 self.note_rows(self.rows)
 
     def raise_late(self, options: Mapping[str, object]) -> None:
         """For the rows that have failed in earlier steps, and are still the Sampler's."""
         on_error = options.get("on_error", self.for_calls.get("on_error"))
-        if self.twins is None or not self.has_failed[0] or on_error == "status":
+        if self.device_rows is None or not self.has_failed[0] or on_error == "status":
             return
-        torch.cuda.synchronize(self.twins.device)
+        torch.cuda.synchronize(self.device_rows.device)
         self.has_failed[0] = 0
         with self.holding(self.rows, False):
-            status = np.array([self.twins.failures.pop(row, 0) for row in self.rows], np.int32)
+            status = np.array(
+                [self.device_rows.failures.pop(row, 0) for row in self.rows], np.int32
+            )
         if status.any():
             reason = status_message(status[status != 0][0])
             raise RowError(status, f"it had token -1 in an earlier step: {reason}")
@@ -140,11 +146,11 @@ class DeviceSteps:
             return self._capture(logits, options, is_whole)
         if self.has_failed[0]:
             self.raise_late(options)
-        ready, twins = self.ready, self.twins
-        if ready and twins and is_whole and twins.clock < ready.due:
-            stream = stream_of(twins.device.index)
+        ready, device_rows = self.ready, self.device_rows
+        if ready and device_rows and is_whole and device_rows.clock < ready.due:
+            stream = stream_of(device_rows.device.index)
             if stream == self.stream and (result := ready.again(logits, stream, options)):
-                twins.clock += 1
+                device_rows.clock += 1
                 return result
         self.ready = None
         reason = why_not_on_device(logits, {**self.for_calls, **options})
@@ -159,57 +165,63 @@ class DeviceSteps:
             *(own if own is None else torch.from_numpy(own).to(logits.device) for own in arrays)
         )
 
-    def _twins_for(self, call: _StepCall) -> Twins:
+    def _device_rows_for(self, call: _StepCall) -> DeviceRows:
         """PyTorch orders memory by its stream, so the rows start afresh on another."""
-        old, stream = self.twins, stream_of(call.device.index)
+        old, stream = self.device_rows, stream_of(call.device.index)
         if old and old.device == call.device and (self.stream == stream or self.graphs):
             self.stream = stream
             return old
         if old and self.graphs:
             raise Error(f"the Sampler was captured on {old.device}, and cannot move")
-        self.twins, self.stream = Twins(call.library, call.device, self.has_entropy), stream
+        self.device_rows, self.stream = (
+            DeviceRows(call.library, call.device, self.has_entropy),
+            stream,
+        )
         if old:
             torch.cuda.synchronize(old.device)
             old.catch_up(list(old.by_row))
-            self.twins.failures = old.failures
+            self.device_rows.failures = old.failures
         flag = pinned(self.has_failed)
         flag.to(call.device, non_blocking=True)  # so PyTorch reuses it only after the stream's work
         self.has_failed = flag.numpy()
-        return self.twins
+        return self.device_rows
 
     def _step_anew(
         self, plan: Planner, logits: Tensor, only: ArrayLike | None, options: dict[str, object],
         function: Callable[..., bool],
     ) -> Result:  # fmt: skip
         call, wanted = plan(_StepCall, logits, only, dict(options))
-        all_twins = self._twins_for(call)
+        all_device_rows = self._device_rows_for(call)
         if self.graphs:  # replays may have used up the room
-            all_twins.catch_up(call.rows)
-        twins = all_twins.send(call.rows)
-        needs_host = any(twin.needs & NEEDS_HOST for twin in twins)
+            all_device_rows.catch_up(call.rows)
+        device_rows = all_device_rows.send(call.rows)
+        needs_host = any(device_row.needs & NEEDS_HOST for device_row in device_rows)
         bitmask, staying = None, dict[str, Tensor]()
         if not needs_host and not may_need_host(call.options):
-            bitmask, staying = _what_can_stay(call, twins)
+            bitmask, staying = _what_can_stay(call, device_rows)
         masks = [name for name in MASKS if bitmask is not None or options.get(name) is None]
         others = {name: value for name, value in options.items() if name not in masks}
         call.bring_options_but([*masks, *staying])
         params, outputs = plan_sample(call, on_host(wanted))
 
-        if twins and (params.faults or others.keys() - CALL_OPTIONS):
-            own, resident = _for_one_step(params, call.rows, twins, staying)
+        if device_rows and (params.faults or others.keys() - CALL_OPTIONS):
+            own, resident = _for_one_step(params, call.rows, device_rows, staying)
             launch, needs_host = call.launch_with(own, resident, outputs, bitmask is not None)
         else:
-            edited = sum(bitmask is not None or bool(twin.needs & NEEDS_COPY) for twin in twins)
+            edited = sum(
+                bitmask is not None or bool(device_row.needs & NEEDS_COPY)
+                for device_row in device_rows
+            )
             launch = call.new_launch(outputs, edited)
-        ready = ReadyStep(call, launch, twins)
+        ready = ReadyStep(call, launch, device_rows)
         ready.struct.only_draws = only_draws = function is Context.draw
         must_raise = call.options.get("on_error") == "raise"
         waits = needs_host or only_draws or must_raise or bool(params.faults)
         if not waits and not call.wants_status:
             ready.struct.has_failed = self.has_failed.ctypes.data
-        ready.due = all_twins.clock + all_twins.steps_until_full(twins)
+        ready.due = all_device_rows.clock + all_device_rows.steps_until_full(device_rows)
         arrays = ready.run(call.tensor, self.stream, bitmask)
-        all_twins.clock += 1
+        all_device_rows.clock += 1
         if waits:
             self._settle(call, function, params, outputs, arrays)
         elif only is None and call.tensor is logits and "row_pointers" not in launch.batch:
@@ -242,7 +254,7 @@ class DeviceSteps:
         if reason is not None:
             raise Error(f"a CUDA graph cannot capture this Sampler, since {reason}")
         call, wanted = plan(_StepCall, logits, None, {})
-        all_twins = self._twins_for(call)
+        all_device_rows = self._device_rows_for(call)
         call.bring_options_but(())
         params, outputs = plan_sample(call, wanted)
         launch = call.new_launch(outputs, params.rows)
@@ -250,7 +262,7 @@ class DeviceSteps:
             'give it on_error="status", since a replay cannot raise': not call.wants_status,
             "a row has failed for good": params.faults,
             "a row has a step that the GPU lacks": any(
-                twin.needs & NEEDS_HOST for twin in all_twins.send(call.rows)
+                device_row.needs & NEEDS_HOST for device_row in all_device_rows.send(call.rows)
             ),
             "its rows want different numbers of logprobs": launch.top_wanted is not None,
             "the logits must be f32, f16 or bf16, in rows that lie evenly": (
@@ -260,9 +272,12 @@ class DeviceSteps:
         for problem, holds in problems.items():
             if holds:
                 raise Error(f"a CUDA graph cannot capture this Sampler: {problem}")
-        all_twins.catch_up(call.rows)
-        all_twins.reserve, all_twins.is_replayed = max(all_twins.reserve, tokens), True
-        ready = ReadyStep(call, launch, all_twins.send(call.rows))
+        all_device_rows.catch_up(call.rows)
+        all_device_rows.reserve, all_device_rows.is_replayed = (
+            max(all_device_rows.reserve, tokens),
+            True,
+        )
+        ready = ReadyStep(call, launch, all_device_rows.send(call.rows))
         if all((own.layout, own.widths) != (ready.layout, ready.widths) for own in self.graphs):
             self.graphs.append(ready)
         self.note_rows(call.rows)
@@ -293,7 +308,7 @@ class DeviceSteps:
 
 
 def _what_can_stay(
-    call: _StepCall, twins: Sequence[Twin]
+    call: _StepCall, device_rows: Sequence[DeviceRow]
 ) -> tuple[Tensor | None, dict[str, Tensor]]:
     """The step's bitmask, and its other tensors. Only the host can join a list to a row's own."""
     options, widths = call.options, (call.vocab, call.padded_vocab)
@@ -304,5 +319,5 @@ def _what_can_stay(
     return bitmask, {
         name: value
         for name, value in resident_options(options, call.device, call.vocab).items()
-        if name not in MASKS and not any(name in twin.lists for twin in twins)
+        if name not in MASKS and not any(name in device_row.lists for device_row in device_rows)
     }

@@ -42,7 +42,7 @@ class _Request:
     # vLLM has the prompt and the seed in place by the request's first step.
     row: Row | None = None
     prompt_count: int = 0  # a request with streamed input can come back with more
-    is_usual: bool = True  # vLLM has no part in its draw
+    has_fast_path: bool = True  # vLLM has no part in its draw
     expected: tuple[int, int] | None = None  # the position and token, as its last batch left them
     due: float = 0  # the position at which the row must next catch up
 
@@ -56,7 +56,7 @@ class _Batch:
     tokens: list[int]
     requests: list[_Request]
     call: PreparedCall
-    is_usual: bool
+    has_fast_path: bool
     steps_left: float  # until a request is due
 
 
@@ -155,7 +155,7 @@ class _Overrides:
             request.prompt_count = len(prompt)
             own = {"preset": "vllm", "prompt": prompt if request.reads_history else None}
             request.row = row_for_an_engine(request.options | own | self._randomness(slot))
-            request.is_usual = not (
+            request.has_fast_path = not (
                 request.row.fault or request.is_watermarked or self._needs_stock_filters(slot)
             )
         row = request.row
@@ -189,8 +189,8 @@ class _Overrides:
             rows.append(own.row)
             steps_left = min(steps_left, own.due - position)
         call = PreparedCall(logits, rows)
-        is_usual = all(own.is_usual for own in requests)
-        return _Batch(slots, positions, tokens, requests, call, is_usual, steps_left)
+        has_fast_path = all(own.has_fast_path for own in requests)
+        return _Batch(slots, positions, tokens, requests, call, has_fast_path, steps_left)
 
     def sample(
         self: Any, *arguments: Tensor, return_logprobs: bool = False
@@ -212,7 +212,7 @@ class _Overrides:
         batch.positions, batch.tokens = [position + 1 for position in given[1]], drawn.tolist()
         batch.steps_left -= 1
         tokens, requests = torch.from_numpy(drawn), batch.requests
-        if batch.is_usual and -1 not in batch.tokens:
+        if batch.has_fast_path and -1 not in batch.tokens:
             return tokens, logits
         hand_back_failures("vLLM", batch.call.status.tolist())
         processed = self._filter_by_stock(tokens, requests, arguments)

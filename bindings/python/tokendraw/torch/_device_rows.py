@@ -33,7 +33,7 @@ def _bytes_at(address: int, size: int) -> NDArray[np.uint8]:
     return np.frombuffer(bytearray(ctypes.string_at(address, size)), np.uint8)
 
 
-class Twin:
+class DeviceRow:
     """A tkd_cuda_sampler, and all that it points at."""
 
     def __init__(self, device: torch.device) -> None:
@@ -76,84 +76,98 @@ class Twin:
         self.count = count
 
 
-class Twins:
+class DeviceRows:
     def __init__(self, library: Library, device: torch.device, has_entropy: bool) -> None:
         self.library, self.device, self.has_entropy = library, device, has_entropy
         # A row that was removed lives on, and may catch up, while a view of its history does.
-        self.by_row: weakref.WeakKeyDictionary[Row, Twin] = weakref.WeakKeyDictionary()
+        self.by_row: weakref.WeakKeyDictionary[Row, DeviceRow] = weakref.WeakKeyDictionary()
         self.clock = 0  # counts the steps, and so bounds each output
         self.reserve = 1  # tokens that each row must have room for
         self.failures: weakref.WeakKeyDictionary[Row, int] = weakref.WeakKeyDictionary()  # unraised
         self.is_replayed = False  # by a graph, which the clock does not see
 
-    def _send(self, row: Row, twin: Twin) -> None:
+    def _send(self, row: Row, device_row: DeviceRow) -> None:
         memory = row.params()
         params = np.frombuffer(memory, PARAMS_DTYPE)[0]
-        twin.needs = self.library.needs(memory)[0]
-        used = row.output_count if twin.has_moved else twin.most_tokens(self.clock)
-        twin.make_room(used + self.reserve, used)
-        twin.send_lists(params)
+        device_row.needs = self.library.needs(memory)[0]
+        used = row.output_count if device_row.has_moved else device_row.most_tokens(self.clock)
+        device_row.make_room(used + self.reserve, used)
+        device_row.send_lists(params)
         if row.logprobs is None and not row.query_count and not self.has_entropy:
             params["rules"] |= _native.RULES["SKIP_LOGPROBS"]
-        memory = bytearray(_OUTPUT.pack(twin.output.data_ptr(), twin.room)) + memory
-        if twin.has_moved:
-            twin.send_output(params)
-            twin.seen, memory[:0] = self.clock, _PROGRESS.pack(row.step, twin.count, 0, 0)
-        twin.memory[-len(memory) :].copy_(
+        memory = bytearray(_OUTPUT.pack(device_row.output.data_ptr(), device_row.room)) + memory
+        if device_row.has_moved:
+            device_row.send_output(params)
+            device_row.seen, memory[:0] = (
+                self.clock,
+                _PROGRESS.pack(row.step, device_row.count, 0, 0),
+            )
+        device_row.memory[-len(memory) :].copy_(
             pinned(np.frombuffer(memory, np.uint8)), non_blocking=True
         )
-        twin.has_moved = twin.has_changed = False
+        device_row.has_moved = device_row.has_changed = False
 
-    def send(self, rows: Iterable[Row]) -> list[Twin]:
+    def send(self, rows: Iterable[Row]) -> list[DeviceRow]:
         """What the device lacks of these rows. It never waits."""
-        twins = []
+        device_rows = []
         for row in rows:
-            twin = self.by_row.get(row) or self.by_row.setdefault(row, Twin(self.device))
-            is_full = twin.most_tokens(self.clock) + self.reserve > twin.room
-            if twin.has_moved or twin.has_changed or is_full:
+            device_row = self.by_row.get(row) or self.by_row.setdefault(row, DeviceRow(self.device))
+            is_full = device_row.most_tokens(self.clock) + self.reserve > device_row.room
+            if device_row.has_moved or device_row.has_changed or is_full:
                 with writing():
-                    self._send(row, twin)
-            twins.append(twin)
-        return twins
+                    self._send(row, device_row)
+            device_rows.append(device_row)
+        return device_rows
 
-    def steps_until_full(self, twins: Iterable[Twin]) -> int:
-        return min((twin.room - twin.most_tokens(self.clock) for twin in twins), default=0)
+    def steps_until_full(self, device_rows: Iterable[DeviceRow]) -> int:
+        return min(
+            (device_row.room - device_row.most_tokens(self.clock) for device_row in device_rows),
+            default=0,
+        )
 
     def catch_up(self, rows: Iterable[Row]) -> None:
         """Gives these rows the tokens that the device has drawn. It waits, if there can be any."""
         behind = [
-            (row, twin)
+            (row, device_row)
             for row in rows
-            if (twin := self.by_row.get(row))
-            and not twin.has_moved
-            and (self.is_replayed or twin.seen != self.clock)
+            if (device_row := self.by_row.get(row))
+            and not device_row.has_moved
+            and (self.is_replayed or device_row.seen != self.clock)
         ]
         if not behind:
             return
         torch.cuda.synchronize(self.device)
-        heads = torch.stack([twin.memory[: _PROGRESS.size] for _, twin in behind]).cpu().numpy()
+        heads = (
+            torch.stack([device_row.memory[: _PROGRESS.size] for _, device_row in behind])
+            .cpu()
+            .numpy()
+        )
         _, counts, _, failures = zip(*map(_PROGRESS.unpack, heads), strict=True)
         tails = [
-            twin.output[twin.count : end] for (_, twin), end in zip(behind, counts, strict=True)
+            device_row.output[device_row.count : end]
+            for (_, device_row), end in zip(behind, counts, strict=True)
         ]
         tokens = torch.cat(tails).cpu().numpy()
-        for (row, twin), count, failure in zip(behind, counts, failures, strict=True):
-            drawn, tokens = np.split(tokens, [count - twin.count])
+        for (row, device_row), count, failure in zip(behind, counts, failures, strict=True):
+            drawn, tokens = np.split(tokens, [count - device_row.count])
             if len(drawn):
                 row.count_draw()
                 row.accept(drawn)
-            twin.count, twin.seen = count, self.clock
+            device_row.count, device_row.seen = count, self.clock
             if failure:
                 self.failures[row] = failure
                 with writing():
-                    twin.memory[_PROGRESS.size - 4 : _PROGRESS.size].zero_()
+                    device_row.memory[_PROGRESS.size - 4 : _PROGRESS.size].zero_()
 
     def note_moved(self, rows: Sequence[Row]) -> None:
         """After the host has given these rows tokens, or taken some back. They had caught up."""
         for row in rows:
-            if twin := self.by_row.get(row):
-                twin.count, twin.has_moved = min(twin.count, row.output_count), True
+            if device_row := self.by_row.get(row):
+                device_row.count, device_row.has_moved = (
+                    min(device_row.count, row.output_count),
+                    True,
+                )
 
     def note_changed(self, row: Row) -> None:
-        if twin := self.by_row.get(row):
-            twin.has_changed = True
+        if device_row := self.by_row.get(row):
+            device_row.has_changed = True
