@@ -3,7 +3,7 @@
 #include "../params/options.h"
 #include "../params/outputs.h"
 #include "call.h"
-#include "request/answers.h"
+#include "request/grammar_answers.h"
 
 typedef struct {
     tkd_call call;
@@ -26,7 +26,7 @@ static tkd_status sample_under_grammar(const tkd_call *call, size_t row, const t
     if (!call->batch.grammars || !call->batch.grammars[row].check)
         return algorithm->sample(request, outputs);
     void *memory = (char *)request->scratch + algorithm->scratch_bytes(request->vocab);
-    tkd_answers answers = tkd_start_answers(request, call->batch.grammars[row], memory);
+    tkd_grammar_answers answers = tkd_start_answers(request, call->batch.grammars[row], memory);
     algorithm->ask_grammar(request, outputs, &answers);
     if (answers.has_failed)
         return TKD_ERR_GRAMMAR;

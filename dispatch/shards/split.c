@@ -25,9 +25,9 @@ tkd_status tkd_split_create(tkd_context *context, tkd_split **split) {
 void tkd_split_destroy(tkd_split *split) {
     if (!split)
         return;
-    for (size_t row = 0; row < split->ledgers.bytes / sizeof(tkd_ledger); row++)
-        tkd_free_ledger(tkd_ledger_of(split, row));
-    tkd_free_buffer(&split->ledgers);
+    for (size_t row = 0; row < split->states.bytes / sizeof(tkd_shard_state); row++)
+        tkd_free_shard_state(tkd_shard_state_of(split, row));
+    tkd_free_buffer(&split->states);
     tkd_free_buffer(&split->samplers);
     tkd_free_buffer(&split->message.words);
     free(split);
@@ -62,24 +62,24 @@ static tkd_status start_params(const tkd_split *split, size_t row, tkd_params *p
 static tkd_status start_row(tkd_split *split, size_t row, void *scratch) {
     const tkd_call *call = &split->call;
     const tkd_outputs *all = &split->outputs;
-    tkd_ledger *ledger = tkd_ledger_of(split, row);
-    tkd_status status = start_params(split, row, &ledger->params);
-    if (status == TKD_OK && tkd_lacks_seed(&ledger->params, all->tokens != NULL))
+    tkd_shard_state *state = tkd_shard_state_of(split, row);
+    tkd_status status = start_params(split, row, &state->params);
+    if (status == TKD_OK && tkd_lacks_seed(&state->params, all->tokens != NULL))
         status = TKD_ERR_NO_SEED;
     if (status == TKD_OK)
-        status = tkd_check_row_outputs(all, row, &ledger->params);
+        status = tkd_check_row_outputs(all, row, &state->params);
     size_t source = tkd_source_row(&call->batch, row);
     if (status == TKD_OK && source >= call->batch.rows)
         status = TKD_ERR_ROW_INDEX;
     split->fingerprint = tkd_mix(tkd_mix(split->fingerprint, source), (uint64_t)status);
     if (status != TKD_OK)
         return status;
-    ledger->outputs = tkd_row_outputs(all, row, call->batch.vocab, &ledger->params);
+    state->outputs = tkd_row_outputs(all, row, call->batch.vocab, &state->params);
     if (call->samplers)
-        tkd_ask_for_states(call->samplers[row], &ledger->outputs);
-    split->fingerprint = tkd_fingerprint_row(split->fingerprint, &ledger->params, &ledger->outputs);
+        tkd_ask_for_states(call->samplers[row], &state->outputs);
+    split->fingerprint = tkd_fingerprint_row(split->fingerprint, &state->params, &state->outputs);
     tkd_request whole = tkd_whole_row(split, row, scratch);
-    return tkd_start_route(ledger, &whole, call->backend->algorithm);
+    return tkd_start_route(state, &whole, call->backend->algorithm);
 }
 
 static tkd_status start_rows(const tkd_work *work, size_t item, size_t next, void *scratch) {
@@ -87,10 +87,10 @@ static tkd_status start_rows(const tkd_work *work, size_t item, size_t next, voi
     tkd_split *split = ((const tkd_split_work *)work)->split;
     tkd_status status = TKD_OK;
     for (size_t row = 0; row < split->call.rows; row++) {
-        tkd_ledger *ledger = tkd_ledger_of(split, row);
-        tkd_reset_ledger(ledger);
-        ledger->status = start_row(split, row, scratch);
-        status = ledger->status == TKD_ERR_MEMORY ? TKD_ERR_MEMORY : status;
+        tkd_shard_state *state = tkd_shard_state_of(split, row);
+        tkd_reset_shard_state(state);
+        state->status = start_row(split, row, scratch);
+        status = state->status == TKD_ERR_MEMORY ? TKD_ERR_MEMORY : status;
     }
     split->has_outputs = true;
     return status;
@@ -110,7 +110,7 @@ static tkd_status read_call(tkd_split *split, const tkd_batch *given, const tkd_
     status = tkd_begin_call(call, split->context, &batch);
     if (status == TKD_OK)
         status = tkd_read_outputs(&split->outputs, outputs, call->rows, batch.vocab);
-    if (status == TKD_OK && !tkd_make_room(&split->ledgers, call->rows, sizeof(tkd_ledger)))
+    if (status == TKD_OK && !tkd_make_room(&split->states, call->rows, sizeof(tkd_shard_state)))
         status = TKD_ERR_MEMORY;
     return status;
 }
@@ -179,10 +179,10 @@ static tkd_status advance_rows(const tkd_work *work, size_t item, size_t next, v
     (void)next;
     const tkd_split *split = ((const tkd_split_work *)work)->split;
     for (size_t row = item; row < split->call.rows; row += work->items) {
-        tkd_ledger *ledger = tkd_ledger_of(split, row);
+        tkd_shard_state *state = tkd_shard_state_of(split, row);
         tkd_request whole = tkd_whole_row(split, row, scratch);
-        if (ledger->is_open)
-            ledger->status = tkd_advance(ledger, &whole, split->call.backend->algorithm);
+        if (state->is_open)
+            state->status = tkd_advance(state, &whole, split->call.backend->algorithm);
     }
     return TKD_OK;
 }
@@ -192,12 +192,12 @@ static bool advance(tkd_split *split) {
     size_t rows = split->call.rows;
     bool gathers = false, is_open = false; /* only a row that was gathered is worth a thread */
     for (size_t row = 0; row < rows; row++)
-        gathers |=
-            tkd_ledger_of(split, row)->is_open && tkd_ledger_of(split, row)->route == TKD_BY_GATHER;
+        gathers |= tkd_shard_state_of(split, row)->is_open &&
+                   tkd_shard_state_of(split, row)->route == TKD_BY_GATHER;
     tkd_split_run(split, gathers ? rows : 1, NULL, advance_rows);
     for (size_t row = 0; row < rows; row++) {
-        is_open |= tkd_ledger_of(split, row)->is_open;
-        if (tkd_ledger_of(split, row)->status == TKD_ERR_MEMORY)
+        is_open |= tkd_shard_state_of(split, row)->is_open;
+        if (tkd_shard_state_of(split, row)->status == TKD_ERR_MEMORY)
             tkd_split_fail(split, TKD_ERR_MEMORY);
     }
     return is_open;
@@ -206,16 +206,16 @@ static bool advance(tkd_split *split) {
 static tkd_status end_call(tkd_split *split) {
     tkd_status failure = split->failure, outcome = TKD_OK;
     for (size_t row = 0; split->has_outputs && row < split->call.rows; row++) {
-        const tkd_ledger *ledger = tkd_ledger_of(split, row);
-        tkd_status status = failure != TKD_OK ? failure : ledger->status;
+        const tkd_shard_state *state = tkd_shard_state_of(split, row);
+        tkd_status status = failure != TKD_OK ? failure : state->status;
         if (status == TKD_OK && split->call.samplers) {
-            tkd_note_draw(split->call.samplers[row], &ledger->outputs);
-            status = tkd_sampler_accept(split->call.samplers[row], ledger->outputs.tokens, 1);
+            tkd_note_draw(split->call.samplers[row], &state->outputs);
+            status = tkd_sampler_accept(split->call.samplers[row], state->outputs.tokens, 1);
         }
         if (split->outputs.status)
             split->outputs.status[row] = status;
         if (status != TKD_OK) {
-            tkd_blank_row(&split->outputs, row, split->call.batch.vocab, &ledger->params);
+            tkd_blank_row(&split->outputs, row, split->call.batch.vocab, &state->params);
             outcome = TKD_ERR_ROWS;
         }
     }

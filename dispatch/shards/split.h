@@ -4,7 +4,7 @@
 
 #include "../api/call.h"
 #include "envelope.h"
-#include "shards/ledger.h"
+#include "shards/shard_state.h"
 
 struct tkd_split {
     tkd_context *context;
@@ -12,7 +12,7 @@ struct tkd_split {
     tkd_outputs outputs;
     bool has_outputs;   /* they have been checked, and the call has not ended */
     tkd_status failure; /* the first; TKD_ERR_NO_CALL between calls */
-    tkd_buffer ledgers;
+    tkd_buffer states;
     tkd_buffer samplers; /* a copy of the caller's array, for call.samplers */
 
     uint64_t fingerprint; /* of the call, and of every message of its earlier rounds */
@@ -40,15 +40,15 @@ static inline tkd_status tkd_split_fail(tkd_split *split, tkd_status status) {
     return split->failure = split->failure != TKD_OK ? split->failure : status;
 }
 
-static inline tkd_ledger *tkd_ledger_of(const tkd_split *split, size_t row) {
-    return (tkd_ledger *)split->ledgers.data + row;
+static inline tkd_shard_state *tkd_shard_state_of(const tkd_split *split, size_t row) {
+    return (tkd_shard_state *)split->states.data + row;
 }
 
 static inline tkd_request tkd_whole_row(const tkd_split *split, size_t row, void *scratch) {
     return (tkd_request){.dtype = split->call.batch.dtype,
                          .mask_limit = TKD_LOW_LOGIT,
                          .vocab = split->call.batch.vocab,
-                         .params = &tkd_ledger_of(split, row)->params,
+                         .params = &tkd_shard_state_of(split, row)->params,
                          .passes = split->call.backend->passes,
                          .scratch = scratch};
 }

@@ -1,7 +1,7 @@
-/* A message is a header, and then the answer of each open row. See kernels/shards/answer.c. */
+/* A message is a header, and then the answer of each open row. See kernels/shards/partial.c. */
 #include "../formats/hash.h"
 #include "../formats/structs.h"
-#include "shards/answer.h"
+#include "shards/partial.h"
 #include "split.h"
 
 /* ---- Writing ---- */
@@ -11,26 +11,26 @@ typedef struct {
     size_t first_id;
 } own_slice;
 
-static tkd_status answer_row(const tkd_work *work, size_t row, size_t next, void *scratch) {
+static tkd_status write_row(const tkd_work *work, size_t row, size_t next, void *scratch) {
     const tkd_split_work *piece = (const tkd_split_work *)work;
     const own_slice *slice = piece->task;
-    tkd_ledger *ledger = tkd_ledger_of(piece->split, row);
-    if (!ledger->is_open)
+    tkd_shard_state *state = tkd_shard_state_of(piece->split, row);
+    if (!state->is_open)
         return TKD_OK;
     tkd_request request;
     /* A bad pointer is this rank's alone, and so fails the call. */
-    ledger->answer.status = tkd_call_slice(&slice->call, row, &ledger->params, scratch, &request);
-    if (ledger->answer.status != TKD_OK)
+    state->partial.status = tkd_call_slice(&slice->call, row, &state->params, scratch, &request);
+    if (state->partial.status != TKD_OK)
         return TKD_OK;
     const void *next_logits = tkd_row_logits(&slice->call.batch, next);
     request.next_logits = next_logits ? next_logits : request.logits;
     request.first_id = slice->first_id;
     request.later_tokens = work->vocab - slice->first_id - request.vocab;
-    tkd_answer(ledger, &request);
+    tkd_write_partial(state, &request);
     return TKD_OK;
 }
 
-static tkd_status put_answers(tkd_split *split, const tkd_slice *slice) {
+static tkd_status put_partials(tkd_split *split, const tkd_slice *slice) {
     tkd_batch batch = split->call.batch;
     batch.size = sizeof batch; /* it is so already, but GCC cannot see that and warns */
     batch.logits = slice->logits;
@@ -40,15 +40,15 @@ static tkd_status put_answers(tkd_split *split, const tkd_slice *slice) {
     own_slice own = {.first_id = slice->first_id};
     tkd_status status = tkd_begin_call(&own.call, split->context, &batch);
     if (status == TKD_OK)
-        status = tkd_split_run(split, split->call.rows, &own, answer_row);
+        status = tkd_split_run(split, split->call.rows, &own, write_row);
     for (size_t row = 0; status == TKD_OK && row < split->call.rows; row++) {
-        const tkd_ledger *ledger = tkd_ledger_of(split, row);
-        if (!ledger->is_open)
+        const tkd_shard_state *state = tkd_shard_state_of(split, row);
+        if (!state->is_open)
             continue;
-        void *room = tkd_put_words(&split->message, ledger->answer.count);
-        status = room ? ledger->answer.status : TKD_ERR_MEMORY;
+        void *room = tkd_put_words(&split->message, state->partial.count);
+        status = room ? state->partial.status : TKD_ERR_MEMORY;
         if (status == TKD_OK)
-            memcpy(room, ledger->answer.words.data, ledger->answer.count * TKD_WORD);
+            memcpy(room, state->partial.words.data, state->partial.count * TKD_WORD);
     }
     return status;
 }
@@ -65,7 +65,7 @@ static tkd_status write_message(tkd_split *split, const tkd_slice *given, tkd_me
     tkd_rewind(&split->message);
     if (!tkd_put_words(&split->message, TKD_HEADER_WORDS))
         return TKD_ERR_MEMORY;
-    status = slice.count ? put_answers(split, &slice) : TKD_OK;
+    status = slice.count ? put_partials(split, &slice) : TKD_OK;
     tkd_header header = {TKD_OK, slice.first_id, (uint32_t)slice.count, split->fingerprint, 0};
     if (status == TKD_OK)
         *message = tkd_seal(split->message.words.data, split->message.count, header);
@@ -129,8 +129,9 @@ static tkd_status merge_message(tkd_split *split, tkd_message message, void *scr
     tkd_reader body = tkd_body_of(message);
     for (size_t row = 0; row < split->call.rows && body.status == TKD_OK; row++) {
         tkd_request whole = tkd_whole_row(split, row, scratch);
-        if (tkd_ledger_of(split, row)->is_open)
-            tkd_merge(tkd_ledger_of(split, row), &whole, header.first_id, header.count, &body);
+        if (tkd_shard_state_of(split, row)->is_open)
+            tkd_merge_partial(tkd_shard_state_of(split, row), &whole, header.first_id, header.count,
+                              &body);
     }
     split->covered += header.count;
     split->heard = tkd_mix(split->heard, header.checksum);

@@ -13,7 +13,7 @@
 typedef struct {
     tkd_request request;
     tkd_params params;
-    tkd_answers *answers;
+    tkd_grammar_answers *answers;
     tkd_row_run run;
 } trial;
 
@@ -84,8 +84,8 @@ static int32_t token_under(trial *row, const uint32_t *mask) {
     return is_drawn ? token : -1;
 }
 
-static const uint32_t *spliced(const tkd_answers *answers, const uint32_t *before, int32_t token,
-                               const uint32_t *after) {
+static const uint32_t *spliced(const tkd_grammar_answers *answers, const uint32_t *before,
+                               int32_t token, const uint32_t *after) {
     size_t word = (size_t)token / 32;
     uint32_t earlier = (1u << token % 32) - 1;
     memcpy(answers->spare, before, word * sizeof *before);
@@ -95,7 +95,7 @@ static const uint32_t *spliced(const tkd_answers *answers, const uint32_t *befor
 }
 
 static bool draw_is_settled(trial *row) {
-    tkd_answers *answers = row->answers;
+    tkd_grammar_answers *answers = row->answers;
     int32_t token = token_under(row, answers->possible);
     return token >= 0 && tkd_ask_grammar(answers, &token, 1) &&
            token_under(row, spliced(answers, answers->possible, token, answers->certain)) ==
@@ -143,7 +143,7 @@ static void ask_about_best(trial *row, size_t count) {
 }
 
 void tkd_ask_what_matters(const tkd_request *request, const tkd_outputs *outputs,
-                          tkd_answers *answers) {
+                          tkd_grammar_answers *answers) {
     trial row = {.request = *request, .params = *request->params, .answers = answers};
     row.request.params = &row.params;
     for (size_t count = 0, kept; count < request->vocab && scan_possible(&row);) {

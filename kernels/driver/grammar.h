@@ -2,9 +2,9 @@
 #ifndef TKD_GRAMMAR_H
 #define TKD_GRAMMAR_H
 
-#include "request/answers.h"
+#include "request/grammar_answers.h"
 
 void tkd_ask_what_matters(const tkd_request *request, const tkd_outputs *outputs,
-                          tkd_answers *answers);
+                          tkd_grammar_answers *answers);
 
 #endif

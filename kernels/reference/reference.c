@@ -4,8 +4,8 @@
 #include "filters.h"
 #include "math/gumbel.h"
 #include "math/random.h"
-#include "request/answers.h"
 #include "request/finite_masks.h"
+#include "request/grammar_answers.h"
 #include "steering.h"
 
 static size_t scratch_bytes(size_t vocab) {
@@ -164,7 +164,7 @@ static tkd_status sample(const tkd_request *request, const tkd_outputs *outputs)
 }
 
 static void ask_grammar(const tkd_request *request, const tkd_outputs *outputs,
-                        tkd_answers *answers) {
+                        tkd_grammar_answers *answers) {
     (void)request;
     (void)outputs;
     tkd_ask_about_the_rest(answers);

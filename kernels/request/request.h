@@ -4,7 +4,7 @@
 
 #include "math/numerics.h"
 
-struct tkd_answers;
+struct tkd_grammar_answers;
 struct tkd_passes;
 
 typedef struct {
@@ -66,7 +66,7 @@ typedef struct {
      * does.
      */
     void (*ask_grammar)(const tkd_request *request, const tkd_outputs *outputs,
-                        struct tkd_answers *answers);
+                        struct tkd_grammar_answers *answers);
     /* The status that `sample` would give. No filter can fail a row. */
     tkd_status (*check)(const tkd_request *request);
     void (*edit)(const tkd_request *request, float *edited);

@@ -2,10 +2,10 @@
 #ifndef TKD_LOGPROBS_H
 #define TKD_LOGPROBS_H
 
-#include "ledger.h"
+#include "shard_state.h"
 
 /* Writes the outputs that the last round has made known, and asks for the rest. `had_tokens` is
  * from before that round. */
-tkd_status tkd_advance_report(tkd_ledger *ledger, const tkd_request *whole, bool had_tokens);
+tkd_status tkd_advance_report(tkd_shard_state *state, const tkd_request *whole, bool had_tokens);
 
 #endif

@@ -5,7 +5,7 @@
 #include "top_p.h"
 
 #include "driver/report.h"
-#include "question.h"
+#include "reduction.h"
 #include "row/cuts.h"
 #include "steps/nucleus_winner.h"
 #include "survivors.h"
@@ -20,16 +20,17 @@ static const tkd_step *step_after_cut(const tkd_plan *plan) {
                : NULL;
 }
 
-void tkd_start_top_p(tkd_ledger *ledger, const tkd_plan *plan) {
-    tkd_side *side = &ledger->edited;
+void tkd_start_top_p(tkd_shard_state *state, const tkd_plan *plan) {
+    tkd_distribution *distribution = &state->edited;
     const tkd_step *next = step_after_cut(plan);
-    side->best.count = tkd_max_size(BEST_OF_EACH, tkd_min_keep(&ledger->params));
+    distribution->best.count = tkd_max_size(BEST_OF_EACH, tkd_min_keep(&state->params));
     if (next && next->reads_best) /* one more, to put them all above the edge */
-        side->best.count =
-            tkd_max_size(side->best.count, next->reads_best(&ledger->params).count + 1);
-    side->pooled = BEST_OF_ALL;
-    side->question =
-        tkd_can_estimate(side->scale.temperature) ? &tkd_ask_list_and_rest : &tkd_ask_list;
+        distribution->best.count =
+            tkd_max_size(distribution->best.count, next->reads_best(&state->params).count + 1);
+    distribution->pooled = BEST_OF_ALL;
+    distribution->reduction = tkd_can_estimate(distribution->scale.temperature)
+                                  ? &tkd_reduce_list_and_rest
+                                  : &tkd_reduce_list;
 }
 
 /* A weight is within 4e-6 of 2^40 exp((logit - max) / T) in the reals, and then truncated: its
@@ -38,13 +39,13 @@ void tkd_start_top_p(tkd_ledger *ledger, const tkd_plan *plan) {
 #define RESCALING_ERROR 1e-5
 #define RESCALING_SLACK 2
 
-static tkd_bracket estimated_total(const tkd_ledger *ledger, tkd_row *row) {
+static tkd_bracket estimated_total(const tkd_shard_state *state, tkd_row *row) {
     uint64_t listed = tkd_weigh(row);
     double vocab = (double)row->view->request->vocab, slack = RESCALING_SLACK * vocab;
-    if (ledger->edited.question != &tkd_ask_list_and_rest)
+    if (state->edited.reduction != &tkd_reduce_list_and_rest)
         return (tkd_bracket){listed, (uint64_t)vocab << TKD_WEIGHT_BITS};
-    double least = fmax(ledger->least_unlisted * (1 - RESCALING_ERROR) - slack, 0);
-    double most = ledger->most_unlisted * (1 + RESCALING_ERROR) + slack;
+    double least = fmax(state->least_unlisted * (1 - RESCALING_ERROR) - slack, 0);
+    double most = state->most_unlisted * (1 + RESCALING_ERROR) + slack;
     return (tkd_bracket){listed + (uint64_t)least, listed + (uint64_t)most};
 }
 
@@ -64,28 +65,28 @@ static size_t nucleus_in_list(tkd_row_run *run, float edge, tkd_bracket total) {
     return nucleus.weight >= high ? nucleus.count : 0;
 }
 
-static tkd_status ask_for_bins(tkd_ledger *ledger, size_t vocab, uint64_t least_total) {
-    if (!tkd_make_room(&ledger->bins, TKD_BINS, sizeof(tkd_amount)))
+static tkd_status reduce_bins_next(tkd_shard_state *state, size_t vocab, uint64_t least_total) {
+    if (!tkd_make_room(&state->bins, TKD_BINS, sizeof(tkd_amount)))
         return TKD_ERR_MEMORY;
-    memset(ledger->bins.data, 0, TKD_BINS * sizeof(tkd_amount));
+    memset(state->bins.data, 0, TKD_BINS * sizeof(tkd_amount));
     /* Tokens lighter than this cannot, all together, fill the weight left outside. */
-    double outside = (1 - ledger->params.top_p) * (double)least_total - TKD_TARGET_ROUNDING;
-    ledger->bin_floor = tkd_floor_of_weight(ledger->edited.scale, outside / (double)vocab);
-    ledger->edited.question = &tkd_ask_bins;
+    double outside = (1 - state->params.top_p) * (double)least_total - TKD_TARGET_ROUNDING;
+    state->bin_floor = tkd_floor_of_weight(state->edited.scale, outside / (double)vocab);
+    state->edited.reduction = &tkd_reduce_bins;
     return TKD_OK;
 }
 
-static bool slices_can_draw(const tkd_ledger *ledger, const tkd_plan *plan) {
-    const tkd_outputs *outputs = &ledger->outputs;
-    bool needs_a_round_after = ledger->reports && outputs->ranks;
-    return !step_after_cut(plan) && !tkd_report_needs_survivors(&ledger->params, outputs) &&
+static bool slices_can_draw(const tkd_shard_state *state, const tkd_plan *plan) {
+    const tkd_outputs *outputs = &state->outputs;
+    bool needs_a_round_after = state->reports && outputs->ranks;
+    return !step_after_cut(plan) && !tkd_report_needs_survivors(&state->params, outputs) &&
            outputs->draws <= TKD_MOST_REMOTE_DRAWS && !needs_a_round_after;
 }
 
-static tkd_status choose_band(tkd_ledger *ledger, const tkd_row_run *run) {
+static tkd_status choose_band(tkd_shard_state *state, const tkd_row_run *run) {
     const tkd_request *whole = run->view.request;
-    const tkd_amount *bins = ledger->bins.data;
-    uint64_t target = tkd_nucleus_target(&run->row, ledger->edited.total);
+    const tkd_amount *bins = state->bins.data;
+    uint64_t target = tkd_nucleus_target(&run->row, state->edited.total);
     tkd_amount above = {0, 0};
     uint32_t band = 0;
     for (; band < TKD_BINS && above.weight + bins[band].weight < target; band++)
@@ -94,64 +95,65 @@ static tkd_status choose_band(tkd_ledger *ledger, const tkd_row_run *run) {
         return TKD_ERR_CHANGED;
 
     size_t down_to_band = above.count + bins[band].count;
-    bool only_band = slices_can_draw(ledger, &run->plan) &&
+    bool only_band = slices_can_draw(state, &run->plan) &&
                      down_to_band > whole->vocab / FEW_OF_THE_ROW &&
-                     above.count >= tkd_min_keep(&ledger->params);
-    tkd_ask_from(ledger, tkd_floor_of_bin(ledger->edited.scale, band));
-    ledger->band = band;
+                     above.count >= tkd_min_keep(&state->params);
+    tkd_reduce_list_from(state, tkd_floor_of_bin(state->edited.scale, band));
+    state->band = band;
     if (only_band)
-        ledger->edited.question = &tkd_ask_band;
+        state->edited.reduction = &tkd_reduce_band;
     return TKD_OK;
 }
 
 /* Finds where the nucleus ends, and adds the band's part of it to each slice's weight. */
-static tkd_status cut_band(tkd_ledger *ledger, const tkd_request *whole) {
-    tkd_slice_weight *slices = ledger->slice_weights.data;
+static tkd_status cut_band(tkd_shard_state *state, const tkd_request *whole) {
+    tkd_slice_weight *slices = state->slice_weights.data;
     uint64_t above = 0;
-    for (size_t i = 0; i < ledger->slice_count; i++)
+    for (size_t i = 0; i < state->slice_count; i++)
         above += slices[i].weight;
-    if (!ledger->edited.listed.count)
+    if (!state->edited.listed.count)
         return TKD_ERR_CHANGED;
     tkd_row_run run;
     tkd_row *band = &run.row;
-    tkd_run_from_list(&run, whole, tkd_list_of(&ledger->edited.listed));
-    tkd_set_max(band, ledger->edited.scale.max);
-    uint64_t target = tkd_nucleus_target(band, ledger->edited.total), weight = tkd_weigh(band);
+    tkd_run_from_list(&run, whole, tkd_list_of(&state->edited.listed));
+    tkd_set_max(band, state->edited.scale.max);
+    uint64_t target = tkd_nucleus_target(band, state->edited.total), weight = tkd_weigh(band);
     if (above >= target || above + weight < target)
         return TKD_ERR_CHANGED;
     tkd_order order = tkd_weighted_by_rank(&band->list);
     tkd_cut cut = tkd_select_in(band, order, target - above).cut;
     tkd_keep(band, &order, cut, false);
 
-    ledger->cut_logit = cut.key;
+    state->cut_logit = cut.key;
     for (size_t i = 0, slice = 0; i < band->list.count; i++) {
-        while (slice + 1 < ledger->slice_count &&
+        while (slice + 1 < state->slice_count &&
                slices[slice + 1].first_id <= (size_t)band->list.id[i])
             slice++;
         slices[slice].weight += (uint64_t)band->list.weight[i];
         if (band->list.logit[i] == cut.key)
-            ledger->cut_id = band->list.id[i];
+            state->cut_id = band->list.id[i];
     }
-    return tkd_draw_on_owner(ledger);
+    return tkd_draw_on_owner(state);
 }
 
-tkd_status tkd_advance_top_p(tkd_ledger *ledger, const tkd_request *whole) {
-    const tkd_side *side = &ledger->edited;
-    if (side->question == &tkd_ask_band)
-        return cut_band(ledger, whole);
+tkd_status tkd_advance_top_p(tkd_shard_state *state, const tkd_request *whole) {
+    const tkd_distribution *distribution = &state->edited;
+    if (distribution->reduction == &tkd_reduce_band)
+        return cut_band(state, whole);
     tkd_row_run run;
-    if (!tkd_run_from_ledger(&run, ledger, whole))
+    if (!tkd_run_from_shard_state(&run, state, whole))
         return TKD_ERR_CHANGED;
-    tkd_bracket total = ledger->is_first_round ? estimated_total(ledger, &run.row)
-                                               : (tkd_bracket){side->total, side->total};
+    tkd_bracket total = state->is_first_round
+                            ? estimated_total(state, &run.row)
+                            : (tkd_bracket){distribution->total, distribution->total};
     if (total.low < (uint64_t)TKD_BEST_WEIGHT)
         return TKD_ERR_CHANGED;
-    size_t count = nucleus_in_list(&run, side->edge, total);
+    size_t count = nucleus_in_list(&run, distribution->edge, total);
     if (count) {
-        tkd_keep_best(&run.row, tkd_max_size(count, tkd_min_keep(&ledger->params)), false);
-        return tkd_draw_local(ledger, &run, run.plan.first_cut_at + 1);
+        tkd_keep_best(&run.row, tkd_max_size(count, tkd_min_keep(&state->params)), false);
+        return tkd_draw_local(state, &run, run.plan.first_cut_at + 1);
     }
-    if (ledger->is_first_round)
-        return ask_for_bins(ledger, whole->vocab, total.low);
-    return side->question == &tkd_ask_bins ? choose_band(ledger, &run) : TKD_ERR_CHANGED;
+    if (state->is_first_round)
+        return reduce_bins_next(state, whole->vocab, total.low);
+    return distribution->reduction == &tkd_reduce_bins ? choose_band(state, &run) : TKD_ERR_CHANGED;
 }

@@ -3,9 +3,9 @@
 #define TKD_SLICES_TOP_P_H
 
 #include "driver/plan.h"
-#include "ledger.h"
+#include "shard_state.h"
 
-void tkd_start_top_p(tkd_ledger *ledger, const tkd_plan *plan);
-tkd_status tkd_advance_top_p(tkd_ledger *ledger, const tkd_request *whole);
+void tkd_start_top_p(tkd_shard_state *state, const tkd_plan *plan);
+tkd_status tkd_advance_top_p(tkd_shard_state *state, const tkd_request *whole);
 
 #endif

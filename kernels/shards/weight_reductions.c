@@ -1,13 +1,13 @@
 /* Exact weights. They are integers, so their sums do not depend on where the slices end. */
-#include "parts.h"
+#include "reduction_helpers.h"
 
 /* ---- The slice's weight ---- */
 
-static void answer_weight(const tkd_answering *slice) {
+static void write_weight(const tkd_own_slice *slice) {
     tkd_put_weight(slice->to, tkd_slice_total(slice, NULL));
 }
 
-const tkd_question tkd_ask_weight = {answer_weight, tkd_take_slice_weight};
+const tkd_reduction tkd_reduce_weight = {write_weight, tkd_take_slice_weight};
 
 /* ---- The slice's weight, and each bin that holds any: its count and number, and its weight ----
  */
@@ -22,10 +22,10 @@ static uint32_t bin_at(const tkd_list *list, size_t position) {
     return weight >= 1 && weight <= TKD_BEST_WEIGHT ? tkd_bin_of(weight) : TKD_BINS;
 }
 
-static void answer_bins(const tkd_answering *slice) {
-    answer_weight(slice);
+static void write_bins(const tkd_own_slice *slice) {
+    write_weight(slice);
     tkd_row row;
-    if (!tkd_start_slice_from(&row, slice, slice->ledger->bin_floor))
+    if (!tkd_start_slice_from(&row, slice, slice->state->bin_floor))
         return;
     tkd_weigh_in_row(&row, slice);
     tkd_amount bins[TKD_BINS + 1] = {{0, 0}};
@@ -42,9 +42,9 @@ static void answer_bins(const tkd_answering *slice) {
     }
 }
 
-static void merge_bins(const tkd_merging *slice) {
-    tkd_amount *bins = slice->ledger->bins.data;
-    slice->side->total += tkd_take_weight(slice->from, slice->count);
+static void merge_bins(const tkd_merged_slice *slice) {
+    tkd_amount *bins = slice->state->bins.data;
+    slice->distribution->total += tkd_take_weight(slice->from, slice->count);
     for (size_t unbinned = slice->count; slice->from->left;) {
         uint32_t word = tkd_take(slice->from), bin = word % (1 << BIN_BITS),
                  count = word >> BIN_BITS;
@@ -56,17 +56,17 @@ static void merge_bins(const tkd_merging *slice) {
     }
 }
 
-const tkd_question tkd_ask_bins = {answer_bins, merge_bins};
+const tkd_reduction tkd_reduce_bins = {write_bins, merge_bins};
 
 /* ---- The band's count and tokens, and the weight of the earlier bins ---- */
 
-static void answer_band(const tkd_answering *slice) {
-    uint32_t band = slice->ledger->band, count = 0;
+static void write_band(const tkd_own_slice *slice) {
+    uint32_t band = slice->state->band, count = 0;
     uint64_t above = 0;
     size_t count_at = slice->to->count;
     tkd_put(slice->to, 0);
     tkd_row row;
-    if (tkd_start_slice_from(&row, slice, tkd_floor_of_bin(slice->side->scale, band))) {
+    if (tkd_start_slice_from(&row, slice, tkd_floor_of_bin(slice->distribution->scale, band))) {
         tkd_weigh_in_row(&row, slice);
         for (size_t i = 0; i < row.list.count; i++) {
             uint32_t bin = bin_at(&row.list, i);
@@ -81,9 +81,9 @@ static void answer_band(const tkd_answering *slice) {
     tkd_put_weight(slice->to, above);
 }
 
-static void merge_band(const tkd_merging *slice) {
+static void merge_band(const tkd_merged_slice *slice) {
     tkd_take_tokens(slice);
     tkd_take_slice_weight(slice);
 }
 
-const tkd_question tkd_ask_band = {answer_band, merge_band};
+const tkd_reduction tkd_reduce_band = {write_band, merge_band};

@@ -1,4 +1,4 @@
-#include "answers.h"
+#include "grammar_answers.h"
 
 #define MOST_AT_ONCE 1024
 
@@ -6,7 +6,8 @@ static size_t words_for(size_t vocab) { return (vocab + 31) / 32; }
 
 size_t tkd_answers_bytes(size_t vocab) { return 3 * words_for(vocab) * sizeof(uint32_t); }
 
-tkd_answers tkd_start_answers(const tkd_request *request, tkd_grammar grammar, void *memory) {
+tkd_grammar_answers tkd_start_answers(const tkd_request *request, tkd_grammar grammar,
+                                      void *memory) {
     const tkd_params *params = request->params;
     size_t words = words_for(request->vocab);
     uint32_t *certain = memory, *possible = certain + words;
@@ -15,8 +16,8 @@ tkd_answers tkd_start_answers(const tkd_request *request, tkd_grammar grammar, v
     if (params->bitmask)
         memcpy(possible, params->bitmask,
                tkd_min_size(words, params->bitmask_words) * sizeof *possible);
-    return (tkd_answers){grammar,  request->vocab,   words, certain,
-                         possible, possible + words, false};
+    return (tkd_grammar_answers){grammar,  request->vocab,   words, certain,
+                                 possible, possible + words, false};
 }
 
 static bool holds(const uint32_t *mask, int32_t id) { return mask[id / 32] >> id % 32 & 1; }
@@ -27,7 +28,7 @@ typedef struct {
     size_t count;
 } questions;
 
-static void put_questions(tkd_answers *answers, questions *open) {
+static void put_questions(tkd_grammar_answers *answers, questions *open) {
     uint8_t allowed[MOST_AT_ONCE];
     memset(allowed, 0, open->count);
     if (open->count && !answers->has_failed)
@@ -43,14 +44,14 @@ static void put_questions(tkd_answers *answers, questions *open) {
     open->count = 0;
 }
 
-static void add_question(tkd_answers *answers, questions *open, int32_t id) {
+static void add_question(tkd_grammar_answers *answers, questions *open, int32_t id) {
     if (holds(answers->possible, id) && !holds(answers->certain, id))
         open->ids[open->count++] = id;
     if (open->count == MOST_AT_ONCE)
         put_questions(answers, open);
 }
 
-bool tkd_ask_grammar(tkd_answers *answers, const int32_t *ids, size_t count) {
+bool tkd_ask_grammar(tkd_grammar_answers *answers, const int32_t *ids, size_t count) {
     questions open;
     open.count = 0;
     for (size_t i = 0; i < count; i++)
@@ -62,7 +63,7 @@ bool tkd_ask_grammar(tkd_answers *answers, const int32_t *ids, size_t count) {
     return true;
 }
 
-void tkd_ask_about_the_rest(tkd_answers *answers) {
+void tkd_ask_about_the_rest(tkd_grammar_answers *answers) {
     questions open;
     open.count = 0;
     for (int32_t id = 0; id < (int32_t)answers->vocab; id++)

@@ -3,13 +3,13 @@
  * In each round the ledger holds a question. Every slice answers it, every rank merges all the
  * answers in the order of the ids, and from the result decides what to ask next. Nothing else goes
  * into a ledger, so the ranks' ledgers stay the same. */
-#ifndef TKD_LEDGER_H
-#define TKD_LEDGER_H
+#ifndef TKD_SHARD_STATE_H
+#define TKD_SHARD_STATE_H
 
 #include "bytes/words.h"
 #include "steps/step.h"
 
-typedef struct tkd_question tkd_question;
+typedef struct tkd_reduction tkd_reduction;
 
 typedef struct {
     int32_t id;
@@ -28,7 +28,7 @@ typedef enum { TKD_HOLDS_NOTHING, TKD_HOLDS_FINITE, TKD_HOLDS_INFINITIES } tkd_h
 
 /* A view of the whole row, and the question that is put to its slices. */
 typedef struct {
-    const tkd_question *question; /* NULL if there is none in this round */
+    const tkd_reduction *reduction; /* NULL if there is none in this round */
     tkd_holding holds;
     tkd_scale scale;
     uint64_t total, surprisal;
@@ -40,7 +40,7 @@ typedef struct {
     size_t pooled;
     tkd_tokens listed;
     float edge; /* every token above it is listed */
-} tkd_side;
+} tkd_distribution;
 
 typedef struct {
     size_t first_id;
@@ -71,8 +71,8 @@ typedef struct {
     bool is_first_round;
     bool needs_whole_row; /* to find its mask limit */
     tkd_route route;
-    tkd_side edited;   /* for the draw */
-    tkd_side reported; /* for log-probabilities that are not of a list of survivors */
+    tkd_distribution edited;   /* for the draw */
+    tkd_distribution reported; /* for log-probabilities that are not of a list of survivors */
     bool reports, has_tokens, has_total, has_ranks;
 
     /* Top-p's. The survivors are the tokens above `cut_logit`, and those at it up to `cut_id`. */
@@ -88,19 +88,19 @@ typedef struct {
     tkd_buffer drawn;    /* tkd_drawn, for each draw */
     tkd_buffer queried;  /* a logit for each id of the query */
     tkd_buffer gathered; /* logits that were sent, in their own dtype */
-    tkd_writer answer;   /* one slice's, until it has been sent or merged */
-} tkd_ledger;
+    tkd_writer partial;  /* one slice's, until it has been sent or merged */
+} tkd_shard_state;
 
 /* Forgets all but the memory. */
-void tkd_reset_ledger(tkd_ledger *ledger);
-void tkd_free_ledger(tkd_ledger *ledger);
+void tkd_reset_shard_state(tkd_shard_state *state);
+void tkd_free_shard_state(tkd_shard_state *state);
 
 /* The reported side's logit of a token that was drawn. */
-float tkd_reported_logit(const tkd_ledger *ledger, tkd_token token);
+float tkd_reported_logit(const tkd_shard_state *state, tkd_token token);
 
-static inline bool tkd_sends_inputs(const tkd_ledger *ledger) {
-    return ledger->reports && tkd_logprob_kind_of(&ledger->params) == TKD_RAW &&
-           (ledger->outputs.logprobs || ledger->outputs.ranks);
+static inline bool tkd_sends_inputs(const tkd_shard_state *state) {
+    return state->reports && tkd_logprob_kind_of(&state->params) == TKD_RAW &&
+           (state->outputs.logprobs || state->outputs.ranks);
 }
 
 static inline tkd_list tkd_list_of(const tkd_tokens *tokens) {

@@ -1,22 +1,22 @@
 /* Draws that the slices make themselves, where the survivors are too many to send. */
 #include "driver/draw.h"
-#include "parts.h"
+#include "reduction_helpers.h"
 #include "row/winner.h"
 
 /* False if the slice has none. */
-static bool start_survivors(tkd_row *row, const tkd_answering *slice) {
-    const tkd_ledger *ledger = slice->ledger;
-    if (ledger->cut_logit == -INFINITY) {
+static bool start_survivors(tkd_row *row, const tkd_own_slice *slice) {
+    const tkd_shard_state *state = slice->state;
+    if (state->cut_logit == -INFINITY) {
         tkd_start_slice(row, slice);
         return true;
     }
-    if (!tkd_start_slice_from(row, slice, ledger->cut_logit))
+    if (!tkd_start_slice_from(row, slice, state->cut_logit))
         return false;
-    int32_t last = ledger->cut_id - (int32_t)slice->view->request->first_id;
+    int32_t last = state->cut_id - (int32_t)slice->view->request->first_id;
     tkd_order order = tkd_by_rank(&row->list), up_to_last = order;
     up_to_last.count = tkd_position_from(&row->list, last + 1);
-    tkd_tally early = row->passes->tally(&up_to_last, ledger->cut_logit);
-    tkd_cut cut = {ledger->cut_logit, early.at_least.count - early.above.count};
+    tkd_tally early = row->passes->tally(&up_to_last, state->cut_logit);
+    tkd_cut cut = {state->cut_logit, early.at_least.count - early.above.count};
     if (!cut.ties && slice->view->max == cut.key)
         return false;
     tkd_keep(row, &order, cut, false);
@@ -26,8 +26,8 @@ static bool start_survivors(tkd_row *row, const tkd_answering *slice) {
 
 /* ---- The Gumbel draw: the slice's winner of each draw, or nothing. ---- */
 
-static void answer_winners(const tkd_answering *slice) {
-    uint32_t draws = slice->ledger->outputs.draws;
+static void write_winners(const tkd_own_slice *slice) {
+    uint32_t draws = slice->state->outputs.draws;
     int32_t winners[TKD_MOST_REMOTE_DRAWS];
     tkd_row row;
     if (!start_survivors(&row, slice))
@@ -40,16 +40,16 @@ static void answer_winners(const tkd_answering *slice) {
         tkd_put_token(slice, winners[draw], tkd_candidate_logit(&row, winners[draw]));
 }
 
-static bool beats(const tkd_merging *slice, uint32_t draw, tkd_token token, tkd_token other) {
-    tkd_noise noise = tkd_noise_of(&slice->ledger->params, draw);
-    float temperature = slice->side->scale.temperature;
+static bool beats(const tkd_merged_slice *slice, uint32_t draw, tkd_token token, tkd_token other) {
+    tkd_noise noise = tkd_noise_of(&slice->state->params, draw);
+    float temperature = slice->distribution->scale.temperature;
     return tkd_key_beats(tkd_key_of_token(noise, token.id, token.logit, temperature),
                          tkd_key_of_token(noise, other.id, other.logit, temperature));
 }
 
-static void merge_winners(const tkd_merging *slice) {
-    tkd_drawn *drawn = slice->ledger->drawn.data;
-    uint32_t draws = slice->from->left ? slice->ledger->outputs.draws : 0;
+static void merge_winners(const tkd_merged_slice *slice) {
+    tkd_drawn *drawn = slice->state->drawn.data;
+    uint32_t draws = slice->from->left ? slice->state->outputs.draws : 0;
     for (uint32_t draw = 0; draw < draws; draw++) {
         tkd_token token = tkd_take_token(slice);
         if (drawn[draw].token.id < 0 || beats(slice, draw, token, drawn[draw].token))
@@ -57,15 +57,15 @@ static void merge_winners(const tkd_merging *slice) {
     }
 }
 
-const tkd_question tkd_ask_winners = {answer_winners, merge_winners};
+const tkd_reduction tkd_reduce_winners = {write_winners, merge_winners};
 
 /* ---- The inverse CDF: the token at each point that the slice owns. ---- */
 
-static void answer_points(const tkd_answering *slice) {
-    const tkd_drawn *drawn = slice->ledger->drawn.data;
+static void write_points(const tkd_own_slice *slice) {
+    const tkd_drawn *drawn = slice->state->drawn.data;
     tkd_row row;
     uint64_t total = 0;
-    for (uint32_t draw = 0; draw < slice->ledger->outputs.draws; draw++) {
+    for (uint32_t draw = 0; draw < slice->state->outputs.draws; draw++) {
         if (drawn[draw].owner != slice->view->request->first_id)
             continue;
         if (!total && start_survivors(&row, slice))
@@ -79,11 +79,11 @@ static void answer_points(const tkd_answering *slice) {
     }
 }
 
-static void merge_points(const tkd_merging *slice) {
-    tkd_drawn *drawn = slice->ledger->drawn.data;
-    for (uint32_t draw = 0; draw < slice->ledger->outputs.draws; draw++)
+static void merge_points(const tkd_merged_slice *slice) {
+    tkd_drawn *drawn = slice->state->drawn.data;
+    for (uint32_t draw = 0; draw < slice->state->outputs.draws; draw++)
         if (drawn[draw].owner == slice->first_id)
             drawn[draw].token = tkd_take_token(slice);
 }
 
-const tkd_question tkd_ask_points = {answer_points, merge_points};
+const tkd_reduction tkd_reduce_points = {write_points, merge_points};

@@ -1,50 +1,50 @@
 /* The questions that a ledger can put to the slices. Each has two halves, which stand side by side
  * in their file: together they are the format of its answer. */
-#ifndef TKD_QUESTION_H
-#define TKD_QUESTION_H
+#ifndef TKD_REDUCTION_H
+#define TKD_REDUCTION_H
 
-#include "ledger.h"
+#include "shard_state.h"
 
 /* A slice that holds some of the side's weight, as its own rank sees it. */
 typedef struct {
-    const tkd_ledger *ledger;
-    const tkd_side *side;
+    const tkd_shard_state *state;
+    const tkd_distribution *distribution;
     const tkd_view *view;
     tkd_writer *to;
-} tkd_answering;
+} tkd_own_slice;
 
 /* The same slice as every rank sees it. The side's maximum does not yet include `max`. */
 typedef struct {
-    tkd_ledger *ledger;
-    tkd_side *side;
+    tkd_shard_state *state;
+    tkd_distribution *distribution;
     const tkd_request *whole; /* it has no logits */
     size_t first_id, count;
     float max;
     tkd_reader *from;
-} tkd_merging;
+} tkd_merged_slice;
 
-struct tkd_question {
-    void (*answer)(const tkd_answering *slice);
-    void (*merge)(const tkd_merging *slice);
+struct tkd_reduction {
+    void (*write)(const tkd_own_slice *slice);
+    void (*merge)(const tkd_merged_slice *slice);
 };
 
 /* Every answer starts with the slice's maximum, and for this one that is all. */
-extern const tkd_question tkd_ask_max;
+extern const tkd_reduction tkd_reduce_max;
 
-/* list_questions.c */
-extern const tkd_question tkd_ask_list;
-extern const tkd_question tkd_ask_list_and_rest; /* and bounds on the weight of the unlisted */
+/* list_reductions.c */
+extern const tkd_reduction tkd_reduce_list;
+extern const tkd_reduction tkd_reduce_list_and_rest; /* and bounds on the weight of the unlisted */
 
-/* weight_questions.c. They need the row's maximum. */
-extern const tkd_question tkd_ask_weight; /* of each slice */
-extern const tkd_question tkd_ask_bins;   /* the total, and the bins down to bin_floor */
-extern const tkd_question tkd_ask_band;   /* one bin's tokens, and each slice's weight above it */
+/* weight_reductions.c. They need the row's maximum. */
+extern const tkd_reduction tkd_reduce_weight; /* of each slice */
+extern const tkd_reduction tkd_reduce_bins;   /* the total, and the bins down to bin_floor */
+extern const tkd_reduction tkd_reduce_band; /* one bin's tokens, and each slice's weight above it */
 
 #define TKD_MOST_REMOTE_DRAWS 64 /* each takes a search or a count in every slice */
 
-/* draw_questions.c. They are of the survivors of the ledger's cut. */
-extern const tkd_question tkd_ask_winners;
-extern const tkd_question tkd_ask_points;
+/* draw_reductions.c. They are of the survivors of the ledger's cut. */
+extern const tkd_reduction tkd_reduce_winners;
+extern const tkd_reduction tkd_reduce_points;
 
 /* ---- Bins. Weights never rise along the ranks, so the first bins hold a prefix. ---- */
 

@@ -1,19 +1,19 @@
 /* A slice's best tokens: an edge, a count, and the tokens. */
 #include "driver/run.h"
-#include "parts.h"
+#include "reduction_helpers.h"
 #include "row/bracket.h"
 #include "row/cuts.h"
 
 /* Leaves the tokens that it sent as the candidates, and returns the edge. */
-static float put_list(tkd_row *row, const tkd_answering *slice) {
+static float put_list(tkd_row *row, const tkd_own_slice *slice) {
     const tkd_request *request = slice->view->request;
-    const tkd_side *side = slice->side;
-    size_t count = side->best.count +
-                   (size_t)((uint64_t)side->pooled * request->vocab / tkd_whole_vocab(request));
-    float edge = nextafterf(side->floor, -INFINITY);
-    if (!tkd_start_slice_from(row, slice, side->floor) || row->list.count < count) {
+    const tkd_distribution *distribution = slice->distribution;
+    size_t count = distribution->best.count + (size_t)((uint64_t)distribution->pooled *
+                                                       request->vocab / tkd_whole_vocab(request));
+    float edge = nextafterf(distribution->floor, -INFINITY);
+    if (!tkd_start_slice_from(row, slice, distribution->floor) || row->list.count < count) {
         tkd_start_slice(row, slice);
-        tkd_keep_best(row, count, side->best.with_ties);
+        tkd_keep_best(row, count, distribution->best.with_ties);
         tkd_list_all(row);
         tkd_finish_slice(row, slice);
         float least, most;
@@ -27,40 +27,41 @@ static float put_list(tkd_row *row, const tkd_answering *slice) {
     return edge;
 }
 
-static void answer_list(const tkd_answering *slice) {
+static void write_list(const tkd_own_slice *slice) {
     tkd_row row;
     put_list(&row, slice);
 }
 
 /* So that many tiles do not add up to the row. */
-static void drop_all_but_best(tkd_side *side, const tkd_request *whole) {
+static void drop_all_but_best(tkd_distribution *distribution, const tkd_request *whole) {
     tkd_row_run run;
-    tkd_list list = tkd_list_of(&side->listed);
+    tkd_list list = tkd_list_of(&distribution->listed);
     tkd_run_from_list(&run, whole, list);
-    tkd_keep_best(&run.row, side->best.count, side->best.with_ties);
-    side->listed.count = run.row.list.count;
-    for (size_t kept = 0, position = 0; kept < side->listed.count; position++)
+    tkd_keep_best(&run.row, distribution->best.count, distribution->best.with_ties);
+    distribution->listed.count = run.row.list.count;
+    for (size_t kept = 0, position = 0; kept < distribution->listed.count; position++)
         if (list.id[position] == run.row.list.id[kept])
-            tkd_set_token(&side->listed, kept++, tkd_token_at(&side->listed, position));
+            tkd_set_token(&distribution->listed, kept++,
+                          tkd_token_at(&distribution->listed, position));
 }
 
-static void merge_list(const tkd_merging *slice) {
-    tkd_side *side = slice->side;
-    size_t before = side->listed.count,
-           step = 4 * tkd_min_size(side->best.count, TKD_MAX_VOCAB) + 256;
-    side->edge = fmaxf(side->edge, tkd_take_logit(slice->from));
+static void merge_list(const tkd_merged_slice *slice) {
+    tkd_distribution *distribution = slice->distribution;
+    size_t before = distribution->listed.count,
+           step = 4 * tkd_min_size(distribution->best.count, TKD_MAX_VOCAB) + 256;
+    distribution->edge = fmaxf(distribution->edge, tkd_take_logit(slice->from));
     tkd_take_tokens(slice);
-    bool only_best_matter = !side->pooled && side->floor == INFINITY;
+    bool only_best_matter = !distribution->pooled && distribution->floor == INFINITY;
     /* At each doubling and no oftener, since ties may leave nothing to drop. */
-    if (only_best_matter && (side->listed.count / step ^ before / step) > before / step)
-        drop_all_but_best(side, slice->whole);
+    if (only_best_matter && (distribution->listed.count / step ^ before / step) > before / step)
+        drop_all_but_best(distribution, slice->whole);
 }
 
-const tkd_question tkd_ask_list = {answer_list, merge_list};
+const tkd_reduction tkd_reduce_list = {write_list, merge_list};
 
 /* ---- Then two bounds on the weight of the slice's other tokens, against its own maximum. ---- */
 
-static tkd_bracket weight_up_to(const tkd_answering *slice, float logit) {
+static tkd_bracket weight_up_to(const tkd_own_slice *slice, float logit) {
     tkd_row row;
     tkd_start_slice(&row, slice);
     if (!tkd_is_listed(&row)) {
@@ -78,7 +79,7 @@ static uint64_t less(uint64_t weight, uint64_t taken, uint64_t most) {
     return weight < most ? weight : most;
 }
 
-static void answer_list_and_rest(const tkd_answering *slice) {
+static void write_list_and_rest(const tkd_own_slice *slice) {
     tkd_row row;
     float edge = put_list(&row, slice);
     tkd_order order = tkd_by_rank(&row.list);
@@ -91,17 +92,17 @@ static void answer_list_and_rest(const tkd_answering *slice) {
 }
 
 /* Not by SLEEF, so that ranks with it and without decide alike. */
-static void merge_list_and_rest(const tkd_merging *slice) {
+static void merge_list_and_rest(const tkd_merged_slice *slice) {
     merge_list(slice);
-    tkd_ledger *ledger = slice->ledger;
-    tkd_scale scale = slice->side->scale;
+    tkd_shard_state *state = slice->state;
+    tkd_scale scale = slice->distribution->scale;
     double max = fmaxf(scale.max, slice->max);
     double earlier = tkd_own_exp((scale.max - max) / scale.temperature);
     double own = tkd_own_exp((slice->max - max) / scale.temperature);
-    ledger->least_unlisted =
-        ledger->least_unlisted * earlier + (double)tkd_take_weight(slice->from, slice->count) * own;
-    ledger->most_unlisted =
-        ledger->most_unlisted * earlier + (double)tkd_take_weight(slice->from, slice->count) * own;
+    state->least_unlisted =
+        state->least_unlisted * earlier + (double)tkd_take_weight(slice->from, slice->count) * own;
+    state->most_unlisted =
+        state->most_unlisted * earlier + (double)tkd_take_weight(slice->from, slice->count) * own;
 }
 
-const tkd_question tkd_ask_list_and_rest = {answer_list_and_rest, merge_list_and_rest};
+const tkd_reduction tkd_reduce_list_and_rest = {write_list_and_rest, merge_list_and_rest};

@@ -1,0 +1,15 @@
+/* One slice's part of a message, for one row that is open. */
+#ifndef TKD_PARTIAL_H
+#define TKD_PARTIAL_H
+
+#include "shard_state.h"
+
+/* Leaves it in ledger->answer. */
+void tkd_write_partial(tkd_shard_state *state, const tkd_request *slice);
+
+/* Slices must come in the order of their ids. A fault of the row goes to ledger->status, and one of
+ * the message to the reader. */
+void tkd_merge_partial(tkd_shard_state *state, const tkd_request *whole, size_t first_id,
+                       size_t count, tkd_reader *from);
+
+#endif
