@@ -75,7 +75,7 @@ elseif(TOKENDRAW_OPENMP AND NOT TOKENDRAW_OPENMP STREQUAL "AUTO")
 endif()
 
 if(TOKENDRAW_TOOLS)
-  file(READ tools/vectors/release-0.1.0.txt bytes HEX)
+  file(READ tools/vectors/vectors.txt bytes HEX)
   string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
   file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/frozen_vectors.inc CONTENT "${bytes}\n")
   tokendraw_read_sources(sources tools/sources.txt)

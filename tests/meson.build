@@ -38,6 +38,7 @@ if get_option('tests')
                                include_directories: internals['include_directories'],
                                dependencies: dependency('check'))
   runner = executable('run_tests', support_sources, scenario_sources, suite_sources, oracle_sources,
+                      vector_writer,
                       link_whole: runner_main,
                       c_args: '-DROOT="@0@"'.format(meson.project_source_root()),
                       link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=free,--wrap=fopen64',

@@ -4,7 +4,7 @@ foreach source : fs.read('sources.txt').split()
     tool_sources += files('..' / source)
   endif
 endforeach
-configure_file(input: 'vectors/release-0.1.0.txt', output: 'frozen_vectors.inc', capture: true,
+configure_file(input: 'vectors/vectors.txt', output: 'frozen_vectors.inc', capture: true,
                command: [find_program('python3', 'python'), '-c',
                          'import sys; print(*open(sys.argv[1], "rb").read(), sep=",")', '@INPUT@'])
 tool_support_library = static_library('tool_support', tool_sources,
@@ -20,3 +20,7 @@ if get_option('tools')
                                  install_rpath: get_option('prefix') / get_option('libdir'),
                                  install: not meson.is_subproject())
 endif
+
+vector_writer = files('vectors/writer.c')
+executable('fill-vectors', 'vectors/fill.c', vector_writer, dependencies: tool_support,
+           build_by_default: false)

@@ -154,7 +154,8 @@ static tkd_status call_on_device(const tkd_batch *batch, const int32_t *scored,
     tkd_status status = run(batch, scored, outputs, rows);
     for (size_t row = 0; row < rows && status <= TKD_ERR_ROWS; row++) {
         if (outputs.status[row] == TKD_ERR_NOT_ON_GPU && mirror.falls_back)
-            return __real_tkd_sample(reference(), batch, &outputs);
+            return scored ? __real_tkd_score(reference(), batch, scored, &outputs)
+                          : __real_tkd_sample(reference(), batch, &outputs);
         status = outputs.status[row] == TKD_OK ? status : TKD_ERR_ROWS;
     }
     mirror.calls_served++;
@@ -200,5 +201,23 @@ tkd_status __wrap_tkd_verify(tkd_context *context, const tkd_batch *batch,
 tkd_status __wrap_tkd_beam_step(tkd_context *context, const tkd_batch *batch,
                                 const tkd_beams *beams) {
     return __real_tkd_beam_step(context == device() ? reference() : context, batch, beams);
+}
+
+/* test_samplers.c has the device's own loop. */
+tkd_status __real_tkd_sample_next(tkd_context *, const tkd_batch *, tkd_sampler *const *,
+                                  const tkd_outputs *);
+tkd_status __real_tkd_draw_next(tkd_context *, const tkd_batch *, tkd_sampler *const *,
+                                const tkd_outputs *);
+
+tkd_status __wrap_tkd_sample_next(tkd_context *context, const tkd_batch *batch,
+                                  tkd_sampler *const *samplers, const tkd_outputs *outputs) {
+    return __real_tkd_sample_next(context == device() ? reference() : context, batch, samplers,
+                                  outputs);
+}
+
+tkd_status __wrap_tkd_draw_next(tkd_context *context, const tkd_batch *batch,
+                                tkd_sampler *const *samplers, const tkd_outputs *outputs) {
+    return __real_tkd_draw_next(context == device() ? reference() : context, batch, samplers,
+                                outputs);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */

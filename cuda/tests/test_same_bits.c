@@ -140,19 +140,14 @@ START_TEST(uniforms_on_and_beside_boundaries) {
 }
 END_TEST
 
-START_TEST(the_release_is_reproduced) {
-    enum { MOST_BYTES = 1 << 20 };
-    char *text = temporary(MOST_BYTES, 1);
-    FILE *file = fopen(ROOT "/tools/vectors/release-0.1.0.txt", "rb");
-    ck_assert_ptr_nonnull(file);
-    size_t length = fread(text, 1, MOST_BYTES, file);
-    fclose(file);
+START_TEST(the_frozen_vectors_are_reproduced) {
+    const char *text = frozen_vectors();
     mirror = (mirror_settings){.threads = is_light() ? 32 : 0, .falls_back = true};
-    vectors_result result = run_vectors(device(), text, length, stderr);
+    vectors_result result = run_vectors(device(), text, strlen(text), stderr);
     ck_assert_msg(!result.failed, "%zu failed, first %s", result.failed, result.first_failure);
     printf("The device served %zu of the %zu frozen vectors. The rest need the host.\n",
            mirror.calls_served, result.passed);
-    ck_assert_uint_eq(mirror.calls_served, 180); /* more, once the device has another step */
+    ck_assert_uint_eq(mirror.calls_served, 265); /* more, once the device has another step */
 }
 END_TEST
 
@@ -162,5 +157,5 @@ void add_same_bits_tests(TCase *tests) {
     tcase_add_loop_test(tests, real_lengths, 0, (int)COUNT(levels));
     tcase_add_loop_test(tests, each_shape_under_each_filter, 0, SHAPE_COUNT);
     tcase_add_test(tests, uniforms_on_and_beside_boundaries);
-    tcase_add_test(tests, the_release_is_reproduced);
+    tcase_add_test(tests, the_frozen_vectors_are_reproduced);
 }

@@ -13,10 +13,10 @@ from c_names import own_macros, own_names, renamed
 
 ROOT = Path(__file__).resolve().parents[2]
 HEADER = ROOT / "include/tokendraw.h"
-VECTORS = ROOT / "tools/vectors/release-0.1.0.txt"
+VECTORS = ROOT / "tools/vectors/vectors.txt"
 INCLUDE = re.compile(r'^#include "(.*)"\n', re.MULTILINE)
 
-OPENING = """/* {what}, in one file. scripts/amalgamate/amalgamate.py wrote it: change the sources instead.
+OPENING = """/* {what}, in one file. `./dev amalgamate` wrote it: change the sources instead.
  *
  *     {command}
  *

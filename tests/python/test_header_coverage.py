@@ -13,6 +13,7 @@ HEADER = re.sub(r"/\*.*?\*/", "", (ROOT / "include/tokendraw.h").read_text(), fl
 ABI = (ROOT / "tests/frozen/abi.txt").read_text()
 STRUCTS = dict(re.findall(r"typedef struct (tkd_\w+) \{(.*?)\}", HEADER, re.DOTALL))
 FIELDS = {name: re.findall(r"(\w+)(?:\[\w+\])?[,;]", body) for name, body in STRUCTS.items()}
+COUNTS = {"bias_count", "counts_count", "bitmask_words"}
 NUMBERS = re.findall(r"^ +(?:float|double|int32_t) (\w+);", STRUCTS["tkd_params"], re.MULTILINE)
 
 
@@ -36,8 +37,7 @@ def test_the_command_has_every_option():
 
 
 def test_python_lays_out_every_field():
-    others = {"size", "reserved", "bias_count", "counts_count", "bitmask_words"}
-    assert set(FIELDS["tkd_params"]) - _native.PARAMS_LAYOUT.keys() == others
+    assert set(FIELDS["tkd_params"]) - _native.PARAMS_LAYOUT.keys() == COUNTS | {"size", "reserved"}
 
 
 def test_the_schema_has_every_option_and_output():
@@ -66,3 +66,17 @@ def test_the_abi_file_pins_every_field_and_value():
             assert f"field {struct} {field} " in ABI
     for name in re.findall(r"(TKD_\w+) =", HEADER):
         assert f"value {name} " in ABI
+
+
+def test_the_vectors_have_every_step_rule_field_and_output():
+    text = (ROOT / "tools/vectors/vectors.txt").read_text()
+    lines = [line.split() for line in text.splitlines() if line and line[0] != "#"]
+
+    def words_after(*keys):
+        return {word for line in lines if line[0] in keys for word in line[1:]}
+
+    keys = {line[0] for line in lines}
+    assert set(FIELDS["tkd_params"]) - keys == COUNTS | {"size", "reserved"}
+    assert set(FIELDS["tkd_outputs"]) - keys - words_after("expect", "digest") == {"size"}
+    assert words_after("rules") == _native.RULES.keys()
+    assert words_after("order") == _native.STEPS.keys()

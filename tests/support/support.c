@@ -1,5 +1,7 @@
 #include "support.h"
 
+#include <stdio.h>
+
 static tkd_context *contexts[8];
 static void **temporaries;
 static size_t temporary_count;
@@ -177,4 +179,15 @@ void assert_follows(const size_t *observed, const float *probs, size_t vocab) {
     double spread = 2 / (9 * cells); /* Wilson and Hilferty's quantile */
     double limit = cells * pow(1 - spread + 4.75 * sqrt(spread), 3);
     ck_assert_msg(statistic < limit, "chi-square is %.1f, over %.1f", statistic, limit);
+}
+
+const char *frozen_vectors(void) {
+    enum { MOST_BYTES = 1 << 20 };
+    char *text = temporary(MOST_BYTES, 1);
+    FILE *file = fopen(ROOT "/tools/vectors/vectors.txt", "rb");
+    ck_assert_ptr_nonnull(file);
+    size_t length = fread(text, 1, MOST_BYTES, file);
+    fclose(file);
+    ck_assert_uint_lt(length, MOST_BYTES);
+    return text;
 }

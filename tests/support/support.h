@@ -33,7 +33,8 @@ bool is_light(void);
 /* Zeroed memory that lasts until the test ends. */
 void *temporary(size_t count, size_t size);
 float *make_rows(size_t rows, size_t vocab, row_shape shape, uint64_t seed);
-tkd_params seeded_params(void); /* the defaults, with seed 0 */
+const char *frozen_vectors(void); /* the text of vectors.txt */
+tkd_params seeded_params(void);   /* the defaults, with seed 0 */
 uint32_t rules_of(const char *preset);
 
 /* Each takes one f32 row. */

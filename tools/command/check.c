@@ -5,7 +5,7 @@
 #include "context.h"
 #include "input.h"
 
-/* The bytes of vectors/release-0.1.0.txt. A compiler flag that spoils every backend alike gets past
+/* The bytes of vectors/vectors.txt. A compiler flag that spoils every backend alike gets past
  * the reference, but not past these. */
 static const char frozen_vectors[] = {
 #include "frozen_vectors.inc"

@@ -1,5 +1,4 @@
-/* Makes the call that a case describes. */
-#include "case.h"
+#include "caller.h"
 
 /* Exact for the values that the format allows. */
 static uint16_t narrowed(float value, uint32_t dtype) {
@@ -46,10 +45,10 @@ static void *output(vector_case *called, case_output name, size_t rows, size_t w
     return memset(expected->actual, 0x5a, expected->count * sizeof(uint32_t));
 }
 
-static tkd_status sample(tkd_context *context, vector_case *called, const tkd_batch *batch,
-                         size_t rows) {
-    tkd_outputs outputs = tkd_outputs_of(output(called, OUT_TOKENS, rows, called->draws),
-                                         output(called, OUT_STATUS, rows, 1));
+static tkd_outputs make_outputs(vector_case *called, size_t rows) {
+    tkd_outputs outputs = tkd_outputs_of(output(called, OUT_TOKENS, rows, called->draws), NULL);
+    if (called->call != CALL_VERIFY)
+        outputs.status = output(called, OUT_STATUS, rows, 1);
     outputs.draws = called->draws;
     outputs.logprobs = output(called, OUT_LOGPROBS, rows, called->draws);
     outputs.ranks = output(called, OUT_RANKS, rows, called->draws);
@@ -64,8 +63,84 @@ static tkd_status sample(tkd_context *context, vector_case *called, const tkd_ba
     outputs.kept_counts = output(called, OUT_KEPT_COUNTS, rows, 1);
     outputs.probs = output(called, OUT_PROBS, rows, called->vocab);
     outputs.mirostat_mu = output(called, OUT_MIROSTAT_MU, rows, called->draws);
-    return tkd_sample(context, batch, &outputs);
+    outputs.adaptive_mean = output(called, OUT_ADAPTIVE_MEAN, rows, called->draws);
+    outputs.entropy = output(called, OUT_ENTROPY, rows, 1);
+    outputs.top_wanted = (const uint32_t *)called->top_wanted.ids;
+    return outputs;
 }
+
+/* ---- A sampler's loop ---- */
+
+static size_t draws_of_loop(const vector_case *called) {
+    size_t count = 0;
+    for (size_t i = 0; i < called->action_count; i++)
+        count += called->actions[i].kind <= ACT_DRAW;
+    return count;
+}
+
+/* Draws into outputs of one row, and copies them to row `draw` of the case's. */
+static tkd_status draw_in_loop(tkd_context *context, vector_case *called, tkd_batch batch,
+                               tkd_sampler *sampler, bool accepts, size_t draw) {
+    vector_case one = *called;
+    one.blocks = NULL;
+    tkd_outputs outputs = make_outputs(&one, 1);
+    int32_t row = (int32_t)(draw % called->row_count);
+    batch.params = NULL;
+    batch.row_indices = &row;
+    batch.row_index_count = 1;
+    tkd_status status =
+        (accepts ? tkd_sample_next : tkd_draw_next)(context, &batch, &sampler, &outputs);
+    for (size_t name = OUT_STATUS; name < OUT_COUNT; name++) {
+        size_t bytes = one.expected[name].count * sizeof(uint32_t);
+        if (called->expected[name].actual)
+            memcpy((char *)called->expected[name].actual + draw * bytes, one.expected[name].actual,
+                   bytes);
+    }
+    free_case(&one);
+    return status == TKD_ERR_ROWS ? TKD_OK : status;
+}
+
+/* Puts a copy in the sampler's place. */
+static tkd_status replace_sampler(vector_case *called, loop_action action, tkd_sampler **sampler) {
+    tkd_sampler *old = *sampler;
+    tkd_status status;
+    if (action.kind == ACT_RELOAD) {
+        size_t size = tkd_sampler_saved_size(old);
+        void *bytes = case_memory(called, size, 1);
+        tkd_sampler_save(old, bytes, size);
+        status = tkd_sampler_load(bytes, size, sampler);
+    } else {
+        status = action.kind == ACT_CLONE ? tkd_sampler_clone(old, sampler)
+                                          : tkd_sampler_branch(old, action.number, sampler);
+    }
+    tkd_sampler_destroy(old);
+    return status;
+}
+
+static tkd_status loop(tkd_context *context, vector_case *called, const tkd_batch *batch,
+                       size_t rows) {
+    const int32_t *tokens = make_outputs(called, rows).tokens;
+    tkd_sampler *sampler;
+    tkd_status status = tkd_sampler_create(called->params, &sampler);
+    for (size_t i = 0, draws = 0; status == TKD_OK && i < called->action_count; i++) {
+        loop_action action = called->actions[i];
+        int32_t token = (int32_t)action.number;
+        if (action.kind <= ACT_DRAW)
+            status =
+                draw_in_loop(context, called, *batch, sampler, action.kind == ACT_NEXT, draws++);
+        else if (action.kind == ACT_ACCEPT)
+            status =
+                tkd_sampler_accept(sampler, token == -1 && draws ? &tokens[draws - 1] : &token, 1);
+        else if (action.kind == ACT_ROLLBACK)
+            status = tkd_sampler_rollback(sampler, action.number);
+        else
+            status = replace_sampler(called, action, &sampler);
+    }
+    tkd_sampler_destroy(sampler);
+    return status;
+}
+
+/* ---- The other calls ---- */
 
 static tkd_status verify(tkd_context *context, vector_case *called, const tkd_batch *batch,
                          size_t rows) {
@@ -78,6 +153,11 @@ static tkd_status verify(tkd_context *context, vector_case *called, const tkd_ba
     drafts.accepted = output(called, OUT_ACCEPTED, requests, 1);
     drafts.next_tokens = output(called, OUT_NEXT_TOKENS, requests, 1);
     drafts.status = output(called, OUT_STATUS, requests, 1);
+    drafts.draft_vocab = called->draft_vocab;
+    drafts.parents = called->draft_parents.ids;
+    drafts.path = output(called, OUT_PATH, called->draft_tokens.count, 1);
+    tkd_outputs outputs = make_outputs(called, rows);
+    drafts.outputs = outputs.tokens ? &outputs : NULL;
     return tkd_verify(context, batch, &drafts);
 }
 
@@ -105,8 +185,14 @@ static tkd_status call(tkd_context *context, vector_case *called, size_t rows) {
         return verify(context, called, &batch, rows);
     case CALL_BEAM_STEP:
         return beam_step(context, called, &batch, rows);
-    default:
-        return sample(context, called, &batch, rows);
+    case CALL_LOOP:
+        return loop(context, called, &batch, rows);
+    default: {
+        tkd_outputs outputs = make_outputs(called, rows);
+        return called->call == CALL_SCORE
+                   ? tkd_score(context, &batch, called->given_tokens.ids, &outputs)
+                   : tkd_sample(context, &batch, &outputs);
+    }
     }
 }
 
@@ -116,20 +202,44 @@ static bool inputs_fit(const vector_case *called, size_t rows) {
     for (size_t i = 0; i < called->params_count; i++)
         if (called->params[i].uniforms && called->uniform_counts[i] != uniforms)
             return false;
+    if (called->top_wanted.ids && called->top_wanted.count != rows)
+        return false;
     size_t drafted = called->draft_tokens.count;
+    size_t width = called->draft_vocab ? called->draft_vocab : called->vocab;
     if (called->call == CALL_VERIFY)
         return drafted + called->draft_lengths.count == rows &&
-               (!called->draft_probs.values ||
-                called->draft_probs.count == drafted * called->vocab);
+               (!called->draft_parents.ids || called->draft_parents.count == drafted) &&
+               (!called->draft_probs.values || called->draft_probs.count == drafted * width);
+    if (called->call == CALL_SCORE)
+        return called->given_tokens.count == rows;
+    if (called->call == CALL_LOOP)
+        return called->row_count && called->expected[OUT_TOKENS].wanted;
     return called->call != CALL_BEAM_STEP || (called->beams && called->scores.count == rows);
 }
 
 bool call_case(tkd_context *context, vector_case *called) {
     size_t rows = called->row_indices.ids ? called->row_indices.count : called->row_count;
+    if (called->call == CALL_LOOP)
+        rows = draws_of_loop(called);
     if (!rows || !inputs_fit(called, rows))
         return false;
     tkd_status *returned = output(called, OUT_RETURNED, 1, 1);
     if (returned)
         *returned = call(context, called, rows);
     return returned != NULL;
+}
+
+uint32_t output_bits(const expectation *output, size_t index) {
+    uint32_t bits;
+    memcpy(&bits, (const char *)output->actual + index * sizeof bits, sizeof bits);
+    return bits;
+}
+
+uint32_t output_digest(const expectation *output, size_t start, size_t length) {
+    uint32_t hash = 2166136261u;
+    for (size_t i = start; i < start + length && i < output->count; i++) {
+        hash = (hash ^ output_bits(output, i)) * 16777619u;
+        hash ^= hash >> 15;
+    }
+    return hash;
 }

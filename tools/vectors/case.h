@@ -7,20 +7,29 @@
 
 #define CASE_MOST_ROWS 16 /* also bounds the sets of parameters */
 
-typedef enum { CALL_SAMPLE, CALL_PROBS, CALL_EDIT_LOGITS, CALL_VERIFY, CALL_BEAM_STEP } case_call;
+typedef enum {
+    CALL_SAMPLE,
+    CALL_PROBS,
+    CALL_EDIT_LOGITS,
+    CALL_VERIFY,
+    CALL_BEAM_STEP,
+    CALL_SCORE,
+    CALL_LOOP
+} case_call;
 
 /* clang-format off */
 typedef enum {
     OUT_RETURNED, OUT_STATUS, OUT_TOKENS, OUT_RANKS, OUT_TOP_IDS, OUT_KEPT_COUNTS, OUT_KEPT_IDS,
-    OUT_ACCEPTED, OUT_NEXT_BEAMS, OUT_NEXT_TOKENS,
+    OUT_ACCEPTED, OUT_NEXT_BEAMS, OUT_NEXT_TOKENS, OUT_PATH,
     OUT_FIRST_FLOAT,
     OUT_LOGPROBS = OUT_FIRST_FLOAT, OUT_TOP_LOGPROBS, OUT_QUERY_LOGPROBS, OUT_KEPT_PROBS, OUT_PROBS,
-    OUT_EDITED, OUT_MIROSTAT_MU, OUT_NEXT_SCORES,
+    OUT_EDITED, OUT_MIROSTAT_MU, OUT_ADAPTIVE_MEAN, OUT_ENTROPY, OUT_NEXT_SCORES,
     OUT_COUNT
 } case_output;
 /* clang-format on */
 
 extern const char *const case_output_names[OUT_COUNT + 1];
+extern const char *const case_rule_names[]; /* NULL ends them */
 
 typedef struct {
     bool wanted, is_digest;
@@ -33,6 +42,11 @@ typedef struct {
     const float *values;
     size_t count;
 } case_floats;
+
+typedef struct {
+    enum { ACT_NEXT, ACT_DRAW, ACT_CLONE, ACT_RELOAD, ACT_ACCEPT, ACT_ROLLBACK, ACT_BRANCH } kind;
+    uint32_t number; /* from ACT_ACCEPT on */
+} loop_action;
 
 typedef struct case_block case_block;
 
@@ -48,10 +62,14 @@ typedef struct {
     size_t params_count;
 
     uint32_t draws, top_n, query_width, kept_width;
-    tkd_ids draft_lengths, draft_tokens, draft_bitmasks;
+    tkd_ids top_wanted, given_tokens;
+    tkd_ids draft_lengths, draft_tokens, draft_parents, draft_bitmasks;
+    uint32_t draft_vocab;
     case_floats draft_probs;
     uint32_t beams, width;
     case_floats scores;
+    const loop_action *actions;
+    size_t action_count;
 
     expectation expected[OUT_COUNT];
     case_block *blocks;
@@ -62,9 +80,5 @@ bool read_case(line_source *source, vector_case *read);
 /* Zeroed memory that lasts until free_case. It aborts if there is none. */
 void *case_memory(vector_case *owner, size_t count, size_t size);
 void free_case(vector_case *owner);
-
-/* Makes the call, and fills in `actual` and `count` for each wanted output that it has. False if an
- * input has the wrong length for the call. */
-bool call_case(tkd_context *context, vector_case *called);
 
 #endif

@@ -1,28 +1,22 @@
 /* Runs each case, and compares its outputs with those in the file. */
-#include "case.h"
+#include "caller.h"
 #include "vectors.h"
 
 #include <inttypes.h>
 
-#define FORMAT 1
+#define FORMAT 2
 
 /* How an output differs, as the words that follow its name. Empty if it does not. */
 typedef struct {
     char text[128];
 } difference;
 
-static uint32_t bits_at(const expectation *expected, size_t index) {
-    uint32_t bits;
-    memcpy(&bits, (const char *)expected->actual + index * sizeof bits, sizeof bits);
-    return bits;
-}
-
 static bool is_nan(uint32_t bits) { return (bits & 0x7fffffff) > 0x7f800000; }
 
 static difference compare_entry(const expectation *expected, scanner *values, size_t index,
                                 bool is_float) {
     difference found = {""};
-    uint32_t actual = bits_at(expected, index), wanted;
+    uint32_t actual = output_bits(expected, index), wanted;
     if (is_float) {
         float value = scan_float(values), actual_value;
         memcpy(&wanted, &value, sizeof wanted);
@@ -41,12 +35,7 @@ static difference compare_digest(const expectation *expected, scanner *values, s
                                  size_t length) {
     difference found = {""};
     size_t end = start + length < expected->count ? start + length : expected->count;
-    uint32_t hash = 2166136261u;
-    for (size_t i = start; i < end; i++) {
-        hash = (hash ^ bits_at(expected, i)) * 16777619u;
-        hash ^= hash >> 15;
-    }
-    if (hash != scan_32_bits(values))
+    if (output_digest(expected, start, length) != scan_32_bits(values))
         snprintf(found.text, sizeof found.text, "[%zu to %zu] has another digest", start, end - 1);
     return found;
 }

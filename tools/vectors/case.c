@@ -1,5 +1,6 @@
-/* Turns the lines of a case into its inputs. */
 #include "case.h"
+
+#include "recipes.h"
 
 #include <stdlib.h>
 
@@ -8,23 +9,30 @@
 /* clang-format off */
 const char *const case_output_names[OUT_COUNT + 1] = {
     "returned", "status", "tokens", "ranks", "top_ids", "kept_counts", "kept_ids",
-    "accepted", "next_beams", "next_tokens",
+    "accepted", "next_beams", "next_tokens", "path",
     "logprobs", "top_logprobs", "query_logprobs", "kept_probs", "probs",
-    "edited", "mirostat_mu", "next_scores"};
+    "edited", "mirostat_mu", "adaptive_mean", "entropy", "next_scores"};
 
 /* In the order of their bits. */
-static const char *const rule_names[] = {
+const char *const case_rule_names[] = {
     "BIAS_AFTER_PENALTIES", "REPETITION_BELOW_ONE", "REPETITION_SKIPS_PROMPT",
     "FREQUENCY_COUNTS_PROMPT", "WINDOW_OF_64", "TEMPERATURE_LAST", "TOP_K_KEEPS_TIES",
     "TOP_P_OF_WHOLE_ROW", "TOP_P_EXCEEDS", "MIN_P_FIRST", "TYPICAL_FIRST", "TYPICAL_EXCEEDS",
     "RANK_COUNTS_TIES", "LOGPROBS_PROCESSED", "LOGPROBS_UNTRUNCATED", "TOLERATE_NON_FINITE",
-    "SKIP_LOGPROBS", "BAD_WORDS_SKIP_PROMPT", "TOP_K_IGNORES_MIN_KEEP", NULL};
+    "SKIP_LOGPROBS", "BAD_WORDS_SKIP_PROMPT", "TOP_K_IGNORES_MIN_KEEP", "HISTORY_HOLDS_ANY_ID",
+    "GREEDY_LOGPROBS_UNTRUNCATED", "MASK_LOW_LOGITS", "LOGPROBS_RAW", NULL};
 
 static const char *const call_names[] = {
-    "sample", "probs", "edit_logits", "verify", "beam_step", NULL};
+    "sample", "probs", "edit_logits", "verify", "beam_step", "score", "loop", NULL};
+static const char *const action_names[] = {
+    "next", "draw", "clone", "reload", "accept", "rollback", "branch", NULL};
+static const char *const draw_names[] = {"cdf", "gumbel", NULL};
 static const char *const dtype_names[] = {"f32", "f16", "bf16", NULL};
 
-typedef enum { SIZE, INT_32, UINT_64, FLOAT, DOUBLE, LIST, FLOATS, SEQUENCES } field_kind;
+typedef enum {
+    FLOAT = TKD_OPTION_FLOAT, DOUBLE = TKD_OPTION_DOUBLE, INT_32 = TKD_OPTION_INT32,
+    SIZE, UINT_64, LIST, FLOATS, SEQUENCES
+} field_kind;
 
 typedef struct {
     const char *name;
@@ -32,26 +40,20 @@ typedef struct {
     size_t offset;
 } field;
 
+/* tkd_option_at describes the other numbers. */
 #define PARAM(name, kind) {#name, kind, offsetof(tkd_params, name)}
 static const field param_fields[] = {
-    PARAM(temperature, FLOAT), PARAM(top_k, INT_32), PARAM(top_p, DOUBLE), PARAM(min_p, DOUBLE),
-    PARAM(seed, UINT_64), PARAM(step, UINT_64), PARAM(stream, INT_32), PARAM(min_keep, INT_32),
-    PARAM(prompt, LIST), PARAM(output, LIST), PARAM(penalty_window, INT_32),
-    PARAM(repetition_penalty, FLOAT), PARAM(frequency_penalty, FLOAT),
-    PARAM(presence_penalty, FLOAT), PARAM(allowed, LIST), PARAM(banned, LIST), PARAM(query, LIST),
-    PARAM(typical_p, DOUBLE), PARAM(epsilon_cutoff, DOUBLE), PARAM(eta_cutoff, DOUBLE),
-    PARAM(bad_words, SEQUENCES), PARAM(no_repeat_ngram_size, INT_32), PARAM(top_n_sigma, FLOAT),
-    PARAM(dry_breakers, SEQUENCES), PARAM(dry_multiplier, FLOAT), PARAM(dry_base, FLOAT),
-    PARAM(dry_allowed_length, INT_32), PARAM(dry_window, INT_32),
-    PARAM(xtc_probability, DOUBLE), PARAM(xtc_threshold, DOUBLE),
-    PARAM(dynatemp_range, FLOAT), PARAM(dynatemp_exponent, FLOAT),
-    PARAM(mirostat_tau, FLOAT), PARAM(mirostat_eta, FLOAT), PARAM(mirostat_mu, FLOAT)};
+    PARAM(seed, UINT_64), PARAM(step, UINT_64), PARAM(stream, INT_32), PARAM(prompt, LIST),
+    PARAM(output, LIST), PARAM(allowed, LIST), PARAM(banned, LIST), PARAM(query, LIST),
+    PARAM(bad_words, SEQUENCES), PARAM(dry_breakers, SEQUENCES)};
 
 #define INPUT(name, kind) {#name, kind, offsetof(vector_case, name)}
 static const field input_fields[] = {
     INPUT(vocab, SIZE), INPUT(stride, SIZE), INPUT(row_indices, LIST),
     INPUT(draws, SIZE), INPUT(top_n, SIZE), INPUT(query_width, SIZE), INPUT(kept_width, SIZE),
     INPUT(draft_lengths, LIST), INPUT(draft_tokens, LIST), INPUT(draft_bitmasks, LIST),
+    INPUT(top_wanted, LIST), INPUT(given_tokens, LIST), INPUT(draft_parents, LIST),
+    INPUT(draft_vocab, SIZE),
     INPUT(draft_probs, FLOATS), INPUT(beams, SIZE), INPUT(width, SIZE), INPUT(scores, FLOATS)};
 /* clang-format on */
 
@@ -79,28 +81,6 @@ void free_case(vector_case *owner) {
     }
 }
 
-/* ---- Recipes ---- */
-
-static uint32_t next(uint64_t *state) {
-    *state = *state * 6364136223846793005u + 1442695040888963407u;
-    return (uint32_t)(*state >> 32);
-}
-
-static uint32_t below(uint64_t *state, uint64_t bound) {
-    return (uint32_t)(next(state) * bound >> 32);
-}
-
-static void fill_noise(scanner *line, float *row, size_t length) {
-    uint64_t state = scan_unsigned(line, UINT64_MAX), levels = scan_unsigned(line, UINT16_MAX);
-    float step = scan_float(line);
-    for (size_t token = 0; token < length; token++) {
-        int32_t zeros = 32;
-        for (uint32_t bits = next(&state); bits; bits >>= 1)
-            zeros--;
-        row[token] = (float)((zeros - 4) * (int32_t)levels + (int32_t)below(&state, levels)) * step;
-    }
-}
-
 /* ---- Values ---- */
 
 static tkd_ids read_list(scanner *line, vector_case *read) {
@@ -110,7 +90,7 @@ static tkd_ids read_list(scanner *line, vector_case *read) {
     uint64_t bound = random ? scan_unsigned(line, (uint64_t)1 << 32) : 0;
     uint32_t *entries = case_memory(read, count, sizeof *entries);
     for (size_t i = 0; i < count; i++)
-        entries[i] = random ? below(&state, bound) : scan_32_bits(line);
+        entries[i] = random ? recipe_below(&state, bound) : scan_32_bits(line);
     return (tkd_ids){(const int32_t *)entries, count};
 }
 
@@ -179,6 +159,23 @@ static bool read_field(scanner *line, vector_case *read, const field *fields, si
     return false;
 }
 
+static bool read_option(scanner *line, vector_case *read, tkd_params *params) {
+    const tkd_option *option;
+    for (size_t i = 0; (option = tkd_option_at(i)); i++)
+        if (read_field(line, read, &(field){option->name, (field_kind)option->type, option->offset},
+                       1, params))
+            return true;
+    return false;
+}
+
+static uint8_t read_step(scanner *line) {
+    for (uint8_t step = 1; step <= TKD_MAX_ORDER; step++)
+        if (tkd_step_name(step) && scan_keyword(line, tkd_step_name(step)))
+            return step;
+    line->faulty = true;
+    return 0;
+}
+
 static tkd_params params_of_seed_0(void) {
     tkd_params params = tkd_default_params();
     params.seed = 0;
@@ -190,7 +187,12 @@ static bool read_parameter(scanner *line, vector_case *read) {
     size_t values = words_left(*line) - 1;
     if (scan_keyword(line, "rules")) {
         for (size_t i = 0; i < values; i++)
-            params->rules |= 1u << scan_choice(line, rule_names);
+            params->rules |= 1u << scan_choice(line, case_rule_names);
+    } else if (scan_keyword(line, "order")) {
+        for (size_t i = 0; i < values && i < TKD_MAX_ORDER; i++)
+            params->order[i] = read_step(line);
+    } else if (scan_keyword(line, "draw")) {
+        params->draw = scan_choice(line, draw_names);
     } else if (scan_keyword(line, "uniforms")) {
         double *uniforms = case_memory(read, values, sizeof *uniforms);
         for (size_t i = 0; i < values; i++)
@@ -221,7 +223,8 @@ static bool read_parameter(scanner *line, vector_case *read) {
     } else if (read->params_count < CASE_MOST_ROWS && scan_keyword(line, "next_params")) {
         read->params[read->params_count++] = params_of_seed_0();
     } else {
-        return read_field(line, read, param_fields, COUNT(param_fields), params);
+        return read_field(line, read, param_fields, COUNT(param_fields), params) ||
+               read_option(line, read, params);
     }
     return true;
 }
@@ -242,10 +245,24 @@ static void read_row(scanner *line, vector_case *read) {
     }
 }
 
+static void read_actions(scanner *line, vector_case *read) {
+    loop_action *actions = case_memory(read, words_left(*line), sizeof *actions);
+    size_t count = 0;
+    for (; !line->faulty && words_left(*line); count++) {
+        actions[count].kind = scan_choice(line, action_names);
+        if (actions[count].kind >= ACT_ACCEPT)
+            actions[count].number = scan_32_bits(line);
+    }
+    read->actions = actions;
+    read->action_count = count;
+}
+
 static bool read_input(scanner *line, vector_case *read) {
     uint32_t stride = read->stride;
     if (scan_keyword(line, "call")) {
         read->call = (case_call)scan_choice(line, call_names);
+    } else if (scan_keyword(line, "actions")) {
+        read_actions(line, read);
     } else if (scan_keyword(line, "dtype")) {
         read->dtype = scan_choice(line, dtype_names);
     } else if (read->row_count < CASE_MOST_ROWS && scan_keyword(line, "row")) {

@@ -1,0 +1,12 @@
+/* The generator that stands for a long row or list. The header of vectors.txt defines it. */
+#ifndef VECTORS_RECIPES_H
+#define VECTORS_RECIPES_H
+
+#include "scanner.h"
+
+uint32_t recipe_below(uint64_t *state, uint64_t bound);
+
+/* From the numbers that follow "row noise". */
+void fill_noise(scanner *line, float *row, size_t length);
+
+#endif
