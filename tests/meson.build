@@ -8,8 +8,8 @@ suites = {
   'state': ['history', 'sampler_calls', 'sampler_traffic', 'saved_sampler'],
   'shards': ['messages', 'ranks', 'slices'],
   'runtime': ['cpu_quota', 'host_pool', 'host_process', 'memory', 'thread_forecast'],
-  'exactness': ['differential', 'error_bounds', 'golden', 'oracle_probs', 'oracle_steps',
-    'own_math', 'passes', 'shortcuts', 'vectors'],
+  'exactness': ['differential', 'error_bounds', 'oracle_probs', 'oracle_steps',
+    'own_math', 'passes', 'pinned_bits', 'shortcuts', 'vectors'],
 }
 
 scenario_sources = files('support/scenario.c', 'support/scenario_masks.c', 'support/scenario_params.c',

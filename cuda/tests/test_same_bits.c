@@ -1,5 +1,6 @@
 /* The device against the reference and the release, bit for bit. A failure names its seed. */
 #include "mirror.h"
+#include "request/request.h"
 #include "support/scenario.h"
 #include "vectors/vectors.h"
 
@@ -26,17 +27,15 @@ static void turn_off_other_steps(tkd_params *params) {
     params->top_n_sigma = params->dynatemp_range = params->dry_multiplier = 0;
     params->mirostat_tau = params->adaptive_target = 0;
     params->no_repeat_ngram_size = 0;
+    if (tkd_is_late(params, TKD_STEP_PENALTIES))
+        memset(params->order, 0, sizeof params->order);
     params->bad_words = params->dry_breakers = (tkd_sequences){NULL, NULL, 0};
 }
 
-static void compare(uint64_t seed, test_level level, size_t rows, size_t vocab) {
+static void compare(uint64_t seed, size_t rows, size_t vocab) {
     scenario made;
-    chooser from = {.state = seed};
-    for (make_scenario(&made, &from, level, rows, vocab);
-         made.call != CALL_SAMPLE && made.call != CALL_SCORE;) {
-        free_scenario(&made);
-        make_scenario(&made, &from, level, rows, vocab);
-    }
+    make_scenario(&made, &(chooser){.state = seed}, seed % 11 < 9 ? CALL_SAMPLE : CALL_SCORE, rows,
+                  vocab);
     for (size_t set = 0; set < made.batch.params_count; set++)
         turn_off_other_steps(&made.params[set]);
     if (seed % 2)
@@ -48,34 +47,31 @@ static void compare(uint64_t seed, test_level level, size_t rows, size_t vocab) 
     choose_launch(seed);
     size_t served = mirror.calls_served;
     if (run_scenario(&made, device()) != run_scenario(&made, reference()))
-        ck_abort_msg("it differs: seed %llu, level %d, %zu rows of %zu", (unsigned long long)seed,
-                     (int)level, rows, vocab);
+        ck_abort_msg("it differs: seed %llu, %zu rows of %zu", (unsigned long long)seed, rows,
+                     vocab);
     ck_assert_uint_eq(mirror.calls_served, served + 1);
     free_scenario(&made);
     free_temporaries();
 }
 
-static const test_level levels[] = {LEVEL_FILTERS, LEVEL_SERVING, LEVEL_HOSTS,
-                                    LEVEL_ORDERS,  LEVEL_GUMBEL,  LEVEL_TRAINERS};
-
 START_TEST(every_short_length) {
     for (size_t vocab = 1; vocab <= 130; vocab += is_light() ? 16 : 1)
-        for (uint64_t round = 0; round < rounds(1, 1, 20); round++)
-            compare(vocab * 1000 + round, levels[_i], 3, vocab);
+        for (uint64_t round = 0; round < rounds(6, 6, 120); round++)
+            compare(vocab * 1000 + round, 3, vocab);
 }
 END_TEST
 
 /* These pass the sizes at which a list, or a bin, no longer holds a row. */
 START_TEST(middling_lengths) {
-    for (uint64_t seed = 0; seed < rounds(6, 100, 1000); seed++)
-        compare(seed, levels[_i], 3, 131 + (size_t)(seed * 7919 % 12000));
+    for (uint64_t seed = 0; seed < rounds(36, 600, 6000); seed++)
+        compare(seed, 3, 131 + (size_t)(seed * 7919 % 12000));
 }
 END_TEST
 
 START_TEST(real_lengths) {
     static const size_t sizes[] = {151936, 50257, 128256, 262144};
-    for (uint64_t seed = 0; seed < rounds(_i == 0, 4, 80); seed++)
-        compare(seed + 100 * (uint64_t)_i, levels[_i], 1, sizes[seed % COUNT(sizes)]);
+    for (uint64_t seed = 0; seed < rounds(1, 24, 480); seed++)
+        compare(seed, 1, sizes[seed % COUNT(sizes)]);
 }
 END_TEST
 
@@ -152,9 +148,9 @@ START_TEST(the_frozen_vectors_are_reproduced) {
 END_TEST
 
 void add_same_bits_tests(TCase *tests) {
-    tcase_add_loop_test(tests, every_short_length, 0, (int)COUNT(levels));
-    tcase_add_loop_test(tests, middling_lengths, 0, (int)COUNT(levels));
-    tcase_add_loop_test(tests, real_lengths, 0, (int)COUNT(levels));
+    tcase_add_test(tests, every_short_length);
+    tcase_add_test(tests, middling_lengths);
+    tcase_add_test(tests, real_lengths);
     tcase_add_loop_test(tests, each_shape_under_each_filter, 0, SHAPE_COUNT);
     tcase_add_test(tests, uniforms_on_and_beside_boundaries);
     tcase_add_test(tests, the_frozen_vectors_are_reproduced);

@@ -89,7 +89,7 @@ START_TEST(logits_that_change_between_passes) {
     for (uint64_t seed = 0; seed < (is_light() ? 1000 : 12000); seed++) {
         scenario made;
         size_t vocab = 65 + (size_t)(seed * 7919 % 3000);
-        make_scenario(&made, &(chooser){.state = seed}, (test_level)(seed % LEVELS), 1, vocab);
+        make_scenario(&made, &(chooser){.state = seed}, CALL_ANY, 1, vocab);
         writer.made = &made;
         writer.random = seed;
         writer.passes_to_go = 1 + random_below(&writer.random, 3);

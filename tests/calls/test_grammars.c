@@ -73,12 +73,7 @@ static void compare(uint64_t seed, size_t vocab) {
     static const int odds[] = {1, -50, -5, 2, 5, 50, 1000, -1};
     scenario made;
     chooser from = {.state = seed};
-    test_level level =
-        seed % LEVELS == LEVEL_DECODING ? LEVEL_SERVING : (test_level)(seed % LEVELS);
-    for (make_scenario(&made, &from, level, ROWS, vocab); made.call != CALL_SAMPLE;) {
-        free_scenario(&made);
-        make_scenario(&made, &from, level, ROWS, vocab);
-    }
+    make_scenario(&made, &from, CALL_SAMPLE, ROWS, vocab);
     if (choose(&from, 4))
         simplify(&made, &from.state);
     const uint32_t *mask = random_mask(&from.state, vocab, odds[choose(&from, COUNT(odds))]);

@@ -5,34 +5,34 @@
 
 static const size_t real_sizes[] = {32000, 50257, 128256, 151936, 262144};
 
-static void compare(uint64_t seed, test_level level, size_t rows, size_t vocab) {
+static void compare(uint64_t seed, size_t rows, size_t vocab) {
     scenario made;
-    make_scenario(&made, &(chooser){.state = seed}, level, rows, vocab);
+    make_scenario(&made, &(chooser){.state = seed}, CALL_ANY, rows, vocab);
     uint64_t expected = run_scenario(&made, reference());
     for (size_t i = 0; i + 1 < backend_count(); i++)
         if (run_scenario(&made, backend(i)) != expected)
-            ck_abort_msg("%s differs: seed %llu, level %d, %zu rows of %zu", tkd_backend_name(i),
-                         (unsigned long long)seed, (int)level, rows, vocab);
+            ck_abort_msg("%s differs: seed %llu, %zu rows of %zu", tkd_backend_name(i),
+                         (unsigned long long)seed, rows, vocab);
     free_scenario(&made);
 }
 
 START_TEST(every_short_length) {
     for (size_t vocab = 1; vocab <= 130; vocab++)
-        for (uint64_t round = 0; round < (is_light() ? 4 : 60); round++)
-            compare(vocab * 1000 + round, (test_level)_i, 4, vocab);
+        for (uint64_t round = 0; round < by_effort(40, 100, 600); round++)
+            compare(vocab * 1000 + round, 4, vocab);
 }
 END_TEST
 
 START_TEST(middling_lengths) {
-    for (uint64_t seed = 0; seed < (is_light() ? 40 : 800); seed++)
-        compare(seed, (test_level)_i, 3, 131 + (size_t)(seed * 7919 % 6000));
+    for (uint64_t seed = 0; seed < by_effort(400, 1000, 8000); seed++)
+        compare(seed, 3, 131 + (size_t)(seed * 7919 % 6000));
 }
 END_TEST
 
 START_TEST(real_lengths) {
     for (size_t size = 0; size < COUNT(real_sizes); size++)
-        for (uint64_t round = 0; round < (is_light() ? 1 : 10); round++)
-            compare(size * 100 + round, (test_level)_i, is_light() ? 1 : 3, real_sizes[size]);
+        for (uint64_t round = 0; round < by_effort(10, 16, 300); round++)
+            compare(size * 1000 + round, by_effort(1, 1, 2), real_sizes[size]);
 }
 END_TEST
 
@@ -41,7 +41,7 @@ START_TEST(one_to_four_threads) {
         tkd_context *context = new_context((size_t)_i, threads);
         for (uint64_t seed = 0; seed < (is_light() ? 8 : 40); seed++) {
             scenario made;
-            make_scenario(&made, &(chooser){.state = seed}, (test_level)(seed % LEVELS), 9, 1500);
+            make_scenario(&made, &(chooser){.state = seed}, CALL_ANY, 9, 1500);
             ck_assert(run_scenario(&made, context) == run_scenario(&made, reference()));
             free_scenario(&made);
         }
@@ -134,9 +134,9 @@ START_TEST(breakers_that_almost_match) {
 END_TEST
 
 void add_differential_tests(TCase *tests) {
-    tcase_add_loop_test(tests, every_short_length, 0, LEVELS);
-    tcase_add_loop_test(tests, middling_lengths, 0, LEVELS);
-    tcase_add_loop_test(tests, real_lengths, 0, LEVELS);
+    tcase_add_test(tests, every_short_length);
+    tcase_add_test(tests, middling_lengths);
+    tcase_add_test(tests, real_lengths);
     add_backend_test(tests, one_to_four_threads);
     tcase_add_loop_test(tests, uniforms_on_and_beside_boundaries, 0, SHAPE_COUNT);
     tcase_add_test(tests, breakers_that_almost_match);

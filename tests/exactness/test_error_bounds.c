@@ -65,14 +65,14 @@ static void walk_exponents(float temperature, uint32_t step, uint32_t first) {
 }
 
 START_TEST(every_exponent_is_within_the_bound) {
-    walk_exponents(1, is_light() ? 1999 : 1, tkd_bits_of_float(-0.0f));
+    walk_exponents(1, (uint32_t)by_effort(1999, 101, 1), tkd_bits_of_float(-0.0f));
 }
 END_TEST
 
 /* At T = 1 the division is exact. These bring in its rounding, and that of log2(e) / T. */
 START_TEST(other_temperatures_are_within_the_bound) {
     uint64_t random = 1;
-    for (int round = 0; round < (is_light() ? 4 : 100); round++) {
+    for (uint64_t round = 0; round < by_effort(4, 10, 100); round++) {
         float temperature =
             round < 2 ? (round ? 0x1p20f : 0x1p-20f) : (float)exp2(6 * random_unit(&random) - 4);
         walk_exponents(temperature, 97, tkd_bits_of_float(-temperature / 16));
@@ -85,7 +85,7 @@ START_TEST(no_token_below_a_floor_reaches_its_weight) {
     static const tkd_scale scales[] = {{0, 1}, {23.7f, 0.7f}, {-1e6f, 0.01f}, {1e-40f, 1e-42f}};
     static float floors[RUN], weights[RUN];
     tkd_scale scale = scales[_i];
-    uint32_t step = is_light() ? 4999 : _i ? 101 : 1;
+    uint32_t step = (uint32_t)by_effort(4999, 499, _i ? 101 : 1);
     size_t faults = 0;
     for (uint32_t bits = tkd_bits_of_float(1); bits < tkd_bits_of_float(0x1p40f);
          bits += RUN * step) {

@@ -79,12 +79,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
 
     chooser from = {0, bytes, size};
     from.state = choose(&from, 65536);
-    test_level level = (test_level)choose(&from, LEVELS);
     size_t rows = 1 + choose(&from, MOST_ROWS), most = choose(&from, 4) ? 200 : 5000;
     size_t vocab = 1 + choose(&from, most);
     scenario made;
     double uniforms[MOST_ROWS * MOST_DRAWS] = {0};
-    make_scenario(&made, &from, level, rows, vocab);
+    make_scenario(&made, &from, CALL_ANY, rows, vocab);
     while (from.left)
         corrupt(&made, &from, uniforms);
 

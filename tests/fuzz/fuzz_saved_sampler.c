@@ -51,7 +51,9 @@ static void try_loading(const void *bytes, size_t size) {
 static void *random_saved_sampler(uint64_t seed, size_t *size) {
     scenario owner = {.batch.vocab = VOCAB};
     tkd_params params;
-    choose_params(&owner, &(chooser){.state = seed}, LEVEL_ORDERS, &params);
+    chooser from = {.state = seed};
+    owner.groups = choose_groups(&from);
+    choose_params(&owner, &from, &params);
     params.counts = NULL;
     params.counts_count = 0;
     params.rules |= TKD_RULE_HISTORY_HOLDS_ANY_ID;

@@ -55,9 +55,9 @@ START_TEST(the_hosts_pool_gives_the_same_results) {
     tkd_context *context;
     ck_assert_int_eq(tkd_context_create(&config, &context), TKD_OK);
     ck_assert_uint_eq(tkd_context_threads(context), THREADS);
-    for (uint64_t seed = 0; seed < (uint64_t)LEVELS * (is_light() ? 1 : 5); seed++) {
+    for (uint64_t seed = 0; seed < (is_light() ? 10 : 50); seed++) {
         scenario made;
-        make_scenario(&made, &(chooser){.state = seed}, (test_level)(seed % LEVELS), 9, 1500);
+        make_scenario(&made, &(chooser){.state = seed}, CALL_ANY, 9, 1500);
         ck_assert(run_scenario(&made, context) == run_scenario(&made, reference()));
         free_scenario(&made);
     }

@@ -19,7 +19,7 @@
 /* Safe on any thread: it touches no global and asserts nothing. */
 static uint64_t hash_of_batch(tkd_context *context, uint64_t seed, size_t rows, size_t vocab) {
     scenario made;
-    make_scenario(&made, &(chooser){.state = seed}, (test_level)(seed % LEVELS), rows, vocab);
+    make_scenario(&made, &(chooser){.state = seed}, CALL_ANY, rows, vocab);
     uint64_t hash = run_scenario(&made, context);
     free_scenario(&made);
     return hash;
@@ -172,7 +172,7 @@ START_TEST(the_hosts_float_mode_changes_nothing) {
     greedy.temperature = 0;
     for (uint64_t seed = 0; seed < 16; seed++) {
         scenario made;
-        make_scenario(&made, &(chooser){.state = seed}, (test_level)(seed / 4), 12, 4000);
+        make_scenario(&made, &(chooser){.state = seed}, CALL_ANY, 12, 4000);
         uint64_t expected = run_scenario(&made, reference());
         set_mode_everywhere(roundings[seed % 4], true);
         int mode = observed_mode(), threads = count_threads_in_mode(mode);

@@ -213,8 +213,7 @@ START_TEST(a_warm_context_allocates_nothing) {
     tkd_context *context = new_context((size_t)_i, 2);
     for (uint64_t seed = 0; seed < 100; seed++) {
         scenario made;
-        make_scenario(&made, &(chooser){.state = seed}, (test_level)(seed % LEVELS), 4,
-                      2000 - (size_t)seed * 19);
+        make_scenario(&made, &(chooser){.state = seed}, CALL_ANY, 4, 2000 - (size_t)seed * 19);
         watch(0);
         run_scenario(&made, context);
         watching = false;

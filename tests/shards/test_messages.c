@@ -71,8 +71,7 @@ START_TEST(forged_messages_do_no_harm) {
     for (uint64_t seed = 0; seed < (is_light() ? 1500 : 15000); seed++) {
         scenario made;
         size_t vocab = 2 + (size_t)(seed * 7919 % 700);
-        make_scenario(&made, &(chooser){.state = seed}, seed % 2 ? LEVEL_SERVING : LEVEL_GUMBEL, 1,
-                      vocab);
+        make_scenario(&made, &(chooser){.state = seed}, CALL_SAMPLE, 1, vocab);
         made.outputs.probs = NULL;
         slicing cut = even_slices(2, vocab);
         cut.tamper = tamper;

@@ -16,33 +16,31 @@ static void ask_for_less(scenario *made, uint64_t *state) {
     }
 }
 
-static void compare(uint64_t seed, test_level level, size_t rows, size_t vocab) {
+static void compare(uint64_t seed, size_t rows, size_t vocab) {
     scenario made;
-    make_scenario(&made, &(chooser){.state = seed}, level, rows, vocab);
-    uint64_t state = ~seed, expected = 0;
+    make_scenario(&made, &(chooser){.state = seed}, CALL_SAMPLE, rows, vocab);
+    uint64_t state = ~seed;
     ask_for_less(&made, &state);
-    if (made.call == CALL_SAMPLE)
-        expected = run_scenario(&made, reference());
+    uint64_t expected = run_scenario(&made, reference());
     /* The reference gathers, which one row in several tests well enough. */
-    for (size_t i = 0; made.call == CALL_SAMPLE && i < backend_count() - (seed % 8 != 0); i++) {
+    for (size_t i = 0; i < backend_count() - (seed % 8 != 0); i++) {
         slicing cut = random_slices(vocab, &state);
         made.slices = &cut;
         if (run_scenario(&made, backend(i)) != expected || cut.rounds > 4)
-            ck_abort_msg("%s differs, or takes %zu rounds: seed %llu, level %d, %zu rows of %zu",
-                         tkd_backend_name(i), cut.rounds, (unsigned long long)seed, (int)level,
-                         rows, vocab);
+            ck_abort_msg("%s differs, or takes %zu rounds: seed %llu, %zu rows of %zu",
+                         tkd_backend_name(i), cut.rounds, (unsigned long long)seed, rows, vocab);
     }
     free_scenario(&made);
 }
 
 START_TEST(random_calls) {
-    for (uint64_t seed = 0; seed < (is_light() ? 60 : 600); seed++) {
-        compare(seed, (test_level)_i, 3, 1 + (size_t)(seed % 200));
+    for (uint64_t seed = 0; seed < by_effort(400, 800, 4000); seed++) {
+        compare(seed, 3, 1 + (size_t)(seed % 200));
         if (seed % 2)
-            compare(seed, (test_level)_i, 2, 200 + (size_t)(seed * 7919 % 6000));
+            compare(seed, 2, 200 + (size_t)(seed * 7919 % 6000));
     }
-    for (uint64_t seed = 0; seed < (is_light() ? 0 : 4); seed++)
-        compare(seed, (test_level)_i, 1, 128256);
+    for (uint64_t seed = 0; seed < by_effort(0, 5, 30); seed++)
+        compare(seed, 1, 128256);
 }
 END_TEST
 
@@ -214,8 +212,8 @@ START_TEST(ranks_of_different_kinds_agree) {
     for (uint64_t seed = 0; seed < (is_light() ? 16 : 160); seed++) {
         scenario made[RANKS + 1];
         for (size_t i = 0; i <= RANKS; i++) {
-            make_scenario(&made[i], &(chooser){.state = seed}, (test_level)(seed % LEVELS),
-                          (size_t)(1 + seed % 6), VOCAB);
+            make_scenario(&made[i], &(chooser){.state = seed}, CALL_SAMPLE, (size_t)(1 + seed % 6),
+                          VOCAB);
             made[i].outputs.probs = NULL;
         }
         tkd_status status = made->call == CALL_SAMPLE ? TKD_AGAIN : TKD_ERR_NO_CALL;
@@ -252,7 +250,7 @@ START_TEST(ranks_of_different_kinds_agree) {
 END_TEST
 
 void add_slices_tests(TCase *tests) {
-    tcase_add_loop_test(tests, random_calls, 0, LEVELS);
+    tcase_add_test(tests, random_calls);
     tcase_add_test(tests, top_p_takes_every_way);
     tcase_add_test(tests, top_p_at_the_end_of_a_token);
     tcase_add_test(tests, narrow_rows);

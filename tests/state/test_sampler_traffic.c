@@ -36,7 +36,8 @@ static tkd_params random_params(server *all) {
     scenario *owner = all->owners[all->owner_count++] = temporary(1, sizeof *owner);
     owner->batch.vocab = all->vocab;
     tkd_params params;
-    choose_params(owner, &all->from, (test_level)below(all, LEVELS), &params);
+    owner->groups = choose_groups(&all->from);
+    choose_params(owner, &all->from, &params);
     params.counts = NULL;
     params.counts_count = 0;
     params.rules |= TKD_RULE_HISTORY_HOLDS_ANY_ID;

@@ -8,7 +8,7 @@ static const float masks[] = {-1e4f, -65504, -1e9f, -FLT_MAX};
 
 static void make_any(scenario *made, uint64_t seed) {
     size_t vocab = seed % 50 ? 1 + (size_t)(seed * 7919 % (seed % 2 ? 200 : 5000)) : 50257;
-    make_scenario(made, &(chooser){.state = seed}, (test_level)(seed % LEVELS), 3, vocab);
+    make_scenario(made, &(chooser){.state = seed}, CALL_ANY, 3, vocab);
 }
 
 static void assert_result_everywhere(scenario *made, uint64_t expected, uint64_t seed) {

@@ -45,9 +45,9 @@ static void add_low_logits(chooser *from, float *row, size_t vocab) {
     }
 }
 
-static void choose_logits(scenario *made, chooser *from, test_level level) {
+static void choose_logits(scenario *made, chooser *from) {
     tkd_batch *batch = &made->batch;
-    if (level >= LEVEL_SERVING) {
+    if (made->groups & WITH_ODD_INPUTS) {
         batch->dtype = (uint32_t)choose(from, 3);
         batch->stride += choose(from, 3);
     }
@@ -63,7 +63,7 @@ static void choose_logits(scenario *made, chooser *from, test_level level) {
         for (size_t id = 0; id < batch->vocab; id++)
             logits[id] -= shift;
         add_oddities(from, logits, batch->vocab);
-        if (level >= LEVEL_HOSTS)
+        if (made->groups & WITH_ODD_INPUTS)
             add_low_logits(from, logits, batch->vocab);
     }
     void *stored = scenario_memory(made, count, batch->dtype == TKD_F32 ? 4 : 2);
@@ -71,27 +71,27 @@ static void choose_logits(scenario *made, chooser *from, test_level level) {
     batch->logits = stored;
 }
 
-static void choose_outputs(scenario *made, chooser *from, test_level level, size_t rows) {
+static void choose_outputs(scenario *made, chooser *from, size_t rows) {
     static const size_t widths[] = {1, 5, 20, 150};
     tkd_outputs *outputs = &made->outputs;
-    size_t vocab = made->batch.vocab, draws = level >= LEVEL_SERVING ? widths[choose(from, 3)] : 1;
-    if (level >= LEVEL_HOSTS && choose(from, 8) == 0)
+    bool wants_more = made->groups & WITH_OUTPUTS;
+    size_t vocab = made->batch.vocab, draws = wants_more ? widths[choose(from, 3)] : 1;
+    if (wants_more && choose(from, 12) == 0)
         draws = widths[3];
     draws = made->call == CALL_SAMPLE ? draws : 1;
     *outputs = tkd_outputs_of(NULL, result(made, rows));
     outputs->draws = (uint32_t)draws;
     outputs->tokens = result(made, rows * draws);
-    outputs->probs = choose(from, 2) ? result(made, rows * vocab) : NULL;
-    if (level >= LEVEL_TRAINERS && choose(from, 3))
-        outputs->entropy = result(made, rows);
-    if (level < LEVEL_SERVING || choose(from, 4) == 0)
+    outputs->probs = choose(from, 3) ? NULL : result(made, rows * vocab);
+    if (!wants_more)
         return;
+    outputs->entropy = choose(from, 3) ? NULL : result(made, rows);
     outputs->logprobs = choose(from, 2) ? result(made, rows * draws) : NULL;
     outputs->ranks = choose(from, 2) ? result(made, rows * draws) : NULL;
     outputs->kept_counts = choose(from, 3) ? NULL : result(made, rows);
     bool has_state = made->call != CALL_SCORE;
-    outputs->mirostat_mu = level >= LEVEL_SAMPLERS && has_state ? result(made, rows * draws) : NULL;
-    outputs->adaptive_mean = level >= LEVEL_ORDERS && has_state ? result(made, rows * draws) : NULL;
+    outputs->mirostat_mu = has_state ? result(made, rows * draws) : NULL;
+    outputs->adaptive_mean = has_state ? result(made, rows * draws) : NULL;
     outputs->top_n = choose(from, 2) ? 0 : widths[choose(from, 4)];
     outputs->top_ids = result(made, rows * outputs->top_n);
     outputs->top_logprobs = result(made, rows * outputs->top_n);
@@ -101,7 +101,7 @@ static void choose_outputs(scenario *made, chooser *from, test_level level, size
         outputs->kept_width = choose(from, 4) ? widths[choose(from, 4)] : vocab;
     outputs->kept_ids = result(made, rows * outputs->kept_width);
     outputs->kept_probs = result(made, rows * outputs->kept_width);
-    if (level >= LEVEL_HOSTS && choose(from, 2)) {
+    if (choose(from, 3) == 0) {
         uint32_t *wanted = scenario_memory(made, rows, sizeof *wanted);
         for (size_t row = 0; row < rows; row++)
             wanted[row] = (uint32_t)choose(from, outputs->top_n + 1);
@@ -162,7 +162,7 @@ static int32_t best_token(const tkd_batch *batch, size_t row) {
 }
 
 /* Drafts as engines hand them over: mostly good guesses, padded, and from another vocabulary. */
-static void choose_engine_drafts(scenario *made, chooser *from, test_level level, size_t rows) {
+static void choose_engine_drafts(scenario *made, chooser *from, size_t rows) {
     tkd_drafts *drafts = &made->drafts;
     size_t width = made->batch.vocab + choose(from, 6);
     drafts->draft_vocab = width = width > 2 ? width - 2 : width;
@@ -180,7 +180,7 @@ static void choose_engine_drafts(scenario *made, chooser *from, test_level level
     drafts->tokens = tokens;
     drafts->probs = drafts->probs ? probs : NULL;
     if (choose(from, 2)) {
-        choose_outputs(made, from, level, rows);
+        choose_outputs(made, from, rows);
         drafts->outputs = &made->outputs;
     }
 }
@@ -227,10 +227,15 @@ static void point_at_rows(scenario *made) {
     batch->row_pointers = pointers;
 }
 
-void make_scenario(scenario *made, chooser *from, test_level level, size_t rows, size_t vocab) {
+void make_scenario(scenario *made, chooser *from, scenario_call call, size_t rows, size_t vocab) {
+    static const scenario_call calls[] = {CALL_SAMPLE, CALL_SAMPLE, CALL_SAMPLE, CALL_SAMPLE,
+                                          CALL_SAMPLE, CALL_SAMPLE, CALL_VERIFY, CALL_VERIFY,
+                                          CALL_SCORE,  CALL_BEAMS,  CALL_EDIT};
     *made = (scenario){.batch = tkd_batch_of(NULL, rows, vocab, NULL)};
-    choose_logits(made, from, level);
-    if (level >= LEVEL_SERVING && choose(from, 4) == 0) {
+    made->call = call == CALL_ANY ? calls[choose(from, sizeof calls / sizeof *calls)] : call;
+    made->groups = choose_groups(from);
+    choose_logits(made, from);
+    if (made->groups & WITH_ODD_INPUTS && choose(from, 3) == 0) {
         int32_t *indices = scenario_memory(made, rows, sizeof *indices);
         for (size_t row = 0; row < rows; row++)
             indices[row] = (int32_t)choose(from, rows);
@@ -239,39 +244,35 @@ void make_scenario(scenario *made, chooser *from, test_level level, size_t rows,
     }
 
     size_t sets = rows;
-    bool decodes = level == LEVEL_DECODING || (level > LEVEL_DECODING && choose(from, 3) == 0);
-    if (decodes && choose(from, 2)) {
-        made->call = CALL_VERIFY;
+    if (made->call == CALL_VERIFY) {
         sets = choose_drafts(made, from, rows);
-        if (level >= LEVEL_HOSTS)
-            choose_engine_drafts(made, from, level, rows);
-        if (level >= LEVEL_GUMBEL)
+        if (choose(from, 3))
+            choose_engine_drafts(made, from, rows);
+        if (choose(from, 2))
             choose_trees(made, from, rows);
-    } else if (decodes) {
-        made->call = CALL_BEAMS;
+    } else if (made->call == CALL_BEAMS) {
         choose_beams(made, from, rows);
-    } else if (level >= LEVEL_SERVING && choose(from, 6) == 0) {
-        made->call = CALL_EDIT;
+    } else if (made->call == CALL_EDIT) {
         made->edited = result(made, rows * vocab);
     } else {
-        if (level >= LEVEL_TRAINERS && choose(from, 2)) {
-            made->call = CALL_SCORE;
+        if (made->call == CALL_SCORE) {
+            made->groups |= WITH_OUTPUTS;
             choose_scored(made, from, rows);
         }
-        choose_outputs(made, from, level, rows);
+        choose_outputs(made, from, rows);
     }
-    if (level >= LEVEL_TRAINERS && made->call != CALL_SAMPLE && choose(from, 2))
+    if (made->call != CALL_SAMPLE && choose(from, 4) == 0)
         point_at_rows(made);
 
     made->batch.params_count = choose(from, 5) ? sets : 1;
     made->batch.params = made->params = scenario_memory(made, sets, sizeof *made->params);
     for (size_t set = 0; set < made->batch.params_count; set++)
-        choose_params(made, from, level, &made->params[set]);
+        choose_params(made, from, &made->params[set]);
     for (size_t set = 0; made->call == CALL_SCORE && set < made->batch.params_count; set++)
         made->params[set].rules |= TKD_RULE_LOGPROBS_RAW; /* so that every kind is tried */
 }
 
-static tkd_status call(scenario *made, tkd_context *context) {
+static tkd_status make_call(scenario *made, tkd_context *context) {
     switch (made->call) {
     case CALL_SAMPLE:
         return made->slices ? sample_in_slices(context, &made->batch, &made->outputs, made->slices)
@@ -290,7 +291,7 @@ static tkd_status call(scenario *made, tkd_context *context) {
 uint64_t run_scenario(scenario *made, tkd_context *context) {
     for (size_t i = 0; i < made->result_count; i++)
         memset(made->results[i].words, 0x5a, made->results[i].count * 4);
-    tkd_status status = call(made, context);
+    tkd_status status = make_call(made, context);
     if (status != TKD_OK && status != TKD_ERR_ROWS)
         abort();
     uint64_t hash = (uint64_t)status;

@@ -1,5 +1,4 @@
-/* A random call with random options, for the differential test, the golden hashes and the fuzzer.
- * The golden hashes freeze what each level generates: give new options a new level. */
+/* A random call with random options, for the differential tests and the fuzzers. */
 #ifndef SCENARIO_H
 #define SCENARIO_H
 
@@ -9,19 +8,30 @@
 
 #include <stdbool.h>
 
+/* Each scenario uses only some of these groups of options. With all at once, the shortcuts for
+ * simple rows would seldom run. */
+enum {
+    WITH_ODD_INPUTS = 1 << 0, /* half floats, padding, row indices and finite masks */
+    WITH_OUTPUTS = 1 << 1,
+    WITH_RULES = 1 << 2,
+    WITH_PENALTIES = 1 << 3,
+    WITH_CONSTRAINTS = 1 << 4,
+    WITH_RARE_STEPS = 1 << 5,
+    WITH_ENGINE_HISTORIES = 1 << 6,
+    WITH_ORDER = 1 << 7,
+    WITH_LATE_EDITS = 1 << 8,
+    WITH_GUMBEL = 1 << 9,
+    GROUP_COUNT = 10
+};
+
 typedef enum {
-    LEVEL_FILTERS,
-    LEVEL_SERVING,
-    LEVEL_SAMPLERS,
-    LEVEL_DECODING,
-    LEVEL_ENGINES,
-    LEVEL_HOSTS,
-    LEVEL_ORDERS,
-    LEVEL_GUMBEL,
-    LEVEL_TRAINERS,
-    LEVEL_LATE_EDITS,
-    LEVELS
-} test_level;
+    CALL_SAMPLE,
+    CALL_EDIT,
+    CALL_VERIFY,
+    CALL_BEAMS,
+    CALL_SCORE,
+    CALL_ANY
+} scenario_call;
 
 /* Choices come from `bytes` while they last, which lets a fuzzer steer them, then from `state`. */
 typedef struct {
@@ -33,7 +43,8 @@ typedef struct {
 typedef struct {
     void *owned[256];
     size_t owned_count;
-    enum { CALL_SAMPLE, CALL_EDIT, CALL_VERIFY, CALL_BEAMS, CALL_SCORE } call;
+    scenario_call call;
+    uint32_t groups;
     tkd_batch batch;
     tkd_params *params;
     tkd_outputs outputs;
@@ -52,7 +63,7 @@ typedef struct {
 
 size_t choose(chooser *from, size_t bound);
 
-void make_scenario(scenario *made, chooser *from, test_level level, size_t rows, size_t vocab);
+void make_scenario(scenario *made, chooser *from, scenario_call call, size_t rows, size_t vocab);
 /* Runs the call and returns a hash of its status and of every output bit. */
 uint64_t run_scenario(scenario *made, tkd_context *context);
 void free_scenario(scenario *made);
@@ -63,9 +74,12 @@ void mask_scenario(scenario *made, float mask, uint64_t seed);
 /* Shifts or scales some rows down as a whole, or a half of one. */
 void lower_scenario(scenario *made, uint64_t seed);
 
-/* For scenario_params.c */
+/* ---- The parts of a scenario, for tests that make their own calls ---- */
+
 void *scenario_memory(scenario *made, size_t count, size_t size);
-void choose_params(scenario *made, chooser *from, test_level level, tkd_params *params);
+uint32_t choose_groups(chooser *from);
+/* Options of made->groups, for made->call. */
+void choose_params(scenario *made, chooser *from, tkd_params *params);
 uint32_t *choose_bitmask(scenario *made, chooser *from, size_t words);
 
 #endif

@@ -104,7 +104,7 @@ static void choose_constraints(scenario *made, chooser *from, tkd_params *params
     params->query = choose_ids(made, from, choose(from, 4));
 }
 
-static void choose_samplers(scenario *made, chooser *from, tkd_params *params) {
+static void choose_rare_steps(scenario *made, chooser *from, tkd_params *params) {
     params->rules |= (uint32_t)choose(from, 4) * TKD_RULE_BAD_WORDS_SKIP_PROMPT; /* and the next */
     if (one_in(from, 4))
         params->min_keep = (int32_t)choose_size(from, 100);
@@ -233,28 +233,35 @@ static uint32_t choose_rules(chooser *from) {
     return rules | (one_in(from, 10) ? TKD_RULE_SKIP_LOGPROBS : 0);
 }
 
-void choose_params(scenario *made, chooser *from, test_level level, tkd_params *params) {
+uint32_t choose_groups(chooser *from) {
+    size_t of_eight = ONE_OF(size_t, 1, 3, 5, 7);
+    uint32_t groups = 0;
+    for (uint32_t group = 0; group < GROUP_COUNT; group++)
+        groups |= (uint32_t)(choose(from, 8) < of_eight) << group;
+    return groups;
+}
+
+void choose_params(scenario *made, chooser *from, tkd_params *params) {
     *params = tkd_default_params();
     choose_filters(made, from, params);
-    if (level >= LEVEL_SERVING) {
+    if (made->groups & WITH_RULES)
         params->rules = choose_rules(from);
-        if (!one_in(from, 4))
-            choose_penalties(made, from, params);
-        if (!one_in(from, 4))
-            choose_constraints(made, from, params);
-    }
-    if (level >= LEVEL_SAMPLERS)
-        choose_samplers(made, from, params);
-    if (level >= LEVEL_ENGINES)
+    if (made->groups & WITH_PENALTIES)
+        choose_penalties(made, from, params);
+    if (made->groups & WITH_CONSTRAINTS)
+        choose_constraints(made, from, params);
+    if (made->groups & WITH_RARE_STEPS)
+        choose_rare_steps(made, from, params);
+    if (made->groups & WITH_ENGINE_HISTORIES)
         choose_engine_rules(made, from, params);
-    if (level >= LEVEL_HOSTS && one_in(from, 2))
+    if (made->groups & WITH_ODD_INPUTS && one_in(from, 2))
         params->rules |= TKD_RULE_MASK_LOW_LOGITS;
-    if (level >= LEVEL_ORDERS)
+    if (made->groups & WITH_ORDER)
         choose_order(made, from, params);
-    if (level == LEVEL_GUMBEL || (level > LEVEL_GUMBEL && one_in(from, 4)))
+    if (made->groups & WITH_GUMBEL && one_in(from, 2))
         choose_draw(from, params);
-    if (level >= LEVEL_LATE_EDITS && !one_in(from, 4))
+    if (made->groups & WITH_LATE_EDITS && one_in(from, 2))
         insert_edit(from, TKD_STEP_PENALTIES, params);
-    if (level >= LEVEL_LATE_EDITS && !one_in(from, 3))
+    if (made->groups & WITH_LATE_EDITS && one_in(from, 2))
         insert_edit(from, TKD_STEP_DRY, params);
 }

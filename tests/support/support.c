@@ -191,3 +191,9 @@ const char *frozen_vectors(void) {
     ck_assert_uint_lt(length, MOST_BYTES);
     return text;
 }
+
+uint64_t by_effort(uint64_t light, uint64_t usual, uint64_t exhaustive) {
+    if (is_light())
+        return light;
+    return getenv("TOKENDRAW_TEST_EXHAUSTIVE") ? exhaustive : usual;
+}

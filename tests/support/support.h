@@ -29,6 +29,9 @@ tkd_context *new_context(size_t index, uint32_t threads);
 
 /* TOKENDRAW_TEST_LIGHT shortens the random and exhaustive tests, for emulators and sanitizers. */
 bool is_light(void);
+/* One of three amounts of work: the light one, that of `./dev test`, or with
+ * TOKENDRAW_TEST_EXHAUSTIVE that of CI. */
+uint64_t by_effort(uint64_t light, uint64_t usual, uint64_t exhaustive);
 
 /* Zeroed memory that lasts until the test ends. */
 void *temporary(size_t count, size_t size);
