@@ -1,10 +1,11 @@
 #define TKD_HOLDS_PASSES
 #include "passes/passes.h"
 
-#ifdef TKD_HAS_X86
-#include <immintrin.h>
+#include "base/x86_intrinsics.h"
 
-TKD_BEGIN_TARGET("avx2,fma,f16c,popcnt") /* dispatch/runtime/cpu.h checks all that these imply */
+#ifdef TKD_HAS_X86
+/* dispatch/runtime/cpu.h checks all that these extensions imply. */
+TKD_BEGIN_TARGET("avx2,fma,f16c,popcnt")
 #include "vector/avx2.h"
 
 #include "passes/all.h"

@@ -135,6 +135,10 @@ route_vendored() {
 }
 
 route_windows() {
+    say "The x86 backends, with Clang's headers as clang-cl sees them"
+    clang -D_MSC_VER=1930 -fms-extensions -O1 -Werror -c -I"$source/include" -I"$source/kernels" \
+        "$source"/kernels/backends/avx{2,512}.c
+
     say "A DLL and the command by MinGW, under Wine"
     build windows "$source" --cross-file "$source/scripts/mingw.ini" -Dsleef=disabled -Dwerror=true \
         -Ddefault_library=shared
