@@ -12,11 +12,9 @@ typedef struct {
 enum { IS_ALIGNED = 0x100, IS_NOT_SWAPPED = 0x200 };
 
 bool view_of(PyObject *object, array_view *view) {
-    static PyObject *name;
     if (Py_TYPE(object) != array_type)
         return false;
-    name = name ? name : PyUnicode_InternFromString("__array_struct__");
-    PyObject *capsule = name ? PyObject_GetAttr(object, name) : NULL;
+    PyObject *capsule = PyObject_GetAttr(object, array_struct_name);
     const array_interface *array = capsule ? PyCapsule_GetPointer(capsule, NULL) : NULL;
     bool is_plain = array && array->axes <= MOST_AXES && array->flags & IS_ALIGNED &&
                     array->flags & IS_NOT_SWAPPED;

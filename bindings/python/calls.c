@@ -33,12 +33,18 @@ static PyObject *outcome_of_call(const call *own, tkd_status outcome) {
 /* `status` is the array with an entry for each set of parameters. */
 static PyObject *run(call *own, PyObject *params, tkd_status *status,
                      tkd_status (*function)(const call *, const void *), const void *argument) {
-    if (!borrow_samplers(&own->loan, (params_object *)params, &own->batch))
+    bool is_borrowed;
+    LOCK_STATE();
+    is_borrowed = borrow_samplers(&own->loan, (params_object *)params, &own->batch);
+    UNLOCK();
+    if (!is_borrowed)
         return NULL;
     PyThreadState *thread = PyEval_SaveThread();
     tkd_status outcome = function(own, argument);
     PyEval_RestoreThread(thread);
+    LOCK_STATE();
     give_back_samplers(&own->loan, status);
+    UNLOCK();
     return outcome_of_call(own, outcome);
 }
 

@@ -56,14 +56,19 @@ static void free_history(PyObject *self) {
     free_object(self);
 }
 
-static PyMethodDef history_methods[] = {{"append", append, METH_O, NULL},
-                                        {"rollback", roll_back, METH_O, NULL},
-                                        {"tokens", tokens, METH_NOARGS, NULL},
+LOCKED_INIT(start_history)
+LOCKED_METHOD(append)
+LOCKED_METHOD(roll_back)
+LOCKED_METHOD(tokens)
+
+static PyMethodDef history_methods[] = {{"append", locked_append, METH_O, NULL},
+                                        {"rollback", locked_roll_back, METH_O, NULL},
+                                        {"tokens", locked_tokens, METH_NOARGS, NULL},
                                         {NULL, NULL, 0, NULL}};
 
 PyType_Spec history_spec = {"tokendraw._native.History", sizeof(history_object), 0,
                             Py_TPFLAGS_DEFAULT,
-                            (PyType_Slot[]){{Py_tp_init, start_history},
+                            (PyType_Slot[]){{Py_tp_init, locked_start_history},
                                             {Py_tp_dealloc, free_history},
                                             {Py_tp_methods, history_methods},
                                             {0, NULL}}};

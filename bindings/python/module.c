@@ -2,6 +2,7 @@
 #include "native.h"
 
 PyTypeObject *array_type, *logits_type, *params_type, *history_type, *sampler_type, *context_type;
+PyObject *array_struct_name;
 
 bool succeeded(tkd_status status) {
     if (status == TKD_OK)
@@ -134,7 +135,8 @@ static bool add_types(PyObject *module) {
     PyObject *numpy = PyImport_ImportModule("numpy");
     array_type = numpy ? (PyTypeObject *)PyObject_GetAttrString(numpy, "ndarray") : NULL;
     Py_XDECREF(numpy);
-    return array_type && (logits_type = add_type(module, &logits_spec)) &&
+    array_struct_name = array_type ? PyUnicode_InternFromString("__array_struct__") : NULL;
+    return array_struct_name && (logits_type = add_type(module, &logits_spec)) &&
            (params_type = add_type(module, &params_spec)) &&
            (history_type = add_type(module, &history_spec)) &&
            (sampler_type = add_type(module, &sampler_spec)) &&
@@ -154,5 +156,9 @@ PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
     if (module && !(add_types(module) && add_fields(module) && add_constants(module)))
         Py_CLEAR(module);
+#ifdef Py_GIL_DISABLED
+    if (module && PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED) < 0)
+        Py_CLEAR(module);
+#endif
     return module;
 }

@@ -15,10 +15,37 @@
     { name, (PyCFunction)(void (*)(void))(function), METH_FASTCALL, NULL }
 #define TYPE_FLAGS (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE)
 
+/* A free-threaded Python needs these where the GIL would have kept other threads out. One lock
+ * serves every History and Sampler, since a call claims many at once. No call into the kernel holds
+ * it. */
+#ifdef Py_GIL_DISABLED
+#define LOCK(object) Py_BEGIN_CRITICAL_SECTION(object)
+#define UNLOCK() Py_END_CRITICAL_SECTION()
+#else
+#define LOCK(object) {
+#define UNLOCK() }
+#endif
+#define LOCK_STATE() LOCK(sampler_type)
+
+/* Defines locked_FUNCTION, which calls the function under LOCK_STATE. */
+#define LOCKED(type, function, parameters, ...)                                                    \
+    static type locked_##function parameters {                                                     \
+        type result;                                                                               \
+        LOCK_STATE();                                                                              \
+        result = function(__VA_ARGS__);                                                            \
+        UNLOCK();                                                                                  \
+        return result;                                                                             \
+    }
+#define LOCKED_METHOD(function)                                                                    \
+    LOCKED(PyObject *, function, (PyObject * self, PyObject * given), self, given)
+#define LOCKED_INIT(function)                                                                      \
+    LOCKED(int, function, (PyObject * self, PyObject * given, PyObject * named), self, given, named)
+
 /* ---- module.c ---- */
 
 extern PyTypeObject *array_type, *logits_type, *params_type, *history_type, *sampler_type,
     *context_type;
+extern PyObject *array_struct_name;
 
 /* Raises the package's error, unless the status is TKD_OK. */
 bool succeeded(tkd_status status);

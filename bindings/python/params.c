@@ -311,8 +311,12 @@ static outcome set_field(params_object *params, PyObject *name, PyObject *value,
         return NOT_PLAIN;
     if (field->kind == FIELD_ORDER)
         return set_order(params, value, row);
-    return field->kind > FIELD_ORDER ? set_list(params, field, value, row, is_checked)
+    outcome done;
+    LOCK(value); /* a list's entries are borrowed */
+    done = field->kind > FIELD_ORDER ? set_list(params, field, value, row, is_checked)
                                      : set_number(params, field, value, row);
+    UNLOCK();
+    return done;
 }
 
 static bool read_row(PyObject *given, Py_ssize_t *row) {
@@ -447,9 +451,12 @@ static void free_params(PyObject *self) {
     free_object(self);
 }
 
+LOCKED(PyObject *, attach, (PyObject * self, PyObject *const *given, Py_ssize_t count), self, given,
+       count)
+
 static PyMethodDef params_methods[] = {FAST_METHOD("set", set),
                                        FAST_METHOD("update", update),
-                                       FAST_METHOD("attach", attach),
+                                       FAST_METHOD("attach", locked_attach),
                                        FAST_METHOD("use", use),
                                        {"change_rules", change_rules, METH_VARARGS, NULL},
                                        {"count_steps", count_steps, METH_NOARGS, NULL},

@@ -231,33 +231,45 @@ static void free_sampler(PyObject *self) {
     free_object(self);
 }
 
+LOCKED_INIT(start_sampler)
+LOCKED_METHOD(accept_tokens)
+LOCKED_METHOD(roll_back)
+LOCKED_METHOD(change)
+LOCKED_METHOD(tokens)
+LOCKED_METHOD(take_step)
+LOCKED_METHOD(count_draw)
+LOCKED_METHOD(next_params)
+LOCKED_METHOD(save)
+LOCKED(PyObject *, get_integer, (PyObject * self, void *field), self, field)
+LOCKED(int, set_integer, (PyObject * self, PyObject *given, void *field), self, given, field)
+
 #define INTEGER(name, field, setter)                                                               \
     {                                                                                              \
-        name, get_integer, setter, NULL, &(struct_field) {                                         \
+        name, locked_get_integer, setter, NULL, &(struct_field) {                                  \
             name, offsetof(tkd_params, field), sizeof default_params.field                         \
         }                                                                                          \
     }
 
-static PyGetSetDef sampler_integers[] = {INTEGER("step", step, set_integer),
-                                         INTEGER("stream", stream, set_integer),
+static PyGetSetDef sampler_integers[] = {INTEGER("step", step, locked_set_integer),
+                                         INTEGER("stream", stream, locked_set_integer),
                                          INTEGER("seed", seed, NULL),
                                          INTEGER("rules", rules, NULL),
                                          INTEGER("query_count", query.count, NULL),
                                          INTEGER("output_count", output.count, NULL),
                                          {NULL, NULL, NULL, NULL, NULL}};
 
-static PyMethodDef sampler_methods[] = {{"accept", accept_tokens, METH_O, NULL},
-                                        {"rollback", roll_back, METH_O, NULL},
-                                        {"change", change, METH_O, NULL},
-                                        {"tokens", tokens, METH_NOARGS, NULL},
-                                        {"take_step", take_step, METH_VARARGS, NULL},
-                                        {"count_draw", count_draw, METH_NOARGS, NULL},
-                                        {"params", next_params, METH_NOARGS, NULL},
-                                        {"save", save, METH_NOARGS, NULL},
+static PyMethodDef sampler_methods[] = {{"accept", locked_accept_tokens, METH_O, NULL},
+                                        {"rollback", locked_roll_back, METH_O, NULL},
+                                        {"change", locked_change, METH_O, NULL},
+                                        {"tokens", locked_tokens, METH_NOARGS, NULL},
+                                        {"take_step", locked_take_step, METH_VARARGS, NULL},
+                                        {"count_draw", locked_count_draw, METH_NOARGS, NULL},
+                                        {"params", locked_next_params, METH_NOARGS, NULL},
+                                        {"save", locked_save, METH_NOARGS, NULL},
                                         {NULL, NULL, 0, NULL}};
 
 PyType_Spec sampler_spec = {"tokendraw._native.Sampler", sizeof(sampler_object), 0, TYPE_FLAGS,
-                            (PyType_Slot[]){{Py_tp_init, start_sampler},
+                            (PyType_Slot[]){{Py_tp_init, locked_start_sampler},
                                             {Py_tp_dealloc, free_sampler},
                                             {Py_tp_methods, sampler_methods},
                                             {Py_tp_getset, sampler_integers},

@@ -11,7 +11,7 @@ root=$PWD outside=$(mktemp -d)
 trap 'rm -rf "$outside"' EXIT
 git clone -q . "$outside/tokendraw"
 
-# python_at VERSION: the path of such a Python, or else of the system's.
+# python_at VERSION [PACKAGE]: the path of such a Python, or else of the system's.
 python_at() {
     if ! command -v micromamba >/dev/null; then
         say "SKIPPED Python $1, which needs micromamba"
@@ -19,7 +19,7 @@ python_at() {
         return
     fi
     local folder=$root/build/python-$1
-    [ -d "$folder" ] || micromamba create -q -y -p "$folder" -c conda-forge "python=$1" pip >&2
+    [ -d "$folder" ] || micromamba create -q -y -p "$folder" -c conda-forge "${2:-python=$1}" pip >&2
     echo "$folder/bin/python"
 }
 
@@ -53,3 +53,13 @@ say "From a git URL, on a machine without SLEEF"
 PKG_CONFIG_PATH='' PKG_CONFIG_LIBDIR=/nonexistent \
     newest/bin/pip install -q --force-reinstall --no-deps --no-cache-dir "git+file://$root"
 draws newest own
+
+if command -v micromamba >/dev/null; then
+    say "On a free-threaded Python"
+    "$(python_at 3.14t python-freethreading=3.14)" -m venv free
+    free/bin/pip install -q pytest ./tokendraw -Csetup-args=-Dpython.allow_limited_api=false \
+        -Csetup-args=-Dportable=true
+    free/bin/pytest -q tokendraw/tests/python/test_{crashes,sampler,sampler_state}.py | tail -n 1
+else
+    say "SKIPPED a free-threaded Python, which needs micromamba"
+fi

@@ -4,6 +4,7 @@ import copy
 import pickle
 import subprocess
 import sys
+import sysconfig
 import textwrap
 
 import numpy as np
@@ -146,3 +147,28 @@ def test_a_stored_history_opens():
     assert b"_history" not in pickle.dumps(tokendraw.History(np.arange(3)))
     with pytest.raises(tokendraw.Error, match="format 2"):
         pickle.loads(FORMAT_1.replace(b"K\x01", b"K\x02"))
+
+
+def test_threads_fight_over_a_sampler_and_a_list():
+    run("""
+        sampler, ids = tokendraw.Sampler(frequency_penalty=1, seed=1), []
+        sampler.sample(logits[:, :500])
+
+        def quietly(call):
+            try:
+                call()
+            except tokendraw.Error:  # the sampler is busy
+                pass
+
+        meanwhile(lambda: quietly(lambda: sampler.sample(logits[:, :500], top_k=5)))
+        meanwhile(lambda: quietly(lambda: (sampler.accept(0, [1] * 99), sampler.rollback(0, 99))))
+        meanwhile(lambda: (ids.extend(range(300, 500)), ids.clear()))
+        for _ in range(1500):
+            quietly(lambda: (sampler.copy(), sampler.histories[0].tokens()))
+            assert tokendraw.sample(logits[0, :500], banned=ids, on_error="status").tokens < 500
+    """)
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="this Python has a GIL")
+def test_a_free_threaded_python_stays_so():
+    run("assert tokendraw.sample([0]).tokens == 0 and not sys._is_gil_enabled()")
