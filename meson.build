@@ -60,6 +60,9 @@ meson.override_dependency('tokendraw', tokendraw_dep)
 has_cuda = not get_option('cuda').disabled() or get_option('gpu_emulation')
 if for_python
   subdir('bindings/python')
+  if cc.get_argument_syntax() != 'msvc' # the command needs POSIX
+    subdir('tools')
+  endif
   if has_cuda
     subdir('cuda')
   endif

@@ -17,7 +17,7 @@ tool_support = declare_dependency(
 if get_option('tools')
   tokendraw_command = executable('tokendraw', 'command/main.c',
                                  dependencies: tool_support,
-                                 install_rpath: get_option('prefix') / get_option('libdir'),
+                                 install_rpath: for_python ? '' : get_option('prefix') / get_option('libdir'),
                                  install: not meson.is_subproject())
 endif
 

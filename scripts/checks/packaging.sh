@@ -46,6 +46,8 @@ done
 for python in oldest newest; do
     "$python/bin/pip" install -q pytest wheels/*.whl
     draws "$python" sleef
+    "$python/bin/tokendraw" sample tokendraw/data/gpt2.npy --top-k 40 --top-p 0.95 --seed 1 --logprobs 2 |
+        diff tokendraw/tests/frozen/gpt2-tokens.txt -
     "$python/bin/pytest" -q tokendraw/tests/python/test_{sampler,scores,inputs,drafts}.py | tail -n 1
 done
 

@@ -125,7 +125,7 @@ python_env() {
 # package_wheel PYTHON MESON-OPTION...: builds it once for each state of the sources, and prints its path.
 package_wheel() {
     local state folder options=("${AS_OTHER_BUILDS[@]}" "${@:2}")
-    state=$({ find include kernels dispatch cuda bindings/python licenses -type f ! -name '*.pyc' ! -path '*/tests/*' |
+    state=$({ find include kernels dispatch cuda tools bindings/python licenses -type f ! -name '*.pyc' ! -path '*/tests/*' |
         sort | xargs cat meson.build meson_options.txt pyproject.toml sources.txt; "$1" -V; echo "${options[@]}"; } |
         cksum | tr ' ' -)
     folder=$PWD/build/wheels/$state

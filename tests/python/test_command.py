@@ -1,9 +1,11 @@
-"""The tokendraw command, on files as NumPy saves them. TOKENDRAW_COMMAND names the program."""
+"""The tokendraw command, on files as NumPy saves them. It is the one that pip installed,
+unless TOKENDRAW_COMMAND names another."""
 
 import gzip
 import io
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ import pytest
 import tokendraw
 
 ROOT = Path(__file__).resolve().parents[2]
-COMMAND = os.environ.get("TOKENDRAW_COMMAND", ROOT / "build/main/tools/tokendraw")
+COMMAND = os.environ.get("TOKENDRAW_COMMAND", Path(sys.executable).with_name("tokendraw"))
 REAL = ROOT / "data/gpt2.npy"
 
 
