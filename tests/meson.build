@@ -40,6 +40,7 @@ if get_option('tests')
   runner = executable('run_tests', support_sources, scenario_sources, suite_sources, oracle_sources,
                       vector_writer,
                       link_whole: runner_main,
+                      override_options: ['optimization=1'], # which compiles in a third of the time
                       c_args: '-DROOT="@0@"'.format(meson.project_source_root()),
                       link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=free,--wrap=fopen64',
                       dependencies: internal_dependencies + [dependency('check')],

@@ -86,7 +86,7 @@ START_TEST(logits_that_change_between_passes) {
     context->backend = &wrapped;
 
     size_t noticed = 0;
-    for (uint64_t seed = 0; seed < (is_light() ? 1000 : 12000); seed++) {
+    for (uint64_t seed = 0; seed < by_effort(1000, 3000, 12000); seed++) {
         scenario made;
         size_t vocab = 65 + (size_t)(seed * 7919 % 3000);
         make_scenario(&made, &(chooser){.state = seed}, CALL_ANY, 1, vocab);

@@ -47,7 +47,7 @@ static void assert_follows_target(tkd_context *context, bool drawn, size_t draft
     }
 
     size_t seen[VOCAB * VOCAB] = {0}, lengths_seen[3] = {0};
-    for (uint64_t seed = 0; seed < (is_light() ? 4000 : 30000); seed++) {
+    for (uint64_t seed = 0; seed < by_effort(4000, 4000, 30000); seed++) {
         int32_t tokens[3] = {1, 3};
         params.seed = plain.seed = seed;
         for (plain.step = 0; drawn && plain.step < 2; plain.step++)

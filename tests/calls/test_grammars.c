@@ -100,7 +100,7 @@ static void compare(uint64_t seed, size_t vocab) {
 }
 
 START_TEST(any_call_gives_what_the_whole_mask_does) {
-    for (uint64_t seed = 0; seed < (is_light() ? 200 : 4000); seed++)
+    for (uint64_t seed = 0; seed < by_effort(200, 1000, 4000); seed++)
         compare(seed, 1 + (size_t)(seed * 7919 % (seed % 8 ? 300 : 5000)));
 }
 END_TEST

@@ -106,7 +106,7 @@ START_TEST(offsets_past_32_bits) {
     tkd_batch batch = tkd_batch_of(logits, ROWS, VOCAB, &params);
     /* The offset is worked out before a backend is chosen, so only the fastest reads all 8 GB. */
     const int32_t ends[] = {0, ROWS - 1};
-    if (_i > 0 || is_light()) {
+    if (_i > 0 || by_effort(true, true, false)) {
         batch.row_indices = ends;
         batch.row_index_count = 2;
     }

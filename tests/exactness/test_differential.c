@@ -110,7 +110,7 @@ START_TEST(breakers_that_almost_match) {
     const float logits[VOCAB] = {0};
     int32_t history[TKD_MAX_MATCH + 9] = {0}, ids[BREAKERS * LONGEST + BALLAST] = {0};
     int32_t lengths[BREAKERS + 1] = {[BREAKERS] = BALLAST};
-    for (uint64_t seed = 0; seed < (is_light() ? 100 : 1500); seed++) {
+    for (uint64_t seed = 0; seed < by_effort(100, 300, 1500); seed++) {
         uint64_t random = seed;
         size_t count = seed % 50 ? 1 + random_below(&random, 300) : COUNT(history);
         size_t period = 1 + random_below(&random, 60), total = 0;

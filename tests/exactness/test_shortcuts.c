@@ -92,7 +92,7 @@ static tkd_params any_first_cut(uint64_t *random) {
 START_TEST(edits_of_the_contenders_alone) {
     enum { VOCAB = 40000, LONGEST = 6000 };
     size_t at_once = 0, on_a_later_try = 0, gave_up = 0;
-    for (uint64_t seed = 0; seed < (is_light() ? 72 : 200); seed++) {
+    for (uint64_t seed = 0; seed < by_effort(72, 72, 200); seed++) {
         uint64_t random = seed;
         const float *logits = make_rows(
             1, VOCAB, seed % 8 ? (row_shape)(seed / 2 % 2) : (row_shape)(seed / 8 % SHAPE_COUNT),
@@ -230,7 +230,8 @@ START_TEST(the_maximum_of_every_half) {
     for (uint32_t dtype = TKD_F16; dtype <= TKD_BF16; dtype++) {
         tkd_blocks view = {halves, dtype, VOCAB / TKD_BLOCK, VOCAB / TKD_BLOCK,
                            .block_max = block_max};
-        for (uint32_t bits = 0; bits <= UINT16_MAX; bits += is_light() && bits % 128 ? 127 : 1) {
+        for (uint32_t bits = 0; bits <= UINT16_MAX;
+             bits += bits % 128 ? (uint32_t)by_effort(127, 127, 1) : 1) {
             size_t at = bits * 67 % VOCAB;
             for (size_t i = 0; i < VOCAB; i++)
                 halves[i] = others[bits % COUNT(others)];

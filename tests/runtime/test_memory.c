@@ -272,7 +272,7 @@ void add_memory_tests(TCase *tests) {
     tcase_add_test(tests, each_allocation_of_a_sampler_can_fail);
     tcase_add_test(tests, a_clone_copies_no_history_and_a_step_seldom_allocates);
     add_backend_test(tests, a_warm_context_allocates_nothing);
-    if (!is_light())
+    if (by_effort(false, false, true))
         tcase_add_test(tests, memory_is_flat_over_ten_million_rows);
     tcase_add_loop_test(tests, scratch_is_as_documented, 0, (int)backend_count() - 1);
 }

@@ -77,14 +77,12 @@ START_TEST(forged_messages_do_no_harm) {
         cut.tamper = tamper;
         damage.random = seed;
         damage.round = random_below(&damage.random, 4) * random_below(&damage.random, 2);
-        if (made.call == CALL_SAMPLE) {
-            refused +=
-                sample_in_slices(backend(0), &made.batch, &made.outputs, &cut) == TKD_ERR_MESSAGE;
-            for (size_t draw = 0; draw < made.outputs.draws; draw++)
-                if (cut.rounds > 4 || (*made.outputs.status == TKD_OK) !=
-                                          ((uint32_t)made.outputs.tokens[draw] < vocab))
-                    ck_abort_msg("seed %llu", (unsigned long long)seed);
-        }
+        refused +=
+            sample_in_slices(backend(0), &made.batch, &made.outputs, &cut) == TKD_ERR_MESSAGE;
+        for (size_t draw = 0; draw < made.outputs.draws; draw++)
+            if (cut.rounds > 4 ||
+                (*made.outputs.status == TKD_OK) != ((uint32_t)made.outputs.tokens[draw] < vocab))
+                ck_abort_msg("seed %llu", (unsigned long long)seed);
         free_scenario(&made);
     }
     ck_assert_uint_gt(refused, 50);

@@ -78,7 +78,7 @@ static size_t compare_row(tkd_params params, const float *logits, size_t vocab, 
 START_TEST(top_p_takes_every_way) {
     enum { VOCAB = 1500 };
     size_t calls_of[5] = {0};
-    for (uint64_t seed = 0; seed < (is_light() ? 300 : 6000); seed++) {
+    for (uint64_t seed = 0; seed < by_effort(300, 1500, 6000); seed++) {
         uint64_t state = seed;
         float logits[VOCAB];
         fill_row(logits, VOCAB, seed % 3 ? SHAPE_FLAT : SHAPE_PEAKED, &state);
@@ -129,7 +129,7 @@ END_TEST
 /* In so narrow a row, min-p's floor lies just under the first list's edge, and most tokens of a
  * block have a chance in the Gumbel draw. */
 START_TEST(narrow_rows) {
-    for (uint64_t seed = 0; seed < (is_light() ? 600 : 6000); seed++) {
+    for (uint64_t seed = 0; seed < by_effort(600, 1500, 6000); seed++) {
         uint64_t state = seed;
         float logits[600];
         size_t vocab = 100 + random_below(&state, COUNT(logits) - 100);
@@ -216,7 +216,7 @@ START_TEST(ranks_of_different_kinds_agree) {
                           VOCAB);
             made[i].outputs.probs = NULL;
         }
-        tkd_status status = made->call == CALL_SAMPLE ? TKD_AGAIN : TKD_ERR_NO_CALL;
+        tkd_status status = TKD_AGAIN;
         for (size_t rank = 0; status == TKD_AGAIN && rank < RANKS; rank++)
             tkd_split_begin(splits[rank], &made[rank].batch, &made[rank].outputs, seed);
         while (status == TKD_AGAIN) {
@@ -232,9 +232,7 @@ START_TEST(ranks_of_different_kinds_agree) {
                 status = own;
             }
         }
-        if (made->call == CALL_SAMPLE)
-            ck_assert_int_eq(tkd_sample(reference(), &made[RANKS].batch, &made[RANKS].outputs),
-                             status);
+        ck_assert_int_eq(tkd_sample(reference(), &made[RANKS].batch, &made[RANKS].outputs), status);
         for (size_t rank = 0; rank <= RANKS; rank++) {
             for (size_t i = 0; i < made[rank].result_count; i++)
                 ck_assert(memcmp(made[rank].results[i].words, made[RANKS].results[i].words,

@@ -370,7 +370,7 @@ static void act(server *all) {
 }
 
 START_TEST(a_request_does_not_depend_on_other_traffic) {
-    size_t episodes = is_light() ? 6 : 25, good_rows = 0;
+    size_t episodes = (size_t)by_effort(6, 8, 25), good_rows = 0;
     tkd_context *context = new_context((size_t)_i, 2);
     for (uint64_t seed = 0; seed < episodes; seed++) {
         server all = {.from.state = seed * 8 + (uint64_t)_i, .context = context};

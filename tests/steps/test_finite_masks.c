@@ -23,7 +23,7 @@ static void assert_result_everywhere(scenario *made, uint64_t expected, uint64_t
 }
 
 START_TEST(every_call_gives_what_minus_infinity_gives) {
-    for (uint64_t seed = 1; seed < (is_light() ? 40 : 800); seed++) {
+    for (uint64_t seed = 1; seed < by_effort(40, 200, 800); seed++) {
         scenario made;
         make_any(&made, seed);
         mask_scenario(&made, NONE, seed);
@@ -37,7 +37,7 @@ START_TEST(every_call_gives_what_minus_infinity_gives) {
 END_TEST
 
 START_TEST(lowered_rows_agree_with_the_reference) {
-    for (uint64_t seed = 1; seed < (is_light() ? 80 : 2000); seed++) {
+    for (uint64_t seed = 1; seed < by_effort(80, 400, 2000); seed++) {
         scenario made;
         make_any(&made, seed);
         if (seed % 3 == 0)

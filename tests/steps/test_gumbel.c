@@ -24,7 +24,7 @@ static int32_t *draws_of(tkd_params params, const float *logits, size_t vocab, u
 /* Once with many draws of one row, and once with one draw of many, which top-p takes otherwise. */
 static void assert_exact(tkd_params params, const float *logits, size_t vocab) {
     const float *probs = probs_of(reference(), params, logits, vocab);
-    uint32_t draws = is_light() ? 4000 : MOST_DRAWS;
+    uint32_t draws = (uint32_t)by_effort(4000, 10000, MOST_DRAWS);
     const int32_t *tokens = draws_of(params, logits, vocab, draws);
     size_t *together = temporary(vocab, sizeof *together), *apart = temporary(vocab, sizeof *apart);
     for (size_t i = 0; i < draws; i++)
@@ -83,12 +83,12 @@ END_TEST
 START_TEST(the_far_tail_gets_its_mass) {
     enum { VOCAB = 1 << 20, PARTS = 8 };
     float *logits = temporary(VOCAB, sizeof *logits), probs[PARTS + 1];
-    logits[0] = is_light() ? 14 : 19.3f; /* few draws see only a heavier tail */
+    logits[0] = by_effort(true, true, false) ? 14 : 19.3f; /* few draws see only a heavier tail */
     double total = exp((double)logits[0]) + VOCAB - 1;
     for (size_t part = 0; part <= PARTS; part++)
         probs[part] =
             (float)((part == PARTS ? exp((double)logits[0]) : (double)VOCAB / PARTS) / total);
-    uint32_t draws = is_light() ? 300 : MOST_DRAWS;
+    uint32_t draws = (uint32_t)by_effort(300, 300, MOST_DRAWS);
     const int32_t *tokens = draws_of(gumbel_params(3), logits, VOCAB, draws);
     size_t counts[PARTS + 1] = {0};
     for (size_t i = 0; i < draws; i++)
@@ -112,7 +112,7 @@ START_TEST(draws_are_independent) {
     const float *probs = probs_of(reference(), gumbel_params(0), logits, VOCAB);
     for (size_t i = 0; i < COUNT(pairs); i++)
         pairs[i] = probs[ids[i / KINDS]] * probs[ids[i % KINDS]];
-    uint32_t draws = is_light() ? 4000 : MOST_DRAWS;
+    uint32_t draws = (uint32_t)by_effort(4000, 10000, MOST_DRAWS);
     int32_t *tokens = draws_of(gumbel_params(5), logits, VOCAB, draws);
     for (uint32_t i = 0; _i < 3 && i < draws; i++) {
         tkd_params params = gumbel_params(_i == 0 ? i : 5);
@@ -166,7 +166,7 @@ END_TEST
 /* Long rows, where the winner is often beyond the shortlist, or outside the nucleus. */
 START_TEST(top_p_by_winners_in_turn) {
     enum { VOCAB = 12000 };
-    for (uint64_t seed = 0; seed < (is_light() ? 20 : 300); seed++) {
+    for (uint64_t seed = 0; seed < by_effort(20, 80, 300); seed++) {
         float *logits = make_rows(1, VOCAB, SHAPE_FLAT, seed);
         for (size_t id = 0; seed % 2 && id < VOCAB; id++)
             logits[id] = roundf(logits[id] * 4) / 4;
