@@ -136,7 +136,8 @@ route_vendored() {
 
 route_windows() {
     say "The x86 backends, with Clang's headers as clang-cl sees them"
-    clang -D_MSC_VER=1930 -fms-extensions -O1 -Werror -c -I"$source/include" -I"$source/kernels" \
+    # xsaveintrin.h is left out, since its declarations fit only Windows' own target.
+    clang -D_MSC_VER=1930 -fms-extensions -D__XSAVEINTRIN_H -O1 -Werror -c -I"$source/include" -I"$source/kernels" \
         "$source"/kernels/backends/avx{2,512}.c
 
     say "A DLL and the command by MinGW, under Wine"
