@@ -1,4 +1,4 @@
-/* The host's part of a call: check what can be seen from here, and give the rows their turns. */
+/* The host's part of a call: checks what the host can see, and enqueues the rows in sub-batches. */
 #include "api/call.h"
 #include "kernels.h"
 #include "needs.h"
@@ -173,7 +173,7 @@ static tkd_status check_step(const tkd_gpu_sub_batch *sub_batch) {
 
 typedef enum { SAMPLES, SCORES, STEPS } call_kind;
 
-/* `sub_batch` has what belongs to its kind. */
+/* The caller has set only sub_batch.scored for SCORES, or sub_batch.step for STEPS. */
 static tkd_status start(const tkd_cuda_launch *given, const tkd_batch *batch,
                         const tkd_outputs *outputs, call_kind kind, tkd_gpu_sub_batch sub_batch) {
     tkd_cuda_launch launch;

@@ -1,5 +1,5 @@
-/* A row goes through two kernels. Several blocks scan it in the first. In the second, several may
- * weigh it, and one finishes it. No block waits for another. */
+/* A row goes through two kernels. In scan_parts, several blocks scan it. In finish_rows, several
+ * may weigh it, and one cuts, draws and reports. No block waits for another. */
 #include "math/own_math.c" // NOLINT(bugprone-suspicious-include): device code is one unit
 
 #include "device/check.cuh"
@@ -22,7 +22,7 @@ static __device__ void copy_checked(Checked *to, const Checked *from) {
                    [&](uint32_t i) { ((uint4 *)to)[i] = ((const uint4 *)from)[i]; });
 }
 
-/* ---- The first kernel ---- */
+/* ---- The first kernel: scan_parts ---- */
 
 static __device__ __noinline__ void start_record(const tkd_gpu_sub_batch &sub_batch,
                                                  const tkd_gpu_tables &tables) {
@@ -78,7 +78,7 @@ __launch_bounds__(TKD_CUDA_MAX_THREADS,
         workspace.record->extents[part] = extents;
 }
 
-/* ---- The second ---- */
+/* ---- The second kernel: finish_rows ---- */
 
 static __device__ bool draw_tokens(const Survivors &survivors, const tkd_params &params,
                                    const Workspace &workspace, const tkd_outputs &outputs) {
@@ -178,14 +178,14 @@ __launch_bounds__(TKD_CUDA_MAX_THREADS,
     const Plan &plan = checked.plan;
     bool is_served = checked.status == TKD_OK && !checked.is_skipped;
 
-    /* The first kernel takes no row to be shifted. For one that is, one block does its work again.
-     */
+    /* scan_parts assumes that no row is shifted (request/finite_masks.h). If this row is, one block
+     * scans it again. */
     bool may_be_shifted = extents.unedited.max < TKD_UNSHIFTED_LOGIT && tkd_may_be_shifted(&params);
-    bool is_shared =
+    bool is_multi_block =
         is_served && !may_be_shifted && gridDim.x > 1 && (plan.weighs || plan.reports_apart);
-    if (blockIdx.x > 0 && !is_shared)
+    if (blockIdx.x > 0 && !is_multi_block)
         return;
-    Groups part = is_shared ? part_of(vocab, blockIdx.x, gridDim.x) : part_of(vocab, 0, 1);
+    Groups part = is_multi_block ? part_of(vocab, blockIdx.x, gridDim.x) : part_of(vocab, 0, 1);
     Views views = views_of(sub_batch.batch, workspace, checked.logits, checked.copy, TKD_LOW_LOGIT);
     if (is_served && may_be_shifted && is_shifted(views.unedited)) {
         views =
@@ -205,7 +205,7 @@ __launch_bounds__(TKD_CUDA_MAX_THREADS,
         listed_from = likely_floor(views.edited, plan.first_temperature, params.top_p);
     if (is_served && (plan.weighs || plan.reports_apart))
         weighed = weigh_part(sub_batch, plan, views, part, listed_from);
-    if (is_served && is_shared && !hand_on(sub_batch, weighed))
+    if (is_served && is_multi_block && !hand_on(sub_batch, weighed))
         return;
     tkd_outputs outputs = row_outputs(sub_batch.outputs, row_of_block(sub_batch), vocab, params);
     if (is_served)
@@ -259,7 +259,7 @@ static uint32_t threads_for(const tkd_cuda_launch *launch, bool wants_most) {
     return launch->threads ? launch->threads : TKD_CUDA_MAX_THREADS / (wants_most ? 1 : 2);
 }
 
-/* As many as are wanted, so long as each thread has a share. */
+/* Returns as many parts as are wanted, so long as each thread has tokens to read. */
 static uint32_t parts_for(size_t vocab, uint32_t threads, uint32_t wanted) {
     uint32_t one_round = threads / TEAM; /* groups */
     return std::min({(groups_in(vocab) + one_round - 1) / one_round, wanted,
@@ -279,7 +279,7 @@ const char *tkd_gpu_enqueue(const tkd_cuda_launch *launch, const tkd_gpu_tables 
     size_t vocab = sub_batch.batch.vocab;
     /* Larger blocks have larger tiles, and so walk a history less often. */
     uint32_t scanning = threads_for(launch, sub_batch.copies > 0);
-    /* The largest takes all of a processor's registers, so further rows would have to queue. */
+    /* The largest block takes all of a processor's registers, so further rows would queue. */
     uint32_t finishing = threads_for(launch, sub_batch.rows <= PROCESSORS);
     uint32_t weighed_parts = sub_batch.scanned_parts = launch->blocks_per_row;
     if (!launch->blocks_per_row) {

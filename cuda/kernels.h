@@ -10,7 +10,7 @@
 extern "C" {
 #endif
 
-/* Some consecutive rows of a call that has been checked. Each has a share of the workspace. */
+/* Some consecutive rows of a call that has been checked. Each row has a part of the workspace. */
 typedef struct {
     tkd_batch batch;
     tkd_outputs outputs;
@@ -19,9 +19,9 @@ typedef struct {
     tkd_cuda_step step;    /* for tkd_cuda_sample_next, and otherwise zeros */
     uint64_t fresh_seed;   /* for rows that have none; TKD_NO_SEED in a graph */
     size_t first_row;
-    uint32_t rows, copies; /* the workspace has room for so many edited rows */
+    uint32_t rows, copies; /* the workspace has room for `copies` edited rows */
     void *workspace;
-    /* tkd_gpu_enqueue chooses these. */
+    /* tkd_gpu_enqueue chooses how many blocks scan a row, and how many tokens a list holds. */
     uint32_t scanned_parts, most_listed;
 } tkd_gpu_sub_batch;
 
@@ -38,7 +38,7 @@ typedef struct {
     uint32_t step, when, unless;
 } tkd_gpu_step_slot;
 
-/* The CPU's tables, without their pointers: every option, and the places of the GPU's filters. */
+/* The CPU's tables, without their pointers: every option, and the slots of the GPU's filters. */
 typedef struct {
     tkd_params params; /* those of the launch, or else the defaults */
     tkd_gpu_option options[TKD_GPU_MOST_OPTIONS];
@@ -55,9 +55,10 @@ size_t tkd_gpu_workspace_bytes(size_t rows, size_t copies, size_t vocab);
 /* False while a graph captures the stream's work. */
 bool tkd_gpu_runs_once(void *stream);
 
-/* Both return NULL, or CUDA's reason for a refusal. The second puts a turn's kernels on the stream.
- */
+/* Loads the kernels on the current device. Returns NULL, or CUDA's reason for a refusal. */
 const char *tkd_gpu_load(void);
+
+/* Puts a sub-batch's kernels on the stream. Returns NULL, or CUDA's reason for a refusal. */
 const char *tkd_gpu_enqueue(const tkd_cuda_launch *launch, const tkd_gpu_tables *tables,
                             tkd_gpu_sub_batch sub_batch);
 

@@ -30,13 +30,13 @@ if nvcc.found()
   endforeach
   architectures = get_option('gpu_architectures')
   if architectures.length() == 0
-    # Code serves the later GPUs of its generation too, but for Jetson's, 87 and 110.
+    # Code serves the later GPUs of its generation too, except the Jetsons: 87 and 110.
     known = run_command(nvcc, '--list-gpu-code', check: true).stdout().split()
     foreach architecture : ['75', '80', '87', '90', '100', '110', '120']
       architectures += known.contains('sm_' + architecture) ? [architecture] : []
     endforeach
   endif
-  # The driver compiles the last for any later GPU.
+  # The driver compiles the last architecture's PTX for any later GPU.
   code = ['--threads=0', '-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[-1])]
   foreach architecture : architectures
     code += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)

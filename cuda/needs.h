@@ -14,7 +14,8 @@ TKD_HOST_DEVICE bool tkd_asks_for_another_step(const tkd_params *params) {
            (tkd_has_penalties(params) && tkd_is_late(params, TKD_STEP_PENALTIES));
 }
 
-/* It reads no further than their size. A struct that ends among the edits is taken to have some. */
+/* Whether the row has edits, and so needs a copy of its logits. Nothing past params->size is read:
+ * a struct that ends among the edits' fields is taken to have edits. */
 TKD_HOST_DEVICE bool tkd_needs_copy(const tkd_params *params) {
     if (params->size < offsetof(tkd_params, query))
         return params->size > TKD_MIN_PARAMS;

@@ -8,7 +8,7 @@
  *
  * Those three structs are on the host, and are not needed after the call returns. All that they
  * point at is on the current device: the logits, the tkd_params and their lists, and the outputs.
- * It must stay as it is until the stream has done the work.
+ * That memory must stay as it is until the stream has done the work.
  *
  * A call only puts kernels on the stream. It allocates nothing and never waits, so a CUDA graph can
  * capture it. In a graph, a row that draws at random needs a seed or uniforms, or it fails with
@@ -32,14 +32,14 @@ typedef struct tkd_cuda_launch {
     uint16_t blocks_per_row, threads;
     void *stream; /* a cudaStream_t; NULL is the legacy default stream */
     /* On the device, aligned to 16 bytes. It may hold anything, and serves one call at a time. If
-     * it has room for only some of the rows, they go in turns. */
+     * it has room for only some of the rows, they go in sub-batches. */
     void *workspace;
     size_t workspace_bytes;
     /* At most so many rows have TKD_CUDA_NEEDS_COPY, so that the workspace can be smaller. A
      * further one may fail with TKD_ERR_WORKSPACE. Default TKD_ALL */
     size_t edited_rows;
-    /* If not NULL, one set on the host for all rows, which goes with the kernels and spares a
-     * copy. Its lists are on the device, and batch->params must be NULL. */
+    /* If not NULL, one set of parameters on the host for all rows, passed as a kernel argument to
+     * spare a copy. Its lists are on the device, and batch->params must be NULL. */
     const tkd_params *params;
     /* If not NULL, [rows, draws]: the tokens once more, for an embedding that takes 64 bits. */
     int64_t *wide_tokens;
@@ -56,51 +56,52 @@ static inline tkd_cuda_launch tkd_cuda_launch_of(void *stream, void *workspace,
     return launch;
 }
 
-/* Loads the kernels on the current device, which the first call would do, and which may wait.
- * TKD_ERR_CUDA if it cannot run them, as where the build has no code for it. */
+/* Loads the kernels on the current device, which the first call would otherwise do, and which may
+ * wait. TKD_ERR_CUDA if the device cannot run them, as where the build has no code for it. */
 TKD_API tkd_status tkd_cuda_prepare(void);
 
-#define TKD_CUDA_NEEDS_HOST 1u /* it asks for a step that the GPU lacks */
-#define TKD_CUDA_NEEDS_COPY 2u /* it has penalties, bias, a bitmask or a list of tokens to mask */
+#define TKD_CUDA_NEEDS_HOST 1u /* the row asks for a step that the GPU lacks */
+#define TKD_CUDA_NEEDS_COPY 2u /* the row has penalties, bias, a bitmask, `allowed` or `banned` */
 
-/* Those bits, for a row with these parameters, which are on the host. It reads none of their lists.
- */
+/* The TKD_CUDA_NEEDS_ bits of a row. `params` is on the host, and none of its lists is read. */
 TKD_API uint32_t tkd_cuda_needs(const tkd_params *params);
 
-/* For so many rows at once, of which at most `edited_rows` need a copy. 0 past the limits. */
+/* The workspace for `rows` rows at once, of which at most `edited_rows` need a copy. 0 if `rows` or
+ * `vocab` is past the limits. */
 TKD_API size_t tkd_cuda_workspace_bytes_for(size_t rows, size_t edited_rows, size_t vocab);
-/* The same, if any of them may. */
+/* The workspace for `rows` rows at once, any of which may need a copy. 0 past the limits. */
 TKD_API size_t tkd_cuda_workspace_bytes(size_t rows, size_t vocab);
 
-/* As tkd_sample and tkd_score, but TKD_OK means only that the work is on the stream: read each
- * row's status. A row that asks for a step which the GPU lacks has TKD_ERR_NOT_ON_GPU. A list that
- * is not aligned to its entries fails its row. After TKD_ERR_CUDA, the outputs may be half written.
- */
+/* As tkd_sample, but TKD_OK means only that the work is on the stream: read each row's status. A
+ * row that asks for a step which the GPU lacks has TKD_ERR_NOT_ON_GPU. A list that is not aligned
+ * to its entries fails its row. After TKD_ERR_CUDA, the outputs may be half written. */
 TKD_API tkd_status tkd_cuda_sample(const tkd_cuda_launch *launch, const tkd_batch *batch,
                                    const tkd_outputs *outputs);
+/* As tkd_score, with the same differences as tkd_cuda_sample. `tokens` is on the device. */
 TKD_API tkd_status tkd_cuda_score(const tkd_cuda_launch *launch, const tkd_batch *batch,
                                   const int32_t *tokens, const tkd_outputs *outputs);
 
 /* ---- Requests whose state stays on the device, and moves on there ---- */
 
-/* It is on the device, in memory of yours. */
+/* One request. The struct is on the device, in memory of yours. */
 typedef struct tkd_cuda_sampler {
-    /* The kernels change these. */
+    /* The kernels change the first four fields. */
     uint64_t step;
     size_t output_count;
-    uint32_t checked_vocab; /* the history is known to fit it. Write 0 with any token of your own */
-    tkd_status failure;     /* the latest in a step with `has_failed`, until you clear it */
-    /* They only read these, so you can change them without knowing how far the request is. */
+    /* A vocabulary that the history is known to fit. Set it to 0 if you write a token yourself. */
+    uint32_t checked_vocab;
+    tkd_status failure; /* the latest error in a step with `has_failed`, until you clear it */
+    /* The kernels only read the rest, so you can change it without knowing the request's step. */
     int32_t *output;
     size_t output_room; /* in tokens. Without room for one more, the row has TKD_ERR_NO_ROOM */
-    tkd_params params;  /* without `counts`; their `step` and `output` are not read */
+    tkd_params params;  /* without `counts`; params.step and params.output are not read */
 } tkd_cuda_sampler;
 
-/* It is on the host, and all that it points at is on the device. */
+/* One step of some samplers. The struct is on the host, and all it points at is on the device. */
 typedef struct tkd_cuda_step {
     uint32_t size;
     uint32_t only_draws; /* if not 0, the samplers stay as they are */
-    /* [rows], each in one row only. A row whose entry is NULL has TKD_ERR_SAMPLER. */
+    /* [rows]. A sampler may be in one row only. A row whose entry is NULL has TKD_ERR_SAMPLER. */
     tkd_cuda_sampler *const *samplers;
     /* If not NULL, row i has bitmasks + i * bitmask_stride beside its own constraints, and so needs
      * a copy. Both sizes are in words, and a stride of 0 gives all rows one mask. */
@@ -121,7 +122,7 @@ static inline tkd_cuda_step tkd_cuda_step_of(tkd_cuda_sampler *const *samplers) 
 TKD_API tkd_status tkd_cuda_sample_next(const tkd_cuda_launch *launch, const tkd_batch *batch,
                                         const tkd_cuda_step *step, const tkd_outputs *outputs);
 
-/* CUDA's own words for this thread's latest TKD_ERR_CUDA, or "". They are static. */
+/* CUDA's own words for this thread's latest TKD_ERR_CUDA, or "". The string is static. */
 TKD_API const char *tkd_cuda_last_error(void);
 
 #ifdef __cplusplus

@@ -6,12 +6,12 @@
 
 constexpr uint32_t MOST_LISTED = 8192; /* where the GPU has the shared memory */
 
-/* Tokens past the room are counted, and lost. */
+/* The list's length and capacity. Tokens past the room are counted, but not stored. */
 static __shared__ struct { uint32_t count, room; } best;
 
 static __device__ SortKey *best_sort_keys() { return (SortKey *)block_memory; }
 
-/* Lists those of this lane's tokens that reach the floor. */
+/* Adds to `best` those of this lane's tokens that reach the floor. */
 static __device__ void list_lane(const float (&of_lane)[PER_LANE], uint32_t group, float floor) {
     uint32_t found = 0;
     TKD_UNROLL(16)

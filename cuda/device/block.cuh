@@ -1,7 +1,7 @@
-/* What the threads of a block do together. All of them must make each of these calls.
+/* What the threads of a block do together. Every thread must make each of these calls.
  *
  * Here and in the other files, a function that uses shared memory ends with a barrier, so that the
- * next one finds it free. */
+ * next function finds the memory free. */
 #ifndef TKD_GPU_BLOCK_CUH
 #define TKD_GPU_BLOCK_CUH
 
@@ -16,12 +16,10 @@ constexpr uint32_t MOST_WARPS = TKD_CUDA_MAX_THREADS / WARP;
 template <class T> static __device__ T least_of(T a, T b) { return b < a ? b : a; }
 template <class T> static __device__ T most_of(T a, T b) { return a < b ? b : a; }
 
-/* Shared memory whose size the launch gives. It holds a tile under edit, and later the best tokens.
- */
+/* Dynamic shared memory. It holds a tile (edit.cuh), and later the best tokens (best.cuh). */
 extern __shared__ uint4 block_memory[];
 
-/* Every read of a row, its copy, its groups or a list goes through this, so that tests can count.
- */
+/* Makes every read of a row, its copy, its groups or a list, so that tests can count the bytes. */
 template <class T> static __device__ T fetch(const T *at) {
 #ifdef TKD_CUDA_IS_EMULATED
     count_read(sizeof *at);
@@ -53,7 +51,7 @@ static __device__ void each_entry(const Entry *entries, size_t first, size_t end
     }
 }
 
-/* Combines the values of each `lanes` neighbours. A whole warp must call it. */
+/* Combines the values within each set of `lanes` adjacent lanes. A whole warp must call it. */
 template <class T, class Combine>
 static __device__ T combine_lanes(T value, uint32_t lanes, Combine combine) {
     for (uint32_t distance = 1; distance < lanes; distance *= 2) {
@@ -95,7 +93,7 @@ template <class T> static __device__ T block_max(T value) {
     return combine_block(value, [](T a, T b) { return most_of(a, b); });
 }
 
-/* One thread computes it, and every thread gets it. */
+/* One thread calls compute(), and every thread gets the result. */
 template <class Compute> static __device__ auto once(Compute compute) {
     decltype(compute()) value;
     if (threadIdx.x == 0) {

@@ -6,7 +6,7 @@
 #include "request/validity.h"
 
 static __device__ bool valid_order(const tkd_params &params, uint32_t last_step) {
-    uint32_t seen = 0; /* bit 0 for the zero that ends it */
+    uint32_t seen = 0; /* a bit for each step, and bit 0 for the zero that ends the order */
     for (uint8_t step : params.order) {
         if (step && (step > last_step || seen & (1u << step | 1)))
             return false;
@@ -19,7 +19,8 @@ template <class Entry> static __device__ bool can_read(const Entry *entries, siz
     return tkd_valid_list(entries, count) && !(count && (uintptr_t)entries % alignof(Entry));
 }
 
-/* All that the edits need in order to do no harm, whatever the entries. A row without it fails. */
+/* Whether the edits can safely read their lists, whatever the entries hold. If they cannot, the row
+ * also fails its check. */
 static __device__ bool can_read_edits(const tkd_params &params) {
     auto can_read_ids = [](tkd_ids list) { return can_read(list.ids, list.count); };
     return can_read(params.counts, params.counts_count) &&
@@ -29,7 +30,7 @@ static __device__ bool can_read_edits(const tkd_params &params) {
            can_read(params.bitmask, params.bitmask_words);
 }
 
-/* Whether this thread's share of a list is good. */
+/* Whether the entries of a list that this thread reads are all valid. */
 template <class Entry, class Test>
 static __device__ bool valid_in_lane(const Entry *entries, size_t count, Test is_valid) {
     if (!can_read(entries, count))

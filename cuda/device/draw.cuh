@@ -1,4 +1,4 @@
-/* The two draws. Each returns -1 only if the logits have changed during the call. */
+/* The inverse CDF and the Gumbel draw. A draw returns -1 only if the logits change under it. */
 #ifndef TKD_GPU_DRAW_CUH
 #define TKD_GPU_DRAW_CUH
 
@@ -50,7 +50,8 @@ static __device__ __noinline__ int32_t draw_from_groups(const Survivors &own,
         point + 1));
 }
 
-/* Returns the survivors' total. If they are not listed, their groups' weights are then in place. */
+/* Returns the survivors' total weight. Unless they are listed, `group_weight` then has their weight
+ * in each group. */
 static __device__ uint64_t prepare_cdf(const Survivors &own, uint64_t *group_weight) {
     if (are_listed(own) || are_weighed(own))
         return weigh_survivors(own, false).weight;
@@ -80,8 +81,8 @@ static __device__ __noinline__ tkd_key key_or_better(tkd_key key, const Survivor
     return better_key(key, tkd_key_of_token(noise, (int32_t)id, logit, own.temperature));
 }
 
-/* The group with a survivor whose keys have the highest bound. Any other would give the same token.
- */
+/* Of the groups with a survivor, the one whose Gumbel keys have the highest bound. It is opened
+ * first only for speed: to start with any other would give the same token. */
 static __device__ uint32_t likeliest_group(const Survivors &own, tkd_noise noise) {
     SortKey highest = sort_key_of(-INFINITY, 0);
     for_each_index(0, groups_in(own.view.vocab), [&](uint32_t group) {
@@ -95,8 +96,8 @@ static __device__ uint32_t likeliest_group(const Survivors &own, tkd_noise noise
     return id_at(block_max(highest));
 }
 
-/* A token of the group with a lower logit loses to `key`. The bound's margin covers the roundings
- * that go with the noise's size, and the step down those that go with the logit's. */
+/* Returns a logit below which a token of the group loses to `key`. The bound's margin covers the
+ * rounding errors that scale with the noise, and nextafterf those that scale with the logit. */
 static __device__ float floor_to_beat(tkd_key key, const Survivors &own, tkd_noise noise,
                                       uint32_t group) {
     double most_noise =

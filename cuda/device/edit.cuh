@@ -1,11 +1,12 @@
-/* Copies a part of a row, under its masks, bias and penalties. Each thread holds a share in its
- * registers. Together those are a tile, for which the block walks each list once. */
+/* Copies a part of a row, under its masks, bias and penalties. Each thread holds PER_LANE tokens in
+ * its registers. The tokens of all the block's threads are a tile. The block walks each list once
+ * for each tile. */
 #ifndef TKD_GPU_EDIT_CUH
 #define TKD_GPU_EDIT_CUH
 
 #include "device/params.cuh"
 
-/* ---- A tile has a word of block_memory for each token, and a mark ---- */
+/* ---- For each token, a tile has a word of block_memory and a bit of `marks` ---- */
 
 static __host__ __device__ uint32_t tile_bytes(uint32_t threads) {
     return threads * PER_LANE * (uint32_t)sizeof(uint32_t);
@@ -38,12 +39,12 @@ static __device__ void clear_marks() {
     __syncthreads();
 }
 
-/* Returns whether it was marked already. */
+/* Returns whether the token was marked already. */
 static __device__ uint32_t mark(uint32_t index) {
     return atomicOr(&marks[index / 32], 1u << index % 32) >> index % 32 & 1;
 }
 
-/* ---- Masks. Each gives a bit for each token of this lane's share. ---- */
+/* ---- Masks, as a bit for each of this lane's tokens ---- */
 
 static __device__ uint32_t bits_of_lane(uint32_t low_word, uint32_t high_word) {
     uint64_t of_group = (uint64_t)high_word << 32 | low_word;
@@ -85,8 +86,8 @@ static __device__ uint32_t unmasked(const tkd_gpu_sub_batch &sub_batch, const tk
 
 /* ---- Bias and penalties ---- */
 
-/* To the logits in the tile. Floats do not add up alike in every order. So if an id is repeated,
- * each thread walks the whole list for the ids that are its own. */
+/* Float sums depend on their order. So if the list repeats an id, each thread walks the whole list,
+ * and adds the entries for the ids that are its own. */
 static __device__ __noinline__ void add_bias_in_tile(const tkd_params &params, uint32_t group) {
     float *logits = (float *)block_memory;
     uint32_t repeats = 0;
@@ -125,7 +126,7 @@ static __device__ void add_saturating(uint32_t *counter, uint32_t more) {
     }
 }
 
-/* From the caller's counts, or else from the history's window. */
+/* Fills the tile with counters, from the caller's counts or else from the history's window. */
 static __device__ __noinline__ void count_in_tile(const tkd_params &params, uint32_t group) {
     uint32_t *counters = (uint32_t *)block_memory;
     store_lane(counters, group_in_tile(), {});
@@ -172,7 +173,8 @@ static __device__ void penalise(const tkd_params &params, uint32_t group,
     }
 }
 
-/* Writes the copy, and scans both views. No edit raises -inf, so the masks can come first. */
+/* Writes the row's edited copy, and scans both the edited and the unedited view. No edit raises a
+ * logit of -inf, so the masks can come first. */
 static __device__ __noinline__ Extents edit_and_scan(const tkd_gpu_sub_batch &sub_batch,
                                                      const tkd_params &params, Views views,
                                                      Groups groups) {
@@ -200,7 +202,7 @@ static __device__ __noinline__ Extents edit_and_scan(const tkd_gpu_sub_batch &su
     return widest_in_block(own);
 }
 
-/* The first pass over a part, for any row. */
+/* The first pass over a part of a row, with or without edits. */
 static __device__ Extents scan_part(const tkd_gpu_sub_batch &sub_batch, const tkd_params &params,
                                     const Views &views, Groups part) {
     if (views.edited.logits != views.unedited.logits)

@@ -9,7 +9,7 @@ static __device__ size_t row_of_block(const tkd_gpu_sub_batch &sub_batch) {
     return sub_batch.first_row + blockIdx.y;
 }
 
-/* NULL if the call has no samplers, or the row's is no good. */
+/* NULL if the call has no samplers, or if the row's pointer is NULL or misaligned. */
 static __device__ tkd_cuda_sampler *sampler_of(const tkd_gpu_sub_batch &sub_batch, size_t row) {
     tkd_cuda_sampler *sampler = sub_batch.step.samplers ? sub_batch.step.samplers[row] : nullptr;
     return (uintptr_t)sampler % alignof(tkd_cuda_sampler) ? nullptr : sampler;
@@ -28,6 +28,7 @@ static __device__ const tkd_params *given_params(const tkd_gpu_sub_batch &sub_ba
     return (const tkd_params *)((const char *)batch.params + set * batch.params_size);
 }
 
+/* Whether the caller has initialised these parameters, with the size that the batch gives. */
 static __device__ bool is_started(const tkd_gpu_sub_batch &sub_batch, const tkd_params *given) {
     size_t size = sub_batch.batch.params_size;
     return given && size % sizeof(void *) == 0 && given->size == size;
@@ -82,8 +83,8 @@ static __device__ bool needs_copy(const tkd_gpu_sub_batch &sub_batch, const tkd_
     return sub_batch.step.bitmasks || tkd_needs_copy(&params);
 }
 
-/* For a row that needs one. The copies go to such rows in order, and NULL says that none is left.
- */
+/* Returns the memory for the edited copy of this block's row, which must need one. The copies go to
+ * such rows in order, and NULL says that none is left. */
 static __device__ float *copy_of_row(const tkd_gpu_sub_batch &sub_batch,
                                      const tkd_gpu_tables &tables) {
     uint32_t number = blockIdx.y;

@@ -5,8 +5,9 @@
 #include "device/best.cuh"
 #include "request/finite_masks.h"
 
+/* What a scan finds among some logits. */
 struct Extent {
-    float max; /* of what is not NaN */
+    float max; /* of the logits that are not NaN */
     uint32_t has_nan;
 };
 
@@ -14,7 +15,7 @@ static __device__ Extent widest(Extent a, Extent b) {
     return {most_of(a.max, b.max), a.has_nan | b.has_nan};
 }
 
-/* Writes the group's maximum, and returns the extent of this lane's share. */
+/* Writes the group's maximum, and returns the extent of this lane's tokens. */
 static __device__ Extent scan_lane(const View &view, const float (&of_lane)[PER_LANE],
                                    uint32_t group, bool is_real) {
     Extent own = {-INFINITY, 0};
@@ -30,7 +31,7 @@ static __device__ Extent scan_lane(const View &view, const float (&of_lane)[PER_
     return own;
 }
 
-/* As load_lane, and all -inf for a group that is not real. */
+/* As load_lane, but a group that is not real (see for_each_group) reads as all -inf. */
 static __device__ __forceinline__ void load_any_lane(const View &view, uint32_t group, bool is_real,
                                                      float (&of_lane)[PER_LANE]) {
     TKD_UNROLL(16)
@@ -50,7 +51,8 @@ static __device__ __noinline__ Extent scan(View view, Groups groups) {
     return combine_block(own, [](Extent a, Extent b) { return widest(a, b); });
 }
 
-/* As tkd_find_mask_limit, for a row that may be shifted. It mostly stops after its first loads. */
+/* Whether tkd_find_mask_limit would find the row shifted, given that its rules allow that. The loop
+ * mostly stops after its first loads. */
 static __device__ __noinline__ bool is_shifted(View input) {
     constexpr uint32_t SHOWS_SHIFT = 1, UNSHIFTED = 2;
     uint32_t found = 0;
@@ -67,8 +69,8 @@ static __device__ __noinline__ bool is_shifted(View input) {
     return found == SHOWS_SHIFT;
 }
 
-/* Every token below this logit weighs less. Unlike tkd_floor_of_weight it takes no doubles, which
- * most GPUs are slow at, and may be lower by 0.07 temperatures. */
+/* Returns a logit below which every token weighs less than `weight`. Unlike tkd_floor_of_weight
+ * this uses no doubles, which most GPUs are slow at, and may be lower by 0.07 temperatures. */
 static __device__ float floor_of_weight(tkd_scale scale, float weight) {
     float depth = tkd_bound_of_minus_log(most_of(weight, 1.0f), TKD_WEIGHT_BITS);
     return most_of(nextafterf(scale.max - scale.temperature * depth, -INFINITY), -FLT_MAX);
@@ -87,8 +89,9 @@ static __device__ Sums sums_of(tkd_scale scale, float logit, bool with_surprisal
     return {weight, with_surprisal ? tkd_surprisal(scale, logit, weight) : 0};
 }
 
-/* Of the tokens from `cut` up. Each group's weight goes to `group_weight`, unless that is NULL.
- * Those that reach `listed_from`, which no weightless group may, are added to the best. */
+/* Sums the weights of the tokens from `cut` up. Each group's weight goes to `group_weight`, unless
+ * that is NULL. Tokens whose logits reach `listed_from` are added to `best`. A weightless group is
+ * not read, so it must not reach `listed_from`. */
 static __device__ __noinline__ Sums weigh(View view, Groups groups, float temperature, SortKey cut,
                                           bool with_surprisal, uint64_t *group_weight,
                                           float listed_from = INFINITY) {

@@ -6,13 +6,13 @@
 #include "request/request.h"
 
 struct Plan {
-    uint32_t filters; /* TKD_STEP_ numbers, a byte each, with the first lowest */
-    /* Whether the weight of the whole edited row is needed, and at what temperature. */
+    uint32_t filters; /* TKD_STEP_ numbers, a byte each, from the lowest byte up */
+    /* Whether the weight of the whole edited row is needed, at `first_temperature`. */
     bool weighs;
     bool starts_with_top_p;
     float first_temperature;
-    /* Whether log-probabilities of another distribution than the survivors' are needed; whether
-     * that is of logits from before the edits; and at what temperature. */
+    /* `reports_apart`: the log-probabilities are of the whole row at `reported_temperature`, not of
+     * the survivors. `reports_unedited`: they are of the logits from before the edits. */
     bool reports_apart, reports_unedited;
     float reported_temperature;
 };
@@ -26,7 +26,7 @@ static __device__ bool is_on(uint32_t step, const tkd_params &params, size_t voc
 
 static __device__ uint32_t filters_in_order(const tkd_gpu_tables &tables, const tkd_params &params,
                                             size_t vocab) {
-    if (tkd_is_greedy(&params)) /* each of the others keeps the best token */
+    if (tkd_is_greedy(&params)) /* every other filter keeps the best token */
         return TKD_STEP_TEMPERATURE;
     uint32_t filters = 0, count = 0, ordered = 0;
     auto add = [&](uint32_t step) {

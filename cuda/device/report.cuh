@@ -1,4 +1,4 @@
-/* A row's outputs beside its tokens. */
+/* A row's outputs other than its tokens. */
 #ifndef TKD_GPU_REPORT_CUH
 #define TKD_GPU_REPORT_CUH
 
@@ -12,7 +12,8 @@ template <class T> static __device__ T *fill(T *array, size_t first, size_t coun
     return array + first;
 }
 
-/* As tkd_row_outputs: the row's entries, filled as those of a failed row, but for `probs`. */
+/* As tkd_row_outputs: returns the row's entries of each output. All except `probs` are filled with
+ * what a failed row has. */
 static __device__ tkd_outputs row_outputs(const tkd_outputs &all, size_t row, size_t vocab,
                                           const tkd_params &params) {
     tkd_outputs own = all;
@@ -40,7 +41,7 @@ static __device__ tkd_outputs row_outputs(const tkd_outputs &all, size_t row, si
 
 /* ---- Lists by rank ---- */
 
-/* A bitonic network in which every exchange goes the same way, so the length can be any. */
+/* A bitonic network in which every exchange goes the same way, so it sorts any length. */
 static __device__ void sort_by_rank(const View &view, int32_t *ids, uint32_t count) {
     auto sort_key = [&](uint32_t at) {
         return sort_key_of(logit_of(view, (uint32_t)ids[at]), (uint32_t)ids[at]);
@@ -91,7 +92,7 @@ static __device__ __noinline__ uint32_t write_best(Survivors &own, int32_t *ids,
     return count;
 }
 
-/* -inf unless it survives. */
+/* The token's logit, or -inf if the token does not survive. */
 static __device__ float surviving_logit(const Survivors &own, int32_t id) {
     float logit = tkd_is_token(id, own.view.vocab) ? logit_of(own.view, (uint32_t)id) : -INFINITY;
     return sort_key_of(logit, (uint32_t)id) >= own.cut ? logit : -INFINITY;

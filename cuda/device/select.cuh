@@ -1,12 +1,13 @@
-/* Finds where a running sum reaches a target, with no sort. Items have distinct places and integer
- * amounts, so the answer does not depend on which thread sees which. */
+/* Finds where a running sum reaches a target, with no sort. An item is a token or a group, and its
+ * amount is a count or a weight. Sort keys are distinct and amounts are integers, so the answer
+ * does not depend on which thread sees which item. */
 #ifndef TKD_GPU_SELECT_CUH
 #define TKD_GPU_SELECT_CUH
 
 #include "device/view.cuh"
 
 constexpr uint32_t BIN_BITS = 10, BINS = 1 << BIN_BITS;
-constexpr uint32_t FEW = 128; /* so many can each be compared with all the others */
+constexpr uint32_t FEW = 128; /* so few items can each be compared with all the others */
 constexpr uint32_t UNCOUNTED = UINT32_MAX;
 
 /* An amount is in two words, since shared memory has no quick atomic sum of 64 bits. */
@@ -17,12 +18,12 @@ static __shared__ struct {
     uint32_t count;
 } few;
 
-/* The places in which to look. `before` is the amount of the items above them. */
+/* The sort keys among which to look. `before` is the amount of the items above them. */
 struct Range {
     SortKey low, high;
     uint32_t most_items; /* 0 once it is known that the target is never reached */
     uint64_t before;
-    uint32_t bin; /* that it was in the last histogram */
+    uint32_t bin; /* this range's bin in the last histogram */
 };
 
 static __shared__ Range narrowed;
@@ -86,8 +87,8 @@ static __device__ uint32_t count_above(const Range &chosen) {
     return block_sum(count);
 }
 
-/* Fills `few`, and returns their number. The caller knows that there are no more than fit, which
- * only logits that change during the call can make untrue. */
+/* Copies the range's items to `few`, and returns their number. The caller knows that they fit, and
+ * only logits that change during the call can make that untrue. */
 template <class Items> static __device__ uint32_t gather_few(Items each, Range range) {
     if (threadIdx.x == 0) {
         few.count = 0;
@@ -112,9 +113,9 @@ static __device__ uint64_t amount_above(SortKey sort_key, uint32_t count) {
     return sum;
 }
 
-/* each(range, visit) must call visit(place, amount) once for each item in the range. From the
- * highest place down, this adds up amounts until they reach `target`, which is at least 1. It
- * returns the range of that one item, and shows note(range) each range on the way. */
+/* From the highest sort key down, adds up amounts until they reach `target`, which is at least 1.
+ * Returns the range of the one item that reaches it, and calls note(range) for each range on the
+ * way. each(range, visit) must call visit(sort_key, amount) once for each item in the range. */
 template <class Items, class Note>
 static __device__ Range select_item(Items each, Range range, uint64_t target, Note note) {
     while (range.most_items > FEW && range.high - range.low >= FEW) {

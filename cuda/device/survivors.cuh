@@ -1,5 +1,5 @@
 /* The tokens that are still in the running. Each of the GPU's filters keeps a prefix of the ranks,
- * so one place says which. The best of them are listed in shared memory, where they fit. */
+ * so one sort key says which survive. The best are listed in shared memory, if they fit. */
 #ifndef TKD_GPU_SURVIVORS_CUH
 #define TKD_GPU_SURVIVORS_CUH
 
@@ -11,11 +11,11 @@ constexpr SortKey NOTHING_LISTED = UINT64_MAX;
 /* Each thread has the same copy. `best` belongs to the latest Survivors that has used it. */
 struct Survivors {
     View view;
-    SortKey cut; /* the lowest place that survives */
+    SortKey cut; /* the lowest sort key that survives */
     float temperature;
     SortKey listed_from; /* every token from here up is in `best`, in any order */
     uint32_t listed;
-    /* The whole view's, if it has been weighed, and at what temperature; or 0. */
+    /* The whole view's sums, and the temperature at which it was weighed. 0 if it has not been. */
     Sums whole;
     float whole_temperature;
 };
@@ -34,7 +34,7 @@ static __device__ bool are_weighed(const Survivors &own) {
     return own.cut == below_every_token() && own.temperature == own.whole_temperature;
 }
 
-/* Calls visit(place) for each survivor from `floor` up. */
+/* Calls visit(sort_key) for each survivor from `floor` up. */
 template <class Visit>
 static __device__ void each_survivor(const Survivors &own, SortKey floor, Visit visit) {
     floor = most_of(floor, own.cut);
@@ -48,7 +48,7 @@ static __device__ void each_survivor(const Survivors &own, SortKey floor, Visit 
     });
 }
 
-/* After `count` tokens from `floor` up have been added to an empty `best`. */
+/* Records that the `count` tokens from `floor` up have been added to an empty `best`. */
 static __device__ void note_listed(Survivors &own, SortKey floor, uint32_t count) {
     own.listed = count <= best.room ? count : 0;
     own.listed_from = count <= best.room ? floor : NOTHING_LISTED;
@@ -89,7 +89,7 @@ static __device__ __noinline__ Sums weigh_survivors(const Survivors &own, bool w
     return block_sum(sums);
 }
 
-/* ---- Cuts. Each returns the lowest place of a prefix, and never one below the survivors'. ---- */
+/* ---- Cuts. Each returns the lowest sort key to keep, and never one below own.cut. ---- */
 
 static __device__ Range range_from(const Survivors &own, SortKey floor) {
     floor = most_of(floor, own.cut);
@@ -97,7 +97,7 @@ static __device__ Range range_from(const Survivors &own, SortKey floor) {
                     floor >= own.listed_from ? own.listed : UNCOUNTED);
 }
 
-/* A place that at least `count` tokens reach, since so many groups' best tokens do. */
+/* A sort key that at least `count` tokens reach, since the best tokens of so many groups do. */
 static __device__ __noinline__ SortKey floor_of_best(const View &view, uint32_t count) {
     uint32_t groups = groups_in(view.vocab);
     Range all = range_of(below_every_token(), sort_key_of(view.max, 0), groups);
@@ -119,7 +119,8 @@ static __device__ __noinline__ SortKey floor_of_best(const View &view, uint32_t 
     return is_found(found) ? found.low : all.low;
 }
 
-/* Among the survivors from `floor` up. It lists them as soon as those that can matter fit. */
+/* Runs select_item on the survivors from `floor` up, by weight or by count. As soon as those that
+ * can still matter fit in `best`, they are listed there. */
 static __device__ __noinline__ Range select_survivor(Survivors &own, SortKey floor, bool by_weight,
                                                      uint64_t target) {
     auto each = [&](const Range &range, auto visit) {
@@ -151,13 +152,14 @@ static __device__ __noinline__ SortKey cut_at_count(Survivors &own, size_t count
     return is_found(found) ? found.low : own.cut;
 }
 
-/* The fewest that hold `target` of their `total` weight. They are mostly among those listed. */
+/* Keeps the fewest survivors that hold `target` of the `total` weight. In most rows they are all
+ * among those already listed. */
 static __device__ SortKey cut_at_weight(Survivors &own, uint64_t target, uint64_t total) {
     Range found = {};
     if (own.listed)
         found = select_survivor(own, own.listed_from, true, target);
     if (!is_found(found)) {
-        /* All the tokens that weigh less than this hold less than the rest, even together. */
+        /* The tokens that weigh less than `mean` hold less than total - target, even together. */
         float mean = (float)(total - target) / (float)own.view.vocab;
         found = select_survivor(own, sort_key_below(floor_of_weight(scale_of(own), mean)), true,
                                 target);
@@ -165,7 +167,7 @@ static __device__ SortKey cut_at_weight(Survivors &own, uint64_t target, uint64_
     return is_found(found) ? found.low : own.cut;
 }
 
-/* Those that each weigh at least `weight`. */
+/* Keeps the survivors that each weigh at least `weight`. */
 static __device__ __noinline__ SortKey cut_below_weight(Survivors &own, double weight) {
     SortKey cut = most_of(own.cut, sort_key_below(floor_of_weight(scale_of(own), (float)weight)));
     list_from(own, cut);

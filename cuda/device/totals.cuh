@@ -1,15 +1,15 @@
-/* The weight of a whole row, which several blocks may share. The last to be done takes it all. */
+/* A whole row's weight. Several blocks may each weigh a part, and the last one gets the total. */
 #ifndef TKD_GPU_TOTALS_CUH
 #define TKD_GPU_TOTALS_CUH
 
 #include "device/workspace.cuh"
 
-/* The last token of a nucleus weighs at least the mean of those left out, and in a language model's
- * row far more. Where it weighs less than this many times that, the row is read again. */
+/* The last token of a nucleus weighs at least the mean of the tokens left out, and in a language
+ * model's row far more. If it weighs less than STEEPNESS times that mean, the row is read again. */
 constexpr float STEEPNESS = 12;
 
-/* A logit that top-p's nucleus probably reaches. The groups' best tokens hold most of the weight,
- * so they stand for the total. Every block finds the same. */
+/* A logit that all of top-p's nucleus probably reaches. The groups' best tokens hold most of the
+ * weight, so their sum serves as the total. Every block finds the same floor. */
 static __device__ float likely_floor(const View &view, float temperature, double top_p) {
     tkd_scale scale = {view.max, temperature};
     uint64_t weight = 0;
@@ -24,7 +24,7 @@ static __device__ const View &reported_view(const Views &views, const Plan &plan
     return plan.reports_unedited ? views.unedited : views.edited;
 }
 
-/* It lists the tokens that reach `listed_from`. */
+/* Weighs one part as the plan asks, and adds the tokens that reach `listed_from` to `best`. */
 static __device__ Weighed weigh_part(const tkd_gpu_sub_batch &sub_batch, const Plan &plan,
                                      const Views &views, Groups part, float listed_from) {
     bool with_surprisal = sub_batch.outputs.entropy != nullptr;
@@ -48,7 +48,8 @@ static __device__ void add_to(Sums *total, Sums more) {
     atomicAdd((unsigned long long *)&total->surprisal, (unsigned long long)more.surprisal);
 }
 
-/* Adds this block's part to the row's. The last block gets true, the sums and the list. */
+/* Adds this block's sums and list to the row's. Only the last block to be done gets true, with the
+ * row's sums in `own` and the row's list in `best`. */
 static __device__ bool hand_on(const tkd_gpu_sub_batch &sub_batch, Weighed &own) {
     Record &record = *workspace_of(sub_batch).record;
     SortKey *list = list_of_row(sub_batch);
@@ -62,7 +63,7 @@ static __device__ bool hand_on(const tkd_gpu_sub_batch &sub_batch, Weighed &own)
     uint32_t done_before = once([&] {
         add_to(&record.weighed.whole, own.whole);
         add_to(&record.weighed.reported, own.reported);
-        __threadfence(); /* it orders the whole block's writes, which a barrier has put before it */
+        __threadfence(); /* covers the whole block's writes, since a barrier came after them */
         uint32_t count = atomicAdd(&record.parts_done, 1u);
         __threadfence();
         return count;

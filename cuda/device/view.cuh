@@ -6,16 +6,17 @@
 #include "math/gumbel.h"
 
 constexpr uint32_t GROUP = TKD_NOISE_BLOCK;
-/* A team of lanes reads a group. Each has SHARE tokens, in runs that take one load. */
+/* A team is the adjacent lanes that read one group. Each lane has PER_LANE of its tokens, in runs
+ * of consecutive tokens that take one load. */
 constexpr uint32_t TEAM = 4, RUN = 4, PER_LANE = GROUP / TEAM;
 
 static __host__ __device__ uint32_t groups_in(size_t vocab) {
     return (uint32_t)(vocab + GROUP - 1) / GROUP;
 }
 
-/* ---- A place says where a token ranks: the larger, the better. No two tokens have the same. ----
- */
+/* ---- Sort keys ---- */
 
+/* A token's logit and id, which give its rank: the larger, the better. No two tokens tie. */
 using SortKey = uint64_t;
 
 static __device__ SortKey sort_key_of(float logit, uint32_t id) {
@@ -30,7 +31,7 @@ static __device__ float logit_at(SortKey sort_key) {
     return tkd_float_of_bits(bits >> 31 ? bits & 0x7fffffffu : ~bits);
 }
 
-/* Every token with at least this logit has at least this place. */
+/* Every token with at least this logit has at least this sort key. */
 static __device__ SortKey sort_key_below(float logit) { return sort_key_of(logit, UINT32_MAX); }
 
 static __device__ SortKey below_every_token() { return sort_key_below(-FLT_MAX); }
@@ -42,8 +43,8 @@ struct View {
     uint32_t dtype, vocab;
     float least; /* a lower logit is masked, and so is NaN */
     float *group_max;
-    /* These are known after the scan. If a token is at +inf, all such are at 0 and no other is
-     * left. */
+    /* The last two are known after the scan. With `has_infinity`, the tokens at +inf read as 0, and
+     * all the others as -inf. */
     float max;
     bool has_infinity;
 };
@@ -96,7 +97,7 @@ static __device__ void load_runs(const View &view, uint32_t group, float (&of_la
     }
 }
 
-/* As they are stored, and -inf past the row's end. */
+/* Loads this lane's logits of a group, with no mask applied. Those past the row's end are -inf. */
 static __device__ __forceinline__ void load_lane(const View &view, uint32_t group,
                                                  float (&of_lane)[PER_LANE]) {
     if (view.dtype == TKD_F32)
@@ -119,7 +120,7 @@ static __device__ void store_lane(Element *row, uint32_t group,
             {of_lane[at], of_lane[at + 1], of_lane[at + 2], of_lane[at + 3]}};
 }
 
-/* share[at], by halving: an index that varies would move the array out of the registers. */
+/* Returns of_lane[at], by halving: a variable index would move the array out of the registers. */
 static __device__ float pick(const float (&of_lane)[PER_LANE], uint32_t at) {
     float left[PER_LANE];
     memcpy(left, of_lane, sizeof left);
@@ -136,7 +137,8 @@ struct Groups {
     uint32_t first, end;
 };
 
-/* Calls visit(group, is_real) on a team for each, in rounds in which the whole block takes part. */
+/* Calls visit(group, is_real) on one team for each group. The whole block takes part in every
+ * round, so a team may get a group past the end, which is not real. */
 template <class Visit> static __device__ void for_each_group(Groups groups, Visit visit) {
     for (uint32_t first = groups.first; first < groups.end; first += blockDim.x / TEAM) {
         uint32_t group = first + threadIdx.x / TEAM;
@@ -162,7 +164,7 @@ static __device__ __noinline__ uint32_t reaching_in_lane(View view, uint32_t gro
     return found;
 }
 
-/* Calls visit(id, logit) for each token that reaches floor_of(its group), which is above -inf. */
+/* Calls visit(id, logit) for each token that reaches floor_of(its group). No floor may be -inf. */
 template <class Floor, class Visit>
 static __device__ void each_reaching(const View &view, Floor floor_of, Visit visit) {
     for (uint32_t first = 0, groups = groups_in(view.vocab); first < groups; first += MOST_OPEN) {
@@ -186,7 +188,7 @@ static __device__ void each_reaching(const View &view, Floor floor_of, Visit vis
     }
 }
 
-/* Calls visit(place) for each token whose place is at least `floor`. */
+/* Calls visit(sort_key) for each token whose sort key is at least `floor`. */
 template <class Visit>
 static __device__ void each_from(const View &view, SortKey floor, Visit visit) {
     float with_ties = logit_at(floor), without_ties = logit_at(floor + ((SortKey)1 << 32));

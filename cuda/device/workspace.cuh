@@ -1,14 +1,14 @@
-/* A row's share of the workspace, through which blocks hand on to each other. */
+/* A row's part of the workspace, through which its blocks pass results to each other. */
 #ifndef TKD_GPU_WORKSPACE_CUH
 #define TKD_GPU_WORKSPACE_CUH
 
 #include "device/passes.cuh"
 #include "device/plan.cuh"
 
-/* In a larger turn one block weighs each row, and so hands no list on. */
+/* In a larger sub-batch one block weighs each row, so no list goes through the workspace. */
 constexpr uint32_t MOST_MULTI_BLOCK_ROWS = 128;
 
-/* What the check of a row has found. Its plan is written only if the row is to be served. */
+/* What the check of a row has found. `plan` is written only if the row is valid and not skipped. */
 struct alignas(16) Checked {
     tkd_params params;
     tkd_status status;
@@ -18,7 +18,7 @@ struct alignas(16) Checked {
     float *copy; /* or NULL, for a row without edits */
 };
 
-/* Without edits, the two of each are one. */
+/* In Extents and Views, `edited` equals `unedited` for a row without edits. */
 struct alignas(16) Extents {
     Extent edited, unedited;
 };
@@ -26,6 +26,7 @@ struct Views {
     View edited, unedited;
 };
 
+/* The sums of the edited row and of the reported distribution, and how many tokens were listed. */
 struct alignas(16) Weighed {
     Sums whole, reported;
     uint32_t listed;
@@ -83,7 +84,7 @@ static __device__ float *copy_numbered(const tkd_gpu_sub_batch &sub_batch, uint3
                      workspace_bytes(sub_batch.rows, number, sub_batch.batch.vocab));
 }
 
-/* ---- A row's parts and views ---- */
+/* ---- A row's views, and its parts: the ranges of groups that one block each reads ---- */
 
 static __device__ Groups part_of(size_t vocab, uint32_t part, uint32_t parts) {
     uint32_t groups = groups_in(vocab);

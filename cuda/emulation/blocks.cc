@@ -32,7 +32,7 @@ namespace {
 
 constexpr unsigned WARP = 32, WITHOUT_ORDERING = 1;
 constexpr size_t STACK_BYTES = 1 << 18;
-constexpr int AT_SHUFFLE = -1, AT_END = -2; /* or else a barrier's line */
+constexpr int AT_SHUFFLE = -1, AT_END = -2; /* any other `waits_at` is a barrier's line */
 
 struct Fiber {
     void *resume[5];
@@ -85,8 +85,9 @@ __attribute__((noinline)) void switch_fiber(Fiber &from, Fiber &to) {
     jump_to(to);
 }
 
-/* What is done before a barrier comes before what is done after it. Two addresses take turns, or a
- * thread would also be put after those that have already reached the next. */
+/* arrive and depart tell ThreadSanitizer that work before a barrier precedes work after it. Two
+ * addresses alternate, or a thread would also be ordered after those already at the next
+ * barrier. */
 void arrive() {
     if (__tsan_release)
         __tsan_release(&barriers[(phase + 1) % 2]);

@@ -18,8 +18,9 @@ constexpr unsigned MOST_EMULATED_THREADS = 1024;
 
 void run_grid(const std::function<void()> &kernel, dim3 grid, dim3 block);
 
-/* These abort unless the whole block comes to the same line, or the whole warp to a shuffle. */
+/* Aborts unless the whole block comes to the same line. */
 void wait_at_barrier(int line);
+/* Returns the value that `from_lane` gives. Aborts unless the whole warp comes to a shuffle. */
 uint64_t shuffle(uint64_t value, unsigned from_lane);
 
 void count_read(size_t bytes);

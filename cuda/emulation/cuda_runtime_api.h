@@ -52,9 +52,9 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph);
 
 /* ---- Not CUDA's ---- */
 
-extern int emulated_shared_bytes; /* the most that a block can have */
+extern int emulated_shared_bytes; /* the most shared memory that a block can have */
 
-/* The bytes that the kernels have read, since a test last cleared these. */
+/* The bytes that the kernels have read, since a test last cleared the counts. */
 typedef struct {
     size_t in_all, most_by_a_block;
 } emulated_reads;

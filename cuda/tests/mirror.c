@@ -41,7 +41,8 @@ void free_device_memory(void) {
         CUDA(cudaFree(copies[--copy_count].device));
 }
 
-/* One that is past the limit must not be read, and a misaligned one stays so. */
+/* Copies a list to the device. A list longer than the limit must not be read, so it gets no
+ * entries. A misaligned list stays misaligned. */
 static const void *list(const void *entries, size_t count, size_t size) {
     const char *copy = on_device(entries, count <= TKD_MAX_LIST ? count * size : 0);
     return copy ? copy + (uintptr_t)entries % 4 : NULL;
@@ -182,7 +183,8 @@ tkd_status __wrap_tkd_score(tkd_context *context, const tkd_batch *batch, const 
                                : __real_tkd_score(context, batch, tokens, outputs);
 }
 
-/* The device has none of these, which the vectors also call. */
+/* The vectors also call edit_logits, verify and beam_step. The device lacks them, so the reference
+ * serves. */
 tkd_status __real_tkd_edit_logits(tkd_context *, const tkd_batch *, float *, tkd_status *);
 tkd_status __real_tkd_verify(tkd_context *, const tkd_batch *, const tkd_drafts *);
 tkd_status __real_tkd_beam_step(tkd_context *, const tkd_batch *, const tkd_beams *);
@@ -203,7 +205,7 @@ tkd_status __wrap_tkd_beam_step(tkd_context *context, const tkd_batch *batch,
     return __real_tkd_beam_step(context == device() ? reference() : context, batch, beams);
 }
 
-/* test_samplers.c has the device's own loop. */
+/* The reference also serves the calls on samplers. test_samplers.c tests the device's own. */
 tkd_status __real_tkd_sample_next(tkd_context *, const tkd_batch *, tkd_sampler *const *,
                                   const tkd_outputs *);
 tkd_status __real_tkd_draw_next(tkd_context *, const tkd_batch *, tkd_sampler *const *,

@@ -1,4 +1,4 @@
-/* Makes a call of the host's on the device: copies its arrays there, and its outputs back. */
+/* Runs a call of the CPU library on the device: copies its arrays there, and its outputs back. */
 #ifndef MIRROR_H
 #define MIRROR_H
 
@@ -20,14 +20,14 @@
             ck_abort_msg("%s: %s", #call, cudaGetErrorString(error));                              \
     } while (0)
 
-/* The linker sends tkd_sample, tkd_probs and tkd_score here, so the CPU's scenarios and vectors
- * serve as they are. With this context, they run on the device. */
+/* A context whose calls run on the device. The linker sends tkd_sample, tkd_probs and tkd_score to
+ * mirror.c, so the CPU's scenarios and vectors serve as they are. */
 tkd_context *device(void);
 
 typedef struct {
     uint16_t blocks_per_row, threads;
     size_t rows_at_once; /* or 0 for all */
-    /* Whether the workspace has copies only for the rows that need them, but for so many. */
+    /* Whether the workspace has copies only for the rows that need them, less `missing_copies`. */
     bool counts_edited_rows;
     size_t missing_copies;
     /* Whether a call with a TKD_ERR_NOT_ON_GPU is made again on the host. */
@@ -37,10 +37,11 @@ typedef struct {
 
 extern mirror_settings mirror;
 
-/* The most that a block can have, under the emulation. A GPU has what it has. */
+/* Sets the most shared memory that an emulated block can have. It does nothing on a GPU. */
 void pretend_shared_memory(int bytes);
 
-/* An allocation of just this size, so that a memory checker sees any overrun. NULL for NULL. */
+/* Copies to an allocation of just this size, so that a memory checker sees any overrun. Returns
+ * NULL if `host` is NULL. */
 void *on_device(const void *host, size_t bytes);
 void *new_on_device(size_t bytes);
 void free_device_memory(void);

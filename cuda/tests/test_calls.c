@@ -5,7 +5,7 @@
 
 enum { VOCAB = 200 };
 
-/* The second row has these parameters, between two that are good. Returns its status. */
+/* Returns the status of a row with these parameters, in a batch between two valid rows. */
 static tkd_status status_on(tkd_context *context, tkd_params params) {
     tkd_params sets[] = {seeded_params(), params, seeded_params()};
     tkd_batch batch = tkd_batch_of(make_rows(3, VOCAB, SHAPE_FLAT, 1), 3, VOCAB, sets);
@@ -161,9 +161,9 @@ START_TEST(structs_of_other_releases_and_rows_that_are_not_there) {
         given.known.banned = i == 0 ? IDS(1) : (tkd_ids){NULL, 0}; /* past the struct's end */
         given.later = i == 2;
         int32_t results[2][8];
-        for (size_t side = 0; side < 2; side++) {
-            tkd_outputs outputs = tkd_outputs_of(results[side], results[side] + 4);
-            tkd_sample(side ? device() : reference(), &batch, &outputs);
+        for (size_t run = 0; run < 2; run++) {
+            tkd_outputs outputs = tkd_outputs_of(results[run], results[run] + 4);
+            tkd_sample(run ? device() : reference(), &batch, &outputs);
         }
         ck_assert_mem_eq(results[0], results[1], sizeof *results);
         ck_assert_int_eq(results[1][0], i < 2 ? 1 : -1);
@@ -171,7 +171,8 @@ START_TEST(structs_of_other_releases_and_rows_that_are_not_there) {
 }
 END_TEST
 
-/* Past 128 rows, one block weighs each. Past 1,024, those that share out copies go in turns. */
+/* Past 128 rows, one block weighs each row. Past 1,024, a batch with fewer copies than rows goes in
+ * sub-batches. */
 START_TEST(only_the_rows_with_edits_take_a_copy) {
     size_t rows = _i && !is_light() ? 1100 : 130;
     tkd_params *sets = temporary(rows, sizeof *sets);

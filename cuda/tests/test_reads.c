@@ -57,8 +57,8 @@ START_TEST(top_p_reads_a_real_row_little_more_than_twice) {
 }
 END_TEST
 
-/* This one ends in an even tail, below what the weighing lists. One block must find its end and
- * list it. From then on it stays in shared memory, however many draws there are. */
+/* This nucleus ends in an even tail, below what the weighing lists. One block must find its end and
+ * list it. From then on the list stays in shared memory, however many draws there are. */
 START_TEST(any_nucleus_that_fits_is_listed) {
     enum { VOCAB = 32000, DRAWS = 8 };
     float *logits = temporary(VOCAB, sizeof *logits);
@@ -78,7 +78,7 @@ START_TEST(any_nucleus_that_fits_is_listed) {
 }
 END_TEST
 
-/* Once to check it, and once for each 8,192 tokens of the row. */
+/* The history is read once for its check, and once for each 8,192 tokens of the row. */
 START_TEST(a_history_is_walked_once_for_each_tile) {
     enum { VOCAB = 32768 };
     tkd_params params = seeded_params();

@@ -18,7 +18,7 @@ static void choose_launch(uint64_t seed) {
         random_below(&seed, 100) ? blocks[random_below(&seed, COUNT(blocks))] : 64;
     mirror.rows_at_once = random_below(&seed, 3);
     mirror.counts_edited_rows = random_below(&seed, 2);
-    pretend_shared_memory(random_below(&seed, 4) ? 99 << 10 : 64 << 10); /* the second is a T4's */
+    pretend_shared_memory(random_below(&seed, 4) ? 99 << 10 : 64 << 10); /* a T4 has 64 KB */
 }
 
 static void turn_off_other_steps(tkd_params *params) {
@@ -61,7 +61,7 @@ START_TEST(every_short_length) {
 }
 END_TEST
 
-/* These pass the sizes at which a list, or a bin, no longer holds a row. */
+/* These lengths pass the sizes at which a list, or a bin, no longer holds a row. */
 START_TEST(middling_lengths) {
     for (uint64_t seed = 0; seed < rounds(36, 600, 6000); seed++)
         compare(seed, 3, 131 + (size_t)(seed * 7919 % 12000));
@@ -95,8 +95,7 @@ static void assert_same_draws(tkd_params params, const float *logits, size_t voc
     ck_assert_mem_eq(&results[0], &results[1], sizeof *results);
 }
 
-/* With no edits, each shape reaches each filter at a size where its shortcut holds, and where not.
- */
+/* Each shape meets each filter with no edits, both where its shortcut holds and where it fails. */
 START_TEST(each_shape_under_each_filter) {
     static const struct {
         int32_t top_k;

@@ -1,4 +1,4 @@
-/* Samplers that move on on the device, against the host's. */
+/* Compares samplers whose state stays on the device with the host's samplers. */
 #include "mirror.h"
 
 enum { ROWS = 3, VOCAB = 200, WORDS = (VOCAB + 31) / 32, ROOM = 6 };
