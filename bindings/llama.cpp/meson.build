@@ -30,8 +30,9 @@ if add_languages('cpp', required: false, native: false)
                 dependencies: [llama_headers, cc.find_library('dl')])
 endif
 preload_flags = signature_flags + ['-D_GNU_SOURCE', '-DTKD_LLAMA_PREFIX="@0@"'.format(llama_prefix)]
-# It holds its own tokendraw, without OpenMP: a preloaded runtime would displace the program's. Its
-# calls to libllama are bound late, since Python loads that later. Its dlsym needs a tail call.
+# The preloaded library holds its own tokendraw, without OpenMP: a preloaded runtime would displace
+# the program's. Its calls to libllama are bound late, since Python loads libllama later. The dlsym
+# of preload/stock.c needs a tail call.
 shared_module('tokendraw-llama', adapter_sources, dispatch_sources,
               'fused/fused.c', 'preload/chain.c', 'preload/members.c', 'preload/notes.c',
               'preload/placeholder.c', 'preload/stock.c',

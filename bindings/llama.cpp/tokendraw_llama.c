@@ -29,7 +29,7 @@ static void apply_sampler(struct llama_sampler *sampler, llama_token_data_array 
         select_after_failure(sampler->ctx, candidates);
 }
 
-/* From llama.cpp's own source of randomness, and of a size that a request can give back. */
+/* A seed from llama.cpp's own source of randomness. It has 32 bits, so a request can repeat it. */
 static uint32_t random_seed_now(void) {
     struct llama_sampler *seeded = llama_sampler_init_dist(LLAMA_DEFAULT_SEED);
     uint32_t seed = llama_sampler_get_seed(seeded);

@@ -28,18 +28,18 @@ struct llama_sampler *tkd_llama_sampler(const tkd_params *params, int32_t vocab,
                                         tkd_status *status);
 
 /* The sampler's parameters, which may be changed between tokens: for a new bitmask, say. A new
- * prompt is copied at the next draw or accept. The output is the sampler's own. NULL for any other
+ * prompt is copied at the next draw or accept. Only the sampler sets `output`. NULL for any other
  * kind of sampler. */
 tkd_params *tkd_llama_params(struct llama_sampler *sampler);
 
 /* Why the latest draw failed, or TKD_OK. TKD_ERR_UNINITIALIZED for any other kind of sampler. */
 tkd_status tkd_llama_status(const struct llama_sampler *sampler);
 
-/* As llama_sampler_apply, but a failure leaves the candidates' ids and logits for another sampler.
- */
+/* As llama_sampler_apply, but after a failure the candidates still have their ids and logits, so
+ * that another sampler can use them. */
 tkd_status tkd_llama_apply(struct llama_sampler *sampler, llama_token_data_array *candidates);
 
-/* The same, for a whole row that is read where it lies, with no candidates filled first.
+/* As tkd_llama_apply, for a whole row that is read where it lies, with no candidates filled first.
  * candidates->data needs room for `vocab`. `grammar` may be NULL, or a sampler that only sets
  * logits to -inf, as llama.cpp's grammars do. It is asked only about the tokens that can matter. */
 tkd_status tkd_llama_apply_to_logits(struct llama_sampler *sampler, const float *logits,
@@ -49,15 +49,15 @@ tkd_status tkd_llama_apply_to_logits(struct llama_sampler *sampler, const float 
 /* The fast way: one token for each of `count` sequences, straight from the logits of the latest
  * llama_decode. Sequence i uses samplers[i], each made by tkd_llama_sampler, and the logits of
  * batch position positions[i]. Each sampler accepts its token. A sequence that fails gets token -1.
- * Where a backend sampler has run, its token stands, or else the draw is among its candidates.
- * Returns as tkd_sample does. */
+ * Where a backend sampler has run, its token is used; if it drew none, the draw is among its
+ * candidates. Returns as tkd_sample does. */
 tkd_status tkd_llama_sample(tkd_context *context, struct llama_context *llama,
                             struct llama_sampler *const *samplers, const int32_t *positions,
                             size_t count, llama_token *tokens);
 
-/* The same, but nothing is accepted, so a grammar can check the token and ask again. Each draw has
- * fresh randomness. `outputs` needs tokens and one draw, and may ask for log-probabilities or
- * anything else. */
+/* As tkd_llama_sample, but nothing is accepted, so a grammar can check the token and ask again.
+ * Each draw has fresh randomness. `outputs` needs tokens and one draw, and may ask for
+ * log-probabilities or anything else. */
 tkd_status tkd_llama_draw(tkd_context *context, struct llama_context *llama,
                           struct llama_sampler *const *samplers, const int32_t *positions,
                           size_t count, const tkd_outputs *outputs);
@@ -75,9 +75,9 @@ typedef struct {
     void *spare[16];
 } tkd_llama_hooks;
 
-/* The sampler and its clones own `lists`, which is from malloc. With
- * `random_seed`, it takes a new seed now and at each reset. With `open_vocab`, the vocabulary grows
- * to hold the candidates. */
+/* Gives `lists`, which is from malloc, to the sampler and its clones to free. With `random_seed`,
+ * the sampler takes a new seed now and at each reset. With `open_vocab`, its vocabulary grows to
+ * hold the candidates. */
 void tkd_llama_configure(struct llama_sampler *sampler, void *lists, bool random_seed,
                          bool open_vocab);
 

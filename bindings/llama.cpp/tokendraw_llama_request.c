@@ -1,4 +1,5 @@
-/* bindings/python/tokendraw/_requests/llama.py is the twin. */
+/* Translates llama.cpp's settings to tkd_params. bindings/python/tokendraw/_requests/llama.py does
+ * the same in Python, and the two must agree. */
 #include "tokendraw_llama_request.h"
 
 #include <float.h>
@@ -34,8 +35,7 @@ tkd_llama_request tkd_llama_default_request(void) {
                                .adaptive_decay = 0.9f};
 }
 
-/* ---- Each sampler's settings. These return whether it is on, and let a NaN through to be refused.
- * ---- */
+/* ---- Each sampler's settings. A NaN passes through, for tokendraw to refuse. ---- */
 
 static float at_least_zero(float value) { return value < 0 ? 0 : value; }
 
@@ -92,7 +92,7 @@ static float held_to(float value, float least, float most) {
     return value < least ? least : value > most ? most : value;
 }
 
-/* To tokendraw a target of 0 is off, and the least float aims the same. */
+/* To tokendraw a target of 0 is off, so llama.cpp's 0 becomes FLT_MIN, which acts the same. */
 static void read_adaptive_p(const tkd_llama_request *request, tkd_params *params) {
     if (request->adaptive_target < 0)
         return;
@@ -101,6 +101,7 @@ static void read_adaptive_p(const tkd_llama_request *request, tkd_params *params
     params->adaptive_mean = request->adaptive_target;
 }
 
+/* Reads one sampler's settings. Returns, as the readers above do, whether the sampler is on. */
 static bool read_sampler(char letter, const tkd_llama_request *request, tkd_params *params) {
     switch (letter) {
     case 'e':
@@ -121,7 +122,7 @@ static bool read_sampler(char letter, const tkd_llama_request *request, tkd_para
         return read_xtc(request, params);
     case 't':
         return read_temperature(request, params);
-    case 'a': /* it takes no place in the order */
+    case 'a': /* adaptive-p runs last, so it is not a part of the order */
         read_adaptive_p(request, params);
         return false;
     default: /* llama.cpp skips other letters */
@@ -129,7 +130,7 @@ static bool read_sampler(char letter, const tkd_llama_request *request, tkd_para
     }
 }
 
-/* ---- Their order ---- */
+/* ---- The samplers' order ---- */
 
 static uint8_t step_of(char letter) {
     static const char letters[] = "stkpmyxed";
@@ -159,7 +160,7 @@ static bool read_chain(const tkd_llama_request *request, tkd_params *params) {
         char letter = *next;
         if (!read_sampler(letter, request, params))
             continue;
-        if (letter == 'm' && params->min_p > 1) { /* the best alone, ties or not, as with top-p 0 */
+        if (letter == 'm' && params->min_p > 1) { /* one token even in a tie, as with top-p 0 */
             params->min_p = params->top_p = 0;
             count -= count && active[count - 1] == 'p';
             letter = 'p';
@@ -198,8 +199,8 @@ typedef struct {
     size_t id_count, count;
 } breaker_list;
 
-/* A token that holds the breaker is one. So is a token that ends with its start, followed by the
- * tokens of the rest. False if the list is full. */
+/* Lists `token` as a breaker if its text holds the breaker's. If its text ends with the breaker's
+ * start, lists `token` followed by the tokens of the rest. False if the list is full. */
 static bool add_overlaps(breaker_list *list, const struct llama_vocab *vocab, llama_token token,
                          const char *text, size_t text_size, const char *breaker) {
     size_t size = 0;

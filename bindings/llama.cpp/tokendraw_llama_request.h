@@ -53,10 +53,10 @@ typedef struct tkd_llama_request {
 
 tkd_llama_request tkd_llama_default_request(void);
 
-/* Makes a sampler as tkd_llama_sampler does. It keeps no pointer into the request. `vocab` may be
- * NULL for a sampler that is used in a chain and has no DRY breakers. Returns NULL for a request
- * that tokendraw cannot serve, with a static sentence in *cause unless that is NULL: give that
- * request to llama.cpp's own samplers. */
+/* Makes a sampler as tkd_llama_sampler does. The sampler keeps no pointer into the request. `vocab`
+ * may be NULL for a sampler that is used in a chain and has no DRY breakers. Returns NULL for a
+ * request that tokendraw cannot serve, with a static sentence in *cause unless that is NULL: give
+ * that request to llama.cpp's own samplers. */
 struct llama_sampler *tkd_llama_from_request(const tkd_llama_request *request,
                                              const struct llama_vocab *vocab, const char **cause);
 

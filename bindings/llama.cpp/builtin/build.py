@@ -20,7 +20,7 @@ _WITH_VALUE = ("-D", "-U", "-G", "-A", "-T", "-C", "--toolchain", "--preset", "-
 
 
 def _arguments() -> tuple[argparse.Namespace, list[str]]:
-    """The second are for CMake to configure with."""
+    """Returns this script's own options, and the words for CMake to configure with."""
     parser = argparse.ArgumentParser(
         description=__doc__,
         epilog="Any other option goes to CMake as it configures, such as -DBUILD_SHARED_LIBS=OFF.",

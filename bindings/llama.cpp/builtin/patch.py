@@ -18,7 +18,7 @@ class Misfit(Exception):
 
 class Insertion(NamedTuple):
     file: str
-    after: str  # a pattern for one place, which ends with its line
+    after: str  # a pattern that must match once, up to the end of a line
     lines: str
 
 
@@ -101,7 +101,8 @@ tkd_common_parts tkd_parts_of(common_sampler * own) {
     ),
 ]
 
-# Those lines do the work of two functions. Were either to do more, that would be lost in silence.
+# The inserted lines do the work of common_sampler_init and common_sampler_sample. Were either to
+# make or apply more samplers than these, the patch would drop them in silence.
 _MADE = """adaptive_p dist dry grammar grammar_lazy_patterns greedy infill llg logit_bias min_p
     mirostat mirostat_v2 penalties temp temp_ext top_k top_n_sigma top_p typical xtc"""
 _APPLIED = "rbudget grmr chain grmr rbudget grmr chain"
@@ -136,7 +137,7 @@ def _inserted(text: str, insertion: Insertion) -> str:
 
 
 def patch(source: Path) -> None:
-    """It replaces its earlier lines, and changes no file unless all of them fit."""
+    """Inserts the lines, in place of any from an earlier run. Changes no file unless all fit."""
     texts = {}
     for name in (CMAKE, SAMPLING, SERVER):
         if not (source / name).is_file():

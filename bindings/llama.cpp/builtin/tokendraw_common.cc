@@ -33,7 +33,8 @@ static tkd_llama_request numbers_of(const common_params_sampling &params) {
     request.mirostat_eta = params.mirostat_eta;
     request.adaptive_target = params.adaptive_target;
     request.adaptive_decay = params.adaptive_decay;
-    /* The server has read the request's special values by now. To libllama these are off. */
+    /* The server has resolved the request's special values by now. To libllama, a negative window
+     * and a DRY base below 1 are off. */
     request.repeat_last_n = std::max(params.penalty_last_n, 0);
     request.dry_penalty_last_n = std::max(params.dry_penalty_last_n, 0);
     request.dry_multiplier = params.dry_base < 1 ? 0 : params.dry_multiplier;
@@ -134,8 +135,8 @@ bool tkd_common_sample(common_sampler *sampler, llama_context *llama, int positi
 
 /* ---- The server ---- */
 
-/* The server samples on one thread, and its first call says how many may help. NULL on failure,
- * which the calls refuse. */
+/* The server samples on one thread, and its first call says how many threads may help. Returns NULL
+ * on failure, which tokendraw's calls then refuse. */
 static tkd_context *context_for(int threads) {
     static thread_local std::unique_ptr<tkd_context, void (*)(tkd_context *)> kept(
         nullptr, tkd_context_destroy);
@@ -197,7 +198,7 @@ bool tkd_server_probs(llama_context *llama, int position, llama_token token, siz
     outputs.top_n = count;
     outputs.top_ids = ids.data();
     outputs.top_logprobs = logprobs.data();
-    /* llama.cpp lists masked tokens too, where the others are too few. */
+    /* If fewer than `count` tokens are unmasked, llama.cpp serves, since it lists masked ones. */
     if (tkd_score(context_for(1), &batch, &token, &outputs) != TKD_OK || (count && ids.back() < 0))
         return false;
     probability = std::exp(logprob);

@@ -9,7 +9,7 @@ typedef struct {
     struct llama_sampler *own, *replaced;
     llama_token_data *room;
     int32_t room_size;
-    /* During tkd_apply_to_row, these take the place of the candidates. */
+    /* Set during tkd_apply_to_row: the draw then reads this row, and not the candidates. */
     const tkd_unfilled_row *row;
     struct llama_sampler *grammar;
 } sampler_pair;
@@ -147,7 +147,7 @@ void tkd_fill_row(const tkd_unfilled_row *row, llama_token_data_array *candidate
     *candidates = (llama_token_data_array){row->room, (size_t)row->vocab, -1, false};
 }
 
-/* Through the chain, which keeps llama.cpp's timings. */
+/* The call goes through the chain, which keeps llama.cpp's timings. */
 void tkd_apply_to_row(const tkd_unfilled_row *row, struct llama_sampler *grammar,
                       llama_token_data_array *candidates) {
     sampler_pair *pair = row->fused->ctx;

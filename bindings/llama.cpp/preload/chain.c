@@ -1,5 +1,5 @@
-/* When a chain gets the sampler that draws, one of tokendraw's takes the place of that sampler and
- * of the known ones just before it. */
+/* When a chain gets the sampler that draws, a fused sampler (fused/fused.h) replaces that sampler
+ * and the known ones just before it. */
 #include "fused/fused.h"
 #include "notes.h"
 #include "stock.h"
@@ -31,7 +31,7 @@ static bool agree_on_min_keep(chain_settings *chain, int32_t min_keep) {
     return agrees;
 }
 
-/* These return false for a chain that no request describes. */
+/* Adds a sampler that comes before the draw. False for a chain that no request describes. */
 static bool add_filter(chain_settings *chain, const sampler_note *note) {
     tkd_llama_request *request = &chain->request;
     const tkd_llama_request *given = &note->settings;
@@ -89,9 +89,10 @@ static bool add_filter(chain_settings *chain, const sampler_note *note) {
     }
 }
 
+/* Adds the sampler that ends the chain. False for a chain that no request describes. */
 static bool add_draw(chain_settings *chain, const sampler_note *note) {
     tkd_llama_request *request = &chain->request;
-    if (note->letter == GREEDY) { /* a temperature of 0, which outdoes one just before it */
+    if (note->letter == GREEDY) { /* a temperature of 0, which replaces one just before it */
         char *temperature = strchr(chain->letters, 't');
         if (temperature && !temperature[1])
             *temperature = 0;

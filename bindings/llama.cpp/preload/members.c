@@ -7,15 +7,17 @@ static int32_t members_of(const struct llama_sampler *sampler) {
     return replaced ? stock()->chain_n(replaced) : 1;
 }
 
-/* The place in the real chain of the program's sampler *index, which becomes an index within it. */
-static int32_t real_place(struct llama_sampler *chain, int32_t *index) {
-    int32_t place = 0;
-    for (struct llama_sampler *sampler; (sampler = stock()->chain_get(chain, place)); place++) {
+/* *index counts the samplers as the program sees them. Returns that sampler's position in the real
+ * chain, and makes *index an index among the members of the sampler there. */
+static int32_t real_position(struct llama_sampler *chain, int32_t *index) {
+    int32_t position = 0;
+    for (struct llama_sampler *sampler; (sampler = stock()->chain_get(chain, position));
+         position++) {
         if (*index < members_of(sampler))
             break;
         *index -= members_of(sampler);
     }
-    return place;
+    return position;
 }
 
 int32_t llama_sampler_chain_n(const struct llama_sampler *chain) {
@@ -28,32 +30,32 @@ int32_t llama_sampler_chain_n(const struct llama_sampler *chain) {
 struct llama_sampler *llama_sampler_chain_get(struct llama_sampler *chain, int32_t index) {
     if (index < 0)
         return stock()->chain_get(chain, index);
-    struct llama_sampler *sampler = stock()->chain_get(chain, real_place(chain, &index));
+    struct llama_sampler *sampler = stock()->chain_get(chain, real_position(chain, &index));
     return tkd_fused_replaced(sampler) ? stock()->chain_get(tkd_fused_replaced(sampler), index)
                                        : sampler;
 }
 
 /* Puts llama.cpp's samplers back. They have accepted every token, so the history is whole. */
-static void unfuse(struct llama_sampler *chain, int32_t place) {
-    struct llama_sampler *fused = stock()->chain_remove(chain, place);
-    int32_t later = stock()->chain_n(chain) - place;
+static void unfuse(struct llama_sampler *chain, int32_t position) {
+    struct llama_sampler *fused = stock()->chain_remove(chain, position);
+    int32_t later = stock()->chain_n(chain) - position;
     for (struct llama_sampler *member;
          (member = stock()->chain_remove(tkd_fused_replaced(fused), 0));)
         stock()->chain_add(chain, member);
     while (later--)
-        stock()->chain_add(chain, stock()->chain_remove(chain, place));
+        stock()->chain_add(chain, stock()->chain_remove(chain, position));
     llama_sampler_free(fused);
 }
 
 struct llama_sampler *llama_sampler_chain_remove(struct llama_sampler *chain, int32_t index) {
     if (index < 0)
         return NULL;
-    int32_t place = real_place(chain, &index);
-    if (tkd_fused_replaced(stock()->chain_get(chain, place))) {
+    int32_t position = real_position(chain, &index);
+    if (tkd_fused_replaced(stock()->chain_get(chain, position))) {
         tkd_hand_back("a chain's samplers", "the program has removed one of them");
-        unfuse(chain, place);
+        unfuse(chain, position);
     }
-    return stock()->chain_remove(chain, place + index);
+    return stock()->chain_remove(chain, position + index);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): chains nest. */

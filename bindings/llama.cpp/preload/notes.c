@@ -1,4 +1,5 @@
-/* Each constructor here returns llama.cpp's own sampler, unchanged. */
+/* Replaces llama.cpp's constructors, to note their arguments. Each still returns llama.cpp's own
+ * sampler, unchanged. */
 #include "notes.h"
 
 #include "stock.h"
@@ -6,8 +7,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-/* A note lasts until its sampler's chain is complete, so there are few. One that is lost leaves
- * its sampler to llama.cpp. */
+/* A note lasts until its sampler's chain is complete, so there are few. If a note is lost, its
+ * sampler is left to llama.cpp. */
 #define MOST_NOTES 256
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -23,9 +24,9 @@ static sampler_note *find(const struct llama_sampler *sampler) {
     return NULL;
 }
 
-static sampler_note remove_note(sampler_note *place) {
-    sampler_note note = *place;
-    memmove(place, place + 1, (size_t)(&notes[--note_count] - place) * sizeof *place);
+static sampler_note remove_note(sampler_note *entry) {
+    sampler_note note = *entry;
+    memmove(entry, entry + 1, (size_t)(&notes[--note_count] - entry) * sizeof *entry);
     return note;
 }
 
@@ -39,8 +40,8 @@ char noted_letter(const struct llama_sampler *sampler) {
 
 sampler_note take_note(const struct llama_sampler *sampler) {
     pthread_mutex_lock(&lock);
-    sampler_note *place = find(sampler);
-    sampler_note note = place ? remove_note(place) : (sampler_note){0};
+    sampler_note *entry = find(sampler);
+    sampler_note note = entry ? remove_note(entry) : (sampler_note){0};
     pthread_mutex_unlock(&lock);
     return note;
 }
@@ -103,7 +104,7 @@ struct llama_sampler *llama_sampler_init_penalties(int32_t last_n, float repeat,
                                                    float presence) {
     struct llama_sampler *sampler = stock()->init_penalties(last_n, repeat, frequency, presence);
 #endif
-    /* Here -1 is off. It is llama-server that makes it the size of the context. */
+    /* To libllama a last_n of -1 is off. Only llama-server makes it the size of the context. */
     return noted(sampler, 'e',
                  (tkd_llama_request){.repeat_last_n = last_n > 0 ? last_n : 0,
                                      .repeat_penalty = repeat,
@@ -111,7 +112,7 @@ struct llama_sampler *llama_sampler_init_penalties(int32_t last_n, float repeat,
                                      .presence_penalty = presence});
 }
 
-/* The pointers and then their texts, in one block. */
+/* Returns one block from calloc, with the pointers and then their texts. */
 static const char **copy_strings(const char **strings, size_t count) {
     size_t bytes = (count + 1) * sizeof *strings;
     for (size_t i = 0; i < count; i++)
@@ -211,8 +212,8 @@ struct llama_sampler *llama_sampler_init_mirostat_v2(uint32_t seed, float tau, f
         (tkd_llama_request){.seed = seed, .mirostat = 2, .mirostat_tau = tau, .mirostat_eta = eta});
 }
 
-/* tokendraw fits 100 tokens, as llama.cpp's programs do. Any other number is noted as version -1.
- */
+/* tokendraw's Mirostat 1 fits its estimate to 100 tokens, as llama.cpp's programs do. Any other
+ * number is noted as version -1, which leaves the request to llama.cpp. */
 struct llama_sampler *llama_sampler_init_mirostat(int32_t vocab, uint32_t seed, float tau,
                                                   float eta, int32_t fitted) {
     return noted(stock()->init_mirostat(vocab, seed, tau, eta, fitted), MIROSTAT,

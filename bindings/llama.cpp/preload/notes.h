@@ -4,7 +4,7 @@
 
 #include "tokendraw_llama_request.h"
 
-/* Beside the letters of --sampling-seq. The capitals end a chain. */
+/* Letters for the samplers that --sampling-seq has none for. The capitals end a chain. */
 enum { BIAS = 'b', DIST = 'D', GREEDY = 'G', MIROSTAT = 'M', ADAPTIVE_P = 'A' };
 
 typedef struct {
@@ -16,10 +16,11 @@ typedef struct {
     void *copies; /* what `settings` points at */
 } sampler_note;
 
-/* Whether this sampler has a note, and its letter if so; otherwise 0. */
+/* Returns the letter of the sampler's note, or 0 if it has no note. */
 char noted_letter(const struct llama_sampler *sampler);
 
-/* Removes the sampler's note, whose `copies` the caller then frees. Its letter is 0 if none. */
+/* Removes and returns the sampler's note, whose `copies` the caller then frees. If the sampler has
+ * no note, the letter is 0. */
 sampler_note take_note(const struct llama_sampler *sampler);
 
 #endif

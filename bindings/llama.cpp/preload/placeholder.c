@@ -1,8 +1,9 @@
 /* Spares llama.cpp the filling of a candidate for each token.
  *
  * common_sampler_sample first asks what a backend sampler has left of the row, and fills only that.
- * While it runs, it is told of one token that does not exist. The chain then reads the logits where
- * they lie, a grammar waits for the chain to ask it, and any other sampler gets the whole row. */
+ * While it runs, the answer is a placeholder: one token that does not exist. Given the placeholder,
+ * the chain reads the logits where they lie, a grammar is put off until the chain asks it, and any
+ * other sampler gets the whole row. */
 #include "fused/fused.h"
 #include "stock.h"
 
@@ -67,7 +68,7 @@ llama_token common_sample(void *sampler, struct llama_context *llama, int positi
     return token;
 }
 
-/* ---- What it calls ---- */
+/* ---- What common_sampler_sample calls ---- */
 
 static bool is_sampling(const struct llama_context *llama, int32_t position) {
     return now.llama && now.llama == llama && now.position == position;

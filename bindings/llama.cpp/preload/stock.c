@@ -76,7 +76,7 @@ static void *require(void *library, const char *name) {
 
 static void find_functions(void) {
     const char *path = path_of_libllama();
-    /* Python loads it privately. It must be global for this library's own calls to find it. */
+    /* Python loads libllama privately. It must be global for this library's calls to find it. */
     void *library = path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL) : NULL;
     if (!library)
         stop("the program has no shared libllama");
@@ -128,8 +128,8 @@ static void *replacement_for(void *function, const char *name) {
     return function;
 }
 
-/* ctypes asks libllama itself for each function, which a preloaded library does not affect. Any
- * other question must go on as a tail call, since the answer can depend on who asks. */
+/* ctypes looks each function up in libllama itself, which a preloaded library does not affect. Any
+ * other lookup must go on as a tail call, since its result can depend on the caller. */
 void *dlsym(void *restrict handle, const char *restrict name) {
     bool is_for_a_library = handle != RTLD_DEFAULT && handle != RTLD_NEXT;
     if (!is_for_a_library || strncmp(name, "llama_sampler_", strlen("llama_sampler_")) != 0)

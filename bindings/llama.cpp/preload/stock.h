@@ -16,7 +16,7 @@
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member. */
 #define POINTER_TO(name) __typeof__(llama_sampler_##name) *name;
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): so does this. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member. */
 #define POINTER_TO_GETTER(name) __typeof__(llama_get_sampled_##name) *name;
 typedef struct {
     REPLACED(POINTER_TO)
@@ -26,7 +26,7 @@ typedef struct {
 /* The first call ends the program if its libllama is not one that this library fits. */
 const stock_functions *stock(void);
 
-/* A symbol of any library that was loaded after this one, in private too. */
+/* Finds a symbol in the libraries loaded after this one, even those loaded with RTLD_LOCAL. */
 void *next_definition(const char *name);
 
 #endif

@@ -74,7 +74,8 @@ static void keep(llama_token_data_array *candidates, llama_token_data kept, llam
  * no sort. */
 #define MOST_SORTED 256
 
-/* It leaves the candidates alone if draw->kept_count is more. */
+/* Draws, and leaves the survivors sorted. If draw->kept_count comes to more than MOST_SORTED, the
+ * candidates are left alone. */
 static tkd_status draw_few(const workspace *space, const float *logits, size_t width,
                            row_draw *draw, llama_token_data_array *candidates) {
     int32_t ids[MOST_SORTED];
@@ -177,7 +178,7 @@ static void select_after_failure(sampler_state *state, llama_token_data_array *c
         fprintf(stderr, "tokendraw: a draw failed (%s): see tkd_llama_status\n",
                 tkd_status_message(state->status));
     row_draw tolerant = {.params = state->params};
-    tolerant.params.step--; /* that of the failed draw */
+    tolerant.params.step--; /* back to the failed draw's step */
     tolerant.params.rules |= TKD_RULE_TOLERATE_NON_FINITE | TKD_RULE_HISTORY_HOLDS_ANY_ID;
     row_draw greedy = {.params = greedy_under_constraints(&tolerant.params)};
     if (state->history_status == TKD_OK && (draw_among(state, &tolerant, candidates) == TKD_OK ||

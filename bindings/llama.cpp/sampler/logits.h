@@ -4,10 +4,10 @@
 
 #include "candidates.h"
 
-#define MOST_QUESTIONS 1024 /* at a time, as tkd_check promises */
+#define MOST_CHECKED_IDS 1024 /* in one call of a tkd_check, as tokendraw.h promises */
 
 static int ask_grammar(void *grammar, const int32_t *ids, size_t count, uint8_t *allowed) {
-    llama_token_data data[MOST_QUESTIONS];
+    llama_token_data data[MOST_CHECKED_IDS];
     for (size_t i = 0; i < count; i++)
         data[i] = (llama_token_data){ids[i], 0, 0};
     llama_sampler_apply(grammar, &(llama_token_data_array){data, count, -1, false});

@@ -8,9 +8,9 @@
 #include <llama.h>
 #include <math.h>
 
-/* An entry for each sequence of a call. */
+/* Each array has an entry for each sequence of a call. */
 typedef struct {
-    tkd_sampler **samplers, **stand_ins; /* the second only for a backend sampler's token */
+    tkd_sampler **samplers, **stand_ins; /* force_token makes the stand-ins */
     tkd_params *steps;
     int32_t *rows;
     llama_token *backend_tokens;
@@ -38,7 +38,8 @@ static bool unpack_row(struct llama_context *llama, int32_t position, size_t voc
     return true;
 }
 
-/* Leaves only the backend's token to be drawn, so that the other outputs are still filled. */
+/* Draws sequence i with a stand-in sampler that allows only the backend's token, so that the other
+ * outputs are still filled. */
 static tkd_status force_token(sequence_arrays *each, size_t i, float *row) {
     const llama_token *token = &each->backend_tokens[i];
     tkd_params own = tkd_sampler_params(each->samplers[i]), forced = tkd_default_params();

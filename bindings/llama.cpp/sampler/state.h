@@ -1,4 +1,4 @@
-/* What a sampler holds, and the steps that both ways of drawing share. */
+/* What a sampler holds, and the code that is common to every way of drawing. */
 #ifndef TKD_LLAMA_STATE_H
 #define TKD_LLAMA_STATE_H
 
@@ -13,8 +13,8 @@ typedef struct {
     float *logits, *probs;
 } workspace;
 
-/* What a sampler shares with its clones. They take turns with one workspace, so that neither a
- * clone nor its first draw allocates rows. */
+/* What a sampler shares with its clones. One workspace passes between them, so that neither a clone
+ * nor its first draw allocates rows. */
 typedef struct {
     atomic_size_t users;
     _Atomic(workspace *) spare;
@@ -23,7 +23,7 @@ typedef struct {
 } sampler_family;
 
 typedef struct {
-    tkd_sampler *sampler; /* it has no lists: those are borrowed, and so come with each draw */
+    tkd_sampler *sampler; /* without lists, which are borrowed and so come with each draw */
     /* What the program sees and may change. As in llama.cpp, its step counts only the draws, and
      * its Mirostat learns from each of them. */
     tkd_params params;
@@ -45,8 +45,8 @@ static void free_workspace(workspace *space) {
     free(space);
 }
 
-/* A server makes a sampler for each request. One that has ended leaves its workspace to the next,
- * since to map fresh pages costs as much as ten draws. */
+/* A server makes a sampler for each request. A sampler that has ended leaves its workspace to the
+ * next, since to map fresh pages costs as much as ten draws. */
 static _Atomic(workspace *) left_over;
 
 static tkd_status take_workspace(const sampler_state *state, size_t width, workspace **taken) {
@@ -97,7 +97,7 @@ static void show_history(sampler_state *state) {
     state->params.counts_count = 0;
 }
 
-/* A new sampler for this history. It gets its options at the next draw. */
+/* Makes a new tkd_sampler with this history. The next draw gives that sampler its options. */
 static tkd_status start_history(sampler_state *state, tkd_ids prompt, tkd_ids output) {
     tkd_params params = tkd_default_params();
     params.rules = TKD_RULE_HISTORY_HOLDS_ANY_ID;
@@ -124,7 +124,7 @@ static void take_new_prompt(sampler_state *state) {
     show_history(state);
 }
 
-/* Gives the sampler whatever has changed, and `step` the lists. */
+/* Gives the tkd_sampler whatever the program has changed, and puts the borrowed lists in `step`. */
 static tkd_status prepare_draw(sampler_state *state, tkd_params *step) {
     take_new_prompt(state);
     tkd_params options = state->params, own = tkd_sampler_params(state->sampler);
@@ -137,7 +137,7 @@ static tkd_status prepare_draw(sampler_state *state, tkd_params *step) {
     return tkd_sampler_set_with_state(state->sampler, &options);
 }
 
-/* A call without a step's parameters does not have to check them. */
+/* Without lists, a call can leave out the step's parameters, which spares their validation. */
 static bool has_lists(const sampler_state *state, const tkd_params *step) {
     return memcmp((const char *)step, (const char *)&state->family->defaults, sizeof *step) != 0;
 }
@@ -152,9 +152,9 @@ static void note_draw(sampler_state *state, tkd_status status, float mirostat_mu
 /* ---- A draw from one row ---- */
 
 typedef struct {
-    tkd_sampler *sampler; /* if NULL, `params` is whole; otherwise it is the step's */
+    tkd_sampler *sampler; /* if NULL, `params` has every setting; otherwise only the step's lists */
     tkd_params params;
-    bool lacks_lists; /* and so needs no step's parameters */
+    bool lacks_lists; /* if so, the call is made without `params` */
     tkd_grammar grammar;
     int32_t token, kept_count;
     float mirostat_mu;

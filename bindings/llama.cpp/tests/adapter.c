@@ -25,7 +25,7 @@ static llama_token draw(struct llama_sampler *sampler) {
     return token;
 }
 
-/* It draws the best token that is not in its history. */
+/* Makes a sampler that draws the best token that is not in its history. */
 static struct llama_sampler *never_repeating(tkd_ids prompt) {
     tkd_params params = seeded_params();
     params.temperature = 0;
@@ -83,7 +83,7 @@ START_TEST(a_clone_goes_on_alike_and_a_reset_starts_again) {
 }
 END_TEST
 
-/* A top-k of 300 takes the way that does not sort. */
+/* A top-k of 300 keeps too many for a sorted list, so its survivors come unsorted. */
 START_TEST(it_leaves_what_llama_cpp_leaves) {
     enum { WIDE = 1000 };
     int32_t top_k = _i ? 300 : 10;
@@ -217,8 +217,7 @@ START_TEST(a_failure_is_named_and_selects_no_banned_token) {
 }
 END_TEST
 
-/* How many tokens can be drawn after the best two have been accepted; 0 if the request is refused.
- */
+/* How many tokens can be drawn once the best two are accepted; 0 if the request is refused. */
 static size_t survivors(tkd_llama_request request, llama_token *best) {
     const char *cause;
     struct llama_sampler *sampler = tkd_llama_from_request(&request, NULL, &cause);

@@ -1,3 +1,4 @@
+/* What the adapter's two test files share. */
 #ifndef TEST_SUPPORT_H
 #define TEST_SUPPORT_H
 
@@ -5,7 +6,7 @@
 
 #include <check.h>
 
-/* These need the model that LLAMA_MODEL names. */
+/* Adds the tests that need the model that LLAMA_MODEL names. */
 void add_model_tests(TCase *tests);
 
 static inline tkd_params seeded_params(void) {
