@@ -1,6 +1,6 @@
 """Calls the C library through a foreign-function interface, as any language can: here, ctypes.
 
-A binding need not declare a struct further than these are, and must end it on a pointer's boundary.
+A binding may cut each struct as short as it is here, but must end it on a pointer's boundary.
 The initialisers record that size, and the library gives the later fields their defaults."""
 
 import ctypes as c

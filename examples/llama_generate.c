@@ -1,10 +1,9 @@
 /* Generates text from a GGUF model, for several sequences at once.
  *
- *     llama_generate MODEL.gguf PROMPT [fast|chain|stock [SEQUENCES [TOKENS [TEMPERATURE
- * [TOP_K]]]]]
+ *     llama_generate MODEL.gguf PROMPT [MODE [SEQUENCES [TOKENS [TEMPERATURE [TOP_K]]]]]
  *
- * fast samples straight from the logits, chain uses tokendraw as a llama_sampler, and stock uses
- * llama.cpp's own samplers. All three take top-p 0.95, and top-k 40 by default. */
+ * MODE "fast" samples straight from the logits, "chain" uses tokendraw as a llama_sampler, and
+ * "stock" uses llama.cpp's own samplers. All three take top-p 0.95, and top-k 40 by default. */
 #include "tokendraw_llama.h"
 
 #include <stdio.h>
@@ -109,7 +108,7 @@ int main(int count, char **arguments) {
         positions[i] = length - 1;
     }
 
-    /* It runs on past the end of a text, so that every mode does the same work. */
+    /* The loop runs on past the end of a text, so that every mode does the same work. */
     int64_t start = llama_time_us(), sampling = 0;
     for (int step = 0; step < steps; step++) {
         require(llama_decode(llama, batch) == 0, "llama_decode failed");

@@ -34,7 +34,7 @@ int main(void) {
     int32_t tokens[ROWS], expected[ROWS];
     tkd_status status[ROWS];
 
-    /* A server makes these once, and fills the logits and the parameters at each step. */
+    /* A server makes these structs once, and fills the logits and the parameters at each step. */
     size_t bytes = tkd_cuda_workspace_bytes(ROWS, VOCAB);
     tkd_cuda_launch launch = tkd_cuda_launch_of(NULL, on_device(NULL, bytes), bytes);
     tkd_batch batch = tkd_batch_of(on_device(logits, sizeof logits), ROWS, VOCAB,

@@ -18,7 +18,7 @@ CHAIN, TREE = (1, 1, 1), (3, 2, 1)
 
 
 def logits_of(model: Any, text: list[int], tokens: list[int], parents: list[int]) -> Any:
-    """After the text, and after each token of a tree, which sees only its ancestors."""
+    """The logits after the text, and after each token of a tree, which sees only its ancestors."""
     start, size = len(text), len(text) + len(tokens)
     sees = torch.ones(size, size, dtype=torch.bool).tril()
     for own, parent in enumerate(parents, start):
@@ -55,7 +55,7 @@ def gumbel_draft(
 
 
 def classic_draft(drafter: Any, text: list[int], seed: int) -> dict[str, Any]:
-    """For the rule that accepts a token with probability min(1, p / q)."""
+    """Drafts a chain for the rule that accepts a token with probability min(1, p / q)."""
     tokens: list[int] = []
     probs = []
     for _ in CHAIN:

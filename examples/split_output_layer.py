@@ -18,7 +18,7 @@ RANKS, TOKENS = 2, 24
 
 
 def gathered(shard: torch.Tensor) -> torch.Tensor:
-    """What an engine would do instead. Here it is only the check."""
+    """Gathers the whole row, as an engine otherwise would. Here it only checks the tokens."""
     shards = [torch.empty_like(shard) for _ in range(RANKS)]
     dist.all_gather(shards, shard)
     return torch.cat(shards)

@@ -23,8 +23,8 @@ static void compute(float *logits, size_t stride, uint32_t first_id, uint32_t co
     }
 }
 
-/* Greedy, top-k and the unfiltered Gumbel draw take one pass. Others would compute the tiles again.
- */
+/* Greedy, top-k and the unfiltered Gumbel draw take one pass. Other settings compute the tiles
+ * again in each further round. */
 static tkd_status sample_tiles(tkd_split *split, const tkd_batch *batch, const tkd_outputs *outputs,
                                int *passes) {
     static float tile[ROWS * TILE];
@@ -44,7 +44,7 @@ static tkd_status sample_tiles(tkd_split *split, const tkd_batch *batch, const t
     return status;
 }
 
-/* Only to show that it gives the same tokens. */
+/* Samples from whole rows, only to show that the tokens are the same. */
 static tkd_status sample_whole(tkd_context *context, tkd_batch batch, int32_t *tokens) {
     static float logits[ROWS * VOCAB];
     compute(logits, VOCAB, 0, VOCAB);
@@ -60,7 +60,7 @@ int main(void) {
     params[1].top_k = 40;
     params[1].top_p = 0.95;
     params[2].draw = TKD_DRAW_GUMBEL;
-    params[1].seed = params[2].seed = 42; /* slices need one */
+    params[1].seed = params[2].seed = 42; /* a draw over slices needs a seed */
     tkd_batch batch = tkd_batch_of(NULL, ROWS, VOCAB, params);
     batch.params_count = ROWS;
     int32_t tokens[ROWS] = {0}, expected[ROWS] = {0};
