@@ -11,12 +11,12 @@
  *
  * A sampler keeps a request's state. tkd_sample is the same call for those who keep it themselves.
  *
- * Start every struct from its function here. That records the size your program was compiled with,
- * so it keeps working when fields are appended. The caller owns every array; the library keeps no
- * pointer after a call ends, and never writes to an input. Outputs must not overlap inputs or each
- * other. Inputs must not change during a call. If logits, masks or draft probabilities do, the row
- * gets some token or an error, and no harm is done. docs/sampling.md gives the order of the steps
- * and each tie rule. */
+ * Start every struct from its initialiser here, which records the size your program was compiled
+ * with, so the program keeps working when fields are appended. The caller owns every array; the
+ * library keeps no pointer after a call ends, and never writes to an input. Outputs must not
+ * overlap inputs or each other. Inputs must not change during a call. If logits, masks or draft
+ * probabilities do, the row gets some token or an error, and no harm is done. docs/sampling.md
+ * gives the order of the steps and each tie rule. */
 #ifndef TOKENDRAW_H
 #define TOKENDRAW_H
 
@@ -60,8 +60,8 @@ enum {
 
     /* The whole call is refused, and nothing was written. */
     TKD_ERR_NULL = 2,
-    TKD_ERR_UNINITIALIZED = 3, /* a struct was not started from its function; a row can have it */
-    TKD_ERR_NEWER_STRUCT = 4,  /* it sets a field unknown to this release; a row can have it */
+    TKD_ERR_UNINITIALIZED = 3, /* a struct skipped its initialiser; also a row's status */
+    TKD_ERR_NEWER_STRUCT = 4,  /* a struct sets an unknown field; also a row's status */
     TKD_ERR_MEMORY = 5,
     TKD_ERR_BUSY = 6,
     TKD_ERR_BACKEND = 7,
@@ -104,7 +104,7 @@ enum {
     TKD_ERR_NO_TOKEN = 32,
     TKD_ERR_NAN = 33,
     TKD_ERR_INFINITY = 34,
-    TKD_ERR_CHANGED = 35, /* they were seen to change during the call */
+    TKD_ERR_CHANGED = 35, /* the logits or a mask were seen to change during the call */
 
     /* One row fails for the parameter named. */
     TKD_ERR_ROW_INDEX = 48,
@@ -141,7 +141,7 @@ enum {
     TKD_ERR_DRAFT_PARAMS = 79,
     TKD_ERR_BEAM_SCORE = 80,
     TKD_ERR_TOP_WANTED = 81,
-    /* For bindings whose callers can pass what these fields cannot hold. */
+    /* For bindings, whose callers can pass a top_k or a seed that the field cannot hold. */
     TKD_ERR_TOP_K = 82,
     TKD_ERR_SEED = 83,
 
@@ -151,18 +151,18 @@ enum {
     TKD_ERR_DRAW = 87,
     TKD_ERR_ROW_POINTER = 88,
     TKD_ERR_TOKEN = 89,
-    TKD_ERR_NOT_ON_GPU = 90, /* it asks for a step that only tkd_sample has */
-    TKD_ERR_NO_SEED = 91,    /* it has none, where fresh randomness cannot serve */
+    TKD_ERR_NOT_ON_GPU = 90, /* the row asks for a step that only tkd_sample has */
+    TKD_ERR_NO_SEED = 91,    /* the row has no seed, where fresh randomness cannot serve */
 
-    TKD_ERR_SAMPLER = 92,        /* the row's is NULL, or is in another row or call */
-    TKD_ERR_SAMPLER_PARAMS = 93, /* they hold what a sampler cannot take */
-    TKD_ERR_STEP_PARAMS = 94,    /* they hold what only a sampler can */
+    TKD_ERR_SAMPLER = 92,        /* the row's sampler is NULL, or is in another row or call */
+    TKD_ERR_SAMPLER_PARAMS = 93, /* the parameters hold what a sampler cannot take */
+    TKD_ERR_STEP_PARAMS = 94,    /* a step's parameters hold an option of the sampler */
     TKD_ERR_SAVE_SIZE = 95,
 
     TKD_ERR_GRAMMAR = 96,     /* the row's grammar has failed to answer */
-    TKD_ERR_NO_GRAMMARS = 97, /* the whole call is refused: it is not one that takes them */
+    TKD_ERR_NO_GRAMMARS = 97, /* the whole call is refused: it takes no grammars */
 
-    TKD_ERR_NO_ROOM = 98 /* in the output of a sampler on a GPU */
+    TKD_ERR_NO_ROOM = 98 /* the output of a sampler on a GPU is full */
 };
 
 /* A static sentence that names the cause and the valid range. Never NULL. */
@@ -178,7 +178,7 @@ TKD_API const char *tkd_math_name(void);
 
 typedef struct tkd_context tkd_context;
 
-/* A host's own threads. It must call task(argument, i) once for each i below `count`, on any
+/* A host's own thread pool, which must call task(argument, i) once for each i below `count`, on any
  * threads and in any order, and return when all have. No task waits for another. */
 typedef void (*tkd_task)(void *argument, uint32_t index);
 typedef void (*tkd_parallel_for)(void *pool, uint32_t count, tkd_task task, void *argument);
@@ -190,12 +190,12 @@ typedef struct tkd_config {
      * small to gain. */
     uint32_t threads;
     /* A name from tkd_backend_name. NULL (the default) takes the environment variable
-     * TOKENDRAW_BACKEND or, without it, the best one. */
+     * TOKENDRAW_BACKEND or, if that is not set, the best backend. */
     const char *backend;
     /* Not 0: use `threads` for every batch, whatever the CPU count. For tests and benchmarks. */
     size_t force_threads;
-    /* If not NULL, it takes the place of OpenMP, and gets `pool`. Then `threads` is the most tasks
-     * in one call, and 0 means the CPUs. */
+    /* If not NULL, runs the tasks instead of OpenMP, and is passed `pool`. Then `threads` is the
+     * most tasks in one call, and 0 means the CPUs. */
     tkd_parallel_for parallel_for;
     void *pool;
 } tkd_config;
@@ -224,7 +224,7 @@ enum {
     TKD_RULE_BIAS_AFTER_PENALTIES = 1 << 0,
     TKD_RULE_REPETITION_BELOW_ONE = 1 << 1,    /* accept 0 < repetition_penalty < 1 */
     TKD_RULE_REPETITION_SKIPS_PROMPT = 1 << 2, /* repetition counts the output only */
-    TKD_RULE_FREQUENCY_COUNTS_PROMPT = 1 << 3, /* and so does presence */
+    TKD_RULE_FREQUENCY_COUNTS_PROMPT = 1 << 3, /* frequency and presence count the prompt too */
     TKD_RULE_WINDOW_OF_64 = 1 << 4,            /* penalty_window 0 means the last 64 tokens */
     TKD_RULE_TEMPERATURE_LAST = 1 << 5,        /* the filters see T = 1 */
     TKD_RULE_TOP_K_KEEPS_TIES = 1 << 6,
@@ -241,18 +241,19 @@ enum {
     TKD_RULE_BAD_WORDS_SKIP_PROMPT = 1 << 17, /* a bad word must start in the output */
     TKD_RULE_TOP_K_IGNORES_MIN_KEEP = 1 << 18,
     /* The prompt, output and counts may hold ids outside the vocabulary, such as padding. Each
-     * takes its place in windows and repeats, and is never penalised or banned. */
+     * takes up a position in windows and repeats, and is never penalised or banned. */
     TKD_RULE_HISTORY_HOLDS_ANY_ID = 1 << 19,
     /* A greedy row has untruncated log-probabilities where it would have processed ones. */
     TKD_RULE_GREEDY_LOGPROBS_UNTRUNCATED = 1 << 20,
     /* TKD_LOW_LOGIT holds even in a row that was scaled or shifted down as a whole. */
     TKD_RULE_MASK_LOW_LOGITS = 1 << 21,
-    /* For tkd_score too, the raw logits. Either of the other two LOGPROBS_ rules goes before it. */
+    /* tkd_score too reports on the raw logits. LOGPROBS_PROCESSED and LOGPROBS_UNTRUNCATED each
+     * override this rule. */
     TKD_RULE_LOGPROBS_RAW = 1 << 22
 };
 
-/* A lower logit or bias is a mask, and reads as -inf. It is above -1e4 in any dtype, and far below
- * what a model gives. docs/sampling.md has the exception for rows that are low throughout. */
+/* A logit or bias below this is a mask, and reads as -inf. It is above -1e4 in any dtype, and far
+ * below what a model gives. docs/sampling.md has the exception for rows that are low throughout. */
 #define TKD_LOW_LOGIT (-8192.0f)
 
 /* The rules of "default", "transformers", "vllm", "llama.cpp" or "sglang". */
@@ -271,14 +272,14 @@ enum {
     TKD_STEP_EPSILON = 8,
     TKD_STEP_ETA = 9,
     TKD_STEP_XTC = 10,
-    /* Edits. Named after a filter, one changes only the tokens that are left there. */
+    /* Edits. An edit that is ordered after a filter changes only that filter's survivors. */
     TKD_STEP_PENALTIES = 11,
     TKD_STEP_DRY = 12
 };
 
 #define TKD_MAX_ORDER 16 /* no step's number is larger */
 
-/* Such as "top_k". NULL for a number that is no step. */
+/* A step's name, such as "top_k". NULL for a number that is no step. */
 TKD_API const char *tkd_step_name(uint32_t step);
 
 /* ---- One row's parameters. Every id must be in [0, vocab), unless a rule says otherwise. ---- */
@@ -288,7 +289,7 @@ typedef struct tkd_ids {
     size_t count;
 } tkd_ids;
 
-/* Sequences laid end to end: sequence i has lengths[i] >= 1 ids. */
+/* Sequences stored end to end: sequence i has lengths[i] >= 1 ids. */
 typedef struct tkd_sequences {
     const int32_t *ids;
     const int32_t *lengths;
@@ -305,16 +306,18 @@ typedef struct tkd_count {
     uint32_t in_prompt, in_output; /* each at most TKD_MAX_LIST */
 } tkd_count;
 
-/* How a token is drawn from the survivors. Each is exact, and gives a seed different tokens. */
+/* How a token is drawn from the survivors. Both draws are exact, but they give different tokens for
+ * the same seed. */
 enum {
     TKD_DRAW_CDF = 0, /* one uniform, through the inverse of the cumulative distribution */
     /* The survivor with the largest logit plus noise, where a token's noise depends only on its id
      * and on (seed, step, stream, draw). A small change in the logits then rarely changes the
-     * token. It cannot go with `uniforms`. */
+     * token. This draw cannot go with `uniforms`. */
     TKD_DRAW_GUMBEL = 1
 };
 
-/* The count of a selection that is off. A count of 0 always selects nothing, even with NULL. */
+/* As `allowed.count` or `row_index_count`, selects everything. A count of 0 always selects nothing,
+ * even with NULL. */
 #define TKD_ALL SIZE_MAX
 
 /* The default seed. It stands for fresh randomness, and is a value that nobody would choose. */
@@ -343,8 +346,8 @@ typedef struct tkd_params {
     /* Penalties. The history is `prompt` followed by `output`. */
     tkd_ids prompt;
     tkd_ids output;
-    /* If not NULL, the penalties read these and leave the history uncounted. They must already
-     * respect the window. tkd_history keeps them for you. */
+    /* If not NULL, the penalties read these counts instead of counting the history. The counts must
+     * already respect the window. tkd_history keeps them for you. */
     const tkd_count *counts;
     size_t counts_count;
     float repetition_penalty; /* finite and >= 1. Default 1, off */
@@ -414,8 +417,8 @@ static inline tkd_params tkd_default_params(void) {
 }
 
 typedef struct tkd_fault {
-    const char *field;   /* of tkd_params, such as "top_p" */
-    const char *message; /* says what it must be */
+    const char *field;   /* a field of tkd_params, such as "top_p" */
+    const char *message; /* says what the field must be */
 } tkd_fault;
 
 /* Checks parameters as a call would, so that a request can be refused before it has logits. `vocab`
@@ -428,24 +431,24 @@ TKD_API tkd_status tkd_params_check(const tkd_params *params, size_t vocab, tkd_
 enum { TKD_OPTION_FLOAT = 0, TKD_OPTION_DOUBLE = 1, TKD_OPTION_INT32 = 2 };
 
 typedef struct tkd_option {
-    const char *name; /* the field's */
+    const char *name; /* of the field in tkd_params */
     size_t offset;
     uint32_t type;
     tkd_status status;  /* of a row whose value is out of range */
     double least, most; /* both allowed; a rule or another option may narrow them */
     double initial;
-    const char *message; /* the name, and then what it must be */
+    const char *message; /* the name, and then what the value must be */
     const char *help;
 } tkd_option;
 
-/* Every float, double and int32_t field in turn, then NULL. */
+/* Describes each float, double and int32_t field in turn. NULL after the last. */
 TKD_API const tkd_option *tkd_option_at(size_t index);
 
 /* ---- A grammar that is too slow to fill a bitmask for each token. ---- */
 
-/* Sets allowed[i], which starts as 0, if ids[i] may come next. It returns 0, or else fails the row.
- * A row calls it from one thread, never twice for a token, and for at most 1024 at a time. Other
- * rows may call theirs meanwhile. */
+/* Sets allowed[i], which starts as 0, if ids[i] may come next. Returns 0, or any other value to
+ * fail the row. A row calls its check from one thread, never twice for a token, and for at most
+ * 1024 tokens at a time. Other rows may call theirs meanwhile. */
 typedef int (*tkd_check)(void *state, const int32_t *ids, size_t count, uint8_t *allowed);
 
 /* A row gives what it would under the grammar's whole mask, and asks only about the tokens that
@@ -476,7 +479,7 @@ typedef struct tkd_batch {
     /* If not NULL, [rows]: where each row of logits starts. `logits` and `stride` are not read.
      * An entry that is NULL or misaligned fails its row. */
     const void *const *row_pointers;
-    /* If not NULL, one for each row of the call, which holds beside its other constraints. Only
+    /* If not NULL, a grammar for each row of the call, on top of the row's other constraints. Only
      * tkd_sample, tkd_sample_next, tkd_draw_next and tkd_probs take them. */
     const tkd_grammar *grammars;
 } tkd_batch;
@@ -531,8 +534,8 @@ typedef struct tkd_outputs {
 
     float *adaptive_mean; /* [rows, draws]: the state after each draw; needs `tokens` */
 
-    /* [rows], in nats, of the distribution that the log-probabilities refer to. A row has it where
-     * it would have those, and otherwise 0. */
+    /* [rows], in nats, of the distribution that the log-probabilities refer to. 0 for a row that
+     * gets no log-probabilities. */
     float *entropy;
 } tkd_outputs;
 
@@ -546,7 +549,8 @@ static inline tkd_outputs tkd_outputs_of(int32_t *tokens, tkd_status *status) {
     return outputs;
 }
 
-/* These return TKD_OK, TKD_ERR_ROWS, or the reason why the whole call was refused. */
+/* Draws tokens for each row. Like every call on a batch, it returns TKD_OK, TKD_ERR_ROWS, or the
+ * reason why the whole call was refused. */
 TKD_API tkd_status tkd_sample(tkd_context *context, const tkd_batch *batch,
                               const tkd_outputs *outputs);
 
@@ -554,8 +558,8 @@ TKD_API tkd_status tkd_sample(tkd_context *context, const tkd_batch *batch,
 
 /* What tkd_sample would report, had it drawn tokens[row]. It describes the distribution that the
  * parameters define, unless a TKD_RULE_LOGPROBS_ bit is set. `draws` must be 1, `tokens` may be
- * NULL, and a sampler's state cannot be asked for. A row with TKD_SKIP_ROW is not read. Its status
- * is TKD_OK and its log-probability 0, and its other entries are blank. */
+ * NULL, and neither `mirostat_mu` nor `adaptive_mean` can be asked for. A row with TKD_SKIP_ROW is
+ * not read. Its status is TKD_OK and its log-probability 0, and its other entries are blank. */
 TKD_API tkd_status tkd_score(tkd_context *context, const tkd_batch *batch, const int32_t *tokens,
                              const tkd_outputs *outputs);
 
@@ -612,24 +616,25 @@ typedef struct tkd_message {
 } tkd_message;
 
 /* A split holds one call at a time, and keeps its memory for the next. It runs on the context,
- * which must outlive its calls and is free between them. On failure *split is NULL. */
+ * which must outlive the split's calls and is free between them. On failure *split is NULL. */
 TKD_API tkd_status tkd_split_create(tkd_context *context, tkd_split **split);
 TKD_API void tkd_split_destroy(tkd_split *split); /* accepts NULL */
 
-/* Starts a call, and gives up any other. `batch` is of whole rows, with ids counted from their
- * start; nothing of its logits is read. Every rank must give the same parameters, ask for
- * the same outputs and have the same `tag`, which tells calls apart that are otherwise alike. A row
+/* Starts a call, and gives up any that is under way. `batch` describes whole rows, with ids counted
+ * from their start; its logits are not read. Every rank must give the same parameters, ask for the
+ * same outputs and have the same `tag`, which tells calls apart that are otherwise alike. A row
  * that draws at random needs a seed or uniforms, and otherwise fails with TKD_ERR_NO_SEED. The
  * arrays that the structs point at must last, unchanged, until the call ends. */
 TKD_API tkd_status tkd_split_begin(tkd_split *split, const tkd_batch *batch,
                                    const tkd_outputs *outputs, uint64_t tag);
 
-/* This round's message for a slice. Its bytes last until the split next writes or begins. They are
- * at most the slice's logits, 6 more for each row of the call, and 40. */
+/* Writes this round's message for a slice. The bytes last until the split next writes or begins. A
+ * message is at most the slice's logits, 6 bytes for each row of the call, and 40 bytes more. */
 TKD_API tkd_status tkd_split_write(tkd_split *split, const tkd_slice *slice, tkd_message *message);
 
-/* Takes messages of this round, this rank's own among them, in any order. It keeps none. It may be
- * called again for slices that lie further on, as with the tiles of an output layer. */
+/* Takes messages of this round, this rank's own among them, in any order. The split keeps none of
+ * them. The function may be called again for slices that lie further on, as with the tiles of an
+ * output layer. */
 TKD_API tkd_status tkd_split_read(tkd_split *split, const tkd_message *messages, size_t count);
 
 /* The slices read must have covered the row, and be the same in every round. Returns TKD_AGAIN, or
@@ -642,18 +647,18 @@ typedef struct tkd_history tkd_history;
 
 /* Every id, here and when appended, must be in [0, TKD_MAX_VOCAB). */
 TKD_API tkd_status tkd_history_create(const int32_t *prompt, size_t count, tkd_history **history);
-/* The same, but with TKD_RULE_HISTORY_HOLDS_ANY_ID among `rules` it takes any id. */
+/* As tkd_history_create, but takes any id if `rules` has TKD_RULE_HISTORY_HOLDS_ANY_ID. */
 TKD_API tkd_status tkd_history_create_with_rules(const int32_t *prompt, size_t count,
                                                  uint32_t rules, tkd_history **history);
-/* In constant time: the two share their memory until one changes. They may be on different
- * threads. */
+/* Copies in constant time: the history and its copy share their memory until one changes. They may
+ * be on different threads. */
 TKD_API tkd_status tkd_history_copy(const tkd_history *history, tkd_history **copy);
 TKD_API void tkd_history_destroy(tkd_history *history); /* accepts NULL */
 /* Adds output tokens. A failure changes nothing. */
 TKD_API tkd_status tkd_history_append(tkd_history *history, const int32_t *tokens, size_t count);
 /* Takes back the last `count` output tokens, as for a rejected draft. */
 TKD_API tkd_status tkd_history_rollback(tkd_history *history, size_t count);
-/* The tokens, where they lie until the history next changes. */
+/* Points `prompt` and `output` at the history's tokens, until the history next changes. */
 TKD_API tkd_status tkd_history_tokens(const tkd_history *history, tkd_ids *prompt, tkd_ids *output);
 /* Points prompt, output and counts at the history, for the window and rules that `params` holds.
  * Attach again after any change to the history. The cost follows the change, not the length. */
@@ -675,27 +680,27 @@ typedef struct tkd_drafts {
      * were chosen, not drawn, such as n-gram matches. */
     const float *probs;
     size_t probs_stride; /* elements from row to row of `probs`; 0 means draft_vocab */
-    /* If not NULL, [rows, bitmask_words]: a mask for each position, in place of params.bitmask. */
+    /* If not NULL, [rows, bitmask_words]: a mask for each position, instead of params.bitmask. */
     const uint32_t *bitmasks;
     size_t bitmask_words;
 
-    int32_t *accepted;    /* out, [requests]: how many draft tokens stand; 0 on failure */
+    int32_t *accepted;    /* out, [requests]: how many draft tokens are accepted; 0 on failure */
     int32_t *next_tokens; /* out, [requests]: the replacement or bonus token; -1 on failure */
     tkd_status *status;   /* out, [requests]; may be NULL */
 
     /* The size of the drafter's vocabulary, where it is padded otherwise than the target's; 0 means
      * vocab. A draft token that only the drafter has is rejected. */
     size_t draft_vocab;
-    /* If not NULL, what tkd_sample would report for each row of the batch, had it drawn the token
-     * that stands there. `draws` must be 1. The rows after a request's next token are filled as
-     * failed ones are, and each row has its request's status. */
+    /* If not NULL, what tkd_sample would report for each row of the batch, had it drawn the
+     * accepted or next token at that position. `draws` must be 1. The rows after a request's next
+     * token are filled as failed ones are, and each row has its request's status. */
     const tkd_outputs *outputs;
 
-    /* If not NULL, [draft tokens]: each draft is a tree. A token follows the earlier one of its own
-     * draft that has this index, or the history if it is -1. Row i + 1 of a request is the logits
-     * after its token i, and a position's step is `step` plus its depth. */
+    /* If not NULL, [draft tokens]: each draft is a tree. A token follows the earlier token of its
+     * own draft that has this index, or the history if the index is -1. Row i + 1 of a request is
+     * the logits after its token i, and a position's step is `step` plus its depth. */
     const int32_t *parents;
-    /* Out, [draft tokens]; may be NULL. For each request, the indices of the tokens that stand, in
+    /* Out, [draft tokens]; may be NULL. For each request, the indices of the accepted tokens, in
      * order, and then -1. */
     int32_t *path;
 } tkd_drafts;
@@ -712,11 +717,11 @@ static inline tkd_drafts tkd_drafts_of(uint32_t requests, const int32_t *lengths
 }
 
 /* The accepted tokens and the next one follow the target's distribution, filters included, or
- * else the request fails. Which of the two does not depend on the seed.
+ * else the request fails. Whether it fails does not depend on the seed.
  *
- * Under TKD_DRAW_GUMBEL, and in a tree, a draft token stands exactly if tkd_sample would have drawn
- * it. So the tokens are those that the seed gives without a draft, a request fails where tkd_sample
- * would, and `probs` is not read. */
+ * Under TKD_DRAW_GUMBEL, and in a tree, a draft token is accepted exactly if tkd_sample would have
+ * drawn it. So the tokens are those that the seed gives without a draft, a request fails where
+ * tkd_sample would, and `probs` is not read. */
 TKD_API tkd_status tkd_verify(tkd_context *context, const tkd_batch *batch,
                               const tkd_drafts *drafts);
 
@@ -758,42 +763,42 @@ TKD_API tkd_status tkd_beam_step(tkd_context *context, const tkd_batch *batch,
 
 typedef struct tkd_sampler tkd_sampler;
 
-/* Copies and checks `params`, lists and history included. Ids are held to the vocabulary when the
- * sampler meets its logits. Without a seed it takes one from the system. A `step` of 0 stands for
- * the length of the output. `counts` and `uniforms` must be NULL. */
+/* Copies and checks `params`, lists and history included. Ids are checked against the vocabulary
+ * when the sampler meets its logits. Without a seed the sampler takes one from the system. A `step`
+ * of 0 stands for the length of the output. `counts` and `uniforms` must be NULL. */
 TKD_API tkd_status tkd_sampler_create(const tkd_params *params, tkd_sampler **sampler);
 TKD_API void tkd_sampler_destroy(tkd_sampler *sampler); /* accepts NULL */
 
-/* As tkd_sample, with samplers[i] for row i, and then each sampler accepts its token. A row that
- * fails stays where it was. `outputs` needs `tokens`, and one draw.
+/* As tkd_sample, with samplers[i] for row i, and then each sampler accepts its token. The sampler
+ * of a row that fails stays as it was. `outputs` needs `tokens`, and one draw.
  *
- * batch->params may be NULL. Otherwise it is what holds for this step alone. Start it from
+ * batch->params may be NULL. Otherwise it applies to this step alone. Start it from
  * tkd_default_params, and set only these:
  * - `bitmask`, `allowed`, `banned`, `bad_words` and `bias`, which apply on top of the sampler's;
- * - `query` and `dry_breakers`, which take the place of the sampler's;
+ * - `query` and `dry_breakers`, which replace the sampler's;
  * - `uniforms`, and TKD_RULE_SKIP_LOGPROBS. */
 TKD_API tkd_status tkd_sample_next(tkd_context *context, const tkd_batch *batch,
                                    tkd_sampler *const *samplers, const tkd_outputs *outputs);
 
-/* The same, but no token is accepted, so that a grammar can check it first. Each draw takes a step,
- * so a second one has fresh randomness. */
+/* As tkd_sample_next, but the token is not accepted, so that a grammar can check it first. Each
+ * draw takes a step, so a second draw has fresh randomness. */
 TKD_API tkd_status tkd_draw_next(tkd_context *context, const tkd_batch *batch,
                                  tkd_sampler *const *samplers, const tkd_outputs *outputs);
 
-/* As tkd_verify, with a sampler for each request, which accepts the draft tokens that stand and the
- * next one. batch->params is as above, and drafts->bitmasks too apply on top. Like tkd_verify,
- * it refuses Mirostat and adaptive-p. */
+/* As tkd_verify, with a sampler for each request. The sampler accepts the request's accepted draft
+ * tokens and its next token. batch->params is as for tkd_sample_next, and drafts->bitmasks too
+ * apply on top. Like tkd_verify, this call refuses Mirostat and adaptive-p. */
 TKD_API tkd_status tkd_verify_next(tkd_context *context, const tkd_batch *batch,
                                    tkd_sampler *const *samplers, const tkd_drafts *drafts);
 
-/* As tkd_split_begin. The samplers accept their tokens as the call ends, and must last, unchanged,
- * until then. Each rank has its own, made with the same seed. */
+/* As tkd_split_begin, with samplers[i] for row i. The samplers accept their tokens as the call
+ * ends, and must last, unchanged, until then. Each rank has its own, made with the same seed. */
 TKD_API tkd_status tkd_split_begin_next(tkd_split *split, const tkd_batch *batch,
                                         tkd_sampler *const *samplers, const tkd_outputs *outputs,
                                         uint64_t tag);
 
-/* Adds tokens to the output. Each takes a step, but for the first after a draw, which has taken it.
- * Mirostat and adaptive-p learn only from a token that has just been drawn. */
+/* Adds tokens to the output. Each token takes a step, except the first after a draw, since the draw
+ * took that step. Mirostat and adaptive-p learn only from a token that has just been drawn. */
 TKD_API tkd_status tkd_sampler_accept(tkd_sampler *sampler, const int32_t *tokens, size_t count);
 
 /* Counts a draw that was made elsewhere from tkd_sampler_params, as on a GPU. It takes a step as
@@ -804,7 +809,7 @@ TKD_API tkd_status tkd_sampler_count_draw(tkd_sampler *sampler);
  * and the state go back too, so the same logits give the same tokens again. Options stay. */
 TKD_API tkd_status tkd_sampler_rollback(tkd_sampler *sampler, size_t count);
 
-/* For bindings, into a struct of `size` bytes. C calls tkd_sampler_params. */
+/* Writes a sampler's parameters into `size` bytes. For bindings; C calls tkd_sampler_params. */
 TKD_API void tkd_sampler_params_init(tkd_params *params, size_t size, const tkd_sampler *sampler);
 
 /* The parameters with which tkd_sample would draw the sampler's next token. Their lists and history
@@ -820,14 +825,14 @@ static inline tkd_params tkd_sampler_params(const tkd_sampler *sampler) {
  * parameters from before a draw or a rollback are refused. */
 TKD_API tkd_status tkd_sampler_set(tkd_sampler *sampler, const tkd_params *params);
 
-/* The same, but `step`, `mirostat_mu` and `adaptive_mean` may change too. */
+/* As tkd_sampler_set, but `step`, `mirostat_mu` and `adaptive_mean` may change too. */
 TKD_API tkd_status tkd_sampler_set_with_state(tkd_sampler *sampler, const tkd_params *params);
 
 /* Applies a step's parameters, as tkd_sample_next takes them, to every step from now on. */
 TKD_API tkd_status tkd_sampler_constrain(tkd_sampler *sampler, const tkd_params *params);
 
-/* A sampler that draws the same tokens. It takes constant time: the two share their memory until
- * one changes. They may be on different threads. */
+/* A sampler that draws the same tokens. Cloning takes constant time: the two samplers share their
+ * memory until one changes. They may be on different threads. */
 TKD_API tkd_status tkd_sampler_clone(const tkd_sampler *sampler, tkd_sampler **clone);
 
 /* A clone with random numbers of its own, as for n > 1. They follow from the sampler's seed, stream
@@ -835,19 +840,21 @@ TKD_API tkd_status tkd_sampler_clone(const tkd_sampler *sampler, tkd_sampler **c
 TKD_API tkd_status tkd_sampler_branch(const tkd_sampler *sampler, uint32_t number,
                                       tkd_sampler **branch);
 
-/* Plain bytes, which need no alignment. On any kind of CPU, and in any later release, they load as
- * a sampler that goes on exactly, and can roll back as far. `size` must be tkd_sampler_saved_size.
- */
+/* The number of bytes that tkd_sampler_save would write now. */
 TKD_API size_t tkd_sampler_saved_size(const tkd_sampler *sampler);
+/* Writes plain bytes, which need no alignment. `size` must be tkd_sampler_saved_size. */
 TKD_API tkd_status tkd_sampler_save(const tkd_sampler *sampler, void *bytes, size_t size);
+/* Loads saved bytes, on any kind of CPU and in any later release. The new sampler goes on exactly
+ * as the saved one would, and can roll back as far. */
 TKD_API tkd_status tkd_sampler_load(const void *bytes, size_t size, tkd_sampler **sampler);
 
-/* ---- For other languages, which cannot call the inline functions above. Each writes what its twin
- * returns into a struct of `size` bytes, which may be from an older or a newer header. A struct
- * that is filled by hand lacks those defaults: a batch with row_index_count 0 has no rows. ---- */
+/* ---- For other languages, which cannot call the inline functions above. Each writes what its
+ * inline counterpart returns into a struct of `size` bytes, which may be from an older or a newer
+ * header. A struct that is filled by hand lacks those defaults: a batch with row_index_count 0 has
+ * no rows. ---- */
 
 TKD_API void tkd_config_init(tkd_config *config, size_t size);
-/* `params` must have been started: its size is read. */
+/* `params` must have been initialised: its size is read. */
 TKD_API void tkd_batch_init(tkd_batch *batch, size_t size, const void *logits, size_t rows,
                             size_t vocab, const tkd_params *params);
 TKD_API void tkd_outputs_init(tkd_outputs *outputs, size_t size, int32_t *tokens,
