@@ -23,8 +23,8 @@ static void set(leaders *best, size_t at, int32_t beam, int32_t token, float sco
     best->scores[at] = score;
 }
 
-/* From the back, so in place. A newcomer must beat a leader to pass it: the lower beam wins ties.
- */
+/* Merges from the back, so in place. A newcomer must beat a leader to pass it, so the lower beam
+ * wins ties. */
 static void merge(leaders *best, int32_t beam, const int32_t *tokens, const float *scores,
                   size_t count) {
     size_t old = best->count;

@@ -12,38 +12,42 @@ typedef struct {
     tkd_batch batch;
     size_t rows; /* after row_indices */
 
-    /* If not NULL, one for each item, and the batch's parameters are only the step's. */
+    /* If not NULL, one for each row or request; batch.params is then for this step alone. */
     tkd_sampler *const *samplers;
-    tkd_params defaults; /* to compare those with */
+    tkd_params defaults; /* what a step's parameters are compared with */
 } tkd_call;
 
+/* Copies the caller's batch into `call`, and checks it. Refuses grammars. */
 tkd_status tkd_read_call(tkd_call *call, const tkd_backend *backend, const tkd_batch *batch);
+/* tkd_read_call with the context's backend. A NULL context is refused. */
 tkd_status tkd_begin_call(tkd_call *call, const tkd_context *context, const tkd_batch *batch);
-/* The same, for the only calls that take grammars. */
+/* As tkd_begin_call, for the calls that take grammars. */
 tkd_status tkd_begin_sampling(tkd_call *call, const tkd_context *context, const tkd_batch *batch);
 
 /* Checks that there are parameters for `count` rows or requests. */
 tkd_status tkd_expect_params(const tkd_call *call, size_t count);
 
-/* Reads and validates set `index`. `params` is filled even on failure. */
+/* Reads and validates the batch's parameter set `index`. `params` is filled even on failure. */
 tkd_status tkd_call_params(const tkd_call *call, size_t index, uint32_t draws, tkd_params *params);
 
 /* As tkd_expect_params, for a call that takes samplers. */
 tkd_status tkd_expect_samplers(tkd_call *call, tkd_sampler *const *samplers, size_t count);
 
-/* As tkd_call_params, for such a call. The sampler gets room to accept `accepts` tokens. */
+/* As tkd_call_params, for a call with samplers. Reserves room to accept `accepts` tokens. */
 tkd_status tkd_call_sampler(const tkd_call *call, size_t index, uint32_t draws, size_t accepts,
                             tkd_params *params);
 
-/* tkd_run, with any samplers claimed for that time. */
+/* tkd_run, with any samplers claimed while it runs. */
 tkd_status tkd_run_call(tkd_context *context, const tkd_call *call);
 
 /* Gives a fresh seed to a row that needs one. `draws` says whether the call draws tokens. */
 tkd_status tkd_supply_seed(tkd_params *params, bool draws);
 
+/* Makes the kernels' request for a whole row. Fails for a bad row index or row pointer. */
 tkd_status tkd_call_request(const tkd_call *call, size_t row, const tkd_params *params,
                             void *scratch, tkd_request *request);
-/* The same for a part of a row, which cannot show the row to be shifted. */
+/* As tkd_call_request, for a slice. A slice cannot show that its whole row was shifted down, so its
+ * mask limit is always TKD_LOW_LOGIT. */
 tkd_status tkd_call_slice(const tkd_call *call, size_t row, const tkd_params *params, void *scratch,
                           tkd_request *request);
 

@@ -2,11 +2,12 @@
 
 #include "../params/constraints.h"
 
-/* How far from 1 a softmax in f32 can sum; and one in bf16, or that has lost its far tail. */
+/* How far from 1 a softmax in f32 can sum. */
 #define ROUNDING 1e-4
+/* How far from 1 a softmax can sum in bf16, or once it has lost its far tail. */
 #define MASS_TOLERANCE 0.01
 
-/* A position's row. `request` points at `params`, so this is never copied. */
+/* A position's row. `request` points at `params`, so the struct is never copied. */
 typedef struct {
     tkd_params params;
     tkd_request request;
@@ -51,8 +52,8 @@ static bool is_near_one(uint64_t mass, double tolerance) {
     return fabs(fraction_of(mass) - 1) <= tolerance;
 }
 
-/* Judging a token as if it were chosen is exact wherever it came from. So that is what becomes of
- * probabilities that are not a distribution. */
+/* Judging a token as if it were chosen, not drawn, is exact wherever the token came from. So a
+ * token is judged that way if its probabilities are not a distribution. */
 static tkd_status read_proposal(const tkd_chain *chain, size_t index, tkd_proposal *proposal) {
     *proposal = (tkd_proposal){.token = chain->tokens.ids[index], .chance = 1};
     if (!chain->probs)
@@ -112,7 +113,7 @@ static bool is_acceptable(const tkd_chain *chain, size_t index) {
     return false;
 }
 
-/* A fault behind a token that is never accepted is none: engines leave such rows undefined. */
+/* A fault behind a token that no seed accepts is ignored: engines leave such rows undefined. */
 static tkd_status check_rest(const tkd_chain *chain, size_t rejected) {
     tkd_status status = TKD_OK;
     size_t last = rejected;
@@ -124,7 +125,8 @@ static tkd_status check_rest(const tkd_chain *chain, size_t rejected) {
     return status;
 }
 
-/* Whether this fails does not depend on the seed. */
+/* Accepts each draft token with probability min(1, p / q). Whether the walk fails does not depend
+ * on the seed. */
 static tkd_status walk_by_ratio(const tkd_chain *chain, tkd_path *path) {
     for (size_t index = 0;; extend(path, chain, index++)) {
         int32_t *next_token = &path->tokens[index];
@@ -148,9 +150,10 @@ static tkd_status walk_by_ratio(const tkd_chain *chain, tkd_path *path) {
     }
 }
 
-/* ---- The other rule: draw as if there were no draft, and go on while it has the token. ---- */
+/* ---- Gumbel draws and trees: draw as with no draft, while the draft has the drawn token ---- */
 
-/* The first token that follows the path and equals `token`, or the draft's length. */
+/* The index of the first draft token that follows the path and equals `token`; or the draft's
+ * length, if there is none. */
 static size_t find_child(const tkd_chain *chain, const tkd_path *path, int32_t token) {
     size_t index = tkd_row_on(path, path->count);
     int32_t parent = (int32_t)index - 1;

@@ -1,4 +1,4 @@
-/* tkd_sample, its twins for samplers, tkd_probs and tkd_edit_logits. A row goes on to
+/* tkd_sample, its counterparts for samplers, tkd_probs and tkd_edit_logits. A row goes on to
  * kernels/driver/pipeline.c. */
 #include "../params/options.h"
 #include "../params/outputs.h"

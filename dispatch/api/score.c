@@ -1,4 +1,4 @@
-/* tkd_score: a row runs as for tkd_sample, with a given token in place of the draw. */
+/* tkd_score: a row runs as for tkd_sample, with a given token instead of the draw. */
 #include "../params/outputs.h"
 #include "call.h"
 

@@ -80,7 +80,7 @@ static tkd_status find_chain(const verify_call *verifying, size_t index, tkd_cha
     return status == TKD_OK ? validate_chain(chain) : status;
 }
 
-/* `rows` is all that the request owns, padding included. */
+/* `rows` counts all the rows that the request owns, padding included. */
 static tkd_status report(const tkd_outputs *all, const tkd_chain *chain, size_t rows,
                          tkd_status status, const tkd_path *path) {
     size_t vocab = chain->call->batch.vocab, first = chain->first_row;
@@ -102,7 +102,7 @@ static tkd_status report(const tkd_outputs *all, const tkd_chain *chain, size_t 
     return status;
 }
 
-/* The walk counts as one draw, from which nothing is learnt. */
+/* The walk counts as one draw, which changes no state of Mirostat or adaptive-p. */
 static tkd_status accept_path(tkd_sampler *sampler, const tkd_path *path) {
     int32_t no_token = -1;
     tkd_outputs drawn = tkd_outputs_of(&no_token, NULL);
@@ -136,7 +136,7 @@ static tkd_status verify_request(const tkd_work *work, size_t index, size_t next
 }
 
 /* A wrong length misplaces every later request, so it fails the whole call. */
-static tkd_status lay_out_requests(verify_call *verifying) {
+static tkd_status locate_requests(verify_call *verifying) {
     tkd_drafts *drafts = &verifying->drafts;
     size_t rows = verifying->call.rows, tokens = 0;
     drafts->draft_vocab = drafts->draft_vocab ? drafts->draft_vocab : verifying->call.batch.vocab;
@@ -175,7 +175,7 @@ static tkd_status read_drafts(verify_call *verifying, const tkd_context *context
     if (status == TKD_OK)
         status = tkd_read_struct(&verifying->drafts, sizeof verifying->drafts, drafts,
                                  TKD_SIZE_UP_TO(tkd_drafts, path));
-    return status == TKD_OK ? lay_out_requests(verifying) : status;
+    return status == TKD_OK ? locate_requests(verifying) : status;
 }
 
 static tkd_status run_verification(verify_call *verifying, tkd_context *context) {

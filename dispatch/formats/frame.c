@@ -5,7 +5,7 @@
 enum {
     AT_MAGIC,
     AT_VERSION,
-    AT_CHECKSUM, /* two words, of all that follows them */
+    AT_CHECKSUM, /* two words; covers all the words after them */
     AT_LENGTH = AT_CHECKSUM + 2
 };
 _Static_assert(AT_LENGTH + 1 == TKD_FRAME_WORDS, "the length is the last word");

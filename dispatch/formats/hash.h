@@ -1,4 +1,4 @@
-/* A quick hash that catches accidents, and no attack. It is a part of the stored formats. */
+/* A quick hash that catches accidents, but not attacks. It is a part of the stored formats. */
 #ifndef TKD_HASH_H
 #define TKD_HASH_H
 
@@ -26,7 +26,8 @@ static inline uint64_t tkd_word_to_mix(const void *words, size_t at, bool is_mes
     return is_message ? word : tkd_little_endian(word);
 }
 
-/* Words of a message, or else in this machine's order. Four chains run side by side. */
+/* Hashes words that are little-endian if `is_message`, and otherwise in this machine's byte order.
+ * Four chains run side by side. */
 static inline uint64_t tkd_mix_words(uint64_t hash, const void *words, size_t count,
                                      bool is_message) {
     uint64_t chains[] = {1, 2, 3, 4};

@@ -13,7 +13,7 @@
 /* Copies `given`, whose first field is its size, over the defaults in `known`. */
 tkd_status tkd_read_struct(void *known, size_t known_size, const void *given, size_t least_size);
 
-/* The other way, into a caller's struct of `size` bytes. */
+/* Copies `known` into a caller's struct of `size` bytes, and records that size in it. */
 void tkd_write_struct(void *given, size_t size, const void *known, size_t known_size);
 
 #endif

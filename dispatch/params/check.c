@@ -11,7 +11,7 @@ typedef struct {
     tkd_fault fault;
 } params_check;
 
-/* For the faults that belong to no step. */
+/* The field to blame for a fault that belongs to no step. */
 static const char *field_of(tkd_status status) {
     static const struct {
         tkd_status status;

@@ -24,7 +24,7 @@ void tkd_intersect_bitmask(tkd_params *own, const uint32_t *bitmask, size_t word
 }
 
 static bool add_bitmask(tkd_params *own, const uint32_t *bitmask, size_t words, tkd_buffer *room) {
-    /* A second bitmask is no longer than the first, so it does not move that one. */
+    /* own->bitmask may lie in `room` already. The result cannot be longer, so `room` stays put. */
     if (own->bitmask &&
         !tkd_make_room(room, tkd_min_size(words, own->bitmask_words), sizeof *bitmask))
         return false;

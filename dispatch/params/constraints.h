@@ -5,15 +5,17 @@
 #include "bytes/buffer.h"
 #include "param_lists.h"
 
-/* Whether `step` holds nothing that a step cannot. */
+/* Whether `step` differs from the defaults only in what one step may set: lists, uniforms and
+ * TKD_RULE_SKIP_LOGPROBS. */
 bool tkd_is_for_a_step(const tkd_params *step, const tkd_params *defaults);
 
-/* Both must be valid. Where both have a list, the result lies in that list's buffer. */
+/* Adds the constraints of `step` to `own`. Both must be valid. Where both have a list of one kind,
+ * the combined list is kept in `buffers`. */
 tkd_status tkd_add_constraints(tkd_params *own, const tkd_params *step,
                                tkd_buffer buffers[TKD_LIST_COUNT]);
 
-/* Leaves `own` the tokens that are in its bitmask and in this one. `room` must hold the shorter of
- * the two, and may be either. */
+/* Narrows own->bitmask to the tokens that `bitmask` allows too. `room` must be at least as long as
+ * the shorter of the two masks, and may be either of them. */
 void tkd_intersect_bitmask(tkd_params *own, const uint32_t *bitmask, size_t words, uint32_t *room);
 
 #endif

@@ -24,7 +24,8 @@ static const tkd_step common = {.options = TKD_OPTIONS(common_options),
                                 .field = "order",
                                 .status = TKD_ERR_ORDER};
 
-/* Each step once, and then what they share, for index = 0 to tkd_place_count. NULL for some. */
+/* Over index = 0 to tkd_step_slot_count: each step once, and last `common`, the options that the
+ * steps share. NULL for the second slot of a step that a rule moves. */
 static const tkd_step *step_at(size_t index) {
     if (index == tkd_step_slot_count)
         return &common;

@@ -42,7 +42,7 @@ tkd_status tkd_check_sampler_outputs(const tkd_outputs *outputs, size_t rows) {
     return outputs->draws == 1 && (outputs->tokens || !rows) ? TKD_OK : TKD_ERR_OUTPUTS;
 }
 
-/* These fill `count` entries from `first`, and return their address. */
+/* Fills `count` entries from `first`, and returns their address. A NULL array gives NULL. */
 static int32_t *fill_ints(int32_t *array, size_t first, size_t count, int32_t blank) {
     for (size_t i = 0; array && i < count; i++)
         array[first + i] = blank;

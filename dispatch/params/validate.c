@@ -12,8 +12,8 @@ bool tkd_valid_history_ids(tkd_ids list, size_t vocab, uint32_t rules) {
 /* The top bit is set for a value above `most`. */
 static uint32_t excess(uint32_t value, uint32_t most) { return value | (most - value); }
 
-/* Four counts at a time, as plain words, so that the loop vectorises: a long history has thousands.
- */
+/* Checks four counts at a time, as plain words, so that the loop vectorises: a long history has
+ * thousands of counts. */
 static bool valid_counts(const tkd_params *params, size_t vocab) {
     enum { WORDS = 3, GROUP = 4 * WORDS };
     _Static_assert(sizeof(tkd_count) == WORDS * sizeof(uint32_t) && offsetof(tkd_count, id) == 0,
@@ -54,7 +54,8 @@ static tkd_status validate_lists(const tkd_params *params, size_t vocab, uint32_
             return TKD_ERR_UNIFORM;
     if (!valid_counts(params, vocab))
         return TKD_ERR_COUNTS;
-    /* Counts exist to spare a long history from being walked, so it is checked only if read. */
+    /* Counts exist to spare a long history from being walked, so the history is checked only if a
+     * step reads it. */
     if (!params->counts || tkd_reads_history(params)) {
         tkd_status status = tkd_validate_history(params, vocab);
         if (status != TKD_OK)

@@ -1,3 +1,4 @@
+/* Checks one row's parameters before a kernel sees them. */
 #ifndef TKD_VALIDATE_H
 #define TKD_VALIDATE_H
 
@@ -9,7 +10,7 @@ tkd_status tkd_validate_history(const tkd_params *params, size_t vocab);
 /* The first fault in one row's parameters. The kernels check nothing. */
 tkd_status tkd_validate(const tkd_params *params, size_t vocab, uint32_t draws);
 
-/* The same for parameters whose numbers are known to be the defaults. */
+/* As tkd_validate, for one step's parameters, whose numbers are known to be the defaults. */
 tkd_status tkd_validate_step(const tkd_params *step, size_t vocab, uint32_t draws);
 
 #endif

@@ -9,7 +9,7 @@
 
 enum { UNREAD, BASELINE, AVX2, AVX512 };
 
-/* Kept, because CPUID traps in a virtual machine. Threads that race here store the same value. */
+/* Cached, because CPUID traps in a virtual machine. Threads that race here store the same value. */
 static int x86_level(void) {
     static atomic_int level;
     if (level == UNREAD) {

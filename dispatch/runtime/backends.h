@@ -1,3 +1,4 @@
+/* The backends of this build, and the choice of one that the CPU can run. */
 #ifndef TKD_BACKENDS_H
 #define TKD_BACKENDS_H
 
@@ -10,7 +11,7 @@ typedef struct {
     bool (*usable)(void);
 } tkd_backend;
 
-/* The best backend for NULL; NULL for a name that is unknown or cannot run here. */
+/* A NULL name gives the best backend. Returns NULL for a name that is unknown or unusable here. */
 const tkd_backend *tkd_find_backend(const char *name);
 
 #endif

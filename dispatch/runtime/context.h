@@ -1,3 +1,4 @@
+/* What a context holds: its backend, its threads and their scratch memory. */
 #ifndef TKD_CONTEXT_H
 #define TKD_CONTEXT_H
 

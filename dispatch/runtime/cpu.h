@@ -10,7 +10,7 @@ typedef struct {
     uint32_t xcr0; /* the registers that the operating system saves */
 } tkd_x86_cpu;
 
-/* Each extension that the backend's target lets the compiler use. */
+/* Checks each extension that the backend's target lets the compiler use. */
 static inline bool tkd_runs_avx2(tkd_x86_cpu cpu) {
     /* SSE3, SSSE3, FMA, SSE4.1, SSE4.2, POPCNT, XSAVE, OSXSAVE, AVX, F16C */
     const uint32_t leaf1 = 1u << 0 | 1u << 9 | 1u << 12 | 1u << 19 | 1u << 20 | 1u << 23 |

@@ -3,20 +3,21 @@
 #define LEAST_PICOSECONDS_PER_LOGIT 50 /* no row goes much faster */
 #define SPINNING 100000 /* OpenMP's threads stay awake for at least this long, by default */
 
-/* Until they have been measured. */
+/* The team's overheads, until they have been measured. */
 #define FIRST_AWAKE_OVERHEAD 5000
 #define FIRST_ASLEEP_OVERHEAD 100000
 
-#define INERTIA 4 /* an overhead moves by one part in this towards each measurement */
-/* It is measured only by using the team, so one that is too high would stand for ever. It therefore
- * falls by one part in this of the time spent alone. Tries that fail then cost 2% to 4% of the
- * time. */
+#define INERTIA 4 /* an overhead moves 1 / INERTIA of the way to each measurement */
+/* An overhead is measured only by using the team, so one that is too high would last for ever. It
+ * therefore falls by 1 / MEMORY of the time spent without the team. Tries of the team that do not
+ * pay then cost 2% to 4% of the time. */
 #define MEMORY ((int64_t)INERTIA * 50)
 
 static int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 
 int64_t tkd_expected_item(const tkd_forecast *forecast, size_t vocab) {
-    /* The lesser, since a team that starts late loses less than one that starts in vain. */
+    /* Takes the lesser of the last two rates: a team that starts late loses less than one that
+     * starts in vain. */
     int64_t latest = forecast->picoseconds_per_logit[0],
             earlier = forecast->picoseconds_per_logit[1];
     int64_t per_logit = earlier ? lesser(latest, earlier) : latest;
@@ -46,7 +47,8 @@ void tkd_note_team(tkd_forecast *forecast, int64_t start, int64_t end, int64_t o
     bool awake = follows(start, forecast->team_ended);
     bool *was_late = awake ? &forecast->awake.was_late : &forecast->asleep.was_late;
     int64_t expected = overhead_of(forecast, awake), surprise = overhead - expected;
-    /* A thread that the system has set aside is late by milliseconds. Once, that says little. */
+    /* A thread that the system has set aside is late by milliseconds. A single late start says
+     * little, so its effect is capped. */
     int64_t most = 2 * expected + FIRST_AWAKE_OVERHEAD;
     move_overhead(forecast, awake, (*was_late ? surprise : lesser(surprise, most)) / INERTIA);
     *was_late = surprise > most;

@@ -21,16 +21,17 @@ typedef struct {
     int64_t call_ended, team_ended;
 } tkd_forecast;
 
-/* What an item is expected to take. */
+/* The time that an item (a row or a request) is expected to take. */
 int64_t tkd_expected_item(const tkd_forecast *forecast, size_t vocab);
 
-/* For `items` that take `each`, in a call that began at `start`. */
+/* Whether the team would save time on `items` that take `each`, in a call that began at `start`. */
 bool tkd_team_pays(const tkd_forecast *forecast, int64_t start, size_t items, int64_t each,
                    size_t threads);
 
+/* Records a run of the team. `overhead` is the time spent starting and joining it. */
 void tkd_note_team(tkd_forecast *forecast, int64_t start, int64_t end, int64_t overhead);
 
-/* `each` is what an item took, on average. */
+/* Records a whole call. `each` is what an item took, on average. */
 void tkd_note_call(tkd_forecast *forecast, int64_t start, int64_t end, int64_t each, size_t vocab);
 
 #endif

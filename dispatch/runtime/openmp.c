@@ -11,7 +11,7 @@
 static atomic_flag team_is_out = ATOMIC_FLAG_INIT;
 
 /* The team is always whole, even for few items: GNU OpenMP ends and restarts threads whenever its
- * size changes. There is no reduction, for which Clang would export a symbol. */
+ * size changes. There is no `reduction` clause, for which Clang would export a symbol. */
 static void run_in_region(uint32_t threads, tkd_task task, void *argument) {
 #pragma omp parallel num_threads((int)threads)
     task(argument, (uint32_t)omp_get_thread_num());

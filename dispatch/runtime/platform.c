@@ -30,7 +30,7 @@ tkd_x86_cpu tkd_read_x86_cpu(void) {
 tkd_x86_cpu tkd_read_x86_cpu(void) { return (tkd_x86_cpu){0, 0, 0}; }
 #endif
 
-/* ---- Its floating-point mode ---- */
+/* ---- The CPU's floating-point mode ---- */
 
 #if defined(__x86_64__) || defined(_M_X64)
 #include <xmmintrin.h>
@@ -86,7 +86,7 @@ static void leave_float_mode(const float_mode *host) { fesetenv(host); }
 #endif
 
 void tkd_in_float_mode(void (*function)(void *), void *argument) {
-    /* Were it inlined, the compiler might move its arithmetic across the switches. */
+    /* Were the function inlined, the compiler might move its arithmetic across the switches. */
     void (*volatile unseen)(void *) = function;
     float_mode host;
     enter_float_mode(&host);

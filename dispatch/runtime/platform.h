@@ -15,7 +15,7 @@ void tkd_in_float_mode(void (*function)(void *), void *argument);
 
 int64_t tkd_nanoseconds_now(void);
 
-/* From the system each time, so that a forked child does not repeat its parent. */
+/* Asks the system each time, so that a forked child does not repeat its parent. */
 bool tkd_system_seed(uint64_t *seed);
 
 /* The CPUs that are online; at least 1. */

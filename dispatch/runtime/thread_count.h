@@ -1,3 +1,4 @@
+/* The number of threads, from the configuration, OpenMP, the CPUs and a container's quota. */
 #ifndef TKD_THREAD_COUNT_H
 #define TKD_THREAD_COUNT_H
 

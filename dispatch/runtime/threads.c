@@ -80,7 +80,7 @@ static void join_team(void *argument, uint32_t worker) {
     shared->busy += finish - arrival;
 }
 
-/* A call so far. */
+/* How far a call has got. */
 typedef struct {
     size_t done;
     int64_t busy; /* of all threads together */
@@ -104,8 +104,8 @@ static bool finish_as_team(tkd_context *context, const tkd_work *work, progress 
     return call->done == work->items; /* unless the host's pool ran no task */
 }
 
-/* Starts the team at once if the last calls say that it pays. Otherwise the caller's thread starts
- * alone, and asks again as it learns what these rows cost. */
+/* Starts the team at once if the last calls say that the team pays. Otherwise the caller's thread
+ * starts alone, and asks again as it learns what these rows cost. */
 static bool run_with_help(tkd_context *context, const tkd_work *work) {
     tkd_forecast *forecast = &context->forecast;
     progress call = {.all_good = true};

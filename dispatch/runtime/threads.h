@@ -13,7 +13,7 @@ struct tkd_work {
      * thread, or `item` again. */
     tkd_status (*run)(const tkd_work *work, size_t item, size_t next, void *scratch);
     tkd_status *status;  /* per item, or NULL */
-    size_t more_scratch; /* bytes, after the algorithm's */
+    size_t more_scratch; /* bytes that follow the algorithm's own scratch */
 };
 
 /* Returns TKD_OK, TKD_ERR_ROWS, or an error from before any item ran. */

@@ -2,8 +2,8 @@
 
 #include "../formats/frame.h"
 
-/* The version rises with any change to what is asked or sent, and later releases must still speak
- * this one. */
+/* The version rises with any change to the reductions or to what is sent, and later releases must
+ * still read and write this version. */
 static const tkd_format message_format = {.magic = 0x53444b54, /* "TKDS" */
                                           .version = 1,
                                           .if_damaged = TKD_ERR_MESSAGE,

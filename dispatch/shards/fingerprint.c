@@ -54,7 +54,7 @@ static uint64_t mix_outputs(uint64_t hash, const tkd_outputs *outputs) {
 
 uint64_t tkd_fingerprint_row(uint64_t hash, const tkd_params *params, const tkd_outputs *outputs) {
     uint64_t seed = params->seed == TKD_NO_SEED ? 0 : params->seed;    /* as format 1 has it */
-    uint32_t rules = params->rules & ~(uint32_t)TKD_RULE_LOGPROBS_RAW; /* which is for scores */
+    uint32_t rules = params->rules & ~(uint32_t)TKD_RULE_LOGPROBS_RAW; /* a rule for scores only */
     hash = tkd_mix(tkd_mix(hash, seed), params->step);
     hash = tkd_mix(tkd_mix(tkd_mix(hash, params->stream), rules), params->draw);
     for (size_t i = 0; i < TKD_MAX_ORDER && params->order[i]; i++)

@@ -4,7 +4,7 @@
 
 #include "tokendraw.h"
 
-/* For valid parameters, and that row's outputs. */
+/* Mixes one row's parameters, which must be valid, and its choice of outputs into `hash`. */
 uint64_t tkd_fingerprint_row(uint64_t hash, const tkd_params *params, const tkd_outputs *outputs);
 
 #endif

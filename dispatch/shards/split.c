@@ -1,4 +1,4 @@
-/* A row goes on to kernels/shards/route.c. */
+/* Begins a call over slices, and ends each round. A row goes on to kernels/shards/route.c. */
 #include "split.h"
 
 #include "../formats/hash.h"
@@ -55,7 +55,7 @@ static tkd_status start_params(const tkd_split *split, size_t row, tkd_params *p
         return tkd_call_params(call, row, all->tokens ? all->draws : 0, params);
     tkd_status status = tkd_call_sampler(call, row, 1, 1, params);
     if (status == TKD_OK && call->samplers[row]->is_unseeded)
-        params->seed = TKD_NO_SEED; /* each rank has another */
+        params->seed = TKD_NO_SEED; /* each rank took a different seed from the system */
     return status;
 }
 
@@ -174,7 +174,7 @@ tkd_status tkd_split_begin_next(tkd_split *split, const tkd_batch *batch,
 
 /* ---- Ending a round ---- */
 
-/* An item is all the rows, or one. */
+/* The work has either one item, for all the rows, or one item for each row. */
 static tkd_status advance_rows(const tkd_work *work, size_t item, size_t next, void *scratch) {
     (void)next;
     const tkd_split *split = ((const tkd_split_work *)work)->split;
@@ -187,7 +187,7 @@ static tkd_status advance_rows(const tkd_work *work, size_t item, size_t next, v
     return TKD_OK;
 }
 
-/* Whether any row is still open. */
+/* Advances each open row, and returns whether any is still open: in need of another round. */
 static bool advance(tkd_split *split) {
     size_t rows = split->call.rows;
     bool gathers = false, is_open = false; /* only a row that was gathered is worth a thread */

@@ -10,15 +10,17 @@ struct tkd_split {
     tkd_context *context;
     tkd_call call; /* of whole rows, with a stand-in for their logits */
     tkd_outputs outputs;
-    bool has_outputs;   /* they have been checked, and the call has not ended */
-    tkd_status failure; /* the first; TKD_ERR_NO_CALL between calls */
-    tkd_buffer states;
+    bool has_outputs;    /* `outputs` has been checked, and the call has not ended */
+    tkd_status failure;  /* the call's first failure; TKD_ERR_NO_CALL between calls */
+    tkd_buffer states;   /* a tkd_shard_state for each row */
     tkd_buffer samplers; /* a copy of the caller's array, for call.samplers */
 
     uint64_t fingerprint; /* of the call, and of every message of its earlier rounds */
-    uint64_t heard;       /* of this round's messages */
-    size_t covered;       /* by their slices */
-    uint64_t boundaries, first_boundaries; /* hashes; the second is 0 in the first round */
+    uint64_t heard;       /* a hash of this round's messages */
+    size_t covered;       /* the tokens in this round's slices so far */
+    /* Hashes of where the slices end, in this round and in the first. `first_boundaries` is 0 until
+     * the first round has ended. */
+    uint64_t boundaries, first_boundaries;
 
     tkd_writer message;
     uint32_t refusal[TKD_HEADER_WORDS]; /* the message of a failure, which needs no memory */

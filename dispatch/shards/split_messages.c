@@ -1,4 +1,5 @@
-/* A message is a header, and then the answer of each open row. See kernels/shards/partial.c. */
+/* Writes and reads a round's messages. A message is a header, and then the partial result of each
+ * row that is still open. See kernels/shards/partial.c. */
 #include "../formats/hash.h"
 #include "../formats/structs.h"
 #include "shards/partial.h"
@@ -92,8 +93,8 @@ typedef struct {
     size_t count;
 } delivery;
 
-/* The fault with the lowest number, so that the order of the messages does not matter. Also counts
- * those that hold any columns. */
+/* Returns the fault with the lowest number, so that the order of the messages does not matter.
+ * Counts in `slices` the messages that hold any columns. */
 static tkd_status check_messages(const tkd_split *split, delivery given, size_t *slices) {
     tkd_status worst = TKD_OK;
     for (size_t i = 0; i < given.count; i++) {

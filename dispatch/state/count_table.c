@@ -28,7 +28,7 @@ static tkd_count *find_or_add(tkd_count_table *table, int32_t id) {
     return &table->counts[*link - 1];
 }
 
-/* Any leaf below an entry can take its place, since it shares the path to there. */
+/* Any leaf below an entry can replace it, since the leaf shares the path to the entry. */
 static void unlink_entry(tkd_count_table *table, uint32_t *link) {
     uint32_t *to_leaf = link, *own = table->branches[*link - 1];
     for (uint32_t *below = own; below[0] || below[1]; below = table->branches[*to_leaf - 1])

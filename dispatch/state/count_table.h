@@ -18,16 +18,18 @@ typedef struct {
     tkd_count counts[];      /* one for each distinct id, in no order */
 } tkd_count_table;
 
-/* Both accept NULL. */
+/* Adds a user, and returns the table. Accepts NULL. */
 tkd_count_table *tkd_share_table(tkd_count_table *table);
+/* Frees the table once its last user has released it. Accepts NULL. */
 void tkd_release_table(tkd_count_table *table);
 
 /* Makes *table, which may be NULL, the caller's alone, with room for this many distinct ids. If
  * memory runs out it returns false, and changes nothing. */
 bool tkd_own_table(tkd_count_table **table, size_t distinct);
 
-/* For a table that the caller owns. */
+/* Counts one more occurrence of `id`. The caller must own the table. */
 void tkd_count_in(tkd_count_table *table, int32_t id, bool is_prompt);
+/* Takes back an occurrence that was counted. The caller must own the table. */
 void tkd_count_out(tkd_count_table *table, int32_t id, bool is_prompt);
 
 #endif

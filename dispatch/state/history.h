@@ -1,4 +1,4 @@
-/* The tokens of a request, with counts for a range of them that moves as it grows. */
+/* The tokens of a request, with counts for a range of them that moves as the history grows. */
 #ifndef TKD_HISTORY_H
 #define TKD_HISTORY_H
 

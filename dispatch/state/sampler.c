@@ -138,7 +138,7 @@ tkd_status tkd_sampler_constrain(tkd_sampler *sampler, const tkd_params *params)
     return status == TKD_OK ? adopt_options(sampler, &options) : status;
 }
 
-/* ---- Making and ending ---- */
+/* ---- Creating and destroying ---- */
 
 static tkd_status hand_over(tkd_sampler *made, tkd_status status, tkd_sampler **sampler) {
     if (status != TKD_OK)
@@ -237,7 +237,7 @@ tkd_status tkd_sampler_accept(tkd_sampler *sampler, const int32_t *tokens, size_
     if (!tkd_reserve_marks(&sampler->timeline))
         return TKD_ERR_MEMORY;
     size_t position = tkd_output_count(sampler->history);
-    int32_t first = tokens ? tokens[0] : 0; /* they may lie in the history, and move with it */
+    int32_t first = tokens ? tokens[0] : 0; /* `tokens` may lie in the history, and move */
     tkd_status status = tkd_history_append(sampler->history, tokens, count);
     if (status == TKD_OK)
         tkd_move_on(&sampler->timeline, position, first, count);

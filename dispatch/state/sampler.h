@@ -8,20 +8,21 @@
 #include "timeline.h"
 
 struct tkd_sampler {
-    /* Its lists lie in `lists`. The history, the step and the states are not kept here. */
+    /* The lists of `options` point into `lists`. Its history, step and states are not used. */
     tkd_params options;
     tkd_shared_array lists[TKD_LIST_COUNT];
-    bool is_unseeded; /* its seed came from the system */
+    bool is_unseeded; /* options.seed came from the system */
     tkd_history *history;
     tkd_timeline timeline;
 
-    /* The lists, the prompt and so much of the output are known to fit this vocabulary; or 0. */
+    /* The lists, the prompt and the first `checked_output` tokens of the output are known to fit a
+     * vocabulary of `checked_vocab`, which is 0 if nothing is known. */
     size_t checked_vocab, checked_output;
 
-    /* For the call that it is in. A clone has none of this. */
+    /* For the call that has claimed the sampler. A clone inherits none of these fields. */
     _Atomic(const void *) call;
     size_t row;
-    float learnt[TKD_STATE_COUNT];
+    float learnt[TKD_STATE_COUNT]; /* takes the state outputs that the caller did not ask for */
     tkd_buffer joined[TKD_LIST_COUNT], position_mask;
 };
 

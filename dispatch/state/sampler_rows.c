@@ -22,7 +22,7 @@ void tkd_release_samplers(const void *call, tkd_sampler *const *samplers, size_t
             atomic_store_explicit(&samplers[row]->call, NULL, memory_order_release);
 }
 
-/* Under the same vocabulary as before, only the new tokens need a look. */
+/* Under the same vocabulary as before, only the new tokens need checking. */
 static tkd_status check_ids(tkd_sampler *sampler, const tkd_params *params, size_t vocab) {
     tkd_ids added = {params->output.ids + sampler->checked_output,
                      params->output.count - sampler->checked_output};
@@ -40,8 +40,8 @@ static tkd_status check_ids(tkd_sampler *sampler, const tkd_params *params, size
 
 tkd_status tkd_sampler_row(tkd_sampler *sampler, const tkd_params *step, size_t vocab,
                            size_t accepts, tkd_params *params) {
-    static const tkd_count
-        no_counts; /* with any counts, a history that no step reads is not walked */
+    /* Where `counts` is not NULL, a history that no step reads is not walked. */
+    static const tkd_count no_counts;
     tkd_status status = accepts ? tkd_reserve_accept(sampler, accepts) : TKD_OK;
     tkd_next_params(sampler, params);
     if (status == TKD_OK)

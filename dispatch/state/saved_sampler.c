@@ -120,8 +120,7 @@ tkd_status tkd_sampler_save(const tkd_sampler *sampler, void *bytes, size_t size
     return TKD_OK;
 }
 
-/* ---- Loading. A checksum stops only accidents, so every value is checked as a caller's is. ----
- */
+/* ---- Loading. A checksum stops only accidents, so values are checked as a caller's are. ---- */
 
 static tkd_ids read_ids(tkd_record_reader *from, const char *name) {
     tkd_record record = tkd_find_record(from, name, "");
@@ -142,7 +141,7 @@ static tkd_param_list read_list(tkd_record_reader *from, tkd_list_kind kind) {
     return fits ? list : TKD_NO_LIST;
 }
 
-/* They point into the records. What these lack has its default. */
+/* The parameters' lists point into the records. A field with no record has its default. */
 static tkd_params read_params(tkd_record_reader *from) {
     tkd_params params = tkd_default_params();
     saved_field field;
@@ -192,7 +191,7 @@ static tkd_status read_marks(tkd_record_reader *from, tkd_timeline *timeline, si
     return TKD_OK;
 }
 
-/* `next_step` is past the draws. */
+/* `next_step` already counts the draws that are not yet accepted. */
 static void read_draws(tkd_record_reader *from, tkd_timeline *timeline, uint64_t next_step) {
     const uint32_t *count = tkd_find_words(from, "count", ".drawn", 2);
     const uint32_t *token = tkd_find_words(from, "token", ".drawn", 1);

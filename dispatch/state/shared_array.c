@@ -22,7 +22,7 @@ tkd_shared_array tkd_share(const tkd_shared_array *array) {
     array_store *store = array->store;
     if (store) {
         store->users++;
-        /* Only the writer can be longer than that, so no two threads raise it. */
+        /* Only the writer can be longer than `frozen`, so no two threads raise it. */
         if (array->bytes > store->frozen)
             store->frozen = array->bytes;
     }

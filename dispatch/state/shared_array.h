@@ -19,9 +19,10 @@ const void *tkd_shared_data(const tkd_shared_array *array);
 tkd_shared_array tkd_share(const tkd_shared_array *array);
 void tkd_release(tkd_shared_array *array);
 
-/* Both return false, and change nothing, if memory runs out. An append of what was reserved cannot
- * fail. `data` may lie in the array. */
+/* Makes sure that an append of this many bytes cannot fail. If memory runs out it returns false,
+ * and changes nothing. */
 bool tkd_reserve_bytes(tkd_shared_array *array, size_t bytes);
+/* `data` may lie in the array. If memory runs out it returns false, and changes nothing. */
 bool tkd_append_bytes(tkd_shared_array *array, const void *data, size_t bytes);
 
 #endif
