@@ -1,5 +1,4 @@
-/* What the command asks of the compiler and the operating system. It comes before any other header.
- */
+/* What the command asks of the compiler and the operating system. Include it first. */
 #ifndef TOOLS_PLATFORM_H
 #define TOOLS_PLATFORM_H
 
@@ -34,7 +33,7 @@ static inline FILE *binary_stdin(void) {
     return stdin;
 }
 
-/* Here a seek on a pipe may seem to work. */
+/* On Windows a seek on a pipe may seem to work. */
 static inline bool may_seek(FILE *file) {
     struct _stat64 about;
     return _fstat64(_fileno(file), &about) == 0 && (about.st_mode & _S_IFMT) == _S_IFREG;

@@ -5,8 +5,8 @@
 #include "context.h"
 #include "input.h"
 
-/* The bytes of vectors/vectors.txt. A compiler flag that spoils every backend alike gets past
- * the reference, but not past these. */
+/* The bytes of vectors/vectors.txt. A compiler flag that spoils every backend alike gets past the
+ * reference, but not past these vectors. */
 static const char frozen_vectors[] = {
 #include "frozen_vectors.inc"
 };

@@ -1,4 +1,4 @@
-/* The library describes the flags that are numbers of tkd_params. The others are here. */
+/* The library describes the flags that are numbers of tkd_params. The other flags are here. */
 #include "flags.h"
 
 #define OWN(field) offsetof(options, field)

@@ -5,7 +5,7 @@
 #include "../npy/npy.h"
 #include "arguments.h"
 
-/* Options that do not fit the shape are refused as soon as that is known, before the data. */
+/* Options that do not fit the shape are refused as soon as the shape is known, before the data. */
 npy_logits load_logits(const options *given);
 
 #endif

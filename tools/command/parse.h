@@ -1,4 +1,4 @@
-/* Reading the command line. It checks only the syntax, and ranges.h the values. */
+/* Reading the command line. Only the syntax is checked here: ranges.c checks the values. */
 #ifndef COMMAND_PARSE_H
 #define COMMAND_PARSE_H
 

@@ -9,9 +9,9 @@ enum { EXIT_ROW_FAILED = 1, EXIT_USAGE = 2 };
 /* Prints one line, and exits with EXIT_USAGE. */
 PRINTS(1) _Noreturn void quit(const char *format, ...);
 
-/* Zeroed memory. It quits if there is none. */
+/* Zeroed memory that is freed at exit. Quits if there is none. */
 void *allocate(size_t count, size_t size);
-/* The same for the result of malloc. */
+/* Returns `memory`, a result of malloc, and frees it at exit. Quits if it is NULL. */
 void *free_at_exit(void *memory);
 
 #endif

@@ -4,10 +4,11 @@
 
 #include "arguments.h"
 
-/* Those that do not depend on the file. */
+/* Checks the options whose range does not depend on the file. */
 void require_ranges(const options *given);
-/* For a file with rows of this width, and with so many rows. */
+/* Checks --vocab and every token id against a file whose rows hold `width` logits. */
 void require_vocab(const options *given, size_t width);
+/* Checks --rows against the file's number of rows. */
 void require_rows(const options *given, size_t rows);
 
 #endif

@@ -77,7 +77,7 @@ static void print_row(const tkd_outputs *outputs, size_t row) {
     putchar('\n');
 }
 
-/* The rows that failed, by status. Those from TKD_ERR_ROW_INDEX on blame an option. */
+/* The rows that failed, by status. A status from TKD_ERR_ROW_INDEX on blames an option. */
 typedef struct {
     size_t count[TKD_ERR_ROW_INDEX], first_row[TKD_ERR_ROW_INDEX];
 } failures;
@@ -96,7 +96,7 @@ static tkd_status sample_chunk(tkd_context *context, const tkd_batch *batch,
 
 static int report(const failures *failed) {
     int exit_status = 0;
-    fflush(stdout); /* so that the messages follow the tokens where both go to one place */
+    fflush(stdout); /* so that the messages follow the tokens where both go to one file */
     for (tkd_status cause = 0; cause < TKD_ERR_ROW_INDEX; cause++) {
         if (!failed->count[cause])
             continue;
@@ -148,8 +148,8 @@ int sample(const options *given) {
     if (!given->file)
         quit("sample needs a .npy file: see tokendraw --help");
     require_ranges(given);
-    tkd_context_destroy(
-        open_context(&given->config)); /* a bad one is refused before the file is read */
+    /* Refuses a bad backend or thread count before the file is read. */
+    tkd_context_destroy(open_context(&given->config));
     npy_logits logits = load_logits(given);
     return sample_rows(given, &logits);
 }

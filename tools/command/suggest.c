@@ -15,7 +15,7 @@ static size_t normalize(const char *name, char plain[NAME_ROOM]) {
     return length;
 }
 
-/* Levenshtein's, keeping one row of the table. */
+/* Levenshtein's distance, keeping one row of the table. */
 static size_t edit_distance(const char *a, const char *b) {
     size_t row[NAME_ROOM], length = strlen(b);
     for (size_t j = 0; j <= length; j++)
@@ -40,7 +40,7 @@ static size_t remoteness(const char *typed_name, const char *known_name) {
     size_t longer = typed_length + known_length - shorter;
     size_t distance = edit_distance(typed, known);
     bool same_start = shorter >= 3 && strncmp(typed, known, shorter) == 0;
-    /* An abbreviation beats any misspelling: temp means temperature, not the nearer step. */
+    /* An abbreviation beats any misspelling: "temp" means "temperature", not the nearer "step". */
     if (same_start && typed_length <= known_length)
         return distance;
     bool alike = distance < shorter && distance <= (longer + 2) / 3;

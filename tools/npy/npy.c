@@ -20,7 +20,7 @@ static size_t loaded_bytes(const npy_logits *logits) {
 
 /* ---- From one array to the next ---- */
 
-/* Counts an array's rows in, if it can join those before it. */
+/* Counts an array's rows in, if it can join the arrays before it. */
 static bool add_rows(const npy_header *head, npy_logits *logits) {
     if (head->vocab != logits->vocab)
         return npy_fail(logits, "the last axis has %zu entries, but the first array's has %zu",
@@ -104,8 +104,8 @@ static bool reserve(buffer *into, size_t room, npy_logits *logits) {
 }
 
 /* Appends an array's bytes as they are. The buffer grows with what arrives, so that a false header
- * on a pipe allocates little, and it at least doubles the earlier arrays' share, so that many
- * small arrays take linear time. */
+ * on a pipe allocates little. It grows to at least twice the size of the earlier arrays, so that
+ * many small arrays take linear time. */
 static bool append_stored(FILE *file, const npy_header *head, buffer *into, npy_logits *logits) {
     size_t start = into->size, end = start + stored_bytes(head);
     while (into->size < end) {

@@ -17,6 +17,7 @@ typedef struct {
 
 /* Sets the dtype and the shape, and keeps no memory. */
 bool npy_begin(FILE *file, npy_reader *reader, npy_logits *logits);
+/* Reads the data, once npy_begin has succeeded. */
 bool npy_finish(const npy_reader *reader, npy_logits *logits);
 
 #endif

@@ -8,7 +8,7 @@
 
 typedef enum {
     SHAPE_PEAKED, /* 20 - 2 ln(rank), plus noise of +-0.25, shuffled */
-    SHAPE_FLAT,   /* the same with 1 ln(rank) */
+    SHAPE_FLAT,   /* 20 - ln(rank), with the same noise, shuffled */
     SHAPE_CONSTANT,
     SHAPE_ASCENDING,
     SHAPE_DESCENDING,

@@ -78,7 +78,7 @@ static size_t draws_of_loop(const vector_case *called) {
     return count;
 }
 
-/* Draws into outputs of one row, and copies them to row `draw` of the case's. */
+/* Draws into outputs of one row, and copies them to row `draw` of the case's outputs. */
 static tkd_status draw_in_loop(tkd_context *context, vector_case *called, tkd_batch batch,
                                tkd_sampler *sampler, bool accepts, size_t draw) {
     vector_case one = *called;
@@ -100,7 +100,7 @@ static tkd_status draw_in_loop(tkd_context *context, vector_case *called, tkd_ba
     return status == TKD_ERR_ROWS ? TKD_OK : status;
 }
 
-/* Puts a copy in the sampler's place. */
+/* Replaces the sampler with a clone, a branch or a reloaded copy. */
 static tkd_status replace_sampler(vector_case *called, loop_action action, tkd_sampler **sampler) {
     tkd_sampler *old = *sampler;
     tkd_status status;
@@ -196,7 +196,7 @@ static tkd_status call(tkd_context *context, vector_case *called, size_t rows) {
     }
 }
 
-/* The lengths that the library has to take on trust. */
+/* Checks the lengths that the library has to take on trust. */
 static bool inputs_fit(const vector_case *called, size_t rows) {
     size_t uniforms = called->draws * (called->params_count == 1 ? rows : 1);
     for (size_t i = 0; i < called->params_count; i++)

@@ -29,7 +29,7 @@ typedef enum {
 /* clang-format on */
 
 extern const char *const case_output_names[OUT_COUNT + 1];
-extern const char *const case_rule_names[]; /* NULL ends them */
+extern const char *const case_rule_names[]; /* ends with NULL */
 
 typedef struct {
     bool wanted, is_digest;
@@ -45,7 +45,7 @@ typedef struct {
 
 typedef struct {
     enum { ACT_NEXT, ACT_DRAW, ACT_CLONE, ACT_RELOAD, ACT_ACCEPT, ACT_ROLLBACK, ACT_BRANCH } kind;
-    uint32_t number; /* from ACT_ACCEPT on */
+    uint32_t number; /* the argument of ACT_ACCEPT, ACT_ROLLBACK or ACT_BRANCH */
 } loop_action;
 
 typedef struct case_block case_block;

@@ -1,4 +1,4 @@
-/* The generator that stands for a long row or list. The header of vectors.txt defines it. */
+/* Recipes generate a long row or list from a seed. The header of vectors.txt defines them. */
 #ifndef VECTORS_RECIPES_H
 #define VECTORS_RECIPES_H
 
@@ -6,7 +6,7 @@
 
 uint32_t recipe_below(uint64_t *state, uint64_t bound);
 
-/* From the numbers that follow "row noise". */
+/* Fills a row from the numbers that follow "row noise". */
 void fill_noise(scanner *line, float *row, size_t length);
 
 #endif

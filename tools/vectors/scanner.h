@@ -28,7 +28,7 @@ size_t words_left(scanner line);
 /* Takes the next word only if it is this one. */
 bool scan_keyword(scanner *line, const char *keyword);
 scanned_word scan_word(scanner *line);
-/* The next word's place among `names`, which end with NULL. */
+/* The next word's index in `names`, which end with NULL. */
 uint32_t scan_choice(scanner *line, const char *const *names);
 uint64_t scan_unsigned(scanner *line, uint64_t most);
 /* The bits of an int32_t or a uint32_t. */

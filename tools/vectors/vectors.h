@@ -15,8 +15,7 @@ typedef struct {
     char first_failure[VECTORS_MESSAGE_SIZE]; /* names the case, the output and the index */
 } vectors_result;
 
-/* `text` need not end with a NUL. Each failure also goes to `log` as a line, unless that is NULL.
- */
+/* `text` need not end with a NUL. Unless `log` is NULL, each failure also goes there as a line. */
 vectors_result run_vectors(tkd_context *context, const char *text, size_t length, FILE *log);
 
 #endif

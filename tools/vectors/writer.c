@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #define LONGEST_WRITTEN_OUT 70
-#define DIGESTS 8 /* to an output, so that a failure says roughly where */
+#define DIGESTS 8 /* for each long output, so that a failure says roughly where */
 
 /* The fewest digits that read back as the same float. */
 static void write_float(uint32_t bits, FILE *to) {
