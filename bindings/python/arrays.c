@@ -1,4 +1,4 @@
-/* NumPy's arrays, through its array interface: this ABI lacks the buffer protocol. */
+/* Reads NumPy's arrays through __array_struct__: the stable ABI of 3.10 has no buffer protocol. */
 #include "native.h"
 
 typedef struct {

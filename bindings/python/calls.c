@@ -13,7 +13,7 @@ typedef struct {
     PyObject_HEAD tkd_context *context;
 } context_object;
 
-/* Every call starts with Logits, Params and the fields of a tkd_outputs. */
+/* Reads the three arguments that every call starts with: Logits, Params and a dict of outputs. */
 static bool read_call(call *own, PyObject *context, PyObject *const *arguments) {
     own->context = ((context_object *)context)->context;
     own->outputs = tkd_outputs_of(NULL, NULL);
@@ -30,7 +30,7 @@ static PyObject *outcome_of_call(const call *own, tkd_status outcome) {
                                                          : NULL;
 }
 
-/* `status` is the array with an entry for each set of parameters. */
+/* Calls `function` without the GIL. `status` is NULL, or has an entry for each row of `params`. */
 static PyObject *run(call *own, PyObject *params, tkd_status *status,
                      tkd_status (*function)(const call *, const void *), const void *argument) {
     bool is_borrowed;
@@ -160,11 +160,11 @@ PyType_Spec context_spec = {"tokendraw._native.Context", sizeof(context_object),
 /* ---- Split ---- */
 
 typedef struct {
-    PyObject_HEAD PyObject *context; /* which must outlive it */
+    PyObject_HEAD PyObject *context; /* must outlive the split */
     tkd_split *split;
 } split_object;
 
-/* NULL, with an exception, unless it is a tuple of bytes. */
+/* Points at the bytes objects of a tuple. NULL, with an exception, for any other object. */
 static tkd_message *messages_in(PyObject *tuple) {
     Py_ssize_t count = PyTuple_Size(tuple);
     tkd_message *messages = count < 0 ? NULL : PyMem_Calloc((size_t)count, sizeof *messages);
@@ -182,7 +182,7 @@ static tkd_message *messages_in(PyObject *tuple) {
     return messages;
 }
 
-/* False if the exchange raised. */
+/* Sends this rank's message and reads every rank's. False if the exchange raised. */
 static bool play_round(tkd_split *split, const tkd_slice *slice, PyObject *exchange,
                        tkd_status *status) {
     tkd_message own;

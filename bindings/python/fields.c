@@ -5,7 +5,7 @@ tkd_params default_params;
 
 #define AT(field) offsetof(tkd_params, field)
 
-/* Those that tkd_option_at does not describe. */
+/* The fields of tkd_params that tkd_option_at does not describe. */
 static const params_field other_fields[] = {
     {"rules", FIELD_UINT32, AT(rules), 0},
     {"stream", FIELD_UINT32, AT(stream), 0},
@@ -69,7 +69,7 @@ const params_field *field_named(PyObject *name) {
     return index ? &all_fields[PyLong_AsSize_t(index)] : NULL;
 }
 
-/* It takes over the reference to `value`, which may be NULL. */
+/* Takes over the reference to `value`, which may be NULL. */
 static bool put(PyObject *dict, const char *name, PyObject *value) {
     bool is_put = value && PyDict_SetItemString(dict, name, value) == 0;
     Py_XDECREF(value);

@@ -1,4 +1,4 @@
-/* History: a tkd_history. A call reads a copy of it, so it needs no lock. */
+/* History: a tkd_history. A call reads a copy, so the kernel runs without a lock on it. */
 #include "native.h"
 
 static tkd_history *history_of(PyObject *self) { return ((history_object *)self)->history; }

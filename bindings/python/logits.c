@@ -1,4 +1,4 @@
-/* Logits: where the rows of a batch lie. */
+/* Logits: the address, dtype and layout of a batch's rows. */
 #include "native.h"
 
 static bool can_read(const array_view *view) {

@@ -78,7 +78,7 @@ static const constant rules[] = {
     RULE(BAD_WORDS_SKIP_PROMPT), RULE(TOP_K_IGNORES_MIN_KEEP), RULE(HISTORY_HOLDS_ANY_ID),
     RULE(GREEDY_LOGPROBS_UNTRUNCATED), RULE(MASK_LOW_LOGITS), RULE(LOGPROBS_RAW), {NULL, 0}};
 
-/* Those that Python gives, or has its own words for, beside the numbers' own. */
+/* The statuses that the package gives or rewords. Those of numeric options are in NUMBERS. */
 static const constant statuses[] = {
     STATUS(UNINITIALIZED), STATUS(MEMORY), STATUS(PRESET), STATUS(ROW_INDEX), STATUS(RULES),
     STATUS(UNIFORM), STATUS(PROMPT), STATUS(OUTPUT), STATUS(COUNTS), STATUS(BIAS), STATUS(ALLOWED),
@@ -93,7 +93,7 @@ static const constant limits_and_dtypes[] = {
     OWN(MAX_BEAMS), OWN(MAX_THREADS), OWN(F32), OWN(F16), OWN(BF16), {NULL, 0}};
 /* clang-format on */
 
-/* It takes over the reference to `value`, which may be NULL. */
+/* Takes over the reference to `value`, which may be NULL. */
 static bool add(PyObject *module, const char *name, PyObject *value) {
     bool is_added = PyModule_AddObjectRef(module, name, value) == 0;
     Py_XDECREF(value);

@@ -15,9 +15,9 @@
     { name, (PyCFunction)(void (*)(void))(function), METH_FASTCALL, NULL }
 #define TYPE_FLAGS (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE)
 
-/* A free-threaded Python needs these where the GIL would have kept other threads out. One lock
- * serves every History and Sampler, since a call claims many at once. No call into the kernel holds
- * it. */
+/* On a free-threaded Python, these locks keep other threads out as the GIL would. LOCK_STATE is one
+ * lock for every History and Sampler, since a call claims many at once. No call into the kernel
+ * holds it. */
 #ifdef Py_GIL_DISABLED
 #define LOCK(object) Py_BEGIN_CRITICAL_SECTION(object)
 #define UNLOCK() Py_END_CRITICAL_SECTION()
@@ -47,14 +47,13 @@ extern PyTypeObject *array_type, *logits_type, *params_type, *history_type, *sam
     *context_type;
 extern PyObject *array_struct_name;
 
-/* Raises the package's error, unless the status is TKD_OK. */
+/* Whether the status is TKD_OK. Raises the package's error for any other. */
 bool succeeded(tkd_status status);
-/* None, or NULL after such an error. */
+/* A method's result: None for TKD_OK, or else NULL with the package's error. */
 PyObject *outcome_of(tkd_status status);
-/* Both raise a TypeError if not. */
-bool is_a(PyObject *object, PyTypeObject *type);
-bool has_arguments(Py_ssize_t count, Py_ssize_t expected);
-/* The end of every tp_dealloc. */
+bool is_a(PyObject *object, PyTypeObject *type);           /* raises a TypeError if not */
+bool has_arguments(Py_ssize_t count, Py_ssize_t expected); /* raises a TypeError if not */
+/* Frees the object and releases its type. Every tp_dealloc ends with this. */
 void free_object(PyObject *object);
 
 /* ---- arrays.c ---- */
@@ -68,20 +67,20 @@ typedef struct {
     Py_ssize_t shape[MOST_AXES], strides[MOST_AXES]; /* the strides are in bytes */
 } array_view;
 
-/* False, with no exception, for anything but a plain ndarray in this machine's byte order. */
+/* False, with no exception, for anything but an exact, aligned ndarray in native byte order. */
 bool view_of(PyObject *object, array_view *view);
-/* For the package's own arrays, which are dense. It raises for any other. */
+/* view_of for an array that the package has made, and so is dense. Raises where view_of fails. */
 bool own_array(PyObject *object, array_view *view);
 size_t size_of(const array_view *view, int axes);
 /* Where an entry of the first `axes` axes starts, counted as if they were flat. */
 char *entry_of(const array_view *view, int axes, size_t index);
-/* Returns the number of axes, or -1 with an exception. */
+/* Reads a shape or strides. Returns the number of axes, or -1 with an exception. */
 int read_sizes(PyObject *tuple, Py_ssize_t sizes[MOST_AXES]);
 
 /* ---- logits.c ---- */
 
 typedef struct {
-    PyObject_HEAD PyObject *owner, *indices; /* which keep the memory alive */
+    PyObject_HEAD PyObject *owner, *indices; /* keep the batch's logits and indices alive */
     PyObject *shape;
     size_t width;    /* with any padding */
     tkd_batch batch; /* without parameters */
@@ -102,13 +101,13 @@ typedef enum {
     FIELD_ORDER,
     FIELD_IDS,   /* a list that is copied, since C reads an id again after it has checked it */
     FIELD_WORDS, /* a list of 4-byte entries that is borrowed */
-    FIELD_PAIRS  /* the same, of 8-byte entries */
+    FIELD_PAIRS  /* a list of 8-byte entries that is borrowed */
 } field_kind;
 
 typedef struct {
     const char *name;
     field_kind kind;
-    size_t offset, count_offset; /* the second is 0 unless it is a list with a count */
+    size_t offset, count_offset; /* count_offset is 0 unless the field is a list with a count */
 } params_field;
 
 typedef struct {
@@ -119,7 +118,7 @@ typedef struct {
 extern const struct_field batch_fields[], outputs_fields[], drafts_fields[], beams_fields[];
 extern tkd_params default_params;
 
-/* int64 arrays, into whose first half the library writes int32. */
+/* A call's int64 outputs. The library writes int32 into the first half of each, for `widen`. */
 typedef struct {
     struct {
         char *data;
@@ -128,11 +127,11 @@ typedef struct {
     size_t count;
 } wide_arrays;
 
-/* The layouts and constants that Python reads. */
+/* Adds PARAMS_LAYOUT and NUMBERS to the module. */
 bool add_fields(PyObject *module);
-/* NULL, with no exception, if there is none. */
+/* NULL, with no exception, if tkd_params has no such field. */
 const params_field *field_named(PyObject *name);
-/* From a dict of integers and arrays. */
+/* Sets a struct's fields from a dict of integers and arrays. Notes the int64 arrays in `wide`. */
 bool fill_struct(void *target, const struct_field *fields, PyObject *values, wide_arrays *wide);
 void widen(const wide_arrays *wide);
 
@@ -141,14 +140,14 @@ void widen(const wide_arrays *wide);
 typedef struct {
     PyObject_HEAD PyObject *shape;
     size_t rows, vocab, padded_vocab;
-    PyObject *memory; /* a bytearray: one tkd_params for all rows, or one for each */
-    PyObject *kept;   /* a list of what those point at, or NULL */
+    PyObject *memory; /* a bytearray of sets (tkd_params): one for all rows, or one for each */
+    PyObject *kept;   /* a list of the objects that the sets point into, or NULL */
 
-    /* A tuple, or NULL. The parameters then hold only what differs from the samplers' own. */
+    /* A tuple, or NULL. With samplers, the sets hold only what differs from the samplers' own. */
     PyObject *samplers;
     bool replaces_lists;
-    PyObject
-        *given; /* like `memory`, with the bits set that take the place of a sampler's; or NULL */
+    /* A bit mask over `memory`, of the values that replace a sampler's own; or NULL. */
+    PyObject *given;
 } params_object;
 
 extern PyType_Spec params_spec;
@@ -167,7 +166,7 @@ typedef struct {
 } history_object;
 
 extern PyType_Spec history_spec;
-/* The bytes of each. */
+/* A tuple of two bytes objects, with the int32 ids of the prompt and of the output. */
 PyObject *tokens_of(tkd_ids prompt, tkd_ids output);
 
 /* ---- sampler.c ---- */
@@ -179,12 +178,12 @@ typedef struct {
 
 extern PyType_Spec sampler_spec;
 
-/* The samplers of one call. They have its numbers, and their own again once they are given back. */
+/* The samplers that a call borrows. The step's options replace their own until it ends. */
 typedef struct {
     const params_object *params;
     tkd_sampler **samplers;
-    tkd_params *steps, *own; /* only where numbers were given */
-    tkd_status *refusals;    /* of those numbers */
+    tkd_params *steps, *own; /* each row's step parameters and saved options, if params->given */
+    tkd_status *refusals;    /* each sampler's status on taking the step's options */
 } sampler_loan;
 
 /* Points `batch` at the parameters. loan->samplers is NULL if they have no samplers. */

@@ -1,5 +1,5 @@
-/* Params: a batch's tkd_params. It takes values in their plain forms, and the package converts any
- * other to one of those. */
+/* Params: a batch's tkd_params, each called a set. It takes only plain values, which are those that
+ * Params.set lists in _native.pyi. The package converts any other value to a plain one. */
 #include "native.h"
 
 #define ALL_ROWS (-1)
@@ -12,7 +12,7 @@ static PyObject *repeated(PyObject *memory, size_t times) {
     return PySequence_Repeat(memory, (Py_ssize_t)times);
 }
 
-/* From one set for all rows to one for each. */
+/* Replaces the set that all rows share with a copy for each row. */
 static bool split(params_object *params) {
     if (set_count(params) == params->rows)
         return true;
@@ -43,11 +43,11 @@ static bool track_given(params_object *params) {
 }
 
 typedef struct {
-    tkd_params *sets, *given; /* the second is NULL unless the write replaces a sampler's own */
+    tkd_params *sets, *given; /* `given` is NULL unless the write replaces a sampler's own value */
     size_t count;
 } target;
 
-/* The set of a row, or every set. */
+/* Finds the sets that a write goes to: one row's, or every set for ALL_ROWS. */
 static bool aim(params_object *params, Py_ssize_t row, bool is_list, target *found) {
     bool replaces = params->samplers && (!is_list || params->replaces_lists);
     if (row != ALL_ROWS && (size_t)row >= params->rows) {
@@ -176,7 +176,8 @@ static outcome set_each_number(params_object *params, const params_field *field,
         if (!write_number(set_of(all, row), field, value))
             return NOT_PLAIN;
     }
-    if (field->offset == offsetof(tkd_params, seed)) /* such a row does not depend on its place */
+    /* A row with its own seed does not depend on its position. */
+    if (field->offset == offsetof(tkd_params, seed))
         write_field(all, offsetof(tkd_params, stream), &(uint32_t){0}, sizeof(uint32_t));
     return TAKEN;
 }
@@ -211,7 +212,7 @@ static bool keep(params_object *params, PyObject *object) {
     return object && params->kept && PyList_Append(params->kept, object) == 0;
 }
 
-/* NULL, with an exception, on failure. */
+/* Memory that lasts as long as `params`. NULL, with an exception, on failure. */
 static int32_t *room_for_ids(params_object *params, size_t count) {
     PyObject *room =
         PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)((count + 1) * sizeof(int32_t)));
@@ -235,8 +236,8 @@ static outcome set_list_of_ids(params_object *params, const params_field *field,
     int32_t *ids = aim(params, row, true, &to) ? room_for_ids(params, (size_t)count) : NULL;
     if (!ids)
         return FAILED;
-    count =
-        count < PyList_Size(list) ? count : PyList_Size(list); /* a collection can run any code */
+    /* An allocation can start the garbage collector, whose finalizers may shorten the list. */
+    count = count < PyList_Size(list) ? count : PyList_Size(list);
     for (Py_ssize_t i = 0; i < count; i++) {
         number id;
         if (!read_number(PyList_GetItem(list, i), &id) || id.kind == 'f')
@@ -270,7 +271,7 @@ static bool is_plain_list(const params_field *field, const array_view *view) {
                            !size_of(view, last));
 }
 
-/* A bitmask that is not of the vocabulary's size needs the package's check. */
+/* Unless `is_checked`, a bitmask that is not of the vocabulary's size is left to the package. */
 static outcome set_list(params_object *params, const params_field *field, PyObject *value,
                         Py_ssize_t row, bool is_checked) {
     if (field->kind == FIELD_IDS && PyList_CheckExact(value))
@@ -365,7 +366,7 @@ static PyObject *change_rules(PyObject *self, PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
-/* The call keeps a copy, so that nothing which changes the history can reach it. */
+/* Points the sets at a history and keeps a copy of it, so no later change can reach the call. */
 static PyObject *attach(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
     params_object *params = (params_object *)self;
     Py_ssize_t row;
@@ -396,7 +397,7 @@ static PyObject *count_steps(PyObject *self, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
-/* The library refuses a struct that was never started, before it reads anything else. */
+/* Makes a row fail: the library refuses a tkd_params of size 0 before it reads anything else. */
 static PyObject *withhold(PyObject *self, PyObject *given_row) {
     Py_ssize_t row;
     target to;

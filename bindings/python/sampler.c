@@ -1,7 +1,7 @@
 /* Sampler: a tkd_sampler, and its loan to a call. */
 #include "native.h"
 
-/* NULL, with an exception, unless it is free. */
+/* NULL, with an exception, unless `self` is an initialised Sampler that no call is using. */
 static tkd_sampler *sampler_of(PyObject *self) {
     if (!is_a(self, sampler_type))
         return NULL;

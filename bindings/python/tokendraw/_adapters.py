@@ -19,7 +19,7 @@ if _logger.level == logging.NOTSET:
 
 @functools.cache
 def chosen_draw() -> str:
-    """A server's, for all its requests. vLLM and SGLang make a Gumbel draw themselves."""
+    """The draw for all of a server's requests. The default is Gumbel, as in vLLM and SGLang."""
     draw = os.environ.get("TOKENDRAW_DRAW", "").lower() or "gumbel"
     if draw not in ("cdf", "gumbel"):
         raise Error(f"TOKENDRAW_DRAW must be cdf or gumbel, not {shown(draw)}")

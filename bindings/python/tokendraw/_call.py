@@ -39,13 +39,13 @@ def _new_context(backend: str | None, threads: int) -> _native.Context:
 
 
 class _Contexts(threading.local):
-    """A context lives as long as its thread, so scratch is reused and never shared."""
+    """Each thread's contexts. They live as long as it does, so scratch is reused and not shared."""
 
     def __init__(self) -> None:
         self.find = functools.cache(_new_context)
 
     def __getattr__(self, name: str) -> _native.Context:
-        """`default` is made at its first use, since TOKENDRAW_BACKEND may be wrong."""
+        """Makes `default` at its first use, so that a bad TOKENDRAW_BACKEND fails no import."""
         context = vars(self)[name] = _native.Context(None, 0)
         return context
 
@@ -54,7 +54,7 @@ _contexts = _Contexts()
 
 
 class Call:
-    """Most calls change none of these attributes, and so pay nothing for them."""
+    """One call's logits and options. Defaults are on the class, so most calls set none of them."""
 
     wants_status = False
     first_seed: int | None = None  # for rows that are given none; by default, random
@@ -74,7 +74,7 @@ class Call:
                 self.shape = found.shape
 
     def read_call_options(self) -> object:
-        """Returns `rows`, whose size is checked."""
+        """Reads the options that apply to the whole call. Returns `rows`, with its size checked."""
         rows, vocab, self.preprocessors, self.grammar, backend, threads, on_error = map(
             self.options.get, CALL_OPTIONS
         )
@@ -105,8 +105,8 @@ class Call:
     def run(
         self, function: Callable[..., bool], params: Params, outputs: Fields, *more: object
     ) -> None:
-        """`function` is a method of Context. The statuses are in `outputs`, or in the struct that
-        follows it."""
+        """Calls `function`, a method of Context, and reports the rows that failed. The statuses are
+        in `outputs`, or in the struct that starts `more`."""
         context = (
             _contexts.default if self.context_key is None else _contexts.find(*self.context_key)
         )
@@ -121,5 +121,5 @@ class Call:
             self.fail(function, params, more[0] if more and isinstance(more[0], dict) else outputs)
 
     def fail(self, function: Callable[..., bool], params: Params, results: Fields) -> None:
-        """After a call in which some rows have failed."""
+        """Reports the rows that have failed. Subclasses undo or ignore a failure here."""
         params.report_failures(cast(NDArray[np.int32], results["status"]))

@@ -27,11 +27,11 @@ _LOGPROB_FIELDS = [own.field for own in OUTPUTS.values() if own.asked_by in _LOG
 
 @dataclass(slots=True)
 class Verdict:
-    """For each request: how many draft tokens stand, and the token that follows them.
+    """For each request: how many draft tokens are accepted, and the token that follows them.
 
     The other fields are as in a `Result`, with an entry for each row of logits. The first
-    `accepted + 1` rows of a request describe the tokens that stand, and the rest are blank. In a
-    tree, those are the first row and the row after each token of `path`."""
+    `accepted + 1` rows of a request describe its accepted tokens and the one that follows, and
+    the rest are blank. In a tree, those rows are the first and the one after each of `path`."""
 
     accepted: NDArray[np.int64]
     tokens: NDArray[np.int64]
@@ -42,7 +42,7 @@ class Verdict:
     top_logprobs: NDArray[np.float32] | None = None
     id_logprobs: NDArray[np.float32] | None = None
     path: NDArray[np.int64] | None = None
-    """With `parents`, [..., longest draft]: the indices of the tokens that stand, and then -1."""
+    """With `parents`, [..., longest draft]: the indices of the accepted tokens, and then -1."""
 
 
 @dataclass(slots=True)
@@ -75,7 +75,7 @@ def verify(
     place of `bitmask`. Other options take one value, or one per request.
 
     `parents`, shaped like `drafts` or like one of them, makes each draft a tree: it has the index
-    of the token that each follows, or -1. In a tree, and with `draw="gumbel"`, a token stands
+    of the token that each follows, or -1. In a tree, and with `draw="gumbel"`, a token is accepted
     exactly if `sample` would have drawn it, and `draft_probs` is not needed.
     """
     call = Call(logits, options)
@@ -109,7 +109,7 @@ def verify_in(
 
 
 def _read_score(score: object) -> float:
-    """What is no number becomes a NaN, which fails its own request."""
+    """A score that is not a number becomes NaN, which fails only its own request."""
     try:
         return read_float("scores", score)
     except Exception:  # a value can be any object, with methods that raise anything

@@ -19,7 +19,7 @@ class UnknownOptionError(Error, TypeError):
 
 
 class StatusError(Error):
-    """The library's refusal."""
+    """A status other than OK that the library has returned, in `code`."""
 
     def __init__(self, code: int) -> None:
         super().__init__(code)
@@ -35,7 +35,7 @@ class RowError(Error):
     def __init__(self, status: NDArray[np.int32], reason: str | None = None) -> None:
         super().__init__(status, reason)
         self.status = status
-        self._reason = reason  # of the first, where more is known than its status
+        self._reason = reason  # why the first row failed, if more is known than its status
 
     def __str__(self) -> str:
         failed = np.flatnonzero(self.status)
@@ -45,7 +45,7 @@ class RowError(Error):
 
 
 def error_for(status: int) -> Exception:
-    """The extension raises this."""
+    """The exception for a status. The extension module calls this by name."""
     is_memory = status == _native.STATUSES["MEMORY"]
     return MemoryError(status_message(status)) if is_memory else StatusError(status)
 

@@ -43,7 +43,8 @@ def _answer(grammar: Grammar, ids: bytes) -> bytes:
 
 @contextmanager
 def under_grammars(given: object, logits: _native.Logits, rows: int) -> Iterator[None]:
-    """What a grammar raises fails its row, and becomes the cause of the RowError."""
+    """Attaches the grammars to the logits for the block. What a grammar raises fails its row, and
+    becomes the cause of the RowError."""
     grammars = _for_each_row(given, rows)
     errors: dict[int, BaseException] = {}
 
@@ -51,7 +52,7 @@ def under_grammars(given: object, logits: _native.Logits, rows: int) -> Iterator
         try:
             if (grammar := grammars[row]) is not None:
                 ctypes.memmove(allowed, _answer(grammar, ctypes.string_at(ids, 4 * count)), count)
-        except BaseException as error:  # it cannot pass through C
+        except BaseException as error:  # an exception cannot pass through C
             errors[row] = error
         return row in errors
 

@@ -12,7 +12,7 @@ from ._convert.values import one_sequence, read_rules
 from ._errors import Error, StatusError, check_format, integer_in
 
 _FORMAT = 1  # of a pickle
-# Brings a row up to date from a device. It is told whether the row will then be changed.
+# Opens a block in which a row has caught up with its device. The bool: will the block change it?
 _Holding = Callable[[bool], AbstractContextManager[None]]
 
 
@@ -26,7 +26,7 @@ class _Pickled(TypedDict):
 
 @contextmanager
 def explaining(problem: str) -> Iterator[None]:
-    """For the library's refusal of a change to a history."""
+    """Raises `problem` in place of the library's message, if it refuses a prompt or an output."""
     try:
         yield
     except StatusError as error:
@@ -106,7 +106,7 @@ class History:
 
 
 class _RowHandle:
-    """A Sampler's row, in the place of a History's own tokens. It leaves the row's step alone."""
+    """Makes a Sampler's row look like a _native.History. It leaves the row's step alone."""
 
     def __init__(self, row: _native.Sampler, holding: _Holding) -> None:
         self.row, self.holding = row, holding

@@ -1,4 +1,4 @@
-"""An engine's next release is served if what an adapter uses of it is still there."""
+"""Checks that an engine's later release still has what an adapter uses of it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def installed_release(package: str) -> tuple[str, tuple[int, ...]]:
 
 
 def missing_from(owner: object, paths: Iterable[str]) -> list[str]:
-    """Says which of these attributes it lacks. A path may have dots."""
+    """Says which of these attributes `owner` lacks. A path may have dots."""
     changes = []
     for path in paths:
         try:
@@ -27,7 +27,7 @@ def missing_from(owner: object, paths: Iterable[str]) -> list[str]:
 
 
 def changed_methods(owner: object, expected: Mapping[str, str]) -> list[str]:
-    """Says which functions have other parameters than these names. A last "..." allows more."""
+    """Says which functions lack the expected parameter names. A last "..." allows more."""
     changes = missing_from(owner, expected)
     for name, parameters in () if changes else expected.items():
         wanted, found = parameters.split(), list(inspect.signature(getattr(owner, name)).parameters)

@@ -12,7 +12,7 @@ from ._errors import Error, integer_in
 
 
 class Tokenizer(Protocol):
-    """What is used of transformers' own."""
+    """The methods of a transformers tokenizer that tokendraw uses."""
 
     def __hash__(self) -> int: ...
     def __len__(self) -> int: ...

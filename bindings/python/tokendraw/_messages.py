@@ -11,7 +11,7 @@ from . import _native
 
 _IDS = f"at most {_native.MAX_LIST} ids"
 _IN_VOCABULARY = "all in the vocabulary except under an engine's preset"
-# Where the library's own message names a field of a C struct.
+# These replace the library's messages that name a field of a C struct.
 _OWN_MESSAGES = {
     "ROW_INDEX": "rows has a row index outside the logits",
     "ROW_POINTER": "a row of the logits is not aligned in memory",

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 _Shape = tuple[int, ...]
 _Ids = NDArray[np.int32]
-# A struct, by the names of its fields. The library writes int32, which an int64 array gets widened.
+# A struct, by the names of its fields. The library's int32 results are widened in an int64 array.
 _Fields = Mapping[str, int | NDArray[np.generic]]
 
-PARAMS_LAYOUT: dict[str, tuple[str, int, int]]  # a dtype, an offset, and that of a count or 0
-NUMBERS: dict[str, tuple[int, str]]  # the status and the help of each that the library describes
+PARAMS_LAYOUT: dict[str, tuple[str, int, int]]  # a field's dtype, offset, and count's offset or 0
+NUMBERS: dict[str, tuple[int, str]]  # each numeric option's error status and help text
 STEPS: dict[str, int]
 RULES: dict[str, int]
 STATUSES: dict[str, int]
@@ -30,7 +30,7 @@ F16: int
 BF16: int
 
 class Logits:
-    """Where the rows of a batch lie."""
+    """The address, dtype and layout of a batch's rows."""
 
     shape: _Shape  # of the batch, or of its indices
     indices: _Ids | None
@@ -41,14 +41,16 @@ class Logits:
     grammars: int  # the address of a tkd_grammar for each row, or 0
     def choose(self, indices: _Ids, /) -> None: ...
 
-# Both give None for what cannot be read where it lies. Strides count elements.
-def logits_of_array(array: object, is_bf16: bool, /) -> Logits | None: ...
+def logits_of_array(array: object, is_bf16: bool, /) -> Logits | None:
+    """None if the array cannot be read without a copy."""
+
 def logits_at(
     owner: object, address: int, dtype: int, shape: _Shape, strides: _Shape, /
-) -> Logits | None: ...
+) -> Logits | None:
+    """None if the memory cannot be read without a copy. Strides count elements."""
 
 class Params:
-    """One tkd_params for all rows, until a value needs one for each. A row of None means all."""
+    """One tkd_params (a set) for all rows, until `split` gives each its own. Row None means all."""
 
     shape: _Shape
     rows: int
@@ -58,25 +60,26 @@ class Params:
     samplers: tuple[Sampler, ...] | None
     def __init__(self, shape: _Shape, vocab: int, padded_vocab: int, /) -> None: ...
     def set(self, field: str, value: object, row: int | None = None, /) -> bool:
-        """False unless the value is plain: a number, a list of numbers, or an array of a usual
-        dtype, for one row or with the batch's own axes first. Ids are copied."""
+        """Sets a field, or returns False unless the value is plain: a number, a list of numbers, or
+        an array of a usual dtype, for one row or with the batch's axes first. Ids are copied."""
 
     def update(self, options: Mapping[str, object], fields: Mapping[str, str], /) -> list[str]:
-        """Sets the options that `fields` names, and returns those that are left."""
+        """Sets each plain option that `fields` maps to a field. Returns the others' names."""
 
     def change_rules(self, cleared: int, added: int, row: int | None, /) -> None: ...
     def attach(self, history: History, row: int | None, /) -> bool:
-        """As it is now. False if there is a prompt already."""
+        """Gives the row a snapshot of the history. False if the row has a prompt already."""
 
     def count_steps(self) -> None:
-        """Makes each step the length of the output."""
+        """Sets each row's `step` to the length of its output."""
 
     def withhold(self, row: int | None, /) -> None:
-        """The row will fail as UNINITIALIZED."""
+        """Makes the row fail with the status UNINITIALIZED."""
 
     def split(self) -> None: ...
     def use(self, samplers: Sequence[Sampler], replaces_lists: bool, /) -> None:
-        """What is set from now on takes the place of their own values, but lists may add."""
+        """Gives each row a sampler. Values that are set from now on replace the samplers' own, but
+        lists add to theirs unless `replaces_lists`."""
 
 class History:
     def __init__(self, source: History | _Ids, rules: int, /) -> None: ...
@@ -95,14 +98,14 @@ class Sampler:
     def accept(self, tokens: _Ids, /) -> None: ...
     def rollback(self, count: int, /) -> None: ...
     def change(self, params: Params, /) -> None:
-        """Takes the values of parameters that use it, or else adds their constraints."""
+        """Takes the options of `params` after their `use`, or else adds their constraints."""
 
     def take_step(self, params: Params, row: int, /) -> None:
-        """Takes on what a call would give it for one step as that row, but for the uniforms."""
+        """Keeps the options that `params` gives that row for one step, except the uniforms."""
 
     def count_draw(self) -> None: ...
     def params(self) -> bytearray:
-        """A tkd_params, whose lists last until the sampler next changes."""
+        """The next draw's tkd_params. Its lists are valid until the sampler next changes."""
 
     def tokens(self) -> tuple[bytes, bytes]: ...
     def save(self) -> bytes: ...

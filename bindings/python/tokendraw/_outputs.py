@@ -55,8 +55,8 @@ def plan_outputs(
     rows: Shape,
     rows_each: NDArray[np.int32] | None = None,
 ) -> Fields:
-    """`wanted` has the arguments and options that ask for outputs. `rows_each` is how many rows
-    each set of parameters serves, if not one."""
+    """Allocates the outputs that `wanted`, the call's arguments and options, asks for. `rows_each`
+    is how many rows each set of parameters serves, if not one."""
     widths: dict[str | None, int] = {}
     fields: Fields = {}
     if wanted.get("n") is not None:
@@ -81,7 +81,7 @@ def plan_outputs(
     for field, dtype, asked_by, axis in OUTPUTS.values():
         if is_asked(wanted, asked_by):
             shape = (*rows, widths[axis]) if axis in widths else rows
-            is_ragged = axis == "top_n" and "top_wanted" in fields  # the library writes no further
+            is_ragged = axis == "top_n" and "top_wanted" in fields  # rows are written only in part
             blank = -1 if dtype is np.int64 else -np.inf
             fields[field] = np.full(shape, blank, dtype) if is_ragged else np.empty(shape, dtype)
     return fields | {str(axis): width for axis, width in widths.items()}

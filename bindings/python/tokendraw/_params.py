@@ -14,20 +14,20 @@ from ._schema import PARAMS_DTYPE, STATUSES
 
 T = TypeVar("T")
 Reader = Callable[[str, object], T]
-Fault = tuple[int, str]  # a status, and the reason
+Fault = tuple[int, str]  # why a row's value could not be read: a status and a message
 
 
 class Params(_native.Params):
-    """Most calls change none of these attributes, and so pay nothing for them."""
+    """The sets, with their rows' faults. Defaults are on the class, so most calls set none."""
 
     wants_status = False  # or else a row that fails raises
     first_seed: int | None = None  # for rows that are given none; by default, random
     draws = 1
-    faults: Mapping[int | None, Fault] = {}  # each row's first; under None, one that all have
+    faults: Mapping[int | None, Fault] = {}  # each row's first; the key None means all rows
 
     @property
     def sets(self) -> NDArray[np.void]:
-        """A view, until the rows next get a set each."""
+        """The tkd_params as a structured array. The view goes stale when they are `split`."""
         return np.frombuffer(self.memory, PARAMS_DTYPE)
 
     def fail(self, row: int | None, fault: Fault) -> None:
@@ -37,7 +37,7 @@ class Params(_native.Params):
         self.withhold(row)
 
     def read(self, reader: Reader[T], name: str, value: object, row: int | None = None) -> T | None:
-        """None stands for the default, and is also what a bad value becomes."""
+        """The converted value, or None for the default. A bad value fails its row, as None."""
         try:
             return None if value is None else reader(name, value)
         except Exception as error:  # a value can be any object, with methods that raise anything
@@ -49,12 +49,13 @@ class Params(_native.Params):
         return [self.read(reader, name, value, row) for row, value in enumerate(values)]
 
     def put(self, field: str, value: object, row: int | None = None) -> None:
-        """For a value that has been read. None leaves the default, or a Sampler's own."""
+        """Sets a value that has been converted. None leaves the default, or a Sampler's own."""
         if value is not None and not self.set(field, value, row):
             raise TypeError(f"tokendraw has not converted {field}")
 
     def report_failures(self, status: NDArray[np.int32]) -> None:
-        """Names the faults in `status`, which has an entry for each row or for each run of rows."""
+        """Writes each fault's status into `status`, which has an entry for each row or for each run
+        of rows. Then raises, unless the call wants statuses."""
         entries, reason = status.reshape(-1), None
         is_withheld, first = (
             entries == _native.STATUSES["UNINITIALIZED"],

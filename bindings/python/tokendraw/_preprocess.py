@@ -19,7 +19,8 @@ _ANY_ID = _native.RULES["HISTORY_HOLDS_ANY_ID"]
 
 
 def _input_ids(params: Params) -> list[NDArray[np.int64]]:
-    """A row that is bound to fail borrows a good row's ids, so that no step trips over its own."""
+    """Each row's prompt and output. A row that is bound to fail borrows a good row's ids, so that
+    no preprocessor trips over bad ones."""
 
     def tokens_in(own: np.void) -> list[bytes]:
         parts = ("prompt", "output")

@@ -25,12 +25,12 @@ _ALL = _native.MAX_VOCAB  # as a number of top tokens
 
 
 class Row(_native.Sampler):
-    """The names of these attributes are a part of a pickled Sampler's format."""
+    """One request's sampler. The names of its attributes are part of a pickled Sampler's format."""
 
     logprobs: int | str | None = None
-    masks: tuple[tuple[str, int], ...] = ()  # their options and sizes, to check against V
+    masks: tuple[tuple[str, int], ...] = ()  # each mask's option and size, to check against V
     fault: Fault | None = None  # of a value that could not be read: the row fails at every step
-    next_stream: list[int]  # for a branch; shared by the rows that share its seed
+    next_stream: list[int]  # the next branch's stream; rows with one seed share this list
 
     def constrain(self, options: Mapping[str, object], widths: tuple[int, int]) -> None:
         params = Params((), *widths)
@@ -48,7 +48,7 @@ class Row(_native.Sampler):
 
 
 def _read_row_options(params: Params, given: Mapping[str, object]) -> list[int | str | None]:
-    """Returns each row's `logprobs`."""
+    """Reads the options into `params`, and returns each row's `logprobs`."""
     options = {name: value for name, value in given.items() if name not in ROW_OUTPUTS}
     read_options(params, options, ROW_OUTPUTS)
     if given.get("logprob_ids") is not None:
@@ -74,7 +74,7 @@ def _mask_sizes(params: Params, options: Mapping[str, object]) -> list[tuple[tup
 
 
 def new_rows(params: Params, given: Mapping[str, object]) -> list[Row]:
-    """A bad value fails its row at every step, if the parameters want statuses."""
+    """A Row for each row of `params`. If they want statuses, a bad value fails at every step."""
     tops = _read_row_options(params, given)
     params.split()
     rows = []
@@ -102,7 +102,7 @@ def new_rows(params: Params, given: Mapping[str, object]) -> list[Row]:
 
 
 def row_for_an_engine(options: Mapping[str, object]) -> Row:
-    """A bad value raises nothing, but fails the row at every step."""
+    """An adapter's Row. A bad value raises nothing, but fails the row at every step."""
     params = Params((), 0, 0)
     params.wants_status = True
     return new_rows(params, options)[0]
@@ -120,7 +120,7 @@ def faults_of(rows: Sequence[Row], vocab: int, padded_vocab: int) -> dict[Row, F
 
 
 class RowsCall(Call):
-    """Its options are for one step. If it raises, every row stays where it was."""
+    """A call on Rows, with options for one step. If it raises, every row stays where it was."""
 
     rows: Sequence[Row]
     faults: Mapping[Row, Fault] = {}
@@ -150,18 +150,18 @@ class RowsCall(Call):
 
 
 class PreparedCall(RowsCall):
-    """For rows while they stay together and want only tokens. After a model's step each line of
-    Python misses the caches, so what the steps share is made once."""
+    """A call to reuse while its rows stay together and want only tokens. After a model's step each
+    line of Python misses the caches, so what the steps share is made once."""
 
     def __init__(self, logits: object, rows: Sequence[Row], wants_status: bool = True) -> None:
         super().__init__(logits, {})
         self.wants_status = wants_status
         self.rows, self.faults = rows, {row: row.fault for row in rows if row.fault}
         self._params, self.status = self.params(self.shape), np.empty(self.shape, np.int32)
-        del self.given, self.logits  # the engine frees them
+        del self.given, self.logits  # so that the engine can free its logits
 
     def tokens(self, function: Callable[..., bool], logits: object) -> NDArray[np.int64]:
-        """`status` then says why a row has -1."""
+        """Takes a step, and returns the tokens. `self.status` then says why a row has -1."""
         self.logits = as_logits(logits)
         if self.logits.shape != self.shape:
             raise Error(f"the batch has shape {self.shape}, and the logits {self.logits.shape}")
@@ -171,7 +171,7 @@ class PreparedCall(RowsCall):
         return tokens
 
     def sample(self, logits: object) -> Result | None:
-        """None for logits of another shape."""
+        """Takes a step. For logits of another shape, it takes none and returns None."""
         self.logits = as_logits(logits)
         if self.logits.shape != self.shape or self.logits.width != self.vocab:
             return None

@@ -71,7 +71,7 @@ def _given(options: Mapping[str, object]) -> dict[str, object]:
 
 
 def _snapshot(name: str, value: object) -> object:
-    """The rows may be made later, when the caller has changed it."""
+    """A copy of an option, since the rows may be made after the caller has changed it."""
     check_length(name, (0, *shape_of(value))[-1], _native.MAX_LIST)
     with suppress(TypeError):  # what cannot be copied is read as it is
         return copy.deepcopy(on_host(value))
@@ -138,7 +138,7 @@ class Sampler:
         for row, (_, attributes) in zip(self._rows, state["rows"], strict=True):
             vars(row).update(attributes)
         self._widths = (0, 0)  # of the last logits: without padding, and with
-        self._faults: dict[Row, Fault] | None = None  # until the rows are checked against those
+        self._faults: dict[Row, Fault] | None = None  # None until rows are checked against _widths
         self._prepared: PreparedCall | None = None  # for steps without options
         self._device: DeviceSteps | None = None  # from the first logits that are not on the CPU
         self._note_change(self._for_rows)
@@ -148,7 +148,7 @@ class Sampler:
 
     @property
     def histories(self) -> tuple[History, ...]:
-        """Each row's own. To append to one, or roll it back, does not move the row's step."""
+        """Each row's history. To append to one, or roll it back, does not move the row's step."""
         return tuple(RowHistory(row, partial(self._holding, [row])) for row in self._rows)
 
     @property
@@ -157,13 +157,13 @@ class Sampler:
         with self._holding(self._rows, False):
             return np.array([row.step for row in self._rows], np.uint64)
 
-    # ---- A device, on which the rows may be ahead ----
+    # ---- A device, whose rows may have tokens that the host lacks ----
 
     def _holding(self, rows: Sequence[Row], moves: bool) -> AbstractContextManager[None]:
         return nullcontext() if self._device is None else self._device.holding(rows, moves)
 
     def _note_rows(self, changed: Row | None = None) -> None:
-        """After any change to them but of their tokens."""
+        """Must follow any change to the rows, other than to their tokens."""
         self._prepared = None
         if self._device is not None:
             self._device.note_rows(self._rows, changed)
@@ -195,9 +195,9 @@ class Sampler:
     def add(
         self, *, logprobs: TopCount = None, logprob_ids: Ids = None, **options: Unpack[Options]
     ) -> int:
-        """Adds a last row, and returns its index. Its options go over the sampler's, but both
-        constraints hold, and biases add up. Without a seed of its own, it has the sampler's, and a
-        stream that no earlier row has had."""
+        """Adds a last row, and returns its index. Its options override the sampler's, but the
+        constraints of both hold, and biases add up. Without a seed of its own, it has the
+        sampler's, and a stream that no earlier row has had."""
         _refuse(options, _FOR_ONE_STEP, "is for one step: give it to Sampler.sample")
         _refuse(options, _NOT_FOR_A_ROW, "is not for one row")
         check_names(options, ROW_OUTPUTS)
@@ -311,7 +311,7 @@ class Sampler:
     def _call(
         self, kind: type[_Call], logits: object, options: dict[str, object]
     ) -> tuple[_Call, dict[str, object]]:
-        """The second has the outputs that are asked for this step."""
+        """Returns a call, and the outputs that this step asks for, which leave `options`."""
         wanted = {}
         if not _HAS_ONLY_OPTIONS(options):
             _refuse(options, _KEPT_BY_ROWS, "is kept by the Sampler, and cannot change for a step")
@@ -324,7 +324,7 @@ class Sampler:
         return kind(logits, self._for_calls | options if self._for_calls else options), wanted
 
     def _give_rows(self, call: RowsCall, shape: Shape, only: ArrayLike | None) -> dict[str, object]:
-        """Returns the outputs that the sampler and those rows ask for."""
+        """Gives the call its rows. Returns the outputs that the sampler and those rows ask for."""
         if self._faults is None or self._widths != (call.vocab, call.padded_vocab):
             self._widths, self._prepared = (call.vocab, call.padded_vocab), None
             if not self._next_stream[0] and only is None:
@@ -376,7 +376,7 @@ class Sampler:
     ) -> Result:
         """Draws each row's next token, and accepts it. With `only`, the logits are those rows', and
         the others sit out. A constraint that is given here holds beside the row's own, and a bias
-        adds to it. Any other option or output takes the place of the row's own for this step. A row
+        adds to it. Any other option or output replaces the row's own for this step. A row
         that fails stays where it was, and if that raises, so do all."""
         options: dict[str, object] = for_this_step  # type: ignore[assignment]
         if self._device is not None or not getattr(logits, "is_cpu", True):
@@ -387,7 +387,7 @@ class Sampler:
             if result := prepared.sample(logits):
                 self._prepared = prepared
                 return result
-        call, wanted = self._call(RowsCall, logits, options)  # as _step, with less in the way
+        call, wanted = self._call(RowsCall, logits, options)  # _step, inlined for speed
         wanted = self._give_rows(call, call.shape, only) | wanted
         if is_plain and not (wanted or self._faults) and self._for_calls.keys() <= {"on_error"}:
             self._prepared = PreparedCall(logits, self._rows, call.wants_status)
@@ -416,8 +416,8 @@ class Sampler:
         bitmasks: ArrayLike | None = None,
         **for_this_step: Unpack[StepOptions],
     ) -> Verdict:
-        """As `tokendraw.verify`, with a draft for each row. A row accepts the draft tokens that
-        stand, and the token that follows them."""
+        """As `tokendraw.verify`, with a draft for each row. A row's output gains its accepted draft
+        tokens, and the token that follows them."""
         call, wanted = self._call(RowsCall, logits, dict(for_this_step))
         tokens, lengths = measure_drafts(call.shape, drafts)
         wanted = self._give_rows(call, lengths.shape, only) | wanted

@@ -70,9 +70,9 @@ def sample(
     """Draws a token from each row of `logits`, which has shape [..., V] and is never modified.
 
     `n` draws that many from each row. `logprobs=N` adds the token's log-probability and rank, and
-    the top N, or with "all" every token. `logprob_ids` adds those of given tokens, and `kept=N` the
-    best N of the tokens that could have been drawn. `entropy=True` adds that of the
-    distribution which the log-probabilities refer to, in nats.
+    the top N, or with "all" every token. `logprob_ids` adds given tokens' log-probabilities, and
+    `kept=N` the best N of the tokens that could have been drawn. `entropy=True` adds the entropy of
+    the distribution which the log-probabilities refer to, in nats.
     """
     if n is logprobs is logprob_ids is kept is None and not entropy:
         return sample_in(Call(logits, options), {})
@@ -81,7 +81,7 @@ def sample(
 
 
 def plan_sample(call: Call, wanted: Mapping[str, object]) -> tuple[Params, Fields]:
-    """`wanted` has any of the arguments that ask for outputs."""
+    """A call's parameters and unfilled outputs. `wanted` has the arguments that ask for outputs."""
     shape, options = call.shape, call.options
     params = call.params(shape)
     if wanted or not _HAS_NO_STATE(options):
@@ -145,7 +145,7 @@ def score(logits: ArrayLike, tokens: ArrayLike, **options: Unpack[Options]) -> S
 
 
 def plan_score(call: Call, shape: Shape) -> tuple[Params, Fields]:
-    """`shape` is the tokens'."""
+    """A call's parameters and unfilled outputs, for scoring tokens of this `shape`."""
     if shape != call.shape:
         raise Error(f"tokens needs shape {call.shape}, with one for each row: got {shape}")
     params = call.params(shape)

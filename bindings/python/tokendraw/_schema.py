@@ -1,4 +1,4 @@
-"""The options and the outputs, once. The library describes each number of tkd_params itself."""
+"""Describes each option and output once. The numeric options come from the library's own table."""
 
 from __future__ import annotations
 
@@ -29,8 +29,8 @@ NUMBERS = {
     name: Option("int" if _native.PARAMS_LAYOUT[name][0] == "i4" else "float", name, status, help)
     for name, (status, help) in _native.NUMBERS.items()
 }
-# They are read in this order. Each rule refines the one before, a History's counts depend on the
-# rules, the step on the history, and the uniforms on whether the rows share their parameters.
+# Options are read in this order. `preset` is refined by the options up to `rules`, a History's
+# counts depend on the rules, the step on the history, and the uniforms on whether rows share a set.
 ROW_OPTIONS = NUMBERS | {
     "seed": _option("counter", "seed", "SEED", "up to 64 bits; without one, each call is random"),
     "draw": _option(
@@ -81,15 +81,15 @@ CALL_OPTIONS = {
 # The names that `order` takes.
 EDIT_STEPS = ("penalties", "dry")
 FILTER_STEPS = tuple(step for step in _native.STEPS if step not in EDIT_STEPS)
-# Those that a Sampler's step adds to the row's own.
+# The options that a Sampler's step adds to the row's own, and does not replace.
 CONSTRAINTS = ("logit_bias", "bitmask", "mask", "allowed", "banned", "bad_words_ids")
-# Those whose usual values need no reader, with their fields.
+# The options whose usual values the extension takes unconverted, with their fields.
 PLAIN = {
     name: option.field
     for name, option in ROW_OPTIONS.items()
     if option.kind in ("float", "int", "counter", "ids", "bitmask")
 }
-# The other arguments that can fail one row.
+# The status of a row whose value cannot be read, for each option or argument that can fail one.
 STATUSES = {name: option.status for name, option in ROW_OPTIONS.items()} | {
     name: _native.STATUSES[status]
     for name, status in {
@@ -103,7 +103,7 @@ class Output(NamedTuple):
     field: str  # of tkd_outputs
     dtype: type[np.generic]
     asked_by: str | None  # an argument or an option; None for always
-    last_axis: str | None  # the field with its length, where it has one
+    last_axis: str | None  # the field of tkd_outputs with that axis's length, if any
 
 
 # In the order of a Result's fields.

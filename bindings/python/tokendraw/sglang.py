@@ -1,5 +1,5 @@
 """A sampler backend for SGLang on CPUs. Start it with TOKENDRAW_SGLANG=1. SGLang applies its
-penalties, bias and grammar before this hook."""
+penalties, bias and grammar before this hook. "Stock" is SGLang's own code."""
 
 from __future__ import annotations
 
@@ -79,7 +79,7 @@ def _check_interface() -> None:
 
 
 def _sets_new_fields(info: SamplingBatchInfo) -> bool:
-    """A later release's field may change the distribution, so SGLang must apply it."""
+    """Whether a field of a later release is set. It may change the draw, so SGLang must sample."""
     new = vars(info).keys() - {*_READ_FIELDS, *_OTHER_FIELDS}
     return any(getattr(info, name) is not getattr(type(info), name, None) for name in new)
 
@@ -88,7 +88,7 @@ def _sets_new_fields(info: SamplingBatchInfo) -> bool:
 
 
 def _finite(logprobs: NDArray[np.float32] | None) -> Tensor:
-    """SGLang returns the lowest float in place of -inf, which JSON cannot hold."""
+    """Replaces -inf, which JSON cannot hold, with the lowest float, as SGLang does."""
     return torch.from_numpy(logprobs).clamp_(min=torch.finfo(torch.float32).min)
 
 
@@ -113,7 +113,7 @@ def _write_logprobs(
 
 
 def _padded(top_ids: Tensor) -> Tensor:
-    """Where a grammar leaves too few tokens, SGLang lists masked ones, each once."""
+    """Replaces each -1. Where a grammar leaves too few tokens, SGLang lists masked ones, once."""
     missing = top_ids < 0
     if missing.any():
         spare = torch.arange(len(top_ids))
@@ -127,7 +127,7 @@ _samplers: WeakKeyDictionary[object, tuple[dict[str, object], Row]] = WeakKeyDic
 
 
 def _name_requests(stock: Callable[..., ForwardBatch]) -> Callable[..., ForwardBatch]:
-    """SGLang gives its sampler a table of settings, and not the requests that they are from."""
+    """Wraps `init_new` to note a batch's requests: SGLang gives its sampler only their settings."""
 
     def init_new(batch: ScheduleBatch, *arguments: object, **keywords: object) -> ForwardBatch:
         made = stock(batch, *arguments, **keywords)
@@ -139,7 +139,7 @@ def _name_requests(stock: Callable[..., ForwardBatch]) -> Callable[..., ForwardB
 
 
 def _sampler_of(request: object, settings: dict[str, object], vocab: int) -> Row:
-    """The settings change once a seeded request joins, since SGLang then seeds every row."""
+    """The request's Row. Its settings change when a seeded request joins: SGLang then seeds all."""
     kept = None if request is None else _samplers.get(request)
     if kept and kept[0] == settings:
         return kept[1]
@@ -225,7 +225,7 @@ class TokendrawSampler(engine.Sampler):  # type: ignore[misc]
         theirs, info = copy.copy(output), copy.copy(info)
         theirs.next_token_logits = torch.where(rows[:, None], logits, 0)
         if _IS_BEFORE_1:
-            info.has_custom_logit_processor = False  # they have run
+            info.has_custom_logit_processor = False  # the processors have run
         tokens[rows] = self._stock_forward(theirs, info, *rest).long()[rows]
         output.sampling_mask_output = theirs.sampling_mask_output
         for name in ("logprobs", "top_logprobs_val", "top_logprobs_idx", "token_ids_logprobs_val"):
@@ -290,10 +290,10 @@ def _choose_tokendraw(server_args: ServerArgs, previous: Callable[[ServerArgs], 
 
 
 def install() -> None:
-    chosen_draw()  # a bad one stops start-up
+    chosen_draw()  # a bad TOKENDRAW_DRAW stops start-up
     if not _IS_BEFORE_1:
         _check_interface()
     ForwardBatch.init_new = staticmethod(_name_requests(ForwardBatch.init_new))
     engine.register_sampler_backend("tokendraw", TokendrawSampler)
-    # The last of the steps that set the backend. Each would choose PyTorch's.
+    # This is the last of SGLang's start-up hooks that set the backend. Each would choose PyTorch's.
     register_resolution_hook("handle_deterministic_inference")(_choose_tokendraw)

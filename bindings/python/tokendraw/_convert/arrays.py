@@ -35,7 +35,7 @@ def is_tensor(value: object) -> TypeGuard[Tensor]:
 
 
 def on_host(value: T, depth: int = 6) -> T:
-    """The value, with each tensor in it on the CPU. The depth ends a list that holds itself."""
+    """The value, with each tensor in it on the CPU. `depth` stops at a list that holds itself."""
     torch = sys.modules.get("torch")
     moved: object = value
     if torch is None or not depth:
@@ -59,7 +59,7 @@ def widened(bf16_bits: Array) -> NDArray[np.float32]:
 
 
 def measured(name: str, value: object) -> tuple[object, Shape]:
-    """The value and its shape, to check before it is converted."""
+    """The value and its shape, so that a caller can check the size before converting it."""
     if (not hasattr(value, "shape") and not is_list(value)) or has_only_dlpack(value):
         value = as_array(name, value)
     return value, shape_of(value)
@@ -76,7 +76,7 @@ def _cpu_tensor(name: str, tensor: Tensor) -> Tensor:
 
 
 def as_array(name: str, value: object) -> Array:
-    """An array object of our own, whose shape and dtype no other thread can set."""
+    """The value as a new array object, whose shape and dtype no other thread can set."""
     if type(value) is np.ndarray:
         return value.view()
     if is_list(value):
@@ -120,7 +120,8 @@ def _is_bool(value: object) -> bool:
 
 
 def list_of_integers(name: str, values: object) -> Array:
-    """NumPy would make floats or objects of large integers, and text of a list with any text."""
+    """Converts a flat list entry by entry. NumPy would make floats or objects of large integers,
+    and text of a list with any text."""
     if not is_list(values):
         return _integers(name, values)
     if len(values) and all(map(_is_bool, values)):
@@ -152,8 +153,8 @@ def _integers(name: str, value: object) -> Array:
 
 
 def as_ints(name: str, value: object) -> NDArray[np.int32]:
-    """A copy, since C reads an id again after it has checked it. A value beyond 32 bits saturates:
-    it never wraps round into a valid id."""
+    """An int32 copy, since C reads an id again after it has checked it. A value beyond 32 bits
+    saturates: it never wraps round into a valid id."""
     array = _integers(name, value)
     if array.size and not np.can_cast(array.dtype, np.int32):
         low = 0 if array.dtype.kind == "u" else -_INT32_MAX

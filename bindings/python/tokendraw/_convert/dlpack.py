@@ -47,7 +47,7 @@ _pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 
 
 class _AsIntegers:
-    """NumPy has no bfloat16, so this passes such an array on as its bits."""
+    """Exports a bfloat16 array as 16-bit integers, since NumPy has no bfloat16."""
 
     def __init__(self, array: _Producer) -> None:
         self.array, self.__dlpack_device__ = array, array.__dlpack_device__
@@ -73,7 +73,7 @@ def has_only_dlpack(value: object) -> bool:
 
 
 def from_dlpack(name: str, value: object) -> tuple[Array, bool]:
-    """With no copy; and whether it holds the bits of bfloat16."""
+    """A NumPy view of the array, and whether it holds the bits of bfloat16."""
     array = cast(_Producer, value)
     if array.__dlpack_device__()[0] not in _HOST_DEVICES:
         raise Error(f"{name} is on a GPU: copy it to the host first, or use tokendraw.torch")

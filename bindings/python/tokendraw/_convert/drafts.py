@@ -22,7 +22,7 @@ Ints = NDArray[np.int32]
 
 
 def _check_rows(batch: Shape, lengths: list[int], requests: int) -> None:
-    """`lengths` has one entry for each request, or one for all."""
+    """Checks the logits' rows against the drafts' `lengths`: one for each request, or for all."""
     rows = (sum(lengths) if len(lengths) == requests else lengths[0] * requests) + requests
     if math.prod(batch) != rows:
         raise Error(f"these drafts need {rows} rows of logits, one more than each has tokens")
@@ -35,8 +35,8 @@ def _read_chain(name: str, chain: object) -> Ints:
 
 
 def measure_drafts(batch: Shape, drafts: object) -> tuple[Ints | list[object], Ints]:
-    """The tokens end to end, or each request's still to be read; and their numbers, shaped like
-    the requests."""
+    """Returns the drafts and their lengths, which are shaped like the requests. The drafts are an
+    array of tokens end to end, or a list with each request's still to be read."""
     drafts, shape = measured("drafts", unboxed(drafts))
     chains = list(drafts) if is_list(drafts) and shape[0] <= math.prod(batch) else []
     if not any(chain is None or len(shape_of(chain)) == 1 for chain in chains):
@@ -58,7 +58,7 @@ def read_chains(params: Params, chains: list[object], lengths: Ints) -> Ints:
 
 
 def _check_table(name: str, shape: Shape, lengths: Ints, extra: int) -> None:
-    """It needs a row for each draft token, and `extra` more for each request."""
+    """Checks that a table has a row for each draft token, and `extra` more for each request."""
     rows = int(lengths.sum()) + extra * lengths.size
     axes = [size for size in shape[:-1] if size != 1]
     by_request = [size for size in (*lengths.shape, rows // max(lengths.size, 1)) if size != 1]
@@ -92,7 +92,7 @@ def _read_by_request(
 
 
 def _stacked(parts: list[Array | None], counts: Ints, width: int, dtype: type[np.generic]) -> Array:
-    """The rest is zeros."""
+    """Each request's rows, end to end. Missing rows and columns are zeros."""
     table = np.zeros((counts.sum(), width), dtype)
     for part, end in zip(parts, np.cumsum(counts), strict=True):
         if part is not None:
@@ -149,7 +149,7 @@ def read_bitmasks(params: Params, bitmasks: object, lengths: Ints) -> Fields:
 
 
 def read_parents(params: Params, parents: object, lengths: Ints) -> Ints:
-    """End to end, as the tokens are. None in place of a request's own makes its draft a chain."""
+    """The parents end to end, as the tokens are. A request whose entry is None has a chain."""
     parents, counts = unboxed(parents), lengths.reshape(-1).tolist()
     firsts = (
         [parents[i] for i in range(min(length(parents), len(counts)))]

@@ -1,4 +1,4 @@
-"""Logits, read where they lie if they can be."""
+"""Logits, read without a copy where they can be."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def tensor_dtypes() -> dict[object, int]:
 
 
 def _in_place(value: object) -> _native.Logits | None:
-    """For a tensor. Its `numpy` would cost more than a row, after a model's step."""
+    """Reads a CPU tensor by address. After a model's step, `numpy()` costs more than a row."""
     if not is_tensor(value) or not value.is_cpu or value.is_neg():
         return None
     try:
@@ -44,7 +44,7 @@ def _in_place(value: object) -> _native.Logits | None:
 
 
 def _as_array(value: object) -> tuple[Array, bool]:
-    """In a dtype that the library reads; and whether it holds the bits of bfloat16."""
+    """The logits in a dtype that the library reads, and whether they are the bits of bfloat16."""
     array, is_bf16 = from_dlpack("logits", value) if has_only_dlpack(value) else (value, False)
     array, shape = measured("logits", array)
     check_logits_shape(shape)
@@ -52,7 +52,7 @@ def _as_array(value: object) -> tuple[Array, bool]:
         array = MaskedArray(array, dtype=np.float32).filled(-np.inf)
     array = as_array("logits", array)
     check_logits_shape(array.shape)
-    if is_bf16 or array.dtype.name == "bfloat16":  # the second is ml_dtypes', as JAX uses
+    if is_bf16 or array.dtype.name == "bfloat16":  # ml_dtypes' bfloat16, which JAX uses
         return array.view(np.int16), True
     is_direct = array.dtype in (np.dtype(np.float32), np.dtype(np.float16))
     return array if is_direct else as_floats("logits", array, np.float32), False
@@ -70,6 +70,6 @@ def as_logits(value: object) -> _native.Logits:
 
 
 def float32_table(value: object) -> NDArray[np.float32]:
-    """[rows, V], which may be the logits' own memory."""
+    """The logits as [rows, V] float32. The result may share their memory."""
     array, is_bf16 = _as_array(value)
     return np.asarray(widened(array) if is_bf16 else array, np.float32).reshape(-1, array.shape[-1])

@@ -16,7 +16,7 @@ _SMALLEST_PADDED = 256  # an engine may pad even a toy vocabulary to this
 
 def check_mask_size(name: str, size: int, vocab: int, padded: int) -> None:
     """`size` is in bools for `mask`, and otherwise in words. A mask may be for the tokenizer's
-    vocabulary or for the padded one, which are about alike. Both are 0 while they are unknown."""
+    vocabulary or the padded one, which are about alike. `vocab` and `padded` are 0 if unknown."""
     if name == "mask":
         if not max(vocab, 1) <= size <= min((padded or size) + MOST_PADDING, _native.MAX_VOCAB):
             raise Error(
@@ -33,7 +33,7 @@ def check_mask_size(name: str, size: int, vocab: int, padded: int) -> None:
 
 
 def packed(bools: Array) -> Array:
-    """Along the last axis."""
+    """Packs bools into 32-bit words, along the last axis."""
     words = np.zeros((*bools.shape[:-1], -(-bools.shape[-1] // _WORD) * 4), np.uint8)
     words[..., : -(-bools.shape[-1] // 8)] = np.packbits(
         np.asarray(bools, bool), axis=-1, bitorder="little"
@@ -42,7 +42,7 @@ def packed(bools: Array) -> Array:
 
 
 def read_mask(params: Params, name: str, value: object) -> Array:
-    """Words, from `mask` or from any other option that holds masks."""
+    """The 32-bit words of `mask`, which holds bools, or of an option that holds bitmasks."""
     value, shape = measured(name, value)
     if name != "mask":
         words = as_words(name, value)

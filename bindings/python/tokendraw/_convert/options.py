@@ -55,7 +55,7 @@ def read_options(
 def read_others(
     params: Params, options: Mapping[str, object], names: list[str], own_names: Sequence[str]
 ) -> None:
-    """Those that the extension has left."""
+    """Converts and sets the options in `names`, which `Params.update` has left."""
     if CALL_OPTIONS.keys() >= set(names):
         return
     check_names(names, own_names)
@@ -71,8 +71,8 @@ def read_others(
 
 
 def unboxed(value: object) -> object:
-    """A tensor becomes an array, if that is free. An array in which one row can have what is no
-    number becomes a list, to be read by row."""
+    """Turns a tensor into an array, if that needs no copy. An array with object or masked entries
+    becomes a list, so that a bad entry fails only its own row."""
     if is_tensor(value) and value.is_cpu and not value.requires_grad:
         try:
             return value.numpy()
@@ -92,7 +92,7 @@ def unboxed(value: object) -> object:
 def read_rows(
     params: Params, reader: Reader[T], name: str, value: object, is_each: bool, depth: int = 0
 ) -> list[tuple[T, int | None]]:
-    """The good values, each with its row, or with None for all rows."""
+    """Reads an option. Returns each good value with its row, or with None if it is for all."""
     given = (
         enumerate(entries_by_row(name, value, params.shape, depth)) if is_each else [(None, value)]
     )
@@ -116,7 +116,8 @@ def _is_rows_own(entry: object) -> bool:
 def _is_for_each(
     params: Params, value: object, test: Callable[[object], bool] = _is_rows_own
 ) -> bool:
-    """Any entry can tell, so that a bad one does not change how the others are read."""
+    """Whether a list has an entry for each row. Any entry that passes `test` shows that, so a bad
+    one does not change how the others are read."""
     if not is_list(value):
         return False
     count = length(value)
@@ -134,7 +135,8 @@ def _as_counters(name: str, value: object) -> Array:
 
 
 def set_streams(params: Params, seeds: Shape) -> None:
-    """A row with its own seed does not depend on its position. Rows that share one differ."""
+    """Gives rows that share a seed different streams. A row with its own seed has stream 0, and so
+    does not depend on its position."""
     own = spread_shape(seeds, params.shape)
     params.split()
     if own is None or math.prod(seeds) >= params.rows:
@@ -176,7 +178,7 @@ def _read_uniforms(draws: int, name: str, value: object) -> Array:
 
 
 def _is_laid_out_as(shape: Shape, params: Params) -> bool:
-    """Whether uniforms run as the results do, and not transposed: axes may only be merged."""
+    """Whether uniforms are in the results' order, and not transposed: axes may only be merged."""
     ends = {*itertools.accumulate((1, *params.shape, params.draws), operator.mul)}
     return not params.rows or ends.issuperset(itertools.accumulate(shape, operator.mul))
 
@@ -269,7 +271,7 @@ def _set_history(params: Params, name: str, field: str, value: object) -> None:
 
 def _set_sequences(params: Params, name: str, field: str, value: object) -> None:
     def is_rows_own(entry: object) -> bool:
-        """An empty sequence is never valid, so an empty entry is a row without any."""
+        """An empty sequence is never valid, so an empty entry is a row with no sequences."""
         if not has_entries(entry):
             return entry is None
         items = range(min(length(entry), params.rows))

@@ -15,7 +15,7 @@ from .._messages import shown
 from .._schema import Array, Shape
 
 _MOST_AXES = 32
-_PLAINLY_NO_LIST = {int, float, np.ndarray, type(None)}  # to spare them a slow test
+_PLAINLY_NO_LIST = {int, float, np.ndarray, type(None)}  # is_list skips its slow test
 
 
 class Entries(Protocol):
@@ -57,7 +57,7 @@ def check_length(name: str, count: int, most: int) -> None:
 
 
 def shape_of(value: object) -> Shape:
-    """A list is taken to be like its first entry throughout."""
+    """The shape of an array or a nested list, judged by the first entry at each level."""
     sizes: list[int] = []
     while is_list(value) and len(sizes) <= _MOST_AXES:
         sizes.append(length(value))
@@ -66,7 +66,7 @@ def shape_of(value: object) -> Shape:
 
 
 def innermost_lists(name: str, value: object) -> list[Entries]:
-    """The last axis of a nested list, once it is seen to be rectangular."""
+    """The lists along the last axis of a nested list. Raises unless it is rectangular."""
     lists: list[Entries] = []
     for axis, size in enumerate(shape_of(value)):
         level = [entry for each in lists for entry in each] if axis else [value]
@@ -80,8 +80,8 @@ def innermost_lists(name: str, value: object) -> list[Entries]:
 
 
 def _unwrapped(entry: object, depth: int) -> object:
-    """In a batch such as [B, 1], a row's entry may be inside a list of one. Each row is asked
-    alone, so that a bad one does not change how the others are read."""
+    """Takes a row's entry out of a list of one, as a batch such as [B, 1] may have it. Each row is
+    judged alone, so that a bad one does not change how the others are read."""
     shape = shape_of(entry)
     if shape[:1] != (1,) or not has_entries(entry):
         return entry
@@ -122,12 +122,12 @@ def entries_by_row(name: str, value: object, batch: Shape, depth: int = 0) -> li
             raise
     own = row_axes(name, given, batch)
     entries = _flattened(name, value, given, depth)
-    return [entries[place] for place in places(own, batch)]
+    return [entries[index] for index in broadcast_indices(own, batch)]
 
 
 def spread_shape(given: Shape, batch: Shape) -> Shape | None:
-    """`given` with as many axes as the batch, if it broadcasts to that. It may have a last axis of
-    1 in the vocabulary's place, as for `logits / temperature`."""
+    """`given` with as many axes as the batch, or None unless it broadcasts to that. It may have a
+    last axis of 1 where the logits have V, as for `logits / temperature`."""
     if len(given) == len(batch) + 1 and given[-1] == 1:
         given = given[:-1]
     given = (1,) * (len(batch) - len(given)) + given
@@ -142,7 +142,7 @@ def row_axes(name: str, given: Shape, batch: Shape) -> Shape:
     own = spread_shape(given, batch)
     if own is None:
         raise Error(f"{name} needs one value, or shape {batch}: got {given}")
-    # NumPy lays an array along the last axes, but its user may mean the first.
+    # NumPy aligns an array with the last axes, but its user may mean the first.
     ones = (1,) * (len(batch) - len(given))
     first, last = given + ones, ones + given
     if first != last and spread_shape(first, batch):
@@ -155,11 +155,11 @@ def row_axes(name: str, given: Shape, batch: Shape) -> Shape:
 
 
 def over_batch(array: Array, own: Shape, batch: Shape, last: Shape = ()) -> Array:
-    """With no copy. `own` is from `row_axes`, and `last` the shape of a row's own entry."""
+    """Broadcasts with no copy. `own` is from `row_axes`, and `last` is the shape of one entry."""
     array = array.reshape(own + last)
     return array if own == batch else np.broadcast_to(array, batch + last)
 
 
-def places(own: Shape, batch: Shape) -> list[int]:
-    """For each row of the batch, its place in an array that is broadcast over it."""
+def broadcast_indices(own: Shape, batch: Shape) -> list[int]:
+    """For each row of the batch, its flat index in an array of shape `own` broadcast over it."""
     return list(map(int, over_batch(np.arange(math.prod(own)), own, batch).flat))

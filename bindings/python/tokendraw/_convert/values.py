@@ -41,7 +41,7 @@ def read_int(name: str, value: object) -> int:
 
 
 def read_counter(name: str, value: object) -> int:
-    """A seed or a step. A negative one stands for its two's complement."""
+    """Reads a seed or a step. A negative one means its two's complement."""
     return integer_in(name, value, -(2**63), 2**64 - 1) % 2**64
 
 
@@ -61,7 +61,7 @@ def flat_list(name: str, value: object, most: int) -> object:
 
 
 def one_sequence(name: str, value: object) -> NDArray[np.int32]:
-    """One token or several, of one request."""
+    """One request's token, or its several tokens, as int32."""
     value, shape = measured(name, value)
     if len(shape) > 1 and math.prod(shape) != shape[-1]:
         raise Error(f"{name} is for one request, but has shape {shape}")
@@ -70,7 +70,7 @@ def one_sequence(name: str, value: object) -> NDArray[np.int32]:
 
 
 def read_bias(name: str, bias: object) -> NDArray[np.int64]:
-    """Each entry holds the bits of a tkd_bias."""
+    """The dict as an array, in which each entry holds the bits of a tkd_bias."""
     if not isinstance(bias, Mapping):
         raise Error(f"{name} must be a dict from token id to bias, or one for each row")
     check_length(name, len(bias), _native.MAX_LIST)
@@ -136,7 +136,7 @@ def _preset_rules(preset: object) -> int:
 
 
 def _is_on(name: str, switch: object) -> bool:
-    """Python would take "false" for true."""
+    """A rule's switch as a bool. Text is refused, since Python would take "false" for true."""
     is_scalar = isinstance(switch, int | float) or getattr(switch, "shape", None) == ()
     if not is_scalar or isinstance(switch, str):
         raise Error(f"{name} must be True or False, not {shown(switch)}")

@@ -58,7 +58,7 @@ def from_request(
     if not isinstance(body, Mapping):
         raise Error(f"the request must be a JSON object, not {type(body).__name__}")
     options = _READERS[engine](Fields(body, tokenizer, vocab_size))
-    if engine != "default":  # whose values may be one for each row
+    if engine != "default":  # the default engine's values may be one for each row
         numbers = {name: options.get(name) for name in (*NUMBERS, "preset", "rules", "order")}
         new_rows(Params((), 0, 0), numbers)  # a value out of range would fail its row at every step
     return {name: value for name, value in options.items() if value is not None}

@@ -45,8 +45,8 @@ def is_number(value: object) -> TypeGuard[float]:
 
 @dataclass(frozen=True)
 class Fields:
-    """A field that is absent or null takes its default. An engine that converts between types
-    overrides the `as_` methods, which raise ValueError for what it refuses."""
+    """A request's fields. One that is absent or null takes its default. An engine that converts
+    between types overrides the `as_` methods, which raise ValueError for what it refuses."""
 
     body: Mapping[str, object]
     tokenizer: Tokenizer | None
@@ -149,7 +149,7 @@ class Fields:
         return isinstance(self.body.get("logprobs"), bool) or "top_logprobs" in self.body
 
     def refuse_unserved(self, idle_values: Mapping[str, Iterable[object]]) -> None:
-        """These fields change the distribution, unless they are null or hold an idle value."""
+        """Refuses fields that change the distribution, unless null or at a value that is off."""
         for name, idle in idle_values.items():
             if self.body.get(name) not in (None, *idle):
                 raise Error(

@@ -10,7 +10,7 @@ _YES, _NO = ("1", "on", "t", "true", "y", "yes"), ("0", "off", "f", "false", "n"
 
 
 def _ascii(text: str) -> str:
-    """Python would read the digits of any script."""
+    """Refuses text that is not ASCII, since Python would read the digits of any script."""
     return text.strip().encode("ascii").decode()
 
 

@@ -1,5 +1,5 @@
 """llama-server's requests, as the llama.cpp of llama-cpp-python 0.3.38 reads them. A number out of
-its range means what it does in b9222. bindings/llama.cpp/tokendraw_llama_request.c is the twin."""
+range means what it does in b9222. bindings/llama.cpp/tokendraw_llama_request.c does this in C."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _LETTERS = {
     for name in names.split()
     for joint in ("_", "-", "")
 }
-# The server checks the type of each, whether or not its sampler is on.
+# The server checks the type of each of these fields, whether or not its sampler is on.
 _FLOATS = """top_p min_p top_n_sigma xtc_probability xtc_threshold typical_p temperature
     dynatemp_range dynatemp_exponent repeat_penalty frequency_penalty presence_penalty
     dry_multiplier dry_base mirostat_tau mirostat_eta adaptive_target adaptive_decay"""
@@ -111,7 +111,7 @@ def _xtc(fields: Fields) -> Step:
 
 
 def _adaptive_p(fields: Fields) -> Step:
-    """To tokendraw a target of 0 is off, and the least float aims the same."""
+    """A target of 0 is off in tokendraw, so it becomes the least normal float, to equal effect."""
     target = fields.number("adaptive_target", -1)
     if target < 0:
         return {}
@@ -161,7 +161,7 @@ def _step(fields: Fields, letter: str) -> Step:
 def _order(fields: Fields, active: str) -> list[str]:
     if len(set(active)) != len(active):
         fields.refuse("samplers", "a list that names each at most once")
-    if not active.startswith("de"):  # edits in their usual place need no naming
+    if not active.startswith("de"):  # penalties and DRY run first anyway, in that order
         active = active.removeprefix("e").removeprefix("d")
     return [_STEPS[letter] for letter in active]
 
@@ -176,9 +176,8 @@ def _chain(fields: Fields) -> dict[str, object]:
     active = ""
     for letter in letters:
         step = _step(fields, letter)
-        if (
-            cast(float, step.get("min_p", 0)) > 1
-        ):  # it keeps the best alone, ties or not, as top-p 0 does
+        # A min-p above 1 keeps only the best token, ties or not, as top-p 0 does.
+        if cast(float, step.get("min_p", 0)) > 1:
             step, letter, active = {"top_p": 0}, "p", active.removesuffix("p")
         options |= step
         active += letter if step and letter != "a" else ""  # adaptive-p always comes last
@@ -188,7 +187,7 @@ def _chain(fields: Fields) -> dict[str, object]:
 
 
 def _mirostat(fields: Fields, version: int) -> dict[str, object]:
-    """The server skips every other sampler but the temperature."""
+    """Under Mirostat, the server skips every other sampler except the temperature."""
     tau = fields.number("mirostat_tau", 5)
     return {
         **_temperature(fields, is_dynamic=False),
@@ -199,7 +198,7 @@ def _mirostat(fields: Fields, version: int) -> dict[str, object]:
 
 
 def _id_in_key(key: object) -> object:
-    """As strtol reads it, or else the key itself."""
+    """The id that strtol reads from the whole key, or else the key itself."""
     if isinstance(key, str) and re.fullmatch(r"(\s*[+-]?\d+)?", key, re.ASCII):
         return int(key[:32] or 0)
     return key

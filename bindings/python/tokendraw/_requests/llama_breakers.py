@@ -17,14 +17,14 @@ _cached_texts = functools.lru_cache(maxsize=2)(token_texts)
 
 
 def _as_cut(fields: Fields, breaker: str) -> str:
-    """llama.cpp cuts a C string's bytes, and reads each of a split character as U+FFFD."""
+    """The breaker as llama.cpp cuts it, by bytes. Each byte of a split character becomes U+FFFD."""
     kept = fields.utf8(_NAME, breaker).partition(b"\0")[0][:_MOST_BYTES]
     return re.sub("[\udc80-\udcff]", "\ufffd", kept.decode(errors="surrogateescape"))
 
 
 def dry_breakers(fields: Fields) -> list[list[int]] | None:
-    """A token that holds a breaker is one. So is a token that ends with its start, followed by the
-    tokens of the rest."""
+    """A token whose text contains a breaker is a sequence by itself. A token that ends with a
+    breaker's start begins a sequence, which goes on with the tokens of the breaker's rest."""
     breakers = fields.strings(_NAME)
     if breakers is None and fields.tokenizer is None:
         raise Error(f"DRY's default {_NAME} are text, so from_request needs tokenizer=")

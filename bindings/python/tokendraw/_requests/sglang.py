@@ -24,7 +24,7 @@ _UNSERVED = {"custom_logit_processor": [""], "max_thinking_tokens": (), "waterma
 
 
 class _Contract(Fields):
-    """/generate converts nothing."""
+    """The fields of /generate, which converts nothing between types."""
 
     def as_integer(self, value: object) -> int:
         if isinstance(value, float):

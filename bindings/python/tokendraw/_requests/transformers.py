@@ -43,7 +43,7 @@ def _any_ids(fields: Fields, name: str) -> list[int]:
 
 
 def _bad_words(fields: Fields) -> list[list[int]] | None:
-    """The end of the text is never a bad word."""
+    """The bad words, without any that is just an end-of-text token, as in transformers."""
 
     def as_words(value: object) -> list[list[int]]:
         return _some(fields.as_list(value, partial(fields.as_list, convert=fields.as_token)))

@@ -28,7 +28,7 @@ def _logprobs(fields: Fields, strict: Fields) -> dict[str, object]:
     top: int | None
     if fields.is_chat():
         top = strict.integer("top_logprobs", 0, counts)
-        # vLLM asks for the flag before it reads it, so "false" will do.
+        # vLLM tests `logprobs` before it converts it, so the text "false" counts as given.
         is_given = bool(fields.body.get("logprobs"))
         if top and not is_given:
             fields.refuse("logprobs", "true beside top_logprobs")
@@ -39,7 +39,7 @@ def _logprobs(fields: Fields, strict: Fields) -> dict[str, object]:
     if ids := fields.tokens("logprob_token_ids"):
         if len(ids) > _MOST_LOGPROB_IDS or not is_given:
             raise Error(f"logprob_token_ids needs logprobs, and at most {_MOST_LOGPROB_IDS} ids")
-        return {"logprobs": 0, "logprob_ids": ids}  # they take the place of the top tokens
+        return {"logprobs": 0, "logprob_ids": ids}  # the ids replace the top tokens
     if top and fields.vocab_size is not None and top > fields.vocab_size:
         raise Error(f"{top} logprobs are more than the vocabulary has")
     return {"logprobs": "all" if top == -1 else top}

@@ -21,13 +21,13 @@ _FIELDS = [field.name for field in fields(Result)]
 
 @dataclass(slots=True)
 class ShardResult(Result):
-    """The same on every rank. It also says what the call took."""
+    """A Result that is the same on every rank, with counts of the call's communication."""
 
     rounds: int = 0
     collectives: int = 0
     """One for each round, and a second where a message had outgrown those of the last call."""
     bytes_sent: int = 0
-    """What each rank gave to those, padding included."""
+    """What each rank sent in those collectives, padding included."""
 
 
 @shows_options

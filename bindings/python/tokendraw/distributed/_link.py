@@ -1,4 +1,4 @@
-"""Messages of any length between the ranks of a group, in one collective where that can be."""
+"""Messages of any length between the ranks of a group, in one collective where possible."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ import torch.distributed as dist
 from .. import _native
 from .._errors import Error
 
-# A frame starts with its message's length, which is negative for the text of a failure.
+# A frame, which a rank sends, starts with its message's length: negative for the text of a failure.
 _LENGTH = struct.Struct("<q")
 _LEAST_FRAME, _MOST_FRAME = 1024, 128 * 1024  # past that, a second collective adds little
 _LONGEST_FAILURE = 1000
@@ -24,8 +24,8 @@ _links: weakref.WeakKeyDictionary[dist.ProcessGroup, Link] = weakref.WeakKeyDict
 
 
 class Link:
-    """Every rank gives a collective the same number of bytes, so that number follows only from
-    what all have seen: the lengths of the last messages of the same round."""
+    """A group's exchanges. Every rank must give a collective the same size, so that size follows
+    only from what all have seen: the lengths of the last messages of the same round."""
 
     def __init__(self, group: dist.ProcessGroup) -> None:
         self._group = weakref.ref(group)
@@ -33,9 +33,9 @@ class Link:
         self._frames: dict[int, int] = {}
         self.rounds = self.collectives = self.bytes_sent = 0
         self.context: _native.Context | None = None
-        self.split: _native.Split | None = None  # kept for its memory
+        self.split: _native.Split | None = None  # kept, so that the next call reuses its memory
         self.interrupts: list[object] = []  # of this call
-        # It names a call, and starts the seeds of rows that have none.
+        # The tag names a call, and is the first seed for rows that have none.
         self.tag = int.from_bytes(self._all_gather(os.urandom(8), 8)[0], "little")
 
     def _all_gather(self, own: bytes, size: int) -> list[bytes]:
@@ -83,7 +83,7 @@ class Link:
 
 
 def _link_of(group: dist.ProcessGroup | None) -> Link:
-    """The first call for a group takes a collective of its own."""
+    """The group's Link. To make one, at the group's first call, takes a collective."""
     if not dist.is_initialized():
         raise Error("tokendraw.distributed needs torch.distributed.init_process_group first")
     group = dist.group.WORLD if group is None else group
@@ -99,8 +99,8 @@ def _link_of(group: dist.ProcessGroup | None) -> Link:
 
 @contextmanager
 def _holding_interrupts() -> Iterator[list[object]]:
-    """Ctrl-C waits for the end of the block. Between two collectives, it would leave the other
-    ranks waiting in the second. The list is empty until one comes."""
+    """Delays Ctrl-C to the end of the block. Between two collectives, it would leave the other
+    ranks waiting in the second. Yields a list that is empty until a Ctrl-C comes."""
     held: list[object] = []
     handler = signal.getsignal(signal.SIGINT)
     if not callable(handler) or threading.current_thread() is not threading.main_thread():
@@ -117,7 +117,7 @@ def _holding_interrupts() -> Iterator[list[object]]:
 
 @contextmanager
 def call_on(group: dist.ProcessGroup | None) -> Iterator[Link]:
-    """However the block ends, it leaves every rank at the same call."""
+    """The Link for one call. However the block ends, it leaves every rank at the same call."""
     with _holding_interrupts() as interrupts:
         link = _link_of(group)
         link.tag = (link.tag + 2 * _native.MAX_ROWS) % 2**64

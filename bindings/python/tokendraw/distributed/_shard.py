@@ -16,7 +16,7 @@ from ._link import Link
 
 
 def _with_a_column(shard: object, shape: Shape) -> object:
-    """In place of a shard that has none, for its dtype and its rows."""
+    """One column of zeros, to replace a shard with no columns and keep its dtype and rows."""
     shape = (*shape[:-1], 1)
     if is_tensor(shard):
         return shard.new_zeros(shape)

@@ -48,7 +48,7 @@ class Scores(NamedTuple):
 def _first_seed(
     options: Mapping[str, object], draws: bool, generator: torch.Generator | None
 ) -> Tensor | None:
-    """The generator moves on only where a row may use it."""
+    """A seed for rows that have none. None, leaving the generator alone, if no row may use it."""
     seed = options.get("seed")
     lacks_one = seed is None or (isinstance(seed, list | tuple) and any(s is None for s in seed))
     if not lacks_one or not (draws or options.get("xtc_probability") is not None):

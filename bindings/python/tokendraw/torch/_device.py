@@ -25,7 +25,7 @@ from ._library import NEEDS_COPY, NEEDS_HOST, Library, cuda_library
 from ._resident import Resident, ints_on, resident_options
 from ._upload import is_self_contained, upload
 
-# With these alone, and an order of filters, no row can need the host.
+# With only these options, and an `order` that names only filters, no row can need the host.
 _SERVED = {
     "temperature", "top_k", "top_p", "min_p", "min_keep", "draw", "seed", "step",
     "uniforms", "repetition_penalty", "frequency_penalty", "presence_penalty", "penalty_window",
@@ -60,16 +60,16 @@ def why_not_on_device(logits: Tensor, options: Mapping[str, object]) -> str | No
 
 
 class _Fallback(Call):
-    """For the rows that the device refuses. The device's call reports every failure."""
+    """A host call for the rows that the device refuses. The device's call reports every failure."""
 
     def fail(self, function: Callable[..., bool], params: Params, results: Fields) -> None:
         pass
 
 
 class OnDevice(Call):
-    """What the calls with and without a Sampler share. Its options may still hold tensors."""
+    """A call on a device, with or without a Sampler. Its options may still hold tensors."""
 
-    can_pass_params = True  # with the kernels, in place of a copy
+    can_pass_params = True  # as a kernel argument, with no upload
 
     def __init__(self, logits: Tensor, options: Mapping[str, object]) -> None:
         check_logits_shape(logits.shape)
@@ -82,14 +82,14 @@ class OnDevice(Call):
         self.sources = None if rows is None else ints_on(self.device, "rows", rows)
 
     def bring_options_but(self, staying: Iterable[str]) -> None:
-        """Any other tensor comes to the host, which waits for it."""
+        """Drops the options in `staying`, and waits for the others' tensors to reach the host."""
         left = {"rows", *staying}
         self.options = on_host(
             {name: own for name, own in self.options.items() if name not in left}
         )
 
     def _row_stride(self) -> int | None:
-        """None if the rows do not lie evenly, as in `logits[:, :-1]`."""
+        """The elements from row to row, or None if that varies, as in `logits[:, :-1]`."""
         stride, rows = self.padded_vocab, 1
         for size, own in zip(self.tensor.shape[-2::-1], self.tensor.stride()[-2::-1], strict=True):
             if size > 1 and rows > 1 and own != stride * rows:
@@ -105,7 +105,7 @@ class OnDevice(Call):
         return pointers.reshape(-1)
 
     def new_launch(self, outputs: Fields, edited_rows: int) -> Launch:
-        """As yet without parameters."""
+        """A launch for these logits and outputs, as yet without parameters."""
         stride, rows = self._row_stride(), math.prod(self.tensor.shape[:-1])
         batch = {"dtype": tensor_dtypes()[self.tensor.dtype], "rows": rows, "vocab": self.vocab}
         batch["stride"], pointers = stride or self.vocab, None
@@ -122,7 +122,7 @@ class OnDevice(Call):
     def launch_with(
         self, params: Params, resident: Resident, outputs: Fields, edits_all: bool = False
     ) -> tuple[Launch, bool]:
-        """The second says whether a row needs the host."""
+        """Returns a launch with these parameters, and whether any row needs the host."""
         if not params.rows:
             return self.new_launch(outputs, 0), False
         needs = self.library.needs(params.memory)
@@ -161,7 +161,7 @@ class OnDevice(Call):
             array.view(by_row)[indices] = served.to(self.device, array.dtype)
 
     def report(self, function: Callable[..., bool], params: Params, on_device: Tensor) -> None:
-        """Waits for the statuses, and raises or names the faults as on a CPU."""
+        """Waits for the statuses. Then raises, or writes the faults into them, as on a CPU."""
         status = on_device.cpu().numpy()
         if status.any():
             self.fail(function, params, {"status": status})
@@ -190,7 +190,7 @@ class DeviceCall(OnDevice):
     def results(
         self, params: Params, outputs: Fields, scored: Tensor | None = None
     ) -> dict[str, Tensor]:
-        """Waits for the stream, but only if the host has something to do with the statuses."""
+        """Runs the call. It waits for the stream only if the host must act on the statuses."""
         launch, needs_host = self.launch_with(params, self.resident, outputs)
         address = None if scored is None else scored.data_ptr()
         arrays = launch.run(self.tensor, stream_of(self.device.index), address)

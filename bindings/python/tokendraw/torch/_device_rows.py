@@ -1,5 +1,5 @@
-"""A Sampler's rows on a device. The host owns a row's options. Its step and its output move on on
-the device, and the host's row catches up only when it is needed."""
+"""A Sampler's rows on a device. The host owns a row's options. The device advances its step and its
+output, and the host's row catches up only when it is needed."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from ._upload import LISTS
 # A tkd_cuda_sampler is the step, the output's count, the checked vocabulary and a failure, which
 # the kernels change; the output's address and room; and a tkd_params.
 _PROGRESS, _OUTPUT = struct.Struct("QNIi"), struct.Struct("PN")
-# Only in this mode can a tensor be written whichever mode it was made in.
+# Only in inference mode can a tensor be written whichever mode it was made in.
 writing = torch.inference_mode
 _LEAST_GROWTH = 256  # tokens
 _OWN_LISTS = {name: size for name, size in LISTS.items() if name not in ("output", "uniforms")}
@@ -43,8 +43,8 @@ class DeviceRow:
         self.address, self.room, self.needs = self.memory.data_ptr(), 0, 0
         self.lists: dict[str, tuple[bytes, Tensor]] = {}
         self.count = 0  # of the output's tokens that both sides have
-        self.seen = 0  # the clock, when the host last had them all
-        # What the host has yet to send.
+        self.seen = 0  # DeviceRows.clock when the host last had the whole output
+        # What the host has yet to send: new tokens or a new step (moved), new options (changed).
         self.has_moved = self.has_changed = True
 
     def most_tokens(self, clock: int) -> int:
@@ -57,7 +57,7 @@ class DeviceRow:
             self.output[: len(old)] = old
 
     def send_lists(self, params: np.void) -> None:
-        """Points `params` at the copies."""
+        """Sends the row's new or changed lists, and points `params` at the device's copies."""
         for name, size in _OWN_LISTS.items():
             if not params[name]:
                 continue
@@ -83,8 +83,9 @@ class DeviceRows:
         self.by_row: weakref.WeakKeyDictionary[Row, DeviceRow] = weakref.WeakKeyDictionary()
         self.clock = 0  # counts the steps, and so bounds each output
         self.reserve = 1  # tokens that each row must have room for
-        self.failures: weakref.WeakKeyDictionary[Row, int] = weakref.WeakKeyDictionary()  # unraised
-        self.is_replayed = False  # by a graph, which the clock does not see
+        # The statuses that have yet to be raised.
+        self.failures: weakref.WeakKeyDictionary[Row, int] = weakref.WeakKeyDictionary()
+        self.is_replayed = False  # by a CUDA graph, whose steps the clock does not count
 
     def _send(self, row: Row, device_row: DeviceRow) -> None:
         memory = row.params()
@@ -108,7 +109,7 @@ class DeviceRows:
         device_row.has_moved = device_row.has_changed = False
 
     def send(self, rows: Iterable[Row]) -> list[DeviceRow]:
-        """What the device lacks of these rows. It never waits."""
+        """Sends what the device lacks of these rows, and never waits. Returns their device rows."""
         device_rows = []
         for row in rows:
             device_row = self.by_row.get(row) or self.by_row.setdefault(row, DeviceRow(self.device))
@@ -126,7 +127,7 @@ class DeviceRows:
         )
 
     def catch_up(self, rows: Iterable[Row]) -> None:
-        """Gives these rows the tokens that the device has drawn. It waits, if there can be any."""
+        """Gives the host's rows the tokens that the device has drawn. It waits if any may have."""
         behind = [
             (row, device_row)
             for row in rows
@@ -160,7 +161,7 @@ class DeviceRows:
                     device_row.memory[_PROGRESS.size - 4 : _PROGRESS.size].zero_()
 
     def note_moved(self, rows: Sequence[Row]) -> None:
-        """After the host has given these rows tokens, or taken some back. They had caught up."""
+        """Notes that the host has added or taken back tokens. The rows had caught up before."""
         for row in rows:
             if device_row := self.by_row.get(row):
                 device_row.count, device_row.has_moved = (

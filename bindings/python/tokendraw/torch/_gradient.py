@@ -23,7 +23,7 @@ from .._schema import DEFAULTS, EDIT_STEPS, Fields
 from ._device import DeviceCall, why_not_on_device
 
 _RULES = _native.RULES
-# At their defaults, these leave the distribution before any filter.
+# With these options at their defaults, `probs` gives the distribution before any filter.
 FILTERS = (
     "top_n_sigma", "dynatemp_range", "top_h", "top_k", "top_p", "min_p", "typical_p",
     "epsilon_cutoff", "eta_cutoff", "xtc_probability", "mirostat_tau", "adaptive_target",
@@ -48,7 +48,7 @@ def _turn_off(
 
 
 def _aim_at_what_is_scored(sets: NDArray[np.void]) -> None:
-    """Changes each row's parameters so that `probs` gives what its log-probabilities are of."""
+    """Changes each row's parameters so that `probs` gives the distribution that `score` reads."""
 
     def has(rule: str) -> NDArray[np.bool_]:
         return np.asarray(sets["rules"] & _RULES[rule], bool)
@@ -73,7 +73,7 @@ def _plan(kind: str, call: Call) -> tuple[Params, Fields]:
 def _distribution(
     kind: str, logits: Tensor, options: Mapping[str, object], seed: int | None
 ) -> tuple[Tensor, NDArray[np.void]]:
-    """q, with zeros for a row that fails; and the parameters that give it."""
+    """Returns q, with zeros for a row that fails, and the parameters that give it."""
     stays = not logits.is_cpu and why_not_on_device(logits, options) is None
     call = DeviceCall(logits, options) if stays else Call(on_host(logits), options)
     call.first_seed = seed
@@ -90,7 +90,8 @@ def _distribution(
 
 
 def _repetition_slopes(kind: str, logits: Tensor, options: Mapping[str, object]) -> Tensor:
-    """The penalty multiplies a negative logit and divides any other, after any bias before it."""
+    """The repetition penalty's derivative at each logit. The penalty multiplies a negative logit
+    and divides any other, after any bias that comes before it."""
 
     def edited(inputs: Tensor, is_penalised: bool) -> Tensor:
         call = Call(inputs, options)
@@ -110,7 +111,7 @@ def _repetition_slopes(kind: str, logits: Tensor, options: Mapping[str, object])
 def _of_scores(
     q: Tensor, tokens: Tensor, results: Sequence[Tensor], weights: Sequence[Tensor | None]
 ) -> Tensor:
-    """With respect to z / T. It overwrites q."""
+    """The gradient of `score` with respect to z / T. It overwrites q."""
     (logprob, _, entropy, status), (of_logprob, _, of_entropy, _) = results, weights
     is_scored = (tokens >= 0) & (status == 0)
     weight = torch.zeros_like(logprob) if of_logprob is None else of_logprob.where(is_scored, 0)
@@ -127,13 +128,14 @@ def _of_scores(
 
 
 def _of_probs(q: Tensor, weights: Tensor) -> Tensor:
-    """A weight may be NaN where q is 0, as that of q log q is."""
+    """The gradient of `probs` with respect to z / T. A weight may be NaN where q is 0, as the
+    gradient of q log q is."""
     products = (q * weights).masked_fill_(q == 0, 0)
     return products.addcmul_(q, products.sum(-1, keepdim=True), value=-1)
 
 
 def _as_the_logits(gradient: Tensor, logits: Tensor, rows: object) -> Tensor:
-    """Undoes `vocab_size` and `rows`."""
+    """Gives the gradient the logits' shape and dtype, by undoing `vocab_size` and `rows`."""
     width = logits.shape[-1]
     if gradient.shape[-1] < width:
         gradient = torch.nn.functional.pad(gradient, (0, width - gradient.shape[-1]))

@@ -31,7 +31,7 @@ def run_on_host(
 
 
 def pinned(array: Array) -> Tensor:
-    """A copy from any other memory may wait for the stream. PyTorch keeps this until it is read."""
+    """A pinned copy, which uploads without waiting for the stream. PyTorch keeps it until read."""
     return torch.from_numpy(array).pin_memory()
 
 

@@ -1,4 +1,4 @@
-"""A call of the kernels, with its workspace. It can run again, on other logits that lie alike."""
+"""A call of the kernels, with its workspace. It can run again, on logits of the same layout."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .._schema import OUTPUTS, Fields
 from ._host import sent
 from ._library import LaunchStruct, Library, StepStruct
 
-_MOST_WORKSPACE = 1 << 29  # bytes; a larger batch goes in turns
+_MOST_WORKSPACE = 1 << 29  # bytes; a larger batch goes in sub-batches
 _DTYPES = {name: getattr(torch, own.dtype.__name__) for name, own in OUTPUTS.items()}
 _AS_WRITTEN = {"tokens", "status", "probs"}
 
@@ -23,7 +23,7 @@ def dtype_of(result: str) -> torch.dtype:
 
 
 def stream_of(device: int) -> int:
-    """As Triton finds it: `torch.cuda.current_stream` makes an object, and takes microseconds."""
+    """The current stream, as Triton finds it: `torch.cuda.current_stream` takes microseconds."""
     return torch._C._cuda_getCurrentRawStream(device)  # type: ignore[no-any-return]
 
 
@@ -32,7 +32,7 @@ class Launch:
         self, library: Library, device: torch.device, batch: dict[str, int], outputs: Fields,
         edited_rows: int,
     ) -> None:  # fmt: skip
-        """`batch` has the fields of a tkd_batch, but for the logits' address."""
+        """`batch` has the fields of a tkd_batch, except the logits' address."""
         self.library, self.device, self.batch = library, device, batch
         self.kept: list[object] = []  # what the batch points at
         self.rows = batch.get("row_index_count", batch["rows"])
@@ -49,7 +49,7 @@ class Launch:
                 dtype = torch.float32 if value.dtype.kind == "f" else torch.int32
                 self.arrays[name] = value.shape, torch.int64 if name == "tokens" else dtype
         size = min(library.workspace_bytes(self.rows, edited_rows, batch["vocab"]), _MOST_WORKSPACE)
-        # The tokens of 32 bits, which nobody reads, lie after the workspace.
+        # The kernels also write int32 tokens, which nobody reads. They go after the workspace.
         tokens = math.prod(self.arrays["tokens"][0]) if "tokens" in self.arrays else 0
         self.workspace = torch.empty(size + 4 * tokens, dtype=torch.uint8, device=device)
         start = self.workspace.data_ptr()
@@ -59,7 +59,7 @@ class Launch:
     def run(
         self, logits: Tensor, stream: int, more: StepStruct | int | None = None
     ) -> dict[str, Tensor]:
-        """Only enqueues. Returns new arrays, by the fields of tkd_outputs."""
+        """Enqueues the kernels, and does not wait. Returns new arrays, by field of tkd_outputs."""
         device, struct, arrays = self.device, self.struct, {}
         for name, (shape, dtype) in self.arrays.items():
             array = arrays[name] = torch.empty(shape, dtype=dtype, device=device)
@@ -78,8 +78,8 @@ class Launch:
         return arrays
 
     def results(self, arrays: dict[str, Tensor]) -> dict[str, Tensor]:
-        """By the names, and in the types, that a caller gets."""
-        if self.top_wanted is not None:  # the kernels leave alone what lies past a row's own number
+        """The arrays from `run`, with the names and dtypes that a caller gets."""
+        if self.top_wanted is not None:  # the kernels write only each row's own top N
             ids = arrays["top_ids"]
             wanted = self.top_wanted.reshape(*ids.shape[:-1], 1)
             is_unwanted = torch.arange(ids.shape[-1], device=ids.device) >= wanted

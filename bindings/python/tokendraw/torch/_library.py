@@ -51,7 +51,7 @@ class Library:
             function.restype, function.argtypes = result, arguments
 
     def why_not_on(self, device: int) -> str | None:
-        """The first time, this loads the kernels there."""
+        """Why the kernels cannot run on a device, or None. The first call loads them there."""
         if device not in self._refusals:
             with torch.cuda.device(device):
                 status = self._own.tkd_cuda_prepare()
@@ -73,7 +73,7 @@ class Library:
         outputs: dict[str, int],
         more: StepStruct | int | None,
     ) -> None:
-        """`more` is a step, or the address of the tokens to score."""
+        """`more` is a Sampler's step, the address of the tokens to score, or None to sample."""
         own, first = self._own, ctypes.addressof(launch)
         packed_batch, packed_outputs = _native.structs_of(batch, outputs)
         if more is None:
@@ -91,7 +91,7 @@ class Library:
 
 @functools.cache
 def cuda_library() -> Library | None:
-    """None if the package was built without it."""
+    """The CUDA library, or None if the package was built without it."""
     named = os.environ.get("TOKENDRAW_CUDA_LIBRARY")
     own = Path(_native.__file__).with_name("libtokendraw-cuda.so")
     if not named:

@@ -69,7 +69,8 @@ def _operator(
 
 
 def _size(given: object) -> int | None:
-    """A tensor's value is known only when the graph runs. NumPy's integers come as tensors too."""
+    """An option's value as a size. A tensor's is known only when the graph runs, and NumPy's
+    integers come as tensors too."""
     if isinstance(given, Tensor):
         return torch.library.get_ctx().new_dynamic_size()  # type: ignore[no-any-return]
     return given if isinstance(given, int | torch.SymInt) else None
@@ -151,7 +152,7 @@ _operator.register_autograd(_backward, setup_context=_save)
 
 
 class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
-    """Outside a graph, where the options can be any objects."""
+    """Autograd outside a compiled graph, where the options can be any objects."""
 
     @staticmethod
     def forward(
@@ -208,14 +209,14 @@ def _run_eagerly(
 
 @functools.cache
 def _untraced() -> Callable[..., Sequence[Tensor]]:
-    """After a break in a graph, Dynamo would go on into NumPy's structs, and fail there."""
+    """`_run_eagerly`, untraced: after a graph break, Dynamo would fail on NumPy's structs."""
     return torch.compiler.disable(_run_eagerly)  # type: ignore[no-any-return]
 
 
 def call(
     kind: str, logits: Tensor, options: Mapping[str, object], seed: Tensor | None
 ) -> dict[str, Tensor]:
-    """The results, by name."""
+    """Runs "sample", "probs" or "score", as `kind` says. Returns the results by name."""
     records = kind != "sample" and torch.is_grad_enabled()
     for name, value in options.items() if records else ():
         if _wants_gradient(value):

@@ -15,13 +15,14 @@ from .._errors import Error
 
 
 def pack(value: object, tensors: list[Tensor], integers: list[int]) -> str:
-    """A Python literal, in which a tuple refers to one of those lists. Dynamo traces this."""
+    """The value as a Python literal. Its tensors and numbers go to `tensors` and `integers`, and
+    leave a tuple (kind, index) behind. Dynamo traces this function."""
     if value is None or isinstance(value, bool | str):
         return f"{value!r}"
     if isinstance(value, int | torch.SymInt):
         if not -(2**63) <= value < 2**64:
             return f"{int(value)!r}"
-        integers.append(value - 2**64 if value >= 2**63 else value)  # an operator's are signed
+        integers.append(value - 2**64 if value >= 2**63 else value)  # operators take only int64
         return f"('{'unsigned' if value >= 2**63 else 'integer'}', {len(integers) - 1})"
     if isinstance(value, float | torch.SymFloat):
         tensors.append(torch.ones((), dtype=torch.float64, device="cpu") * value)
@@ -50,9 +51,9 @@ def unpack(
             return [restored(each) for each in value]
         if not isinstance(value, tuple):
             return value
-        kind, place = value
+        kind, index = value
         if kind in ("integer", "unsigned"):
-            return integers[place] + (2**64 if kind == "unsigned" and is_real else 0)
-        return tensors[place].item() if kind == "float" and is_real else tensors[place]
+            return integers[index] + (2**64 if kind == "unsigned" and is_real else 0)
+        return tensors[index].item() if kind == "float" and is_real else tensors[index]
 
     return {name: restored(value) for name, value in _parsed(text).items()}

@@ -32,7 +32,7 @@ def _is_plain(value: object) -> bool:
 
 
 def text_of(options: Mapping[str, object]) -> str | None:
-    """What tells a step's options from any others. None if they hold arrays or the like."""
+    """A key that tells a step's options from any others. None if they hold arrays or the like."""
     return repr(options) if all(map(_is_plain, options.values())) else None
 
 
@@ -44,11 +44,11 @@ class ReadyStep:
         self.follow(device_rows)
         self.struct = StepStruct(ctypes.sizeof(StepStruct), 0, self.table.data_ptr())
         self.takes_bitmask = launch.struct.edited_rows == len(device_rows)
-        self.options = text_of({})  # those of the step, but for a mask on the device
-        self.due = math.inf  # the clock, when an output may be full
+        self.options = text_of({})  # the step's options, except a mask on the device
+        self.due = math.inf  # the DeviceRows.clock at which a row's output may be full
 
     def follow(self, device_rows: Sequence[DeviceRow]) -> None:
-        """If there are now more rows, the last sit out. If fewer, the others have no sampler."""
+        """Points the step at these rows. Extra rows sit out, and missing ones have no sampler."""
         addresses = np.zeros(self.launch.rows, np.uintp)
         addresses[: len(device_rows)] = [
             device_row.address for device_row in device_rows[: len(addresses)]
@@ -67,7 +67,7 @@ class ReadyStep:
         return self.launch.run(logits, stream, struct)
 
     def again(self, logits: Tensor, stream: int, options: Mapping[str, object]) -> Result | None:
-        """None if this step is of another kind."""
+        """Takes the step again. None, and no step, if the options or the logits' layout differ."""
         bitmask, others = None, {}
         for name, value in options.items():
             if name in MASKS and bitmask is None and self.takes_bitmask:

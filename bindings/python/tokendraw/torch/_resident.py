@@ -1,4 +1,4 @@
-"""Options that are tensors on the logits' device, and stay there: to read one would be to wait for
+"""Resident options: tensors that stay on the logits' device, since to read one would be to wait for
 the stream. Only their shapes are checked here, and the kernels check their values."""
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from .. import _native
 from .._convert.arrays import MOST_PADDING, as_ints, on_host
 from .._convert.masks import check_mask_size
 from .._convert.options import set_streams
-from .._convert.shapes import places, row_axes
+from .._convert.shapes import broadcast_indices, row_axes
 from .._errors import Error
 from .._params import Params
 from .._schema import ROW_OPTIONS, Shape
@@ -24,7 +24,7 @@ from ._host import sent
 _INTEGERS = (torch.int32, torch.int64)
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _FIELD_TYPES = {"f4": torch.float32, "f8": torch.float64, "i4": torch.int32, "u8": torch.int64}
-# By the kind of option.
+# The dtypes that can stay on the device, by the kind of option.
 _NUMBERS = {"float": _FLOATS, "int": _INTEGERS, "counter": _INTEGERS}
 _LISTS = {
     "ids": _INTEGERS,
@@ -56,7 +56,7 @@ def _packed(mask: Tensor, vocab: int) -> Tensor:
 def resident_options(
     options: Mapping[str, object], device: torch.device, vocab: int
 ) -> dict[str, Tensor]:
-    """Those that can stay. What is unusual or wrong goes to the host, which knows what to say."""
+    """The options that can stay. An unusual or wrong one goes to the host, for its messages."""
 
     def can_stay(name: str, value: Tensor) -> bool:
         kind = ROW_OPTIONS[name].kind if name in ROW_OPTIONS else ""
@@ -64,7 +64,7 @@ def resident_options(
             return _is_on(device, value, _NUMBERS.get(kind, ()))
         if not (_is_on(device, value, _LISTS[kind]) and value.ndim and value.numel()):
             return False
-        if name == "prompt":  # a History may hold another
+        if name == "prompt":  # a History may hold a prompt of its own
             return isinstance(options.get("history"), Tensor | None)
         if name == "mask":
             return options.get("bitmask") is None and 0 <= value.shape[-1] - vocab <= MOST_PADDING
@@ -80,7 +80,7 @@ def resident_options(
 def step_bitmask(
     name: str, value: object, device: torch.device, shape: Shape, widths: tuple[int, int]
 ) -> Tensor | None:
-    """The words of a Sampler's step, for all rows or for each; or None, unless they can stay."""
+    """A step's mask as words, for all rows or for each. None unless it can stay on the device."""
     if not (isinstance(value, Tensor) and _is_on(device, value, _LISTS[name]) and value.ndim):
         return None
     *rows, size = value.shape
@@ -94,12 +94,12 @@ def step_bitmask(
 
 
 class Resident:
-    """Their part of the parameters. `params` itself gets only the lengths of the lists."""
+    """The resident options' part of the parameters. `params` gets only the lengths of the lists."""
 
     def __init__(self, params: Params, options: dict[str, Tensor]) -> None:
         self.numbers: dict[str, Tensor] = {}  # by field, for all rows or for each
-        self.pointers: dict[str, NDArray[np.intp] | int] = {}  # likewise
-        self.kept: list[Tensor] = []  # what those point at
+        self.pointers: dict[str, NDArray[np.intp] | int] = {}  # addresses of lists, likewise
+        self.kept: list[Tensor] = []  # the tensors at those addresses
         for name, value in options.items():
             if ROW_OPTIONS[name].kind in _LISTS:
                 self._add_list(params, name, value)
@@ -126,7 +126,7 @@ class Resident:
         starts: NDArray[np.intp] | int = 0
         if rows not in ((), (1,)):
             axes = row_axes(f"{name}, without its last axis,", rows, params.shape)
-            starts = np.array(places(axes, params.shape), np.intp)
+            starts = np.array(broadcast_indices(axes, params.shape), np.intp)
             params.split()
         if name == "mask":
             table = _packed(value, params.vocab)
@@ -142,7 +142,7 @@ class Resident:
             params.count_steps()
 
     def write_numbers(self, sets: Tensor) -> None:
-        """`sets` has the bytes of a tkd_params in each row."""
+        """Writes the numbers into `sets`, which has the bytes of a tkd_params in each row."""
         for name, values in self.numbers.items():
             kind, offset, _ = _native.PARAMS_LAYOUT[name]
             words = sets.view(_FIELD_TYPES[kind])

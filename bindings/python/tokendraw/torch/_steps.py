@@ -33,7 +33,7 @@ _Call = TypeVar("_Call", bound=RowsCall)
 
 
 class Planner(Protocol):
-    """A call on the rows of a step, and the outputs that they want."""
+    """Makes a call on the rows of a step, and finds the outputs that they want."""
 
     def __call__(
         self,
@@ -55,7 +55,7 @@ def _for_one_step(
     device_rows: Sequence[DeviceRow],
     staying: dict[str, Tensor],
 ) -> tuple[Params, Resident]:
-    """Each row's options under those of the step, but for the history, which the device has."""
+    """Each row's options with the step's applied, but not its history, which the device has."""
     clones, memory = [Row(row) for row in rows], bytearray()
     for index, clone in enumerate(clones):
         try:
@@ -66,7 +66,7 @@ def _for_one_step(
         memory += clone.params()
     own = Params(params.shape, params.vocab, params.padded_vocab)
     own.split()
-    own.memory[:], vars(own)["clones"] = memory, clones  # which hold the lists
+    own.memory[:], vars(own)["clones"] = memory, clones  # the clones own the lists
     sets, uniforms = own.sets, params.sets["uniforms"]
     is_shared = len(uniforms) == 1 and uniforms[0]  # one array, with a value for each row
     sets["uniforms"] = int(uniforms[0]) + 8 * np.arange(len(rows)) if is_shared else uniforms
@@ -88,7 +88,7 @@ class DeviceSteps:
         self.device_rows: DeviceRows | None = None
         self.stream = 0
         self.ready: ReadyStep | None = None
-        # The kernels set it when a row fails in a step that should raise, but does not wait.
+        # The kernels set this flag when a row fails in a step that should raise, but does not wait.
         self.has_failed = np.zeros(1, np.int32)
         self.graphs: list[ReadyStep] = []
         self.rows: Sequence[Row] = ()  # the Sampler's
@@ -96,7 +96,7 @@ class DeviceSteps:
     # ---- Changes on the host ----
 
     def note_rows(self, rows: Sequence[Row], changed: Row | None = None) -> None:
-        """No step need come between now and a graph's replay, so that gets each change at once."""
+        """Notes a change to the rows. A graph may replay at any time, so it is updated at once."""
         self.rows, self.ready = rows, None
         if self.device_rows is None:
             return
@@ -108,7 +108,8 @@ class DeviceSteps:
 
     @contextmanager
     def holding(self, rows: Sequence[Row], moves: bool) -> Iterator[None]:
-        """For the host to read these rows, or to add or take back tokens, but not both."""
+        """A block in which the host's rows have caught up with the device. With `moves`, the host
+        may add tokens to them or take some back, but not both."""
         if self.device_rows is not None:
             self.device_rows.catch_up(rows)
         try:
@@ -120,7 +121,7 @@ class DeviceSteps:
                 self.note_rows(self.rows)
 
     def raise_late(self, options: Mapping[str, object]) -> None:
-        """For the rows that have failed in earlier steps, and are still the Sampler's."""
+        """Raises for the rows that failed in earlier steps, and are still the Sampler's."""
         on_error = options.get("on_error", self.for_calls.get("on_error"))
         if self.device_rows is None or not self.has_failed[0] or on_error == "status":
             return
@@ -140,7 +141,7 @@ class DeviceSteps:
         self, plan: Planner, logits: Tensor, only: ArrayLike | None, options: dict[str, object],
         function: Callable[..., bool],
     ) -> Result:  # fmt: skip
-        """`function` is Context.sample or Context.draw."""
+        """Takes one step. `function` is Context.sample or Context.draw."""
         is_whole = only is None and function is Context.sample
         if logits.is_cuda and torch.cuda.is_current_stream_capturing():
             return self._capture(logits, options, is_whole)
@@ -166,7 +167,7 @@ class DeviceSteps:
         )
 
     def _device_rows_for(self, call: _StepCall) -> DeviceRows:
-        """PyTorch orders memory by its stream, so the rows start afresh on another."""
+        """The device rows, made afresh on another stream, since PyTorch orders memory by stream."""
         old, stream = self.device_rows, stream_of(call.device.index)
         if old and old.device == call.device and (self.stream == stream or self.graphs):
             self.stream = stream
@@ -299,7 +300,7 @@ class DeviceSteps:
         )
 
     def check_outputs(self, options: Mapping[str, object]) -> None:
-        """Of a row that joins or changes."""
+        """Refuses a new or changed row that wants other outputs than a captured graph has."""
         for graph in self.graphs:
             top = graph.launch.outputs.get("top_n")
             is_same = str(options.get("logprobs", top)) == str(top)
@@ -310,7 +311,8 @@ class DeviceSteps:
 def _what_can_stay(
     call: _StepCall, device_rows: Sequence[DeviceRow]
 ) -> tuple[Tensor | None, dict[str, Tensor]]:
-    """The step's bitmask, and its other tensors. Only the host can join a list to a row's own."""
+    """The step's bitmask and other tensors that can stay on the device. A list that the row also
+    has cannot, since only the host can join the two."""
     options, widths = call.options, (call.vocab, call.padded_vocab)
     masks = [name for name in MASKS if options.get(name) is not None]
     bitmask = None

@@ -25,22 +25,22 @@ class _Parcel:
 
     def __init__(self, room: int) -> None:
         self.memory = bytearray(room)
-        self.places: dict[tuple[int, int], int] = {}
+        self.offsets: dict[tuple[int, int], int] = {}
 
     def add(self, address: int, size: int) -> int:
         """Returns the copy's offset. Rows that share a list share its copy."""
-        if (address, size) not in self.places:
-            self.places[address, size] = len(self.memory)
+        if (address, size) not in self.offsets:
+            self.offsets[address, size] = len(self.memory)
             self.memory += ctypes.string_at(address, size) + bytes(-size % _ALIGNMENT)
-        return self.places[address, size]
+        return self.offsets[address, size]
 
 
-# The words of a tkd_params that hold those, and `counts`.
+# The indices of the 8-byte words of a tkd_params that hold the pointers of LISTS, and `counts`.
 _POINTERS = [_native.PARAMS_LAYOUT[name][1] // _ALIGNMENT for name in (*LISTS, "counts")]
 
 
 def is_self_contained(params: Params, resident: Resident) -> bool:
-    """Whether they are one good set that points at nothing, and so can go with the kernels."""
+    """Whether the parameters are one good set with no pointers, and so can be a kernel argument."""
     if len(params.memory) != PARAMS_DTYPE.itemsize or params.faults:
         return False
     words = memoryview(params.memory).cast("P")
@@ -48,7 +48,7 @@ def is_self_contained(params: Params, resident: Resident) -> bool:
 
 
 def upload(params: Params, resident: Resident, device: torch.device) -> Tensor:
-    """Device memory that starts with the parameters."""
+    """Copies the parameters to the device. Their lists follow them in the tensor returned."""
     room, memory = len(params.memory), params.memory.copy()
     sets, parcel = np.frombuffer(memory, PARAMS_DTYPE), _Parcel(room)
     sets["counts"] = sets["counts_count"] = 0  # the device counts a history for itself

@@ -59,7 +59,7 @@ def _require_supported_release() -> None:
 
 
 def _class_method(model: PreTrainedModel, name: str) -> Method:
-    """Not the model's own attribute of that name, which may lead back here."""
+    """The class's method, bound. The model's own attribute of that name may lead back here."""
     if hasattr(type(model), name):
         return cast(Method, getattr(type(model), name).__get__(model))
     return cast(Method, model.__getattr__(name))  # a wrapper, such as torch.compile's
@@ -107,8 +107,8 @@ def generate(
 
 
 class _Installed:
-    """Stands for one of a model's methods. It refers to the model weakly, so that dropping the
-    model frees it at once."""
+    """Replaces one of a model's methods. It refers to the model weakly, so that dropping the model
+    frees it at once."""
 
     def __init__(self, model: PreTrainedModel, name: str, previous: Method | None) -> None:
         self.model, self.__name__, self.previous = weakref.ref(model), name, previous
@@ -128,7 +128,7 @@ class _Installed:
         return inspect.signature(self.stock())
 
     def __reduce__(self) -> tuple[object, ...]:
-        """So that a copy of the model calls the copy."""
+        """Makes a copy of the model call itself, and not the original."""
         return type(self), (self._model(), self.__name__, self.previous)
 
     def __call__(

@@ -20,19 +20,19 @@ class RunningAhead:
     def __init__(
         self, fusion: Fusion, note_failure: Callable[[NDArray[np.int32]], None] | None
     ) -> None:
-        """Without `note_failure`, a failure raises, as where stock must sample such a row."""
+        """Without `note_failure`, a failure raises, as where transformers must sample the row."""
         self.fusion, self.note_failure = fusion, note_failure
         self.has_ended = False
         # Each step's statuses, and the rows that had stopped by then.
         self.steps: list[tuple[Tensor, Tensor | bool]] = []
 
     def draw(self, input_ids: Tensor, logits: Tensor, stopped: Tensor | bool) -> Tensor | None:
-        """Tokens that the model can take; or None, if this step's statuses must be read."""
+        """Draws tokens that the model can take, without waiting. None if statuses must be read."""
         if self.fusion.sampler is None:
             return None
         try:
             result = cast(Result, self.fusion.next_tokens(input_ids, logits, raises=True))
-        except RowError:  # it has drawn nothing
+        except RowError:  # an earlier step failed, and this one has drawn nothing
             self.end(input_ids)
             return None
         self.steps.append((result.status, stopped))
@@ -41,7 +41,7 @@ class RunningAhead:
         return result.tokens.where(result.tokens >= 0, logits.argmax(-1))
 
     def end(self, input_ids: Tensor | None = None) -> None:
-        """With `input_ids`, a row that has failed gets its text back from there."""
+        """Reads the steps' statuses. A row that failed gets its output back from `input_ids`."""
         steps, self.steps, self.has_ended = self.steps, [], True
         if not steps:
             return

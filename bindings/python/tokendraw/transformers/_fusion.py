@@ -61,7 +61,8 @@ def has_own_steps(own: Options) -> bool:
 
 
 def _whole_order(fused: list[str]) -> list[str]:
-    """The fused filters keep their order. Any other goes before all that the preset has later."""
+    """The order of all filters. The fused ones keep theirs, and any other goes before all that the
+    preset has later."""
     order = list(fused)
     for step in reversed(_PRESET_ORDER):
         if step not in order:
@@ -71,7 +72,7 @@ def _whole_order(fused: list[str]) -> list[str]:
 
 
 def for_the_host(what: str, logits: Tensor, *others: object) -> list[Tensor]:
-    """The arguments of a call that no GPU has."""
+    """Copies to the host the arguments of a call that only the CPU has."""
     if logits.is_cpu:
         return [logits, *others]
     warn_of_copies(f"only the CPU has {what}")
@@ -102,7 +103,7 @@ class Fusion:
         self.padding: NDArray[np.int64] | None = None  # where some of the prompt is not penalised
         self.sampler: Sampler | None = None
         self.unfused = list(processors)
-        # It changes no draw.
+        # A last LogitNormalization changes no draw.
         self.normalises = bool(processors) and type(processors[-1]) is generation.LogitNormalization
         if self.normalises:
             self.unfused.pop()
@@ -163,7 +164,7 @@ class Fusion:
         return [id for ids, until in self.bans if length < until for id in ids if 0 <= id < vocab]
 
     def _options_at(self, length: int, vocab: int) -> dict[str, Any]:
-        """Those that change from step to step, or that a Sampler takes only for one."""
+        """The options that change from step to step, or that a Sampler takes only for one."""
         options: dict[str, object] = {}
         if self.bans:
             options["banned"] = self.banned_at(length, vocab)
@@ -178,7 +179,7 @@ class Fusion:
         return options
 
     def options_after(self, input_ids: Tensor, vocab: int) -> dict[str, Any]:
-        """For a call without state."""
+        """All the options of a stateless call for the token after `input_ids`."""
         length = input_ids.shape[1]
         options = self.options | self._options_at(length, vocab)
         options |= {"step": length - self.start, "on_error": "status"}
@@ -187,7 +188,7 @@ class Fusion:
         return options
 
     def next_tokens(self, input_ids: Tensor, logits: Tensor, raises: bool = False) -> Result:
-        """A row that fails must then accept the token that it is given."""
+        """Takes a step. For a row that fails, the caller must `accept` a token of its own."""
         for_step = (
             self._options_at(input_ids.shape[1], logits.shape[-1]) if self.has_changes else {}
         )
@@ -198,7 +199,7 @@ class Fusion:
             )
         elif for_step.get("banned") == []:  # so that the steps are alike again
             del for_step["banned"]
-        if raises:  # as by default, and so late on a GPU
+        if raises:  # None is the default, which on a GPU raises at a later step
             for_step["on_error"] = None
         return self.sampler.sample(logits, **for_step)
 

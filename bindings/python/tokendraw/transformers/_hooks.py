@@ -41,7 +41,8 @@ def _hook(name: str) -> None:
 
 @contextmanager
 def replacing(**replacements: Callable[..., object]) -> Iterator[None]:
-    """Each replacement gets the stock function first. Those of an outer block are put aside."""
+    """Replaces functions within the block, and puts aside an outer block's replacements. Each
+    replacement's first argument is the stock function, which is transformers' own."""
     with _lock:
         for name in replacements.keys() - _hooked:
             _hook(name)

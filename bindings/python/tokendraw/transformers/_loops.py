@@ -1,4 +1,4 @@
-"""transformers' three decoding loops, each with its choice of tokens made by tokendraw."""
+"""transformers' three decoding loops, with tokens chosen by tokendraw. "Stock" is its own code."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def leave_to_stock(what: str, own: Options) -> None:
 
 @contextmanager
 def seeding_pytorch(own: Options) -> Iterator[None]:
-    """So that tokendraw={"seed": ...} repeats a run in which PyTorch draws too."""
+    """Seeds PyTorch, so that tokendraw={"seed": ...} repeats a run in which it draws too."""
     seed = own.get("seed")
     gpus = torch.cuda.default_generators  # none, until CUDA is used
     with torch.random.fork_rng(devices=range(len(gpus)), enabled=isinstance(seed, int)):
@@ -101,7 +101,7 @@ def _choose_as_stock(scores: Tensor, samples: bool) -> Tensor:
 
 @dataclass
 class _Drawn:
-    """Stands for the processed scores in the greedy loop, which asks only for their argmax."""
+    """Replaces the processed scores in the greedy loop, which asks only for their argmax."""
 
     tokens: Tensor
 
@@ -174,7 +174,7 @@ def _extend(
 ) -> tuple[Tensor, ...]:
     """The continuations as transformers holds them: scores, sequences, and each token's beam."""
     device = arguments["running_sequences"].device
-    # Where there are too few, the best stands in for the rest, with a score of -inf.
+    # Where there are too few continuations, the best fills in for the rest, with a score of -inf.
     chosen, tokens = (
         torch.from_numpy(np.where(step.tokens < 0, ids[:, :1], ids)).to(device)
         for ids in (step.beams, step.tokens)
@@ -251,7 +251,7 @@ def assisted_decoding(loop: Loop) -> GenerateOutput:
         return loop.run_stock("assistant_ensemble_weight")
     samples, fusion = bool(loop.config.do_sample), loop.fuse(loop.processors)
     before = fusion.unfused
-    if fusion.padding is not None:  # its window would have to grow along the draft
+    if fusion.padding is not None:  # the penalty window would have to grow along the draft
         fusion, before = loop.fuse([]), loop.processors
     generators = []
 
@@ -280,7 +280,7 @@ def assisted_decoding(loop: Loop) -> GenerateOutput:
     ) -> tuple[Tensor, Tensor]:  # fmt: skip
         length, vocab = candidates.shape[1] - count, logits.shape[-1]
         options = fusion.options_after(candidates[:, :length], vocab)
-        if fusion.bans:  # one can end within the draft
+        if fusion.bans:  # a ban can end within the draft
             options["banned"] = None
             for i in range(count + 1):
                 logits[0, i, fusion.banned_at(length + i, vocab)] = -torch.inf

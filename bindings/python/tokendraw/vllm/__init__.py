@@ -55,7 +55,7 @@ def _adopt(runner: Any, config: VllmConfig) -> None:
 
 
 def _load_model(wrapper: WorkerWrapperBase, *arguments: object, **keywords: object) -> None:
-    """The sampler exists once the model is loaded, so here we can tell if it will be ours."""
+    """Loads the model, which makes the sampler. Then adopts that sampler, or refuses it."""
     from vllm.platforms import current_platform as platform
 
     is_older = _uses_metadata_sampler()
@@ -75,7 +75,7 @@ def _load_model(wrapper: WorkerWrapperBase, *arguments: object, **keywords: obje
 
 
 def install() -> None:
-    chosen_draw()  # a bad one stops start-up
+    chosen_draw()  # a bad TOKENDRAW_DRAW stops start-up
     if _uses_metadata_sampler():
         from ._metadata import replace_stock
 
@@ -89,7 +89,7 @@ def install() -> None:
 
 
 def __getattr__(name: str) -> type:
-    """Each class needs modules that only its own releases of vLLM have."""
+    """Imports a sampler class on demand: each needs modules that only its releases of vLLM have."""
     if name == "Sampler":
         if not _uses_metadata_sampler():
             raise ImportError("this vLLM has no vllm.v1.sample.sampler.Sampler to stand in for")

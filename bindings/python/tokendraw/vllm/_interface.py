@@ -55,7 +55,7 @@ def changes_to(sampler: object) -> list[str]:
 
 
 def sets_new_fields(params: SamplingParams) -> bool:
-    """A later release's field may change the distribution, so vLLM must apply it."""
+    """Whether a field of a later release is set. It may change the draw, so vLLM must apply it."""
     kind: type = type(params)
     return any(getattr(params, name) != default for name, default in _new_fields(kind))
 

@@ -51,7 +51,7 @@ def _apply_penalties(logits: Tensor, metadata: SamplingMetadata) -> Tensor:
 
 
 def _randomness(rows: int, generators: dict[int, torch.Generator]) -> Options:
-    """From PyTorch's generators, so that a seed and the ranks of a model behave as they did."""
+    """Randomness from PyTorch's generators, so that seeds and a model's ranks behave as in vLLM."""
     uniforms = torch.rand(rows, dtype=torch.float64)
     for row, generator in generators.items():
         uniforms[row] = torch.rand((), dtype=torch.float64, generator=generator)
@@ -77,7 +77,7 @@ def _prepare(
             filters["min_p"] = late[0].min_p_cpu[: len(logits)]
         temperature = metadata.temperature * is_random
         return logits, {"temperature": temperature, **filters, **_penalties(metadata)}
-    # These must see the penalised logits at their temperature. Spyre wraps even min-p.
+    # Late processors must see the penalised logits at their temperature. Spyre wraps even min-p.
     logits = _apply_penalties(logits, metadata)
     logits = logits / torch.where(is_random, metadata.temperature, 1)[:, None]
     for step in late:
@@ -143,5 +143,5 @@ class Sampler(engine.Sampler):  # type: ignore[misc]
 
 
 def replace_stock() -> None:
-    """In the class itself, so that it holds for subclasses and for names already imported."""
+    """Patches vLLM's own class, so that subclasses and names already imported get tokendraw too."""
     engine.Sampler.forward, engine.Sampler.sample = Sampler.forward, Sampler.sample

@@ -28,7 +28,7 @@ _PENALTIES = {"repetition_penalty": 1, "frequency_penalty": 0, "presence_penalty
 
 @dataclass(slots=True)
 class _Request:
-    """The defaults are for the rows that vLLM makes up to warm itself."""
+    """One of vLLM's requests. The defaults are for the rows that vLLM makes up to warm itself."""
 
     params: SamplingParams | None = None
     options: dict[str, object] = field(default_factory=lambda: {"temperature": 0})
@@ -39,7 +39,7 @@ class _Request:
     is_watermarked: bool = False
     has_new_fields: bool = False
 
-    # vLLM has the prompt and the seed in place by the request's first step.
+    # Made at the request's first step, since only then does vLLM have the prompt and the seed.
     row: Row | None = None
     prompt_count: int = 0  # a request with streamed input can come back with more
     has_fast_path: bool = True  # vLLM has no part in its draw
@@ -49,7 +49,7 @@ class _Request:
 
 @dataclass(slots=True)
 class _Batch:
-    """The requests of the last step, and what vLLM gives if it has just taken their tokens."""
+    """The last step's requests, and the inputs that vLLM gives next if it takes their tokens."""
 
     slots: list[int]
     positions: list[int]
@@ -57,7 +57,7 @@ class _Batch:
     requests: list[_Request]
     call: PreparedCall
     has_fast_path: bool
-    steps_left: float  # until a request is due
+    steps_left: float  # until a request must catch up
 
 
 def _read_request(params: SamplingParams, has_watermarker: bool) -> _Request:
@@ -88,7 +88,7 @@ def _read_request(params: SamplingParams, has_watermarker: bool) -> _Request:
 
 
 def _host(table: Tensor) -> NDArray[np.int64]:
-    """x86's runner wraps each tensor as it does on a GPU."""
+    """A runner's table as an array. x86's runner wraps each tensor as it does on a GPU."""
     return np.asarray(getattr(table, "gpu", table).numpy())
 
 
@@ -97,7 +97,7 @@ def _only(rows: list[int], arguments: tuple[Tensor | None, ...]) -> list[Tensor 
 
 
 class _Overrides:
-    """Goes before one of vLLM's sampler classes, whose attributes it reads."""
+    """A mixin in front of one of vLLM's sampler classes (`_stock`), whose attributes it reads."""
 
     _batch: _Batch | None = None
 
@@ -110,7 +110,7 @@ class _Overrides:
         return {}
 
     def note_departures(self: Any, output: SchedulerOutput) -> None:
-        """vLLM frees a preempted request's slot, and later adds it as if it were new."""
+        """Keeps preempted requests: vLLM frees their slots, and later adds them as if new."""
         for name in output.preempted_req_ids or ():
             if (slot := self.req_states.req_id_to_index.get(name)) in self._requests:
                 self._preempted[name] = self._requests[slot]
@@ -124,7 +124,7 @@ class _Overrides:
             request = _read_request(sampling_params, hasattr(self, "watermarker"))
         self._requests[int(req_idx)] = request
         if self._batch:
-            self._batch.steps_left = 0  # the slot may be one of its own
+            self._batch.steps_left = 0  # the new request may have taken one of the batch's slots
 
     def _tokens_of(self: Any, slot: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The prompt and the output."""
@@ -147,8 +147,8 @@ class _Overrides:
         )
 
     def _catch_up(self, slot: int, position: int) -> _Request:
-        """At a request's first step, and whenever vLLM has not simply taken the row's last token:
-        after a part of a prompt, a draft, or a token of its own."""
+        """Brings a request's row in line with vLLM: at its first step, and whenever vLLM has not
+        simply taken the row's last token, as after part of a prompt, a draft, or its own token."""
         request = self._requests.setdefault(slot, _Request())
         prompt, output = self._tokens_of(slot)
         if request.row is None or request.prompt_count != len(prompt):
