@@ -1,4 +1,4 @@
-/* The C call alone, timed from within, for comparison with a call from Python. */
+/* Times the C call alone, from inside C, for comparison with a call from Python. */
 #include <time.h>
 #include <tokendraw.h>
 
@@ -26,9 +26,9 @@ static int make_samplers(tkd_sampler **samplers, tkd_params params, size_t vocab
     return 1;
 }
 
-/* Takes the next token of float32 rows, under a mask for each if `bitmasks` is not NULL. The
- * samplers are made at the first call, and again when the settings change. Returns seconds, or -1.
- */
+/* Draws the next token of each float32 row, under the row's mask if `bitmasks` is not NULL. The
+ * samplers are made at the first call, and again when the settings change. Returns the seconds
+ * taken, or -1 on failure. */
 TKD_API double bare_call(const float *logits, size_t rows, size_t vocab, size_t stride,
                          const char *preset, float temperature, int32_t top_k, double top_p,
                          int draw, int is_stateless, const uint32_t *bitmasks) {

@@ -1,4 +1,4 @@
-"""The C call alone, to set beside a call from Python. ./dev bench builds its library."""
+"""Times the C call alone, for comparison with Python's. ./dev bench builds the library."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def bare_seconds(
     bitmask: NDArray[np.int32] | None = None,
     is_stateless: bool = False,
 ) -> float:
-    """What tkd_sample_next or tkd_sample takes for these rows, by a clock that is inside C."""
+    """The seconds that tkd_sample_next or tkd_sample takes for these rows, timed inside C."""
     seconds: float = _library().bare_call(
         logits.ctypes.data, *logits.shape, logits.strides[0] // 4, preset.encode(), temperature,
         top_k, top_p, draw == "gumbel", is_stateless,

@@ -1,4 +1,4 @@
-/* One measurement: a sampler, its input and its settings. run.py plans them. */
+/* A job is one measurement: a sampler, its input and its settings. run.py plans the jobs. */
 #ifndef BENCH_H
 #define BENCH_H
 
@@ -39,7 +39,7 @@ typedef struct {
     __typeof__(tkd_beam_step) *beam_step;
 } library;
 
-/* library.c. The other is the one that TOKENDRAW_AGAINST names, or NULL. */
+/* library.c. other_library is the build that TOKENDRAW_AGAINST names, or NULL. */
 const library *this_library(void);
 const library *other_library(void);
 
@@ -57,7 +57,8 @@ void run_workload(workload *load, const library *calls, tkd_context *context, co
                   uint64_t step);
 void free_workload(workload *load);
 
-/* llama_peer.c, if llama.cpp was found. The run returns the seconds that count. */
+/* llama_peer.c, if llama.cpp was found. run_llama_peer returns the seconds of llama.cpp's chain,
+ * and of filling its candidates unless the sampler is "-nofill". */
 typedef struct llama_peer llama_peer;
 llama_peer *make_llama_peer(const job *work, const workload *load, size_t vocab);
 double run_llama_peer(llama_peer *peer, const float *logits);

@@ -38,7 +38,8 @@ def make_logits(rows: int, vocab: int, shape: str, dtype: Any) -> Any:
 
 
 def inputs(rows: int, vocab: int, files: list[Path]) -> Iterator[tuple[str, list[Any]]]:
-    """Real rows differ, so a small batch comes once for each, and a cell is their mean."""
+    """Yields a title and its batches. Real rows differ in cost, so a file gives several small
+    batches, and the table shows their mean."""
     for shape, dtype in INPUTS:
         title = f"{shape}, {str(dtype).removeprefix('torch.')}"
         yield title, [make_logits(rows, vocab, shape, dtype)]
@@ -56,7 +57,7 @@ def with_history(rows: int, vocab: int, length: int) -> dict[str, Any]:
 
 
 def serving_mix(rows: int, vocab: int) -> dict[str, Any]:
-    """As in workload.c."""
+    """The options of the serving mix, as in workload.c."""
     kinds = [(0, 0, 1, 0), (0.8, 40, 0.95, 0), (0.7, 0, 0.9, 0), (1, 0, 1, 0.05), (1, 0, 1, 0)]
     columns = zip(*(kinds[row % len(kinds)] for row in range(rows)), strict=True)
     biased = torch.randint(vocab, (rows, 8)).tolist()
@@ -77,7 +78,7 @@ def check(logits: Any, options: dict[str, Any], tokens: Any) -> None:
 
 
 def by_tokendraw(logits: Any, options: dict[str, Any]) -> list[Way]:
-    """tkd_cuda_sample alone, once it has given the CPU's tokens."""
+    """tkd_cuda_sample alone, after a check that it gives the CPU's tokens."""
     call = DeviceCall(logits, {"seed": 1, **options})
     params, outputs = plan_sample(call, {})
     launch, _ = call.launch_with(params, call.resident, outputs)
@@ -113,10 +114,10 @@ def by_flashinfer(logits: Any, options: dict[str, Any]) -> list[Way]:
     from flashinfer import sampling
 
     temperature, top_k, top_p = (options.get(name) for name in ("temperature", "top_k", "top_p"))
-    # Its batch-invariant calls need a key for each row.
+    # FlashInfer's batch-invariant calls need a key for each row.
     keys = torch.arange(len(logits), device="cuda")
     seeded = {"seed": keys, "offset": keys}
-    # Only in this mode do its draws from logits take a temperature, and only Blackwell has it.
+    # Its draws from logits take a temperature only in batch-invariant mode, which needs Blackwell.
     invariant = {"batch_invariant": True, "temperature": temperature, **seeded}
     has_invariant = torch.cuda.get_device_capability()[0] == 10
 
@@ -140,7 +141,7 @@ def by_flashinfer(logits: Any, options: dict[str, Any]) -> list[Way]:
 
 
 def by_flashinfer_deterministic(logits: Any, options: dict[str, Any]) -> list[Way]:
-    """Its sampler with fixed-point sums, which needs a top-k."""
+    """FlashInfer's sampler with fixed-point sums, which needs a top-k."""
     if "top_k" not in options:
         return []
     from flashinfer import cake_sampling, sampling
@@ -162,7 +163,7 @@ PEERS = {
 
 
 def microseconds(way: Way, replays: int) -> float:
-    way()  # which may compile
+    way()  # the first call may compile
     graph, times = torch.cuda.CUDAGraph(), []
     with torch.cuda.graph(graph):
         for _ in range(CALLS_IN_A_GRAPH):
@@ -178,7 +179,7 @@ def microseconds(way: Way, replays: int) -> float:
 
 
 def fastest(ways: Callable[..., list[Way]], replays: int, batches: list[Any], *more: Any) -> float:
-    """The mean over the batches; 0 if there is no way."""
+    """The fastest way's microseconds, averaged over the batches; 0 if there is no way."""
     return statistics.mean(
         min((microseconds(way, replays) for way in ways(logits, *more)), default=0)
         for logits in batches
@@ -186,7 +187,7 @@ def fastest(ways: Callable[..., list[Way]], replays: int, batches: list[Any], *m
 
 
 def cell_of_peer(name: str, measure: Callable[[], float]) -> str:
-    """One failed way fails it, since that way may be the peer's fastest."""
+    """If any of a peer's ways fails, its cell says so, since that way may be the fastest."""
     try:
         taken = measure()
     except ModuleNotFoundError as error:

@@ -23,7 +23,7 @@ const library *other_library(void) {
         return path ? &calls : NULL;
     int flags = RTLD_NOW | RTLD_LOCAL;
 #ifdef RTLD_DEEPBIND
-    flags |= RTLD_DEEPBIND; /* so that its calls to itself do not reach this build */
+    flags |= RTLD_DEEPBIND; /* so that the other build's own calls do not reach this one */
 #endif
     void *handle = dlopen(path, flags);
 #define FIND(name) calls.name = (__typeof__(calls.name))find(handle, "tkd_" #name)

@@ -66,7 +66,7 @@ static int ascending(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-/* Random, except that a batch never starts on the row that the last one left in the L2 cache. */
+/* Picks a random batch, but never one that starts on the row that the last left in the L2 cache. */
 static const char *next_batch(const pool *from, size_t rows, uint64_t *random, size_t *first) {
     size_t choices = from->rows - rows + 1;
     *first = (*first + rows + random_below(random, choices - 1)) % choices;
@@ -78,7 +78,7 @@ static double quantile(double *values, size_t count, size_t percent) {
     return values[count * percent / 100];
 }
 
-/* Back to back, which is when a read is fastest: between slow calls it finds a colder cache. */
+/* Times reads back to back, when they are fastest: between slow calls the cache is colder. */
 static double time_reads(reader *read, const pool *from, size_t rows, uint64_t *random) {
     double seconds[101];
     size_t count = 0, first = 0;
@@ -137,23 +137,23 @@ static void go_cold(void) {
         (void)other_data[at];
 }
 
-/* Two builds, or else one build with the job's threads and with one. They take turns, so that
- * whatever disturbs the machine meets both. A team's turn is many calls, as in a loop that has only
- * it. */
+/* Compares two builds, or else one build with the job's threads and with one thread. The two take
+ * turns, so that whatever disturbs the machine affects both. A team's turn lasts many calls, as in
+ * a loop that runs nothing else. */
 static void compare(shim_state *state, void *argument) {
     enum { KEPT = 1 << 16 };
     static double calls[2][KEPT];
     static uint64_t random;
     const job *work = argument;
     const pool *from = pool_for(work);
-    sampler sides[] = {make_sampler(work, from, this_library(), work->threads),
-                       other_library() ? make_sampler(work, from, other_library(), work->threads)
-                                       : make_sampler(work, from, this_library(), 1)};
+    sampler rivals[] = {make_sampler(work, from, this_library(), work->threads),
+                        other_library() ? make_sampler(work, from, other_library(), work->threads)
+                                        : make_sampler(work, from, this_library(), 1)};
     bool cold = has_extra(work, "cold");
     size_t turn = 1;
     if (!cold && !other_library()) {
-        time_sampler(&sides[1], from->logits, 0);
-        turn += (size_t)(TEAMS_TURN / time_sampler(&sides[1], from->logits, 0));
+        time_sampler(&rivals[1], from->logits, 0);
+        turn += (size_t)(TEAMS_TURN / time_sampler(&rivals[1], from->logits, 0));
     }
     size_t count = 0, first = 0;
     for (; shim_keep_running(state); count += turn) {
@@ -163,14 +163,15 @@ static void compare(shim_state *state, void *argument) {
             if (cold)
                 go_cold();
             calls[call / turn][(count + call % turn) % KEPT] =
-                time_sampler(&sides[call / turn], batch, next_random(&random));
+                time_sampler(&rivals[call / turn], batch, next_random(&random));
         }
         shim_set_seconds(state, (seconds_now() - began) / 2);
     }
-    for (size_t side = 0; side < 2; side++) {
-        double median = quantile(calls[side], count < KEPT ? count : KEPT, 50);
-        shim_set_counter(state, side ? "other_us" : "median_us", median * 1e6 / (double)work->rows);
-        free_sampler(&sides[side]);
+    for (size_t rival = 0; rival < 2; rival++) {
+        double median = quantile(calls[rival], count < KEPT ? count : KEPT, 50);
+        shim_set_counter(state, rival ? "other_us" : "median_us",
+                         median * 1e6 / (double)work->rows);
+        free_sampler(&rivals[rival]);
     }
 }
 

@@ -54,7 +54,7 @@ def torch_best(options: Options, extra: str, batch: int, vocab: int) -> Sampler 
 
     if extra == "probs":
         return lambda array: (torch.from_numpy(array) / options["temperature"]).softmax(-1)
-    if extra == "logprob":  # of given tokens, so it is spared the draw
+    if extra == "logprob":  # of given tokens, so PyTorch is spared the draw
         tokens = torch.randint(vocab, (batch, 1))
         return lambda array: torch.from_numpy(array).log_softmax(-1).gather(1, tokens)
     return torch_topk(options, extra, batch, vocab)

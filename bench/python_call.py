@@ -20,7 +20,8 @@ OTHER_DATA = np.ones(256 << 20, np.uint8)
 
 
 def beyond(ours: Callable[[], object], bare: Callable[[], float], is_cold: bool) -> float:
-    """The two take turns. Cold is as after a model's step, which empties the caches."""
+    """The microseconds that `ours` takes beyond `bare`, called alternately. `is_cold` empties the
+    caches before each call, as a model's step does."""
     gaps = []
     for _ in range(201 if is_cold else 5001):
         if is_cold:

@@ -1,11 +1,11 @@
-/* The yardstick: one read of a batch, which loads every byte and does as little else as it can.
- * The best vector width, number of streams and prefetch differ by CPU and by cache level, so all
- * are tried on the buffer in question. */
+/* The yardstick: one read of a batch, which loads every byte and does as little else as it can. The
+ * best vector width, number of cursors and prefetch differ by CPU and by cache level, so all are
+ * tried on the buffer to be read. */
 #include "bench.h"
 
 #include <math.h>
 
-#define STEP 256 /* bytes per stream and iteration */
+#define STEP 256 /* bytes per cursor and iteration */
 
 /* The loads are aligned, whatever the rows are. The ragged ends, under 0.1% here, go unread. */
 #define DEFINE_READER(name, attributes, width, cursors, ahead)                                     \
@@ -15,8 +15,8 @@
         size_t part = count > skipped ? (count - skipped) / (cursors) / STEP * STEP : 0;           \
         vector seen[4] = {{0}};                                                                    \
         for (size_t at = 0; at < part; at += STEP) {                                               \
-            for (size_t stream = 0; stream < (cursors); stream++) {                                \
-                const char *from = bytes + skipped + stream * part + at;                           \
+            for (size_t cursor = 0; cursor < (cursors); cursor++) {                                \
+                const char *from = bytes + skipped + cursor * part + at;                           \
                 for (size_t line = 0; (ahead) && line < STEP; line += 64)                          \
                     __builtin_prefetch(from + line + (ahead));                                     \
                 for (size_t i = 0; i < STEP / (width); i++)                                        \

@@ -12,7 +12,7 @@ SHAPE, TEMPERATURE = (2, 33, 128_256), 0.8
 
 
 def by_pytorch(logits: Any, labels: Any) -> Any:
-    """A row at a time, which keeps its temporaries in the cache, and is its faster way here."""
+    """A row at a time, which keeps the temporaries in the cache and is PyTorch's faster way."""
     results = []
     for rows, own in zip(logits, labels, strict=True):
         for row, label in zip(rows, own, strict=True):
@@ -35,7 +35,7 @@ def by_tokendraw(logits: Any, labels: Any) -> Any:
 def microseconds_per_row(
     ways: Sequence[Callable[[Any, Any], Any]], logits: Any, labels: Any
 ) -> Any:
-    """They take turns."""
+    """Each way's median. The ways take turns, so that a disturbance affects them all."""
     seconds: list[list[float]] = [[] for _ in ways]
     for _ in range(21):
         for way, own in zip(ways, seconds, strict=True):

@@ -28,7 +28,7 @@ CASES: list[tuple[str, str, dict[str, Any]]] = [
 
 
 def own_columns(rank: int, slope: int) -> Any:
-    """Rows as in the main benchmark."""
+    """This rank's columns of rows like those of the main benchmark."""
     rng = np.random.default_rng(0)
     ranked = 20 - slope * np.log(np.arange(1, VOCAB + 1))
     rows = [rng.permutation(ranked + rng.uniform(-0.25, 0.25, VOCAB)) for _ in range(POOL)]
@@ -42,7 +42,7 @@ def timed(call: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[A
 
 
 def compare(rank: int, pool: Any, batch: int, options: dict[str, Any]) -> str:
-    """The two ways take turns. The gather's buffers are made once."""
+    """The split call and the gather take turns. The gather's buffers are made once."""
     parts = list(torch.empty(RANKS, batch, VOCAB // RANKS).unbind())
     whole = torch.empty(batch, VOCAB)
 

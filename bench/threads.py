@@ -10,7 +10,7 @@ from plan import LOGPROB, TOP_K_TOP_P, TOP_P, TOP_P_FLAT, VOCAB, Case, Setup
 from run import best_backend, cpu_count, cpu_name, job_line, run
 
 BATCHES = [2, 4, 8, 16, 64]
-# What the job is told, its seconds, and its rounds, of which the median counts.
+# For each state: the job's `extra`, its seconds, and its rounds, of which the median counts.
 STATES = {"in a loop": ("turns", 0.15, 7), "cold": ("turns+cold", 3, 1)}
 
 
@@ -35,7 +35,8 @@ def print_batches(args: argparse.Namespace) -> None:
 
 
 def print_split_row(args: argparse.Namespace, cases: list[Case]) -> None:
-    """The most that splitting a row could gain: its parts as rows, so that none waits."""
+    """The most that splitting a row over threads could gain. Its parts are timed as separate rows,
+    so that no thread waits for another."""
     print("\n| One row in parts, at best | one thread, µs | speed-up |\n|---|--:|--:|")
     for state in STATES:
         for case in cases:

@@ -51,7 +51,7 @@ def top_list_past_the_vocabulary(count: int) -> Pair:
 
 
 def near_breakers(count: int) -> Pair:
-    """Each breaker begins like every place in the history, which is an eighth as long."""
+    """Each breaker's first token matches at every position of a history of `count / 8` tokens."""
     run = partial(sample, PEAKED, temperature=0, dry_multiplier=0.8)
     history, breakers = (
         RANDOM.integers(VOCAB, size=count // 8),
@@ -87,7 +87,7 @@ def draft_rejected_at_once(count: int) -> Pair:
     )
 
 
-def spoilt_rows(count: int) -> Pair:
+def invalid_rows(count: int) -> Pair:
     run = partial(sample, np.zeros((count, 8), np.float32), on_error="status")
     return partial(run, temperature=["hot"] * count), partial(run, temperature=[0.7] * count)
 
@@ -108,7 +108,7 @@ CASES: list[tuple[str, Callable[[int], Pair], int]] = [
     ("DRY and an n-gram ban on a constant history", constant_history, 32_000),
     ("Ranks of many draws", ranks_of_many_draws, 6_553),
     ("A draft that is rejected at once", draft_rejected_at_once, 4),
-    ("Every row has a value of the wrong type", spoilt_rows, 256),
+    ("Every row has a value of the wrong type", invalid_rows, 256),
     ("A list past the limit", list_past_the_limit, 10**8),
 ]
 

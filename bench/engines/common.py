@@ -1,4 +1,4 @@
-"""What the timings inside engines share: two models, a clock that takes turns, and a table."""
+"""What the timings inside engines share: two models, a timer for each sampler, and a table."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def _write_wide_model(folder: Path, vocab: int) -> None:
 
 
 def models() -> dict[int, str]:
-    """A folder for each vocabulary size."""
+    """The folder of a model for each vocabulary size."""
     from huggingface_hub import snapshot_download
 
     wide = ROOT / "build/wide-model"
@@ -63,7 +63,9 @@ def models() -> dict[int, str]:
 def gguf_of(vocab: int, folder: str) -> Path:
     model = ROOT / f"build/model-{vocab}.gguf"
     if not model.exists():
-        subprocess.run([sys.executable, ROOT / "scripts/data/make_gguf.py", model, folder], check=True)
+        subprocess.run(
+            [sys.executable, ROOT / "scripts/data/make_gguf.py", model, folder], check=True
+        )
     return model
 
 
@@ -91,7 +93,7 @@ def taking_turns(
             seconds = time.perf_counter() - start
         if len(logits_in(*arguments)) == BATCH and TIMES.exists():
             settings = json.loads(TIMES.read_text().partition("\n")[0])
-            if not is_first:  # which catches up with the tokens that stock has drawn
+            if not is_first:  # in a turn's first step, ours catches up with stock's tokens
                 with TIMES.open("a") as times:
                     print(json.dumps([way, seconds]), file=times)
         return result
@@ -102,7 +104,8 @@ def taking_turns(
 def time_turns(
     generate: Callable[[], object], settings: Mapping[str, float]
 ) -> tuple[list[float], list[float], float]:
-    """Returns what `report` takes. The file's first line tells the worker the settings."""
+    """Runs `generate`, and returns the last three arguments of `report`. The first line of TIMES
+    tells the worker the settings."""
     TIMES.write_text(json.dumps({"top_k": 0, "top_p": 1, **settings}) + "\n")
     generate()
     entries = [json.loads(line) for line in TIMES.read_text().splitlines()[1:]]
@@ -120,7 +123,7 @@ def times_bare(ours: list[float], bare: list[float]) -> float:
 def report(
     title: str, vocab: int, setting: str, stock: list[float], ours: list[float], ratio: float = 0
 ) -> None:
-    """`ratio` is from `times_bare`."""
+    """Adds a row to the table. `ratio` is our time over the bare C call's, from `times_bare`."""
     before, after = (statistics.median(seconds) * 1e6 for seconds in (stock, ours))
     cells = [
         title,

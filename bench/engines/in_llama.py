@@ -1,4 +1,4 @@
-"""The stock and fast ways of examples/llama_generate.c."""
+"""Times the `stock` and `fast` modes of examples/llama_generate.c."""
 
 from __future__ import annotations
 

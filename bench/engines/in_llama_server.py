@@ -1,4 +1,4 @@
-"""llama-server through its HTTP interface: stock, preloaded and built in."""
+"""Times llama-server through its HTTP interface: stock, preloaded and built in."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def timed_server(program: str, preload: object, model: Path) -> Iterator[Generat
             return int.from_bytes(Path(timer.name).read_bytes(), sys.byteorder) / 1e9
 
         def client(settings: Mapping[str, object], seed: int, number: int) -> None:
-            """It asks again if a reply ends early, so that the slots stay busy."""
+            """The client asks again if a reply ends early, so that the slots stay busy."""
             messages = chat(number, "json_schema" in settings)
             prompt = server.post("/apply-template", {"messages": messages})["prompt"]
             left = TOKENS

@@ -1,4 +1,4 @@
-"""The sampler's `forward` in SGLang's engine."""
+"""Times the sampler's `forward` in SGLang's engine."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "top-k off, top-p 0.95": {"top_p": 0.95},
 }
 
-# At import, since the scheduler's process imports this file too.
+# Patched at import, since the scheduler's process imports this file too.
 TokendrawSampler.forward = taking_turns(  # type: ignore[method-assign]
     TokendrawSampler._stock_forward,
     TokendrawSampler.forward,

@@ -1,4 +1,4 @@
-"""The part of a step from the end of the model's forward pass to the stopping criteria."""
+"""Times a step of transformers from the end of the forward pass to the stopping criteria."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def time_steps(run: Any, model: Any, **options: Any) -> list[float]:
 
 
 def time_draws(model: Any, **options: Any) -> float:
-    """The adapter's choice of tokens over the bare C call, which take turns in its place."""
+    """The adapter's time to choose tokens over the bare C call's, timed on alternate steps."""
     times: list[list[float]] = [[], []]
     next_tokens = Fusion.next_tokens
 

@@ -1,4 +1,4 @@
-"""transformers' whole generate(), stock and on tokendraw."""
+"""Times transformers' whole generate(), stock and on tokendraw."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`sample` in vLLM's standalone runner. x86's runner cannot be timed without triton-cpu."""
+"""Times `sample` in vLLM's standalone runner. Timing the x86 runner would need triton-cpu."""
 
 from __future__ import annotations
 

@@ -1,5 +1,5 @@
-"""The whole of `Sampler()(logits, sampling_metadata)`, on the models' logits, with 512 tokens of
-history in each row."""
+"""Times the whole of vLLM's `Sampler()(logits, sampling_metadata)`, on the models' logits, with 512
+tokens of history in each row."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Whole tokens per second, and sampling's part in them: the requests and the table."""
+"""The requests and the table for end-to-end tokens per second, and for sampling's part of it."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Run(NamedTuple):
 
 
 def in_turn(ways: Sequence[Callable[[int], Run]], rounds: int) -> list[list[Run]]:
-    """Each way's runs, by seed. A first round warms them up."""
+    """Each way's runs, one for each seed. An extra first round warms up, and is dropped."""
     runs = [[way(seed) for way in ways] for seed in range(rounds + 1)]
     return [list(own) for own in zip(*runs[1:], strict=True)]
 

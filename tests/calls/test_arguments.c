@@ -107,7 +107,7 @@ START_TEST(bad_sizes_fail_the_row) {
     FAILS_ROW(params.dry_window = -2, TKD_ERR_DRY);
     const tkd_count too_many = {0, 0, TKD_MAX_LIST + 1};
     FAILS_ROW((params.counts = &too_many, params.counts_count = 1), TKD_ERR_COUNTS);
-    /* Counts spare the history its check only while nothing reads it. */
+    /* With kept counts, the history goes unchecked only while no step reads it. */
     FAILS_ROW((params.counts = &too_many, params.output = missing, params.dry_multiplier = 1),
               TKD_ERR_OUTPUT);
 }

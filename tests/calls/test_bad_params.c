@@ -90,7 +90,7 @@ START_TEST(each_float_parameter_is_named) {
     float *logits = make_rows(3, 20, SHAPE_FLAT, 1);
     for (size_t i = 0; i < COUNT(fields); i++) {
         ck_assert_ptr_nonnull(strstr(tkd_status_message(fields[i].status), fields[i].name));
-        bool is_double = fields[i].size == sizeof(double); /* all of which are probabilities */
+        bool is_double = fields[i].size == sizeof(double); /* every double is a probability */
         const float bad[] = {NAN, INFINITY, NONE, fields[i].too_low, is_double ? 1.01f : NAN};
         for (size_t j = 0; j < COUNT(bad); j++) {
             tkd_params params = seeded_params();

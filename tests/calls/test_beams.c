@@ -1,4 +1,4 @@
-/* tkd_beam_step. */
+/* tkd_beam_step: the continuations that it picks, their scores, and the requests that fail. */
 #include "support/support.h"
 
 START_TEST(a_beam_step) {
@@ -22,8 +22,7 @@ START_TEST(a_beam_step) {
                  FLOATS(logf(0.75f) - 1, half, half, half, half, logf(0.25f) - 1, NONE));
     ck_assert(status[0] == TKD_OK && status[1] == TKD_ERR_BEAM_SCORE);
 
-    /* A ban does not move its mass to the other tokens, and a penalty scales the log-probability.
-     */
+    /* A ban gives no mass to the other tokens, and a penalty scales the log-probability. */
     params.banned = IDS(0);
     params.output = IDS(1);
     params.repetition_penalty = 3;

@@ -1,4 +1,4 @@
-/* tkd_verify: speculative decoding. */
+/* tkd_verify: verified tokens follow the target's distribution, and bad drafts are refused. */
 #include "support/support.h"
 
 typedef struct {
@@ -24,7 +24,7 @@ static verdict verify(tkd_context *context, tkd_params params, const float *logi
     return verify_from(0, context, params, logits, vocab, draft, probs);
 }
 
-/* The first two tokens, however they came about, against the target's joint distribution. The
+/* Compares the first two tokens, accepted or drawn, with the target's joint distribution. The
  * drafter shares the target's seed and steps, as an engine's would. */
 static void assert_follows_target(tkd_context *context, bool drawn, size_t draft_vocab) {
     enum { VOCAB = 6 };
@@ -234,7 +234,7 @@ START_TEST(failure_does_not_depend_on_the_seed) {
     assert_status_for_any_seed(BACKEND, params, good, IDS(0, 1), NULL, TKD_ERR_NO_TOKEN);
 
     params = seeded_params();
-    params.xtc_probability = 0.5; /* one side of the coin removes token 0 */
+    params.xtc_probability = 0.5; /* one outcome of XTC's coin removes token 0 */
     assert_status_for_any_seed(BACKEND, params, late_nan, IDS(0, 0), NULL, TKD_ERR_NAN);
     params.xtc_probability = 1;
     assert_status_for_any_seed(BACKEND, params, late_nan, IDS(0, 0), NULL, TKD_OK);
@@ -281,7 +281,7 @@ START_TEST(a_drafter_that_drops_its_tail_leaves_the_targets) {
     size_t rare = 0;
     for (params.seed = 0; params.seed < 5000; params.seed++)
         rare += !verify(BACKEND, params, logits, 2, IDS(0), (const float[]){0.991f, 0}).accepted;
-    ck_assert(rare > 15 && rare < 75); /* 40 are due */
+    ck_assert(rare > 15 && rare < 75); /* 40 are expected */
 }
 END_TEST
 

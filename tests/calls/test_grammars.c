@@ -1,5 +1,4 @@
-/* A grammar that is asked lazily, against its whole mask. A failure names the seed that replays it.
- */
+/* A lazily asked grammar, against its whole mask. A failure names the seed that replays it. */
 #include "npy/npy.h"
 #include "support/scenario.h"
 #include "support/support.h"
@@ -28,7 +27,7 @@ static tkd_grammar grammar_of(const uint32_t *mask, size_t vocab) {
     return (tkd_grammar){check_mask, own};
 }
 
-/* It allows one token in `odds`; or, if that is negative, refuses one in so many. */
+/* The mask allows one token in `odds`, or for negative `odds` refuses one in `-odds`. */
 static uint32_t *random_mask(uint64_t *random, size_t vocab, int odds) {
     uint32_t *mask = temporary(vocab / 32 + 1, sizeof *mask);
     for (size_t id = 0; id < vocab; id++)
@@ -39,7 +38,7 @@ static uint32_t *random_mask(uint64_t *random, size_t vocab, int odds) {
 
 /* ---- Any call ---- */
 
-/* Often with only the filters that can spare a question, and only outputs that let them. */
+/* Often leaves only the filters and outputs that let a row ask its grammar about fewer tokens. */
 static void simplify(scenario *made, uint64_t *random) {
     for (tkd_params *params = made->params; params < made->params + made->batch.params_count;
          params++) {
@@ -162,7 +161,8 @@ START_TEST(real_rows_ask_about_few_tokens) {
 }
 END_TEST
 
-/* The best two are allowed. Whether the second is in the nucleus hangs on the many light ones. */
+/* The best two tokens are allowed. Whether the second best is in the nucleus depends on whether the
+ * many light tokens are allowed too. */
 START_TEST(light_tokens_can_move_the_nucleus) {
     enum { VOCAB = 1024 };
     float *logits = temporary(VOCAB, sizeof *logits);

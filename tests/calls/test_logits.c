@@ -75,7 +75,7 @@ START_TEST(nothing_is_read_past_a_row) {
         void *logits = mapping + room - vocab * (dtype == TKD_F32 ? 4 : 2);
         ck_assert_int_eq(mprotect(mapping, room, PROT_READ | PROT_WRITE), 0);
         store_as(dtype, make_rows(1, vocab, SHAPE_FLAT, vocab), vocab, logits);
-        ck_assert_int_eq(mprotect(mapping, room, PROT_READ), 0); /* nor is it written */
+        ck_assert_int_eq(mprotect(mapping, room, PROT_READ), 0); /* nor is the row written */
         tkd_params params = seeded_params();
         params.top_p = vocab % 2 ? 1 : 0.9;
         params.output = (tkd_ids){&(int32_t){(int32_t)vocab - 1}, 1};
@@ -121,7 +121,7 @@ END_TEST
 #endif
 
 START_TEST(nan_and_infinity_anywhere) {
-    static const size_t sizes[] = {67, 1100}; /* the second reaches the scan's unrolled loop */
+    static const size_t sizes[] = {67, 1100}; /* 1100 reaches the scan's unrolled loop */
     for (size_t size = 0; size < COUNT(sizes); size++) {
         size_t vocab = sizes[size];
         float *logits = make_rows(1, vocab, SHAPE_FLAT, 1);

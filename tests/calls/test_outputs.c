@@ -1,4 +1,4 @@
-/* Log-probabilities, ranks, the kept set and several draws. */
+/* The outputs beyond one token: log-probabilities, ranks, the kept set and several draws. */
 #include "support/support.h"
 
 typedef struct {
@@ -171,8 +171,8 @@ START_TEST(each_row_writes_the_top_tokens_that_it_wants) {
 END_TEST
 
 START_TEST(scores_of_given_tokens) {
-    const float logits[] = {logf(0.5f), logf(0.25f), logf(0.25f), NONE}, spoilt[] = {NAN, 0, 0, 0};
-    const void *rows[] = {logits, logits, spoilt, logits, spoilt};
+    const float logits[] = {logf(0.5f), logf(0.25f), logf(0.25f), NONE}, invalid[] = {NAN, 0, 0, 0};
+    const void *rows[] = {logits, logits, invalid, logits, invalid};
     const int32_t tokens[] = {2, 3, TKD_SKIP_ROW, 4, 1};
     tkd_params params = seeded_params();
     tkd_batch batch = tkd_batch_of(NULL, 5, 4, &params);

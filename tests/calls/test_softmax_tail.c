@@ -35,7 +35,8 @@ START_TEST(real_rows) {
 }
 END_TEST
 
-/* The maximum is no round number, so that the subtraction rounds. A top-k makes a list. */
+/* The maximum is not a round number, so that subtracting it rounds. Every other round has a top-k,
+ * which takes the path through a list of candidates. */
 START_TEST(the_lowest_probabilities) {
     enum { VOCAB = 20001 };
     float *logits = temporary(VOCAB, sizeof *logits);

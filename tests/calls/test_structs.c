@@ -1,4 +1,5 @@
-/* Programs built against another release's header. abi.txt pins the symbols and the offsets. */
+/* Programs built against another release's header still work. tests/frozen/abi.txt pins the symbols
+ * and the offsets. */
 #include "support/support.h"
 
 static const float logits[] = {1, 3, 2, 5, 0, 0};
@@ -71,7 +72,7 @@ END_TEST
 
 /* Padding would be an unknown tail, of any value, to an older library. */
 START_TEST(params_have_no_padding) {
-    size_t end = offsetof(tkd_params, draw) + sizeof(uint64_t); /* which is no option */
+    size_t end = offsetof(tkd_params, draw) + sizeof(uint64_t); /* `draw` is not an option */
     for (size_t i = 0; tkd_option_at(i); i++) {
         const tkd_option *option = tkd_option_at(i);
         size_t own_end = option->offset + (option->type == TKD_OPTION_DOUBLE ? 8 : 4);
@@ -81,7 +82,8 @@ START_TEST(params_have_no_padding) {
 }
 END_TEST
 
-/* As from an older header, which ends early, and from a newer one, whose tail must be 0. */
+/* Calls `init` with the struct's size in this header, in an older one, where it ends early, and in
+ * a newer one, where its tail must be 0. */
 #define ASSERT_STARTS_AS(type, expected, init, ...)                                                \
     do {                                                                                           \
         for (size_t size = sizeof(type) - 8; size <= sizeof(type) + 8; size += 8) {                \
@@ -98,7 +100,7 @@ END_TEST
         }                                                                                          \
     } while (0)
 
-START_TEST(each_initialiser_writes_what_its_twin_returns) {
+START_TEST(each_initialiser_writes_what_its_counterpart_returns) {
     tkd_params params = tkd_default_params();
     int32_t ids[2] = {0};
     ASSERT_STARTS_AS(tkd_config, tkd_default_config(), tkd_config_init, size);
@@ -148,7 +150,7 @@ START_TEST(rows_by_their_pointers) {
 END_TEST
 
 void add_structs_tests(TCase *tests) {
-    tcase_add_test(tests, each_initialiser_writes_what_its_twin_returns);
+    tcase_add_test(tests, each_initialiser_writes_what_its_counterpart_returns);
     tcase_add_test(tests, rows_by_their_pointers);
     tcase_add_test(tests, shorter_structs_work);
     tcase_add_test(tests, longer_structs_work_until_they_use_the_tail);

@@ -1,4 +1,4 @@
-/* A row without a seed. Each test would fail by chance less than once in 10^12 runs. */
+/* Rows without a seed draw afresh. Each test fails by chance less than once in 10^12 runs. */
 #include "support/slicing.h"
 #include "support/support.h"
 

@@ -15,7 +15,8 @@ OTHERS = [None, None, True, False, [], [1], {}, 10**400, float("nan"), float("in
 
 
 def bodies(count, usual, odd=()):
-    """Each has a few of the fields in `usual`, which lists their values. Some take one of `odd`."""
+    """Yields `count` bodies, each with a few of the fields in `usual`, which lists their values.
+    Some fields take a value from `odd` instead."""
     chance = random.Random(0)
     for _ in range(count):
         yield {
@@ -25,7 +26,8 @@ def bodies(count, usual, odd=()):
 
 
 def options_or_none(body, engine, **keywords):
-    """Through JSON, as a server gets it. Any other exception than Error fails the test."""
+    """The body's options, or None if it is refused. It goes through JSON, as to a server. Any
+    exception other than Error fails the test."""
     try:
         return tokendraw.from_request(json.dumps(body), engine, **keywords)
     except tokendraw.Error:

@@ -17,7 +17,8 @@ def draw():
 
 
 def has_help():
-    """Whether other threads work. On a busy machine a team seldom pays, so it can take long."""
+    """Whether other threads help to draw. On a busy machine a team seldom pays, so the wait for one
+    can be long."""
     others, deadline = time.process_time() - time.thread_time(), time.monotonic() + 50
     while time.monotonic() < deadline:
         draw()

@@ -49,7 +49,7 @@ class Server:
         return self.log_path.read_text(errors="replace")
 
     def last_words(self):
-        """A worker's error can stand long before the end of the log."""
+        """A worker's error can come long before the end of the log."""
         own = [line for line in self.log().splitlines() if "tokendraw" in line]
         return "\n".join([*own[-20:], self.log()[-5000:]])
 

@@ -89,7 +89,7 @@ def test_every_rank_gets_the_whole_rows_result(ranks, count, dtype):
 
 
 def generate_with_padding(rank, group):
-    """As engines shard it: padded to equal parts, which can leave the last with padding alone."""
+    """Engines pad a row to equal shards, which can leave the last shard with only padding."""
     logits = gpt2_rows().numpy().reshape(2, 2, VOCAB)
     padded = np.concatenate([logits, np.full((2, 2, 3 * 25600 - VOCAB), np.nan, np.float32)], -1)
     history = tokendraw.History([1, 2])
@@ -120,7 +120,7 @@ def test_ranks_share_the_seed_that_nobody_gave(ranks):
 
 
 def traffic(rank, group, options):
-    """Beside the call's own count, what really goes into torch.distributed."""
+    """Checks the call's own count of its traffic against what torch.distributed is given."""
     vocab, rng, sizes = 128256, np.random.default_rng(0), []
     zipf = 20 - 2 * np.log(np.arange(1, vocab + 1))
     rows = np.float32([rng.permutation(zipf + rng.uniform(-0.25, 0.25, vocab)) for _ in range(8)])
@@ -132,7 +132,7 @@ def traffic(rank, group, options):
         stock(received, sent, group)
 
     torch.distributed.all_gather = counting
-    for step in range(2):  # the first learns how long the messages are
+    for step in range(2):  # the first call learns how long the messages are
         sizes.clear()
         result = tokendraw.distributed.sample(
             shard,
@@ -202,7 +202,7 @@ def test_an_error_reaches_every_rank(ranks, on_first, on_others, expected):
 
 
 def interrupt_one_rank(rank, group, after_collectives):
-    """Returns how the call ended here, and shows that every rank can make it again."""
+    """Returns how the call ended on this rank, and shows that every rank can make it again."""
     options, gather, count = {"top_p": 0.99, "seed": 1}, torch.distributed.all_gather, 0
     sample(gpt2_rows(), rank, group, temperature=0)
 

@@ -99,7 +99,7 @@ def test_probs(options, backend):
 
 
 def test_every_filter_is_known():
-    """An untruncated score is without the filters, so its gradient must turn off each of them."""
+    """An untruncated score ignores the filters, so its gradient must turn off each of them."""
     edits = ("penalty", "dry_", "no_repeat")
     of_others = ("temperature", "min_keep", "xtc_", "mirostat_", "adaptive_", "dynatemp_")
     for name in tokendraw._native.NUMBERS:
@@ -109,7 +109,7 @@ def test_every_filter_is_known():
 
 @pytest.mark.parametrize("backend", [None, "inductor"])
 def test_a_trainers_batch(backend):
-    """Shifted, padded and in bf16, with rows that are skipped, and beside another term."""
+    """Logits that are shifted, padded and in bf16, with skipped rows and a second loss term."""
     logits, labels = LOGITS.bfloat16(), torch.tensor([[5, -100], [7, 49]])
 
     def ours(logits):

@@ -1,4 +1,5 @@
-"""Against llama.cpp's own samplers. `./dev test engines` sets the three variables."""
+"""tokendraw against llama.cpp's own samplers. `./dev test engines` sets LLAMA_PREFIX, LLAMA_MODEL
+and LLAMA_PROGRAMS."""
 
 import ctypes
 import os
@@ -25,7 +26,7 @@ def call(name, *arguments):
 
 
 def samplers_for(options, vocab=None, breakers=()):
-    """In llama.cpp's default order, and with its defaults for whatever is not given."""
+    """llama.cpp's samplers in its default order, with its defaults for whatever is not given."""
     get, keep = options.get, c_size_t(options.get("min_keep", 0))
     bias = np.array(list(get("logit_bias", {}).items()), "i4,f4")
     penalties = (
@@ -117,7 +118,7 @@ def test_the_preset(positions, options, assert_same_distribution):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_any_order(positions, seed, assert_same_distribution):
-    """On short rows: what llama.cpp's rounding does to a whole row's tail would move later cuts."""
+    """The rows are short, since llama.cpp's rounding of a whole row's tail moves later cuts."""
     options = {"top_k": 200, "typical_p": 0.9, "top_p": 0.95, "min_p": 0.01, "temperature": 1.5}
     options["xtc_probability"] = 1.0
     names = ["top_k", "typical", "top_p", "min_p", "xtc", "temperature"]
@@ -132,7 +133,7 @@ def test_any_order(positions, seed, assert_same_distribution):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_edits_in_any_place(positions, seed, assert_same_distribution):
+def test_edits_at_any_position(positions, seed, assert_same_distribution):
     options = {"repetition_penalty": 1.3, "frequency_penalty": 0.2, "presence_penalty": 0.4}
     options |= {"dry_multiplier": 0.8, "top_k": 30, "min_p": 0.01, "temperature": 0.7}
     names = ["penalties", "dry", "top_k", "min_p", "temperature"]
@@ -182,7 +183,7 @@ def test_dry_with_breakers():
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_mirostat(positions, version, assert_same_distribution):
-    """Both go on from llama.cpp's tokens, so a wrong update of mu would part their kept sets."""
+    """Both samplers follow llama.cpp's tokens, so a wrong update of mu changes a kept set."""
     logits = positions[0]
     if version == 1:
         sampler = call("sampler_init_mirostat", logits.shape[1], 1, 5.0, 0.1, 100)
@@ -192,8 +193,8 @@ def test_mirostat(positions, version, assert_same_distribution):
     for row in logits:
         survivors, selected = apply([sampler], row)
         theirs.append(distribution(survivors, len(row)))
-        # Among llama.cpp's survivors, so that a disputed token does not carry into the next state.
-        # Both versions learn alike, and a mu this large cuts nothing more.
+        # Draw among llama.cpp's survivors, so that a disputed token does not affect the next mu.
+        # Both versions of Mirostat update mu alike, and a mu this large cuts nothing more.
         options = {"mirostat_tau": 5, "mirostat_mu": 64, "allowed": survivors["id"]}
         if version == 2:
             options["mirostat_mu"] = states[-1]
@@ -217,7 +218,7 @@ def uniform_for(token, probs):
 
 @pytest.mark.parametrize(("target", "decay"), [(0.3, 0.9), (0.05, 0.5), (0.9, 0.0)])
 def test_adaptive_p(positions, target, decay):
-    """Both go on from llama.cpp's tokens, so a wrong update would part their distributions."""
+    """Both samplers follow llama.cpp's tokens, so a wrong update changes a distribution."""
     samplers = [call("sampler_init_top_k", 30), call("sampler_init_adaptive_p", target, decay, 1)]
     options = {"top_k": 30, "adaptive_target": target, "adaptive_decay": decay}
     for row in positions[0]:

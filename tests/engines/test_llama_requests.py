@@ -1,5 +1,5 @@
-"""from_request against llama-server's own parser, and against its twin in C, on generated bodies.
-LLAMA_SERVER names the newest server. Without it, b9222 is tested."""
+"""from_request against llama-server's own parser, and against its counterpart in C, on generated
+bodies. LLAMA_SERVER names the newest server. Without that variable, b9222 is tested."""
 
 import contextlib
 import ctypes
@@ -39,7 +39,7 @@ FIELDS = {
     ],
 }  # fmt: skip
 ODD = []
-if NEWEST:  # it checks types and knows more names, but clamps or refuses what is out of range
+if NEWEST:  # that server checks types, knows more names, and clamps or refuses out-of-range values
     FIELDS |= {name: FRACTIONS for name in ("min_p", "top_p", "xtc_probability", "xtc_threshold")}
     FIELDS |= {"temperature": [*FRACTIONS, 1.5], "repeat_penalty": [0.5, 1, 1.5, True]}
     FIELDS |= {name: [0, 1, 5, 40.0, 2.7, -2] for name in ("repeat_last_n", "dry_penalty_last_n")}
@@ -66,7 +66,7 @@ def numbers_in(params):
 
 
 def settings_of(body):
-    """With every default written out, or None if it is refused."""
+    """The body's settings with every default written out, or None if the body is refused."""
     if (options := read(body)) is None:
         return None
     others = {
@@ -78,7 +78,7 @@ def settings_of(body):
 
 
 def as_the_server_read_it(server, body):
-    """Its reply repeats the settings, each in its one plain spelling."""
+    """The server's reply repeats the settings, each in its one plain spelling."""
     for prompt in "abcd":  # a draw of half a character fails the reply, whatever the request
         with contextlib.suppress(AssertionError):
             reply = server.post("/completion", {"prompt": prompt, "n_predict": 1, **body})
@@ -97,7 +97,7 @@ def as_the_server_read_it(server, body):
 
 def test_it_reads_as_the_server_does(server):
     def case(number, body):
-        """Every other one turns DRY on. b9222 has another default for its window."""
+        """Every other case turns DRY on. b9222 has another default for DRY's window."""
         body = {
             "dry_multiplier": number % 2,
             **({} if NEWEST else {"dry_penalty_last_n": 64}),
@@ -107,7 +107,7 @@ def test_it_reads_as_the_server_does(server):
     assert_agree(case(*each) for each in enumerate(bodies(400, FIELDS, ODD)))
 
 
-# ---- The twin in C ----
+# ---- The counterpart in C ----
 
 INTEGER_FIELDS = ("min_keep", "top_k", "repeat_last_n", "dry_allowed_length", "dry_penalty_last_n")
 C_TYPES = dict.fromkeys((*INTEGER_FIELDS, "mirostat", "n_vocab"), c_int32) | {
@@ -130,8 +130,8 @@ class ModelParams(ctypes.Structure):  # passed by value, so any size that is lar
 
 
 @pytest.fixture(scope="module")
-def by_the_twin():
-    """Gives the tkd_params that C makes of a body, or None."""
+def by_the_c_parser():
+    """A function that gives the tkd_params that C makes of a body, or None for a refusal."""
     library = ctypes.CDLL(os.environ["LLAMA_PROGRAMS"] + "/libadapter_for_ctypes.so")
     library.tkd_llama_default_request.restype = Request
     library.llama_model_default_params.restype = ModelParams
@@ -157,10 +157,10 @@ def by_the_twin():
     return read_in_c
 
 
-def test_the_twins_agree(by_the_twin):
+def test_the_python_and_c_parsers_agree(by_the_c_parser):
     def case(body):
         body = {"dry_sequence_breakers": ["\0"]} | body
-        in_c = by_the_twin(body)
+        in_c = by_the_c_parser(body)
         return body, settings_of(body), in_c and numbers_in(in_c)
 
     usual = {
@@ -208,13 +208,13 @@ def sequences_in(params):
 
 
 @pytest.mark.parametrize(("breaker", "repeat"), BREAKERS)
-def test_a_breaker_is_cut_and_found_as_the_server_does(server, by_the_twin, breaker, repeat):
+def test_a_breaker_is_cut_and_found_as_the_server_does(server, by_the_c_parser, breaker, repeat):
     body = {"dry_multiplier": 1, "dry_base": 1.1, "dry_allowed_length": 1, "samplers": "d"}
     body |= {"dry_penalty_last_n": 200, "dry_sequence_breakers": [breaker]}
     history, (token,) = prompt_ids(f" {repeat} sea, {repeat}"), prompt_ids(" sea")
 
     def logprob(**changes):
-        """Beside that of a token which DRY leaves alone."""
+        """The token's log-probability, relative to that of a token which DRY leaves alone."""
         asked = {"n_predict": 1, "n_probs": 2, "post_sampling_probs": True, "cache_prompt": False}
         asked |= {"prompt": history, "logit_bias": [[token, 60], [token + 1, 60]]}
         reply = server.post("/completion", body | asked | changes)
@@ -224,7 +224,7 @@ def test_a_breaker_is_cut_and_found_as_the_server_does(server, by_the_twin, brea
         return math.log(probs[token] / probs[token + 1])
 
     expected = logprob() - logprob(dry_multiplier=0)
-    in_c = {"dry_breakers": sequences_in(by_the_twin(body)) or None}
+    in_c = {"dry_breakers": sequences_in(by_the_c_parser(body)) or None}
     for options in (read(body), read(body) | in_c):
         edited = tokendraw.edit_logits(np.zeros(VOCAB), history=history, **options)
         assert edited[token] == pytest.approx(expected, abs=1e-3)

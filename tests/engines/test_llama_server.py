@@ -1,4 +1,4 @@
-"""llama-server, stock beside each way of adding tokendraw that this llama.cpp has."""
+"""Stock llama-server, against each way of adding tokendraw that this llama.cpp supports."""
 
 import json
 import os
@@ -129,7 +129,7 @@ def test_sampling_has_stocks_distribution_and_tokendraws_tokens(servers, body):
         for reply in (stock, ours)
     )
     assert own == pytest.approx(theirs, abs=1e-5)
-    # After adaptive-p, stock leaves them in the order of their old probabilities.
+    # After adaptive-p, stock lists the tokens in the order of their old probabilities.
     assert list(own) == (
         sorted(theirs, key=theirs.get, reverse=True) if "adaptive_target" in body else list(theirs)
     )
@@ -285,7 +285,7 @@ def test_a_draft_model(way, drafted_by_stock):
 
 @pytest.mark.skipif(not IS_NEWEST, reason="b9222 only matches drafts")
 def test_drafts_that_are_verified_by_their_probabilities(way):
-    """The drafter is the target with a shorter top-k, so most of its tokens must stand."""
+    """The drafter is the target with a shorter top-k, so most draft tokens must be accepted."""
     with llama_server(way, *DRAFTING[:4], "--spec-draft-sampling", "probabilistic") as server:
         reply = complete(server, seed=2, n_predict=48, top_k=10, top_p=1, min_p=0, ignore_eos=True)
         text = complete(server, seed=2, json_schema={"enum": ["ebb and flow"]})["content"]
@@ -343,7 +343,7 @@ def test_a_program_without_a_shared_libllama_stops(tmp_path, name):
 
 
 def test_other_libraries_still_find_the_next_symbol(tmp_path):
-    """Were our dlsym not to pass its caller on, this one would find itself."""
+    """If the preloaded dlsym did not pass its caller on, this library would find its own symbol."""
     library = compiled(
         tmp_path,
         "#define _GNU_SOURCE\n#include <dlfcn.h>\n#include <unistd.h>\n"

@@ -1,4 +1,4 @@
-"""The preset against SGLang's own filters."""
+"""The "sglang" preset against SGLang's own filters."""
 
 import pytest
 import torch

@@ -74,7 +74,7 @@ def by_sglang(route, body):
 
 
 def by_tokendraw(body):
-    """In SGLang's spelling of greedy, and of a top-k that is off."""
+    """Our reading of the body, with greedy and a disabled top-k spelled as SGLang spells them."""
     if (options := options_or_none(body, "sglang", vocab_size=VOCAB)) is None:
         return None
     options = DEFAULTS | options

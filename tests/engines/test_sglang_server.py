@@ -161,8 +161,10 @@ def test_a_sampling_mask_goes_to_stock(servers):
 
 
 def test_rows_that_are_not_finite_stop_nothing(servers):
-    spoiled = [{"fill": "nan", "spare": [77]}, {"fill": "-inf", "spare": []}]
-    params = [{"custom_params": own, "max_new_tokens": 2, "ignore_eos": True} for own in spoiled]
+    corruptions = [{"fill": "nan", "spare": [77]}, {"fill": "-inf", "spare": []}]
+    params = [
+        {"custom_params": own, "max_new_tokens": 2, "ignore_eos": True} for own in corruptions
+    ]
     replies = generate(
         servers[1], [*params, {"temperature": 0}], return_logprob=True,
         custom_logit_processor=[Spoil.to_str(), Spoil.to_str(), None],

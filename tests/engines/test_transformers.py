@@ -38,7 +38,7 @@ def test_the_preset(gpt2, positions, options, assert_same_distribution):
         settings["num_beams"] = 2  # which is how transformers comes to keep two
     config = transformers.GenerationConfig(**settings)
     config._eos_token_tensor = None
-    # In float32, its entropy of a whole row is off by over 1e-4, which moves both of these cuts.
+    # In float32, transformers' entropy of a row is off by over 1e-4, which moves these two cuts.
     dtype = torch.float64 if options.keys() <= {"typical_p", "eta_cutoff"} else torch.float32
     theirs = []
     for row, history in zip(logits, histories, strict=True):

@@ -231,7 +231,7 @@ def test_assisted_sampling_follows_the_target(helper, calls):
     drawn = [int(generate(model, prompt, **options)[0, -2]) for _ in range(500)]
     observed, kept = np.bincount(drawn, minlength=6), expected > 0
     assert not observed[~kept].any() and calls["verify"] >= 500
-    assert ((observed - expected)[kept] ** 2 / expected[kept]).sum() < 21  # 1e-4 at 3 degrees
+    assert ((observed - expected)[kept] ** 2 / expected[kept]).sum() < 21  # p = 1e-4 at 3 d.f.
 
 
 def test_whisper(calls):
@@ -281,7 +281,7 @@ class OwnLoop(transformers.GPT2LMHeadModel):
         return input_ids[..., None]
 
 
-class Spoil(transformers.LogitsProcessor):
+class Corrupt(transformers.LogitsProcessor):
     def __call__(self, input_ids, scores):
         return scores.index_fill(1, torch.tensor([4]), torch.nan)
 
@@ -292,11 +292,11 @@ class Spoil(transformers.LogitsProcessor):
         (OwnLoop, {}),
         (transformers.GPT2LMHeadModel, {"num_beams": 2, "do_sample": True}),
         (transformers.GPT2LMHeadModel, {"custom_generate": lambda model, ids, **_: ids + 1}),
-        (transformers.GPT2LMHeadModel, {"logits_processor": [Spoil()]}),
-        (transformers.GPT2LMHeadModel, {"logits_processor": [Spoil()], "num_beams": 2}),
+        (transformers.GPT2LMHeadModel, {"logits_processor": [Corrupt()]}),
+        (transformers.GPT2LMHeadModel, {"logits_processor": [Corrupt()], "num_beams": 2}),
         (
             transformers.GPT2LMHeadModel,
-            {"logits_processor": [Spoil()], "prompt_lookup_num_tokens": 2},
+            {"logits_processor": [Corrupt()], "prompt_lookup_num_tokens": 2},
         ),
     ],
 )
@@ -314,7 +314,8 @@ def test_what_it_cannot_serve_goes_to_stock_with_one_warning(kind, options, warn
     "early", [[], [transformers.MinPLogitsWarper(0.2)]], ids=["top_h", "order"]
 )
 def test_top_h_and_filters_in_any_order_are_fused(early):
-    """Its own options are refused beside an unfused filter, as the next test shows."""
+    """tokendraw's own options are refused beside an unfused filter, so passing one shows that every
+    filter is fused."""
     model, prompt = tiny_model(vocab=50), torch.tensor([[1]])
     options = {"do_sample": True, "top_h": 0.8, "temperature": 0.5, "logits_processor": early}
     options |= {"max_new_tokens": 1, "output_scores": True, "return_dict_in_generate": True}
@@ -324,7 +325,7 @@ def test_top_h_and_filters_in_any_order_are_fused(early):
     torch.testing.assert_close(ours, theirs)
 
 
-def test_its_own_temperature_keeps_its_place_among_reordered_filters():
+def test_its_own_temperature_keeps_its_position_among_reordered_filters():
     model, prompt = tiny_model(vocab=50), torch.tensor([[1]])
     options = {"do_sample": True, "logits_processor": [transformers.MinPLogitsWarper(0.2)]}
     options |= {"max_new_tokens": 1, "output_scores": True, "return_dict_in_generate": True}

@@ -1,4 +1,4 @@
-"""The preset against vLLM's own filters, and rows that a real model does not give."""
+"""The "vllm" preset against vLLM's own filters, and rows that a real model does not give."""
 
 from types import SimpleNamespace
 

@@ -1,5 +1,5 @@
-"""The drop-in for `Sampler()(logits, sampling_metadata)`, against that class and in its
-server."""
+"""The drop-in for vLLM's `Sampler()(logits, sampling_metadata)`, against vLLM's own class and
+inside its server."""
 
 import os
 import subprocess
@@ -29,7 +29,7 @@ SETTINGS = [
 
 
 def wrapped(processor):
-    """As Spyre's plug-in hides each of vLLM's processors."""
+    """Hides a processor behind a wrapper, as Spyre's plug-in does with each of vLLM's."""
     names = ("apply", "update_state", "is_argmax_invariant")
     return SimpleNamespace(**{name: getattr(processor, name) for name in names})
 
@@ -51,7 +51,7 @@ def run(sampler, positions, settings, dtype=torch.float32, **keywords):
 @pytest.mark.parametrize("wrap", [lambda processor: processor, wrapped], ids=["plain", "wrapped"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 def test_it_draws_from_stocks_distribution(positions, wrap, dtype):
-    """Each seed picks a token from stock's processed distribution. Ours must be it."""
+    """For each seed, our token must be the one drawn from stock's processed distribution."""
     settings = [{**own, "logprobs": -1} for own in SETTINGS]
     if dtype is torch.bfloat16:  # stock splits ties at the edge of top-p in no fixed order
         settings = [{**own, "top_p": 1} for own in settings]

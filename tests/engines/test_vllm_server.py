@@ -47,10 +47,10 @@ def test_seeded_requests_get_tokendraws_tokens_in_any_batch(servers):
     prompt = prompt_ids(STORY)
     bodies = [{"seed": seed, **body} for seed, body in enumerate(SEEDED)]
     with ThreadPoolExecutor() as pool:
-        spoiler = pool.submit(complete, servers[1], repetition_penalty=1e-50)
+        tiny_penalty = pool.submit(complete, servers[1], repetition_penalty=1e-50)
         huge = pool.submit(complete, servers[1], top_k=2**63 - 1)
         drawn = list(pool.map(lambda body: complete(servers[1], **body)["token_ids"], bodies))
-        assert spoiler.result()["token_ids"] and huge.result()["token_ids"]
+        assert tiny_penalty.result()["token_ids"] and huge.result()["token_ids"]
     for body, tokens in zip(bodies, drawn, strict=True):
         options = tokendraw.from_request(body, "vllm", tokenizer=smollm2()[1])
         assert tokens == predict(prompt, 10, len(prompt) - 1, options | GUMBEL)
@@ -58,7 +58,7 @@ def test_seeded_requests_get_tokendraws_tokens_in_any_batch(servers):
 
 
 def test_a_preempted_request_keeps_its_sampler(servers):
-    """Each outgrows its block of the cache, which has too few for all."""
+    """Each request outgrows its block of the cache, which has too few blocks for them all."""
     prompts = [(prompt_ids(STORY) * 11)[start : start + 123] for start in range(5)]
     body = {"seed": 2, "temperature": 1.2, "top_k": 9, "frequency_penalty": 1}
     request = {"prompt": prompts, "max_tokens": 9, "return_token_ids": True, **body}

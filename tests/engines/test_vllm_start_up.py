@@ -1,4 +1,4 @@
-"""vLLM under other flags, settings and releases. Each test starts its own."""
+"""vLLM under other flags, settings and releases. Each test starts its own engine."""
 
 import json
 import os

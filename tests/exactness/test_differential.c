@@ -103,8 +103,8 @@ START_TEST(uniforms_on_and_beside_boundaries) {
 }
 END_TEST
 
-/* The breakers share their first tokens with much of the history, and a long one makes each try
- * costly, so the search turns to its suffix array. */
+/* The breakers share their first tokens with much of the history, and one long breaker makes each
+ * try costly, so the search switches to its suffix array. */
 START_TEST(breakers_that_almost_match) {
     enum { VOCAB = 4, LONGEST = 14, BREAKERS = 6, BALLAST = 5000 };
     const float logits[VOCAB] = {0};

@@ -17,7 +17,7 @@ static bool is_constant(const float *run) {
     return !differs;
 }
 
-/* What is left of the bound for one token, once the summing has had their part. */
+/* Each estimate is held to what remains of its bound after the allowance for summing. */
 static size_t count_outside_bound(tkd_accuracy accuracy, const float *weights,
                                   const float *estimates) {
     /* Most runs hold one pair of values, since floats are dense near 0. */
@@ -69,7 +69,8 @@ START_TEST(every_exponent_is_within_the_bound) {
 }
 END_TEST
 
-/* At T = 1 the division is exact. These bring in its rounding, and that of log2(e) / T. */
+/* At T = 1 the division by T is exact. Other temperatures bring in its rounding, and that of
+ * log2(e) / T. */
 START_TEST(other_temperatures_are_within_the_bound) {
     uint64_t random = 1;
     for (uint64_t round = 0; round < by_effort(4, 10, 100); round++) {
@@ -168,7 +169,8 @@ END_TEST
 START_TEST(an_undecided_nucleus_takes_the_exact_pass) {
     for (int depth = 6; depth < 28; depth++) {
         float *logits = spike(VOCAB, -0.99f * (float)depth);
-        /* Steep enough for the rough estimate to be tried first, and then too flat for it. */
+        /* At even depths the best tokens fall steeply enough for the rough estimate to be tried
+         * first. At odd depths they are too flat for it. */
         for (size_t block = 1; block < 200; block++)
             logits[block * TKD_BLOCK] =
                 fmaxf((float)block * (depth % 2 ? -0.01f : -0.1f), logits[1] + 0.5f);

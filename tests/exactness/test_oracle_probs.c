@@ -1,4 +1,5 @@
-/* Backends can agree and all be wrong. These tests share no arithmetic with them. */
+/* Probabilities and draws against the oracle, and Philox against its published outputs. Backends
+ * can agree and all be wrong, so these tests share no arithmetic with them. */
 #include "math/random.h"
 #include "npy/npy.h"
 #include "oracle/oracle.h"

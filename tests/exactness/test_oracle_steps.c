@@ -40,8 +40,7 @@ static void expect_selected(const char *what, size_t index, const double *masses
                      token, uniform);
 }
 
-/* `compare` returns false where the oracle cannot decide. That must stay rare, or it hides faults.
- */
+/* `compare` returns false where the oracle cannot decide. Too many such cases would hide faults. */
 static void compare_cases(const char *name, bool (*compare)(uint64_t *random), size_t cases) {
     cases /= is_light() ? 10 : 1;
     size_t undecided = 0;
@@ -157,7 +156,7 @@ static bool compare_sampling(uint64_t *random) {
             continue;
         expect_survivors(&outputs, &survivors);
         expect_reported(&outputs, &reported);
-        /* A token alone takes other paths. */
+        /* A call that asks only for the token takes other paths. */
         expect_equal("lone token", 0, token_of(backend(now.backend), params, logits, vocab),
                      outputs.tokens[0]);
     }

@@ -1,5 +1,5 @@
-/* The library's own exp, log and pow against SLEEF's. With TOKENDRAW_MATH_TRIALS=N it makes that
- * many trials, and prints how often they differ. */
+/* The library's own exp, log and pow against SLEEF's. With TOKENDRAW_MATH_TRIALS=N the test makes N
+ * trials, and prints how often the results differ. */
 #include "math/numerics.h"
 #include "support/support.h"
 
@@ -7,7 +7,7 @@
 
 /* A declaration in elementary.h that differs from SLEEF's own is an error here. */
 #if defined(TKD_WITH_SLEEF) && defined(__x86_64__)
-#ifndef __clang__ /* to which its `const double` is another type */
+#ifndef __clang__ /* to Clang, SLEEF's `const double` is another type */
 #include <sleef.h>
 #endif
 #endif
@@ -44,7 +44,7 @@ START_TEST(every_weight_is_sleefs) {
 }
 END_TEST
 
-/* Over the arguments that the library has: a row's total, an entropy, and DRY's base and length. */
+/* Over the arguments that the library uses: a row's total, an entropy, DRY's base and length. */
 START_TEST(the_doubles_are_within_an_ulp) {
     static const char *const names[] = {"log", "exp", "pow"};
     const char *asked = getenv("TOKENDRAW_MATH_TRIALS");

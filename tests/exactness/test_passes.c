@@ -1,4 +1,4 @@
-/* Each pass of each vector backend against its scalar twin, at every short length. */
+/* Each pass of each vector backend against its scalar counterpart, at every short length. */
 #include "passes/passes.h"
 #include "runtime/backends.h"
 #include "support/support.h"
@@ -7,7 +7,7 @@
 
 _Static_assert(sizeof(tkd_passes) == 30 * sizeof(void (*)(void)), "a new pass needs a check here");
 
-/* What the passes gave, in turn. Doubles hold every result but a sum, which takes two. */
+/* The passes' results, in order. Each fits one double, except a 64-bit sum, which takes two. */
 typedef struct {
     const char *pass[8 * ROOM];
     double value[8 * ROOM];
@@ -113,7 +113,7 @@ static void copy_and_hide(trial *own) {
         note(own, "widen", tkd_bits_of_float(copy[i]));
 }
 
-/* Estimates may differ, so each is held to its bound instead. */
+/* Estimates may differ between backends, so each is held to its error bound instead. */
 static void estimate(trial *own, const tkd_blocks *view, tkd_scale scale, const uint64_t *exact) {
     uint64_t running[ROOM / TKD_SEGMENT + 1];
     double sums[ROOM / TKD_SEGMENT + 1], rough_total = 0;
@@ -296,7 +296,7 @@ static void compare_at(const char *backend_name, size_t count, row_shape shape) 
     free_temporaries();
 }
 
-START_TEST(each_pass_matches_its_scalar_twin) {
+START_TEST(each_pass_matches_its_scalar_counterpart) {
     static const size_t longer[] = {255, 256, 257, 511, 512, 513, 575, 1023, 1024, 1025, 1089};
     for (size_t i = 0; i < 130 + COUNT(longer); i++)
         for (size_t shape = is_light() ? i % SHAPE_COUNT : 0; shape < SHAPE_COUNT;
@@ -306,7 +306,8 @@ START_TEST(each_pass_matches_its_scalar_twin) {
 }
 END_TEST
 
-/* The scalar backend is among them, for the estimates' bounds. */
+/* The loop includes the scalar backend, to check its estimates against their bounds. */
 void add_passes_tests(TCase *tests) {
-    tcase_add_loop_test(tests, each_pass_matches_its_scalar_twin, 0, (int)backend_count() - 1);
+    tcase_add_loop_test(tests, each_pass_matches_its_scalar_counterpart, 0,
+                        (int)backend_count() - 1);
 }

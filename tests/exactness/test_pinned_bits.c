@@ -39,8 +39,7 @@ END_TEST
 #define MATH_HASH 0x751c67527526dac9
 #endif
 
-/* Fails if a SLEEF release changes these functions, which the vectors would report obscurely.
- */
+/* Fails if a SLEEF release changes these functions. The vectors would fail too, but obscurely. */
 START_TEST(exp_log_and_pow_give_the_pinned_bits) {
     uint64_t hash = 0;
     for (uint32_t bits = 0xb0000000; bits <= tkd_bits_of_float(-30); bits += 1009)

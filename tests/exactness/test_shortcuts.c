@@ -1,5 +1,5 @@
 /* Rows made for the pipeline's shortcuts, against the reference. Each test also counts calls of the
- * passes, to show that the shortcut and its way out were both taken. */
+ * passes, to show that the shortcut and its fallback were both taken. */
 #include "passes/passes.h"
 #include "runtime/context.h"
 #include "support/support.h"
@@ -146,8 +146,8 @@ START_TEST(a_top_k_lists_few_of_its_ties) {
 }
 END_TEST
 
-/* The row's start is its anchor. It may be masked, or far below the rest, or the whole row so far
- * from 0 that there can be no rough sums. */
+/* Rough sums take their anchor from the row's start. Here the start is masked, or far below the
+ * rest, or the whole row is so far from 0 that there can be no rough sums. */
 START_TEST(rough_sums_from_any_anchor) {
     enum { VOCAB = 9000, START = 700, DRAWS = 20 };
     static const struct {
@@ -176,8 +176,8 @@ START_TEST(rough_sums_from_any_anchor) {
 }
 END_TEST
 
-/* The second try's floor is only just below the first's: of the contenders, all but a few drop to
- * just under it, where an untouched token that was no contender lies above them. */
+/* The second try's floor is only just below the first's. The penalty drops all but a few contenders
+ * just under the first floor, and below an unedited token that was not a contender. */
 START_TEST(contenders_that_only_just_fall_short) {
     enum { VOCAB = 40000, HIGH = 300, HISTORY = 3000, UNTOUCHED = 77 };
     float *logits = temporary(VOCAB, sizeof *logits);
@@ -219,7 +219,7 @@ START_TEST(an_even_row_is_drawn_from_without_a_list) {
 }
 END_TEST
 
-/* Every pair of 16-bit patterns would take too long, so each meets a few that matter. */
+/* Every pair of 16-bit patterns would take too long, so each is paired with a few that matter. */
 START_TEST(the_maximum_of_every_half) {
     enum { VOCAB = 4096 };
     static const uint16_t others[] = {0x0000, 0x8000, 0x0001, 0x8001, 0x3f80, 0xbf80, 0xfbff};

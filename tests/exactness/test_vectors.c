@@ -33,7 +33,7 @@ START_TEST(the_library_writes_the_file_from_its_inputs) {
 }
 END_TEST
 
-/* Whether some case fails once `needle`, in it, has been overwritten with `eraser`. */
+/* Whether some case fails once `needle` in its text has been overwritten with `eraser`. */
 static bool some_case_needs(const char *text, const char *needle, const char *eraser) {
     for (const char *at = text; (at = strstr(at, "\ncase ")); at++) {
         size_t length = (size_t)(strstr(at, "\nend\n") - at) + 5;
@@ -80,7 +80,7 @@ END_TEST
 
 static const struct {
     const char *text, *failure;
-} spoiled[] = {
+} corrupted[] = {
     {OPENING "expect probs 0.5 0.50000006\nend", "case tiny: probs[1] is 0.5, not 0.50000006"},
     {OPENING "banned 0\nexpect probs -0 1\nend", "case tiny: probs[0] is 0, not -0"},
     {OPENING "expect probs nan 0.5\nend", "case tiny: probs[0] is 0.5, not nan"},
@@ -106,11 +106,11 @@ static const struct {
 
 START_TEST(a_failure_says_where) {
     /* A copy with no NUL after it, so that a sanitizer sees any read past the end. */
-    size_t length = strlen(spoiled[_i].text);
-    const char *text = memcpy(temporary(length, 1), spoiled[_i].text, length);
+    size_t length = strlen(corrupted[_i].text);
+    const char *text = memcpy(temporary(length, 1), corrupted[_i].text, length);
     vectors_result result = run_vectors(reference(), text, length, NULL);
     ck_assert_uint_eq(result.failed, 1);
-    ck_assert_msg(strstr(result.first_failure, spoiled[_i].failure), "%s", result.first_failure);
+    ck_assert_msg(strstr(result.first_failure, corrupted[_i].failure), "%s", result.first_failure);
 }
 END_TEST
 
@@ -118,5 +118,5 @@ void add_vectors_tests(TCase *tests) {
     add_backend_test(tests, every_case_is_reproduced);
     tcase_add_test(tests, the_library_writes_the_file_from_its_inputs);
     tcase_add_test(tests, each_parameter_and_rule_decides_some_case);
-    tcase_add_loop_test(tests, a_failure_says_where, 0, (int)COUNT(spoiled));
+    tcase_add_loop_test(tests, a_failure_says_where, 0, (int)COUNT(corrupted));
 }

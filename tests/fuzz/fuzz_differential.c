@@ -1,6 +1,6 @@
 /* libFuzzer: every option, dtype and backend, on whole rows and on slices, against the reference.
- * The input steers a scenario, and what is left of it overwrites logits, ids and numeric parameters
- * with raw bytes. */
+ * The input steers a scenario, and the rest of the input overwrites logits, ids and numeric
+ * parameters with raw bytes. */
 #include "support/scenario.h"
 
 #include <stdio.h>

@@ -23,7 +23,7 @@ static void use(tkd_sampler *sampler) {
         abort();
 }
 
-/* It ends the sampler. */
+/* Also destroys the sampler. */
 static void *save(tkd_sampler *sampler, size_t *size) {
     void *bytes = malloc(*size = tkd_sampler_saved_size(sampler));
     if (tkd_sampler_save(sampler, bytes, *size) != TKD_OK)

@@ -11,7 +11,7 @@ static tkd_params at_position(tkd_params params, tkd_ids draft, size_t position)
     return params;
 }
 
-/* True if the token stands. Otherwise `p` becomes what its replacement is drawn from. */
+/* True if the token is accepted. Otherwise `p` becomes what its replacement is drawn from. */
 static bool accepts(const tkd_params *params, double *p, const float *draft_probs, size_t vocab,
                     int32_t token, bool *undecided) {
     double *q = temporary(vocab, sizeof *q);

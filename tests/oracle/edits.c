@@ -1,4 +1,4 @@
-/* Steps 1 to 6, each by brute force. */
+/* The input and the edits, which are steps 1 to 6 of docs/sampling.md, each by brute force. */
 #include "oracle.h"
 
 #include <float.h>
@@ -9,7 +9,7 @@ typedef struct {
     size_t vocab;
     int32_t *history; /* the prompt, then the output */
     size_t length;
-    double temperature; /* 1, but for a late edit */
+    double temperature; /* 1, except in an edit that follows the temperature */
 } editing;
 
 /* Steps 2 to 5 are defined as f32 arithmetic, so the oracle's edits are exact. DRY's penalty is
@@ -206,7 +206,7 @@ bool oracle_is_late(const tkd_params *params, uint8_t edit) {
 
 static void run_edits(const editing *row, bool filters_follow) {
     bool has_run[TKD_MAX_ORDER + 1] = {false};
-    for (size_t i = 0; i < TKD_MAX_ORDER + 2; i++) { /* the caller's, and then both */
+    for (size_t i = 0; i < TKD_MAX_ORDER + 2; i++) { /* the caller's order, then both edits */
         size_t step = i < TKD_MAX_ORDER ? row->params->order[i] : TKD_STEP_PENALTIES + i % 2;
         if (step >= TKD_STEP_PENALTIES && !has_run[step] &&
             !(filters_follow && oracle_is_late(row->params, (uint8_t)step)))

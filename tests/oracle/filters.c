@@ -31,7 +31,7 @@ static size_t count_as_likely_as(oracle_row *row, double logprob) {
     return count;
 }
 
-/* The length of the shortest prefix that holds this share of the mass. */
+/* The length of the shortest prefix that holds this fraction of the mass. */
 static size_t count_holding(oracle_row *row, double fraction, bool must_exceed) {
     double weight = 0;
     for (size_t i = 0; i < row->count; i++) {
@@ -233,7 +233,7 @@ static step *const usual_order[] = {top_n_sigma,    temperature, top_h,   top_k,
                                     min_p,          typical,     epsilon, eta,   xtc,
                                     late_penalties, late_dry,    mirostat};
 
-/* Made in turn, each putting one step straight after another. */
+/* The rules' moves, made in this order. Each puts `moved` straight after `after`. */
 static const struct {
     uint32_t rule;
     step *moved, *after;
@@ -249,7 +249,7 @@ typedef struct {
     size_t count;
 } order;
 
-/* With no `after`, to the front. */
+/* With no `after`, `moved` goes to the front. */
 static order with_move(order before, step *moved, step *after) {
     order changed = {.steps = {moved}, .count = after ? 0 : 1};
     for (size_t i = 0; i < before.count; i++) {
@@ -267,7 +267,7 @@ static order order_of(const tkd_params *params) {
     for (size_t i = 0; i < COUNT(moves); i++)
         if (oracle_rule(params, moves[i].rule))
             chosen = with_move(chosen, moves[i].moved, moves[i].after);
-    /* The caller's steps go to the front, the last of them first. They are numbered as usual. */
+    /* The caller's steps go to the front, the last first. Their numbers follow usual_order. */
     for (size_t i = TKD_MAX_ORDER; i-- > 0;)
         if (params->order[i])
             chosen = with_move(chosen, usual_order[params->order[i] - 1], NULL);

@@ -1,18 +1,18 @@
-/* docs/sampling.md and the textbook definitions, in doubles with libm. It shares no code with the
- * library and must stay so: its use is to be wrong in other ways.
+/* The oracle: docs/sampling.md and the textbook definitions, in doubles with libm. It must share no
+ * code with the library, so that the two cannot be wrong in the same way.
  *
- * It takes valid parameters, and logits that are finite or -inf. It counts the history itself, and
- * ignores `counts`. Its memory comes from temporary(). */
+ * The oracle takes valid parameters, and logits that are finite or -inf. It counts the history
+ * itself, and ignores `counts`. Its memory comes from temporary(). */
 #ifndef ORACLE_H
 #define ORACLE_H
 
 #include "support/support.h"
 
-/* The library weighs tokens in f32. A share of the mass can be this far off, and a logarithm this
- * far for each unit of its size. */
+/* The library weighs tokens in f32. A fraction of the mass can be this far off, and a logarithm
+ * this far for each unit of its size. */
 #define ORACLE_ROUNDING 2e-6
 
-/* A token lighter than this share of the best has weight 0. */
+/* A token lighter than this fraction of the best has weight 0. */
 #define ORACLE_LIGHTEST 0x1p-40
 
 static inline bool oracle_agrees(double value, double expected) {
@@ -40,10 +40,10 @@ double oracle_uniform(const tkd_params *params, uint32_t draw_number);
 /* Whether `uniform` selects `token`, to within rounding. `masses` sum to at most 1. */
 bool oracle_selects(const double *masses, size_t vocab, double uniform, int32_t token);
 
-/* ---- Steps 1 to 6 ---- */
+/* ---- The input and the edits: steps 1 to 6 of docs/sampling.md ---- */
 
 double *oracle_input(const tkd_params *params, const float *logits, size_t vocab);
-/* Where filters follow, it leaves out the late edits. */
+/* With `filters_follow`, leaves out the late edits: those that are ordered after a filter. */
 double *oracle_edit(const tkd_params *params, const double *logits, size_t vocab,
                     bool filters_follow);
 bool oracle_is_late(const tkd_params *params, uint8_t edit);
@@ -62,7 +62,7 @@ typedef struct {
     size_t vocab;
     oracle_token *tokens; /* the survivors, by rank */
     size_t count;
-    double temperature; /* 1 until that step */
+    double temperature; /* 1 until the temperature step */
     double total;       /* of the weights; set by oracle_weigh */
     bool undecided;     /* a threshold was too close to call, so the library may differ */
 } oracle_row;
@@ -74,17 +74,17 @@ void oracle_edit_late(oracle_row *survivors, uint8_t edit);
 void oracle_sort_by_rank(oracle_row *row);
 void oracle_weigh(oracle_row *row);
 double oracle_entropy(const oracle_row *row);
-/* [vocab], in vocabulary order. */
+/* Both return `vocab` values, in vocabulary order. */
 double *oracle_probs(const oracle_row *row);
 double *oracle_logprobs(const oracle_row *row);
 int32_t oracle_rank(const oracle_row *row, int32_t id);
 
-/* The edits and the filters. No token is left if all were masked. */
+/* Runs the edits and the filters. No token is left if all were masked. */
 oracle_row oracle_survivors(const tkd_params *params, const float *logits, size_t vocab);
-/* The distribution of the log-probabilities, the ranks and the top N. */
+/* The distribution that the log-probabilities, the ranks and the top N are taken from. */
 oracle_row oracle_reported(const oracle_row *survivors, const float *logits);
 double oracle_next_mu(const tkd_params *params, double logprob);
-/* Adaptive-p, which follows those steps. */
+/* Adaptive-p, which follows the filters. */
 double *oracle_adaptive_probs(const oracle_row *row);
 double oracle_next_mean(const tkd_params *params, double probability);
 

@@ -8,7 +8,7 @@
 bool one_in(uint64_t *random, size_t odds);
 size_t any_vocab(uint64_t *random);
 float *any_rows(uint64_t *random, size_t rows, size_t vocab);
-/* The ids in its history and lists favour the best tokens of `logits`, where an edit shows. */
+/* The ids in the history and the lists favour the best tokens of `logits`, where edits show. */
 tkd_params any_params(uint64_t *random, const float *logits, size_t vocab);
 
 #endif

@@ -1,5 +1,5 @@
-"""The tokendraw command, on files as NumPy saves them. It is the one that pip installed,
-unless TOKENDRAW_COMMAND names another."""
+"""The tokendraw command, on files as NumPy saves them. The tests run the command that pip
+installed, unless TOKENDRAW_COMMAND names another."""
 
 import gzip
 import io

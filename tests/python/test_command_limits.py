@@ -25,7 +25,7 @@ def set_caps():
 
 
 def capped_command(*arguments):
-    # One thread, since the stack of each counts towards the cap.
+    # One thread, since each thread's stack counts towards the cap.
     return [COMMAND, "sample", "--threads=1", *map(str, arguments)]
 
 

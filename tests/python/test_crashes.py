@@ -27,7 +27,7 @@ def meanwhile(change):
 
 
 def run(program):
-    """In a process of its own, so that a crash or a hang is one test's failure."""
+    """Runs the program in its own process, so that a crash or a hang fails only one test."""
     source = SETUP + textwrap.dedent(program) + "\nos._exit(0)"
     subprocess.run([sys.executable, "-c", source], check=True, timeout=60)
 

@@ -73,7 +73,7 @@ def test_the_step_is_the_outputs_length(history, steps):
 
 
 @pytest.mark.parametrize(("given", "steps"), [(0, 0), ([0, None, 7], [0, 2, 7])])
-def test_a_step_that_is_given_stands(given, steps):
+def test_a_step_that_is_given_is_used(given, steps):
     ours = tokendraw.sample(FLAT, seed=1, history=[5, 6], step=given).tokens
     assert np.array_equal(ours, tokendraw.sample(FLAT, seed=1, step=steps).tokens)
 

@@ -121,14 +121,14 @@ def test_logprobs_differ_by_request():
     assert verdict.rank.tolist() == [1, 1, 1, 1, 0, 0]
 
 
-@pytest.mark.parametrize("spoiler", [[[2**40], [15]], [[15]], "a", [[15], None]])
-def test_masks_and_probabilities_by_request(spoiler):
+@pytest.mark.parametrize("bad_value", [[[2**40], [15]], [[15]], "a", [[15], None]])
+def test_masks_and_probabilities_by_request(bad_value):
     arguments = {"temperature": 0, "on_error": "status"}
     logits, drafts = [[L, L]] * 3, [[0], [0], [0]]
-    verdict = tokendraw.verify(logits, drafts, bitmasks=[None, spoiler, [[15], [4]]], **arguments)
+    verdict = tokendraw.verify(logits, drafts, bitmasks=[None, bad_value, [[15], [4]]], **arguments)
     assert verdict.tokens.tolist() == [0, -1, 2]
     verdict = tokendraw.verify(
-        logits, drafts, draft_probs=[None, spoiler, [[0.25] * 4]], **arguments
+        logits, drafts, draft_probs=[None, bad_value, [[0.25] * 4]], **arguments
     )
     assert verdict.accepted.tolist() == [1, 0, 1] and np.flatnonzero(verdict.status).tolist() == [1]
 

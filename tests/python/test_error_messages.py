@@ -1,4 +1,4 @@
-"""Errors speak in the caller's own names."""
+"""Error messages use the names that the Python caller wrote."""
 
 import re
 

@@ -63,7 +63,7 @@ PARENTS = {
 @pytest.mark.parametrize("parent", PARENTS)
 def test_the_child_has_its_threads_and_the_parents_tokens(parent):
     command = [sys.executable, "-W", "ignore", "-c", PROGRAM, PARENTS[parent]]
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # whose threads would pass for ours
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # its threads would pass for ours
     done = subprocess.run(command, stdout=subprocess.PIPE, check=True, text=True, env=environment)
     *children, own = done.stdout.splitlines()
     assert set(children) == {own}

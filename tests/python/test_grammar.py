@@ -1,4 +1,4 @@
-"""A grammar that is asked lazily."""
+"""A lazily asked grammar gives what its whole mask does, and one that fails fails its row alone."""
 
 import threading
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The Gumbel draw, and drafts under it."""
+"""The Gumbel draw against its definition in docs/sampling.md, and drafts under that draw."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Whatever the header declares reaches every place that must know of it."""
+"""Whatever the header declares reaches every file that must know of it."""
 
 import re
 from pathlib import Path

@@ -17,7 +17,7 @@ def test_numbers_broadcast(shape):
     whole = np.broadcast_to(given[..., 0] if len(shape) == 3 else given, (2, 3))
     expected = tokendraw.probs(LOGITS, top_k=whole, temperature=whole / 2)
     assert np.array_equal(tokendraw.probs(LOGITS, top_k=given, temperature=given / 2), expected)
-    if len(shape) > 1 and shape != (2, 3, 1):  # where each row's own entry would be a list
+    if len(shape) > 1 and shape != (2, 3, 1):  # nested lists of that shape give each row a list
         as_lists = {"top_k": given.tolist(), "temperature": (given / 2).tolist()}
         assert np.array_equal(tokendraw.probs(LOGITS, **as_lists), expected)
 

@@ -1,4 +1,4 @@
-"""The C sources depend one way: no folder or file uses its own user."""
+"""The C sources depend one way: no folder or file depends on one that depends on it."""
 
 import graphlib
 import re
@@ -59,7 +59,7 @@ def test_independent_parts_stay_so(user, may_use):
 
 
 def test_files_form_no_cycle():
-    """By calls as well as by includes, since a header that several files share can hide a cycle."""
+    """Follows calls as well as includes, since a header that files share can hide a cycle."""
     definers = {name: source for source in SOURCES for name in exported_functions(source)}
     assert len(definers) > 300
     uses = {}

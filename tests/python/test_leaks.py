@@ -56,7 +56,7 @@ def state_after(name, times):
     for _ in range(times):
         with pytest.raises(tokendraw.Error) if name in FAILING else contextlib.nullcontext():
             CALLS[name]()
-    sys._clear_type_cache()  # it keeps the names of attributes
+    sys._clear_type_cache()  # that cache keeps the names of attributes
     gc.collect()
     return np.array([tracemalloc.get_traced_memory()[0], *map(sys.getrefcount, WATCHED)])
 

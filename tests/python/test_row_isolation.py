@@ -38,7 +38,7 @@ class Hostile:
 
 ENDLESS = []
 ENDLESS.append(ENDLESS)
-SPOILERS = [
+ODD_VALUES = [
     None, True, -1, 0, 7, 0.5, 2**31, 2**64 - 1, 2**64, 10**30, -(10**5000), 1e300, float("nan"),
     -np.inf, 1j, decimal.Decimal("0.5"), "", "abc", "1", "\0", b"abc", object(), Hostile(), ...,
     [], (), [None], [[]], [-1], [0.5], [10**30], ["a"], [1, [2]], [[1], 2], [[[[1]]]], [[1, "a"]],
@@ -92,7 +92,7 @@ def test_the_table_has_every_option():
 
 
 @pytest.mark.parametrize("call", [sample, sample_nested, verify, beam_step])
-def test_one_spoilt_row_harms_no_other(call):
+def test_one_invalid_row_harms_no_other(call):
     chance = random.Random(call.__name__)
     names = [name for name in GOOD if name not in UNSUPPORTED.get(call, ())]
     failures = 0
@@ -103,14 +103,14 @@ def test_one_spoilt_row_harms_no_other(call):
         options = {key: [GOOD[key]] * ROWS for key in sorted(chosen)} | {"on_error": "status"}
         expected = call(options)
         assert not expected.status.any()
-        for spoiler in SPOILERS if call is sample else chance.sample(SPOILERS, 15):
-            spoilt = chance.randrange(ROWS)
-            values = [spoiler if row == spoilt else GOOD[name] for row in range(ROWS)]
+        for odd_value in ODD_VALUES if call is sample else chance.sample(ODD_VALUES, 15):
+            odd_row = chance.randrange(ROWS)
+            values = [odd_value if row == odd_row else GOOD[name] for row in range(ROWS)]
             result = call(options | {name: values})
-            for row in set(range(ROWS)) - {spoilt}:
-                assert row_of(result, row) == row_of(expected, row), (name, spoilt, row)
-            status = result.status.flat[spoilt]
-            assert (result.tokens.reshape(ROWS, -1)[spoilt] < 0).all() == (status != 0)
+            for row in set(range(ROWS)) - {odd_row}:
+                assert row_of(result, row) == row_of(expected, row), (name, odd_row, row)
+            status = result.status.flat[odd_row]
+            assert (result.tokens.reshape(ROWS, -1)[odd_row] < 0).all() == (status != 0)
             failures += status != 0
     assert failures > 5 * len(names)
 
@@ -127,9 +127,9 @@ def test_a_rows_status_names_its_option(name):
 
 @pytest.mark.parametrize("name", GOOD)
 def test_a_batch_of_one_never_raises(name):
-    for spoiler in SPOILERS:
+    for odd_value in ODD_VALUES:
         assert tokendraw.sample(
-            LOGITS[0, :1], on_error="status", **{name: [spoiler]}
+            LOGITS[0, :1], on_error="status", **{name: [odd_value]}
         ).status.shape == (1,)
 
 

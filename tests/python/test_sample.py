@@ -1,4 +1,4 @@
-"""The Python surface. The C suites cover the mathematics."""
+"""The Python calls' arguments, results and errors. The C suites cover the mathematics."""
 
 import copy
 import pickle
@@ -368,15 +368,15 @@ def test_many_threads():
 
 
 def test_the_gil_is_released():
-    """Another thread spoils the last row while a slow call is on its way there."""
+    """Another thread corrupts the last row while a slow call is on its way there."""
     logits = np.zeros((200, 20_000), np.float32)
     entered = threading.Event()
 
-    def spoil_the_last_row():
+    def corrupt_the_last_row():
         entered.wait()
         logits[-1] = np.nan
 
-    other = threading.Thread(target=spoil_the_last_row)
+    other = threading.Thread(target=corrupt_the_last_row)
     with pytest.MonkeyPatch.context() as patch:
         run = Call.run
         patch.setattr(Call, "run", lambda *arguments: entered.set() or run(*arguments))

@@ -139,14 +139,14 @@ def test_a_token_that_was_not_drawn_can_be_appended():
 
 
 def test_a_row_that_fails_stays_where_it_was():
-    spoilt = LOGITS[1].copy()
-    spoilt[2, 5] = np.nan
+    corrupted = LOGITS[1].copy()
+    corrupted[2, 5] = np.nan
     raising, reporting = tokendraw.Sampler(seed=1), tokendraw.Sampler(seed=1, on_error="status")
     for sampler in (raising, reporting):
         sampler.sample(LOGITS[0])
     with pytest.raises(tokendraw.RowError, match="row 2"):
-        raising.sample(spoilt)
-    assert (reporting.sample(spoilt).tokens < 0).tolist() == [False, False, True, False]
+        raising.sample(corrupted)
+    assert (reporting.sample(corrupted).tokens < 0).tolist() == [False, False, True, False]
     assert raising.steps.tolist() == [1] * 4 and reporting.steps.tolist() == [2, 2, 1, 2]
 
 

@@ -202,9 +202,9 @@ def test_drafts():
     sampler, drafts = tokendraw.Sampler(**options, logprobs=0), expected[:2].T.copy()
     drafts[1, 1] = 3
     logits = LOGITS[:3, :2].swapaxes(0, 1)
-    spoilt = np.where([[[0]], [[1]]], np.nan, logits)
+    corrupted = np.where([[[0]], [[1]]], np.nan, logits)
     with pytest.raises(tokendraw.RowError, match="row 1"):
-        sampler.verify(spoilt, drafts)
+        sampler.verify(corrupted, drafts)
     verdict = sampler.verify(logits, drafts)
     assert verdict.accepted.tolist() == [2, 1] and np.isfinite(verdict.logprob[0]).all()
     outputs = [own.tokens()[1].tolist() for own in sampler.histories]
@@ -276,7 +276,7 @@ def test_another_thread_is_refused_during_a_step():
 
 
 def test_steps_without_options_follow_every_change():
-    """Such a step reuses the call of the last. One with an option never does."""
+    """A step without options reuses the last step's call. A step with an option never does."""
     logits = np.random.default_rng(0).normal(size=(4, 90)).astype(np.float32)
 
     def serve(**for_step):

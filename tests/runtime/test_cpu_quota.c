@@ -1,5 +1,4 @@
-/* The default thread count in a container. The linker sends fopen through here, to made-up files.
- */
+/* The default thread count in a container. The linker redirects fopen to made-up files. */
 #include "support/support.h"
 
 #include <stdio.h>

@@ -1,4 +1,4 @@
-/* A host's own parallel-for, in the place of OpenMP. */
+/* Calls that run on a host's own parallel-for instead of OpenMP. */
 #include "support/scenario.h"
 #include "support/support.h"
 

@@ -1,4 +1,4 @@
-/* Life inside someone else's process: fork, threads, float modes, small stacks, odd CPUs. */
+/* The library inside a host's process: fork, threads, float modes, small stacks, odd CPUs. */
 #include "runtime/context.h"
 #include "runtime/cpu.h"
 #include "support/scenario.h"
@@ -108,7 +108,7 @@ START_TEST(no_more_threads_than_cpus) {
 }
 END_TEST
 
-/* A context has scratch for each thread that it has used. */
+/* A context has scratch for each thread that it has used, so the scratch shows the team's size. */
 START_TEST(no_team_inside_the_hosts_team) {
     job jobs[2] = {{new_context(0, 4), 8, 6, 900, 0}, {new_context(0, 1), 8, 6, 900, 0}};
     omp_set_max_active_levels(2);
@@ -138,14 +138,14 @@ static void flush_subnormals(bool on) {
 #endif
 }
 
-/* What arithmetic does now, as a number. */
+/* The rounding and flushing that arithmetic shows on this thread, as a number. */
 static int observed_mode(void) {
     volatile float tiny = 1e-40f, one = 1, small = 1e-10f;
     return (tiny * one > 0) | (one + small > one) << 1 | (one - small < one) << 2 |
            (small - one > -one) << 3;
 }
 
-/* In the library's workers too: OpenMP gives it the same threads. */
+/* Sets the mode in the library's workers too, since OpenMP gives the library these threads. */
 static void set_mode_everywhere(int rounding, bool flush) {
 #ifdef _OPENMP
 #pragma omp parallel num_threads(2)

@@ -1,5 +1,4 @@
-/* Allocation: failures, leaks and growth. The linker sends the program's allocations through here.
- */
+/* Failed allocations, leaks and growth. The linker sends all allocations through this file. */
 #include "support/scenario.h"
 #include "support/support.h"
 
@@ -66,7 +65,7 @@ static bool use_everything(size_t index, const float *logits, int32_t tokens[4],
     RETRY(tkd_history_copy(history, &copy));
     tkd_history_destroy(copy);
     RETRY(tkd_history_attach(history, &params));
-    *failures += !params.counts; /* and then the call counts for itself */
+    *failures += !params.counts; /* without counts, the call counts the history itself */
     for (size_t rows = 1; rows <= 4; rows++) {
         tkd_batch batch = tkd_batch_of(logits, rows, 500 * rows, &params);
         RETRY(tkd_sample(context, &batch, &outputs));
@@ -93,7 +92,7 @@ START_TEST(each_allocation_can_fail) {
 }
 END_TEST
 
-/* Rows that between them use all of a ledger's memory. */
+/* Between them, these rows use all the memory that a shard's state can hold. */
 static tkd_status sample_by_slices(tkd_context *context, const float *logits, int32_t tokens[4]) {
     tkd_params params[4];
     for (size_t row = 0; row < 4; row++)

@@ -1,5 +1,5 @@
-/* When a call starts its team. The times are made up, but for the last test's, which only sleeps.
- */
+/* When a call starts its team of threads. The times are made up, except in the last test, whose
+ * rows only sleep. */
 #include "runtime/context.h"
 #include "support/support.h"
 
@@ -18,7 +18,7 @@ typedef struct {
 
 static int64_t now = 1;
 
-/* Runs calls on a model of a machine, and returns their time as a share of one thread's. */
+/* Runs calls on a model of a machine, and returns their time as a fraction of one thread's. */
 static double fraction_alone(tkd_forecast *forecast, machine on, size_t calls) {
     int64_t spent = 0, team_ended = 0, busy = (int64_t)on.rows * on.each * MICROSECOND;
     for (size_t call = 0; call < calls; call++) {
@@ -40,7 +40,7 @@ START_TEST(a_team_is_used_where_it_pays_and_costs_little_elsewhere) {
     static const int64_t costs[] = {1, 3, 10, 30, 100, 300}, wakings[] = {20, 100, 500, 2000};
     for (size_t cost = 0; cost < COUNT(costs); cost++) {
         for (size_t waking = 0; waking < COUNT(wakings); waking++) {
-            /* In a loop; after a model's step; and in a loop with threads that never spin. */
+            /* Calls in a loop; after a model's step; or in a loop whose threads never spin. */
             machine on = {_i % 2 ? 8 : 2,
                           8,
                           costs[cost],

@@ -1,4 +1,4 @@
-/* The messages of slices: damage, and the format. */
+/* The messages between slices: damaged ones, and stored ones of format 1. */
 #include "shards/envelope.h"
 #include "support/scenario.h"
 #include "support/support.h"
@@ -114,7 +114,7 @@ static void take_stored(unsigned char *bytes, size_t *length, size_t round, size
     }
 }
 
-/* The rows between them put every question. */
+/* Between them, the rows use every reduction. */
 START_TEST(stored_messages_give_the_same_results) {
     enum { KINDS = 7, SIZE = 401 };
     tkd_params params[KINDS];

@@ -1,4 +1,4 @@
-/* What can go wrong between ranks. Each must learn of it in the same round. */
+/* What can go wrong between ranks. Every rank must learn of a failure in the same round. */
 #include "support/slicing.h"
 #include "support/support.h"
 
@@ -51,7 +51,7 @@ static void destroy(rank *ranks) {
         tkd_split_destroy(ranks[i].split);
 }
 
-/* The first round fails on both, and the second rank's rows say so. */
+/* The first round fails on both ranks, and the second rank's rows say so. */
 static void expect_failure(rank *ranks, tkd_status first, tkd_status second) {
     begin(ranks);
     expect_round(ranks, first, second);
@@ -83,7 +83,7 @@ START_TEST(ranks_that_disagree_all_fail) {
     } else {
         ranks->outputs.logprobs = logprobs;
     }
-    bool is_bad_dtype = ranks->batch.dtype > TKD_BF16; /* where the first byte is the highest */
+    bool is_bad_dtype = ranks->batch.dtype > TKD_BF16; /* on a big-endian machine */
     expect_failure(ranks, is_bad_dtype ? TKD_ERR_DTYPE : TKD_ERR_OTHER_CALL,
                    is_bad_dtype ? TKD_ERR_OTHER_RANK : TKD_ERR_OTHER_CALL);
 }

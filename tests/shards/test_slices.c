@@ -2,7 +2,7 @@
 #include "support/scenario.h"
 #include "support/support.h"
 
-/* The outputs for which a row is gathered would hide the other routes. */
+/* Often drops the outputs that need a row gathered, since they would hide the other routes. */
 static void ask_for_less(scenario *made, uint64_t *state) {
     tkd_outputs *outputs = &made->outputs;
     if (random_below(state, 4)) {
@@ -22,7 +22,7 @@ static void compare(uint64_t seed, size_t rows, size_t vocab) {
     uint64_t state = ~seed;
     ask_for_less(&made, &state);
     uint64_t expected = run_scenario(&made, reference());
-    /* The reference gathers, which one row in several tests well enough. */
+    /* The reference only gathers the slices, so one seed in eight tests it well enough. */
     for (size_t i = 0; i < backend_count() - (seed % 8 != 0); i++) {
         slicing cut = random_slices(vocab, &state);
         made.slices = &cut;
@@ -60,7 +60,7 @@ static tkd_outputs outputs_into(results *to, bool has_logprobs) {
     return outputs;
 }
 
-/* Returns the rounds that it took. */
+/* Returns how many rounds the call over slices took. */
 static size_t compare_row(tkd_params params, const float *logits, size_t vocab, bool has_logprobs,
                           slicing *cut) {
     results expected, got;
@@ -111,7 +111,7 @@ START_TEST(top_p_at_the_end_of_a_token) {
     tkd_outputs outputs = tkd_outputs_of(NULL, NULL);
     outputs.kept_counts = &count;
     for (int32_t kept = 1; kept < 9; kept++) {
-        double ends[] = {0, 1}; /* of top_p: one keeps at most `kept`, and the other more */
+        double ends[] = {0, 1}; /* of top_p: [0] keeps at most `kept` tokens, and [1] more */
         for (int halving = 0; halving < 53; halving++) {
             params.top_p = (ends[0] + ends[1]) / 2;
             tkd_sample(backend(0), &batch, &outputs);
@@ -198,8 +198,7 @@ START_TEST(rounds_and_bytes_on_a_peaked_row) {
 }
 END_TEST
 
-/* Each rank has a split, a backend, threads and outputs of its own, and they serve call after call.
- */
+/* Each rank has its own split, backend, threads and outputs, and reuses them in every call. */
 START_TEST(ranks_of_different_kinds_agree) {
     enum { RANKS = 3, VOCAB = 3000 };
     tkd_context *contexts[RANKS];

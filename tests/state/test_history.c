@@ -92,7 +92,7 @@ START_TEST(any_id_by_rule) {
 }
 END_TEST
 
-/* These all fall in one tree of the index, which a moving window then builds up and takes down. */
+/* These ids fall in one tree of the index, which a moving window builds up and takes down. */
 START_TEST(ids_that_share_their_low_bits) {
     enum { COUNT = 2000, KINDS = 300, SHIFT = 13, WINDOW = 150 };
     int32_t *ids = temporary(COUNT, sizeof *ids);
@@ -118,7 +118,7 @@ START_TEST(ids_that_share_their_low_bits) {
 }
 END_TEST
 
-/* A token is its writer's number, so one that leaks from another copy shows. */
+/* Each token is the number of the copy that appended it, so a leak from another copy shows. */
 START_TEST(copies_go_their_own_ways) {
     enum { COPIES = 4, STEPS = 4000 };
     tkd_history *histories[COPIES];

@@ -17,7 +17,7 @@ static tkd_status status_of_step(tkd_sampler *sampler, const tkd_params *step) {
     return status;
 }
 
-/* Of its next tokens. It then ends the sampler. */
+/* Packs the sampler's next four tokens into one number, and destroys the sampler. */
 static uint64_t text_of(tkd_sampler *sampler) {
     uint64_t text = 0;
     for (int i = 0; i < 4; i++)
@@ -68,7 +68,7 @@ START_TEST(every_branch_has_its_own_text) {
             ck_assert(texts[i] != texts[j]);
     ck_assert(text_of(branch_of(parent, 1)) == texts[2]);
     ck_assert_uint_eq(tkd_sampler_params(first).seed,
-                      0x8248f1235106ca97); /* a seed keeps its branches */
+                      0x8248f1235106ca97); /* a seed's branches never change */
     tkd_sampler_destroy(first);
     tkd_sampler_destroy(parent);
 }
@@ -86,7 +86,7 @@ START_TEST(it_keeps_no_pointer_of_the_callers) {
     allowed[1] = prompt[0] = 0;
     ck_assert_int_eq(next_token(backend(0), sampler, flat, VOCAB), 2);
     params = tkd_sampler_params(sampler);
-    params.banned = params.allowed; /* and the old list goes in the same change */
+    params.banned = params.allowed; /* the same change replaces the list that this points to */
     params.allowed = IDS(1, 2, 7);
     ck_assert_int_eq(tkd_sampler_set(sampler, &params), TKD_OK);
     ck_assert_int_eq(next_token(backend(0), sampler, flat, VOCAB), 7);

@@ -15,7 +15,7 @@ typedef struct {
     size_t count;
     int32_t output[MOST_OUTPUT];
     progress at[MOST_OUTPUT + 1]; /* for each length of the output */
-    uint64_t draws;               /* that were not accepted */
+    uint64_t draws;               /* since the last accepted token */
     int32_t drawn;
     progress learnt;
 } by_hand;
@@ -284,11 +284,11 @@ static void clone_or_branch(server *all, size_t row) {
         return;
     }
     /* A request with the same seed, stream and step, and nothing else in common. */
-    tkd_params twin = tkd_default_params();
-    twin.seed = request->options.seed;
-    twin.stream = request->options.stream;
-    twin.step = params_of(request).step;
-    tkd_sampler *parent = sampler_of(twin), *branch;
+    tkd_params counterpart = tkd_default_params();
+    counterpart.seed = request->options.seed;
+    counterpart.stream = request->options.stream;
+    counterpart.step = params_of(request).step;
+    tkd_sampler *parent = sampler_of(counterpart), *branch;
     request->options.stream = (uint32_t)below(all, 4);
     ck_assert_int_eq(tkd_sampler_branch(parent, request->options.stream, &branch), TKD_OK);
     ck_assert_int_eq(tkd_sampler_branch(all->samplers[row], request->options.stream, made), TKD_OK);

@@ -10,7 +10,7 @@ enum { VOCAB = 64, STEPS = 8 };
 
 static const tkd_format format_1 = {.magic = 0x52444b54, .version = 1};
 
-/* Exact in any float mode and on any CPU. */
+/* These logits are exact in any float mode and on any CPU. */
 static const float *logits_at(size_t step) {
     float *logits = temporary(VOCAB, sizeof *logits);
     for (size_t id = 0; id < VOCAB; id++)
@@ -18,7 +18,7 @@ static const float *logits_at(size_t step) {
     return logits;
 }
 
-/* It has every kind of record: each list, a past to roll back to, and a draw to accept. */
+/* A sampler with every kind of record: each list, a past to roll back to, and a draw to accept. */
 static tkd_sampler *busy_sampler(int32_t *drawn) {
     tkd_params params = seeded_params();
     params.seed = 0x123456789abcdef0;

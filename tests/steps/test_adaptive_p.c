@@ -1,11 +1,11 @@
-/* Adaptive-p. */
+/* Adaptive-p: its distribution on a small row, and that a token of weight 0 stays out. */
 #include "support/support.h"
 
 START_TEST(adaptive_p) {
     const float logits[] = {logf(0.5f), logf(0.2f), NONE, logf(0.3f)};
     tkd_params params = seeded_params();
     params.adaptive_target = 0.25f;
-    params.adaptive_mean = 0.3f; /* so it aims at 0.2, and the distances are 1, 0 and 1/3 */
+    params.adaptive_mean = 0.3f; /* so the aim is 0.2, and the distances are 1, 0 and 1/3 */
     float far = expf(-5), near = expf(-10 / 12.0f), total = far + 1 + near;
     assert_close(probs_of(BACKEND, params, logits, 4),
                  FLOATS(far / total, 1 / total, 0, near / total));

@@ -1,4 +1,4 @@
-/* DRY. */
+/* The penalties that DRY gives to repeats, including one longer than the limit. */
 #include "support/support.h"
 
 START_TEST(dry) {

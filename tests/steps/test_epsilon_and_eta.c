@@ -1,4 +1,4 @@
-/* The epsilon and eta cutoffs. */
+/* The tokens that the epsilon and eta cutoffs keep. */
 #include "support/support.h"
 
 START_TEST(epsilon_and_eta) {

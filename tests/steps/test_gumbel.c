@@ -1,5 +1,5 @@
-/* The Gumbel draw: its distribution and its independence. The backends
- * give the same tokens (test_differential.c), so the statistics use the fastest. */
+/* The Gumbel draw: its distribution and its independence. All backends give the same tokens
+ * (exactness/test_differential.c), so the statistics use the fastest. */
 #include "math/gumbel.h"
 #include "support/support.h"
 
@@ -21,7 +21,7 @@ static int32_t *draws_of(tkd_params params, const float *logits, size_t vocab, u
     return tokens;
 }
 
-/* Once with many draws of one row, and once with one draw of many, which top-p takes otherwise. */
+/* Checks many draws of one row, and one draw of many rows, for which top-p has another path. */
 static void assert_exact(tkd_params params, const float *logits, size_t vocab) {
     const float *probs = probs_of(reference(), params, logits, vocab);
     uint32_t draws = (uint32_t)by_effort(4000, 10000, MOST_DRAWS);
@@ -78,12 +78,12 @@ START_TEST(large_logits_do_not_swallow_the_noise) {
 }
 END_TEST
 
-/* Each of these tokens has a probability of 4e-9, too little for a 24-bit uniform ever to reach.
- * They are counted by their eighth of the row. */
+/* Each token of the tail has a probability of 4e-9, too little for a 24-bit uniform ever to reach.
+ * The draws are counted by their eighth of the row. */
 START_TEST(the_far_tail_gets_its_mass) {
     enum { VOCAB = 1 << 20, PARTS = 8 };
     float *logits = temporary(VOCAB, sizeof *logits), probs[PARTS + 1];
-    logits[0] = by_effort(true, true, false) ? 14 : 19.3f; /* few draws see only a heavier tail */
+    logits[0] = by_effort(true, true, false) ? 14 : 19.3f; /* a short run needs a heavier tail */
     double total = exp((double)logits[0]) + VOCAB - 1;
     for (size_t part = 0; part <= PARTS; part++)
         probs[part] =
@@ -97,7 +97,7 @@ START_TEST(the_far_tail_gets_its_mass) {
 }
 END_TEST
 
-/* Neighbouring seeds, steps, streams and draws, as pairs. */
+/* Counts pairs of tokens from neighbouring seeds, steps, streams and draws. */
 START_TEST(draws_are_independent) {
     enum { VOCAB = 200, KINDS = 5 };
     static const int32_t ids[KINDS] = {0, 1, 63, 64, 199};

@@ -1,4 +1,4 @@
-/* The default draw. */
+/* The default draw, by the inverse CDF: which token each uniform and each seed selects. */
 #include "support/support.h"
 
 START_TEST(the_draw_runs_in_vocabulary_order) {

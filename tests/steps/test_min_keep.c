@@ -1,4 +1,4 @@
-/* min_keep, under each filter. */
+/* Which filters keep at least min_keep tokens. */
 #include "support/support.h"
 
 START_TEST(min_keep_holds_for_each_filter) {
@@ -16,7 +16,7 @@ START_TEST(min_keep_holds_for_each_filter) {
 }
 END_TEST
 
-/* Top-p's head is then exactly the answer, and goes to the draw without being cut. */
+/* Top-p's shortlist is exactly the kept set here, and goes to the draw without being cut. */
 START_TEST(min_keep_of_a_long_row) {
     enum { VOCAB = 20000, KEPT = 200 };
     float *logits = temporary(VOCAB, sizeof *logits);

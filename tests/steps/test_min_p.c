@@ -1,4 +1,4 @@
-/* Min-p. */
+/* The tokens that min-p keeps, at its exact threshold and after typical sampling. */
 #include "support/support.h"
 
 START_TEST(min_p) {
@@ -7,7 +7,7 @@ START_TEST(min_p) {
     ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(0, 2, 1)), 0x6);
     params.min_p = 1;
     ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(2, 1, 2)), 0x5);
-    /* The probability of the second token, exactly: its weight is a float. */
+    /* Exactly the second token's weight over the best's, since a weight is a float. */
     params.min_p = 0x1.78b564p-2;
     ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(0, -1)), 0x3);
     params.min_p += 0x1p-45;

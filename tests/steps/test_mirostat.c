@@ -1,4 +1,4 @@
-/* Mirostat 1 and 2. */
+/* The tokens that Mirostat 1 and 2 keep, and how mu is updated. */
 #include "support/support.h"
 
 START_TEST(mirostat) {
@@ -13,7 +13,7 @@ START_TEST(mirostat) {
     ck_assert_int_eq(tkd_sample(BACKEND, &batch, &outputs), TKD_OK);
     assert_close(outputs.mirostat_mu, FLOATS(2 - 0.1f * (-log2f(0.375f) - 3)));
     params.mirostat_tau = 1;
-    params.mirostat_mu = 0; /* not started, so 2 */
+    params.mirostat_mu = 0; /* not started, so mu is 2 * tau */
     ck_assert_uint_eq(kept_set(BACKEND, params, FOUR_TOKENS), 0x3);
     params.mirostat_mu = -5;
     ck_assert_uint_eq(kept_set(BACKEND, params, FOUR_TOKENS), 0x1);

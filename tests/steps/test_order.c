@@ -7,7 +7,7 @@ START_TEST(each_preset_orders_the_filters) {
     params.top_p = 0.6;
     params.min_p = 0.5;
     ck_assert_uint_eq(kept_set(BACKEND, params, logits, 4), 0x3);
-    params.rules = rules_of("vllm"); /* 0.5 of the 0.8 that min-p leaves */
+    params.rules = rules_of("vllm"); /* top-p sees the best as 0.5 of the 0.8 that min-p leaves */
     ck_assert_uint_eq(kept_set(BACKEND, params, logits, 4), 0x1);
 
     params.min_p = 0;

@@ -72,10 +72,10 @@ START_TEST(ids_that_are_not_tokens) {
         params.rules = rules_of(presets[i]);
         assert_close(edited_of(BACKEND, params, logits, 4), FLOATS(1, 1, 0.5f, -2));
     }
-    params.penalty_window = 5; /* they take up room in it */
+    params.penalty_window = 5; /* ids that are not tokens take up room in the window */
     assert_close(edited_of(BACKEND, params, logits, 4), FLOATS(2, 1, 0.5f, -2));
 
-    /* 7 was followed by 1 and by -1; 8 is not 7. */
+    /* 7 was followed by 1 and by -1. Though 7 and 8 are both no token, they do not match. */
     params.repetition_penalty = 1;
     params.output = IDS(7, 1, 7, -1, 8, 2, 7);
     params.no_repeat_ngram_size = 2;
@@ -85,7 +85,7 @@ START_TEST(ids_that_are_not_tokens) {
     params.dry_allowed_length = 1;
     params.dry_breakers = (tkd_sequences){IDS(3).ids, IDS(1).ids, 1};
     assert_close(edited_of(BACKEND, params, logits, 4), FLOATS(2, -2, 0.5f, -1));
-    params.banned = IDS(4); /* the rule is for histories alone */
+    params.banned = IDS(4); /* only a history may hold ids that are not tokens */
     ck_assert_int_eq(status_of(BACKEND, params, logits, 4), TKD_ERR_BANNED);
 }
 END_TEST

@@ -1,4 +1,4 @@
-/* Temperature, greedy and dynamic temperature. */
+/* The temperature at its extremes, ties under greedy sampling, and dynamic temperature. */
 #include "support/support.h"
 
 START_TEST(tiny_temperatures) {

@@ -1,4 +1,4 @@
-/* Top-k. */
+/* The tokens that top-k keeps among ties, and with another k in each row. */
 #include "support/support.h"
 
 START_TEST(top_k_among_ties) {

@@ -1,4 +1,4 @@
-/* Top-n-sigma. */
+/* The tokens that top-n-sigma keeps, over the whole range of floats. */
 #include "support/support.h"
 
 START_TEST(top_n_sigma) {
@@ -13,7 +13,7 @@ END_TEST
 START_TEST(top_n_sigma_over_the_whole_range_of_floats) {
     tkd_params params = seeded_params();
     params.temperature = 3e38f;
-    params.output = IDS(6); /* an input so low would be a mask */
+    params.output = IDS(6); /* by a penalty, since an input so low would be a mask */
     params.presence_penalty = 2e38f;
     params.top_n_sigma = 0.1f; /* sigma is 1.07e38 */
     ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(2e38f, 0, 0, 0, 0, 0, 0)), 0x01);

@@ -1,4 +1,4 @@
-/* Top-p. */
+/* The tokens that top-p keeps: among ties, at the ends of its range, and after top-k. */
 #include "support/support.h"
 
 START_TEST(softmax_and_top_p) {

@@ -1,4 +1,4 @@
-/* Typical sampling. */
+/* The tokens that typical sampling keeps, however the row is shifted. */
 #include "support/support.h"
 
 START_TEST(typical) {
@@ -11,7 +11,7 @@ START_TEST(typical) {
     params.typical_p = 0.7;
     assert_close(probs_of(BACKEND, params, FOUR_TOKENS), FLOATS(0.625f, 0.375f, 0, 0));
     ck_assert_uint_eq(kept_set(BACKEND, params, FLOATS(1, 1, 1, 1)), 0xf);
-    /* Before min-p, it sets the best token that min-p measures from. */
+    /* Where typical runs before min-p, it decides the best token that min-p measures from. */
     params.typical_p = 0.25;
     params.min_p = 0.9;
     ck_assert_uint_eq(kept_set(BACKEND, params, FOUR_TOKENS), 0x1);

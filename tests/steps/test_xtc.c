@@ -1,4 +1,4 @@
-/* XTC. */
+/* The tokens that XTC removes. */
 #include "support/support.h"
 
 START_TEST(xtc) {

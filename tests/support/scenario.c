@@ -138,7 +138,7 @@ static size_t choose_drafts(scenario *made, chooser *from, size_t rows) {
     return requests;
 }
 
-/* A distribution with up to half its mass on `token`, or now and then a spoilt one. */
+/* A distribution with up to half its mass on `token`, or now and then an invalid one. */
 static void choose_draft_probs(chooser *from, int32_t token, float *probs, size_t width) {
     static const float odd[] = {NAN, -1, 0, 0.5f, 2};
     float own = choose(from, 2) ? 0.5f : 1e-3f;
@@ -217,7 +217,7 @@ static void choose_scored(scenario *made, chooser *from, size_t rows) {
     }
 }
 
-/* The same rows, last first. */
+/* Gives the batch pointers to the same rows, in reverse order. */
 static void point_at_rows(scenario *made) {
     tkd_batch *batch = &made->batch;
     const void **pointers = scenario_memory(made, batch->rows, sizeof *pointers);
@@ -269,7 +269,7 @@ void make_scenario(scenario *made, chooser *from, scenario_call call, size_t row
     for (size_t set = 0; set < made->batch.params_count; set++)
         choose_params(made, from, &made->params[set]);
     for (size_t set = 0; made->call == CALL_SCORE && set < made->batch.params_count; set++)
-        made->params[set].rules |= TKD_RULE_LOGPROBS_RAW; /* so that every kind is tried */
+        made->params[set].rules |= TKD_RULE_LOGPROBS_RAW; /* so that each mode is tried */
 }
 
 static tkd_status make_call(scenario *made, tkd_context *context) {

@@ -52,7 +52,7 @@ typedef struct {
     tkd_beams beams;
     float *edited;
     int32_t *scored;
-    slicing *slices; /* if it is set, CALL_SAMPLE goes by these */
+    slicing *slices; /* if not NULL, CALL_SAMPLE runs over these slices */
     /* Every output is its own allocation of 32-bit words, so a sanitizer sees any overrun. */
     struct {
         void *words;
@@ -68,17 +68,17 @@ void make_scenario(scenario *made, chooser *from, scenario_call call, size_t row
 uint64_t run_scenario(scenario *made, tkd_context *context);
 void free_scenario(scenario *made);
 
-/* Masks some of each row, or all, with this value. It also takes the place of each low logit and
- * bias that was there. The seed alone decides which tokens. */
+/* Sets some or all of each row's logits to `mask`, and also each logit and bias that was already
+ * below -4096. The seed alone decides which tokens. */
 void mask_scenario(scenario *made, float mask, uint64_t seed);
-/* Shifts or scales some rows down as a whole, or a half of one. */
+/* Shifts or scales down some rows, either whole or in their first half. */
 void lower_scenario(scenario *made, uint64_t seed);
 
 /* ---- The parts of a scenario, for tests that make their own calls ---- */
 
 void *scenario_memory(scenario *made, size_t count, size_t size);
 uint32_t choose_groups(chooser *from);
-/* Options of made->groups, for made->call. */
+/* Chooses options from made->groups that suit made->call. */
 void choose_params(scenario *made, chooser *from, tkd_params *params);
 uint32_t *choose_bitmask(scenario *made, chooser *from, size_t words);
 

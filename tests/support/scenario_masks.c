@@ -1,4 +1,4 @@
-/* Changes a scenario's logits as hosts do that mask with a number, or that shift a row. */
+/* Changes a scenario's logits as some hosts do: by masking with a number, or by shifting a row. */
 #include "math/numerics.h"
 #include "scenario.h"
 

@@ -105,7 +105,8 @@ static void choose_constraints(scenario *made, chooser *from, tkd_params *params
 }
 
 static void choose_rare_steps(scenario *made, chooser *from, tkd_params *params) {
-    params->rules |= (uint32_t)choose(from, 4) * TKD_RULE_BAD_WORDS_SKIP_PROMPT; /* and the next */
+    /* Two adjacent bits: this rule, and TKD_RULE_TOP_K_IGNORES_MIN_KEEP. */
+    params->rules |= (uint32_t)choose(from, 4) * TKD_RULE_BAD_WORDS_SKIP_PROMPT;
     if (one_in(from, 4))
         params->min_keep = (int32_t)choose_size(from, 100);
     if (one_in(from, 4))
@@ -142,7 +143,7 @@ static void choose_rare_steps(scenario *made, chooser *from, tkd_params *params)
     }
 }
 
-/* Each id that is not a token stands for one that is, so that the history still repeats itself. */
+/* Replaces one token everywhere by an id that is not a token, so the history still repeats. */
 static void add_placeholder(chooser *from, tkd_params *params, size_t vocab) {
     int32_t replaced = (int32_t)choose(from, 4);
     int32_t placeholder =
@@ -168,7 +169,8 @@ static void choose_engine_rules(scenario *made, chooser *from, tkd_params *param
         params->temperature = 0;
 }
 
-/* The start of a shuffle of the steps. The filters are turned on more often, so that it matters. */
+/* Sets the order to the start of a shuffle of the steps. The filters are turned on more often, so
+ * that the order matters. */
 static void choose_order(scenario *made, chooser *from, tkd_params *params) {
     uint8_t steps[] = {TKD_STEP_TOP_N_SIGMA, TKD_STEP_TEMPERATURE, TKD_STEP_TOP_K,   TKD_STEP_TOP_P,
                        TKD_STEP_MIN_P,       TKD_STEP_TYPICAL,     TKD_STEP_EPSILON, TKD_STEP_ETA,
@@ -207,7 +209,7 @@ static void insert_edit(chooser *from, uint8_t edit, tkd_params *params) {
         params->dry_multiplier = 2;
 }
 
-/* Often with top-p alone or no filter, which have ways of their own. */
+/* Often leaves top-p alone or no filter, for which the draw has paths of its own. */
 static void choose_draw(chooser *from, tkd_params *params) {
     if (one_in(from, 2)) {
         tkd_params plain = tkd_default_params();

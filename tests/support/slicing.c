@@ -35,7 +35,7 @@ tkd_slice slice_at(const slicing *cut, size_t index, const tkd_batch *batch) {
     return slice;
 }
 
-/* Each copy is at an odd address, and ends where its allocation does. */
+/* Each message is copied to an odd address, and ends where its allocation does. */
 static void play_round(tkd_split *split, const tkd_batch *batch, slicing *cut) {
     tkd_message sent[MOST_SLICES];
     unsigned char *copies[MOST_SLICES] = {NULL};
@@ -44,9 +44,10 @@ static void play_round(tkd_split *split, const tkd_batch *batch, slicing *cut) {
         tkd_message message;
         tkd_split_write(split, &slice, &message);
         cut->bytes += message.length;
+        /* tokendraw.h promises that no message is longer than this. */
         if (message.length > 40 + batch->rows * (slice.count * tkd_dtype_size(batch->dtype) + 6))
-            abort();                                      /* the header promises less */
-        while (!(copies[i] = malloc(message.length + 1))) /* a test may fail it once */
+            abort();
+        while (!(copies[i] = malloc(message.length + 1))) /* a test may fail one malloc */
             continue;
         message.bytes = memcpy(copies[i] + 1, message.bytes, message.length);
         if (cut->tamper)

@@ -21,12 +21,12 @@ typedef struct {
 } slicing;
 
 slicing even_slices(size_t count, size_t vocab);
-/* Of any size, some empty, and some on or beside the edge of a block. */
+/* Slices of any size: some are empty, and some end on or beside the edge of a block. */
 slicing random_slices(size_t vocab, uint64_t *state);
 
 tkd_slice slice_at(const slicing *cut, size_t index, const tkd_batch *batch);
 
-/* As tkd_sample. */
+/* As tkd_sample, but over the slices of `cut`. */
 tkd_status sample_in_slices(tkd_context *context, const tkd_batch *batch,
                             const tkd_outputs *outputs, slicing *cut);
 

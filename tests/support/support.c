@@ -165,7 +165,7 @@ void assert_follows(const size_t *observed, const float *probs, size_t vocab) {
         if (probs[id] == 0 && observed[id])
             ck_abort_msg("token %zu has probability 0 and was drawn", id);
     }
-    /* Neighbours are pooled until 20 draws are due, as the approximation needs. */
+    /* Neighbours are pooled until 20 draws are expected, as the approximation needs. */
     for (size_t id = 0; id < vocab; id++) {
         pooled_seen += (double)observed[id];
         pooled_due += draws * probs[id];

@@ -14,8 +14,8 @@
 #define FLOATS(...) (const float[]){__VA_ARGS__}, COUNT(((const float[]){__VA_ARGS__}))
 #define IDS(...)                                                                                   \
     ((tkd_ids){(const int32_t[]){__VA_ARGS__}, COUNT(((const int32_t[]){__VA_ARGS__}))})
-/* Probabilities of 0.5, 0.3, 0.15 and 0.05. -ln p is 0.69, 1.20, 1.90 and 3.00; the entropy 1.142.
- */
+/* A row with probabilities of 0.5, 0.3, 0.15 and 0.05. Their -ln p is 0.69, 1.20, 1.90 and 3.00,
+ * and the entropy is 1.142. */
 #define FOUR_TOKENS FLOATS(logf(0.5f), logf(0.3f), logf(0.15f), logf(0.05f))
 #define NONE (-INFINITY)
 #define ALMOST_ONE 0x1.fffffffffffffp-1
@@ -29,8 +29,8 @@ tkd_context *new_context(size_t index, uint32_t threads);
 
 /* TOKENDRAW_TEST_LIGHT shortens the random and exhaustive tests, for emulators and sanitizers. */
 bool is_light(void);
-/* One of three amounts of work: the light one, that of `./dev test`, or with
- * TOKENDRAW_TEST_EXHAUSTIVE that of CI. */
+/* Picks an amount of work: `light` under TOKENDRAW_TEST_LIGHT, `exhaustive` under
+ * TOKENDRAW_TEST_EXHAUSTIVE as in CI, and `usual` for a plain `./dev test`. */
 uint64_t by_effort(uint64_t light, uint64_t usual, uint64_t exhaustive);
 
 /* Zeroed memory that lasts until the test ends. */
@@ -40,7 +40,7 @@ const char *frozen_vectors(void); /* the text of vectors.txt */
 tkd_params seeded_params(void);   /* the defaults, with seed 0 */
 uint32_t rules_of(const char *preset);
 
-/* Each takes one f32 row. */
+/* Each of the following makes one call on one f32 row. */
 tkd_status status_of(tkd_context *context, tkd_params params, const float *logits, size_t vocab);
 int32_t token_of(tkd_context *context, tkd_params params, const float *logits, size_t vocab);
 int32_t token_at(tkd_context *context, tkd_params params, double uniform, const float *logits,
@@ -52,7 +52,7 @@ size_t count_kept(tkd_context *context, tkd_params params, const float *logits, 
 uint64_t kept_set(tkd_context *context, tkd_params params, const float *logits, size_t vocab);
 
 tkd_sampler *sampler_of(tkd_params params);
-/* From one f32 row. */
+/* The sampler's next token, from one f32 row. */
 int32_t next_token(tkd_context *context, tkd_sampler *sampler, const float *logits, size_t vocab);
 /* The bytes last until the test ends. */
 unsigned char *saved_bytes(const tkd_sampler *sampler, size_t *size);

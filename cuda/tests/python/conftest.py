@@ -43,7 +43,7 @@ def read(address, count, dtype):
 
 
 def assert_all_on_device(gpu, launch, batch, outputs, more):
-    """The emulated kernels could read the host's memory too."""
+    """Checks each address, since the emulated kernels, unlike a GPU, can read host memory."""
     addresses = [launch.workspace, launch.wide_tokens, batch["logits"]]
     addresses += [batch.get(name) for name in ("params", "row_indices", "row_pointers")]
     addresses += [value for value in outputs.values() if value > _native.MAX_LIST]
@@ -101,8 +101,8 @@ def calls(gpu, monkeypatch):
 
 @pytest.fixture
 def capture(gpu, calls):
-    """capture(function) gives its result, and a function that replays it. The emulation replays
-    only the library's calls."""
+    """capture(function) captures a graph, and returns the function's result and a function that
+    replays the graph. The emulation replays only the library's calls."""
 
     def on_gpu(function):
         graph = torch.cuda.CUDAGraph()

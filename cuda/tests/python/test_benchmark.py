@@ -1,4 +1,4 @@
-"""That the benchmark runs to its end. Nothing here is a timing."""
+"""bench/gpu.py runs to its end. Nothing here is a timing."""
 
 import contextlib
 import runpy

@@ -77,31 +77,31 @@ def test_output_scores():
 
 
 def test_a_row_with_a_nan_is_left_to_stock(caplog):
-    def spoil(input_ids, scores):
+    def corrupt(input_ids, scores):
         scores[0, 7] = torch.nan
         return scores
 
-    tokens = run("cuda", logits_processor=[spoil])
+    tokens = run("cuda", logits_processor=[corrupt])
     assert "NaN" in caplog.text
-    assert torch.equal(tokens.cpu(), run("cpu", logits_processor=[spoil]))
+    assert torch.equal(tokens.cpu(), run("cpu", logits_processor=[corrupt]))
 
 
-def spoiling(step):
-    def spoil(input_ids, scores):
+def corrupting(step):
+    def corrupt(input_ids, scores):
         if input_ids.shape[1] == PROMPTS.shape[1] + step:
             scores[0, 7] = torch.nan
         return scores
 
-    return [spoil]
+    return [corrupt]
 
 
 @pytest.mark.parametrize("step", [3, 7])
 def test_a_later_nan_is_found_without_a_wait(step, caplog):
-    tokens = run("cuda", logits_processor=spoiling(step))
+    tokens = run("cuda", logits_processor=corrupting(step))
     assert "NaN" in caplog.text
-    assert torch.equal(tokens.cpu(), run("cpu", logits_processor=spoiling(step)))
+    assert torch.equal(tokens.cpu(), run("cpu", logits_processor=corrupting(step)))
     with pytest.raises(tokendraw.RowError, match=r"row 0: .*NaN"):
-        run("cuda", logits_processor=spoiling(step), do_sample=True)
+        run("cuda", logits_processor=corrupting(step), do_sample=True)
 
 
 @pytest.mark.parametrize("options", [{}, {**SAMPLING, "eos_token_id": 9, "min_new_tokens": 7}])

@@ -1,4 +1,4 @@
-"""A Sampler on CUDA tensors, against its twin on the CPU."""
+"""A Sampler on CUDA tensors, against its counterpart on the CPU."""
 
 import pickle
 import random
@@ -189,8 +189,8 @@ def test_any_series_of_calls_gives_the_cpus_texts(seed):
 
 
 def test_by_default_a_failure_raises_in_a_later_step():
-    sampler, spoilt = Sampler(seed=1), ROWS.index_fill(0, torch.tensor(4), torch.nan)
-    assert sampler.sample(on_gpu(spoilt)).tokens[4] == -1
+    sampler, corrupted = Sampler(seed=1), ROWS.index_fill(0, torch.tensor(4), torch.nan)
+    assert sampler.sample(on_gpu(corrupted)).tokens[4] == -1
     with pytest.raises(tokendraw.RowError, match=r"row 4: .*earlier step.*NaN") as raised:
         sampler.sample(on_gpu(ROWS))
     assert raised.value.status.shape == (6,) and sampler.steps.tolist() == [1, 1, 1, 1, 0, 1]
@@ -199,14 +199,14 @@ def test_by_default_a_failure_raises_in_a_later_step():
 
 def test_a_late_failure_follows_its_row():
     sampler, logits = Sampler(seed=1), on_gpu(ROWS)
-    spoilt = on_gpu(ROWS.index_fill(0, torch.tensor([1, 4]), torch.nan))
-    assert sampler.sample(spoilt).status.any()
+    corrupted = on_gpu(ROWS.index_fill(0, torch.tensor([1, 4]), torch.nan))
+    assert sampler.sample(corrupted).status.any()
     sampler.keep([4, 0, 2])
     assert not sampler.sample(logits[:3], on_error="status").status.any()
     with pytest.raises(tokendraw.RowError) as raised:
         sampler.sample(ROWS[:3])
     assert (raised.value.status != 0).tolist() == [True, False, False]
-    assert sampler.sample(spoilt[:3]).status.any()
+    assert sampler.sample(corrupted[:3]).status.any()
     sampler.remove([1])
     assert not sampler.sample(logits[:2]).status.any()
 

@@ -12,7 +12,7 @@ class Spoil(CustomLogitProcessor):
 
 
 def allow_deterministic_mode():
-    """On a CPU, SGLang refuses that mode for its attention and its matrix kernels."""
+    """On a CPU, SGLang refuses deterministic mode for its attention and matrix kernels."""
     from sglang.srt.arg_groups import choices
     from sglang.srt.model_executor.model_runner import ModelRunner
 

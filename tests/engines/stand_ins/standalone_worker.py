@@ -15,7 +15,7 @@ class Worker(CPUWorker):
 
 
 class ChangedWorker(Worker):
-    """As in a release whose sampler is called in another way."""
+    """The worker of a vLLM release whose sampler is called in another way."""
 
     def init_device(self):
         from vllm.v1.worker.cpu.sampler import CPUSampler

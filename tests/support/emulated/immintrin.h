@@ -1,5 +1,5 @@
 /* Stands in for the compiler's header, so that the AVX-512 passes run on any CPU. SIMDe supplies
- * the intrinsics, but for a few that its version 0.7 lacks. */
+ * the intrinsics, except a few that its version 0.7 lacks. */
 #ifndef EMULATED_IMMINTRIN_H
 #define EMULATED_IMMINTRIN_H
 
