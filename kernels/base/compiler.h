@@ -1,10 +1,9 @@
-/* All that depends on the compiler or the target, but for dispatch/runtime/platform.c and the
- * vectors. The sources need no flags of their own, so this comes before any code that computes.
+/* All that depends on the compiler or the target, except dispatch/runtime/platform.c and vector/.
+ * The sources need no flags of their own, so this header must come before any code that computes.
  *
  *   TKD_WITH_SLEEF  takes exp, log and pow from SLEEF
  *   TKD_PORTABLE    leaves out the vector backends
- *   TKD_STANDARD_C  does that, and uses no extension of C11, as on a compiler that is unknown here
- */
+ *   TKD_STANDARD_C  implies TKD_PORTABLE, and uses only C11, as on an unknown compiler */
 #ifndef TKD_COMPILER_H
 #define TKD_COMPILER_H
 
@@ -34,9 +33,10 @@
 /* ---- Each float operation rounds once, as it is written ---- */
 
 #if defined(__CUDACC__)
-/* Only a flag can say so here. cuda/meson.build gives it, and CI reads the code that results. */
+/* Under CUDA only a flag can turn contraction off. cuda/meson.build gives it, and CI reads the code
+ * that results. */
 #elif defined(__clang__)
-/* Clang passes over this under -ffp-contract=fast. tkd_context_create then refuses to work. */
+/* Clang ignores this pragma under -ffp-contract=fast. tkd_context_create then refuses to work. */
 #pragma STDC FP_CONTRACT OFF
 #elif defined(__GNUC__)
 #pragma GCC optimize("fp-contract=off", "no-fast-math")
@@ -52,24 +52,24 @@
     "tokendraw cannot keep its results under Clang's -ffast-math: add -fno-fast-math for its files"
 #endif
 
-/* ---- What GCC needs to make the passes fast. A backend's file asks for it. ---- */
+/* ---- What GCC needs to make the passes fast. A backend defines TKD_HOLDS_PASSES for it. ---- */
 
 #if defined(TKD_HOLDS_PASSES) && defined(__GNUC__) && !defined(__clang__) &&                       \
     defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__) && !defined(TKD_IS_SANITIZED)
 /* O3 unrolls the loops over a block. Without no-tree-ter, GCC undoes the interleaving in exp.h and
- * estimate.h. Unaligned, a short loop's speed shifts by a fifth with whatever is linked before it.
- */
+ * estimate.h. Without the alignments, a short loop's speed shifts by a fifth with whatever is
+ * linked before it. */
 #pragma GCC optimize("O3", "no-tree-ter", "align-functions=64", "align-loops=32",                  \
                      "fp-contract=off", "no-fast-math")
 #ifdef __aarch64__
-#pragma GCC optimize("no-schedule-insns") /* before it has given out the registers, it spills */
+#pragma GCC optimize("no-schedule-insns") /* scheduling before register allocation spills */
 #endif
 #endif
 
 #include <float.h>
 #include <stdint.h>
 
-/* 16 concerns only _Float16. */
+/* Method 16 concerns only _Float16. */
 #if defined(FLT_EVAL_METHOD) && FLT_EVAL_METHOD != 0 && FLT_EVAL_METHOD != 16
 #error                                                                                             \
     "tokendraw needs floats computed as floats: use -msse2 -mfpmath=sse, or on s390x -fexcess-precision=fast"
@@ -94,7 +94,7 @@
 #endif
 #endif
 
-/* The functions between these may use the extensions named. */
+/* Functions between TKD_BEGIN_TARGET and TKD_END_TARGET may use the extensions named. */
 #ifdef __clang__
 #define TKD_BEGIN_TARGET(names)                                                                    \
     TKD_PRAGMA(clang attribute push(__attribute__((target(names))), apply_to = function))
@@ -106,7 +106,7 @@
 
 /* On Windows, GCC spills wide vectors with aligned moves to a stack that it has not aligned. */
 #if defined(TKD_HOLDS_PASSES) && defined(TKD_HAS_X86) && defined(_WIN32) && !defined(__clang__)
-#pragma GCC diagnostic ignored "-Wpsabi" /* of static functions, as the target ends */
+#pragma GCC diagnostic ignored "-Wpsabi" /* warns of static functions at TKD_END_TARGET */
 #define TKD_ASSEMBLE_AS(from, to) ".macro " from " operands:vararg\n" to " \\operands\n.endm\n"
 /* clang-format off */
 __asm__(".ifndef tkd_moves_are_unaligned\n.set tkd_moves_are_unaligned, 1\n"
@@ -116,12 +116,12 @@ __asm__(".ifndef tkd_moves_are_unaligned\n.set tkd_moves_are_unaligned, 1\n"
 /* clang-format on */
 #endif
 
-/* ---- Hints, and bits. A prefetch never faults. The two searches need a bit that is set. ---- */
+/* ---- Hints, and bit searches. A prefetch never faults. A search needs a bit that is set. ---- */
 
 #ifdef TKD_HAS_EXTENSIONS
 
 /* For functions whose constant arguments and arrays of vectors must reach the caller's loop. With a
- * sanitizer's checks in every copy, that would take minutes to compile. */
+ * sanitizer's checks in every copy, inlining them would take minutes to compile. */
 #ifdef TKD_IS_SANITIZED
 #define INLINE static __attribute__((noinline, unused))
 #else

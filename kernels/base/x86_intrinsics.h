@@ -9,7 +9,7 @@
 
 /* Under clang-cl, immintrin.h leaves out each extension that the flags do not name. */
 #if defined(__clang__) && defined(_MSC_VER)
-/* Each needs those before it. */
+/* Each header needs those before it. */
 /* clang-format off */
 #include <smmintrin.h>
 #include <avxintrin.h>

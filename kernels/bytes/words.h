@@ -89,6 +89,7 @@ typedef struct {
     tkd_status status;
 } tkd_reader;
 
+/* Fails the reader unless `condition` holds. Returns whether the reader is still good. */
 static inline bool tkd_require(tkd_reader *from, bool condition, tkd_status otherwise) {
     if (!condition && from->status == TKD_OK)
         *from = (tkd_reader){from->next, 0, otherwise};
@@ -122,7 +123,7 @@ static inline float tkd_take_logit(tkd_reader *from) {
     return tkd_require(from, logit < INFINITY, TKD_ERR_MESSAGE) ? logit : 0;
 }
 
-/* No more than so many tokens can weigh. */
+/* Refuses a weight that is more than `tokens` tokens can have. */
 static inline uint64_t tkd_take_weight(tkd_reader *from, size_t tokens) {
     uint64_t weight = tkd_take(from);
     weight |= (uint64_t)tkd_take(from) << 32;

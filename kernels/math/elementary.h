@@ -9,7 +9,8 @@
 #ifdef TKD_WITH_SLEEF
 
 /* Declared here, since sleef.h brings in every intrinsic of the target, and so takes longer to
- * compile than most files do. tests/exactness/test_own_math.c compares these with it. */
+ * compile than most files do. tests/exactness/test_own_math.c compares these declarations with
+ * sleef.h. */
 TKD_PURE float Sleef_cinz_expf1_u10purec(float);
 TKD_PURE double Sleef_cinz_expd1_u10purec(double);
 TKD_PURE double Sleef_cinz_logd1_u10purec(double);

@@ -2,8 +2,9 @@
  *
  * Token i has a value E_i ~ Exp(1), and the winner has the largest key, logit - T ln E_i. The
  * values are made from the top down, so that one number bounds a whole block: of 64 such values the
- * least is Exp(64) and is anyone's, and each other exceeds it by a new Exp(1). All of it is
- * integers and basic operations on doubles, so it needs no library to give the same bits. */
+ * least is Exp(64) and is equally likely to be any token's, and each other exceeds it by a new
+ * Exp(1). All of it is integers and basic operations on doubles, so it needs no library to give the
+ * same bits. */
 #ifndef TKD_GUMBEL_H
 #define TKD_GUMBEL_H
 
@@ -11,8 +12,8 @@
 #include "random.h"
 
 #define TKD_NOISE_BLOCK 64 /* tokens */
-/* A call of Philox gives four words. Those of 16 calls go to 64 blocks, a word's worth at a time,
- * so that vectors of any width can make them in place. */
+/* A call of Philox gives four words. A group of 16 calls serves 64 blocks: the first words go to
+ * the first 16 blocks, and so on, so that vectors of any width can make them in place. */
 #define TKD_NOISE_CALLS 16
 #define TKD_NOISE_GROUP 64 /* blocks */
 
@@ -22,6 +23,7 @@ typedef struct {
     uint32_t upper[2];
 } tkd_noise;
 
+/* What a call of Philox is for: blocks' leading words, the rest of a block's noise, or tokens. */
 enum { TKD_NOISE_LEADING, TKD_NOISE_OF_BLOCK, TKD_NOISE_OF_TOKENS };
 
 TKD_HOST_DEVICE tkd_noise tkd_noise_of(const tkd_params *params, uint32_t draw) {
@@ -40,7 +42,7 @@ TKD_HOST_DEVICE void tkd_noise_words(tkd_noise noise, uint32_t kind, uint32_t ca
     tkd_philox(words, noise.key);
 }
 
-/* The first 32 bits of the uniform behind a block's least value. */
+/* A block's leading word: the first 32 bits of the uniform behind its least value. */
 TKD_HOST_DEVICE uint32_t tkd_leading_word(tkd_noise noise, uint32_t block) {
     uint32_t words[4], call = block / TKD_NOISE_GROUP * TKD_NOISE_CALLS + block % TKD_NOISE_CALLS;
     tkd_noise_words(noise, TKD_NOISE_LEADING, call, words);
@@ -49,7 +51,7 @@ TKD_HOST_DEVICE uint32_t tkd_leading_word(tkd_noise noise, uint32_t block) {
 
 typedef struct {
     double uniform;
-    uint32_t holder; /* of the least value, within the block */
+    uint32_t holder; /* the index, in the block, of the token that has the least value */
 } tkd_block_noise;
 
 /* The uniform has 52 bits, since it alone lets a token of the far tail win. */
@@ -94,7 +96,7 @@ TKD_HOST_DEVICE double tkd_plain_log(double x) {
     return tkd_log_of_ratio((x - 1) / (x + 1)) + octaves * TKD_LN2;
 }
 
-/* -ln(1 - uniform), which is never below the uniform but by rounding. */
+/* -ln(1 - uniform), which only rounding can take below the uniform. */
 TKD_HOST_DEVICE double tkd_exponential(double uniform) {
     return uniform < 0.25 ? tkd_log_of_ratio(uniform / (2 - uniform)) : -tkd_plain_log(1 - uniform);
 }
@@ -140,8 +142,8 @@ TKD_HOST_DEVICE tkd_key tkd_key_of_token(tkd_noise noise, int32_t id, float logi
  * below 128, so each rounding is under 1e-5. */
 #define TKD_BOUND_MARGIN 1e-3f
 
-/* At least -ln(value / 2^octaves), and at most 0.07 more. A float's bits are a line through its
- * logarithm's corners. */
+/* At least -ln(value / 2^octaves), and at most 0.07 more. As an integer, a float's bits follow its
+ * logarithm at each power of two, and are a straight line between. */
 TKD_HOST_DEVICE float tkd_bound_of_minus_log(float value, int octaves) {
     return (float)((127 + octaves) * TKD_LN2 + TKD_BOUND_MARGIN) -
            (float)(int32_t)tkd_bits_of_float(value) * (float)(TKD_LN2 * 0x1p-23);
@@ -152,7 +154,7 @@ TKD_HOST_DEVICE float tkd_bound_of_block(uint32_t leading) {
     return tkd_bound_of_minus_log((float)(int32_t)(leading >> 1), 37);
 }
 
-/* The word that bounds 64 tokens of a slice, which can straddle two blocks. */
+/* The leading word that bounds a block of a slice, which can straddle two blocks of the row. */
 TKD_HOST_DEVICE uint32_t tkd_least_leading(const uint32_t *leading, bool straddles) {
     return leading[straddles] < leading[0] ? leading[straddles] : leading[0];
 }

@@ -21,6 +21,7 @@ static_assert(TKD_MAX_VOCAB <= 1ull << (62 - TKD_WEIGHT_BITS),
 #define TKD_NAN_BITS 0x7fc00000u
 #define TKD_LN2 0.6931471805599453
 
+/* What weights are relative to. */
 typedef struct {
     float max;
     float temperature;
@@ -77,7 +78,8 @@ TKD_HOST_DEVICE float tkd_subtract(float logit, float amount) {
     return logit == -INFINITY ? logit : logit - amount;
 }
 
-/* A late edit masks no token and fails no row, even where it overflows. NaN becomes the least. */
+/* An edit among the filters masks no token and fails no row, even where it overflows. NaN becomes
+ * -FLT_MAX. */
 TKD_HOST_DEVICE float tkd_held_finite(float logit) {
     return logit > FLT_MAX ? FLT_MAX : logit >= -FLT_MAX ? logit : -FLT_MAX;
 }
@@ -120,8 +122,8 @@ TKD_HOST_DEVICE float tkd_probability(float weight, uint64_t total) {
 
 #define TKD_LOWEST_TAIL_EXPONENT (-88.0f) /* e to this is about half of FLT_MIN */
 
-/* A lighter token has probability 0, since subnormal results are slow. The margin keeps one that
- * only rounding has taken below FLT_MIN. */
+/* A lighter token has probability 0, since subnormal results are slow. The margin keeps a
+ * probability that only rounding has taken below FLT_MIN. */
 TKD_HOST_DEVICE float tkd_lightest_reported(uint64_t total) {
     return (float)total * FLT_MIN * 0.999f;
 }
@@ -164,7 +166,7 @@ TKD_HOST_DEVICE uint64_t tkd_draw_point(double uniform, uint64_t total) {
     return exponent > -64 ? product >> -exponent : 0;
 }
 
-/* ---- Statistics. `surprisal` is the sum of each token's. ---- */
+/* ---- Statistics. `surprisal` is the sum of tkd_surprisal over the tokens. ---- */
 
 TKD_HOST_DEVICE uint64_t tkd_surprisal(tkd_scale scale, float logit, uint64_t weight) {
     return (uint64_t)((float)weight * -tkd_clamped_exponent(scale, logit));
@@ -193,16 +195,15 @@ TKD_HOST_DEVICE float tkd_dynamic_temperature(const tkd_params *params, double e
                        (double)FLT_MAX);
 }
 
-/* Top-n-sigma measures each logit's gap, (max - logit) / range, in [0, 1]. `sum` adds up
- * trunc(value * 2^40) over `count` values. */
+/* `sum` adds up trunc(value * 2^40) over `count` values. */
 TKD_HOST_DEVICE double tkd_fixed_mean(uint64_t sum, size_t count) {
     return (double)sum / (double)count / TKD_BEST_WEIGHT;
 }
 
+/* Top-n-sigma measures each logit's gap, (max - logit) / range, in [0, 1]. */
 typedef struct {
     float max, range;
-    float
-        factor; /* on the logits, and so on both of these: 1, or 1/2 if the range would overflow */
+    float factor; /* scales the logits, `max` and `range`: 1, or 1/2 if the range would overflow */
 } tkd_span;
 
 TKD_HOST_DEVICE tkd_span tkd_span_of(float min, float max) {

@@ -12,7 +12,7 @@ static TKD_ON_DEVICE wide exact_sum(double a, double b) {
     return (wide){sum, (a - (sum - of_b)) + (b - of_b)};
 }
 
-/* Dekker's: the products of halves of 26 bits are exact. */
+/* Dekker's product: the products of halves of 26 bits are exact. */
 static TKD_ON_DEVICE wide exact_product(double a, double b) {
     double spread_a = a * (0x1p27 + 1), a_high = spread_a - (spread_a - a), a_low = a - a_high;
     double spread_b = b * (0x1p27 + 1), b_high = spread_b - (spread_b - b), b_low = b - b_high;
@@ -56,7 +56,7 @@ static TKD_ON_DEVICE wide wide_log(double x) {
     return add(multiply(ln2, (wide){(double)octaves, 0}), (wide){2 * half.high, 2 * half.low});
 }
 
-#define PAST_ANY_EXPONENT 750 /* e to this overflows, and its inverse rounds to 0 */
+#define PAST_ANY_EXPONENT 750 /* e^750 overflows, and e^-750 rounds to 0 */
 
 /* e^r = 1 + r + r^2 (1/2 + r / 3! + ...), for what is left of x after its whole octaves. */
 static TKD_ON_DEVICE double wide_exp(wide x) {

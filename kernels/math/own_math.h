@@ -8,9 +8,9 @@
 #include <math.h>
 #include <string.h>
 
-/* ---- SLEEF's expf, for exponents in [-88, 0]. This takes the same steps with the same roundings,
- * as passes/exp.h does, and tests compare every float. The constants are SLEEF's (sleef.org; Naoki
- * Shibata and contributors; Boost Software License 1.0). ---- */
+/* ---- SLEEF's expf, for exponents in [-88, 0]. tkd_scaled_expf takes the same steps with the same
+ * roundings, as passes/exp.h does, and tests compare every float. The constants are SLEEF's
+ * (sleef.org; Naoki Shibata and contributors; Boost Software License 1.0). ---- */
 
 #define TKD_LOG2_E 1.442695040888963407f
 #define TKD_LN2_HIGH 0.693145751953125f /* 15 bits, so its product with the octaves is exact */
@@ -42,7 +42,7 @@ TKD_HOST_DEVICE float tkd_scaled_expf(float exponent, float doublings) {
 
 TKD_HOST_DEVICE float tkd_own_expf(float exponent) { return tkd_scaled_expf(exponent, 0); }
 
-/* ---- These nearly always round correctly, and are within an ULP of SLEEF's. ---- */
+/* ---- In doubles. Each nearly always rounds correctly, and is within an ULP of SLEEF's. ---- */
 
 TKD_ON_DEVICE double tkd_own_exp(double x);
 TKD_ON_DEVICE double tkd_own_log(double x);

@@ -5,13 +5,13 @@
 #include "base/compiler.h"
 #include "tokendraw.h"
 
-/* Draws take the numbers below TKD_MAX_DRAWS. Each other use has a number of its own, so that it
- * is independent of them, and of a draft model that shares the seed. */
+/* Draws take the numbers below TKD_MAX_DRAWS. Each other use has a number of its own, so that it is
+ * independent of the draws, and of a draft model that shares the seed. */
 #define TKD_RANDOM_XTC 0x80000000u
 #define TKD_RANDOM_ACCEPT 0x80000001u
 #define TKD_RANDOM_REPLACE 0x80000002u
 #define TKD_RANDOM_BRANCH 0x80000003u
-#define TKD_RANDOM_NOISE 0xc0000000u /* plus the draw */
+#define TKD_RANDOM_NOISE 0xc0000000u /* plus the draw's number */
 
 /* Philox4x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3". */
 #define TKD_PHILOX_ROUNDS 10

@@ -23,24 +23,25 @@ typedef struct {
     void *scratch; /* scratch_bytes(whole vocab) initialised bytes, aligned to 64 */
 } tkd_request;
 
-/* One draft token, and what became of it. */
+/* One draft token, and how the drafter came to it. */
 typedef struct {
     int32_t token;
-    /* The chance that the drafter gave it: 1 if it was chosen, and 0 if it cannot have come from
-     * the drafter's distribution. */
+    /* The chance that the drafter gave it: 1 if it was chosen and not drawn, and 0 if it cannot
+     * have come from the drafter's distribution. */
     float chance;
     const float *probs; /* that distribution, where the token was drawn from it; or NULL */
     size_t probs_count; /* a later token has probability 0 */
-    float probs_sum;    /* each is divided by this */
+    float probs_sum;    /* each of `probs` is divided by this */
 } tkd_proposal;
 
+/* What became of a draft token. */
 typedef struct {
     bool accepted;
-    bool acceptable;     /* under some seed, for this row's XTC coin */
+    bool acceptable;     /* some seed would accept it, given how this row's XTC coin fell */
     int32_t replacement; /* if it was not accepted */
 } tkd_verdict;
 
-/* A token that the drafter cannot have drawn stands only if the target has no other. */
+/* A token that the drafter cannot have drawn is accepted only if it has all the target's weight. */
 TKD_HOST_DEVICE tkd_verdict tkd_verdict_of(const tkd_proposal *proposal, double uniform,
                                            uint64_t weight, uint64_t total) {
     tkd_verdict verdict = {.accepted = false, .acceptable = false, .replacement = -1};
@@ -57,14 +58,14 @@ TKD_HOST_DEVICE float tkd_draft_probability(const tkd_proposal *proposal, size_t
     return id < proposal->probs_count ? proposal->probs[id] / proposal->probs_sum : 0;
 }
 
+/* What dispatch calls for one row. The reference and the pipeline each provide it. */
 typedef struct {
     size_t (*scratch_bytes)(size_t vocab);
     float (*mask_limit)(const tkd_request *request); /* of a whole row */
     /* `outputs` points at this row's entries, which start as those of a failed row. */
     tkd_status (*sample)(const tkd_request *request, const tkd_outputs *outputs);
-    /* Asks a grammar until the tokens that it has allowed give these outputs as its whole mask
-     * does.
-     */
+    /* Asks a grammar until the tokens that it has allowed give the same outputs as its whole mask
+     * would. */
     void (*ask_grammar)(const tkd_request *request, const tkd_outputs *outputs,
                         struct tkd_grammar_answers *answers);
     /* The status that `sample` would give. No filter can fail a row. */
@@ -72,7 +73,7 @@ typedef struct {
     void (*edit)(const tkd_request *request, float *edited);
     tkd_status (*verify_token)(const tkd_request *request, const tkd_proposal *proposal,
                                tkd_verdict *verdict);
-    /* Sums trunc(2^40 * q) over a drafter's probabilities. False if one is outside [0, 1]. */
+    /* Sums trunc(2^40 * q) over a drafter's probabilities. False if a q is outside [0, 1]. */
     bool (*draft_mass)(const struct tkd_passes *passes, const float *probs, size_t count,
                        uint64_t *mass);
     /* A beam's best continuations, by rank. `count` is the most wanted, then the number found. */
@@ -123,7 +124,8 @@ TKD_HOST_DEVICE bool tkd_is_edit(uint32_t step) {
     return step == TKD_STEP_PENALTIES || step == TKD_STEP_DRY;
 }
 
-/* How many edits the order names before its first filter. Any that it names later is late. */
+/* How many edits the order names before its first filter. An edit that it names after a filter is
+ * late: it changes only the candidates. */
 TKD_HOST_DEVICE size_t tkd_early_edits(const tkd_params *params) {
     size_t count = 0;
     while (count < TKD_MAX_ORDER && tkd_is_edit(params->order[count]))
@@ -162,7 +164,8 @@ TKD_HOST_DEVICE tkd_logprob_kind tkd_logprob_kind_of(const tkd_params *params) {
                : TKD_PROCESSED;
 }
 
-/* A score is asked for with options in order to heed them, unless a rule says otherwise. */
+/* A caller who scores tokens with options wants them heeded, so scores are processed
+ * log-probabilities unless a rule names another kind. */
 TKD_HOST_DEVICE uint32_t tkd_rules_for_scores(uint32_t rules) {
     uint32_t others = TKD_RULE_LOGPROBS_RAW | TKD_RULE_LOGPROBS_UNTRUNCATED;
     return rules & others ? rules : rules | TKD_RULE_LOGPROBS_PROCESSED;
@@ -184,7 +187,7 @@ TKD_HOST_DEVICE int32_t tkd_history_at(const tkd_request *request, size_t positi
                                            : request->draft.ids[position - params->output.count];
 }
 
-/* Age 0 is the latest token. */
+/* A token's age is how many tokens follow it in the history, so age 0 is the latest. */
 TKD_HOST_DEVICE int32_t tkd_history_back(const tkd_request *request, size_t age) {
     return tkd_history_at(request, tkd_history_length(request) - 1 - age);
 }
@@ -206,7 +209,8 @@ TKD_HOST_DEVICE size_t tkd_bad_words_span(const tkd_request *request) {
     return tkd_history_length(request) - skipped;
 }
 
-/* Draft tokens move a window on, which the caller's counts cannot follow. */
+/* Whether the penalties use the caller's counts. Draft tokens move a window on, which the counts
+ * cannot follow. */
 TKD_HOST_DEVICE bool tkd_reads_counts(const tkd_request *request) {
     return request->params->counts &&
            (request->draft.count == 0 || tkd_penalty_window(request->params) == SIZE_MAX);

@@ -1,4 +1,4 @@
-/* What fails a row, where the checks on a CPU and on a GPU can say it in the same words. */
+/* The checks of a row that a CPU and a GPU share. */
 #ifndef TKD_VALIDITY_H
 #define TKD_VALIDITY_H
 
@@ -59,7 +59,7 @@ TKD_HOST_DEVICE size_t tkd_source_row(const tkd_batch *batch, size_t row) {
     return batch->row_indices ? (uint32_t)batch->row_indices[row] : row;
 }
 
-/* NULL for such a row, or a bad pointer. */
+/* NULL if the source row lies outside the logits, or its pointer is NULL or misaligned. */
 TKD_HOST_DEVICE const void *tkd_row_logits(const tkd_batch *batch, size_t row) {
     size_t source = tkd_source_row(batch, row), element = tkd_dtype_size(batch->dtype);
     if (source >= batch->rows)
