@@ -1,4 +1,4 @@
-/* A backend includes this after its header of kernels/vector. */
+/* Every pass, and their table. A backend includes this after its header of kernels/vector. */
 #include "passes/array_passes.h"
 #include "passes/estimate.h"
 #include "passes/noise_pass.h"

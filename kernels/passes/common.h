@@ -6,7 +6,7 @@
 
 #define BLOCK_VECTORS ((size_t)(TKD_BLOCK / LANES))
 #define SEGMENT_BLOCKS ((size_t)(TKD_SEGMENT / TKD_BLOCK))
-#define GROUP ((size_t)(TOGETHER * LANES)) /* tokens */
+#define GROUP ((size_t)(TOGETHER * LANES)) /* tokens whose steps are interleaved */
 _Static_assert(TKD_BLOCK % GROUP == 0, "a block is a whole number of groups");
 #define ALL_LANES ((1u << LANES) - 1)
 
@@ -95,8 +95,8 @@ INLINE void copy_block(const tkd_blocks *view, size_t block, float to[TKD_BLOCK]
     }
 }
 
-/* A block's floats: where they lie if that will do, or else in `spare`. A pass reads them from
- * there a few vectors at a time, so that no more is in registers than fits. */
+/* A block's floats: in the caller's row if they need no widening or masking, or else in `spare`. A
+ * pass reads them from there a few vectors at a time, so that no more is in registers than fits. */
 INLINE const float *floats_of(const tkd_blocks *view, size_t block, float spare[TKD_BLOCK]) {
     if (view->dtype == TKD_F32 && !view->visible)
         return stored_block(view, block);
@@ -104,7 +104,7 @@ INLINE const float *floats_of(const tkd_blocks *view, size_t block, float spare[
     return spare;
 }
 
-/* The same for several blocks, which keeps the widening out of a pass's inner loop. */
+/* As floats_of, for several blocks, which keeps the widening out of a pass's inner loop. */
 INLINE const float *floats_of_run(const tkd_blocks *view, size_t first, size_t blocks,
                                   float *spare) {
     if (view->dtype == TKD_F32 && !view->visible && first + blocks <= view->whole_blocks)

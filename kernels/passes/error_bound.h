@@ -1,7 +1,7 @@
 /* How far estimate.h's weight can be from the real one.
  *
  * Both start from the same d = fl(logit - max). Let t = d / T in the reals, W = 2^40 e^t, and
- * r = 2^-24, the most that one rounding changes a value, as a share of it.
+ * r = 2^-24, the largest relative error of one rounding.
  *
  * The weight: rounding d / T moves it by |t| r of W, SLEEF's 1 ULP by 2 r, and truncation by 1.
  *
@@ -10,11 +10,10 @@
  * additions for its block, those across lanes included, and 7 in its segment: 13 r. A segment's sum
  * is truncated: under 1/32 per token.
  *
- * So they differ by at most (3 |t| + 22) r W + 1.04. For |t| <= 12 the share is below 3.46e-6. Past
- * that, the excess 3 (|t| - 12) r W peaks at 0.45. Below t = -30 the weight is 0 and the clamped
- * estimate 0.11. That gives tkd_error_bound, with
- * room to take the share of the estimate in place of W. tests/exactness/test_error_bounds.c checks
- * every float exponent. */
+ * So they differ by at most (3 |t| + 22) r W + 1.04. For |t| <= 12 the factor on W is below
+ * 3.46e-6. Past that, the excess 3 (|t| - 12) r W peaks at 0.45. Below t = -30 the weight is 0 and
+ * the clamped estimate 0.11. That gives tkd_error_bound, with room to apply the relative error to
+ * the estimate in place of W. tests/exactness/test_error_bounds.c checks every float exponent. */
 #ifndef TKD_ERROR_BOUND_H
 #define TKD_ERROR_BOUND_H
 

@@ -6,8 +6,8 @@
 
 _Static_assert(TKD_BLOCK == 1 << TKD_BLOCK_ADDITIONS, "the bound counts the additions");
 
-/* As TOGETHER and GROUP. These chains are shorter, and take more registers. At one lane, a long
- * run is what lets a compiler vectorise. */
+/* The estimate's TOGETHER and GROUP. Its chains of steps are shorter than exp.h's, and take more
+ * registers. At one lane, a long run is what lets a compiler vectorise. */
 #define CHAINS ((size_t)(LANES == 1 ? 32 : 4))
 #define ESTIMATED ((size_t)(CHAINS * LANES))
 

@@ -15,7 +15,7 @@ INLINE weigher weigher_of(tkd_scale scale) {
                      vf_limit(0), scale.temperature != 1};
 }
 
-/* As tkd_clamped_exponent. Only a logit that changed after the scan could give one above 0. */
+/* As tkd_clamped_exponent. Only a logit changed since the scan could take an exponent above 0. */
 INLINE vf clamped(const weigher *by, vf exponent) {
     return vf_min(vf_max(exponent, by->lowest), by->highest);
 }

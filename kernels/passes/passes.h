@@ -13,8 +13,8 @@ static inline const void *tkd_past(const void *from, size_t bytes) {
     return (const void *)((uintptr_t)from + bytes); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-/* A row as the caller holds it, with its masks and edits laid over it. Nothing is copied but the
- * last, partial block. */
+/* A row as the caller holds it, with its masks and edits applied as it is read. Nothing is copied
+ * but the last, partial block. */
 typedef struct {
     const void *logits;
     uint32_t dtype;
@@ -22,7 +22,7 @@ typedef struct {
     const uint64_t *visible; /* tokens read from `logits`; NULL for all */
     const uint64_t *edited;  /* tokens read from `edits`; NULL for none. The rest are -inf. */
     const float *edits;      /* by id */
-    /* A lower logit is a mask. Only widen, gather and hide_low look for those. */
+    /* A lower logit is a finite mask. Only widen, gather and hide_low look for those. */
     float mask_limit;
     float *block_max; /* padded with -inf to a multiple of 64 */
     union {
@@ -31,7 +31,7 @@ typedef struct {
     } tail; /* padded with -inf */
 } tkd_blocks;
 
-/* What a scan adds up besides: the rough values of each segment. */
+/* What a scan can add up beside the maxima: the rough values of each segment. */
 typedef struct {
     tkd_rough_line line;
     double *sums; /* blocks / 8 + 1 of them */
@@ -56,16 +56,18 @@ typedef struct {
     float origin, offset;
 } tkd_order;
 
+/* How many keys, and their total weight. */
 typedef struct {
     size_t count;
     uint64_t weight;
 } tkd_amount;
 
+/* The amounts of an order that exceed a key, and that reach it. */
 typedef struct {
     tkd_amount above, at_least;
 } tkd_tally;
 
-/* A prefix of an order: every larger key, and the first `ties` with this key. */
+/* A cut is a prefix of an order: every larger key, and the first `ties` with this key. */
 typedef struct {
     float key;
     size_t ties;
@@ -79,8 +81,9 @@ typedef struct tkd_passes {
     /* Fills block_max from the visible tokens and returns their maximum, or NaN if one is NaN.
      * `rough` may be NULL. */
     float (*scan)(const tkd_blocks *view, const tkd_rough *rough);
-    /* These write the view's `visible`, less the NaNs or the logits below its mask limit. */
+    /* Writes the view's `visible`, less the NaNs. */
     void (*hide_nan)(const tkd_blocks *view, uint64_t *visible);
+    /* Writes the view's `visible`, less the logits below its mask limit. */
     void (*hide_low)(const tkd_blocks *view, uint64_t *visible);
     /* Copies blocks out, with TKD_NAN_BITS for any NaN. */
     void (*widen)(const tkd_blocks *view, size_t first_block, size_t blocks, float *logits);
@@ -94,47 +97,48 @@ typedef struct tkd_passes {
      * may be NULL. */
     void (*weigh_view)(const tkd_blocks *view, tkd_scale scale, float floor, uint64_t *running,
                        uint64_t *surprisal);
-    /* The same running sum from the fine estimate, for the tokens < ceiling. Meanwhile it
-     * prefetches the row at `next`. The temperature must be in [2^-20, 2^20]. */
+    /* As weigh_view, but from the fine estimate, for the tokens < ceiling. Meanwhile it prefetches
+     * the row at `next`. The temperature must be in [2^-20, 2^20]. */
     void (*estimate)(const tkd_blocks *view, tkd_scale scale, float ceiling, const void *next,
                      uint64_t *running);
 
     /* ---- Over arrays ---- */
 
-    /* It stops at the first block that has one, and reads nothing past `count`. */
+    /* Whether a logit is >= floor. It stops at the first such block, and reads nothing past
+     * `count`. */
     bool (*any_reaches)(const void *logits, uint32_t dtype, size_t count, float floor);
-    /* maxima[i] is the largest of values[i], values[i + groups], ... Both counts are multiples of
-     * TKD_MAX_LANES. */
+    /* maxima[i] is the largest of values[i], values[i + groups], ... `count` and `groups` are
+     * multiples of TKD_MAX_LANES. */
     void (*fold)(const float *values, size_t count, size_t groups, float *maxima);
     void (*extremes)(const float *values, size_t count, float *min, float *max);
     void (*weigh)(const float *logits, size_t count, tkd_scale scale, float *weights);
     /* What `estimate` adds for each logit, so that its bound can be tested. `count` is a multiple
      * of TKD_BLOCK. */
     void (*estimate_each)(const float *logits, size_t count, tkd_scale scale, float *estimates);
-    /* What `scan` adds for each logit, to the bit. It may be done in place. */
+    /* What `scan` adds for each logit, to the bit. `values` may be `logits`. */
     void (*rough_each)(const float *logits, size_t count, tkd_rough_line line, float *values);
     /* Fills a running sum per chunk and returns the total. */
     uint64_t (*sum)(const float *weights, size_t count, uint64_t *running);
     uint64_t (*surprisal)(const tkd_list *list, tkd_scale scale);
-    /* The sum of trunc(2^40 * gap), or, given their mean, of trunc(2^40 * (gap - mean)^2). */
+    /* The sum of trunc(2^40 * gap), or, given the gaps' mean, of trunc(2^40 * (gap - mean)^2). */
     uint64_t (*gap_sum)(const tkd_list *list, tkd_span span, const float *mean);
     /* values[i] = (values[i] - origin) / divisor - offset + 0, in place. */
     void (*rescale)(float *values, size_t count, float origin, float divisor, float offset);
     /* Replaces each draft probability q by trunc(2^40 * max(p - q, 0)). False if a token of some
      * weight has q outside [0, 1]. */
     bool (*residual)(const float *weights, size_t count, uint64_t total, float *draft);
-    /* Adds each trunc(2^40 * q) to *mass. False if one is outside [0, 1]. `count` is a multiple of
+    /* Adds each trunc(2^40 * q) to *mass. False if a q is outside [0, 1]. `count` is a multiple of
      * TKD_MAX_LANES. */
     bool (*add_mass)(const float *probs, size_t count, uint64_t *mass);
-    /* Writes the positions of the values >= floor, in rising order, and returns how many. It suits
-     * few. The values are padded with -inf to a multiple of 64. */
+    /* Writes the positions of the values >= floor, in rising order, and returns how many. It is
+     * fastest where few do. The values are padded with -inf to a multiple of 64. */
     size_t (*choose)(const float *values, size_t count, float floor, int32_t *positions);
 
-    /* ---- For tkd_reported_probability. These touch nothing past `count`. ---- */
+    /* ---- For tkd_reported_probability. Neither pass touches anything past `count`. ---- */
 
     /* Writes the fractional weights of at most a segment, and returns the sum of the weights. */
     uint64_t (*weigh_with_tail)(const float *logits, size_t count, tkd_scale scale, float *weights);
-    /* Turns those into probabilities, in place. */
+    /* Turns fractional weights into probabilities, in place. */
     void (*normalise)(float *weights, size_t count, uint64_t total);
 
     /* ---- The Gumbel draw ---- */

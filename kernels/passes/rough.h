@@ -5,10 +5,10 @@
  * which is between 1 and 1.0615 times 2^(n + f - 127). The scan cannot know the row's maximum, so
  * the octaves are counted from an anchor: any logit of the row that is not too far below it.
  *
- * As a share of a weight, the straight line errs by 0.0299, once the factor has put the truth in
- * the middle of its range. Rounding y and, where it is not fused, a product of at most 2^28 costs
- * 17 / 2^15 octaves, or 0.0004. The slope's own rounding and the weight's come to under 1e-5. A
- * logit that is clamped lies 56 octaves below the anchor, and adds 2^-16.
+ * Relative to a weight, the straight line errs by 0.0299, once tkd_rough_factor has put the truth
+ * in the middle of its range. Rounding y and, where it is not fused, a product of at most 2^28
+ * costs 17 / 2^15 octaves, or 0.0004. The slope's own rounding and the weight's come to under 1e-5.
+ * A logit that is clamped lies 56 octaves below the anchor, and adds 2^-16.
  *
  * A sum is taken in floats, with at most 40 additions on any path, so it also errs by 40 * 2^-24 of
  * itself. That matters where tokens are taken out of it again. tests/exactness/test_error_bounds.c
@@ -21,11 +21,12 @@
 #define TKD_ROUGH_ERROR 0.031
 #define TKD_ROUGH_SUM_ERROR 4e-6
 
-#define TKD_OCTAVE 0x1p15                               /* in y */
+#define TKD_OCTAVE 0x1p15                               /* one octave, in y */
 #define TKD_LOWEST_ROUGH ((float)(0x1p23 + TKD_OCTAVE)) /* the least normal float, once moved */
 #define TKD_ANCHOR_OCTAVE 57
-#define TKD_HIGHEST_OCTAVE 237 /* a segment of those is still finite */
+#define TKD_HIGHEST_OCTAVE 237 /* a segment of values this high has a finite sum */
 
+/* The line from a logit to y. */
 typedef struct {
     float slope, intercept;
 } tkd_rough_line;

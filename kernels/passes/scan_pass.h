@@ -85,14 +85,13 @@ INLINE vf reduce_whole_block(const tkd_blocks *view, size_t block, scan_kind kin
     return reduce_block(view, from, block, kind, state, sum);
 }
 
-/* Scans LANES blocks of each stream. Reducing their vectors together costs a third of reducing each
+/* Scans LANES blocks at each cursor. Reducing their vectors together costs a third of reducing each
  * across its own lanes. The loop over blocks stays rolled: unrolled, the compiler reorders its
  * loads, and the hardware no longer prefetches them. */
 INLINE void scan_step(const tkd_blocks *view, size_t first, size_t spacing, scan_kind kind,
                       scan_state *state) {
     size_t per_sum = tkd_min_size(LANES, SEGMENT_BLOCKS);
-    /* Where there are registers for it, blocks are paired as they come: fewer then wait in memory.
-     */
+    /* Where registers allow, blocks are paired as they come, so that fewer wait in memory. */
     size_t together = CURSORS > 1 && !kind.rough && !kind.masked ? 2 : 1;
     vf maxima[CURSORS][LANES];
     for (size_t part = 0; part < LANES; part += per_sum) {

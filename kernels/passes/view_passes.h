@@ -78,12 +78,12 @@ INLINE bool at_most_two(uint64_t bits) {
     return !(bits & (bits - 1));
 }
 
-/* The logits are read again here, and another thread may just have written to them. No NaN gets by.
- */
+/* Keeps a NaN out of the list: the logits are read again here, and another thread may just have
+ * written to them. */
 INLINE vf admitted(vf logits, float floor) { return vf_max(logits, vf_set(floor)); }
 
 /* A block of a top-k has one or two tokens to give, a block of a whole row all, and a block of a
- * long list some. Each has its own way. */
+ * long list some. Each case has its own branch. */
 INLINE void append(tkd_list *list, const float *logits, float floor, uint64_t reach,
                    int32_t first_id) {
     if (at_most_two(reach)) {

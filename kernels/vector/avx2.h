@@ -182,9 +182,9 @@ static inline void vi_pack_count(int32_t *to, int32_t first, unsigned bits) {
     vi_store(to, _mm256_add_epi32(lanes, _mm256_set1_epi32(first)));
 }
 
-/* AVX2 cannot convert to 64-bit integers. `high` stays in [2^47, 2^48], so it takes up a multiple
- * of 2^24 from each value, and what it leaves is exact. That rest has a fraction only where it is
- * the whole value, so truncating it truncates the value. */
+/* AVX2 cannot convert to 64-bit integers. `high` stays in [2^47, 2^48], so it absorbs a multiple of
+ * 2^24 from each value, and what it leaves is exact. That rest has a fraction only where it is the
+ * whole value, so truncating it truncates the value. */
 typedef struct {
     vf high;
     vi low;

@@ -161,8 +161,8 @@ static inline vf vf_max_noting_nan(vf a, vf b, vnan *seen) {
 }
 static inline bool vnan_any(vnan seen) { return vm_bits(seen) != 0; }
 
-/* A lane moves down by the number of clear bits below it, in a move of one place and a move of two.
- * Row m has the lanes in which each of those lands. */
+/* A lane moves down by the number of clear bits below it, in a move of one lane and a move of two.
+ * Row m has the lanes in which each move lands. */
 #define MASK(bits)                                                                                 \
     { -((bits)&1), -((bits) >> 1 & 1), -((bits) >> 2 & 1), 0 }
 static const vi landings[16][2] = {
@@ -207,8 +207,7 @@ static inline uint64_t vsum_total(vsum sum) {
     return ((uint64_t)sum_of_lanes((vu)sum.high - (vu)vf_set(0x1p47f)) << 24) + (uint64_t)low;
 }
 
-/* As in avx2.h, but SSE2 compares only signed halves: with the sign flipped, those do for unsigned.
- */
+/* As in avx2.h, but SSE2 compares only signed halves. A flipped sign gives the unsigned order. */
 typedef struct {
     vhalves positive, flipped;
 } vhalf_nan;

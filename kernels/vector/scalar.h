@@ -4,7 +4,7 @@
 
 #define LANES 1
 #define TOGETHER 32 /* vectors whose long chains of steps the passes interleave */
-#define CURSORS 1   /* parts of a row that the scan reads side by side. With one, it prefetches. */
+#define CURSORS 1   /* parts of a row that the scan reads side by side; a lone one is prefetched */
 #define PASSES tkd_passes_scalar
 
 typedef float vf;      /* floats */
@@ -13,7 +13,7 @@ typedef uint32_t vm;   /* a truth value per lane */
 typedef uint64_t vsum; /* a running sum of whole numbers */
 
 static inline vf vf_set(float value) { return value; }
-/* The same, for a constant in vf_max or vf_min. Call it outside a loop. */
+/* As vf_set, for a constant in vf_max or vf_min. Call it outside a loop. */
 static inline vf vf_limit(float value) { return value; }
 static inline vf vf_load(const float *from) { return *from; }
 static inline vf vf_load_f16(const uint16_t *from) { return tkd_widen_f16(*from); }
@@ -26,7 +26,7 @@ static inline vf vf_mul(vf a, vf b) { return a * b; }
 static inline vf vf_div(vf a, vf b) { return a / b; }
 /* Fused or not: for estimates, or where the product is exact. */
 static inline vf vf_muladd(vf a, vf b, vf c) { return a * b + c; }
-/* These give b where a is a quiet NaN. Either zero may stand for the other. */
+/* vf_max and vf_min give b where a is a quiet NaN. Either zero may stand for the other. */
 static inline vf vf_max(vf a, vf b) { return a > b ? a : b; }
 static inline vf vf_min(vf a, vf b) { return a < b ? a : b; }
 /* For values in [0, 2^40]. */
@@ -40,7 +40,7 @@ static inline vf vf_raise_bits(vf a, vf least) {
     return tkd_float_of_bits(tkd_bits_of_float(vf_max(a, least)) << 8);
 }
 /* One round in reducing LANES vectors, in neighbouring pairs, to a vector of their maxima. Most
- * take the larger of each neighbouring pair of lanes in a followed by b. */
+ * instruction sets take the larger of each neighbouring pair of lanes in a followed by b. */
 static inline vf vf_max_pairs(vf a, vf b, bool is_last) {
     (void)is_last;
     return vf_max(a, b);
@@ -97,11 +97,12 @@ static inline vu vu_set(uint32_t value) { return value; }
 static inline vu vu_count_from(uint32_t first) { return first; }
 static inline void vu_store(uint32_t *to, vu a) { *to = a; }
 static inline vu vu_xor(vu a, vu b) { return a ^ b; }
-/* The two halves of a product of 64 bits. */
+/* The low half of a product of 64 bits. */
 static inline vu vu_mul_low(vu a, uint32_t factor) { return a * factor; }
+/* The high half of a product of 64 bits. */
 static inline vu vu_mul_high(vu a, uint32_t factor) { return (vu)((uint64_t)a * factor >> 32); }
 
-/* These store the lanes named in `bits` side by side, and may write a whole vector. */
+/* Each _pack stores the lanes named in `bits` side by side, and may write a whole vector. */
 static inline void vf_pack(float *to, vf a, unsigned bits) {
     (void)bits;
     *to = a;
