@@ -40,12 +40,13 @@ tkd_status tkd_ref_rank(ref_row *row, bool tolerant);
 void tkd_ref_sort_by_key(ref_row *row);
 void tkd_ref_sort_by_rank(ref_row *row);
 
-/* Sums over the survivors. */
+/* ---- Sums over the survivors ---- */
+
 uint64_t tkd_ref_total(const ref_row *row);
 uint64_t tkd_ref_surprisal(const ref_row *row);
 double tkd_ref_entropy(const ref_row *row);
 
-/* How many survivors weigh at least so much. */
+/* How many survivors weigh at least `weight`. */
 size_t tkd_ref_count_reaching(const ref_row *row, double weight);
 
 #endif

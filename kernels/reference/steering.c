@@ -51,7 +51,7 @@ void tkd_ref_adaptive_p(ref_row *row) {
     row->unshaped_total = tkd_ref_total(row);
     for (size_t i = 0; i < row->count; i++) {
         ref_token *token = &row->tokens[i];
-        row->logits[token->id] = token->logit; /* 0, not +inf, where infinities share */
+        row->logits[token->id] = token->logit; /* 0, not +inf, in a row with +inf tokens */
         float distance = fabsf((unshaped_probability(row, token->logit) - aim) * (1 / 0.3f));
         token->logit = 5 - 10 * distance * distance / (1 + distance);
     }

@@ -1,8 +1,9 @@
 #include "row/bracket.h"
 
-#define MOST_OF_THE_BEST 2048 /* so many at the floor would weigh as much as the row */
-#define MOST_EVEN                                                                                  \
-    64 /* the row's weight over the best token's: past this, the error is half of that token */
+/* The floor for the best tokens is where this many would weigh as much as the whole row. */
+#define MOST_OF_THE_BEST 2048
+/* A limit on the row's weight over the best token's. Past it, the error is half of that token. */
+#define MOST_EVEN 64
 
 void tkd_estimate_finely(const tkd_view *view, tkd_scale scale, float ceiling) {
     const tkd_request *request = view->request;
@@ -10,7 +11,7 @@ void tkd_estimate_finely(const tkd_view *view, tkd_scale scale, float ceiling) {
                               view->scratch->segment_ends);
 }
 
-/* Only logits that changed after the scan can pass the upper limit. Also for a NaN. */
+/* Only logits that changed after the scan can pass the upper limit. A NaN gives 0. */
 static int64_t weight_of_segment(double estimate) {
     const double most = 1.1 * TKD_BEST_WEIGHT * TKD_SEGMENT;
     estimate = estimate > 0 ? estimate : 0;
@@ -21,7 +22,8 @@ void tkd_estimate_roughly(const tkd_view *view, const tkd_list *best) {
     uint64_t *ends = view->scratch->segment_ends, *rough_ends = view->scratch->rough_ends;
     size_t segments = tkd_segments(view);
     double factor = tkd_rough_factor(view->rough.line, view->max);
-    /* Until the last loop, these hold each segment's own exact and rough parts. */
+    /* Until the last loop, `ends` holds each segment's own exact part, and `rough_ends` its rough
+     * one. */
     for (size_t segment = 0; segment < segments; segment++) {
         ends[segment] = 0;
         rough_ends[segment] = (uint64_t)weight_of_segment(view->rough.sums[segment] * factor);

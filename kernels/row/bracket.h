@@ -1,6 +1,6 @@
 /* Top-p and the plain draw need the weight of the whole row, and the exact pass costs many reads.
- * So an estimate with a proven bound brackets that weight. The answer moves one way only as the
- * weight grows, so if both ends of the bracket give the same answer, it is the exact one. If they
+ * So an estimate with a proven bound brackets that weight. The result moves one way only as the
+ * weight grows, so if both ends of the bracket give the same result, it is the exact one. If they
  * do not, a more accurate pass follows, and the last is exact. */
 #ifndef TKD_BRACKET_H
 #define TKD_BRACKET_H
@@ -20,11 +20,13 @@ void tkd_estimate_finely(const tkd_view *view, tkd_scale scale, float ceiling);
  * weights, which count exactly. */
 void tkd_estimate_roughly(const tkd_view *view, const tkd_list *best);
 
-/* The weight of segments `first` up to `end`, by whichever left that sum. */
+/* The weight of segments `first` up to `end`, from scratch->segment_ends. `accuracy` is that of the
+ * pass that wrote it. */
 tkd_bracket tkd_bracket_of(const tkd_view *view, tkd_accuracy accuracy, size_t first, size_t end);
 
-/* A floor for `best`: few tokens reach it, and in a peaked row the rest weigh little. False if the
- * view has no rough sums at this scale, or is so even that they could decide nothing. */
+/* A floor for tkd_estimate_roughly's `best`: few tokens reach it, and in a peaked row the rest
+ * weigh little. False if the view has no rough sums at this scale, or is so even that the sums
+ * could decide nothing. */
 bool tkd_floor_for_rough(const tkd_view *view, tkd_scale scale, float *floor);
 
 #endif

@@ -1,4 +1,4 @@
-/* The usual ways to shorten the candidates. On a view, each gathers only what can survive it. */
+/* The usual ways to shorten the candidates. On a view, each gathers only what can survive. */
 #ifndef TKD_CUTS_H
 #define TKD_CUTS_H
 

@@ -11,16 +11,16 @@ typedef struct {
     const tkd_request *request;
     const tkd_params *params;
     const tkd_scratch *scratch;
-    float temperature; /* that of the logits, which scales what a step subtracts */
+    float temperature; /* in force at this step; it scales what the step subtracts */
     uint64_t *visible; /* the tokens that no mask forbids */
-    bool is_sparse;    /* they are few, so a step had best pass over the others */
+    bool is_sparse;    /* few tokens are visible, so a step should skip the others */
     uint64_t *edited;
     float *logits; /* by id */
     int32_t *ids;  /* the edited tokens, each once */
     size_t count;
 } tkd_edits;
 
-/* Takes any id of the parameters. All that follows takes local ids, of tokens in the slice. */
+/* Takes any id of the parameters. The functions below take local ids, of tokens in the slice. */
 static inline void tkd_ban(tkd_edits *edits, int32_t given) {
     int32_t id = tkd_local_id(edits->request->first_id, given);
     if (tkd_is_token(id, edits->request->vocab))

@@ -128,7 +128,7 @@ tkd_edits tkd_start_edits(const tkd_view *view, bool is_sparse) {
 }
 
 /* An edited token is no longer read from the input, and loses its edit if a mask forbids it. No
- * branch depends on which, since a mask would mispredict it. */
+ * branch depends on the mask, since it would be mispredicted. */
 void tkd_apply_edits(tkd_view *view, const tkd_edits *edits) {
     uint64_t *visible = edits->visible, *edited = edits->edited;
     size_t kept = 0;

@@ -11,21 +11,24 @@ void tkd_start_view(tkd_view *view, const tkd_request *request, const tkd_scratc
 /* Hides what the allow list and the bitmask forbid. */
 void tkd_apply_masks(tkd_view *view);
 
-/* In place of that: hides all but these tokens. */
+/* Used instead of tkd_apply_masks: hides every token that is not in `shown`. */
 void tkd_show_only(tkd_view *view, tkd_ids shown);
 
-/* Whether the inputs may be those of a shifted row. Nearly always the first few say no. */
+/* Whether the inputs may be those of a shifted row (request/finite_masks.h). Nearly always the
+ * first few show that they are not. */
 bool tkd_is_low_throughout(const tkd_request *request);
 
 /* Finite masks mostly stay in a view: they have no weight, and a gather or a copy leaves them out.
- * This hides them, by a pass over the row, where that will not do. */
+ * This hides them, by a pass over the row, where leaving them in would change a result. */
 void tkd_hide_finite_masks(tkd_view *view);
 
 /* Whether a penalty has taken a logit so low that it would pass for a mask. */
 bool tkd_has_low_edit(const tkd_view *view);
 
-/* The masks must be laid. Steps then change the edits, until they are laid in turn. */
+/* An empty table of edits, for the steps to fill. The masks must have been applied. */
 tkd_edits tkd_start_edits(const tkd_view *view, bool is_sparse);
+
+/* Makes the steps' edits a part of the view. */
 void tkd_apply_edits(tkd_view *view, const tkd_edits *edits);
 
 /* The bitmask's word for a block, which is all ones if there is no bitmask. */

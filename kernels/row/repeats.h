@@ -1,5 +1,5 @@
-/* Finds each earlier place where the end of the history occurs, for DRY and the n-gram ban. This is
- * the Z-algorithm run backwards in time, so the cost is linear even on a constant history. */
+/* Finds each earlier occurrence of the end of the history, for DRY and the n-gram ban. This is the
+ * Z-algorithm run backwards in time, so the cost is linear even on a constant history. */
 #ifndef TKD_REPEATS_H
 #define TKD_REPEATS_H
 
@@ -7,7 +7,7 @@
 
 typedef struct {
     const tkd_request *request;
-    size_t span;      /* the latest tokens in which to look */
+    size_t span;      /* how many of the latest tokens to look in */
     size_t longest;   /* matches stop at this length, at most TKD_MAX_MATCH */
     int32_t *lengths; /* by age, for ages below `longest`: later matches are read off these */
     size_t known_start, known_end; /* the ages of the match that reaches furthest back */
@@ -17,8 +17,8 @@ static inline tkd_repeats tkd_repeats_of(const tkd_edits *edits, size_t span, si
     return (tkd_repeats){edits->request, span, longest, edits->scratch->match_lengths, 0, 0};
 }
 
-/* How many tokens, going back from `age`, equal those going back from the end. Call it for
- * age = 1, 2, ... in turn. The token that followed that place has age - 1. */
+/* How many tokens, going back from `age`, equal those going back from the end. Call it for age = 1,
+ * 2, ... in turn. The token that followed that occurrence has age - 1. */
 static inline size_t tkd_repeat_at(tkd_repeats *repeats, size_t age) {
     size_t length = 0;
     if (age < repeats->known_end)

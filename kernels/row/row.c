@@ -101,7 +101,8 @@ uint64_t tkd_weigh(tkd_row *row) {
     return row->total;
 }
 
-/* False where it weighs a list instead, and so leaves its last two arguments alone. */
+/* Weighs the view without listing it. False where it weighs a list instead, and so writes neither
+ * `weights` nor `surprisal`. */
 static bool weigh_as_view(tkd_row *row, float *weights, uint64_t *surprisal) {
     if (tkd_is_listed(row) || tkd_view_is_sparse(row->view)) {
         tkd_weigh(row);

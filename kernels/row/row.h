@@ -19,14 +19,14 @@ struct tkd_row {
     const tkd_params *params;
     const tkd_passes *passes;
     const tkd_scratch *scratch;
-    /* The plan's look-ahead: a logit below which no token survives the next step. It may be NULL,
-     * and holds only while the candidates are the whole view. */
+    /* The plan's look-ahead: a logit below which no token survives the next step. The function may
+     * be NULL, and its floor holds only while the candidates are the whole view. */
     float (*next_floor)(const tkd_row *row);
     /* Nothing follows but one Gumbel draw, so a step may keep the survivor that wins it, and no
      * other. */
     bool only_winner_matters;
 
-    /* Steps read these, and change them only through the functions here. */
+    /* Steps read the fields below, and change them only through the functions here. */
     tkd_scale scale; /* max is the best candidate's logit */
     tkd_list list;
     tkd_stage stage;
@@ -54,11 +54,13 @@ void tkd_set_temperature(tkd_row *row, float temperature);
 /* Makes the candidates the view's tokens that reach `floor`, whatever they were. */
 void tkd_list_from_view(tkd_row *row, float floor);
 
-/* These leave a row that is listed as it is. The second lists at least the best `count`. */
+/* Lists every candidate, unless the row is listed already. */
 void tkd_list_all(tkd_row *row);
+
+/* Lists at least the best `count` candidates, unless the row is listed already. */
 void tkd_list_best(tkd_row *row, size_t count, bool with_ties);
 
-/* For only_winner_matters. */
+/* Makes this token the only candidate, for only_winner_matters. */
 void tkd_list_one(tkd_row *row, int32_t id, float logit);
 
 /* A copy of the row with a list that holds at least the candidates that reach `floor`, to look at
@@ -79,23 +81,29 @@ void tkd_set_max(tkd_row *row, float max);
 /* Lists and weighs the candidates, fills scratch->chunk_ends, and returns their total. */
 uint64_t tkd_weigh(tkd_row *row);
 
-/* The same total. These make no list, unless that is the cheaper way. */
+/* The same total as tkd_weigh. It makes no list, unless that is the cheaper way. */
 uint64_t tkd_total_weight(tkd_row *row);
-uint64_t tkd_row_surprisal(tkd_row *row); /* it leaves the total in row->total */
+
+/* The candidates' surprisal. It weighs as tkd_total_weight does, and sets row->total. */
+uint64_t tkd_row_surprisal(tkd_row *row);
+
+/* Weighs as tkd_row_surprisal does. */
 double tkd_row_entropy(tkd_row *row);
 
-/* Writes every token's fractional weight, and returns true; or else weighs the list. */
+/* Writes every token's fractional weight. False if it weighed a list instead, and wrote none. */
 bool tkd_weigh_into(tkd_row *row, float *weights);
 
-/* For a draw from other weights than the logits give: takes up those written to list.weight. Should
- * they all be 0, the logits' own return. */
+/* For a draw from other weights than the logits give: commits those written to list.weight, and
+ * returns their total. If they are all 0, the logits' own weights come back. */
 uint64_t tkd_commit_weights(tkd_row *row);
 
 /* For a step that has written new logits to the list. */
 void tkd_commit_logits(tkd_row *row);
 
-/* For a last step that changes the logits: a candidate's probability from before that. */
+/* For a last step that is about to change the logits: saves the candidates' weights. */
 void tkd_remember_weights(tkd_row *row);
+
+/* A candidate's probability by the weights that tkd_remember_weights saved. */
 float tkd_former_probability(const tkd_row *row, int32_t id);
 
 static inline tkd_prefix tkd_select_in(const tkd_row *row, tkd_order order, uint64_t target) {

@@ -54,7 +54,8 @@ static void add_rough_edits(const tkd_view *view) {
     }
 }
 
-/* The best logit of the first block that has a finite one, if it comes soon; or else -inf. */
+/* An anchor for the rough values (passes/rough.h): the best logit of the first block that has a
+ * finite one, if that block comes soon; or else -inf. */
 static float first_anchor(const tkd_view *view) {
     const tkd_blocks *blocks = &view->blocks;
     float anchor = -INFINITY, least;
@@ -70,7 +71,7 @@ static float first_anchor(const tkd_view *view) {
     return anchor;
 }
 
-/* Where the first anchor proves too low, the row is read again with its maximum for one. */
+/* Where the first anchor proves too low, the row is read again with its maximum as the anchor. */
 static float scan_roughly(tkd_view *view, bool tolerant, float temperature) {
     tkd_rough *rough = &view->rough;
     float anchor = first_anchor(view);
@@ -93,7 +94,7 @@ static float scan_once(tkd_view *view, bool tolerant, float rough_temperature) {
                                                : scan_all(view, tolerant, NULL);
 }
 
-/* So many temperatures below the best, a token has no weight and no probability, and no Gumbel
+/* A token this many temperatures below the best has no weight and no probability, and no Gumbel
  * noise lets it win. */
 #define OUT_OF_REACH 128
 

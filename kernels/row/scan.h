@@ -1,4 +1,5 @@
-/* Finishes a view: finds its maximum, and fails a row that has a NaN, a +inf or no token. */
+/* Finishes a view: finds its maximum, and fails a row that has a NaN, a +inf or no token. With
+ * `tolerant`, a NaN reads as -inf, and a +inf sets has_infinities. */
 #ifndef TKD_SCAN_H
 #define TKD_SCAN_H
 
@@ -8,7 +9,7 @@
  * also takes the rough sums at that temperature, if it can. */
 tkd_status tkd_scan(tkd_view *view, bool tolerant, float rough_temperature);
 
-/* Makes a short view of these tokens alone. They are in rising order, and fit scratch->few. */
+/* Makes a short view of `ids` alone, which are in rising order, and fit scratch->few. */
 tkd_status tkd_scan_few(tkd_view *view, tkd_ids ids, bool tolerant);
 
 /* Makes a finished, short view of finite logits that are held elsewhere. It reads no input. */

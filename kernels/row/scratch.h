@@ -13,11 +13,11 @@ typedef struct {
 typedef struct {
     /* ---- Views ---- */
     tkd_view_buffers edited_view;
-    tkd_view_buffers
-        unedited_view;      /* for contenders, late edits, raw log-probabilities and beams */
+    /* For contenders, late edits, raw log-probabilities and beams. */
+    tkd_view_buffers unedited_view;
     tkd_list few;           /* the tokens of a short view; it has no weights */
     uint64_t *segment_ends; /* a view's running weight */
-    double *rough_sums;     /* the scan's, for each segment */
+    double *rough_sums;     /* the scan's sum for each segment */
     uint64_t *rough_ends;   /* the part of segment_ends that is rough */
     int32_t *chosen_blocks; /* those that a gather reads */
     float *group_maxima;
@@ -35,13 +35,13 @@ typedef struct {
 
     /* ---- Candidates ---- */
     tkd_list candidates;
-    uint64_t *chunk_ends;                /* their running weight */
-    int32_t *ranking;                    /* their positions, by rank */
+    uint64_t *chunk_ends;                /* the candidates' running weight */
+    int32_t *ranking;                    /* the candidates' positions, by rank */
     float *model_logits, *model_weights; /* top-p's sketch of the row */
     uint64_t *model_chunk_ends;
-    float *listed_block_max; /* theirs, for a Gumbel draw from a long list */
-    uint32_t *leading_words; /* these two are a Gumbel draw's, for each block */
-    float *key_bounds;
+    float *listed_block_max; /* the candidates' block maxima, for a Gumbel draw from a long list */
+    uint32_t *leading_words; /* a Gumbel draw's leading word for each block */
+    float *key_bounds;       /* a bound on each block's Gumbel keys */
 
     /* ---- For the length of one selection or sort ---- */
     float *range_keys, *range_weights; /* the part in which selection is still looking */

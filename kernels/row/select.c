@@ -1,6 +1,7 @@
-/* The answer lies in a range of keys. Each round tallies the order against a pivot, which shrinks
- * the range, and copies the range out once it fits. A round that gains little is followed by one
- * that halves the range as a span of floats, so no input can cause more than 32 poor rounds. */
+/* The prefix ends in a range of keys. Each round tallies the order against a pivot, which shrinks
+ * the range, and copies the range out once it fits. A poor round, which gains little, is followed
+ * by one that halves the range as a span of floats, so no input can cause more than 32 poor
+ * rounds. */
 #include "row/select.h"
 
 #define SAMPLE 32
@@ -42,8 +43,8 @@ static float sampled_pivot(const tkd_passes *passes, const tkd_order *order, con
     }
     if (!found)
         return midpoint(range);
-    /* A count says where in the range the answer lies. Aim a little towards the middle from there,
-     * so that it falls in the smaller part. A weight says no such thing: take the median. */
+    /* A count says where in the range the prefix ends. Aim a little towards the middle from there,
+     * so that the end falls in the smaller part. A weight says no such thing: take the median. */
     float fraction = 0.5f;
     if (!order->weights)
         fraction = (float)wanted / (float)(range->end - range->before.count) * 0.8f + 0.1f;

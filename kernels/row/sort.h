@@ -4,7 +4,8 @@
 
 #include "row/scratch.h"
 
-/* Sorts indices: the one with the larger key first, and then the smaller. `keys` may be NULL. */
+/* Sorts indices: the one with the larger key first, and then the smaller index. `keys` may be
+ * NULL. */
 void tkd_sort(const tkd_scratch *scratch, const float *keys, int32_t *indices, size_t count);
 
 static inline bool tkd_sorts_before(const float *keys, int32_t a, int32_t b) {

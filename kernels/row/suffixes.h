@@ -1,5 +1,6 @@
-/* A suffix array of the latest tokens of the history, in which a sequence is found in about its
- * own length. A suffix is named by its first token's age, and runs to the end of the history. */
+/* A suffix array of the latest tokens of the history, in which a sequence is found in about its own
+ * length. A suffix is named by its first token's age (0 for the latest token), and runs to the end
+ * of the history. */
 #ifndef TKD_SUFFIXES_H
 #define TKD_SUFFIXES_H
 
@@ -18,9 +19,10 @@ typedef struct {
     size_t first, end;
 } tkd_suffix_run;
 
-/* `count` is at most TKD_MAX_MATCH, and the history's length. */
+/* `count` is at most TKD_MAX_MATCH, and at most the history's length. */
 void tkd_sort_suffixes(tkd_suffixes *suffixes, const tkd_request *request, size_t count);
 
+/* The suffixes that begin with `prefix`. */
 tkd_suffix_run tkd_suffixes_with(const tkd_suffixes *suffixes, const tkd_request *request,
                                  tkd_ids prefix);
 

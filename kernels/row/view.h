@@ -1,5 +1,5 @@
-/* A view: the caller's logits with masks and edits laid over them, and a maximum per block.
- * layers.h builds one and scan.h finishes it. From then on it never changes. */
+/* A view: the caller's logits under masks and edits, and a maximum per block. layers.h builds one
+ * and scan.h finishes it. From then on it never changes. */
 #ifndef TKD_VIEW_H
 #define TKD_VIEW_H
 
@@ -16,9 +16,9 @@ typedef struct {
     tkd_rough rough;
     float rough_temperature; /* for which the scan took `rough`, or 0 if it did not */
 
-    /* Either of these leaves only tkd_view_logit, tkd_view_copy and a gather of everything. A short
-     * view also has floors. */
-    bool is_short;       /* `few` is all that there is, and there are no block maxima */
+    /* A view with either flag below offers only tkd_view_logit, tkd_view_copy and a gather of
+     * everything. A short view also has floors. */
+    bool is_short;       /* a short view: `few` lists all its tokens, and it has no block maxima */
     bool has_infinities; /* each +inf reads as 0, and every other logit as -inf */
     tkd_list few;
 } tkd_view;
@@ -31,7 +31,7 @@ static inline bool tkd_view_is_input(const tkd_view *view) {
     return !view->blocks.visible && !view->is_short;
 }
 
-/* A logit as a view that shares infinities reads it. */
+/* A logit as a view that has +inf tokens reads it. */
 static inline float tkd_logit_among_infinities(float logit) {
     return logit == INFINITY ? 0 : -INFINITY;
 }
@@ -54,9 +54,11 @@ float tkd_floor_of_best(const tkd_view *view, size_t count);
 
 /* ---- Weights ---- */
 
-/* These leave a running sum for each segment in scratch->segment_ends. `surprisal` may be NULL. */
+/* Returns the total, and leaves a running sum for each segment in scratch->segment_ends.
+ * `surprisal` may be NULL. */
 uint64_t tkd_view_weight(const tkd_view *view, tkd_scale scale, uint64_t *surprisal);
-/* It also writes each token's fractional weight. */
+
+/* As tkd_view_weight, and also writes each token's fractional weight. */
 uint64_t tkd_view_weight_with_tail(const tkd_view *view, tkd_scale scale, float *weights);
 
 #endif

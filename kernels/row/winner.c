@@ -2,7 +2,7 @@
 
 #include "row/bitmap.h"
 
-#define MANY 4  /* tokens of a block, whose noise is then quicker to make in vectors */
+#define MANY 4  /* tokens of a block: the noise of this many is quicker to make in vectors */
 #define AHEAD 8 /* blocks that are prefetched */
 
 typedef struct {
@@ -15,8 +15,8 @@ typedef struct {
     uint32_t known_number;   /* of the last block whose noise was made, or UINT32_MAX */
     tkd_block_noise known;
     const uint32_t *token_words; /* of the block that is open, or NULL if they are not made */
-    tkd_key best;                /* its id is the whole row's */
-    double to_beat;              /* (best key - max) / T, which is what the bounds are of */
+    tkd_key best;                /* its id counts from the whole row's start */
+    double to_beat;              /* (best key - max) / T, the unit that the bounds are in */
 } search;
 
 static search search_of(const tkd_row *row, const tkd_list *list, float floor, uint32_t draw) {
@@ -148,7 +148,7 @@ static void make_leading_words(search *own) {
 }
 
 /* The best bounds go first, since a good key spares the rest. In a flat row, about e^x blocks have
- * a bound within x of the best, and the winner's key is about ln 64 below it. */
+ * a bound within x of the best, and the winner's key is about ln 64 below the best bound. */
 static void search_blocks(search *own, const float *block_max) {
     static const float depths[] = {2.5f, 4.5f, 6.5f, INFINITY};
     const tkd_row *row = own->row;
