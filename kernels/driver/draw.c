@@ -18,8 +18,7 @@ static size_t find_running(const uint64_t *running, size_t count, uint64_t point
     return first;
 }
 
-/* The first position whose running weight exceeds *point, or the last. *point becomes that weight.
- */
+/* The first position whose running weight exceeds *point, or the last. Sets *point to that sum. */
 static size_t locate(const float *weights, size_t count, const uint64_t *chunk_ends,
                      uint64_t *point) {
     size_t chunk = find_running(chunk_ends, (count + TKD_CHUNK - 1) / TKD_CHUNK, *point);

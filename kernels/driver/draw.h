@@ -1,4 +1,4 @@
-/* The draw: the inverse CDF in vocabulary order. */
+/* The draw: the inverse CDF in vocabulary order, or the Gumbel draw of row/winner.h. */
 #ifndef TKD_DRAW_H
 #define TKD_DRAW_H
 

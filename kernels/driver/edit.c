@@ -3,11 +3,11 @@
 #include "row/layers.h"
 #include "row/scan.h"
 
-/* In real text the best tokens are often in the history, so a second try is common. With fewer
- * edits than this, two tries cost more than making them all. */
+/* In real text the best tokens are often in the history, so contenders often need a second try.
+ * With fewer edits than this, two tries cost more than making every edit. */
 #define LEAST_BREADTH 2048
 #define SPARE_CONTENDERS 32
-#define EDITS_PER_CONTENDER 64 /* passing over so many costs about as much as gathering one */
+#define EDITS_PER_CONTENDER 64 /* skipping this many edits costs about as much as one contender */
 #define TRIES 2
 
 static bool has_masks(const tkd_params *params) {
@@ -32,8 +32,9 @@ void tkd_apply_all(tkd_view *view, const tkd_plan *plan, const tkd_request *requ
         tkd_hide_finite_masks(view);
 }
 
-/* The view still needs its own table of edits, so this one borrows the candidates' weights. Every
- * token passes for edited, which keeps the step from adding one or reading the input. */
+/* The view still needs its own table of edits, so a late edit's table borrows the memory of the
+ * candidates' weights. Every token is marked as edited, which keeps the step from adding a token or
+ * reading the input. */
 void tkd_edit_late(tkd_row *row, const tkd_step *step) {
     if (row->view->has_infinities)
         return;
@@ -88,7 +89,7 @@ static float floor_of_first_cut(const tkd_plan *plan, const tkd_view *view) {
 static bool edit_those_reaching(tkd_view *view, const tkd_plan *plan, const tkd_view *unedited,
                                 float floor) {
     const tkd_scratch *scratch = unedited->scratch;
-    tkd_list list = scratch->candidates; /* there are none yet */
+    tkd_list list = scratch->candidates; /* free: the row has no candidates yet */
     if (!tkd_view_gather(unedited, floor, SIZE_MAX, &list) ||
         list.count > tkd_short_view_limit(unedited->request->vocab))
         return false;
@@ -126,7 +127,7 @@ bool tkd_view_contenders(tkd_view *view, const tkd_plan *plan, const tkd_request
             return true;
         if (needed == -FLT_MAX)
             break;
-        floor = needed; /* which is sure to do, if not too many reach it */
+        floor = needed; /* sure to be low enough, though too many tokens may reach it */
     }
     return false;
 }

@@ -4,15 +4,15 @@
 
 #include "driver/plan.h"
 
-/* Lays the masks and edits over the input. With `only_allowed`, it leaves out the masks that
- * tkd_scan_allowed applies to its few tokens. */
+/* Starts a view of the input, and applies the masks and edits. With `only_allowed`, it leaves out
+ * the masks that tkd_scan_allowed applies to its few tokens. */
 void tkd_apply_all(tkd_view *view, const tkd_plan *plan, const tkd_request *request,
                    const tkd_scratch *scratch, bool only_allowed);
 
 /* Where the edits only lower logits and the first cut has a floor, a token matters only if its
  * unedited logit reaches that floor. This makes a finished, short view of such contenders, and
- * edits no other token. It is the row only as far as the filters can tell. False if it does not
- * apply. */
+ * edits no other token. The filters keep the same tokens of that view as of the whole row. False if
+ * the shortcut does not apply. */
 bool tkd_view_contenders(tkd_view *view, const tkd_plan *plan, const tkd_request *request,
                          const tkd_scratch *scratch);
 

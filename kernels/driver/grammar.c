@@ -7,7 +7,7 @@
 #include "driver/run.h"
 #include "row/cuts.h"
 
-#define GROWTH 4 /* of the tokens that are asked about, from round to round */
+#define GROWTH 4 /* each round asks about this many times as many tokens as the last */
 
 /* The row, under a mask in place of its bitmask. */
 typedef struct {
@@ -26,10 +26,10 @@ static const tkd_request *under(trial *row, const uint32_t *mask) {
 /* ---- With a cut ----
  *
  * The lead is the first filters, as far as they are top-k, min-p, top-p or a fixed temperature. Say
- * that the prefix that it keeps of the possible tokens is certain. A smaller mask starts with the
- * same prefix, so top-k and min-p keep as much of it. Its total weight is no larger, so top-p keeps
- * no more. If the certain tokens alone give the whole prefix, then every mask between does, and the
- * later steps see nothing else. */
+ * that every token of the prefix that the lead keeps of the possible tokens is certain. A smaller
+ * mask starts with the same prefix, so top-k and min-p keep as much of it. Its total weight is no
+ * larger, so top-p keeps no more. If the certain tokens alone give the whole prefix, then every
+ * mask between does, and the later steps see nothing else. */
 
 typedef struct {
     size_t filters;
@@ -72,8 +72,8 @@ static bool certain_tokens_keep(trial *row, lead first, size_t count) {
  *
  * The best token is certain, so every mask gives a token the same weight. Weight before the drawn
  * token moves the inverse CDF's point back from it, and weight after it moves the point on. So if
- * the two masks that go furthest each way draw it, all do. A Gumbel winner beats the tokens of
- * both, which together are all the possible ones. */
+ * the two masks that go furthest each way draw the same token, all masks do. A Gumbel winner beats
+ * the tokens of both masks, which together are all the possible ones. */
 
 static int32_t token_under(trial *row, const uint32_t *mask) {
     int32_t token = -1;
@@ -84,6 +84,7 @@ static int32_t token_under(trial *row, const uint32_t *mask) {
     return is_drawn ? token : -1;
 }
 
+/* A mask that follows `before` below `token`, and `after` from there on. */
 static const uint32_t *spliced(const tkd_grammar_answers *answers, const uint32_t *before,
                                int32_t token, const uint32_t *after) {
     size_t word = (size_t)token / 32;
@@ -114,7 +115,7 @@ static bool every_token_matters(const tkd_plan *plan, lead first, const tkd_para
     return !outputs->tokens || outputs->draws > 1 || tkd_report_needs_survivors(params, outputs);
 }
 
-/* Asks about what the lead keeps of the run's view, and says how many that is. */
+/* Asks about what the lead keeps of the run's view, and writes how many tokens that is to *kept. */
 static bool lead_is_settled(trial *row, lead first, size_t *kept) {
     const tkd_list *list = run_lead(&row->run, first);
     *kept = list->count;
@@ -129,7 +130,7 @@ static bool lead_is_settled(trial *row, lead first, size_t *kept) {
 static bool scan_possible(trial *row) {
     tkd_status status = tkd_run_scan(&row->run, under(row, row->answers->possible));
     bool has_ranks = status == TKD_OK && !row->run.view.has_infinities;
-    if (!has_ranks && status != TKD_ERR_NO_TOKEN) /* a NaN or +inf hides them */
+    if (!has_ranks && status != TKD_ERR_NO_TOKEN) /* a NaN or +inf hides the ranks */
         tkd_ask_about_the_rest(row->answers);
     return has_ranks && !row->answers->has_failed;
 }

@@ -1,3 +1,4 @@
+/* The part of the pipeline that a split row also uses. request/request.h declares tkd_pipeline. */
 #ifndef TKD_PIPELINE_H
 #define TKD_PIPELINE_H
 

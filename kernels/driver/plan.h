@@ -11,10 +11,11 @@ typedef struct {
 
 typedef struct {
     tkd_steps edits, filters; /* a late edit is among the filters */
-    /* The filter that meets the whole view, or NULL if the draw does; and the temperature then. */
+    /* The first cut: the first filter that does more than set a fixed temperature, and so meets the
+     * whole view. NULL if there is none. */
     const tkd_step *first_cut;
-    float first_temperature;
-    size_t first_cut_at; /* among the filters */
+    float first_temperature; /* in force at the first cut, or at the draw if there is none */
+    size_t first_cut_at;     /* its index in `filters` */
 } tkd_plan;
 
 void tkd_make_plan(tkd_plan *plan, const tkd_params *params);

@@ -87,7 +87,7 @@ static tkd_status write_logprobs(tkd_row *row, const tkd_outputs *outputs) {
     return tkd_row_status(row);
 }
 
-/* These start a new row, whose candidates take the place of the old one's. */
+/* ---- Log-probabilities from a new tkd_row, whose candidates overwrite those of the draw ---- */
 
 static tkd_status write_untruncated_logprobs(const tkd_view *view, const tkd_outputs *outputs) {
     tkd_row row;
@@ -112,8 +112,8 @@ static tkd_status write_raw_logprobs(const tkd_view *view, const tkd_outputs *ou
     return write_logprobs(&row, outputs);
 }
 
-/* Whether the log-probabilities refer to the candidates themselves. The other kinds do where the
- * steps have changed nothing that they would leave out. */
+/* Whether the log-probabilities refer to the candidates themselves. Raw and untruncated ones do
+ * only where no step that they leave out has changed anything. */
 static bool logprobs_are_of(const tkd_row *row) {
     tkd_logprob_kind kind = tkd_logprob_kind_of(row->params);
     if (kind == TKD_PROCESSED || tkd_is_listed(row))

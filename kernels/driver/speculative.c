@@ -1,5 +1,5 @@
-/* Accepts the draft token with probability min(1, p / q), or else draws from max(p - q, 0). The
- * token that stands then follows p. */
+/* Accepts the draft token with probability min(1, p / q), or else draws from max(p - q, 0). Either
+ * way, the token that results follows p. */
 #include "driver/speculative.h"
 
 #include "driver/draw.h"

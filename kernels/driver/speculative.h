@@ -1,4 +1,4 @@
-/* One position of speculative decoding. */
+/* One position of speculative decoding. tkd_algorithm says what each function does. */
 #ifndef TKD_SPECULATIVE_H
 #define TKD_SPECULATIVE_H
 

@@ -22,8 +22,8 @@ static size_t search_suffixes(const tkd_edits *edits, size_t reach) {
     tkd_sequences breakers = edits->params->dry_breakers;
     tkd_suffixes *suffixes = edits->scratch->suffixes;
     tkd_sort_suffixes(suffixes, edits->request, reach);
-    /* A breaker begins a run of the sorted suffixes. This is the end of the longest run from each.
-     */
+    /* The suffixes that begin with one breaker are a run in the sorted order. run_ends[i] is the
+     * end of the longest run that starts at i. */
     uint16_t *run_ends = edits->scratch->suffix_run_ends;
     memset(run_ends, 0, reach * sizeof *run_ends);
     const int32_t *ids = breakers.ids;
@@ -53,8 +53,8 @@ size_t tkd_tokens_since_breaker(const tkd_edits *edits, size_t reach) {
     for (size_t i = 0; i < breakers.count; ids += breakers.lengths[i++])
         tkd_set(starts, *ids);
 
-    /* A try walks all the breakers, and the first nearly always finds one. This many cost less
-     * than sorting the suffixes would. */
+    /* A try walks all the breakers, and the first try nearly always finds one. This many tries cost
+     * less than sorting the suffixes would. */
     size_t most_tries = 4 + 32 * reach / (size_t)(ids - breakers.ids);
     for (size_t age = 0, tries = 0; age < reach; age++) {
         int32_t id = tkd_history_back(edits->request, age);

@@ -4,7 +4,7 @@
 
 #include "row/edits.h"
 
-/* How many tokens follow it, or `reach` if it does not start within that many. */
+/* How many tokens follow that breaker, or `reach` if none starts in the last `reach` tokens. */
 size_t tkd_tokens_since_breaker(const tkd_edits *edits, size_t reach);
 
 #endif

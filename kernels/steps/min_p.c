@@ -1,4 +1,4 @@
-/* Min-p: keeps the tokens that are at least a given share as likely as the best. */
+/* Min-p: keeps the tokens whose probability is at least a given fraction of the best token's. */
 #include "row/cuts.h"
 #include "steps/step.h"
 

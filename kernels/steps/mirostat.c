@@ -3,7 +3,7 @@
 #include "row/ranking.h"
 #include "steps/step.h"
 
-#define FITTED 100 /* tokens */
+#define FITTED 100 /* the best tokens, to which version 1 fits Zipf's law */
 
 static const tkd_option options[] = {
     TKD_OPTION(mirostat_tau, TKD_ERR_MIROSTAT, TKD_FINITE_FROM(0), 0,
@@ -38,7 +38,7 @@ static void keep_by_zipfs_law(tkd_row *row) {
 
 /* Version 2 keeps the tokens of at most mu bits of surprisal. */
 static void keep_by_surprisal(tkd_row *row) {
-    /* Above 0 even where the share underflows, so that a weight of 0 never passes. */
+    /* Above 0 even where the threshold underflows, so that a weight of 0 never passes. */
     double weight = fmax(tkd_mirostat_threshold(row->params) * (double)tkd_total_weight(row), 1);
     tkd_keep_reaching(row, weight, 1, false);
 }

@@ -7,6 +7,7 @@
 
 #define TOKENS_PER_SAMPLE 256
 
+/* The shortlist: the view's tokens that reach `floor`, which are in the row's list. */
 typedef struct {
     float lowest;  /* no token below this survives the next step */
     float highest; /* a shortlist down to this holds min_keep tokens */
@@ -24,8 +25,7 @@ static bool holds_all_that_matter(const shortlist *best) { return best->floor <=
 
 /* A guess at a floor a little below the nucleus, from a model of the row: the block maxima stand
  * for the likely tokens, and a sample, scaled up, for the rest. False if most of the row reaches
- * it.
- */
+ * that floor. */
 static bool guess_floor(const tkd_row *row, float lowest, float *floor) {
     const tkd_blocks *blocks = &row->view->blocks;
     const tkd_scratch *scratch = row->scratch;
@@ -63,7 +63,7 @@ static tkd_bracket fine_total(const tkd_row *row, const shortlist *best) {
     return (tkd_bracket){best->weight + tail.low, best->weight + tail.high};
 }
 
-/* True if every total in the bracket cuts the shortlist in the same place. */
+/* True if every total in the bracket gives the same cut of the shortlist. */
 static bool cut_shortlist(const tkd_row *row, const shortlist *best, tkd_bracket total,
                           tkd_prefix *nucleus) {
     uint64_t low = tkd_nucleus_target(row, total.low), high = tkd_nucleus_target(row, total.high);

@@ -4,8 +4,8 @@
 
 #include "row/row.h"
 
-/* It leaves the row listed, with at least the nucleus and min_keep tokens, as far as the next step
- * can keep them. Where only the winner matters, that may be all that it lists and returns. */
+/* Leaves the row listed, with at least the nucleus and min_keep tokens, as far as the next step can
+ * keep them. Under only_winner_matters, it may list and return the winner alone. */
 tkd_prefix tkd_find_nucleus(tkd_row *row);
 
 #endif

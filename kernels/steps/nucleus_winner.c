@@ -45,7 +45,7 @@ bool tkd_keep_nucleus_winner(tkd_row *row, float floor, tkd_bracket total) {
             return false;
         float logit = tkd_view_logit(row->view, id);
         if (!(logit >= lowest && logit <= row->scale.max))
-            return false; /* it has changed */
+            return false; /* the logit has changed since the scan */
         membership found = logit >= floor ? membership_by_list(row, logit, total)
                                           : membership_by_tail(row, logit, total);
         if (found == INSIDE)

@@ -1,6 +1,7 @@
-/* Top-p before a Gumbel draw needs no nucleus. The row's winner is the nucleus's if it lies inside,
- * and a bracket on the weight above or below it mostly tells. If it lies outside, so does every
- * token as low, and the next try is among those above. */
+/* Top-p before a Gumbel draw needs no nucleus. If the whole row's winner lies inside the nucleus,
+ * it is the nucleus's winner too, and a bracket on the weight above or below it mostly tells
+ * whether it does. If the winner lies outside, so does every token as low, and the next try is
+ * among those above. */
 #ifndef TKD_NUCLEUS_WINNER_H
 #define TKD_NUCLEUS_WINNER_H
 
@@ -17,7 +18,7 @@ static inline uint64_t tkd_nucleus_target(const tkd_row *row, uint64_t total) {
 }
 
 /* The row's list is weighed, and holds the view's tokens that reach `floor`. True if the list has
- * become the winner alone. Otherwise it is as it was. */
+ * become the winner alone. Otherwise the list is unchanged. */
 bool tkd_keep_nucleus_winner(tkd_row *row, float floor, tkd_bracket total);
 
 #endif

@@ -1,5 +1,5 @@
 /* Describes a number of tkd_params. Its default, its check, its message, its flag in the command
- * and its place in Python all follow from this. */
+ * and its field in Python all follow from this description. */
 #ifndef TKD_OPTION_H
 #define TKD_OPTION_H
 

@@ -95,7 +95,7 @@ static inline void add_counts(tkd_counting *counting, const tkd_request *request
     }
 }
 
-#define AT_ONCE 4 /* counts */
+#define AT_ONCE 4 /* counts that are tested with one branch */
 
 /* A long history spends its time here, so there is one branch for several counts. */
 static inline bool may_want_any(const tkd_count *counts, const uint64_t *wanted, size_t first_id,

@@ -1,4 +1,4 @@
-/* How a step describes itself. Each has a file of its own, and a place in table.c. */
+/* How a step describes itself. Each has a file of its own, and a slot in table.c. */
 #ifndef TKD_STEP_H
 #define TKD_STEP_H
 
@@ -6,6 +6,7 @@
 #include "row/row.h"
 #include "steps/option.h"
 
+/* The best `count` tokens and, if `with_ties`, any that tie with the last of them. */
 typedef struct {
     size_t count;
     bool with_ties;
@@ -21,45 +22,48 @@ typedef struct {
     { #field, offsetof(tkd_params, field), offsetof(tkd_outputs, field) }
 
 typedef struct {
-    /* For tkd_params.order. A step that a caller cannot move has neither. */
+    /* For tkd_params.order. A step that a caller cannot move has no number and no name. */
     uint8_t number;
     const char *name;
 
-    /* Its parameters, which are checked whether or not it is on. */
+    /* The step's parameters, which are checked whether or not it is on. */
     tkd_options options;
-    /* Checks what their ranges cannot say. A row that it refuses gets `status`, for `field`. */
+    /* Checks what the options' ranges cannot say. A row that it refuses gets `status`, for
+     * `field`. */
     bool (*is_valid)(const tkd_params *params, size_t vocab);
     const char *field;
     tkd_status status;
     const char *message; /* for `status`, unless it belongs to one option alone */
 
-    /* Whether a row's parameters turn it on. It is never run otherwise. */
+    /* Whether a row's parameters turn the step on. It is never run otherwise. */
     bool (*is_on)(const tkd_params *params);
 
-    /* A step has one of these. An edit changes logits before the scan, and a filter comes after. An
-     * edit with a number can also come late, among the filters. */
+    /* A step has either `edit` or `filter`. An edit changes logits before the scan, and a filter
+     * comes after. An edit with a number can also come late, among the filters. */
     void (*edit)(tkd_edits *edits);
     void (*filter)(tkd_row *row);
 
-    /* ---- What the plan may assume of it. Leaving one out is always safe, but for the first. ----
-     */
+    /* ---- Hints for the plan. They only enable shortcuts, and may be left unset. `reads_history`
+     * is the exception: a step that reads ids must set it. ---- */
 
-    bool reads_history;    /* the ids themselves, even where there are counts */
-    bool keeps_prefix;     /* of the ranks, of at least one token, and changes no logit */
-    bool wants_rough_sums; /* of the scan, where it is the first to cut */
-    /* Whether, under these parameters, an edit raises no logit and makes no NaN of a finite one. It
-     * may then run twice, so one that searches the whole history does not say so. */
+    bool reads_history;    /* it needs the history's ids, even where there are counts */
+    bool keeps_prefix;     /* it keeps the best tokens, at least one, and changes no logit */
+    bool wants_rough_sums; /* where it is the first cut, the scan should take rough sums */
+    /* Whether, under these parameters, an edit raises no logit and makes no NaN of a finite one.
+     * Such an edit may run more than once, so one that searches the whole history leaves this
+     * unset. */
     bool (*only_lowers)(const tkd_params *params);
     /* About how many tokens an edit would change, if it heeds tkd_edits.is_sparse. */
     size_t (*breadth)(const tkd_request *request);
-    /* Whether, under these parameters, it keeps the best token alone. */
+    /* Whether, under these parameters, the step keeps the best token alone. */
     bool (*is_greedy)(const tkd_params *params);
-    /* The temperature that it sets, where it does nothing else; or 0. */
+    /* The temperature that the step sets, where it does nothing else; or 0. */
     float (*temperature)(const tkd_params *params);
-    /* A logit below which no token survives it, but for min_keep. What it keeps must not depend on
-     * the tokens below. It reads only the row's view, parameters and scale. */
+    /* A logit below which no token survives the step, unless min_keep saves it. What the step keeps
+     * must not depend on the tokens below. The function reads only the row's view, parameters and
+     * scale. */
     float (*floor)(const tkd_row *row);
-    /* The best tokens, where what it keeps depends on no others. */
+    /* For a step whose result depends only on the best tokens: which those are. */
     tkd_best (*reads_best)(const tkd_params *params);
 
     /* For a step with state, which table.c lists. `learn` writes the state after each draw. */

@@ -1,4 +1,4 @@
-/* The temperature. A dynamic one is the hotter, the more even the candidates are at T = 1. */
+/* The temperature. A dynamic one rises with the evenness of the candidates at T = 1. */
 #include "row/cuts.h"
 #include "steps/step.h"
 
@@ -21,7 +21,7 @@ static float fixed_temperature(const tkd_params *params) {
 static void filter(tkd_row *row) {
     float temperature = row->params->temperature;
     if (row->params->dynatemp_range > 0) {
-        tkd_list_all(row); /* to count them */
+        tkd_list_all(row); /* to count the candidates */
         double entropy = tkd_row_entropy(row);
         temperature = tkd_dynamic_temperature(row->params, entropy, row->list.count);
     }

@@ -1,4 +1,5 @@
-/* Top-h: of the best 100 tokens, keeps the first whose entropy is within a share of them all. */
+/* Top-h: of the best 100 tokens, keeps the longest prefix whose entropy is at most a given fraction
+ * of the entropy of all 100. */
 #include "row/cuts.h"
 #include "row/ranking.h"
 #include "steps/step.h"

@@ -1,4 +1,4 @@
-/* Top-p: keeps the nucleus, the fewest best tokens that hold a given share of the weight. */
+/* Top-p: keeps the nucleus, the fewest best tokens that hold a given fraction of the weight. */
 #include "row/cuts.h"
 #include "steps/nucleus.h"
 #include "steps/step.h"

@@ -17,7 +17,8 @@ static tkd_order by_distance(const tkd_row *row, float offset) {
     return order;
 }
 
-/* Lists the best few, if the tokens that are nearer than any of the rest are enough. */
+/* Lists only the best few tokens, if enough of them are nearer the mean logit than any unlisted
+ * token can be. Otherwise it lists all. */
 static void list_enough(tkd_row *row, float offset, uint64_t target) {
     float floor = tkd_floor_of_best(row->view, row->view->blocks.blocks / 4 + 1);
     float distance_below = floor - row->scale.max - offset; /* as the passes compute it */
