@@ -3,7 +3,7 @@
 #include "reduction_helpers.h"
 #include "row/winner.h"
 
-/* False if the slice has none. */
+/* Makes the slice's survivors of the state's cut the candidates. False if the slice has none. */
 static bool start_survivors(tkd_row *row, const tkd_own_slice *slice) {
     const tkd_shard_state *state = slice->state;
     if (state->cut_logit == -INFINITY) {

@@ -1,4 +1,5 @@
-/* A slice's best tokens: an edge, a count, and the tokens. */
+/* Lists of each slice's best tokens. The partial result is an edge (a logit above which every token
+ * is listed), a count, and the tokens. */
 #include "driver/run.h"
 #include "reduction_helpers.h"
 #include "row/bracket.h"
@@ -32,7 +33,7 @@ static void write_list(const tkd_own_slice *slice) {
     put_list(&row, slice);
 }
 
-/* So that many tiles do not add up to the row. */
+/* Keeps the lists of many small slices from adding up to the whole row. */
 static void drop_all_but_best(tkd_distribution *distribution, const tkd_request *whole) {
     tkd_row_run run;
     tkd_list list = tkd_list_of(&distribution->listed);
@@ -52,14 +53,14 @@ static void merge_list(const tkd_merged_slice *slice) {
     distribution->edge = fmaxf(distribution->edge, tkd_take_logit(slice->from));
     tkd_take_tokens(slice);
     bool only_best_matter = !distribution->pooled && distribution->floor == INFINITY;
-    /* At each doubling and no oftener, since ties may leave nothing to drop. */
+    /* Only each time that the list doubles, since ties may leave nothing to drop. */
     if (only_best_matter && (distribution->listed.count / step ^ before / step) > before / step)
         drop_all_but_best(distribution, slice->whole);
 }
 
 const tkd_reduction tkd_reduce_list = {write_list, merge_list};
 
-/* ---- Then two bounds on the weight of the slice's other tokens, against its own maximum. ---- */
+/* ---- The list, then two bounds on the weight of the unlisted, against the slice's maximum ---- */
 
 static tkd_bracket weight_up_to(const tkd_own_slice *slice, float logit) {
     tkd_row row;
@@ -91,7 +92,7 @@ static void write_list_and_rest(const tkd_own_slice *slice) {
     tkd_put_weight(slice->to, less(rest.high, listed, most));
 }
 
-/* Not by SLEEF, so that ranks with it and without decide alike. */
+/* Rescales by tkd_own_exp, so that ranks with SLEEF and without it decide alike. */
 static void merge_list_and_rest(const tkd_merged_slice *slice) {
     merge_list(slice);
     tkd_shard_state *state = slice->state;

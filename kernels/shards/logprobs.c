@@ -15,8 +15,7 @@ static bool lacks_ranks(const tkd_shard_state *state) {
     return state->outputs.ranks && state->has_tokens && !state->has_ranks;
 }
 
-/* ---- The slice's weight and surprisal, the logits of its ids in the query, and its top tokens
- * ---- */
+/* ---- The slice's weight and surprisal, its logits for the query, and its top tokens ---- */
 
 static void write_total(const tkd_own_slice *slice) {
     const tkd_shard_state *state = slice->state;
@@ -86,23 +85,23 @@ static void merge_ranks(const tkd_merged_slice *slice) {
         drawn[draw].ranked += tkd_take_at_most(slice->from, slice->count);
 }
 
-/* ---- The question is whichever of the two are lacking ---- */
+/* ---- One reduction carries the total, the ranks or both, as they are lacking ---- */
 
-static void partial(const tkd_own_slice *slice) {
+static void write_lacking(const tkd_own_slice *slice) {
     if (lacks_total(slice->state))
         write_total(slice);
     if (lacks_ranks(slice->state))
         write_ranks(slice);
 }
 
-static void merge(const tkd_merged_slice *slice) {
+static void merge_lacking(const tkd_merged_slice *slice) {
     if (lacks_total(slice->state))
         merge_total(slice);
     if (lacks_ranks(slice->state))
         merge_ranks(slice);
 }
 
-static const tkd_reduction reduce_what_is_lacking = {partial, merge};
+static const tkd_reduction reduce_what_is_lacking = {write_lacking, merge_lacking};
 
 static bool prepare(tkd_shard_state *state) {
     size_t width = state->outputs.query_width;

@@ -1,13 +1,13 @@
-/* Each side that has a question gets one word: a fault of the row, or what the slice holds. Unless
- * that is a fault or nothing, there follow its maximum, the answer's length in words, and the
- * answer.
+/* Each distribution that has a reduction gets one word: a fault of the row, or what the slice
+ * holds. Unless that is a fault or nothing, there follow the slice's maximum, the partial result's
+ * length in words, and the partial result.
  *
- * Where that would be longer, the word is SENDS_LOGITS, and the slice's logits follow, padded to a
- * word. Each rank then works out the answer for itself. A row that is gathered has the logits
- * alone.
+ * Where all that would be longer than the logits, the word is SENDS_LOGITS, and the slice's logits
+ * follow, padded to a word. Each rank then works out the partial results for itself. A row that is
+ * gathered has the logits alone.
  *
- * A slice that is low throughout cannot tell masks from a shifted row. In the first round it sends
- * the one word NEEDS_WHOLE_ROW, and the row is then gathered. */
+ * A slice whose logits are all low (tkd_is_low_throughout) cannot tell masks from a shifted row. In
+ * the first round it sends the one word NEEDS_WHOLE_ROW, and the row is then gathered. */
 #include "partial.h"
 
 #include "driver/run.h"
@@ -50,7 +50,7 @@ static void take_logits(const tkd_merged_slice *slice, size_t position) {
                            slice->count, size);
 }
 
-/* ---- Answering ---- */
+/* ---- Writing ---- */
 
 const tkd_reduction tkd_reduce_max = {NULL, NULL};
 
@@ -136,7 +136,7 @@ static void note_fault(tkd_shard_state *state, uint32_t fault, tkd_reader *from)
         state->status = (tkd_status)fault;
 }
 
-/* In the first round, when a slice's infinities leave the earlier slices no weight. */
+/* In the first round, when a slice's +inf tokens leave the earlier slices no weight. */
 static void forget_earlier_slices(tkd_shard_state *state, tkd_distribution *distribution) {
     distribution->scale.max = distribution->edge = -INFINITY;
     distribution->listed.count = 0;

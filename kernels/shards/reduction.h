@@ -1,11 +1,11 @@
-/* The questions that a ledger can put to the slices. Each has two halves, which stand side by side
- * in their file: together they are the format of its answer. */
+/* The reductions over a row's slices. Each has a `write` and a `merge`, which stand next to each
+ * other in their file: together they are the format of its partial result. */
 #ifndef TKD_REDUCTION_H
 #define TKD_REDUCTION_H
 
 #include "shard_state.h"
 
-/* A slice that holds some of the side's weight, as its own rank sees it. */
+/* A slice that holds some of the distribution's weight, as its own rank sees it. */
 typedef struct {
     const tkd_shard_state *state;
     const tkd_distribution *distribution;
@@ -13,7 +13,7 @@ typedef struct {
     tkd_writer *to;
 } tkd_own_slice;
 
-/* The same slice as every rank sees it. The side's maximum does not yet include `max`. */
+/* The same slice as every rank sees it. The distribution's maximum does not yet include `max`. */
 typedef struct {
     tkd_shard_state *state;
     tkd_distribution *distribution;
@@ -28,30 +28,31 @@ struct tkd_reduction {
     void (*merge)(const tkd_merged_slice *slice);
 };
 
-/* Every answer starts with the slice's maximum, and for this one that is all. */
+/* Every reduction sends the slice's maximum, and this one sends nothing else. */
 extern const tkd_reduction tkd_reduce_max;
 
 /* list_reductions.c */
 extern const tkd_reduction tkd_reduce_list;
 extern const tkd_reduction tkd_reduce_list_and_rest; /* and bounds on the weight of the unlisted */
 
-/* weight_reductions.c. They need the row's maximum. */
+/* weight_reductions.c. Each needs the row's maximum. */
 extern const tkd_reduction tkd_reduce_weight; /* of each slice */
 extern const tkd_reduction tkd_reduce_bins;   /* the total, and the bins down to bin_floor */
 extern const tkd_reduction tkd_reduce_band; /* one bin's tokens, and each slice's weight above it */
 
 #define TKD_MOST_REMOTE_DRAWS 64 /* each takes a search or a count in every slice */
 
-/* draw_reductions.c. They are of the survivors of the ledger's cut. */
-extern const tkd_reduction tkd_reduce_winners;
-extern const tkd_reduction tkd_reduce_points;
+/* draw_reductions.c. Each draws from the survivors of the state's cut. */
+extern const tkd_reduction tkd_reduce_winners; /* each slice's Gumbel winners */
+extern const tkd_reduction tkd_reduce_points;  /* the tokens at the inverse CDF's points */
 
-/* ---- Bins. Weights never rise along the ranks, so the first bins hold a prefix. ---- */
+/* ---- Bins: ranges of weight, the heaviest first. Weights never rise along the ranks, so the first
+ * bins hold a prefix. ---- */
 
-#define TKD_BIN_SHIFT 20 /* a float's bits, less these, count eighths of an octave */
+#define TKD_BIN_SHIFT 20 /* without these low bits, a float's bits count eighths of an octave */
 #define TKD_BINS (8 * TKD_WEIGHT_BITS + 1)
 
-/* For a weight from 1 to the best. */
+/* For a weight from 1 to TKD_BEST_WEIGHT. */
 static inline uint32_t tkd_bin_of(float weight) {
     return (tkd_bits_of_float(TKD_BEST_WEIGHT) - tkd_bits_of_float(weight)) >> TKD_BIN_SHIFT;
 }

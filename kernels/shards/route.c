@@ -6,7 +6,8 @@
 #include "survivors.h"
 #include "top_p.h"
 
-/* Min-p's first list. On most rows it reaches the floor, which is not yet known. */
+/* The size of min-p's first list: the best of each slice, and more that are pooled. On most rows
+ * that list reaches the floor, which is not yet known. */
 #define BEST_OF_EACH 8
 #define BEST_OF_ALL 128
 

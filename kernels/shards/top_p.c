@@ -1,7 +1,8 @@
-/* 1. The best tokens, and bounds on the weight of the rest. That settles most peaked rows.
- * 2. The exact total, and how it falls into bins by weight. The nucleus ends in one: the band.
- * 3. The tokens down to the band, if they are few or a later step needs them. Or else the band's.
- * 4. Then the slices draw from their parts of the nucleus. */
+/* What each round brings:
+ * 1. The best tokens, and bounds on the weight of the rest. That settles most peaked rows.
+ * 2. The exact total, and how it falls into bins by weight. The nucleus ends in one bin: the band.
+ * 3. The tokens down to the band, if they are few or a later step needs them. Or else just the band.
+ * 4. After just the band, the slices' draws from their parts of the nucleus. */
 #include "top_p.h"
 
 #include "driver/report.h"
@@ -12,7 +13,7 @@
 
 #define BEST_OF_EACH 8
 #define BEST_OF_ALL 128
-#define FEW_OF_THE_ROW 256 /* a nucleus of one token in so many is cheaper than a fourth round */
+#define FEW_OF_THE_ROW 256 /* a nucleus within 1/256 of the row is cheaper than a fourth round */
 
 static const tkd_step *step_after_cut(const tkd_plan *plan) {
     return plan->first_cut_at + 1 < plan->filters.count
@@ -24,7 +25,7 @@ void tkd_start_top_p(tkd_shard_state *state, const tkd_plan *plan) {
     tkd_distribution *distribution = &state->edited;
     const tkd_step *next = step_after_cut(plan);
     distribution->best.count = tkd_max_size(BEST_OF_EACH, tkd_min_keep(&state->params));
-    if (next && next->reads_best) /* one more, to put them all above the edge */
+    if (next && next->reads_best) /* one more, to put all that it reads above the edge */
         distribution->best.count =
             tkd_max_size(distribution->best.count, next->reads_best(&state->params).count + 1);
     distribution->pooled = BEST_OF_ALL;
@@ -35,7 +36,8 @@ void tkd_start_top_p(tkd_shard_state *state, const tkd_plan *plan) {
 
 /* A weight is within 4e-6 of 2^40 exp((logit - max) / T) in the reals, and then truncated: its
  * exponent is under 28 in size and is rounded twice, and exp is within an ULP. So the same tokens'
- * weights against two maxima agree, once rescaled, to twice that share and to 1 for each token. */
+ * weights against two maxima agree, once rescaled, to twice that relative error and to 1 for each
+ * token. */
 #define RESCALING_ERROR 1e-5
 #define RESCALING_SLACK 2
 

@@ -1,6 +1,6 @@
 /* Top-p as the first cut of a split row, in at most four rounds. */
-#ifndef TKD_SLICES_TOP_P_H
-#define TKD_SLICES_TOP_P_H
+#ifndef TKD_SHARDS_TOP_P_H
+#define TKD_SHARDS_TOP_P_H
 
 #include "driver/plan.h"
 #include "shard_state.h"

@@ -9,8 +9,7 @@ static void write_weight(const tkd_own_slice *slice) {
 
 const tkd_reduction tkd_reduce_weight = {write_weight, tkd_take_slice_weight};
 
-/* ---- The slice's weight, and each bin that holds any: its count and number, and its weight ----
- */
+/* ---- The slice's weight, then the count, number and weight of each bin that is not empty ---- */
 
 #define BIN_BITS 9
 _Static_assert(TKD_BINS <= 1 << BIN_BITS && TKD_MAX_VOCAB < 1 << (32 - BIN_BITS),
