@@ -1,7 +1,7 @@
 /* What each round brings:
  * 1. The best tokens, and bounds on the weight of the rest. That settles most peaked rows.
  * 2. The exact total, and how it falls into bins by weight. The nucleus ends in one bin: the band.
- * 3. The tokens down to the band, if they are few or a later step needs them. Or else just the band.
+ * 3. The tokens down to the band, if they are few or a later step needs them. Else just the band.
  * 4. After just the band, the slices' draws from their parts of the nucleus. */
 #include "top_p.h"
 
