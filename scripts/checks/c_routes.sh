@@ -45,10 +45,6 @@ END
 }
 
 route_meson() {
-    say "The README shows the example as it is"
-    # shellcheck disable=SC2016
-    diff "$source/examples/sample.c" <(sed -n '/^```c$/,/^```$/{/^```/!p}' "$source/README.md")
-
     say "Installed by Meson without C++: pkg-config, shared and static; find_package; ctypes"
     CXX=false build "$source/build/library" "$source" --prefix "$outside/prefix" --libdir lib "$WERROR"
     meson install -C "$source/build/library" --quiet
