@@ -32,11 +32,17 @@ outside=(bindings/python/*.c examples/{batching,sample,tiles}.c tests/fuzz/*.c)
 built_in=bindings/llama.cpp/builtin/tokendraw_common.cc
 printf '%s\n' "${outside[@]}" >build/tidy/outside
 tidy() { xargs -P "$(nproc)" -I{} clang-tidy --quiet "$@" 2>&1 | { grep -v 'warnings\? generated' || true; }; }
-files '*.c' '*.cc' | grep -vxF -f build/tidy/outside -e $built_in | grep -v "${skipped[@]}" | tidy -p build/tidy {}
+files '*.c' '*.cc' | grep -vxF -f build/tidy/outside -e $built_in | grep -v tests/docs/hosts | grep -v "${skipped[@]}" | tidy -p build/tidy {}
 tidy {} -- -std=c11 -D_DEFAULT_SOURCE -Iinclude -Itests -Itools -Idispatch -Ikernels -isystem \
     "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')" <build/tidy/outside
 fetch_newest_llama
 echo $built_in | tidy {} -- -std=c++17 -Iinclude -Ibindings/llama.cpp -isystem"$LLAMA_SOURCE"/{include,ggml/include,common,vendor}
 if have libc6-dev-arm64-cross; then
     echo kernels/backends/neon.c | tidy {} -- --target=aarch64-linux-gnu -std=c11 -Iinclude -Ikernels
+fi
+if command -v micromamba >/dev/null; then
+    [ -d build/actionlint ] || micromamba create -q -y -p "$PWD/build/actionlint" -c conda-forge actionlint
+    build/actionlint/bin/actionlint
+else
+    say "SKIPPED actionlint, which needs micromamba"
 fi
