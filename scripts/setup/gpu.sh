@@ -49,6 +49,7 @@ test_on_gpu() {
 test_gpu() {
     need_build_tools check g++
     local targets="cuda/tests/run_emulated cuda/tests/example_emulated cuda/libtokendraw-cuda-emulated.so"
+    targets+=" libtokendraw.so.$(sed -n 's/^#define TKD_VERSION "\(.*\)".*/\1/p' include/tokendraw.h)"
     ! has_nvcc || targets+=" cuda/tests/run_gpu cuda/kernels.ptx tools/tokendraw libtokendraw.a"
     TARGETS=$targets build build/gpu -Dtests=true -Dportable=true -Dgpu_emulation=true -Dcuda=auto \
         "-Dgpu_architectures=$(gpu_architecture || echo 90)" "$WERROR" \
