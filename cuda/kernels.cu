@@ -217,7 +217,7 @@ __launch_bounds__(TKD_CUDA_MAX_THREADS,
 
 constexpr uint32_t ENOUGH_BLOCKS = 2048; /* to fill a large GPU twice over */
 constexpr uint32_t PROCESSORS = 128;     /* of a large GPU, roughly */
-static_assert(PROCESSORS >= MOST_MULTI_BLOCK_ROWS, "each row of such a turn gets a block");
+static_assert(PROCESSORS >= MOST_MULTI_BLOCK_ROWS, "each row of such a sub-batch gets a block");
 constexpr uint32_t MOST_STATIC_SHARED = 22 << 10; /* bytes, beside block_memory */
 
 size_t tkd_gpu_workspace_bytes(size_t rows, size_t copies, size_t vocab) {

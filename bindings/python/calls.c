@@ -14,79 +14,82 @@ typedef struct {
 } context_object;
 
 /* Reads the three arguments that every call starts with: Logits, Params and a dict of outputs. */
-static bool read_call(call *own, PyObject *context, PyObject *const *arguments) {
-    own->context = ((context_object *)context)->context;
-    own->outputs = tkd_outputs_of(NULL, NULL);
-    own->wide.count = 0;
+static bool read_call(call *current, PyObject *context, PyObject *const *arguments) {
+    current->context = ((context_object *)context)->context;
+    current->outputs = tkd_outputs_of(NULL, NULL);
+    current->wide.count = 0;
     if (!is_a(arguments[0], logits_type) || !is_a(arguments[1], params_type))
         return false;
-    own->batch = ((logits_object *)arguments[0])->batch;
-    return fill_struct(&own->outputs, outputs_fields, arguments[2], &own->wide);
+    current->batch = ((logits_object *)arguments[0])->batch;
+    return fill_struct(&current->outputs, outputs_fields, arguments[2], &current->wide);
 }
 
-static PyObject *outcome_of_call(const call *own, tkd_status outcome) {
-    widen(&own->wide);
+static PyObject *outcome_of_call(const call *current, tkd_status outcome) {
+    widen(&current->wide);
     return outcome == TKD_ERR_ROWS || succeeded(outcome) ? PyBool_FromLong(outcome == TKD_OK)
                                                          : NULL;
 }
 
 /* Calls `function` without the GIL. `status` is NULL, or has an entry for each row of `params`. */
-static PyObject *run(call *own, PyObject *params, tkd_status *status,
+static PyObject *run(call *current, PyObject *params, tkd_status *status,
                      tkd_status (*function)(const call *, const void *), const void *argument) {
     bool is_borrowed;
     LOCK_STATE();
-    is_borrowed = borrow_samplers(&own->loan, (params_object *)params, &own->batch);
+    is_borrowed = borrow_samplers(&current->loan, (params_object *)params, &current->batch);
     UNLOCK();
     if (!is_borrowed)
         return NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    tkd_status outcome = function(own, argument);
+    tkd_status outcome = function(current, argument);
     PyEval_RestoreThread(thread);
     LOCK_STATE();
-    give_back_samplers(&own->loan, status);
+    give_back_samplers(&current->loan, status);
     UNLOCK();
-    return outcome_of_call(own, outcome);
+    return outcome_of_call(current, outcome);
 }
 
 /* ---- Context ---- */
 
-static tkd_status call_sample(const call *own, const void *unused) {
+static tkd_status call_sample(const call *current, const void *unused) {
     (void)unused;
-    if (own->loan.samplers)
-        return tkd_sample_next(own->context, &own->batch, own->loan.samplers, &own->outputs);
-    return tkd_sample(own->context, &own->batch, &own->outputs);
+    if (current->loan.samplers)
+        return tkd_sample_next(current->context, &current->batch, current->loan.samplers,
+                               &current->outputs);
+    return tkd_sample(current->context, &current->batch, &current->outputs);
 }
 
-static tkd_status call_draw(const call *own, const void *unused) {
+static tkd_status call_draw(const call *current, const void *unused) {
     (void)unused;
-    return tkd_draw_next(own->context, &own->batch, own->loan.samplers, &own->outputs);
+    return tkd_draw_next(current->context, &current->batch, current->loan.samplers,
+                         &current->outputs);
 }
 
-static tkd_status call_edit(const call *own, const void *unused) {
+static tkd_status call_edit(const call *current, const void *unused) {
     (void)unused;
-    return tkd_edit_logits(own->context, &own->batch, own->outputs.probs, own->outputs.status);
+    return tkd_edit_logits(current->context, &current->batch, current->outputs.probs,
+                           current->outputs.status);
 }
 
-static tkd_status call_score(const call *own, const void *tokens) {
-    return tkd_score(own->context, &own->batch, tokens, &own->outputs);
+static tkd_status call_score(const call *current, const void *tokens) {
+    return tkd_score(current->context, &current->batch, tokens, &current->outputs);
 }
 
-static tkd_status call_verify(const call *own, const void *drafts) {
-    if (own->loan.samplers)
-        return tkd_verify_next(own->context, &own->batch, own->loan.samplers, drafts);
-    return tkd_verify(own->context, &own->batch, drafts);
+static tkd_status call_verify(const call *current, const void *drafts) {
+    if (current->loan.samplers)
+        return tkd_verify_next(current->context, &current->batch, current->loan.samplers, drafts);
+    return tkd_verify(current->context, &current->batch, drafts);
 }
 
-static tkd_status call_beam_step(const call *own, const void *beams) {
-    return tkd_beam_step(own->context, &own->batch, beams);
+static tkd_status call_beam_step(const call *current, const void *beams) {
+    return tkd_beam_step(current->context, &current->batch, beams);
 }
 
 static PyObject *run_on_rows(PyObject *self, PyObject *const *arguments, Py_ssize_t count,
                              tkd_status (*function)(const call *, const void *)) {
-    call own;
-    if (!has_arguments(count, 3) || !read_call(&own, self, arguments))
+    call current;
+    if (!has_arguments(count, 3) || !read_call(&current, self, arguments))
         return NULL;
-    return run(&own, arguments[1], own.outputs.status, function, NULL);
+    return run(&current, arguments[1], current.outputs.status, function, NULL);
 }
 
 static PyObject *sample(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
@@ -102,31 +105,31 @@ static PyObject *edit_logits(PyObject *self, PyObject *const *arguments, Py_ssiz
 }
 
 static PyObject *score(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
-    call own;
+    call current;
     array_view tokens;
-    if (!has_arguments(count, 4) || !read_call(&own, self, arguments) ||
+    if (!has_arguments(count, 4) || !read_call(&current, self, arguments) ||
         !own_array(arguments[3], &tokens))
         return NULL;
-    return run(&own, arguments[1], NULL, call_score, tokens.data);
+    return run(&current, arguments[1], NULL, call_score, tokens.data);
 }
 
 static PyObject *verify(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
-    call own;
+    call current;
     tkd_drafts drafts = tkd_drafts_of(0, NULL, NULL);
-    if (!has_arguments(count, 4) || !read_call(&own, self, arguments) ||
-        !fill_struct(&drafts, drafts_fields, arguments[3], &own.wide))
+    if (!has_arguments(count, 4) || !read_call(&current, self, arguments) ||
+        !fill_struct(&drafts, drafts_fields, arguments[3], &current.wide))
         return NULL;
-    drafts.outputs = PyDict_Size(arguments[2]) ? &own.outputs : NULL;
-    return run(&own, arguments[1], drafts.status, call_verify, &drafts);
+    drafts.outputs = PyDict_Size(arguments[2]) ? &current.outputs : NULL;
+    return run(&current, arguments[1], drafts.status, call_verify, &drafts);
 }
 
 static PyObject *beam_step(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
-    call own;
+    call current;
     tkd_beams beams = tkd_beams_of(0, 0, NULL);
-    if (!has_arguments(count, 4) || !read_call(&own, self, arguments) ||
-        !fill_struct(&beams, beams_fields, arguments[3], &own.wide))
+    if (!has_arguments(count, 4) || !read_call(&current, self, arguments) ||
+        !fill_struct(&beams, beams_fields, arguments[3], &current.wide))
         return NULL;
-    return run(&own, arguments[1], NULL, call_beam_step, &beams);
+    return run(&current, arguments[1], NULL, call_beam_step, &beams);
 }
 
 static int start_context(PyObject *self, PyObject *arguments, PyObject *keywords) {
@@ -185,11 +188,11 @@ static tkd_message *messages_in(PyObject *tuple) {
 /* Sends this rank's message and reads every rank's. False if the exchange raised. */
 static bool play_round(tkd_split *split, const tkd_slice *slice, PyObject *exchange,
                        tkd_status *status) {
-    tkd_message own;
+    tkd_message sent;
     PyThreadState *thread = PyEval_SaveThread();
-    tkd_split_write(split, slice, &own);
+    tkd_split_write(split, slice, &sent);
     PyEval_RestoreThread(thread);
-    PyObject *received = PyObject_CallFunction(exchange, "y#", own.bytes, (Py_ssize_t)own.length);
+    PyObject *received = PyObject_CallFunction(exchange, "y#", sent.bytes, (Py_ssize_t)sent.length);
     tkd_message *messages = received ? messages_in(received) : NULL;
     bool has_messages = messages != NULL;
     if (has_messages) {
@@ -209,26 +212,26 @@ static PyObject *sample_slices(PyObject *self, PyObject *arguments) {
     PyObject *given[3], *exchange;
     unsigned first_id, columns;
     unsigned long long tag;
-    call own;
+    call current;
     if (!PyArg_ParseTuple(arguments, "OOOIIKO", &given[0], &given[1], &given[2], &first_id,
                           &columns, &tag, &exchange) ||
-        !read_call(&own, rank->context, given))
+        !read_call(&current, rank->context, given))
         return NULL;
-    tkd_slice slice = tkd_slice_of(own.batch.logits, first_id, columns);
-    slice.stride = own.batch.stride;
-    slice.row_pointers = own.batch.row_pointers;
+    tkd_slice slice = tkd_slice_of(current.batch.logits, first_id, columns);
+    slice.stride = current.batch.stride;
+    slice.row_pointers = current.batch.row_pointers;
     const params_object *params = (const params_object *)given[1];
-    own.batch.vocab = params->vocab;
-    own.batch.params = sets_in(params->memory);
-    own.batch.params_count = set_count(params);
+    current.batch.vocab = params->vocab;
+    current.batch.params = sets_in(params->memory);
+    current.batch.params_count = set_count(params);
     PyThreadState *thread = PyEval_SaveThread();
-    tkd_split_begin(rank->split, &own.batch, &own.outputs, tag);
+    tkd_split_begin(rank->split, &current.batch, &current.outputs, tag);
     PyEval_RestoreThread(thread);
     tkd_status status = TKD_AGAIN;
     while (status == TKD_AGAIN)
         if (!play_round(rank->split, &slice, exchange, &status))
             return NULL;
-    return outcome_of_call(&own, status);
+    return outcome_of_call(&current, status);
 }
 
 static int start_split(PyObject *self, PyObject *arguments, PyObject *keywords) {

@@ -5,9 +5,10 @@
 static tkd_sampler *sampler_of(PyObject *self) {
     if (!is_a(self, sampler_type))
         return NULL;
-    const sampler_object *own = (const sampler_object *)self;
-    return succeeded(own->is_busy || !own->sampler ? TKD_ERR_SAMPLER : TKD_OK) ? own->sampler
-                                                                               : NULL;
+    const sampler_object *object = (const sampler_object *)self;
+    return succeeded(object->is_busy || !object->sampler ? TKD_ERR_SAMPLER : TKD_OK)
+               ? object->sampler
+               : NULL;
 }
 
 /* `base`, with the bits of `top` that are set in `given`. */
@@ -60,8 +61,8 @@ bool borrow_samplers(sampler_loan *loan, const params_object *params, tkd_batch 
     loan->samplers = (tkd_sampler **)(loan->steps + sets);
     loan->refusals = (tkd_status *)(loan->samplers + rows);
     for (size_t row = 0; row < rows; row++) {
-        PyObject *own = PyTuple_GetItem(params->samplers, (Py_ssize_t)row);
-        if (!own || !(loan->samplers[row] = sampler_of(own))) {
+        PyObject *item = PyTuple_GetItem(params->samplers, (Py_ssize_t)row);
+        if (!item || !(loan->samplers[row] = sampler_of(item))) {
             PyMem_Free(loan->steps);
             return false;
         }

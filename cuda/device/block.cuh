@@ -39,15 +39,15 @@ template <class Entry, class Visit>
 static __device__ void each_entry(const Entry *entries, size_t first, size_t end, Visit visit) {
     constexpr uint32_t AT_ONCE = 4;
     for (uint32_t i = (uint32_t)first + threadIdx.x; i < end; i += AT_ONCE * blockDim.x) {
-        Entry own[AT_ONCE] = {};
+        Entry loaded[AT_ONCE] = {};
         TKD_UNROLL(4)
         for (uint32_t at = 0; at < AT_ONCE; at++)
             if (i + at * blockDim.x < end)
-                own[at] = fetch(entries + i + at * blockDim.x);
+                loaded[at] = fetch(entries + i + at * blockDim.x);
         TKD_UNROLL(4)
         for (uint32_t at = 0; at < AT_ONCE; at++)
             if (i + at * blockDim.x < end)
-                visit(own[at]);
+                visit(loaded[at]);
     }
 }
 

@@ -178,13 +178,14 @@ static __device__ void penalise(const tkd_params &params, uint32_t group,
 static __device__ __noinline__ Extents edit_and_scan(const tkd_gpu_sub_batch &sub_batch,
                                                      const tkd_params &params, Views views,
                                                      Groups groups) {
-    Extents own = NO_EXTENTS;
+    Extents extents = NO_EXTENTS;
     bool has_bias_last = tkd_rule(&params, TKD_RULE_BIAS_AFTER_PENALTIES);
     for_each_group(groups, [&](uint32_t group, bool is_real) {
         float of_lane[PER_LANE];
         load_any_lane(views.unedited, group, is_real, of_lane);
         uint32_t stay = unmasked(sub_batch, params, group);
-        own.unedited = widest(own.unedited, scan_lane(views.unedited, of_lane, group, is_real));
+        extents.unedited =
+            widest(extents.unedited, scan_lane(views.unedited, of_lane, group, is_real));
         TKD_UNROLL(16)
         for (uint32_t at = 0; at < PER_LANE; at++)
             of_lane[at] =
@@ -197,9 +198,9 @@ static __device__ __noinline__ Extents edit_and_scan(const tkd_gpu_sub_batch &su
             add_bias(params, group, of_lane);
         if (is_real)
             store_lane((float *)views.edited.logits, group, of_lane);
-        own.edited = widest(own.edited, scan_lane(views.edited, of_lane, group, is_real));
+        extents.edited = widest(extents.edited, scan_lane(views.edited, of_lane, group, is_real));
     });
-    return widest_in_block(own);
+    return widest_in_block(extents);
 }
 
 /* The first pass over a part of a row, with or without edits. */

@@ -18,17 +18,17 @@ static __device__ Extent widest(Extent a, Extent b) {
 /* Writes the group's maximum, and returns the extent of this lane's tokens. */
 static __device__ Extent scan_lane(const View &view, const float (&of_lane)[PER_LANE],
                                    uint32_t group, bool is_real) {
-    Extent own = {-INFINITY, 0};
+    Extent extent = {-INFINITY, 0};
     TKD_UNROLL(16)
     for (float logit : of_lane) {
-        own.has_nan |= logit != logit;
-        own.max = logit > own.max ? logit : own.max;
+        extent.has_nan |= logit != logit;
+        extent.max = logit > extent.max ? logit : extent.max;
     }
-    own.max =
-        combine_lanes(as_seen(view, own.max), TEAM, [](float a, float b) { return most_of(a, b); });
+    extent.max = combine_lanes(as_seen(view, extent.max), TEAM,
+                               [](float a, float b) { return most_of(a, b); });
     if (is_real && threadIdx.x % TEAM == 0)
-        view.group_max[group] = own.max;
-    return own;
+        view.group_max[group] = extent.max;
+    return extent;
 }
 
 /* As load_lane, but a group that is not real (see for_each_group) reads as all -inf. */
@@ -42,13 +42,13 @@ static __device__ __forceinline__ void load_any_lane(const View &view, uint32_t 
 }
 
 static __device__ __noinline__ Extent scan(View view, Groups groups) {
-    Extent own = {-INFINITY, 0};
+    Extent extent = {-INFINITY, 0};
     for_each_group(groups, [&](uint32_t group, bool is_real) {
         float of_lane[PER_LANE];
         load_any_lane(view, group, is_real, of_lane);
-        own = widest(own, scan_lane(view, of_lane, group, is_real));
+        extent = widest(extent, scan_lane(view, of_lane, group, is_real));
     });
-    return combine_block(own, [](Extent a, Extent b) { return widest(a, b); });
+    return combine_block(extent, [](Extent a, Extent b) { return widest(a, b); });
 }
 
 /* Whether tkd_find_mask_limit would find the row shifted, given that its rules allow that. The loop
@@ -97,7 +97,7 @@ static __device__ __noinline__ Sums weigh(View view, Groups groups, float temper
                                           float listed_from = INFINITY) {
     tkd_scale scale = {view.max, temperature};
     SortKey floor = most_of(cut, sort_key_below(floor_of_weight(scale, 1)));
-    Sums own = {0, 0};
+    Sums sums = {0, 0};
     for_each_group(groups, [&](uint32_t group, bool is_real) {
         Sums of_group = {0, 0};
         if (is_real && sort_key_of(max_of_group(view, group), group * GROUP) >= floor) {
@@ -112,13 +112,13 @@ static __device__ __noinline__ Sums weigh(View view, Groups groups, float temper
             if (listed_from < INFINITY)
                 list_lane(of_lane, group, listed_from);
         }
-        own = own + of_group;
+        sums = sums + of_group;
         uint64_t weight =
             combine_lanes(of_group.weight, TEAM, [](uint64_t a, uint64_t b) { return a + b; });
         if (is_real && group_weight && threadIdx.x % TEAM == 0)
             group_weight[group] = weight;
     });
-    return block_sum(own);
+    return block_sum(sums);
 }
 
 #endif

@@ -49,10 +49,10 @@ static __device__ Range take_narrowed() {
 static __device__ __noinline__ Range choose_bin(Range range, uint32_t shift, uint64_t target) {
     uint32_t each = (BINS + blockDim.x - 1) / blockDim.x;
     uint32_t first = threadIdx.x * each, end = least_of(first + each, BINS);
-    uint64_t own = 0;
+    uint64_t of_thread = 0;
     for (uint32_t bin = first; bin < end; bin++)
-        own += amount_in_bin(bin);
-    uint64_t before = range.before + sum_before(own);
+        of_thread += amount_in_bin(bin);
+    uint64_t before = range.before + sum_before(of_thread);
     for (uint32_t bin = first; bin < end; before += amount_in_bin(bin++)) {
         if (before < target && before + amount_in_bin(bin) >= target) {
             SortKey high = range.high - ((SortKey)bin << shift);

@@ -28,19 +28,19 @@ static __device__ const View &reported_view(const Views &views, const Plan &plan
 static __device__ Weighed weigh_part(const tkd_gpu_sub_batch &sub_batch, const Plan &plan,
                                      const Views &views, Groups part, float listed_from) {
     bool with_surprisal = sub_batch.outputs.entropy != nullptr;
-    Weighed own = {};
+    Weighed weighed = {};
     if (plan.weighs)
-        own.whole = weigh(views.edited, part, plan.first_temperature, below_every_token(),
-                          with_surprisal, workspace_of(sub_batch).group_weight, listed_from);
-    own.reported = own.whole;
+        weighed.whole = weigh(views.edited, part, plan.first_temperature, below_every_token(),
+                              with_surprisal, workspace_of(sub_batch).group_weight, listed_from);
+    weighed.reported = weighed.whole;
     bool are_alike = plan.weighs && !plan.reports_unedited &&
                      plan.first_temperature == plan.reported_temperature;
     if (plan.reports_apart && !are_alike)
-        own.reported = weigh(reported_view(views, plan), part, plan.reported_temperature,
-                             below_every_token(), with_surprisal, nullptr);
-    own.listed = best.count;
+        weighed.reported = weigh(reported_view(views, plan), part, plan.reported_temperature,
+                                 below_every_token(), with_surprisal, nullptr);
+    weighed.listed = best.count;
     __syncthreads();
-    return own;
+    return weighed;
 }
 
 static __device__ void add_to(Sums *total, Sums more) {
@@ -49,20 +49,20 @@ static __device__ void add_to(Sums *total, Sums more) {
 }
 
 /* Adds this block's sums and list to the row's. Only the last block to be done gets true, with the
- * row's sums in `own` and the row's list in `best`. */
-static __device__ bool hand_on(const tkd_gpu_sub_batch &sub_batch, Weighed &own) {
+ * row's sums in `weighed` and the row's list in `best`. */
+static __device__ bool hand_on(const tkd_gpu_sub_batch &sub_batch, Weighed &weighed) {
     Record &record = *workspace_of(sub_batch).record;
     SortKey *list = list_of_row(sub_batch);
-    if (own.listed) {
-        uint32_t first = once([&] { return atomicAdd(&record.weighed.listed, own.listed); });
-        if (first + own.listed <= best.room)
-            for_each_index(0, own.listed,
+    if (weighed.listed) {
+        uint32_t first = once([&] { return atomicAdd(&record.weighed.listed, weighed.listed); });
+        if (first + weighed.listed <= best.room)
+            for_each_index(0, weighed.listed,
                            [&](uint32_t i) { list[first + i] = best_sort_keys()[i]; });
         __syncthreads();
     }
     uint32_t done_before = once([&] {
-        add_to(&record.weighed.whole, own.whole);
-        add_to(&record.weighed.reported, own.reported);
+        add_to(&record.weighed.whole, weighed.whole);
+        add_to(&record.weighed.reported, weighed.reported);
         __threadfence(); /* covers the whole block's writes, since a barrier came after them */
         uint32_t count = atomicAdd(&record.parts_done, 1u);
         __threadfence();
@@ -70,9 +70,10 @@ static __device__ bool hand_on(const tkd_gpu_sub_batch &sub_batch, Weighed &own)
     });
     if (done_before != gridDim.x - 1)
         return false;
-    own = record.weighed;
-    if (own.listed <= best.room)
-        for_each_index(0, own.listed, [&](uint32_t i) { best_sort_keys()[i] = fetch(list + i); });
+    weighed = record.weighed;
+    if (weighed.listed <= best.room)
+        for_each_index(0, weighed.listed,
+                       [&](uint32_t i) { best_sort_keys()[i] = fetch(list + i); });
     __syncthreads();
     return true;
 }

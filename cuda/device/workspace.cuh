@@ -64,13 +64,13 @@ static __host__ __device__ size_t workspace_bytes(size_t rows, size_t copies, si
 
 static __device__ Workspace workspace_of(const tkd_gpu_sub_batch &sub_batch) {
     size_t groups = groups_in(sub_batch.batch.vocab);
-    Workspace own;
-    own.record =
+    Workspace workspace;
+    workspace.record =
         (Record *)((char *)sub_batch.workspace + blockIdx.y * row_bytes(sub_batch.batch.vocab));
-    own.group_weight = (uint64_t *)(own.record + 1);
-    own.edited_max = (float *)(own.group_weight + groups);
-    own.unedited_max = own.edited_max + groups;
-    return own;
+    workspace.group_weight = (uint64_t *)(workspace.record + 1);
+    workspace.edited_max = (float *)(workspace.group_weight + groups);
+    workspace.unedited_max = workspace.edited_max + groups;
+    return workspace;
 }
 
 static __device__ SortKey *list_of_row(const tkd_gpu_sub_batch &sub_batch) {
@@ -105,15 +105,15 @@ static __device__ Extents widest(Extents a, Extents b) {
 
 constexpr Extents NO_EXTENTS = {{-INFINITY, 0}, {-INFINITY, 0}};
 
-static __device__ Extents widest_in_block(Extents own) {
-    return combine_block(own, [](Extents a, Extents b) { return widest(a, b); });
+static __device__ Extents widest_in_block(Extents extents) {
+    return combine_block(extents, [](Extents a, Extents b) { return widest(a, b); });
 }
 
 static __device__ Extents extents_of_row(const Record &record, uint32_t parts) {
-    Extents own = NO_EXTENTS;
+    Extents extents = NO_EXTENTS;
     for_each_index(0, parts,
-                   [&](uint32_t part) { own = widest(own, fetch(record.extents + part)); });
-    return widest_in_block(own);
+                   [&](uint32_t part) { extents = widest(extents, fetch(record.extents + part)); });
+    return widest_in_block(extents);
 }
 
 static __device__ void take_maximum(View &view, Extent extent) {

@@ -87,9 +87,9 @@ static tkd_status report(const tkd_outputs *all, const tkd_chain *chain, size_t 
     for (size_t i = 0; status == TKD_OK && i < rows; i++)
         status = tkd_check_row_outputs(all, first + i, &chain->params);
     for (size_t depth = 0; status == TKD_OK && depth <= path->count; depth++) {
-        tkd_outputs own =
+        tkd_outputs outputs =
             tkd_row_outputs(all, first + tkd_row_on(path, depth), vocab, &chain->params);
-        status = tkd_report_path(chain, path, depth, &own);
+        status = tkd_report_path(chain, path, depth, &outputs);
     }
     for (size_t i = 0, depth = 0; i < rows; i++) {
         if (status == TKD_OK && depth <= path->count && i == tkd_row_on(path, depth))

@@ -9,13 +9,14 @@
  * TKD_RULE_SKIP_LOGPROBS. */
 bool tkd_is_for_a_step(const tkd_params *step, const tkd_params *defaults);
 
-/* Adds the constraints of `step` to `own`. Both must be valid. Where both have a list of one kind,
- * the combined list is kept in `buffers`. */
-tkd_status tkd_add_constraints(tkd_params *own, const tkd_params *step,
+/* Adds the constraints of `step` to `params`. Both must be valid. Where both have a list of one
+ * kind, the combined list is kept in `buffers`. */
+tkd_status tkd_add_constraints(tkd_params *params, const tkd_params *step,
                                tkd_buffer buffers[TKD_LIST_COUNT]);
 
-/* Narrows own->bitmask to the tokens that `bitmask` allows too. `room` must be at least as long as
- * the shorter of the two masks, and may be either of them. */
-void tkd_intersect_bitmask(tkd_params *own, const uint32_t *bitmask, size_t words, uint32_t *room);
+/* Narrows params->bitmask to the tokens that `bitmask` allows too. `room` must be at least as long
+ * as the shorter of the two masks, and may be either of them. */
+void tkd_intersect_bitmask(tkd_params *params, const uint32_t *bitmask, size_t words,
+                           uint32_t *room);
 
 #endif

@@ -57,27 +57,29 @@ static float *fill_floats(float *array, size_t first, size_t count, float blank)
 
 tkd_outputs tkd_row_outputs(const tkd_outputs *all, size_t row, size_t vocab,
                             const tkd_params *params) {
-    tkd_outputs own = *all;
+    tkd_outputs outputs = *all;
     size_t draws = all->draws, query = all->query_width, kept = all->kept_width;
-    own.tokens = fill_ints(all->tokens, row * draws, draws, -1);
-    own.logprobs = fill_floats(all->logprobs, row * draws, draws, -INFINITY);
-    own.ranks = fill_ints(all->ranks, row * draws, draws, 0);
-    own.mirostat_mu = fill_floats(all->mirostat_mu, row * draws, draws, params->mirostat_mu);
-    own.adaptive_mean = fill_floats(all->adaptive_mean, row * draws, draws, params->adaptive_mean);
+    outputs.tokens = fill_ints(all->tokens, row * draws, draws, -1);
+    outputs.logprobs = fill_floats(all->logprobs, row * draws, draws, -INFINITY);
+    outputs.ranks = fill_ints(all->ranks, row * draws, draws, 0);
+    outputs.mirostat_mu = fill_floats(all->mirostat_mu, row * draws, draws, params->mirostat_mu);
+    outputs.adaptive_mean =
+        fill_floats(all->adaptive_mean, row * draws, draws, params->adaptive_mean);
 
-    own.top_n = all->top_wanted ? tkd_min_size(all->top_wanted[row], all->top_n) : all->top_n;
-    own.top_ids = fill_ints(all->top_ids, row * all->top_n, own.top_n, -1);
-    own.top_logprobs = fill_floats(all->top_logprobs, row * all->top_n, own.top_n, -INFINITY);
-    own.query_width = tkd_min_size(params->query.count, query);
-    own.query_logprobs = fill_floats(all->query_logprobs, row * query, query, -INFINITY);
+    outputs.top_n = all->top_wanted ? tkd_min_size(all->top_wanted[row], all->top_n) : all->top_n;
+    outputs.top_ids = fill_ints(all->top_ids, row * all->top_n, outputs.top_n, -1);
+    outputs.top_logprobs =
+        fill_floats(all->top_logprobs, row * all->top_n, outputs.top_n, -INFINITY);
+    outputs.query_width = tkd_min_size(params->query.count, query);
+    outputs.query_logprobs = fill_floats(all->query_logprobs, row * query, query, -INFINITY);
 
-    own.entropy = fill_floats(all->entropy, row, 1, 0);
+    outputs.entropy = fill_floats(all->entropy, row, 1, 0);
 
-    own.kept_ids = fill_ints(all->kept_ids, row * kept, kept, -1);
-    own.kept_probs = fill_floats(all->kept_probs, row * kept, kept, 0);
-    own.kept_counts = fill_ints(all->kept_counts, row, 1, 0);
-    own.probs = all->probs ? all->probs + row * vocab : NULL;
-    return own;
+    outputs.kept_ids = fill_ints(all->kept_ids, row * kept, kept, -1);
+    outputs.kept_probs = fill_floats(all->kept_probs, row * kept, kept, 0);
+    outputs.kept_counts = fill_ints(all->kept_counts, row, 1, 0);
+    outputs.probs = all->probs ? all->probs + row * vocab : NULL;
+    return outputs;
 }
 
 void tkd_blank_row(const tkd_outputs *all, size_t row, size_t vocab, const tkd_params *params) {

@@ -194,8 +194,8 @@ static size_t tightest(size_t cpus, const char *mount, const char *group,
     for (char *end = strchr(folder, '\0'); end >= folder + strlen(mount);
          end = strrchr(folder, '/')) {
         *end = '\0';
-        size_t own = quota_of(folder);
-        cpus = own < cpus ? own : cpus;
+        size_t quota = quota_of(folder);
+        cpus = quota < cpus ? quota : cpus;
     }
     return cpus;
 }

@@ -28,12 +28,12 @@ static bool passes_agree(const tkd_passes *passes) {
 }
 
 static void try_both(void *argument) {
-    trial *own = argument;
-    own->agrees = plain_code_agrees() && (!own->passes || passes_agree(own->passes));
+    trial *attempt = argument;
+    attempt->agrees = plain_code_agrees() && (!attempt->passes || passes_agree(attempt->passes));
 }
 
 bool tkd_rounds_as_written(const tkd_backend *backend) {
-    trial own = {backend->passes, false};
-    tkd_in_float_mode(try_both, &own);
-    return own.agrees;
+    trial attempt = {backend->passes, false};
+    tkd_in_float_mode(try_both, &attempt);
+    return attempt.agrees;
 }

@@ -20,15 +20,15 @@ typedef struct {
 } solo;
 
 static void run_solo(void *argument) {
-    solo *own = argument;
-    for (size_t item = own->first; item < own->end; item++)
-        own->all_good &= run_item(own->work, item, item + 1, own->scratch);
+    solo *job = argument;
+    for (size_t item = job->first; item < job->end; item++)
+        job->all_good &= run_item(job->work, item, item + 1, job->scratch);
 }
 
 static bool run_alone(const tkd_context *context, const tkd_work *work, size_t first, size_t end) {
-    solo own = {work, first, end, tkd_scratch_of(context, 0), true};
-    tkd_in_float_mode(run_solo, &own);
-    return own.all_good;
+    solo job = {work, first, end, tkd_scratch_of(context, 0), true};
+    tkd_in_float_mode(run_solo, &job);
+    return job.all_good;
 }
 
 /* ---- As a team ---- */
@@ -50,15 +50,15 @@ typedef struct {
 /* Rows differ in cost by 20 times, so threads claim them as they go: in runs while many are left,
  * which lets a row prefetch the next, and one by one at the end. */
 static void run_items(void *argument) {
-    const member *own = argument;
-    team *shared = own->shared;
+    const member *worker = argument;
+    team *shared = worker->shared;
     const tkd_work *work = shared->work;
     for (size_t seen = shared->claimed; seen < work->items; seen = shared->claimed) {
         size_t run = tkd_min_size((work->items - seen) / (8 * shared->workers) + 1, 16);
         size_t first = atomic_fetch_add(&shared->claimed, run);
         size_t end = tkd_min_size(first + run, work->items);
         for (size_t item = first; item < end; item++)
-            if (!run_item(work, item, item + 1 < end ? item + 1 : item, own->scratch))
+            if (!run_item(work, item, item + 1 < end ? item + 1 : item, worker->scratch))
                 shared->all_good = false;
     }
 }

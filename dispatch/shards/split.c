@@ -35,15 +35,15 @@ void tkd_split_destroy(tkd_split *split) {
 
 tkd_status tkd_split_run(tkd_split *split, size_t items, const void *task,
                          tkd_status (*run)(const tkd_work *, size_t, size_t, void *)) {
-    tkd_status own = TKD_OK;
+    tkd_status item_status = TKD_OK;
     tkd_split_work piece = {{.items = items,
                              .vocab = split->call.batch.vocab,
                              .run = run,
-                             .status = items == 1 ? &own : NULL},
+                             .status = items == 1 ? &item_status : NULL},
                             split,
                             task};
     tkd_status status = tkd_run(split->context, &piece.work);
-    return tkd_split_fail(split, status == TKD_ERR_ROWS ? own : status);
+    return tkd_split_fail(split, status == TKD_ERR_ROWS ? item_status : status);
 }
 
 /* ---- Beginning ---- */

@@ -38,10 +38,10 @@ static tkd_status put_partials(tkd_split *split, const tkd_slice *slice) {
     batch.vocab = slice->count;
     batch.stride = slice->stride;
     batch.row_pointers = slice->row_pointers;
-    own_slice own = {.first_id = slice->first_id};
-    tkd_status status = tkd_begin_call(&own.call, split->context, &batch);
+    own_slice task = {.first_id = slice->first_id};
+    tkd_status status = tkd_begin_call(&task.call, split->context, &batch);
     if (status == TKD_OK)
-        status = tkd_split_run(split, split->call.rows, &own, write_row);
+        status = tkd_split_run(split, split->call.rows, &task, write_row);
     for (size_t row = 0; status == TKD_OK && row < split->call.rows; row++) {
         const tkd_shard_state *state = tkd_shard_state_of(split, row);
         if (!state->is_open)

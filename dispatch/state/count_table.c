@@ -30,14 +30,14 @@ static tkd_count *find_or_add(tkd_count_table *table, int32_t id) {
 
 /* Any leaf below an entry can replace it, since the leaf shares the path to the entry. */
 static void unlink_entry(tkd_count_table *table, uint32_t *link) {
-    uint32_t *to_leaf = link, *own = table->branches[*link - 1];
-    for (uint32_t *below = own; below[0] || below[1]; below = table->branches[*to_leaf - 1])
+    uint32_t *to_leaf = link, *children = table->branches[*link - 1];
+    for (uint32_t *below = children; below[0] || below[1]; below = table->branches[*to_leaf - 1])
         to_leaf = below[0] ? &below[0] : &below[1];
     uint32_t leaf = *to_leaf;
     *to_leaf = 0;
     if (to_leaf == link)
         return;
-    memcpy(table->branches[leaf - 1], own, sizeof *table->branches);
+    memcpy(table->branches[leaf - 1], children, sizeof *table->branches);
     *link = leaf;
 }
 
@@ -97,12 +97,12 @@ bool tkd_own_table(tkd_count_table **table, size_t distinct) {
     distinct = tkd_min_size(tkd_max_size(distinct, held), TKD_MAX_VOCAB + 1);
     if (old && old->users == 1 && distinct <= old->capacity)
         return true;
-    tkd_count_table *own = new_table(distinct);
-    if (!own)
+    tkd_count_table *copy = new_table(distinct);
+    if (!copy)
         return false;
     for (size_t i = 0; i < held; i++)
-        *find_or_add(own, old->counts[i].id) = old->counts[i];
+        *find_or_add(copy, old->counts[i].id) = old->counts[i];
     tkd_release_table(old);
-    *table = own;
+    *table = copy;
     return true;
 }

@@ -22,7 +22,9 @@ from ._schema import OUTPUTS, Fields
 
 Chains = ArrayLike | Sequence[ArrayLike | None]
 _LOGPROB_ARGUMENTS = ("logprobs", "logprob_ids")
-_LOGPROB_FIELDS = [own.field for own in OUTPUTS.values() if own.asked_by in _LOGPROB_ARGUMENTS]
+_LOGPROB_FIELDS = [
+    output.field for output in OUTPUTS.values() if output.asked_by in _LOGPROB_ARGUMENTS
+]
 
 
 @dataclass(slots=True)
@@ -130,7 +132,9 @@ def beam_step(
     if not given or math.prod(given) != math.prod(call.shape) or not is_alike:
         raise Error(f"scores needs shape [..., beams], with one for each row: got {given}")
     if is_list(values):
-        values = [_read_score(own) for each in innermost_lists("scores", values) for own in each]
+        values = [
+            _read_score(score) for each in innermost_lists("scores", values) for score in each
+        ]
     count = integer_in("the number of beams", given[-1], 1, _native.MAX_BEAMS)
     width = integer_in("width", count if width is None else width, 1, _native.MAX_BEAMS)
     shape = (*given[:-1], width)

@@ -22,7 +22,7 @@ _CHECK = ctypes.CFUNCTYPE(
 
 def _for_each_row(given: object, rows: int) -> Sequence[Grammar | None]:
     each = given if isinstance(given, list | tuple) else [given] * rows
-    if len(each) != rows or not all(own is None or callable(own) for own in each):
+    if len(each) != rows or not all(grammar is None or callable(grammar) for grammar in each):
         raise Error(
             f"grammar must be a callable, or a list with one or None for each of {rows} rows: "
             f"got {shown(given)}"
@@ -59,7 +59,8 @@ def under_grammars(given: object, logits: _native.Logits, rows: int) -> Iterator
     callback = _CHECK(check)
     address = ctypes.cast(callback, ctypes.c_void_p).value
     table = np.array(
-        [(0 if own is None else address, row) for row, own in enumerate(grammars)], np.uintp
+        [(0 if row_grammar is None else address, row) for row, row_grammar in enumerate(grammars)],
+        np.uintp,
     )
     logits.grammars = table.ctypes.data
     try:

@@ -24,13 +24,13 @@ def shows_options_but(*left_out: str) -> Callable[[Function], Function]:
 
 def shows_options(function: Function, left_out: Sequence[str] = ()) -> Function:
     signature = inspect.signature(function)
-    own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+    declared = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
     names = [
         name for name in Options.__annotations__ if name not in (*signature.parameters, *left_out)
     ]
     keyword = inspect.Parameter.KEYWORD_ONLY
     options = [inspect.Parameter(name, keyword, default=_default(name)) for name in names]
-    function.__signature__ = signature.replace(parameters=own + options)  # type: ignore[attr-defined]
+    function.__signature__ = signature.replace(parameters=declared + options)  # type: ignore[attr-defined]
     lines = "\n".join(f"{name}: {_HELPS[name]}" for name in names)
     function.__doc__ = (
         f"{inspect.cleandoc(function.__doc__ or '')}\n\n"

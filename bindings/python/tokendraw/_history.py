@@ -90,9 +90,11 @@ class History:
 
     def __getstate__(self) -> _Pickled:
         prompt, output = (ids.astype("<i4").tobytes() for ids in History.tokens(self))
-        own = {name: each for name, each in vars(self).items() if name not in ("_handle", "_rules")}
+        attributes = {
+            name: each for name, each in vars(self).items() if name not in ("_handle", "_rules")
+        }
         return _Pickled(
-            version=_FORMAT, rules=self._rules, prompt=prompt, output=output, attributes=own
+            version=_FORMAT, rules=self._rules, prompt=prompt, output=output, attributes=attributes
         )
 
     def __setstate__(self, state: _Pickled) -> None:

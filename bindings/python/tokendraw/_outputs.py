@@ -45,8 +45,8 @@ def top_counts(params: Params, logprobs: object, vocab: int) -> NDArray[np.int32
 
 def _query_counts(params: Params) -> NDArray[np.uintp]:
     counts: NDArray[np.uintp] = params.sets["query_count"]
-    own = [sampler.query_count for sampler in params.samplers or ()]
-    return np.where(counts, counts, np.array(own, np.uintp)) if own else counts
+    of_samplers = [sampler.query_count for sampler in params.samplers or ()]
+    return np.where(counts, counts, np.array(of_samplers, np.uintp)) if of_samplers else counts
 
 
 def plan_outputs(

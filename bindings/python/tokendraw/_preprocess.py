@@ -22,14 +22,19 @@ def _input_ids(params: Params) -> list[NDArray[np.int64]]:
     """Each row's prompt and output. A row that is bound to fail borrows a good row's ids, so that
     no preprocessor trips over bad ones."""
 
-    def tokens_in(own: np.void) -> list[bytes]:
+    def tokens_in(param_set: np.void) -> list[bytes]:
         parts = ("prompt", "output")
-        return [ctypes.string_at(int(own[part]), int(own[f"{part}_count"]) * 4) for part in parts]
+        return [
+            ctypes.string_at(int(param_set[part]), int(param_set[f"{part}_count"]) * 4)
+            for part in parts
+        ]
 
     if params.samplers:
-        rows = [(b"".join(own.tokens()), own.rules) for own in params.samplers]
+        rows = [(b"".join(sampler.tokens()), sampler.rules) for sampler in params.samplers]
     else:
-        rows = [(b"".join(tokens_in(own)), int(own["rules"])) for own in params.sets]
+        rows = [
+            (b"".join(tokens_in(param_set)), int(param_set["rules"])) for param_set in params.sets
+        ]
     lists = [np.frombuffer(ids, np.int32).astype(np.int64) for ids, _ in rows]
     if params.wants_status:
         is_good = [

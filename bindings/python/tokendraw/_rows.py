@@ -66,10 +66,11 @@ def _mask_sizes(params: Params, options: Mapping[str, object]) -> list[tuple[tup
     if name == "bitmask" or not any(words):
         return [((name, size),) if size else () for size in words]
     mask = unboxed(options[name])
-    is_each = is_list(mask) and any(own is None or has_entries(own) for own in mask)
+    is_each = is_list(mask) and any(row_mask is None or has_entries(row_mask) for row_mask in mask)
     masks = entries_by_row(name, mask, params.shape, 1) if is_each else [mask] * params.rows
     return [
-        ((name, shape_of(own)[-1]),) if size else () for own, size in zip(masks, words, strict=True)
+        ((name, shape_of(row_mask)[-1]),) if size else ()
+        for row_mask, size in zip(masks, words, strict=True)
     ]
 
 

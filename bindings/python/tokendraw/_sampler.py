@@ -111,7 +111,7 @@ class Sampler:
         _refuse(options, _FOR_ONE_STEP, "is for one step: give it to Sampler.sample")
         check_names(options, OUTPUT_ARGUMENTS[1:])
         given = _given({**options, "logprobs": logprobs, "logprob_ids": logprob_ids})
-        own = {
+        copies = {
             name: each if name == "preprocessors" else _snapshot(name, each)
             for name, each in given.items()
         }
@@ -119,7 +119,7 @@ class Sampler:
         self.__setstate__(
             _Pickled(
                 version=_FORMAT,
-                options=own,
+                options=copies,
                 wanted=wanted,
                 first_seed=secrets.randbits(63),
                 next_stream=[0],
@@ -201,18 +201,18 @@ class Sampler:
         _refuse(options, _FOR_ONE_STEP, "is for one step: give it to Sampler.sample")
         _refuse(options, _NOT_FOR_A_ROW, "is not for one row")
         check_names(options, ROW_OUTPUTS)
-        own = on_host(_given({**options, "logprobs": logprobs, "logprob_ids": logprob_ids}))
+        given = on_host(_given({**options, "logprobs": logprobs, "logprob_ids": logprob_ids}))
         if self._device is not None:
-            self._device.check_outputs(own)
-        constraints = {name: own.pop(name) for name in CONSTRAINTS if name in own}
-        (row,) = self._new_rows((), self._for_rows | own, False)
+            self._device.check_outputs(given)
+        constraints = {name: given.pop(name) for name in CONSTRAINTS if name in given}
+        (row,) = self._new_rows((), self._for_rows | given, False)
         if constraints:
             row.constrain(constraints, self._widths)
-        row.stream = 0 if "seed" in own else self._next_stream[0]
-        row.next_stream = [1] if "seed" in own else self._next_stream
+        row.stream = 0 if "seed" in given else self._next_stream[0]
+        row.next_stream = [1] if "seed" in given else self._next_stream
         self._next_stream[0] += 1
         self._rows.append(row)
-        self._note_change(own)
+        self._note_change(given)
         self._note_rows()
         return len(self) - 1
 
@@ -281,30 +281,30 @@ class Sampler:
                 raise Error(f"{name} cannot be set for a row")
             if value is None and name != "logprobs":
                 raise Error(f"{name} cannot be set to None: give its new value")
-        own = self._row(row)
-        if own.fault:
-            raise Error(f"row {row} cannot be changed, since it has failed: {own.fault[1]}")
+        target = self._row(row)
+        if target.fault:
+            raise Error(f"row {row} cannot be changed, since it has failed: {target.fault[1]}")
         if self._device is not None:
             self._device.check_outputs(options)
         moves = not options.keys().isdisjoint(("step", *STATES.values()))
-        with self._holding([own], True) if moves else nullcontext():
-            own.set(on_host(options), self._widths)
+        with self._holding([target], True) if moves else nullcontext():
+            target.set(on_host(options), self._widths)
         if "seed" in options:
-            own.stream, own.next_stream = 0, [1]
+            target.stream, target.next_stream = 0, [1]
         self._note_change(_given(options))
-        self._note_rows(own)
+        self._note_rows(target)
 
     def accept(self, row: int, tokens: ArrayLike) -> None:
         """Adds one token to a row's output, or several. Each takes a step, unless `draw` has."""
-        own = self._row(row)
-        with explaining(f"tokens {BAD_IDS}"), self._holding([own], True):
-            own.accept(one_sequence("tokens", on_host(tokens)))
+        target = self._row(row)
+        with explaining(f"tokens {BAD_IDS}"), self._holding([target], True):
+            target.accept(one_sequence("tokens", on_host(tokens)))
 
     def rollback(self, row: int, count: int) -> None:
         """Takes back a row's last `count` tokens. Its step and its state go back with them."""
-        own = self._row(row)
-        with explaining(TOO_FAR), self._holding([own], True):
-            own.rollback(integer_in("count", count, 0, 2**31 - 1))
+        target = self._row(row)
+        with explaining(TOO_FAR), self._holding([target], True):
+            target.rollback(integer_in("count", count, 0, 2**31 - 1))
 
     # ---- Steps ----
 
@@ -341,11 +341,11 @@ class Sampler:
             return self._wanted
         tops = [row.logprobs for row in call.rows] if "logprobs" in self._wanted else []
         has_ids = "logprob_ids" in self._wanted and any(row.query_count for row in call.rows)
-        own = {
+        of_rows = {
             "logprobs": tops if tops.count(None) < len(tops) else None,
             "logprob_ids": [] if has_ids else None,
         }
-        return self._wanted | own
+        return self._wanted | of_rows
 
     def _plan(
         self, kind: type[_Call], logits: object, only: ArrayLike | None, options: dict[str, object]

@@ -150,7 +150,9 @@ def plan_score(call: Call, shape: Shape) -> tuple[Params, Fields]:
         raise Error(f"tokens needs shape {call.shape}, with one for each row: got {shape}")
     params = call.params(shape)
     read_options(params, call.options)
-    return params, {own.field: np.empty(shape, own.dtype) for own in SCORE_OUTPUTS.values()}
+    return params, {
+        output.field: np.empty(shape, output.dtype) for output in SCORE_OUTPUTS.values()
+    }
 
 
 def score_in(call: Call, tokens: object) -> Scores:

@@ -124,7 +124,7 @@ OUTPUTS = {
 }
 OUTPUT_ARGUMENTS = ("n", "logprobs", "logprob_ids", "kept", "entropy")
 # For each step with state: the option that turns it on, and the state.
-STATES = {own.asked_by: name for name, own in OUTPUTS.items() if own.asked_by in NUMBERS}
+STATES = {output.asked_by: name for name, output in OUTPUTS.items() if output.asked_by in NUMBERS}
 
 DEFAULT_PARAMS = bytes(_native.Params((), 0, 0).memory)
 _LAYOUT = {name: (dtype, at) for name, (dtype, at, _) in _native.PARAMS_LAYOUT.items()} | {

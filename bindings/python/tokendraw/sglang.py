@@ -105,9 +105,9 @@ def _write_logprobs(
         written.top_logprobs_idx = [_padded(tokens[row, :n]) for row, n in enumerate(top_counts)]
     if result.id_logprobs is not None:
         values = _finite(result.id_logprobs)
-        written.token_ids_logprobs_idx = [own or [] for own in ids]
+        written.token_ids_logprobs_idx = [row_ids or [] for row_ids in ids]
         written.token_ids_logprobs_val = [
-            values[row, : len(own or [])] for row, own in enumerate(ids)
+            values[row, : len(row_ids or [])] for row, row_ids in enumerate(ids)
         ]
     written.write_output_to(output)
 
@@ -168,8 +168,8 @@ class _Batch:
         # A table that SGLang has made up or padded is not the requests' own.
         owners = requests if len(requests) == len(table) else [None] * len(table)
         rows = [
-            _sampler_of(owner, dict(zip(_OPTIONS, own, strict=False)), logits.shape[-1])
-            for owner, own in zip(owners, table, strict=True)
+            _sampler_of(owner, dict(zip(_OPTIONS, values, strict=False)), logits.shape[-1])
+            for owner, values in zip(owners, table, strict=True)
         ]
         self.call = PreparedCall(logits, rows)
         self.steps: list[int] = []  # of the next draws, if no row has failed
@@ -229,9 +229,9 @@ class TokendrawSampler(engine.Sampler):  # type: ignore[misc]
         tokens[rows] = self._stock_forward(theirs, info, *rest).long()[rows]
         output.sampling_mask_output = theirs.sampling_mask_output
         for name in ("logprobs", "top_logprobs_val", "top_logprobs_idx", "token_ids_logprobs_val"):
-            own, stock = (getattr(each, f"next_token_{name}") for each in (output, theirs))
-            for row in rows.nonzero().view(-1).tolist() if own is not None else ():
-                own[row] = stock[row]
+            ours, stock = (getattr(each, f"next_token_{name}") for each in (output, theirs))
+            for row in rows.nonzero().view(-1).tolist() if ours is not None else ():
+                ours[row] = stock[row]
 
     def forward(
         self,
@@ -257,9 +257,9 @@ class TokendrawSampler(engine.Sampler):  # type: ignore[misc]
         wanted: dict[str, object] = {}
         if return_logprob:
             # A table of ids is for the prompt's positions alone.
-            ids = [own if isinstance(own, list) else None for own in token_ids_logprobs]
+            ids = [row_ids if isinstance(row_ids, list) else None for row_ids in token_ids_logprobs]
             wanted["logprobs"] = max(top_logprobs_nums, default=0)
-            wanted["logprob_ids"] = ids if any(own is not None for own in ids) else None
+            wanted["logprob_ids"] = ids if any(row_ids is not None for row_ids in ids) else None
         result = self._draw(logits, info, positions, wanted)
         tokens = torch.from_numpy(result.tokens)
         if return_logprob:

@@ -79,15 +79,15 @@ def _read_by_request(
     if is_by_row or len(entries) != len(counts):
         entries = [entries[end - count : end] for count, end in zip(counts, ends, strict=True)]
 
-    def read_own(name: str, own: object, count: int) -> Array:
-        own, shape = measured(name, own)
+    def read_own(name: str, request_rows: object, count: int) -> Array:
+        request_rows, shape = measured(name, request_rows)
         if not shape or math.prod(shape[:-1]) != count:
             raise Error(f"{name} needs {count} rows for this request: got shape {shape}")
-        return np.reshape(read(name, own), (count, shape[-1]))
+        return np.reshape(read(name, request_rows), (count, shape[-1]))
 
     return [
-        params.read(partial(read_own, count=count), name, own if count else None, request)
-        for request, (own, count) in enumerate(zip(entries, counts.tolist(), strict=True))
+        params.read(partial(read_own, count=count), name, request_rows if count else None, request)
+        for request, (request_rows, count) in enumerate(zip(entries, counts.tolist(), strict=True))
     ]
 
 
@@ -156,7 +156,7 @@ def read_parents(params: Params, parents: object, lengths: Ints) -> Ints:
         if has_entries(parents)
         else []
     )
-    is_each = any(own is None or has_entries(own) for own in firsts)
+    is_each = any(first is None or has_entries(first) for first in firsts)
     trees = {
         row: tree for tree, row in read_rows(params, _read_chain, "parents", parents, is_each, 1)
     }

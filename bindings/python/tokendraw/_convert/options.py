@@ -96,16 +96,16 @@ def read_rows(
     given = (
         enumerate(entries_by_row(name, value, params.shape, depth)) if is_each else [(None, value)]
     )
-    read = [(params.read(reader, name, own, row), row) for row, own in given]
-    return [(own, row) for own, row in read if own is not None]
+    read = [(params.read(reader, name, entry, row), row) for row, entry in given]
+    return [(entry, row) for entry, row in read if entry is not None]
 
 
 def _put_rows(
     params: Params, field: str, reader: Reader[object], name: str, value: object, is_each: bool,
     depth: int = 0,
 ) -> None:  # fmt: skip
-    for own, row in read_rows(params, reader, name, value, is_each, depth):
-        params.put(field, own, row)
+    for entry, row in read_rows(params, reader, name, value, is_each, depth):
+        params.put(field, entry, row)
 
 
 def _is_rows_own(entry: object) -> bool:
@@ -137,12 +137,14 @@ def _as_counters(name: str, value: object) -> Array:
 def set_streams(params: Params, seeds: Shape) -> None:
     """Gives rows that share a seed different streams. A row with its own seed has stream 0, and so
     does not depend on its position."""
-    own = spread_shape(seeds, params.shape)
+    seed_axes = spread_shape(seeds, params.shape)
     params.split()
-    if own is None or math.prod(seeds) >= params.rows:
+    if seed_axes is None or math.prod(seeds) >= params.rows:
         params.put("stream", 0)
         return
-    shared = tuple(size if given == 1 else 1 for given, size in zip(own, params.shape, strict=True))
+    shared = tuple(
+        size if given == 1 else 1 for given, size in zip(seed_axes, params.shape, strict=True)
+    )
     params.put("stream", over_batch(np.arange(math.prod(shared)), shared, params.shape))
 
 
@@ -158,9 +160,9 @@ def _set_numbers(
         entries, shape = entries_by_row(name, value, params.shape), shape_of(value)
         if name == "seed" and params.first_seed is not None:
             fresh = itertools.count(params.first_seed)
-            entries = [next(fresh) % 2**64 if own is None else own for own in entries]
-        for row, own in enumerate(params.read_each(read_one, name, entries)):
-            params.put(field, own, row)
+            entries = [next(fresh) % 2**64 if entry is None else entry for entry in entries]
+        for row, entry in enumerate(params.read_each(read_one, name, entries)):
+            params.put(field, entry, row)
     else:
         value, shape = params.read(measured, name, value) or (None, ())
         axes = row_axes(name, shape, params.shape) if shape else ()
@@ -188,13 +190,13 @@ def _set_uniforms(params: Params, name: str, field: str, value: object) -> None:
     rows, draws = params.rows, params.draws
     fits = math.prod(shape) == rows * draws and (len(shape) < 2 or draws in (1, shape[-1]))
     if is_list(value):
-        own: object = value
+        by_row: object = value
         if fits and len(shape) == 1 and draws > 1:  # the rows' values, end to end
             flat = list(value)
-            own = [flat[row * draws : (row + 1) * draws] for row in range(rows)]
+            by_row = [flat[row * draws : (row + 1) * draws] for row in range(rows)]
         elif fits and len(shape) > 1 and len(value) == 1 and rows > 1 and len(params.shape) == 1:
-            own = value[0]
-        _put_rows(params, field, partial(_read_uniforms, draws), name, own, True, draws > 1)
+            by_row = value[0]
+        _put_rows(params, field, partial(_read_uniforms, draws), name, by_row, True, draws > 1)
     elif shape and not (fits and _is_laid_out_as(shape, params)):
         raise Error(f"{name} needs shape {(*params.shape, draws)}: got {shape}")
     elif (array := params.read(partial(as_floats, dtype=np.float64), name, value)) is not None:
@@ -214,8 +216,8 @@ def set_lists(params: Params, name: str, field: str, value: object) -> None:
         most = min((params.vocab or most) + MOST_PADDING, _native.MAX_VOCAB)
     takes_plain = field != "bitmask" and most == _native.MAX_LIST
 
-    def read_row(name: str, own: object) -> Array:
-        return convert(name, values.flat_list(name, own, most))
+    def read_row(name: str, entry: object) -> Array:
+        return convert(name, values.flat_list(name, entry, most))
 
     def read_table(name: str, table: object) -> Array:
         check_length(name, math.prod(shape[-1:]), most)
@@ -226,9 +228,9 @@ def set_lists(params: Params, name: str, field: str, value: object) -> None:
     if takes_plain and params.set(field, value):
         return
     if _is_for_each(params, value):
-        for row, own in enumerate(entries_by_row(name, value, params.shape, 1)):
-            if not (takes_plain and params.set(field, own, row)):
-                params.put(field, params.read(read_row, name, own, row), row)
+        for row, entry in enumerate(entries_by_row(name, value, params.shape, 1)):
+            if not (takes_plain and params.set(field, entry, row)):
+                params.put(field, params.read(read_row, name, entry, row), row)
     elif isinstance(value, set | frozenset):
         params.put(field, params.read(read_row, name, value))
     else:
@@ -249,7 +251,9 @@ def _set_history(params: Params, name: str, field: str, value: object) -> None:
     is_each = _is_for_each(params, value)
     given = entries_by_row(name, value, params.shape, 1) if is_each else [value]
     histories = {
-        row if is_each else None: own for row, own in enumerate(given) if isinstance(own, History)
+        row if is_each else None: entry
+        for row, entry in enumerate(given)
+        if isinstance(entry, History)
     }
     if not histories:
         set_lists(params, name, field, value)
@@ -258,13 +262,14 @@ def _set_history(params: Params, name: str, field: str, value: object) -> None:
             params,
             name,
             field,
-            [None if row in histories else own for row, own in enumerate(given)],
+            [None if row in histories else entry for row, entry in enumerate(given)],
         )
     for row, history in histories.items():
-        for own in range(params.rows) if row is None and len(params.sets) > 1 else [row]:
-            if not params.attach(history._for_a_call(), own):
+        for target in range(params.rows) if row is None and len(params.sets) > 1 else [row]:
+            if not params.attach(history._for_a_call(), target):
                 params.fail(
-                    own, (STATUSES["prompt"], "a History holds its own prompt: leave `prompt` out")
+                    target,
+                    (STATUSES["prompt"], "a History holds its own prompt: leave `prompt` out"),
                 )
     params.count_steps()
 

@@ -120,9 +120,9 @@ def entries_by_row(name: str, value: object, batch: Shape, depth: int = 0) -> li
         given = shape[: len(shape) - depth]
         if len(given) < 2 or spread_shape(given, batch) is None:
             raise
-    own = row_axes(name, given, batch)
+    axes = row_axes(name, given, batch)
     entries = _flattened(name, value, given, depth)
-    return [entries[index] for index in broadcast_indices(own, batch)]
+    return [entries[index] for index in broadcast_indices(axes, batch)]
 
 
 def spread_shape(given: Shape, batch: Shape) -> Shape | None:
@@ -139,8 +139,8 @@ def row_axes(name: str, given: Shape, batch: Shape) -> Shape:
     """The shape under which an array with an entry for each row broadcasts over the batch."""
     if given in (batch, (math.prod(batch),)):
         return batch
-    own = spread_shape(given, batch)
-    if own is None:
+    axes = spread_shape(given, batch)
+    if axes is None:
         raise Error(f"{name} needs one value, or shape {batch}: got {given}")
     # NumPy aligns an array with the last axes, but its user may mean the first.
     ones = (1,) * (len(batch) - len(given))
@@ -151,15 +151,15 @@ def row_axes(name: str, given: Shape, batch: Shape) -> Shape:
             f"{first} to go along the first axes, as x[:, None] does, or {last} for the last, "
             f"as x[None] does"
         )
-    return own
+    return axes
 
 
-def over_batch(array: Array, own: Shape, batch: Shape, last: Shape = ()) -> Array:
-    """Broadcasts with no copy. `own` is from `row_axes`, and `last` is the shape of one entry."""
-    array = array.reshape(own + last)
-    return array if own == batch else np.broadcast_to(array, batch + last)
+def over_batch(array: Array, axes: Shape, batch: Shape, last: Shape = ()) -> Array:
+    """Broadcasts with no copy. `axes` is from `row_axes`, and `last` is the shape of one entry."""
+    array = array.reshape(axes + last)
+    return array if axes == batch else np.broadcast_to(array, batch + last)
 
 
-def broadcast_indices(own: Shape, batch: Shape) -> list[int]:
-    """For each row of the batch, its flat index in an array of shape `own` broadcast over it."""
-    return list(map(int, over_batch(np.arange(math.prod(own)), own, batch).flat))
+def broadcast_indices(axes: Shape, batch: Shape) -> list[int]:
+    """For each row of the batch, its flat index in an array of shape `axes` broadcast over it."""
+    return list(map(int, over_batch(np.arange(math.prod(axes)), axes, batch).flat))

@@ -78,7 +78,7 @@ def read_bias(name: str, bias: object) -> NDArray[np.int64]:
     entries = np.empty(len(ids), _BIAS)
     entries["id"] = as_ints(name, list_of_integers(f"the keys of {name}", ids))
     with np.errstate(over="ignore"):  # the library names an infinity that matters
-        entries["value"] = [read_float(f"each value of {name}", own) for own in values]
+        entries["value"] = [read_float(f"each value of {name}", value) for value in values]
     return entries.view(np.int64)
 
 
@@ -93,9 +93,9 @@ def read_sequences(name: str, value: object) -> tuple[NDArray[np.int32], NDArray
     )
     given = list(value)
     sequences = [
-        own
-        for own in given
-        if has_entries(own) and (type(own) in (list, tuple) or len(shape_of(own)) == 1)
+        entry
+        for entry in given
+        if has_entries(entry) and (type(entry) in (list, tuple) or len(shape_of(entry)) == 1)
     ]
     if len(sequences) != len(given):
         raise Error(problem)

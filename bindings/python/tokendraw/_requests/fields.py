@@ -105,7 +105,7 @@ class Fields:
         return default if value is None else value
 
     def numbers(self, **limits: Range | None) -> dict[str, float | None]:
-        return {name: self.number(name, None, own) for name, own in limits.items()}
+        return {name: self.number(name, None, limit) for name, limit in limits.items()}
 
     def integer(self, name: str, default: Default, limits: Range | None = None) -> int | Default:
         value = self.get(name, self.as_integer, "an integer")

@@ -56,6 +56,10 @@ def sample(  # type: ignore[misc]  # vocab_size is one of the Options, and is re
     with call_on(group) as link:
         call = ShardCall(shard, vocab_start, vocab_size, options, link)
         result = sample_in(call, wanted, call.sample_slices)
-    own = ShardResult(*(getattr(result, name) for name in _FIELDS))
-    own.rounds, own.collectives, own.bytes_sent = link.rounds, link.collectives, link.bytes_sent
-    return own
+    outcome = ShardResult(*(getattr(result, name) for name in _FIELDS))
+    outcome.rounds, outcome.collectives, outcome.bytes_sent = (
+        link.rounds,
+        link.collectives,
+        link.bytes_sent,
+    )
+    return outcome

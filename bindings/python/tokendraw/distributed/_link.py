@@ -38,10 +38,10 @@ class Link:
         # The tag names a call, and is the first seed for rows that have none.
         self.tag = int.from_bytes(self._all_gather(os.urandom(8), 8)[0], "little")
 
-    def _all_gather(self, own: bytes, size: int) -> list[bytes]:
-        """`own` is cut or padded to `size`."""
+    def _all_gather(self, frame: bytes, size: int) -> list[bytes]:
+        """`frame` is cut or padded to `size`."""
         sent = bytearray(size)
-        sent[: len(own)] = own[:size]
+        sent[: len(frame)] = frame[:size]
         received = torch.empty((self._ranks, size), dtype=torch.uint8, device="cpu")
         dist.all_gather(
             list(received.unbind()), torch.frombuffer(sent, dtype=torch.uint8), self._group()
@@ -50,15 +50,15 @@ class Link:
         self.bytes_sent += size
         return [row.tobytes() for row in received.numpy()]
 
-    def _exchange(self, own: bytes, is_failure: bool) -> list[tuple[bytes, bool]]:
+    def _exchange(self, message: bytes, is_failure: bool) -> list[tuple[bytes, bool]]:
         this_round, self.rounds = self.rounds, self.rounds + 1
         size = self._frames.get(this_round, _LEAST_FRAME)
-        own = _LENGTH.pack(-len(own) if is_failure else len(own)) + own
-        frames = self._all_gather(own, size)
+        message = _LENGTH.pack(-len(message) if is_failure else len(message)) + message
+        frames = self._all_gather(message, size)
         lengths = [_LENGTH.unpack_from(frame)[0] for frame in frames]
         needed = _LENGTH.size + max(map(abs, lengths))
         if needed > size:
-            rests = self._all_gather(own[size:], needed - size)
+            rests = self._all_gather(message[size:], needed - size)
             frames = [frame + rest for frame, rest in zip(frames, rests, strict=True)]
         next_size = max(min(size, 2 * needed), needed * 9 // 8, _LEAST_FRAME)
         self._frames[this_round] = next_size if needed <= _MOST_FRAME else _LEAST_FRAME
@@ -67,11 +67,11 @@ class Link:
             for frame, length in zip(frames, lengths, strict=True)
         ]
 
-    def exchange(self, own: bytes) -> tuple[bytes, ...]:
+    def exchange(self, sent: bytes) -> tuple[bytes, ...]:
         if self.interrupts:
             self.send_failure(KeyboardInterrupt("the call was given up, and can be made again"))
             raise Error("the call was interrupted")
-        received = self._exchange(own, False)
+        received = self._exchange(sent, False)
         for rank, (text, is_failure) in enumerate(received):
             if is_failure:
                 raise Error(f"the call failed on rank {rank}: {text.decode(errors='replace')}")

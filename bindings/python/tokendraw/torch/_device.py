@@ -85,16 +85,16 @@ class OnDevice(Call):
         """Drops the options in `staying`, and waits for the others' tensors to reach the host."""
         left = {"rows", *staying}
         self.options = on_host(
-            {name: own for name, own in self.options.items() if name not in left}
+            {name: value for name, value in self.options.items() if name not in left}
         )
 
     def _row_stride(self) -> int | None:
         """The elements from row to row, or None if that varies, as in `logits[:, :-1]`."""
         stride, rows = self.padded_vocab, 1
-        for size, own in zip(self.tensor.shape[-2::-1], self.tensor.stride()[-2::-1], strict=True):
-            if size > 1 and rows > 1 and own != stride * rows:
+        for size, gap in zip(self.tensor.shape[-2::-1], self.tensor.stride()[-2::-1], strict=True):
+            if size > 1 and rows > 1 and gap != stride * rows:
                 return None
-            stride, rows = own if size > 1 and rows == 1 else stride, rows * size
+            stride, rows = gap if size > 1 and rows == 1 else stride, rows * size
         return stride if stride >= self.padded_vocab else None
 
     def _row_pointers(self) -> NDArray[np.int64]:
@@ -126,7 +126,7 @@ class OnDevice(Call):
         if not params.rows:
             return self.new_launch(outputs, 0), False
         needs = self.library.needs(params.memory)
-        edited = sum(bool(own & NEEDS_COPY) for own in needs) * (params.rows // len(needs))
+        edited = sum(bool(bits & NEEDS_COPY) for bits in needs) * (params.rows // len(needs))
         launch = self.new_launch(outputs, params.rows if edits_all or resident.may_edit else edited)
         if self.can_pass_params and is_self_contained(params, resident):
             launch.struct.params = bytes(params.memory)
@@ -134,7 +134,7 @@ class OnDevice(Call):
             sets = upload(params, resident, self.device)
             launch.batch |= {"params": sets.data_ptr(), "params_count": len(needs)}
             launch.kept += [sets, resident]
-        return launch, any(own & NEEDS_HOST for own in needs)
+        return launch, any(bits & NEEDS_HOST for bits in needs)
 
     def _on_host(self, rows: NDArray[np.intp], count: int) -> Call:
         """A call with copies of these rows alone. Its other rows have no logits, and so fail."""

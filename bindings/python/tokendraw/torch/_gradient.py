@@ -119,11 +119,11 @@ def _of_scores(
     if of_entropy is not None:
         surprise = q.clamp(min=torch.finfo(q.dtype).tiny).log_().add_(entropy[..., None])
         factor = surprise.mul_(of_entropy.where(is_scored, 0)[..., None]).add_(factor)
-    own = weight.where(logprob > -torch.inf, 0)  # a token that was cut does not count
+    token_weight = weight.where(logprob > -torch.inf, 0)  # a token that was cut does not count
     return (
         q.mul_(factor)
         .neg_()
-        .scatter_add_(-1, tokens.where(is_scored, 0)[..., None], own[..., None])
+        .scatter_add_(-1, tokens.where(is_scored, 0)[..., None], token_weight[..., None])
     )
 
 

@@ -14,7 +14,7 @@ from ._host import sent
 from ._library import LaunchStruct, Library, StepStruct
 
 _MOST_WORKSPACE = 1 << 29  # bytes; a larger batch goes in sub-batches
-_DTYPES = {name: getattr(torch, own.dtype.__name__) for name, own in OUTPUTS.items()}
+_DTYPES = {name: getattr(torch, output.dtype.__name__) for name, output in OUTPUTS.items()}
 _AS_WRITTEN = {"tokens", "status", "probs"}
 
 
@@ -88,7 +88,7 @@ class Launch:
         if arrays.keys() <= _AS_WRITTEN:
             return arrays
         return {
-            name: arrays[own.field].to(_DTYPES[name])
-            for name, own in OUTPUTS.items()
-            if own.field in arrays
+            name: arrays[output.field].to(_DTYPES[name])
+            for name, output in OUTPUTS.items()
+            if output.field in arrays
         }

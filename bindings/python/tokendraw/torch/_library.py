@@ -74,17 +74,19 @@ class Library:
         more: StepStruct | int | None,
     ) -> None:
         """`more` is a Sampler's step, the address of the tokens to score, or None to sample."""
-        own, first = self._own, ctypes.addressof(launch)
+        library, first = self._own, ctypes.addressof(launch)
         packed_batch, packed_outputs = _native.structs_of(batch, outputs)
         if more is None:
-            status = own.tkd_cuda_sample(first, packed_batch, packed_outputs)
+            status = library.tkd_cuda_sample(first, packed_batch, packed_outputs)
         elif isinstance(more, int):
-            status = own.tkd_cuda_score(first, packed_batch, more, packed_outputs)
+            status = library.tkd_cuda_score(first, packed_batch, more, packed_outputs)
         else:
             step = ctypes.addressof(more)
-            status = own.tkd_cuda_sample_next(first, packed_batch, step, packed_outputs)
+            status = library.tkd_cuda_sample_next(first, packed_batch, step, packed_outputs)
         if status == _native.STATUSES["CUDA"]:
-            raise RuntimeError(f"CUDA did not start a kernel: {own.tkd_cuda_last_error().decode()}")
+            raise RuntimeError(
+                f"CUDA did not start a kernel: {library.tkd_cuda_last_error().decode()}"
+            )
         if status:
             raise error_for(status)
 
@@ -93,9 +95,9 @@ class Library:
 def cuda_library() -> Library | None:
     """The CUDA library, or None if the package was built without it."""
     named = os.environ.get("TOKENDRAW_CUDA_LIBRARY")
-    own = Path(_native.__file__).with_name("libtokendraw-cuda.so")
+    bundled = Path(_native.__file__).with_name("libtokendraw-cuda.so")
     if not named:
-        return Library(str(own)) if own.exists() else None
+        return Library(str(bundled)) if bundled.exists() else None
     try:
         return Library(named)
     except (OSError, AttributeError) as error:

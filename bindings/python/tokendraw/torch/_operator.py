@@ -25,7 +25,7 @@ from ._packing import pack, unpack
 
 # Each call reads its options on the host, so Inductor must keep it out of a CUDA graph.
 _TAGS = {"tags": (torch.Tag.cudagraph_unsafe,)} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
-_ASKING = tuple(dict.fromkeys(own.asked_by for own in OUTPUTS.values() if own.asked_by))
+_ASKING = tuple(dict.fromkeys(output.asked_by for output in OUTPUTS.values() if output.asked_by))
 _AnyCall = TypeVar("_AnyCall", bound=Call)
 
 
@@ -41,9 +41,11 @@ def _fields(kind: str, options: Mapping[str, object]) -> list[str]:
 def _run(
     kind: str, logits: object, options: Mapping[str, object], seed: Tensor | None
 ) -> list[Tensor]:
-    own = {"sample": OUTPUT_ARGUMENTS, "probs": (), "score": ("tokens",)}[kind]
-    arguments = {name: options[name] for name in own if is_asked(options, name) or kind == "score"}
-    others = {name: options[name] for name in options if name not in own}
+    argument_names = {"sample": OUTPUT_ARGUMENTS, "probs": (), "score": ("tokens",)}[kind]
+    arguments = {
+        name: options[name] for name in argument_names if is_asked(options, name) or kind == "score"
+    }
+    others = {name: options[name] for name in options if name not in argument_names}
     fields = _fields(kind, options)
 
     def seeded(call: _AnyCall) -> _AnyCall:

@@ -71,9 +71,9 @@ def resident_options(
         return name != "bitmask" or options.get("mask") is None
 
     return {
-        name: own.detach()
-        for name, own in options.items()
-        if isinstance(own, Tensor) and can_stay(name, own)
+        name: option.detach()
+        for name, option in options.items()
+        if isinstance(option, Tensor) and can_stay(name, option)
     }
 
 

@@ -64,22 +64,22 @@ def _for_one_step(
             if None not in params.faults:
                 params.fail(index, (error.code, status_message(error.code)))
         memory += clone.params()
-    own = Params(params.shape, params.vocab, params.padded_vocab)
-    own.split()
-    own.memory[:], vars(own)["clones"] = memory, clones  # the clones own the lists
-    sets, uniforms = own.sets, params.sets["uniforms"]
+    merged = Params(params.shape, params.vocab, params.padded_vocab)
+    merged.split()
+    merged.memory[:], vars(merged)["clones"] = memory, clones  # the clones own the lists
+    sets, uniforms = merged.sets, params.sets["uniforms"]
     is_shared = len(uniforms) == 1 and uniforms[0]  # one array, with a value for each row
     sets["uniforms"] = int(uniforms[0]) + 8 * np.arange(len(rows)) if is_shared else uniforms
     sets["prompt"] = sets["output"] = 0
     for failed in params.faults:
-        own.withhold(failed)
-    resident = Resident(own, staying)
+        merged.withhold(failed)
+    resident = Resident(merged, staying)
     prompts = [
         device_row.lists["prompt"][1].data_ptr() if "prompt" in device_row.lists else 0
         for device_row in device_rows
     ]
     resident.pointers["prompt"] = np.array(prompts, np.intp)
-    return own, resident
+    return merged, resident
 
 
 class DeviceSteps:
@@ -163,7 +163,10 @@ class DeviceSteps:
             found = sample_in(call, wanted, function)
         arrays = [getattr(found, field.name) for field in fields(found)]
         return Result(
-            *(own if own is None else torch.from_numpy(own).to(logits.device) for own in arrays)
+            *(
+                array if array is None else torch.from_numpy(array).to(logits.device)
+                for array in arrays
+            )
         )
 
     def _device_rows_for(self, call: _StepCall) -> DeviceRows:
@@ -206,8 +209,8 @@ class DeviceSteps:
         params, outputs = plan_sample(call, on_host(wanted))
 
         if device_rows and (params.faults or others.keys() - CALL_OPTIONS):
-            own, resident = _for_one_step(params, call.rows, device_rows, staying)
-            launch, needs_host = call.launch_with(own, resident, outputs, bitmask is not None)
+            merged, resident = _for_one_step(params, call.rows, device_rows, staying)
+            launch, needs_host = call.launch_with(merged, resident, outputs, bitmask is not None)
         else:
             edited = sum(
                 bitmask is not None or bool(device_row.needs & NEEDS_COPY)
@@ -279,12 +282,14 @@ class DeviceSteps:
             True,
         )
         ready = ReadyStep(call, launch, all_device_rows.send(call.rows))
-        if all((own.layout, own.widths) != (ready.layout, ready.widths) for own in self.graphs):
+        if all(
+            (graph.layout, graph.widths) != (ready.layout, ready.widths) for graph in self.graphs
+        ):
             self.graphs.append(ready)
         self.note_rows(call.rows)
 
     def _capture(self, logits: Tensor, options: Mapping[str, object], is_whole: bool) -> Result:
-        graph = next((own for own in self.graphs if own.layout == layout_of(logits)), None)
+        graph = next((each for each in self.graphs if each.layout == layout_of(logits)), None)
         if graph is None:
             raise Error(
                 "to capture a step, first give Sampler.prepare_capture logits of this shape, dtype "

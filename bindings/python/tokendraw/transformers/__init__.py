@@ -66,12 +66,12 @@ def _class_method(model: PreTrainedModel, name: str) -> Method:
 
 
 def _run(
-    model: PreTrainedModel, stock_generate: Callable[[], GenerateOutput], own: Options
+    model: PreTrainedModel, stock_generate: Callable[[], GenerateOutput], options: Options
 ) -> GenerateOutput:
     _require_supported_release()
     if getattr(type(model), "_sample", GenerationMixin._sample) is not GenerationMixin._sample:
-        _loops.leave_to_stock(f"{type(model).__name__}, which has a loop of its own,", own)
-        with _loops.seeding_pytorch(own):
+        _loops.leave_to_stock(f"{type(model).__name__}, which has a loop of its own,", options)
+        with _loops.seeding_pytorch(options):
             return stock_generate()
     reached = []
 
@@ -87,14 +87,14 @@ def _run(
     ) -> GenerateOutput:
         reached.append(True)
         settings = logits_processor, stopping_criteria, generation_config, keywords
-        loop = _loops.Loop(stock, model, input_ids, *settings, own)
+        loop = _loops.Loop(stock, model, input_ids, *settings, options)
         with replacing():  # a generate() inside the loop, such as an assistant's, is not this one
             return decode(loop)
 
     with replacing(**{name: partial(enter, decode) for name, decode in _LOOPS.items()}):
         output = stock_generate()
     if not reached:
-        _loops.leave_to_stock("a custom or paged way of decoding", own)
+        _loops.leave_to_stock("a custom or paged way of decoding", options)
     return output
 
 

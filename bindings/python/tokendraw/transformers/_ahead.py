@@ -45,7 +45,9 @@ class RunningAhead:
         steps, self.steps, self.has_ended = self.steps, [], True
         if not steps:
             return
-        status = torch.stack([own * (stopped == 0) for own, stopped in steps]).amax(0).cpu().numpy()
+        status = (
+            torch.stack([code * (stopped == 0) for code, stopped in steps]).amax(0).cpu().numpy()
+        )
         if not status.any():
             return
         if self.note_failure is None:

@@ -56,8 +56,8 @@ _HISTORY_READERS = {
 _CUTTING = _STEP_OF.keys() - {"temperature"} | {"mirostat_tau"}
 
 
-def has_own_steps(own: Options) -> bool:
-    return bool(own.keys() - {"seed", "backend", "threads"})
+def has_own_steps(options: Options) -> bool:
+    return bool(options.keys() - {"seed", "backend", "threads"})
 
 
 def _whole_order(fused: list[str]) -> list[str]:
@@ -91,7 +91,7 @@ class Fusion:
     """Fuses the end of a processor list into the kernel. What comes before it runs as it is."""
 
     def __init__(
-        self, processors: Sequence[LogitsProcessor], samples: bool, start: int, own: Options
+        self, processors: Sequence[LogitsProcessor], samples: bool, start: int, given: Options
     ) -> None:
         self.start = start
         # The seed comes from PyTorch's generator, so that set_seed() makes a run repeatable.
@@ -116,17 +116,17 @@ class Fusion:
         self.fused = list(processors)[len(self.unfused) :]
         if not samples:
             self.options["temperature"] = 0
-        if has_own_steps(own) and any(
+        if has_own_steps(given) and any(
             type(processor).__name__.endswith("Warper") for processor in self.unfused
         ):
             last = type(self.unfused[-1]).__name__
             raise Error(f"tokendraw's generate cannot apply its own options in order beside {last}")
-        self.options.update(own)
+        self.options.update(given)
         if (order := _whole_order(order)) != _PRESET_ORDER:
-            if own.get("order") is not None:
+            if given.get("order") is not None:
                 raise Error("tokendraw's generate cannot take `order` beside reordered filters")
             self.options["order"] = order
-        if self.bans and "banned" in own:
+        if self.bans and "banned" in given:
             self.bans.append((self.options.pop("banned"), np.inf))
         self.has_changes = bool(self.bans) or self.padding is not None or "uniforms" in self.options
 

@@ -28,16 +28,16 @@ from ._hooks import replacing
 ENGINE = "transformers"
 
 
-def leave_to_stock(what: str, own: Options) -> None:
-    if has_own_steps(own):
+def leave_to_stock(what: str, options: Options) -> None:
+    if has_own_steps(options):
         raise Error(f"tokendraw's generate cannot apply its own options with {what}")
     hand_back(ENGINE, what)
 
 
 @contextmanager
-def seeding_pytorch(own: Options) -> Iterator[None]:
+def seeding_pytorch(options: Options) -> Iterator[None]:
     """Seeds PyTorch, so that tokendraw={"seed": ...} repeats a run in which it draws too."""
-    seed = own.get("seed")
+    seed = options.get("seed")
     gpus = torch.cuda.default_generators  # none, until CUDA is used
     with torch.random.fork_rng(devices=range(len(gpus)), enabled=isinstance(seed, int)):
         if isinstance(seed, int):

@@ -129,7 +129,11 @@ class Sampler(engine.Sampler):  # type: ignore[misc]
         tokens = torch.from_numpy(result.tokens)
         if result.status.any():
             hand_back_failures("vLLM", result.status.tolist())
-            seeded = {row: own for row, own in metadata.generators.items() if result.status[row]}
+            seeded = {
+                row: generator
+                for row, generator in metadata.generators.items()
+                if result.status[row]
+            }
             theirs, _ = _stock_sample(
                 self,
                 _apply_penalties(logits.clone(), metadata),

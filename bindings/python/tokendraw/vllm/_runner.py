@@ -153,8 +153,8 @@ class _Overrides:
         prompt, output = self._tokens_of(slot)
         if request.row is None or request.prompt_count != len(prompt):
             request.prompt_count = len(prompt)
-            own = {"preset": "vllm", "prompt": prompt if request.reads_history else None}
-            request.row = row_for_an_engine(request.options | own | self._randomness(slot))
+            overrides = {"preset": "vllm", "prompt": prompt if request.reads_history else None}
+            request.row = row_for_an_engine(request.options | overrides | self._randomness(slot))
             request.has_fast_path = not (
                 request.row.fault or request.is_watermarked or self._needs_stock_filters(slot)
             )
@@ -181,15 +181,15 @@ class _Overrides:
                 each.expected = position, token
         requests, rows, steps_left = [], [], math.inf
         for slot, position, token in zip(slots, positions, tokens, strict=True):
-            own = self._requests.get(slot)
-            if not own or position >= own.due or own.expected != (position, token):
-                own = self._catch_up(slot, position)
-            assert own.row is not None
-            requests.append(own)
-            rows.append(own.row)
-            steps_left = min(steps_left, own.due - position)
+            request = self._requests.get(slot)
+            if not request or position >= request.due or request.expected != (position, token):
+                request = self._catch_up(slot, position)
+            assert request.row is not None
+            requests.append(request)
+            rows.append(request.row)
+            steps_left = min(steps_left, request.due - position)
         call = PreparedCall(logits, rows)
-        has_fast_path = all(own.has_fast_path for own in requests)
+        has_fast_path = all(member.has_fast_path for member in requests)
         return _Batch(slots, positions, tokens, requests, call, has_fast_path, steps_left)
 
     def sample(
@@ -216,10 +216,10 @@ class _Overrides:
             return tokens, logits
         hand_back_failures("vLLM", batch.call.status.tolist())
         processed = self._filter_by_stock(tokens, requests, arguments)
-        if any(own.is_watermarked for own in requests):
+        if any(request.is_watermarked for request in requests):
             hand_back("vLLM", "watermarked requests")
         if left := [
-            row for row, own in enumerate(requests) if own.is_watermarked or tokens[row] < 0
+            row for row, request in enumerate(requests) if request.is_watermarked or tokens[row] < 0
         ]:
             tokens[left], _ = self._stock.sample(
                 self, *_only(left, arguments), return_logprobs=return_logprobs
@@ -236,11 +236,13 @@ class _Overrides:
             return logits
         hand_back("vLLM", "the filters of a request whose processed logits it needs")
         processed = logits.to(torch.float32, copy=True)
-        own = self.apply_sampling_params(*_only(rows, arguments))
-        processed[rows] = own.float()
+        filtered = self.apply_sampling_params(*_only(rows, arguments))
+        processed[rows] = filtered.float()
         is_random = [requests[row].options["temperature"] != 0 for row in rows]
         randomness = self._randomness(slots[rows])
-        result = sample(own, temperature=is_random, step=pos[rows], on_error="status", **randomness)
+        result = sample(
+            filtered, temperature=is_random, step=pos[rows], on_error="status", **randomness
+        )
         hand_back_failures("vLLM", result.status.tolist())
         tokens[rows] = torch.from_numpy(result.tokens)
         return processed
