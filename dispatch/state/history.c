@@ -70,11 +70,11 @@ tkd_status tkd_history_create_with_rules(const int32_t *prompt, size_t count, ui
 }
 
 tkd_status tkd_history_copy(const tkd_history *history, tkd_history **copy) {
-    if (!history || !copy)
+    if (!copy)
         return TKD_ERR_NULL;
-    *copy = malloc(sizeof **copy);
+    *copy = history ? malloc(sizeof **copy) : NULL;
     if (!*copy)
-        return TKD_ERR_MEMORY;
+        return history ? TKD_ERR_MEMORY : TKD_ERR_NULL;
     **copy = *history;
     (*copy)->tokens = tkd_share(&history->tokens);
     (*copy)->table = tkd_share_table(history->table);

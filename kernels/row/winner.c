@@ -30,48 +30,50 @@ static search search_of(const tkd_row *row, const tkd_list *list, float floor, u
                     .to_beat = -INFINITY};
 }
 
-static bool straddles(const search *own) { return own->first_id % TKD_NOISE_BLOCK != 0; }
+static bool straddles(const search *current) { return current->first_id % TKD_NOISE_BLOCK != 0; }
 
 /* A logit below which a token with at most this noise cannot win. Rounding never takes it past a
  * float that it did not exceed. */
-static double least_logit(const search *own, float most_noise) {
-    tkd_scale scale = own->row->scale;
-    double least = scale.max + scale.temperature * (own->to_beat - most_noise);
-    return least > own->floor ? least : own->floor;
+static double least_logit(const search *current, float most_noise) {
+    tkd_scale scale = current->row->scale;
+    double least = scale.max + scale.temperature * (current->to_beat - most_noise);
+    return least > current->floor ? least : current->floor;
 }
 
 /* A token is held to its block's bound, and then to one of its own. The logarithms, which are the
  * costly part, come last. */
-static void consider(search *own, int32_t local_id, float logit) {
-    uint32_t id = own->first_id + (uint32_t)local_id, number = id / TKD_NOISE_BLOCK;
-    uint32_t leading = own->leading ? own->leading[number - own->first_id / TKD_NOISE_BLOCK]
-                                    : tkd_leading_word(own->noise, number);
-    if (!(logit >= least_logit(own, tkd_bound_of_block(leading))))
+static void consider(search *current, int32_t local_id, float logit) {
+    uint32_t id = current->first_id + (uint32_t)local_id, number = id / TKD_NOISE_BLOCK;
+    uint32_t leading = current->leading
+                           ? current->leading[number - current->first_id / TKD_NOISE_BLOCK]
+                           : tkd_leading_word(current->noise, number);
+    if (!(logit >= least_logit(current, tkd_bound_of_block(leading))))
         return;
-    if (number != own->known_number)
-        own->known = tkd_block_noise_of(own->noise, own->known_number = number, leading);
-    tkd_block_noise block = own->known;
-    uint32_t word = own->token_words
-                        ? own->token_words[id % 4 * TKD_NOISE_CALLS + id / 4 % TKD_NOISE_CALLS]
-                        : tkd_token_word(own->noise, id);
+    if (number != current->known_number)
+        current->known =
+            tkd_block_noise_of(current->noise, current->known_number = number, leading);
+    tkd_block_noise block = current->known;
+    uint32_t word = current->token_words
+                        ? current->token_words[id % 4 * TKD_NOISE_CALLS + id / 4 % TKD_NOISE_CALLS]
+                        : tkd_token_word(current->noise, id);
     double uniform = tkd_token_uniform(block, id, word);
     float least_value = (float)(block.uniform / TKD_NOISE_BLOCK + uniform);
-    if (logit < least_logit(own, tkd_bound_of_minus_log(least_value, 0)))
+    if (logit < least_logit(current, tkd_bound_of_minus_log(least_value, 0)))
         return;
-    tkd_scale scale = own->row->scale;
+    tkd_scale scale = current->row->scale;
     double gumbel = tkd_gumbel(block, uniform);
     tkd_key key = tkd_key_of((int32_t)id, logit, scale.temperature, gumbel);
-    if (!tkd_key_beats(key, own->best))
+    if (!tkd_key_beats(key, current->best))
         return;
-    own->best = key;
-    own->to_beat = ((double)logit - scale.max) / scale.temperature + gumbel;
+    current->best = key;
+    current->to_beat = ((double)logit - scale.max) / scale.temperature + gumbel;
 }
 
-static void open_listed(search *own, int32_t block) {
-    const tkd_list *list = own->list;
+static void open_listed(search *current, int32_t block) {
+    const tkd_list *list = current->list;
     for (size_t i = tkd_position_from(list, block * TKD_BLOCK);
          i < list->count && tkd_word(list->id[i]) == (size_t)block; i++)
-        consider(own, list->id[i], list->logit[i]);
+        consider(current, list->id[i], list->logit[i]);
 }
 
 static bool has_many(uint64_t tokens) {
@@ -80,36 +82,39 @@ static bool has_many(uint64_t tokens) {
     return tokens != 0;
 }
 
-static uint64_t consider_each(search *own, int32_t block, const float *logits, uint64_t tokens) {
+static uint64_t consider_each(search *current, int32_t block, const float *logits,
+                              uint64_t tokens) {
     uint32_t words[2 * TKD_NOISE_BLOCK];
-    if (has_many(tokens) && !straddles(own)) {
-        own->row->passes->noise_words(own->noise, TKD_NOISE_OF_TOKENS,
-                                      own->first_id / TKD_NOISE_BLOCK + (size_t)block, 1, words);
-        own->token_words = words;
+    if (has_many(tokens) && !straddles(current)) {
+        current->row->passes->noise_words(current->noise, TKD_NOISE_OF_TOKENS,
+                                          current->first_id / TKD_NOISE_BLOCK + (size_t)block, 1,
+                                          words);
+        current->token_words = words;
     }
     for (uint64_t left = tokens; left; left &= left - 1) {
         int at = tkd_lowest_bit(left);
-        consider(own, block * TKD_BLOCK + at, logits[at]);
+        consider(current, block * TKD_BLOCK + at, logits[at]);
     }
-    own->token_words = NULL;
+    current->token_words = NULL;
     return tokens;
 }
 
-static void open_in_view(search *own, int32_t block) {
-    const tkd_passes *passes = own->row->passes;
-    const tkd_blocks *blocks = &own->row->view->blocks;
+static void open_in_view(search *current, int32_t block) {
+    const tkd_passes *passes = current->row->passes;
+    const tkd_blocks *blocks = &current->row->view->blocks;
     _Alignas(64) float logits[TKD_BLOCK];
     uint64_t done = 0;
     /* With no key to beat, every token would count. The block's best gives one. */
-    if (own->best.id < 0)
-        done =
-            consider_each(own, block, logits,
-                          passes->open_block(blocks, (size_t)block,
-                                             fmaxf(blocks->block_max[block], own->floor), logits));
-    float most_noise = tkd_bound_of_block(tkd_least_leading(own->leading + block, straddles(own)));
-    uint64_t reach = passes->open_block(blocks, (size_t)block,
-                                        (float)fmin(least_logit(own, most_noise), FLT_MAX), logits);
-    consider_each(own, block, logits, reach & ~done);
+    if (current->best.id < 0)
+        done = consider_each(current, block, logits,
+                             passes->open_block(blocks, (size_t)block,
+                                                fmaxf(blocks->block_max[block], current->floor),
+                                                logits));
+    float most_noise =
+        tkd_bound_of_block(tkd_least_leading(current->leading + block, straddles(current)));
+    uint64_t reach = passes->open_block(
+        blocks, (size_t)block, (float)fmin(least_logit(current, most_noise), FLT_MAX), logits);
+    consider_each(current, block, logits, reach & ~done);
 }
 
 static void prefetch_block(const tkd_blocks *blocks, int32_t block) {
@@ -119,64 +124,65 @@ static void prefetch_block(const tkd_blocks *blocks, int32_t block) {
 }
 
 /* Opens each block whose bound reaches `level`, if it still has a chance, and strikes it out. */
-static void open_blocks(search *own, const float *block_max, float level) {
-    const tkd_row *row = own->row;
+static void open_blocks(search *current, const float *block_max, float level) {
+    const tkd_row *row = current->row;
     float *bounds = row->scratch->key_bounds;
     int32_t *chosen = row->scratch->chosen_blocks;
     size_t count = row->passes->choose(bounds, row->view->blocks.blocks, level, chosen);
     for (size_t i = 0, fetched = 0; i < count; i++) {
-        for (; !own->list && fetched < tkd_min_size(i + AHEAD, count); fetched++)
+        for (; !current->list && fetched < tkd_min_size(i + AHEAD, count); fetched++)
             prefetch_block(&row->view->blocks, chosen[fetched]);
         int32_t block = chosen[i];
-        if (bounds[block] < own->to_beat || block_max[block] < own->floor)
+        if (bounds[block] < current->to_beat || block_max[block] < current->floor)
             continue;
         bounds[block] = -INFINITY;
-        if (own->list)
-            open_listed(own, block);
+        if (current->list)
+            open_listed(current, block);
         else
-            open_in_view(own, block);
+            open_in_view(current, block);
     }
 }
 
-static void make_leading_words(search *own) {
-    size_t first = own->first_id / TKD_NOISE_BLOCK, skipped = first % TKD_NOISE_GROUP;
-    size_t words = skipped + own->row->view->blocks.blocks + straddles(own);
-    uint32_t *leading = own->row->scratch->leading_words;
-    own->row->passes->noise_words(own->noise, TKD_NOISE_LEADING, first / TKD_NOISE_GROUP,
-                                  (words + TKD_NOISE_GROUP - 1) / TKD_NOISE_GROUP, leading);
-    own->leading = leading + skipped;
+static void make_leading_words(search *current) {
+    size_t first = current->first_id / TKD_NOISE_BLOCK, skipped = first % TKD_NOISE_GROUP;
+    size_t words = skipped + current->row->view->blocks.blocks + straddles(current);
+    uint32_t *leading = current->row->scratch->leading_words;
+    current->row->passes->noise_words(current->noise, TKD_NOISE_LEADING, first / TKD_NOISE_GROUP,
+                                      (words + TKD_NOISE_GROUP - 1) / TKD_NOISE_GROUP, leading);
+    current->leading = leading + skipped;
 }
 
 /* The best bounds go first, since a good key spares the rest. In a flat row, about e^x blocks have
  * a bound within x of the best, and the winner's key is about ln 64 below the best bound. */
-static void search_blocks(search *own, const float *block_max) {
+static void search_blocks(search *current, const float *block_max) {
     static const float depths[] = {2.5f, 4.5f, 6.5f, INFINITY};
-    const tkd_row *row = own->row;
-    make_leading_words(own);
-    float best = row->passes->bound_keys(block_max, row->view->blocks.blocks, row->scale,
-                                         own->leading, straddles(own), row->scratch->key_bounds);
+    const tkd_row *row = current->row;
+    make_leading_words(current);
+    float best =
+        row->passes->bound_keys(block_max, row->view->blocks.blocks, row->scale, current->leading,
+                                straddles(current), row->scratch->key_bounds);
     for (size_t i = 0; i < sizeof depths / sizeof *depths; i++) {
         float level = best - depths[i];
-        open_blocks(own, block_max, (float)fmax(fmax(own->to_beat, level), -FLT_MAX));
-        if (own->to_beat >= level)
+        open_blocks(current, block_max, (float)fmax(fmax(current->to_beat, level), -FLT_MAX));
+        if (current->to_beat >= level)
             return;
     }
 }
 
-static void search_short_list(search *own) {
+static void search_short_list(search *current) {
     /* The best logit first, so that most of the others stop at their block's bound. */
-    const tkd_list *list = own->list;
+    const tkd_list *list = current->list;
     size_t best = 0;
-    while (best + 1 < list->count && list->logit[best] != own->row->scale.max)
+    while (best + 1 < list->count && list->logit[best] != current->row->scale.max)
         best++;
-    consider(own, list->id[best], list->logit[best]);
+    consider(current, list->id[best], list->logit[best]);
     for (size_t i = 0; i < list->count; i++)
         if (i != best)
-            consider(own, list->id[i], list->logit[i]);
+            consider(current, list->id[i], list->logit[i]);
 }
 
-static int32_t winner_of(const search *own) {
-    return own->best.id < 0 ? -1 : tkd_local_id(own->first_id, own->best.id);
+static int32_t winner_of(const search *current) {
+    return current->best.id < 0 ? -1 : tkd_local_id(current->first_id, current->best.id);
 }
 
 static const float *block_maxima_of_list(const tkd_row *row) {
@@ -198,12 +204,12 @@ bool tkd_find_winners(const tkd_row *row, uint32_t draws, int32_t *tokens) {
                              : is_short ? NULL
                                         : block_maxima_of_list(row);
     for (uint32_t draw = 0; draw < draws; draw++) {
-        search own = search_of(row, list, -FLT_MAX, draw);
+        search current = search_of(row, list, -FLT_MAX, draw);
         if (is_short)
-            search_short_list(&own);
+            search_short_list(&current);
         else
-            search_blocks(&own, block_max);
-        tokens[draw] = winner_of(&own);
+            search_blocks(&current, block_max);
+        tokens[draw] = winner_of(&current);
         if (!tkd_is_token(tokens[draw], row->view->request->vocab))
             return false;
     }
@@ -211,7 +217,7 @@ bool tkd_find_winners(const tkd_row *row, uint32_t draws, int32_t *tokens) {
 }
 
 int32_t tkd_winner_in_view(const tkd_row *row, float floor) {
-    search own = search_of(row, NULL, floor, 0);
-    search_blocks(&own, row->view->blocks.block_max);
-    return winner_of(&own);
+    search current = search_of(row, NULL, floor, 0);
+    search_blocks(&current, row->view->blocks.block_max);
+    return winner_of(&current);
 }

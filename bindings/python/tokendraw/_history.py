@@ -64,7 +64,7 @@ class History:
     def tokens(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
         """Copies of the prompt and of the output."""
         prompt, output = self._handle.tokens()
-        return np.frombuffer(prompt, np.int32), np.frombuffer(output, np.int32)
+        return np.frombuffer(prompt, np.int32).copy(), np.frombuffer(output, np.int32).copy()
 
     def append(self, tokens: ArrayLike) -> None:
         """Adds one output token, or several."""
