@@ -1,6 +1,6 @@
-"""Shows that the tests can fail: plants each fault in a copy of the tree, and runs the C suites."""
+"""Shows that the tests can fail: plants each fault in a copy of the tree, and runs the tests
+of that part. Arguments choose the files whose paths hold one of them."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -8,6 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 COPY = ROOT / "build" / "faults"
+SUITES = ("steps", "calls", "state", "shards", "runtime", "exactness")
 
 # A file, some text in it, and what replaces the first occurrence.
 FAULTS = [
@@ -36,13 +37,13 @@ FAULTS = [
     ("dispatch/api/beam_step.c", "scores[old - 1] < scores", "scores[old - 1] <= scores"),
     ("dispatch/state/timeline.c", "    if (count > 1)\n", "    if (count > 2)\n"),
     ("dispatch/state/timeline.c", " && timeline->drawn == first_token", ""),
-    ("dispatch/params/constraints.c", "own->bitmask[i] & bitmask[i]", "bitmask[i]"),
+    ("dispatch/params/constraints.c", "params->bitmask[i] & bitmask[i]", "bitmask[i]"),
     ("dispatch/state/shared_array.c", " && array->bytes >= store->frozen", ""),
     ("dispatch/state/saved_sampler.c", "next_step - timeline->draws", "next_step"),
     ("dispatch/state/count_table.c", "below[0] || below[1]", "below[0]"),
     ("dispatch/runtime/platform.c", "_mm_setcsr(_MM_MASK_MASK)", "_mm_setcsr(*host & ~0x8040u)"),
     ("kernels/passes/error_bound.h", "3.5e-6", "2e-6"),
-    ("kernels/passes/rough.h", "SHARE 0.031", "SHARE 0.029"),
+    ("kernels/passes/rough.h", "ROUGH_ERROR 0.031", "ROUGH_ERROR 0.029"),
     ("kernels/passes/scan_pass.h", "logits[v + TREE / 2], &", "logits[v], &"),
     ("kernels/passes/common.h", "(1u << left) - 1", "(1u << left >> 1) - 1"),
     ("kernels/math/own_math.h", "1.428606765330187e-6f", "1.4286e-6f"),
@@ -51,12 +52,12 @@ FAULTS = [
     ("kernels/row/bracket.c", "(double)estimate * TKD_ROUGH_SUM_ERROR", "0"),
     ("kernels/row/row.c", "    row->view_is_weighed = false;", ""),
     ("kernels/driver/edit.c", "needed >= floor", "needed >= floor - 0.1f"),
-    ("kernels/driver/run.c", "!sequel.reads_view && ", ""),
+    ("kernels/driver/run.c", "!needs.reads_view && ", ""),
     ("kernels/steps/penalties.c", "params->frequency_penalty >= 0 &&", ""),
     ("kernels/steps/bias.c", "value > 0", "value > 1e30f"),
     ("kernels/steps/typical.c", "nearer.weight >= target", "nearer.weight >= target / 8 * 7"),
     ("kernels/vector/avx2.h", "infinity - 0x8000", "infinity - 0x7fff"),
-    ("kernels/row/winner.c", "(tokens) && !straddles(own)", "(tokens)"),
+    ("kernels/row/winner.c", "(tokens) && !straddles(current)", "(tokens)"),
     ("kernels/math/gumbel.h", "leading[straddles] < leading[0]", "false"),
     ("kernels/shards/top_p.c", "nucleus.weight >= high", "nucleus.weight >= low"),
     ("kernels/shards/top_p.c", "RESCALING_ERROR 1e-5", "RESCALING_ERROR -4e-6"),
@@ -73,53 +74,94 @@ FAULTS = [
     ("cuda/device/view.cuh", "group * GROUP <= id_at(floor)", "group * GROUP < id_at(floor)"),
     ("cuda/device/select.cuh", "(amount >> 32) + carry", "(amount >> 32) + 0 * carry"),
     ("cuda/device/select.cuh", "amount_in_bin(bin) >= target", "amount_in_bin(bin) > target"),
-    ("cuda/device/survivors.cuh", "best.count <= MOST_LISTED", "true"),
-    ("cuda/device/survivors.cuh", "(total - target) / own.view.vocab", "(total - target) / 4"),
-    ("cuda/device/survivors.cuh", "cut = most_of(cut, place + 1);", "(void)cut;"),
+    ("cuda/device/survivors.cuh", "if (count <= best.room)", "if (true)"),
+    ("cuda/device/survivors.cuh", "/ (float)survivors.view.vocab", "/ 4"),
+    ("cuda/device/survivors.cuh", "cut = most_of(cut, sort_key + 1);", "(void)cut;"),
     ("cuda/device/draw.cuh", "key.rounded - most_noise", "key.rounded - most_noise * 0.9"),
-    ("cuda/device/edit.cuh", "if (!block_max(repeats))", "if (block_max(repeats) < 2)"),
-    ("cuda/device/edit.cuh", "id / 32 < params.bitmask_words &&", ""),
-    ("cuda/device/check.cuh", "params->stream += (uint32_t)row;", ""),
-    ("cuda/kernels.cu", "!plan.reports_unedited &&", ""),
+    ("cuda/device/edit.cuh", "repeats = block_max(repeats);", "repeats = 0;"),
+    ("cuda/device/edit.cuh", "at < words ? fetch", "true ? fetch"),
+    ("cuda/device/params.cuh", "params->stream += (uint32_t)row;", ""),
+    ("cuda/device/totals.cuh", "!plan.reports_unedited &&", ""),
+    ("bindings/python/params.c", "sets[row].stream = (uint32_t)row;", "sets[row].stream = 0;"),
+    ("bindings/python/params.c", "value.natural < INT32_MAX ?", "true ?"),
+    ("bindings/python/params.c", ".rules |= cleared | added", ".rules |= added"),
+    ("bindings/python/params.c", "!entries || start != previous", "!entries"),
+    ("bindings/python/sampler.c", "loan->samplers[row], &loan->own", "NULL, &loan->own"),
+    ("bindings/python/sampler.c", "options.step = 0;", ""),
+    ("bindings/python/logits.c", "view->strides[axis] != spacing * rows", "false"),
+    ("bindings/python/arrays.c", "array->flags & IS_NOT_SWAPPED", "true"),
+    ("bindings/python/calls.c", "    widen(&current->wide);", "    (void)current;"),
+    ("bindings/python/tokendraw/_rows.py", "self.rows[row].rollback(int(counts[row]))", "pass"),
+    ("bindings/python/tokendraw/_sampler.py", "row.stream = row.next_stream[0]", "pass"),
+    ("bindings/python/tokendraw/_sampler.py", "row.constrain(constraints, self._widths)", "pass"),
+    ("bindings/python/tokendraw/_history.py", "self.row.step = step", "pass"),
+    ("bindings/python/tokendraw/_outputs.py", "counts.min() < widths", "counts.min() + 1 < widths"),
+    ("bindings/python/tokendraw/_convert/options.py", "params.count_steps()", "pass"),
+    ("bindings/python/tokendraw/_convert/values.py", "cleared |= _RULES[rule]", "pass"),
 ]  # fmt: skip
 
 
 def succeeds(*command: str) -> bool:
-    is_light = not command[-1].endswith("emulated")  # which is short as it is
-    environment = {**os.environ, "TOKENDRAW_TEST_LIGHT": "1"} if is_light else None
-    done = subprocess.run(command, cwd=COPY, env=environment, capture_output=True, check=False)
+    done = subprocess.run(command, cwd=COPY, capture_output=True, check=False)
     return done.returncode == 0
 
 
-def program_for(name: str) -> str:
-    return "cuda/tests/run_emulated" if name.startswith("cuda/") else "tests/run_tests"
+def part_of(name: str) -> str:
+    return name.split("/")[0] if name.startswith(("cuda/", "bindings/")) else "library"
 
 
-def passes(program: str) -> bool:
-    if not succeeds("ninja", "-C", "build", program):
+def passes(part: str) -> bool:
+    build = ["ninja", "-C", "build/c", "tests/run_tests"]
+    test = ["meson", "test", "-C", "build/c", "--no-rebuild", "--maxfail=1", "-t0.2"]
+    test += [f"--suite={folder}" for folder in SUITES]
+    if part == "cuda":
+        build[-1], test = (
+            "cuda/tests/run_emulated",
+            ["timeout", "300", "build/c/cuda/tests/run_emulated"],
+        )
+    elif part == "bindings":
+        build = ["sh", "-c", '. build/venv/bin/activate && pip "$@"', "pip", "install", "."]
+        build += ["--no-build-isolation", "--force-reinstall", "--no-deps"]
+        build += ["-Cbuild-dir=build/python", "-Csetup-args=-Dportable=true"]
+        test = ["timeout", "300", "build/venv/bin/pytest", "-x", "tests/python"]
+    if not succeeds(*build):
         sys.exit(f"the copy in {COPY} does not build")
-    return succeeds("timeout", "300", f"build/{program}")
+    return succeeds(*test)
+
+
+def set_up() -> bool:
+    shutil.rmtree(COPY, ignore_errors=True)
+    shutil.copytree(ROOT, COPY, ignore=shutil.ignore_patterns("build", ".*"))
+    options = [
+        "-Dtests=true",
+        "-Dgpu_emulation=true",
+        "-Doptimization=1",
+        "-Ddefault_library=static",
+    ]
+    return (
+        succeeds("meson", "setup", "build/c", *options)
+        and succeeds(sys.executable, "-m", "venv", "build/venv")
+        and succeeds("build/venv/bin/pip", "install", "pytest", "numpy", "meson-python", "meson")
+    )
 
 
 def main() -> None:
-    shutil.rmtree(COPY, ignore_errors=True)
-    shutil.copytree(ROOT, COPY, ignore=shutil.ignore_patterns("build", ".*"))
-    chosen = [FAULTS[int(number)] for number in sys.argv[1:]] or FAULTS
-    is_set_up = succeeds("meson", "setup", "build", "-Dtests=true", "-Dgpu_emulation=true")
-    if not is_set_up or not all(map(passes, {program_for(fault[0]) for fault in chosen})):
+    chosen = [fault for fault in FAULTS if any(word in fault[0] for word in sys.argv[1:] or [""])]
+    for name, right, _ in chosen:
+        if right not in (ROOT / name).read_text():
+            sys.exit(f"{name} no longer holds {right!r}")
+    if not set_up():
+        sys.exit(f"the copy in {COPY} cannot be set up")
+    if not all(map(passes, {part_of(fault[0]) for fault in chosen})):
         sys.exit("the tests must pass before a fault is planted")
     survivors = 0
-    for fault in chosen:
-        name, right, wrong = fault
+    for name, right, wrong in chosen:
         source = (COPY / name).read_text()
-        if right not in source:
-            sys.exit(f"{name} no longer holds {right!r}")
         (COPY / name).write_text(source.replace(right, wrong, 1))
-        survived = passes(program_for(name))
+        survived = passes(part_of(name))
         (COPY / name).write_text(source)
         survivors += survived
-        verdict = "SURVIVED" if survived else "caught"
-        print(f"{FAULTS.index(fault):2} {verdict}: {name}: {right.strip()}", flush=True)
+        print(f"{'SURVIVED' if survived else 'caught'}: {name}: {right.strip()}", flush=True)
     print(f"{len(chosen) - survivors} of {len(chosen)} caught")
     sys.exit(survivors > 0)
 
