@@ -11,16 +11,16 @@ cd "$(dirname "$0")/../.."
 need_build_tools check
 python_env coverage pytest numpy coverage gcovr
 tools=$PWD/build/coverage/bin
-options=(-Db_coverage=true -Doptimization=0 -Ddefault_library=static)
+options=(-Db_coverage=true -Doptimization=1 -Ddefault_library=static -Dc_args=-fprofile-update=single)
 build build/coverage-c -Dtests=true "${options[@]}"
 say "Installing tokendraw into build/coverage"
 "$tools/pip" install -q --force-reinstall --no-deps . -Cbuild-dir=build/coverage-python \
-    "${options[@]/#/-Csetup-args=}"
+    "${options[@]/#/-Csetup-args=}" -Csetup-args=-Dportable=true
 find build/coverage-{c,python} -name '*.gcda' -delete
 export COVERAGE_FILE=$PWD/build/coverage/data
 "$tools/coverage" erase
 
-meson test -C build/coverage-c --print-errorlogs >build/coverage.log || die "see build/coverage.log"
+TOKENDRAW_TEST_LIGHT=1 meson test -C build/coverage-c --print-errorlogs >build/coverage.log || die "see build/coverage.log"
 "$tools/coverage" run -m pytest -q tests/python
 for engine in "$@"; do
     (
