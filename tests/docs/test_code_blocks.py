@@ -66,7 +66,7 @@ def run_shell(code, tree):
 
 
 def run_cmake(code, tree):
-    host = tree.parent / "host"
+    host = tree.parent / "cmake_host"
     host.mkdir()
     opening = "cmake_minimum_required(VERSION 3.16)\nproject(host C)\n"
     target = f"add_executable(server {tree}/examples/sample.c)\n"
