@@ -106,10 +106,35 @@ START_TEST(over_slices_only_a_row_that_needs_a_seed_fails) {
 }
 END_TEST
 
+START_TEST(a_loaded_sampler_is_still_refused_over_slices) {
+    tkd_sampler *sampler = sampler_of(tkd_default_params()), *loaded;
+    size_t size;
+    const unsigned char *bytes = saved_bytes(sampler, &size);
+    ck_assert_int_eq(tkd_sampler_load(bytes, size, &loaded), TKD_OK);
+    tkd_split *split;
+    ck_assert_int_eq(tkd_split_create(backend(0), &split), TKD_OK);
+    int32_t token;
+    tkd_status status;
+    tkd_batch batch = tkd_batch_of(NULL, 1, 2, NULL);
+    tkd_outputs outputs = tkd_outputs_of(&token, &status);
+    tkd_slice slice = tkd_slice_of((const float[]){0, 0}, 0, 2);
+    tkd_message message;
+    tkd_split_begin_next(split, &batch, &loaded, &outputs, 0);
+    tkd_split_write(split, &slice, &message);
+    tkd_split_read(split, &message, 1);
+    ck_assert_int_eq(tkd_split_end_round(split), TKD_ERR_ROWS);
+    ck_assert_int_eq(status, TKD_ERR_NO_SEED);
+    tkd_split_destroy(split);
+    tkd_sampler_destroy(loaded);
+    tkd_sampler_destroy(sampler);
+}
+END_TEST
+
 void add_unseeded_tests(TCase *tests) {
     add_backend_test(tests, each_row_and_call_is_fresh);
     tcase_add_test(tests, a_forked_child_does_not_repeat_its_parent);
     tcase_add_test(tests, drafts_are_verified_afresh);
     tcase_add_test(tests, a_greedy_row_tosses_a_fresh_xtc_coin);
+    tcase_add_test(tests, a_loaded_sampler_is_still_refused_over_slices);
     tcase_add_test(tests, over_slices_only_a_row_that_needs_a_seed_fails);
 }

@@ -192,7 +192,7 @@ def test_what_else_has_no_gradient_is_refused():
         gradient(lambda x: tokendraw.torch.probs(x, preprocessors=[lambda _, y: y * 2])[0, 0, 0])
     learnt = torch.ones((), requires_grad=True)
     for way in (tokendraw.torch.probs, torch.compile(tokendraw.torch.probs, backend="aot_eager")):
-        with pytest.raises(tokendraw.Error, match="no gradient for temperature"):
+        with pytest.raises(tokendraw.Error, match="detach temperature"):
             way(LOGITS, temperature=learnt)
     logits = LOGITS.clone().requires_grad_()
     with pytest.raises(tokendraw.Error, match="create_graph"):

@@ -322,3 +322,38 @@ def test_order():
     assert output != run("sample", REAL, *flags)[1]
     assert "did you mean top_k?" in refusal("sample", REAL, "--order", "topk")
     assert "twice" in refusal("sample", REAL, "--order", "xtc,xtc")
+
+
+@pytest.mark.parametrize("mode", ["raw", "processed", "untruncated"])
+def test_each_mode_of_logprobs(mode):
+    options = {"temperature": 2, "top_k": 3, "seed": 1, "logprobs": 0, "logprobs_mode": mode}
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    lines = run("sample", REAL, *flags)[1].splitlines()
+    found = [float(line.split()[1].removeprefix("logprob=")) for line in lines]
+    assert found == pytest.approx(tokendraw.sample(np.load(REAL), **options).logprob, rel=1e-5)
+
+
+def test_a_flag_sets_a_rule():
+    assert run("sample", "-", "--tolerate-non-finite", stdin=saved([np.nan, 0])) == (0, "1\n", "")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [("sample", "file"), ("sample - --n=-1", "--n"), ("sample - --top-p=x", "--top-p"),
+     ("sample - --order=zzzzzzzz", "no step"), ("check --top-k=3", "file")],
+)  # fmt: skip
+def test_an_incomplete_command_is_told_what_it_lacks(arguments, cause):
+    assert cause in refusal(*arguments.split(), stdin=ROW)
+
+
+def test_no_arguments_give_the_usage():
+    status, output, error = run()
+    assert status == 2 and "tokendraw sample" in output + error
+
+
+def test_a_file_that_ends_in_its_header_length():
+    assert "inside its header" in refusal("sample", "-", stdin=ROW[:9])
+
+
+def test_check_refuses_a_file_without_rows():
+    assert "no rows" in refusal("check", "-", stdin=saved(np.zeros((0, 5))))

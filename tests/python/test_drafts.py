@@ -136,3 +136,15 @@ def test_masks_and_probabilities_by_request(bad_value):
 def test_a_token_far_past_the_vocabulary_is_no_padding():
     verdict = tokendraw.verify([[L, L]] * 3, [[[0]], [4000], [40_000]], on_error="status")
     assert (verdict.status != 0).tolist() == [True, False, True]
+
+
+def test_verify_refuses_preprocessors():
+    with pytest.raises(tokendraw.Error, match="verify does not have"):
+        tokendraw.verify(np.zeros((2, 3)), [1], preprocessors=[print])
+
+
+def test_draft_probs_of_another_vocabulary_or_length_are_named():
+    with pytest.raises(tokendraw.Error, match="needs rows of 5000"):
+        tokendraw.verify(np.zeros((2, 5000)), [1], draft_probs=np.ones((1, 2)))
+    with pytest.raises(tokendraw.Error, match="needs 2 rows for this request"):
+        tokendraw.verify(np.zeros((5, 2)), [[1, 1], [1]], draft_probs=[np.ones((3, 2))] * 2)

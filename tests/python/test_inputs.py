@@ -98,3 +98,29 @@ def test_the_type_hints_resolve():
         typing.get_type_hints(each)
     hint = typing.get_type_hints(tokendraw.sample)["options"]
     assert typing.get_args(hint) == (tokendraw.Options,)
+
+
+def test_uniforms_may_be_given_end_to_end_or_in_one_outer_list():
+    flat = np.zeros((2, 4))
+    tokens = tokendraw.sample(flat, n=2, uniforms=[0.1, 0.3, 0.6, 0.9]).tokens
+    assert tokens.tolist() == [[0, 1], [2, 3]]
+    assert tokendraw.sample(flat, uniforms=[[0.3, 0.9]]).tokens.tolist() == [1, 3]
+
+
+def test_logits_may_be_an_array_of_objects():
+    assert tokendraw.sample(np.array([0.0, 99], object)).tokens == 1
+
+
+def test_an_array_on_a_gpu_is_named():
+    class OnGpu:
+        __cuda_array_interface__ = {"shape": (2,), "typestr": "<f4", "data": (8, False)}  # noqa: RUF012
+
+    with pytest.raises(tokendraw.Error, match=r"GPU|CPU|device"):
+        tokendraw.sample(OnGpu())
+
+
+def test_a_preprocessor_is_not_run_on_rows_that_are_all_outside():
+    result = tokendraw.sample(
+        np.zeros((1, 3)), rows=[5], preprocessors=[pytest.fail], on_error="status"
+    )
+    assert "row index" in tokendraw.status_message(result.status[0]).replace("_ind", " ind")

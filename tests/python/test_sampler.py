@@ -226,3 +226,27 @@ def test_a_history_is_copied_at_once():
     history.append(5)
     token = sampler.sample(LOGITS[0, 0]).tokens
     assert [ids.tolist() for ids in sampler.histories[0].tokens()] == [[1], [token]]
+
+
+def test_a_sampler_without_rows_says_so():
+    with pytest.raises(tokendraw.Error, match="no rows"):
+        tokendraw.Sampler().accept(0, 1)
+
+
+def test_set_refuses_an_option_of_the_call_and_a_failed_row():
+    sampler = tokendraw.Sampler(top_k=[1, "x"], on_error="status")
+    sampler.sample(np.zeros((2, 3)))
+    with pytest.raises(tokendraw.Error, match="threads cannot be set for a row"):
+        sampler.set(0, threads=1)
+    with pytest.raises(tokendraw.Error, match="has failed: top_k"):
+        sampler.set(1, top_k=1)
+
+
+def test_a_preprocessor_sees_the_history_that_a_sampler_keeps():
+    seen = []
+    sampler = tokendraw.Sampler(
+        prompt=[2], temperature=0, preprocessors=[lambda ids, _: seen.append(ids.tolist())]
+    )
+    for _ in range(2):
+        sampler.sample([[0.0, 1.0, 0.0]])
+    assert seen == [[[2]], [[2, 1]]]

@@ -209,8 +209,6 @@ bool npy_read(FILE *file, npy_logits *logits) {
 }
 
 bool npy_load(const char *path, npy_logits *logits) {
-    if (strcmp(path, "-") == 0)
-        return npy_read(binary_stdin(), logits);
     *logits = (npy_logits){0};
     FILE *file = fopen(path, "rb");
     if (!file)

@@ -222,9 +222,7 @@ def call(
     records = kind != "sample" and torch.is_grad_enabled()
     for name, value in options.items() if records else ():
         if _wants_gradient(value):
-            raise Error(
-                f"tokendraw has no gradient for {name}, but for the logits alone: detach it"
-            )
+            raise Error(f"tokendraw has a gradient for the logits alone: detach {name}")
     has_gradient = records and isinstance(logits, Tensor) and logits.requires_grad
     if torch.compiler.is_compiling():
         tensors: list[Tensor] = []
