@@ -250,3 +250,9 @@ def test_a_preprocessor_sees_the_history_that_a_sampler_keeps():
     for _ in range(2):
         sampler.sample([[0.0, 1.0, 0.0]])
     assert seen == [[[2]], [[2, 1]]]
+
+
+def test_a_step_can_turn_a_rule_off():
+    sampler = tokendraw.Sampler(tolerate_non_finite=True, on_error="status")
+    assert sampler.sample([[np.nan, 0]], tolerate_non_finite=False).tokens == -1
+    assert sampler.sample([[np.nan, 0]]).tokens == 1
