@@ -31,7 +31,7 @@ static void run_check(void *argument) {
     params_check *check = argument;
     check->status = tkd_validate(&check->params, check->vocab, 0);
     if (check->status != TKD_OK)
-        check->fault = tkd_option_fault(&check->params, check->status);
+        check->fault = tkd_option_fault(&check->params, check->vocab, check->status);
 }
 
 tkd_status tkd_params_check(const tkd_params *params, size_t vocab, tkd_fault *fault) {

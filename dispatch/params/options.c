@@ -8,20 +8,19 @@ static const tkd_option common_options[] = {
     TKD_OPTION(min_keep, TKD_ERR_MIN_KEEP, TKD_INTEGER_FROM(0), 0, "no filter leaves fewer"),
 };
 
-static bool is_valid_order(const tkd_params *params, size_t vocab) {
+static const char *order_at_fault(const tkd_params *params, size_t vocab) {
     static const uint8_t zeros[TKD_MAX_ORDER];
     (void)vocab;
     size_t count = 0;
     for (; count < TKD_MAX_ORDER && params->order[count]; count++)
         if (!tkd_step_numbered(params->order[count]) ||
             memchr(params->order, params->order[count], count))
-            return false;
-    return memcmp(params->order + count, zeros, TKD_MAX_ORDER - count) == 0;
+            return "order";
+    return memcmp(params->order + count, zeros, TKD_MAX_ORDER - count) ? "order" : NULL;
 }
 
 static const tkd_step common = {.options = TKD_OPTIONS(common_options),
-                                .is_valid = is_valid_order,
-                                .field = "order",
+                                .field_at_fault = order_at_fault,
                                 .status = TKD_ERR_ORDER};
 
 /* Over index = 0 to tkd_step_slot_count: each step once, and last `common`, the options that the
@@ -87,20 +86,20 @@ tkd_status tkd_check_options(const tkd_params *params, size_t vocab, bool with_n
         for (size_t j = 0; with_numbers && j < step->options.count; j++)
             if (!is_in_range(params, &step->options.all[j]))
                 status = tkd_first_fault(status, step->options.all[j].status);
-        if (step->is_valid && !step->is_valid(params, vocab))
+        if (step->field_at_fault && step->field_at_fault(params, vocab))
             status = tkd_first_fault(status, step->status);
     }
     return status;
 }
 
-tkd_fault tkd_option_fault(const tkd_params *params, tkd_status status) {
+tkd_fault tkd_option_fault(const tkd_params *params, size_t vocab, tkd_status status) {
     const tkd_option *option;
     for (size_t i = 0; (option = tkd_option_at(i)); i++)
         if (option->status == status && !is_in_range(params, option))
             return (tkd_fault){option->name, option->message};
     for (size_t i = 0; i <= tkd_step_slot_count; i++)
-        if (step_at(i) && step_at(i)->is_valid && step_at(i)->status == status)
-            return (tkd_fault){step_at(i)->field, NULL};
+        if (step_at(i) && step_at(i)->field_at_fault && step_at(i)->status == status)
+            return (tkd_fault){step_at(i)->field_at_fault(params, vocab), NULL};
     return (tkd_fault){NULL, NULL};
 }
 

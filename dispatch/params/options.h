@@ -13,7 +13,7 @@ void tkd_set_initial_options(tkd_params *params, size_t given_size);
 tkd_status tkd_check_options(const tkd_params *params, size_t vocab, bool with_numbers);
 
 /* The field for which tkd_check_options gave this status, or NULL. Only a number has a message. */
-tkd_fault tkd_option_fault(const tkd_params *params, tkd_status status);
+tkd_fault tkd_option_fault(const tkd_params *params, size_t vocab, tkd_status status);
 
 /* Hashes the names and values of the options that are not at their defaults. So a release that adds
  * an option gives the same hash. */

@@ -19,9 +19,9 @@ static const tkd_option options[] = {
 
 static bool is_on(const tkd_params *params) { return params->adaptive_target > 0; }
 
-static bool is_valid(const tkd_params *params, size_t vocab) {
+static const char *field_at_fault(const tkd_params *params, size_t vocab) {
     (void)vocab;
-    return !(is_on(params) && params->mirostat_tau > 0);
+    return is_on(params) && params->mirostat_tau > 0 ? "adaptive_target" : NULL;
 }
 
 /* A state of 0 means "not started", so an update never gives it. */
@@ -54,8 +54,7 @@ static void learn(tkd_row *row, const tkd_outputs *outputs) {
 
 const tkd_step tkd_adaptive_p_step = {
     .options = TKD_OPTIONS(options),
-    .is_valid = is_valid,
-    .field = "adaptive_target",
+    .field_at_fault = field_at_fault,
     .status = TKD_ERR_ADAPTIVE_P,
     .message = "adaptive_target must be in [0, 1], and 0 beside Mirostat, adaptive_decay in [0, "
                "0.99], and adaptive_mean finite and at least 0",

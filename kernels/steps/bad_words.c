@@ -3,8 +3,8 @@
 #include "steps/lists.h"
 #include "steps/step.h"
 
-static bool is_valid(const tkd_params *params, size_t vocab) {
-    return tkd_valid_sequences(params->bad_words, vocab, TKD_MAX_LIST);
+static const char *field_at_fault(const tkd_params *params, size_t vocab) {
+    return tkd_valid_sequences(params->bad_words, vocab, TKD_MAX_LIST) ? NULL : "bad_words";
 }
 
 static bool is_on(const tkd_params *params) { return params->bad_words.count > 0; }
@@ -20,8 +20,7 @@ static void ban(tkd_edits *edits) {
 }
 
 const tkd_step tkd_bad_words_step = {
-    .is_valid = is_valid,
-    .field = "bad_words",
+    .field_at_fault = field_at_fault,
     .status = TKD_ERR_BAD_WORDS,
     .message = "bad_words must be non-empty sequences of ids in the vocabulary, at most 16777216 "
                "ids in all",

@@ -2,8 +2,8 @@
 #include "steps/lists.h"
 #include "steps/step.h"
 
-static bool is_valid(const tkd_params *params, size_t vocab) {
-    return tkd_valid_ids(params->banned, vocab);
+static const char *field_at_fault(const tkd_params *params, size_t vocab) {
+    return tkd_valid_ids(params->banned, vocab) ? NULL : "banned";
 }
 
 static bool is_on(const tkd_params *params) { return params->banned.count > 0; }
@@ -14,8 +14,7 @@ static void ban(tkd_edits *edits) {
 }
 
 const tkd_step tkd_banned_step = {
-    .is_valid = is_valid,
-    .field = "banned",
+    .field_at_fault = field_at_fault,
     .status = TKD_ERR_BANNED,
     .message = "banned must be at most 16777216 ids, all in the vocabulary",
     .is_on = is_on,

@@ -2,13 +2,13 @@
 #include "steps/lists.h"
 #include "steps/step.h"
 
-static bool is_valid(const tkd_params *params, size_t vocab) {
+static const char *field_at_fault(const tkd_params *params, size_t vocab) {
     if (!tkd_valid_list(params->bias, params->bias_count))
-        return false;
+        return "bias";
     for (size_t i = 0; i < params->bias_count; i++)
         if (!tkd_valid_bias(params->bias[i], vocab))
-            return false;
-    return true;
+            return "bias";
+    return NULL;
 }
 
 static bool is_on(const tkd_params *params) { return params->bias_count > 0; }
@@ -32,8 +32,7 @@ static void add_bias(tkd_edits *edits) {
 }
 
 const tkd_step tkd_bias_step = {
-    .is_valid = is_valid,
-    .field = "bias",
+    .field_at_fault = field_at_fault,
     .status = TKD_ERR_BIAS,
     .message = "the logit bias must be at most 16777216 ids, all in the vocabulary, with values "
                "that are finite or -inf",

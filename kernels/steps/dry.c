@@ -14,8 +14,9 @@ static const tkd_option options[] = {
                "it looks only at the last N tokens"),
 };
 
-static bool is_valid(const tkd_params *params, size_t vocab) {
-    return tkd_valid_sequences(params->dry_breakers, vocab, TKD_MAX_BREAKERS);
+static const char *field_at_fault(const tkd_params *params, size_t vocab) {
+    return tkd_valid_sequences(params->dry_breakers, vocab, TKD_MAX_BREAKERS) ? NULL
+                                                                              : "dry_breakers";
 }
 
 static bool is_on(const tkd_params *params) { return params->dry_multiplier > 0; }
@@ -65,8 +66,7 @@ const tkd_step tkd_dry_step = {
     .number = TKD_STEP_DRY,
     .name = "dry",
     .options = TKD_OPTIONS(options),
-    .is_valid = is_valid,
-    .field = "dry_breakers",
+    .field_at_fault = field_at_fault,
     .status = TKD_ERR_DRY,
     .message = "DRY needs finite dry_multiplier >= 0 and dry_base >= 1, dry_allowed_length >= 0, "
                "dry_window >= -1, and non-empty dry_breakers of at most 65536 ids in all, each in "

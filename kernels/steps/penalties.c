@@ -15,9 +15,9 @@ static const tkd_option options[] = {
                "count only the last N tokens"),
 };
 
-static bool is_valid(const tkd_params *params, size_t vocab) {
+static const char *field_at_fault(const tkd_params *params, size_t vocab) {
     (void)vocab;
-    return tkd_valid_repetition(params);
+    return tkd_valid_repetition(params) ? NULL : "repetition_penalty";
 }
 
 static bool only_lowers(const tkd_params *params) {
@@ -172,8 +172,7 @@ const tkd_step tkd_penalties_step = {
     .number = TKD_STEP_PENALTIES,
     .name = "penalties",
     .options = TKD_OPTIONS(options),
-    .is_valid = is_valid,
-    .field = "repetition_penalty",
+    .field_at_fault = field_at_fault,
     .status = TKD_ERR_REPETITION_PENALTY,
     .is_on = tkd_has_penalties,
     .edit = penalise,

@@ -28,10 +28,8 @@ typedef struct {
 
     /* The step's parameters, which are checked whether or not it is on. */
     tkd_options options;
-    /* Checks what the options' ranges cannot say. A row that it refuses gets `status`, for
-     * `field`. */
-    bool (*is_valid)(const tkd_params *params, size_t vocab);
-    const char *field;
+    /* Checks what the options' ranges cannot say. If it names a field, the row gets `status`. */
+    const char *(*field_at_fault)(const tkd_params *params, size_t vocab);
     tkd_status status;
     const char *message; /* for `status`, unless it belongs to one option alone */
 
