@@ -120,6 +120,7 @@ static bool is_aligned(const tkd_gpu_sub_batch *sub_batch) {
                            out->top_wanted,
                            out->adaptive_mean,
                            out->entropy,
+                           out->finished,
                            sub_batch->scored,
                            sub_batch->batch.row_indices,
                            sub_batch->step.bitmasks,

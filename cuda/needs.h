@@ -3,14 +3,14 @@
 #define TKD_GPU_NEEDS_H
 
 #include "params/defaults.h"
-#include "request/request.h"
+#include "request/validity.h"
 
 TKD_HOST_DEVICE bool tkd_asks_for_another_step(const tkd_params *params) {
     return params->typical_p < 1 || params->epsilon_cutoff > 0 || params->eta_cutoff > 0 ||
            params->top_h > 0 || params->top_n_sigma > 0 || params->dynatemp_range > 0 ||
            params->xtc_probability > 0 || params->mirostat_tau > 0 || params->adaptive_target > 0 ||
            params->no_repeat_ngram_size > 0 || params->bad_words.count > 0 ||
-           params->dry_multiplier > 0 || params->dry_breakers.count > 0 ||
+           params->dry_multiplier > 0 || params->dry_breakers.count > 0 || tkd_has_stops(params) ||
            (tkd_has_penalties(params) && tkd_is_late(params, TKD_STEP_PENALTIES));
 }
 

@@ -162,7 +162,10 @@ enum {
     TKD_ERR_GRAMMAR = 96,     /* the row's grammar has failed to answer */
     TKD_ERR_NO_GRAMMARS = 97, /* the whole call is refused: it takes no grammars */
 
-    TKD_ERR_NO_ROOM = 98 /* the output of a sampler on a GPU is full */
+    TKD_ERR_NO_ROOM = 98, /* the output of a sampler on a GPU is full */
+
+    TKD_ERR_STOPS = 99,
+    TKD_ERR_FINISHED = 100 /* the request has ended, and takes no more tokens */
 };
 
 /* A static sentence that names the cause and the valid range. Never NULL. */
@@ -405,6 +408,14 @@ typedef struct tkd_params {
                               target */
 
     uint64_t draw; /* a TKD_DRAW_ value */
+
+    /* Stops. A row whose output has ended fails with TKD_ERR_FINISHED. */
+    tkd_ids stop_ids;
+    tkd_sequences stop_sequences; /* each must lie wholly in the output */
+    /* >= 0: until the output is this long, stop ids are banned, and nothing stops it. */
+    int32_t min_tokens;
+    int32_t max_tokens;  /* >= min_tokens, or 0 for no limit */
+    size_t reserved_too; /* 0 */
 } tkd_params;
 
 /* Writes the defaults into a struct of `size` bytes. For bindings; C calls tkd_default_params. */
@@ -502,6 +513,14 @@ static inline tkd_batch tkd_batch_of(const void *logits, size_t rows, size_t voc
 
 /* ---- Sampling. ---- */
 
+/* Why a request has ended. Where several reasons hold, the lowest is given. */
+enum {
+    TKD_NOT_FINISHED = 0,
+    TKD_FINISHED_STOP_ID = 1,
+    TKD_FINISHED_STOP_SEQUENCE = 2,
+    TKD_FINISHED_MAX_TOKENS = 3
+};
+
 /* Each array is dense, and may be NULL: what is not asked for is not computed. Unused entries and
  * all those of a failed row hold id -1, probability 0, log-probability -inf and rank 0. */
 typedef struct tkd_outputs {
@@ -537,6 +556,10 @@ typedef struct tkd_outputs {
     /* [rows], in nats, of the distribution that the log-probabilities refer to. 0 for a row that
      * gets no log-probabilities. */
     float *entropy;
+
+    /* [rows, draws]: 0, or why the token ends the request, as a TKD_FINISHED_ value. Needs
+     * `tokens`. */
+    int32_t *finished;
 } tkd_outputs;
 
 static inline tkd_outputs tkd_outputs_of(int32_t *tokens, tkd_status *status) {
@@ -703,6 +726,10 @@ typedef struct tkd_drafts {
     /* Out, [draft tokens]; may be NULL. For each request, the indices of the accepted tokens, in
      * order, and then -1. */
     int32_t *path;
+
+    /* Out, [requests]; may be NULL. 0, or why the next token ends the request. A draft token that
+     * ends it is given as the next token, and is not counted in `accepted`. */
+    int32_t *finished;
 } tkd_drafts;
 
 static inline tkd_drafts tkd_drafts_of(uint32_t requests, const int32_t *lengths,
@@ -798,8 +825,12 @@ TKD_API tkd_status tkd_split_begin_next(tkd_split *split, const tkd_batch *batch
                                         uint64_t tag);
 
 /* Adds tokens to the output. Each token takes a step, except the first after a draw, since the draw
- * took that step. Mirostat and adaptive-p learn only from a token that has just been drawn. */
+ * took that step. Mirostat and adaptive-p learn only from a token that has just been drawn. If the
+ * request would end before the last of them, none is added. */
 TKD_API tkd_status tkd_sampler_accept(tkd_sampler *sampler, const int32_t *tokens, size_t count);
+
+/* 0, or why the request has ended, as a TKD_FINISHED_ value. */
+TKD_API int32_t tkd_sampler_finished(const tkd_sampler *sampler);
 
 /* Counts a draw that was made elsewhere from tkd_sampler_params, as on a GPU. It takes a step as
  * tkd_draw_next does, but Mirostat and adaptive-p learn nothing from it. */

@@ -76,7 +76,7 @@ static __device__ tkd_status read_params(const tkd_gpu_sub_batch &sub_batch,
     __syncthreads();
     if (!count)
         return given ? TKD_ERR_UNINITIALIZED : TKD_ERR_SAMPLER;
-    return has_more || params->reserved ? TKD_ERR_NEWER_STRUCT : TKD_OK;
+    return has_more || tkd_sets_reserved(params) ? TKD_ERR_NEWER_STRUCT : TKD_OK;
 }
 
 static __device__ bool needs_copy(const tkd_gpu_sub_batch &sub_batch, const tkd_params &params) {

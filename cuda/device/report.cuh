@@ -23,6 +23,7 @@ static __device__ tkd_outputs row_outputs(const tkd_outputs &all, size_t row, si
     outputs.ranks = fill(all.ranks, row * draws, draws, 0);
     fill(all.mirostat_mu, row * draws, draws, params.mirostat_mu);
     fill(all.adaptive_mean, row * draws, draws, params.adaptive_mean);
+    fill(all.finished, row * draws, draws, 0);
 
     outputs.top_n = all.top_wanted ? tkd_min_size(all.top_wanted[row], all.top_n) : all.top_n;
     outputs.top_ids = fill(all.top_ids, row * all.top_n, outputs.top_n, -1);

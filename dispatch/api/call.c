@@ -143,10 +143,18 @@ tkd_status tkd_call_slice(const tkd_call *call, size_t row, const tkd_params *pa
     return logits ? TKD_OK : tkd_why_no_logits(&call->batch, row);
 }
 
-tkd_status tkd_call_request(const tkd_call *call, size_t row, const tkd_params *params,
-                            void *scratch, tkd_request *request) {
+tkd_status tkd_call_position(const tkd_call *call, size_t row, const tkd_params *params,
+                             tkd_ids draft, void *scratch, tkd_request *request) {
     tkd_status status = tkd_call_slice(call, row, params, scratch, request);
+    request->draft = draft;
+    if (status == TKD_OK)
+        status = tkd_settle_position(request);
     if (status == TKD_OK)
         request->mask_limit = call->backend->algorithm->mask_limit(request);
     return status;
+}
+
+tkd_status tkd_call_request(const tkd_call *call, size_t row, const tkd_params *params,
+                            void *scratch, tkd_request *request) {
+    return tkd_call_position(call, row, params, (tkd_ids){NULL, 0}, scratch, request);
 }

@@ -4,6 +4,7 @@
 
 #include "../runtime/threads.h"
 #include "../state/sampler_rows.h"
+#include "request/position.h"
 #include "request/validity.h"
 
 typedef struct {
@@ -43,9 +44,13 @@ tkd_status tkd_run_call(tkd_context *context, const tkd_call *call);
 /* Gives a fresh seed to a row that needs one. `draws` says whether the call draws tokens. */
 tkd_status tkd_supply_seed(tkd_params *params, bool draws);
 
-/* Makes the kernels' request for a whole row. Fails for a bad row index or row pointer. */
+/* Makes the kernels' request for a whole row. Fails for a bad row index or row pointer, and if
+ * the request has ended. */
 tkd_status tkd_call_request(const tkd_call *call, size_t row, const tkd_params *params,
                             void *scratch, tkd_request *request);
+/* As tkd_call_request, for the row that follows these draft tokens. */
+tkd_status tkd_call_position(const tkd_call *call, size_t row, const tkd_params *params,
+                             tkd_ids draft, void *scratch, tkd_request *request);
 /* As tkd_call_request, for a slice. A slice cannot show that its whole row was shifted down, so its
  * mask limit is always TKD_LOW_LOGIT. */
 tkd_status tkd_call_slice(const tkd_call *call, size_t row, const tkd_params *params, void *scratch,

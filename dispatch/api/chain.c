@@ -1,6 +1,7 @@
 #include "chain.h"
 
 #include "../params/constraints.h"
+#include "request/stops.h"
 
 /* How far from 1 a softmax in f32 can sum. */
 #define ROUNDING 1e-4
@@ -25,10 +26,7 @@ static tkd_status go_to_row(const tkd_chain *chain, size_t own_row, tkd_ids befo
         tkd_intersect_bitmask(&at->params, drafts->bitmasks + row * drafts->bitmask_words,
                               drafts->bitmask_words, chain->position_mask);
     }
-    tkd_status status =
-        tkd_call_request(chain->call, row, &at->params, chain->scratch, &at->request);
-    at->request.draft = before;
-    return status;
+    return tkd_call_position(chain->call, row, &at->params, before, chain->scratch, &at->request);
 }
 
 static tkd_status go_to(const tkd_chain *chain, size_t index, position *at) {
@@ -38,6 +36,11 @@ static tkd_status go_to(const tkd_chain *chain, size_t index, position *at) {
 static tkd_status go_along(const tkd_chain *chain, const tkd_path *path, size_t depth,
                            position *at) {
     return go_to_row(chain, tkd_row_on(path, depth), (tkd_ids){path->tokens, depth}, at);
+}
+
+static tkd_status sample_at(const tkd_chain *chain, const position *at,
+                            const tkd_outputs *outputs) {
+    return tkd_sample_position(chain->call->backend->algorithm, &at->request, outputs);
 }
 
 static void extend(tkd_path *path, const tkd_chain *chain, size_t index) {
@@ -119,6 +122,8 @@ static tkd_status check_rest(const tkd_chain *chain, size_t rejected) {
     size_t last = rejected;
     while (status == TKD_OK && last < chain->tokens.count)
         status = check_position(chain, ++last);
+    if (status == TKD_ERR_FINISHED)
+        return TKD_OK;
     for (size_t index = rejected; status != TKD_OK && index < last; index++)
         if (!is_acceptable(chain, index))
             return TKD_OK;
@@ -136,7 +141,7 @@ static tkd_status walk_by_ratio(const tkd_chain *chain, tkd_path *path) {
             return status;
         if (index == chain->tokens.count) {
             tkd_outputs bonus = tkd_outputs_of(next_token, NULL);
-            return chain->call->backend->algorithm->sample(&at.request, &bonus);
+            return sample_at(chain, &at, &bonus);
         }
         tkd_verdict verdict;
         status = verify_token(chain, &at, &verdict);
@@ -147,6 +152,10 @@ static tkd_status walk_by_ratio(const tkd_chain *chain, tkd_path *path) {
             bool might_go_on = verdict.acceptable || tkd_tosses_xtc_coin(&chain->params);
             return might_go_on ? check_rest(chain, index) : TKD_OK;
         }
+        /* To draw afresh wherever the drafter proposes a stop would change the distribution. */
+        *next_token = chain->tokens.ids[index];
+        if (tkd_finish_after(&at.request, *next_token))
+            return TKD_OK;
     }
 }
 
@@ -170,11 +179,11 @@ static tkd_status walk_by_drawing(const tkd_chain *chain, tkd_path *path) {
         tkd_outputs outputs = tkd_outputs_of(&path->tokens[path->count], NULL);
         tkd_status status = go_along(chain, path, path->count, &at);
         if (status == TKD_OK)
-            status = chain->call->backend->algorithm->sample(&at.request, &outputs);
+            status = sample_at(chain, &at, &outputs);
         if (status != TKD_OK)
             return status;
         size_t child = find_child(chain, path, *outputs.tokens);
-        if (child == chain->tokens.count)
+        if (child == chain->tokens.count || tkd_finish_after(&at.request, *outputs.tokens))
             return TKD_OK;
         extend(path, chain, child);
     }
@@ -190,6 +199,5 @@ tkd_status tkd_report_path(const tkd_chain *chain, const tkd_path *path, size_t 
     position at;
     tkd_status status = go_along(chain, path, depth, &at);
     at.request.given_token = &path->tokens[depth];
-    return status == TKD_OK ? chain->call->backend->algorithm->sample(&at.request, outputs)
-                            : status;
+    return status == TKD_OK ? sample_at(chain, &at, outputs) : status;
 }

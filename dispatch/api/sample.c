@@ -24,7 +24,7 @@ static tkd_status sample_under_grammar(const tkd_call *call, size_t row, const t
                                        const tkd_outputs *outputs) {
     const tkd_algorithm *algorithm = call->backend->algorithm;
     if (!call->batch.grammars || !call->batch.grammars[row].check)
-        return algorithm->sample(request, outputs);
+        return tkd_sample_position(algorithm, request, outputs);
     void *memory = (char *)request->scratch + algorithm->scratch_bytes(request->vocab);
     tkd_grammar_answers answers = tkd_start_answers(request, call->batch.grammars[row], memory);
     algorithm->ask_grammar(request, outputs, &answers);
@@ -35,7 +35,7 @@ static tkd_status sample_under_grammar(const tkd_call *call, size_t row, const t
     params.bitmask_words = answers.words;
     tkd_request masked = *request;
     masked.params = &params;
-    return algorithm->sample(&masked, outputs);
+    return tkd_sample_position(algorithm, &masked, outputs);
 }
 
 static tkd_status draw_row(const sample_call *sampling, size_t row, const tkd_request *request) {

@@ -23,7 +23,7 @@ static tkd_status report_token(const score_call *scoring, size_t row, int32_t to
     tkd_outputs outputs = tkd_row_outputs(&scoring->outputs, row, request.vocab, params);
     outputs.tokens = outputs.tokens ? outputs.tokens : &copy;
     request.given_token = &token;
-    return call->backend->algorithm->sample(&request, &outputs);
+    return tkd_sample_position(call->backend->algorithm, &request, &outputs);
 }
 
 static tkd_status score_row(const tkd_work *work, size_t row, size_t next, void *scratch) {

@@ -3,6 +3,7 @@
 #include "../params/outputs.h"
 #include "../params/validate.h"
 #include "chain.h"
+#include "request/stops.h"
 #include "steps/table.h"
 
 /* A request's first row is the sum of the lengths before it. Keeping that sum at every
@@ -125,6 +126,10 @@ static tkd_status verify_request(const tkd_work *work, size_t index, size_t next
         status = tkd_walk_draft(&chain, &path);
     if (drafts->outputs)
         status = report(&verifying->outputs, &chain, length + 1, status, &path);
+    if (drafts->finished) {
+        tkd_request after = {.params = &chain.params, .draft = {path.tokens, path.count + 1}};
+        drafts->finished[index] = status == TKD_OK ? tkd_finish_of(&after) : 0;
+    }
     if (status == TKD_OK && verifying->call.samplers)
         status = accept_path(verifying->call.samplers[index], &path);
     size_t accepted = status == TKD_OK ? path.count : 0;

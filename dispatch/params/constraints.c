@@ -5,7 +5,8 @@
 bool tkd_is_for_a_step(const tkd_params *step, const tkd_params *defaults) {
     tkd_params rest = *step;
     for (tkd_list_kind kind = 0; kind < TKD_LIST_COUNT; kind++)
-        tkd_put_list(&rest, kind, TKD_NO_LIST);
+        if (kind < TKD_STEP_LIST_COUNT || !tkd_get_list(step, kind).count)
+            tkd_put_list(&rest, kind, TKD_NO_LIST);
     rest.size = defaults->size;
     rest.uniforms = NULL;
     rest.rules &= ~(uint32_t)TKD_RULE_SKIP_LOGPROBS;
@@ -94,7 +95,7 @@ tkd_status tkd_add_constraints(tkd_params *params, const tkd_params *step,
     params->uniforms = step->uniforms;
     params->rules |= step->rules;
     tkd_status status = TKD_OK;
-    for (tkd_list_kind kind = 0; kind < TKD_LIST_COUNT && status == TKD_OK; kind++) {
+    for (tkd_list_kind kind = 0; kind < TKD_STEP_LIST_COUNT && status == TKD_OK; kind++) {
         tkd_param_list list = tkd_get_list(step, kind);
         if (list.count)
             status = add_list(params, kind, list, buffers);

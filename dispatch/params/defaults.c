@@ -1,6 +1,7 @@
 #include "defaults.h"
 
 #include "options.h"
+#include "request/validity.h"
 
 /* Only the fields past `given_size` need their defaults. */
 static void set_defaults(tkd_params *params, size_t given_size) {
@@ -61,5 +62,5 @@ tkd_status tkd_read_params(tkd_params *params, const void *given) {
     if (size != sizeof *params)
         set_defaults(params, size);
     tkd_status status = tkd_read_struct(params, sizeof *params, given, TKD_MIN_PARAMS);
-    return status == TKD_OK && params->reserved ? TKD_ERR_NEWER_STRUCT : status;
+    return status == TKD_OK && tkd_sets_reserved(params) ? TKD_ERR_NEWER_STRUCT : status;
 }

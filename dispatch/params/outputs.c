@@ -11,7 +11,8 @@ static bool valid_outputs(const tkd_outputs *outputs, size_t rows, size_t vocab,
     bool has_state = outputs->mirostat_mu || outputs->adaptive_mean;
     if (scores && (has_state || outputs->draws != 1))
         return false;
-    bool needs_tokens = !scores && (outputs->logprobs || outputs->ranks || has_state);
+    bool needs_tokens =
+        !scores && (outputs->logprobs || outputs->ranks || outputs->finished || has_state);
     return outputs->draws >= 1 && outputs->draws <= TKD_MAX_DRAWS &&
            tkd_valid_width(outputs->draws, rows, outputs->tokens || !needs_tokens) &&
            tkd_valid_width(outputs->top_n, rows, outputs->top_ids && outputs->top_logprobs) &&
@@ -62,6 +63,7 @@ tkd_outputs tkd_row_outputs(const tkd_outputs *all, size_t row, size_t vocab,
     outputs.tokens = fill_ints(all->tokens, row * draws, draws, -1);
     outputs.logprobs = fill_floats(all->logprobs, row * draws, draws, -INFINITY);
     outputs.ranks = fill_ints(all->ranks, row * draws, draws, 0);
+    outputs.finished = fill_ints(all->finished, row * draws, draws, 0);
     outputs.mirostat_mu = fill_floats(all->mirostat_mu, row * draws, draws, params->mirostat_mu);
     outputs.adaptive_mean =
         fill_floats(all->adaptive_mean, row * draws, draws, params->adaptive_mean);

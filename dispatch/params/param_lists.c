@@ -7,17 +7,21 @@ typedef struct {
 } list_fields;
 
 #define FIELD_AT(field) offsetof(tkd_params, field)
+#define IDS_AT(field)                                                                              \
+    { #field, FIELD_AT(field.ids), 0, FIELD_AT(field.count), 1 }
+#define SEQUENCES_AT(field)                                                                        \
+    { #field, FIELD_AT(field.ids), FIELD_AT(field.lengths), FIELD_AT(field.count), 1 }
 
 static const list_fields lists[TKD_LIST_COUNT] = {
     [TKD_LIST_BIAS] = {"bias", FIELD_AT(bias), 0, FIELD_AT(bias_count), 2},
-    [TKD_LIST_ALLOWED] = {"allowed", FIELD_AT(allowed.ids), 0, FIELD_AT(allowed.count), 1},
-    [TKD_LIST_BANNED] = {"banned", FIELD_AT(banned.ids), 0, FIELD_AT(banned.count), 1},
+    [TKD_LIST_ALLOWED] = IDS_AT(allowed),
+    [TKD_LIST_BANNED] = IDS_AT(banned),
     [TKD_LIST_BITMASK] = {"bitmask", FIELD_AT(bitmask), 0, FIELD_AT(bitmask_words), 1},
-    [TKD_LIST_QUERY] = {"query", FIELD_AT(query.ids), 0, FIELD_AT(query.count), 1},
-    [TKD_LIST_BAD_WORDS] = {"bad_words", FIELD_AT(bad_words.ids), FIELD_AT(bad_words.lengths),
-                            FIELD_AT(bad_words.count), 1},
-    [TKD_LIST_DRY_BREAKERS] = {"dry_breakers", FIELD_AT(dry_breakers.ids),
-                               FIELD_AT(dry_breakers.lengths), FIELD_AT(dry_breakers.count), 1},
+    [TKD_LIST_QUERY] = IDS_AT(query),
+    [TKD_LIST_BAD_WORDS] = SEQUENCES_AT(bad_words),
+    [TKD_LIST_DRY_BREAKERS] = SEQUENCES_AT(dry_breakers),
+    [TKD_LIST_STOP_IDS] = IDS_AT(stop_ids),
+    [TKD_LIST_STOP_SEQUENCES] = SEQUENCES_AT(stop_sequences),
 };
 
 const char *tkd_list_name(tkd_list_kind kind) { return lists[kind].name; }

@@ -15,6 +15,8 @@ typedef enum {
     TKD_LIST_QUERY,
     TKD_LIST_BAD_WORDS,
     TKD_LIST_DRY_BREAKERS,
+    TKD_LIST_STOP_IDS, /* from here on, a step cannot give them */
+    TKD_LIST_STOP_SEQUENCES,
     TKD_LIST_COUNT
 } tkd_list_kind;
 
@@ -24,6 +26,7 @@ typedef struct {
     size_t count;           /* of entries, or of sequences; 0 for a list that is off */
 } tkd_param_list;
 
+#define TKD_STEP_LIST_COUNT TKD_LIST_STOP_IDS
 #define TKD_NO_LIST ((tkd_param_list){NULL, NULL, 0})
 
 const char *tkd_list_name(tkd_list_kind kind);

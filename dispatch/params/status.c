@@ -97,6 +97,8 @@ static const char *const messages[] = {
     [TKD_ERR_NO_GRAMMARS] = "only a draw or its probabilities, from whole rows on a CPU, can ask a "
                             "grammar: give this call a bitmask",
     [TKD_ERR_NO_ROOM] = "the sampler's output on the GPU is full: give it room for more tokens",
+    [TKD_ERR_FINISHED] = "the request has ended, by a stop or max_tokens, and takes no more "
+                         "tokens: remove its row, or roll it back",
     [TKD_ERR_SEED] = "seed and step must be integers of at most 64 bits",
 };
 /* NOLINTEND(bugprone-suspicious-missing-comma) */

@@ -2,6 +2,7 @@
 
 #include "../formats/hash.h"
 #include "../params/options.h"
+#include "../params/param_lists.h"
 #include "steps/table.h"
 
 static uint64_t mix_list(uint64_t hash, const void *words, size_t count) {
@@ -30,6 +31,16 @@ static uint64_t mix_history(uint64_t hash, const tkd_params *params) {
     return mix_list(hash, params->output.ids, params->output.count);
 }
 
+/* An empty list changes nothing, so the fingerprint of format 1 stands. */
+static uint64_t mix_unless_empty(uint64_t hash, const tkd_params *params, tkd_list_kind kind) {
+    tkd_param_list list = tkd_get_list(params, kind);
+    if (!list.count)
+        return hash;
+    hash = mix_list(tkd_mix_text(hash, tkd_list_name(kind)), list.lengths,
+                    tkd_length_words(kind, list.count));
+    return mix_list(hash, list.entries, tkd_entry_words(kind, list));
+}
+
 static uint64_t mix_lists(uint64_t hash, const tkd_params *params) {
     _Static_assert(sizeof(tkd_bias) == 2 * sizeof(uint32_t), "a bias is two words");
     hash = mix_history(hash, params);
@@ -38,6 +49,8 @@ static uint64_t mix_lists(uint64_t hash, const tkd_params *params) {
     hash = mix_list(hash, params->banned.ids, params->banned.count);
     hash = mix_list(hash, params->bitmask, params->bitmask_words);
     hash = mix_list(hash, params->query.ids, params->query.count);
+    for (tkd_list_kind kind = TKD_LIST_DRY_BREAKERS + 1; kind < TKD_LIST_COUNT; kind++)
+        hash = mix_unless_empty(hash, params, kind);
     return mix_sequences(mix_sequences(hash, params->bad_words), params->dry_breakers);
 }
 

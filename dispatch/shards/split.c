@@ -5,6 +5,7 @@
 #include "../params/defaults.h"
 #include "../params/outputs.h"
 #include "fingerprint.h"
+#include "request/stops.h"
 #include "shards/route.h"
 
 #include <stdlib.h>
@@ -79,7 +80,8 @@ static tkd_status start_row(tkd_split *split, size_t row, void *scratch) {
         tkd_ask_for_states(call->samplers[row], &state->outputs);
     split->fingerprint = tkd_fingerprint_row(split->fingerprint, &state->params, &state->outputs);
     tkd_request whole = tkd_whole_row(split, row, scratch);
-    return tkd_start_route(state, &whole, call->backend->algorithm);
+    status = tkd_settle_position(&whole);
+    return status == TKD_OK ? tkd_start_route(state, &whole, call->backend->algorithm) : status;
 }
 
 static tkd_status start_rows(const tkd_work *work, size_t item, size_t next, void *scratch) {
@@ -208,6 +210,8 @@ static tkd_status end_call(tkd_split *split) {
     for (size_t row = 0; split->has_outputs && row < split->call.rows; row++) {
         const tkd_shard_state *state = tkd_shard_state_of(split, row);
         tkd_status status = failure != TKD_OK ? failure : state->status;
+        if (status == TKD_OK)
+            tkd_report_finish(&(tkd_request){.params = &state->params}, &state->outputs);
         if (status == TKD_OK && split->call.samplers) {
             tkd_note_draw(split->call.samplers[row], &state->outputs);
             status = tkd_sampler_accept(split->call.samplers[row], state->outputs.tokens, 1);

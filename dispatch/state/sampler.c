@@ -5,6 +5,7 @@
 #include "../params/validate.h"
 #include "../runtime/platform.h"
 #include "math/random.h"
+#include "request/stops.h"
 
 #include <stdlib.h>
 
@@ -99,7 +100,7 @@ static tkd_status set_options(tkd_sampler *sampler, const tkd_params *params, bo
     tkd_next_params(sampler, &old);
     tkd_params wanted = old; /* a shorter struct leaves the later options as they are */
     tkd_status status = tkd_read_struct(&wanted, sizeof wanted, params, TKD_MIN_PARAMS);
-    if (status != TKD_OK || wanted.reserved)
+    if (status != TKD_OK || tkd_sets_reserved(&wanted))
         return status != TKD_OK ? status : TKD_ERR_NEWER_STRUCT;
     /* Parameters from before the last draw would set the step back. */
     tkd_progress progress = tkd_progress_in(&wanted);
@@ -231,9 +232,28 @@ tkd_status tkd_reserve_accept(tkd_sampler *sampler, size_t count) {
     return status == TKD_OK && !tkd_reserve_marks(&sampler->timeline) ? TKD_ERR_MEMORY : status;
 }
 
+/* Why the request would have ended after these further tokens, or at any point before; or 0. */
+static int32_t first_finish(const tkd_sampler *sampler, const int32_t *tokens, size_t count) {
+    if (!tkd_has_stops(&sampler->options))
+        return TKD_NOT_FINISHED;
+    tkd_params params;
+    tkd_next_params(sampler, &params);
+    tkd_request request = {.params = &params, .draft = {tokens, 0}};
+    int32_t finish = tkd_finish_of(&request);
+    while (!finish && request.draft.count++ < count)
+        finish = tkd_finish_of(&request);
+    return finish;
+}
+
+int32_t tkd_sampler_finished(const tkd_sampler *sampler) {
+    return sampler ? first_finish(sampler, NULL, 0) : TKD_NOT_FINISHED;
+}
+
 tkd_status tkd_sampler_accept(tkd_sampler *sampler, const int32_t *tokens, size_t count) {
     if (!sampler || !count)
         return sampler ? TKD_OK : TKD_ERR_NULL;
+    if (tkd_valid_list(tokens, count) && first_finish(sampler, tokens, count - 1))
+        return TKD_ERR_FINISHED;
     if (!tkd_reserve_marks(&sampler->timeline))
         return TKD_ERR_MEMORY;
     size_t position = tkd_output_count(sampler->history);

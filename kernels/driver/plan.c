@@ -1,7 +1,7 @@
 #include "driver/plan.h"
 
 static void add_step(tkd_steps *list, const tkd_step *step, const tkd_params *params) {
-    if (step->is_on(params))
+    if ((step->edit || step->filter) && step->is_on(params))
         list->steps[list->count++] = step;
 }
 

@@ -148,6 +148,9 @@ static void mask(ref_row *row) {
     }
     for (size_t i = 0; i < params->banned.count; i++)
         row->logits[params->banned.ids[i]] = -INFINITY;
+    if (tkd_output_length(row->request) < (size_t)params->min_tokens)
+        for (size_t i = 0; i < params->stop_ids.count; i++)
+            row->logits[params->stop_ids.ids[i]] = -INFINITY;
 }
 
 static void run_edit(ref_row *row, uint8_t step) {

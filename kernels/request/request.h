@@ -120,6 +120,10 @@ TKD_HOST_DEVICE bool tkd_has_penalties(const tkd_params *params) {
            params->presence_penalty != 0;
 }
 
+TKD_HOST_DEVICE bool tkd_has_stops(const tkd_params *params) {
+    return params->stop_ids.count || params->stop_sequences.count || params->max_tokens;
+}
+
 TKD_HOST_DEVICE bool tkd_is_edit(uint32_t step) {
     return step == TKD_STEP_PENALTIES || step == TKD_STEP_DRY;
 }
@@ -176,6 +180,10 @@ TKD_HOST_DEVICE uint32_t tkd_rules_for_scores(uint32_t rules) {
 
 TKD_HOST_DEVICE size_t tkd_history_length(const tkd_request *request) {
     return request->params->prompt.count + request->params->output.count + request->draft.count;
+}
+
+TKD_HOST_DEVICE size_t tkd_output_length(const tkd_request *request) {
+    return request->params->output.count + request->draft.count;
 }
 
 TKD_HOST_DEVICE int32_t tkd_history_at(const tkd_request *request, size_t position) {

@@ -10,6 +10,10 @@ TKD_HOST_DEVICE bool tkd_valid_rules(uint32_t rules) {
     return !(rules & ~known) && (rules & kinds) != kinds;
 }
 
+TKD_HOST_DEVICE bool tkd_sets_reserved(const tkd_params *params) {
+    return params->reserved || params->reserved_too;
+}
+
 TKD_HOST_DEVICE double tkd_option_value(const tkd_params *params, size_t offset, uint32_t type) {
     const void *field = (const char *)params + offset;
     if (type == TKD_OPTION_FLOAT)

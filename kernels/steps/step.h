@@ -37,7 +37,8 @@ typedef struct {
     bool (*is_on)(const tkd_params *params);
 
     /* A step has either `edit` or `filter`. An edit changes logits before the scan, and a filter
-     * comes after. An edit with a number can also come late, among the filters. */
+     * comes after. An edit with a number can also come late, among the filters. A step with neither
+     * only describes options, which request/position.c heeds. */
     void (*edit)(tkd_edits *edits);
     void (*filter)(tkd_row *row);
 
