@@ -46,6 +46,7 @@ extern "C" {
 #define TKD_MAX_DRAWS (1 << 16)    /* draws from one row */
 #define TKD_MAX_MATCH (1 << 12)    /* n-gram size; DRY counts a longer repeat as this long */
 #define TKD_MAX_BREAKERS (1 << 16) /* tokens in all of DRY's sequence breakers */
+#define TKD_MAX_THINKING (1 << 8)  /* tokens of thinking_start, thinking_end or thinking_message */
 #define TKD_MAX_DRAFT (1 << 10)    /* draft tokens of one request */
 #define TKD_MAX_BEAMS (1 << 10)    /* beams of one request, and continuations returned */
 #define TKD_MAX_THREADS (1 << 10)
@@ -165,7 +166,9 @@ enum {
     TKD_ERR_NO_ROOM = 98, /* the output of a sampler on a GPU is full */
 
     TKD_ERR_STOPS = 99,
-    TKD_ERR_FINISHED = 100 /* the request has ended, and takes no more tokens */
+    TKD_ERR_FINISHED = 100, /* the request has ended, and takes no more tokens */
+    TKD_ERR_FORCED = 101,
+    TKD_ERR_THINKING = 102
 };
 
 /* A static sentence that names the cause and the valid range. Never NULL. */
@@ -416,6 +419,15 @@ typedef struct tkd_params {
     int32_t min_tokens;
     int32_t max_tokens;  /* >= min_tokens, or 0 for no limit */
     size_t reserved_too; /* 0 */
+
+    /* The output's tokens by position, with -1 where the draw is free. A forced token overrules the
+     * logits and every constraint, and teaches Mirostat and adaptive-p nothing. */
+    tkd_ids forced_output;
+
+    /* Once `thinking_budget` tokens follow the history's last `thinking_start`, with no
+     * `thinking_end` among them, `thinking_message` and then `thinking_end` are forced. */
+    tkd_ids thinking_start, thinking_end, thinking_message;
+    int32_t thinking_budget; /* >= 0. Default -1, off */
 } tkd_params;
 
 /* Writes the defaults into a struct of `size` bytes. For bindings; C calls tkd_default_params. */
@@ -828,6 +840,10 @@ TKD_API tkd_status tkd_split_begin_next(tkd_split *split, const tkd_batch *batch
  * took that step. Mirostat and adaptive-p learn only from a token that has just been drawn. If the
  * request would end before the last of them, none is added. */
 TKD_API tkd_status tkd_sampler_accept(tkd_sampler *sampler, const int32_t *tokens, size_t count);
+
+/* Makes these the next tokens that the sampler draws, in place of any that were still to be forced.
+ * They keep their positions in `forced_output`, so after a rollback they come again. */
+TKD_API tkd_status tkd_sampler_force(tkd_sampler *sampler, const int32_t *tokens, size_t count);
 
 /* 0, or why the request has ended, as a TKD_FINISHED_ value. */
 TKD_API int32_t tkd_sampler_finished(const tkd_sampler *sampler);

@@ -58,7 +58,7 @@ static tkd_status add_beam(const beam_call *stepping, size_t row, void *scratch,
     if (status == TKD_OK)
         status = tkd_call_request(call, row, &params, scratch, &request);
     if (status == TKD_OK)
-        status = call->backend->algorithm->continue_beam(&request, &count, tokens, scores);
+        status = tkd_continue_position(call->backend->algorithm, &request, &count, tokens, scores);
     if (status != TKD_OK)
         return status == TKD_ERR_NO_TOKEN ? TKD_OK : status; /* a dead end, not a fault */
     for (size_t i = 0; i < count; i++)

@@ -89,7 +89,7 @@ static tkd_status verify_token(const tkd_chain *chain, const position *at, tkd_v
     tkd_status status = read_proposal(chain, at->request.draft.count, &proposal);
     if (status != TKD_OK)
         return status;
-    return chain->call->backend->algorithm->verify_token(&at->request, &proposal, verdict);
+    return tkd_verify_position(chain->call->backend->algorithm, &at->request, &proposal, verdict);
 }
 
 /* ---- The positions after a rejection. Another seed might have reached them. ---- */
@@ -100,7 +100,8 @@ static tkd_status check_position(const tkd_chain *chain, size_t index) {
     tkd_status status = go_to(chain, index, &at);
     if (status == TKD_OK && index < chain->tokens.count)
         status = read_proposal(chain, index, &proposal);
-    return status == TKD_OK ? chain->call->backend->algorithm->check(&at.request) : status;
+    return status == TKD_OK ? tkd_check_position(chain->call->backend->algorithm, &at.request)
+                            : status;
 }
 
 static bool is_acceptable(const tkd_chain *chain, size_t index) {

@@ -23,7 +23,7 @@ static tkd_status row_params(const sample_call *sampling, size_t row, tkd_params
 static tkd_status sample_under_grammar(const tkd_call *call, size_t row, const tkd_request *request,
                                        const tkd_outputs *outputs) {
     const tkd_algorithm *algorithm = call->backend->algorithm;
-    if (!call->batch.grammars || !call->batch.grammars[row].check)
+    if (request->is_forced || !call->batch.grammars || !call->batch.grammars[row].check)
         return tkd_sample_position(algorithm, request, outputs);
     void *memory = (char *)request->scratch + algorithm->scratch_bytes(request->vocab);
     tkd_grammar_answers answers = tkd_start_answers(request, call->batch.grammars[row], memory);
@@ -144,7 +144,7 @@ static tkd_status edit_row(const tkd_work *work, size_t row, size_t next, void *
         status = tkd_call_request(&editing->call, row, &params, scratch, &request);
     float *edited = editing->edited + row * work->vocab;
     if (status == TKD_OK)
-        editing->call.backend->algorithm->edit(&request, edited);
+        tkd_edit_position(editing->call.backend->algorithm, &request, edited);
     for (size_t id = 0; status != TKD_OK && id < work->vocab; id++)
         edited[id] = -INFINITY;
     return status;

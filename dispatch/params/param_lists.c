@@ -22,6 +22,10 @@ static const list_fields lists[TKD_LIST_COUNT] = {
     [TKD_LIST_DRY_BREAKERS] = SEQUENCES_AT(dry_breakers),
     [TKD_LIST_STOP_IDS] = IDS_AT(stop_ids),
     [TKD_LIST_STOP_SEQUENCES] = SEQUENCES_AT(stop_sequences),
+    [TKD_LIST_FORCED_OUTPUT] = IDS_AT(forced_output),
+    [TKD_LIST_THINKING_START] = IDS_AT(thinking_start),
+    [TKD_LIST_THINKING_END] = IDS_AT(thinking_end),
+    [TKD_LIST_THINKING_MESSAGE] = IDS_AT(thinking_message),
 };
 
 const char *tkd_list_name(tkd_list_kind kind) { return lists[kind].name; }

@@ -183,7 +183,7 @@ static tkd_status advance_rows(const tkd_work *work, size_t item, size_t next, v
     for (size_t row = item; row < split->call.rows; row += work->items) {
         tkd_shard_state *state = tkd_shard_state_of(split, row);
         tkd_request whole = tkd_whole_row(split, row, scratch);
-        if (state->is_open)
+        if (state->is_open && tkd_settle_position(&whole) == TKD_OK)
             state->status = tkd_advance(state, &whole, split->call.backend->algorithm);
     }
     return TKD_OK;

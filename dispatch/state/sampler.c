@@ -5,7 +5,7 @@
 #include "../params/validate.h"
 #include "../runtime/platform.h"
 #include "math/random.h"
-#include "request/stops.h"
+#include "request/validity.h"
 
 #include <stdlib.h>
 
@@ -223,64 +223,4 @@ tkd_status tkd_sampler_branch(const tkd_sampler *sampler, uint32_t number, tkd_s
         (*branch)->options.stream = number;
     }
     return status;
-}
-
-/* ---- Tokens ---- */
-
-tkd_status tkd_reserve_accept(tkd_sampler *sampler, size_t count) {
-    tkd_status status = tkd_reserve_output(sampler->history, count);
-    return status == TKD_OK && !tkd_reserve_marks(&sampler->timeline) ? TKD_ERR_MEMORY : status;
-}
-
-/* Why the request would have ended after these further tokens, or at any point before; or 0. */
-static int32_t first_finish(const tkd_sampler *sampler, const int32_t *tokens, size_t count) {
-    if (!tkd_has_stops(&sampler->options))
-        return TKD_NOT_FINISHED;
-    tkd_params params;
-    tkd_next_params(sampler, &params);
-    tkd_request request = {.params = &params, .draft = {tokens, 0}};
-    int32_t finish = tkd_finish_of(&request);
-    while (!finish && request.draft.count++ < count)
-        finish = tkd_finish_of(&request);
-    return finish;
-}
-
-int32_t tkd_sampler_finished(const tkd_sampler *sampler) {
-    return sampler ? first_finish(sampler, NULL, 0) : TKD_NOT_FINISHED;
-}
-
-tkd_status tkd_sampler_accept(tkd_sampler *sampler, const int32_t *tokens, size_t count) {
-    if (!sampler || !count)
-        return sampler ? TKD_OK : TKD_ERR_NULL;
-    if (tkd_valid_list(tokens, count) && first_finish(sampler, tokens, count - 1))
-        return TKD_ERR_FINISHED;
-    if (!tkd_reserve_marks(&sampler->timeline))
-        return TKD_ERR_MEMORY;
-    size_t position = tkd_output_count(sampler->history);
-    int32_t first = tokens ? tokens[0] : 0; /* `tokens` may lie in the history, and move */
-    tkd_status status = tkd_history_append(sampler->history, tokens, count);
-    if (status == TKD_OK)
-        tkd_move_on(&sampler->timeline, position, first, count);
-    return status;
-}
-
-tkd_status tkd_sampler_count_draw(tkd_sampler *sampler) {
-    if (!sampler)
-        return TKD_ERR_NULL;
-    tkd_timeline *timeline = &sampler->timeline;
-    timeline->draws++;
-    memcpy(timeline->learnt, timeline->now.states, sizeof timeline->learnt);
-    return TKD_OK;
-}
-
-tkd_status tkd_sampler_rollback(tkd_sampler *sampler, size_t count) {
-    tkd_status status = sampler ? tkd_history_rollback(sampler->history, count) : TKD_ERR_NULL;
-    if (status != TKD_OK)
-        return status;
-    size_t position = tkd_output_count(sampler->history);
-    sampler->checked_output = tkd_min_size(sampler->checked_output, position);
-    sampler->timeline.draws = 0;
-    if (count)
-        tkd_move_back(&sampler->timeline, position);
-    return TKD_OK;
 }

@@ -19,6 +19,8 @@ typedef struct {
     tkd_ids draft;              /* accepted draft tokens, which follow params->output */
     const void *next_logits;    /* the row this thread is likely to take next; never NULL */
     const int32_t *given_token; /* if not NULL, the token to report in place of a draw */
+    bool is_forced; /* position.c then writes the outputs, and no algorithm sees the request */
+    int32_t forced_token;
     const struct tkd_passes *passes;
     void *scratch; /* scratch_bytes(whole vocab) initialised bytes, aligned to 64 */
 } tkd_request;
@@ -122,6 +124,10 @@ TKD_HOST_DEVICE bool tkd_has_penalties(const tkd_params *params) {
 
 TKD_HOST_DEVICE bool tkd_has_stops(const tkd_params *params) {
     return params->stop_ids.count || params->stop_sequences.count || params->max_tokens;
+}
+
+TKD_HOST_DEVICE bool tkd_may_force(const tkd_params *params) {
+    return params->forced_output.count > params->output.count || params->thinking_budget >= 0;
 }
 
 TKD_HOST_DEVICE bool tkd_is_edit(uint32_t step) {

@@ -1,13 +1,6 @@
 #include "stops.h"
 
-/* Whether the `count` tokens of the output before position `end` are these. */
-static bool precede(const tkd_request *request, const int32_t *ids, size_t count, size_t end) {
-    size_t first = request->params->prompt.count + end - count;
-    for (size_t i = count; i--;)
-        if (ids[i] != tkd_history_at(request, first + i))
-            return false;
-    return true;
-}
+#include "history_search.h"
 
 /* For `token` at a position of the output. */
 static int32_t finish_at(const tkd_request *request, size_t position, int32_t token) {
@@ -20,7 +13,8 @@ static int32_t finish_at(const tkd_request *request, size_t position, int32_t to
         const int32_t *ids = stops.ids;
         for (size_t i = 0; i < stops.count; ids += stops.lengths[i++]) {
             size_t lead = (size_t)stops.lengths[i] - 1;
-            if (ids[lead] == token && lead <= position && precede(request, ids, lead, position))
+            if (ids[lead] == token && lead <= position &&
+                tkd_precede(request, (tkd_ids){ids, lead}, params->prompt.count + position))
                 return TKD_FINISHED_STOP_SEQUENCE;
         }
     }

@@ -3,6 +3,8 @@
 #include "driver/report.h"
 #include "logprobs.h"
 #include "reduction.h"
+#include "request/forced.h"
+#include "request/position.h"
 #include "survivors.h"
 #include "top_p.h"
 
@@ -66,6 +68,10 @@ static tkd_status start_gather(tkd_shard_state *state, const tkd_request *whole)
 tkd_status tkd_start_route(tkd_shard_state *state, const tkd_request *whole,
                            const tkd_algorithm *algorithm) {
     tkd_params *params = &state->params;
+    if (whole->is_forced)
+        return tkd_forced_reads_logits(params, &state->outputs)
+                   ? start_gather(state, whole)
+                   : tkd_report_forced(algorithm, whole, &state->outputs);
     if (params->top_k > 0 && tkd_top_k_count(params) >= whole->vocab)
         params->top_k = 0; /* as some engines turn it off */
     tkd_plan plan;
@@ -123,7 +129,7 @@ tkd_status tkd_advance(tkd_shard_state *state, const tkd_request *whole,
         tkd_request gathered = *whole;
         gathered.logits = gathered.next_logits = state->gathered.data;
         gathered.mask_limit = algorithm->mask_limit(&gathered);
-        return algorithm->sample(&gathered, &state->outputs);
+        return tkd_sample_position(algorithm, &gathered, &state->outputs);
     }
     if (state->needs_whole_row)
         return start_gather(state, whole);
