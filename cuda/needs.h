@@ -11,7 +11,8 @@ TKD_HOST_DEVICE bool tkd_asks_for_another_step(const tkd_params *params) {
            params->xtc_probability > 0 || params->mirostat_tau > 0 || params->adaptive_target > 0 ||
            params->no_repeat_ngram_size > 0 || params->bad_words.count > 0 ||
            params->dry_multiplier > 0 || params->dry_breakers.count > 0 || tkd_has_stops(params) ||
-           params->forced_output.count > 0 || params->thinking_budget >= 0 ||
+           tkd_has_watermark(params) || params->forced_output.count > 0 ||
+           params->thinking_budget >= 0 ||
            (tkd_has_penalties(params) && tkd_is_late(params, TKD_STEP_PENALTIES));
 }
 

@@ -47,8 +47,9 @@ extern "C" {
 #define TKD_MAX_MATCH (1 << 12)    /* n-gram size; DRY counts a longer repeat as this long */
 #define TKD_MAX_BREAKERS (1 << 16) /* tokens in all of DRY's sequence breakers */
 #define TKD_MAX_THINKING (1 << 8)  /* tokens of thinking_start, thinking_end or thinking_message */
-#define TKD_MAX_DRAFT (1 << 10)    /* draft tokens of one request */
-#define TKD_MAX_BEAMS (1 << 10)    /* beams of one request, and continuations returned */
+#define TKD_MAX_WATERMARK_WIDTH (1 << 6)
+#define TKD_MAX_DRAFT (1 << 10) /* draft tokens of one request */
+#define TKD_MAX_BEAMS (1 << 10) /* beams of one request, and continuations returned */
 #define TKD_MAX_THREADS (1 << 10)
 
 /* ---- Status. The values never change; new ones may be added. ---- */
@@ -168,7 +169,9 @@ enum {
     TKD_ERR_STOPS = 99,
     TKD_ERR_FINISHED = 100, /* the request has ended, and takes no more tokens */
     TKD_ERR_FORCED = 101,
-    TKD_ERR_THINKING = 102
+    TKD_ERR_THINKING = 102,
+    TKD_ERR_WATERMARK = 103,
+    TKD_ERR_NO_KEY = 104 /* the sampler was loaded, and lacks its watermark key */
 };
 
 /* A static sentence that names the cause and the valid range. Never NULL. */
@@ -329,6 +332,11 @@ enum {
 /* The default seed. It stands for fresh randomness, and is a value that nobody would choose. */
 #define TKD_NO_SEED UINT64_C(0xa6d39c15e70b48f2)
 
+/* Two values that are no watermark key: the default, and what a loaded sampler has for its key. */
+#define TKD_NO_WATERMARK UINT64_C(0x7c1fe5b39a04d268)
+#define TKD_KEY_NOT_SAVED UINT64_C(0x7c1fe5b39a04d269)
+#define TKD_WATERMARK_WIDTH 4 /* the default */
+
 /* A field's default is 0 or NULL, and means "off", unless another is given. */
 typedef struct tkd_params {
     uint32_t size;
@@ -428,6 +436,11 @@ typedef struct tkd_params {
      * `thinking_end` among them, `thinking_message` and then `thinking_end` are forced. */
     tkd_ids thinking_start, thinking_end, thinking_message;
     int32_t thinking_budget; /* >= 0. Default -1, off */
+
+    /* The watermark: the draw's noise comes from the key and the output's last `watermark_width`
+     * tokens. It cannot go with `uniforms`, with more than one draw, or with beams. */
+    int32_t watermark_width; /* [1, TKD_MAX_WATERMARK_WIDTH]. Default 4 */
+    uint64_t watermark_key;  /* a secret. Default TKD_NO_WATERMARK, off */
 } tkd_params;
 
 /* Writes the defaults into a struct of `size` bytes. For bindings; C calls tkd_default_params. */
@@ -758,9 +771,9 @@ static inline tkd_drafts tkd_drafts_of(uint32_t requests, const int32_t *lengths
 /* The accepted tokens and the next one follow the target's distribution, filters included, or
  * else the request fails. Whether it fails does not depend on the seed.
  *
- * Under TKD_DRAW_GUMBEL, and in a tree, a draft token is accepted exactly if tkd_sample would have
- * drawn it. So the tokens are those that the seed gives without a draft, a request fails where
- * tkd_sample would, and `probs` is not read. */
+ * Under TKD_DRAW_GUMBEL or a watermark, and in a tree, a draft token is accepted exactly if
+ * tkd_sample would have drawn it. So the tokens are those that the seed gives without a draft, a
+ * request fails where tkd_sample would, and `probs` is not read. */
 TKD_API tkd_status tkd_verify(tkd_context *context, const tkd_batch *batch,
                               const tkd_drafts *drafts);
 
@@ -892,8 +905,21 @@ TKD_API size_t tkd_sampler_saved_size(const tkd_sampler *sampler);
 /* Writes plain bytes, which need no alignment. `size` must be tkd_sampler_saved_size. */
 TKD_API tkd_status tkd_sampler_save(const tkd_sampler *sampler, void *bytes, size_t size);
 /* Loads saved bytes, on any kind of CPU and in any later release. The new sampler goes on exactly
- * as the saved one would, and can roll back as far. */
+ * as the saved one would, and can roll back as far. A watermark key is never saved: until
+ * tkd_sampler_set gives it again, the sampler's draws fail with TKD_ERR_NO_KEY. */
 TKD_API tkd_status tkd_sampler_load(const void *bytes, size_t size, tkd_sampler **sampler);
+
+/* ---- Detecting a watermark. ---- */
+
+typedef struct tkd_detection {
+    double p_value; /* the chance of so high a score in text that was written without the key */
+    double score;   /* without the watermark, about 1 for each scored token */
+    uint64_t scored_tokens; /* those whose `width` preceding tokens are not a repeat */
+} tkd_detection;
+
+/* `tokens` is an output, or any part of one, without its prompt. */
+TKD_API tkd_status tkd_watermark_detect(const int32_t *tokens, size_t count, uint64_t key,
+                                        int32_t width, tkd_detection *detection);
 
 /* ---- For other languages, which cannot call the inline functions above. Each writes what its
  * inline counterpart returns into a struct of `size` bytes, which may be from an older or a newer

@@ -160,7 +160,7 @@ static tkd_status walk_by_ratio(const tkd_chain *chain, tkd_path *path) {
     }
 }
 
-/* ---- Gumbel draws and trees: draw as with no draft, while the draft has the drawn token ---- */
+/* ---- Gumbel draws, watermarks and trees: draw as with no draft, while the draft agrees ---- */
 
 /* The index of the first draft token that follows the path and equals `token`; or the draft's
  * length, if there is none. */
@@ -191,8 +191,8 @@ static tkd_status walk_by_drawing(const tkd_chain *chain, tkd_path *path) {
 }
 
 tkd_status tkd_walk_draft(const tkd_chain *chain, tkd_path *path) {
-    return chain->parents || chain->params.draw == TKD_DRAW_GUMBEL ? walk_by_drawing(chain, path)
-                                                                   : walk_by_ratio(chain, path);
+    bool has_noise = chain->params.draw == TKD_DRAW_GUMBEL || tkd_has_watermark(&chain->params);
+    return chain->parents || has_noise ? walk_by_drawing(chain, path) : walk_by_ratio(chain, path);
 }
 
 tkd_status tkd_report_path(const tkd_chain *chain, const tkd_path *path, size_t depth,

@@ -7,6 +7,7 @@
 static void set_defaults(tkd_params *params, size_t given_size) {
     memset(params, 0, sizeof *params);
     params->seed = TKD_NO_SEED;
+    params->watermark_key = TKD_NO_WATERMARK;
     params->allowed.count = TKD_ALL;
     tkd_set_initial_options(params, given_size);
 }

@@ -99,6 +99,8 @@ static const char *const messages[] = {
     [TKD_ERR_NO_ROOM] = "the sampler's output on the GPU is full: give it room for more tokens",
     [TKD_ERR_FINISHED] = "the request has ended, by a stop or max_tokens, and takes no more "
                          "tokens: remove its row, or roll it back",
+    [TKD_ERR_NO_KEY] =
+        "a saved sampler does not hold its watermark_key: set the key again with tkd_sampler_set",
     [TKD_ERR_SEED] = "seed and step must be integers of at most 64 bits",
 };
 /* NOLINTEND(bugprone-suspicious-missing-comma) */

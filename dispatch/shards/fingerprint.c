@@ -70,6 +70,8 @@ uint64_t tkd_fingerprint_row(uint64_t hash, const tkd_params *params, const tkd_
     uint32_t rules = params->rules & ~(uint32_t)TKD_RULE_LOGPROBS_RAW; /* a rule for scores only */
     hash = tkd_mix(tkd_mix(hash, seed), params->step);
     hash = tkd_mix(tkd_mix(tkd_mix(hash, params->stream), rules), params->draw);
+    if (tkd_has_watermark(params)) /* 32 bits of a hash: too few to give the key away */
+        hash = tkd_mix(hash, tkd_watermark_of(params->watermark_key, &(int32_t){-1}, 1).kind);
     for (size_t i = 0; i < TKD_MAX_ORDER && params->order[i]; i++)
         hash = tkd_mix(hash, params->order[i]);
     for (uint32_t i = 0; params->uniforms && outputs->tokens && i < outputs->draws; i++)

@@ -104,6 +104,8 @@ static size_t write_sampler(const tkd_sampler *sampler, void *words) {
     write_timeline(&to, &sampler->timeline);
     if (sampler->is_unseeded)
         tkd_start_record(&to, "unseeded", "", 0);
+    if (tkd_has_watermark(&params))
+        tkd_start_record(&to, "watermarked", "", 0);
     return to.count;
 }
 
@@ -159,6 +161,8 @@ static tkd_params read_params(tkd_record_reader *from) {
     params.output = read_ids(from, "output");
     for (tkd_list_kind kind = 0; kind < TKD_LIST_COUNT; kind++)
         tkd_put_list(&params, kind, read_list(from, kind));
+    if (tkd_find_words(from, "watermarked", "", 0))
+        params.watermark_key = TKD_KEY_NOT_SAVED;
     from->is_damaged |= params.seed == TKD_NO_SEED;
     return params;
 }

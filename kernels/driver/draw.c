@@ -102,7 +102,7 @@ static bool draw_unlisted(tkd_row *row, const tkd_outputs *outputs) {
 }
 
 bool tkd_draw_estimates(const tkd_request *request, const tkd_outputs *outputs) {
-    return outputs->tokens && !request->given_token && request->params->draw == TKD_DRAW_CDF &&
+    return outputs->tokens && !request->given_token && !tkd_draws_a_winner(request) &&
            outputs->draws <= MOST_ESTIMATED_DRAWS;
 }
 
@@ -115,7 +115,7 @@ tkd_status tkd_draw(tkd_row *row, const tkd_outputs *outputs) {
         return TKD_OK;
     }
     bool is_settled = tkd_is_listed(row) && row->list.count == 1;
-    if (row->params->draw == TKD_DRAW_GUMBEL && !is_settled)
+    if (tkd_draws_a_winner(row->view->request) && !is_settled)
         return tkd_find_winners(row, outputs->draws, outputs->tokens) ? tkd_row_status(row)
                                                                       : TKD_ERR_CHANGED;
     if (!tkd_is_listed(row) && outputs->draws <= MOST_VIEW_DRAWS)

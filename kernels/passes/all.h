@@ -33,6 +33,7 @@ const tkd_passes PASSES = {
     .weigh_with_tail = weigh_with_tail,
     .normalise = normalise,
     .noise_words = noise_words,
+    .lead_watermark = lead_watermark,
     .bound_keys = bound_keys,
     .tally = tally,
     .guess = guess,

@@ -21,27 +21,63 @@ INLINE void philox_round(vu words[4], uint32_t key_low, uint32_t key_high) {
     words[3] = vu_mul_low(first, TKD_PHILOX_FIRST_FACTOR);
 }
 
+/* Each vector of `words` gets the calls that count on from its entry of `calls`. */
+INLINE void philox_calls(tkd_noise noise, uint32_t kind, const uint32_t calls[COUNTERS],
+                         vu words[COUNTERS][4]) {
+    for (size_t v = 0; v < COUNTERS; v++) {
+        words[v][0] = vu_count_from(calls[v]);
+        words[v][1] = vu_set(kind);
+        words[v][2] = vu_set(noise.upper[0]);
+        words[v][3] = vu_set(noise.upper[1]);
+    }
+    TKD_UNROLL_ROUNDS
+    for (uint32_t round = 0; round < TKD_PHILOX_ROUNDS; round++)
+        for (size_t v = 0; v < COUNTERS; v++)
+            philox_round(words[v], (uint32_t)noise.key + round * TKD_PHILOX_LOW_STEP,
+                         (uint32_t)(noise.key >> 32) + round * TKD_PHILOX_HIGH_STEP);
+}
+
+INLINE void store_words(const vu words[4], size_t call, uint32_t *made) {
+    uint32_t *to = made + call / TKD_NOISE_CALLS * TKD_NOISE_GROUP + call % TKD_NOISE_CALLS;
+    for (size_t word = 0; word < 4; word++)
+        vu_store(to + word * TKD_NOISE_CALLS, words[word]);
+}
+
 static void noise_words(tkd_noise noise, uint32_t kind, size_t first_group, size_t groups,
                         uint32_t *made) {
     for (size_t first = 0; first < groups * TKD_NOISE_CALLS; first += (size_t)COUNTERS * LANES) {
+        uint32_t calls[COUNTERS];
         vu words[COUNTERS][4];
-        for (size_t v = 0; v < COUNTERS; v++) {
-            words[v][0] =
-                vu_count_from((uint32_t)(first_group * TKD_NOISE_CALLS + first + v * LANES));
-            words[v][1] = vu_set(kind);
-            words[v][2] = vu_set(noise.upper[0]);
-            words[v][3] = vu_set(noise.upper[1]);
-        }
-        TKD_UNROLL_ROUNDS
-        for (uint32_t round = 0; round < TKD_PHILOX_ROUNDS; round++)
+        for (size_t v = 0; v < COUNTERS; v++)
+            calls[v] = (uint32_t)(first_group * TKD_NOISE_CALLS + first + v * LANES);
+        philox_calls(noise, kind, calls, words);
+        for (size_t v = 0; v < COUNTERS; v++)
+            store_words(words[v], first + v * LANES, made);
+    }
+}
+
+/* Two blocks at a time, which fill the counters of the widest vectors. */
+static void lead_watermark(tkd_watermark watermark, const int32_t *blocks, size_t count,
+                           uint32_t *leading) {
+    for (size_t i = 0; i < count; i += 2) {
+        uint32_t pair[2] = {(uint32_t)blocks[i], (uint32_t)blocks[i + (i + 1 < count)]};
+        _Alignas(64) uint32_t made[2 * TKD_BLOCK];
+        for (size_t first = 0; first < 2 * (size_t)TKD_NOISE_CALLS;
+             first += (size_t)COUNTERS * LANES) {
+            uint32_t calls[COUNTERS];
+            vu words[COUNTERS][4];
+            for (size_t v = 0, call = first; v < COUNTERS; v++, call += LANES)
+                calls[v] = pair[call / TKD_NOISE_CALLS] * TKD_NOISE_CALLS + call % TKD_NOISE_CALLS;
+            philox_calls(watermark.noise, watermark.kind, calls, words);
             for (size_t v = 0; v < COUNTERS; v++)
-                philox_round(words[v], (uint32_t)noise.key + round * TKD_PHILOX_LOW_STEP,
-                             (uint32_t)(noise.key >> 32) + round * TKD_PHILOX_HIGH_STEP);
-        for (size_t v = 0; v < COUNTERS; v++) {
-            size_t call = first + v * LANES;
-            uint32_t *to = made + call / TKD_NOISE_CALLS * TKD_NOISE_GROUP + call % TKD_NOISE_CALLS;
-            for (size_t word = 0; word < 4; word++)
-                vu_store(to + word * TKD_NOISE_CALLS, words[v][word]);
+                store_words(words[v], first + v * LANES, made);
+        }
+        for (size_t which = 0; which < 2; which++) {
+            uint32_t largest = 0;
+            for (const uint32_t *word = made + which * TKD_BLOCK;
+                 word < made + (which + 1) * TKD_BLOCK; word++)
+                largest = *word > largest ? *word : largest;
+            leading[pair[which]] = tkd_leading_of_watermark(largest);
         }
     }
 }

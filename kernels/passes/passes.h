@@ -3,8 +3,8 @@
 #define TKD_PASSES_H
 
 #include "base/sizes.h"
-#include "math/gumbel.h"
 #include "math/numerics.h"
+#include "math/watermark.h"
 #include "passes/error_bound.h"
 #include "passes/rough.h"
 
@@ -147,6 +147,9 @@ typedef struct tkd_passes {
      * write one group more. */
     void (*noise_words)(tkd_noise noise, uint32_t kind, size_t first_group, size_t groups,
                         uint32_t *made);
+    /* Writes leading[block] for each of `blocks`, from the largest of its tokens' words. */
+    void (*lead_watermark)(tkd_watermark watermark, const int32_t *blocks, size_t count,
+                           uint32_t *leading);
     /* For each block, at least (key - max) / T of any of its tokens, padded as block_max is. It
      * returns the largest. */
     float (*bound_keys)(const float *block_max, size_t blocks, tkd_scale scale,

@@ -69,9 +69,23 @@ static int32_t gumbel_winner(const ref_row *row, uint32_t draw_number) {
     return best.id;
 }
 
+static int32_t watermark_winner(const ref_row *row) {
+    tkd_key best = TKD_NO_KEY;
+    for (size_t i = 0; i < row->count; i++) {
+        ref_token token = row->tokens[i];
+        uint32_t word = tkd_watermark_word(row->request->watermark, (uint32_t)token.id);
+        tkd_key key =
+            tkd_key_of(token.id, token.logit, row->temperature, tkd_watermark_gumbel(word));
+        best = tkd_key_beats(key, best) ? key : best;
+    }
+    return best.id;
+}
+
 static int32_t token_for(const ref_row *row, uint64_t total, uint32_t draw_number) {
     if (row->request->given_token)
         return *row->request->given_token;
+    if (row->request->is_watermarked)
+        return watermark_winner(row);
     return row->params->draw == TKD_DRAW_GUMBEL
                ? gumbel_winner(row, draw_number)
                : draw(row, total, tkd_uniform(row->params, draw_number));

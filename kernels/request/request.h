@@ -2,7 +2,7 @@
 #ifndef TKD_REQUEST_H
 #define TKD_REQUEST_H
 
-#include "math/numerics.h"
+#include "math/watermark.h"
 
 struct tkd_grammar_answers;
 struct tkd_passes;
@@ -21,6 +21,8 @@ typedef struct {
     const int32_t *given_token; /* if not NULL, the token to report in place of a draw */
     bool is_forced; /* position.c then writes the outputs, and no algorithm sees the request */
     int32_t forced_token;
+    bool is_watermarked; /* the draw at this position takes the noise of `watermark` */
+    tkd_watermark watermark;
     const struct tkd_passes *passes;
     void *scratch; /* scratch_bytes(whole vocab) initialised bytes, aligned to 64 */
 } tkd_request;
@@ -128,6 +130,15 @@ TKD_HOST_DEVICE bool tkd_has_stops(const tkd_params *params) {
 
 TKD_HOST_DEVICE bool tkd_may_force(const tkd_params *params) {
     return params->forced_output.count > params->output.count || params->thinking_budget >= 0;
+}
+
+TKD_HOST_DEVICE bool tkd_has_watermark(const tkd_params *params) {
+    return params->watermark_key != TKD_NO_WATERMARK;
+}
+
+/* Whether the token is the survivor with the largest logit plus noise. */
+TKD_HOST_DEVICE bool tkd_draws_a_winner(const tkd_request *request) {
+    return request->is_watermarked || request->params->draw == TKD_DRAW_GUMBEL;
 }
 
 TKD_HOST_DEVICE bool tkd_is_edit(uint32_t step) {

@@ -55,6 +55,8 @@ TKD_HOST_DEVICE tkd_status tkd_check_row_outputs(const tkd_outputs *all, size_t 
                                                  const tkd_params *params) {
     if (all->query_width && params->query.count > all->query_width)
         return TKD_ERR_QUERY;
+    if (all->draws > 1 && tkd_has_watermark(params))
+        return TKD_ERR_WATERMARK; /* every draw would give the same token */
     return all->top_wanted && all->top_wanted[row] > all->top_n ? TKD_ERR_TOP_WANTED : TKD_OK;
 }
 

@@ -10,6 +10,7 @@ typedef struct {
     const tkd_list *list; /* the tokens that take part, or NULL for the view's that reach `floor` */
     float floor;
     uint32_t first_id;
+    const tkd_watermark *watermark; /* if not NULL, `noise` is its own, and the row is whole */
     tkd_noise noise;
     const uint32_t *leading; /* from the block of first_id on, or NULL if they are not made */
     uint32_t known_number;   /* of the last block whose noise was made, or UINT32_MAX */
@@ -20,11 +21,14 @@ typedef struct {
 } search;
 
 static search search_of(const tkd_row *row, const tkd_list *list, float floor, uint32_t draw) {
+    const tkd_request *request = row->view->request;
     return (search){.row = row,
                     .list = list,
                     .floor = floor,
-                    .first_id = (uint32_t)row->view->request->first_id,
-                    .noise = tkd_noise_of(row->params, draw),
+                    .first_id = (uint32_t)request->first_id,
+                    .watermark = request->is_watermarked ? &request->watermark : NULL,
+                    .noise = request->is_watermarked ? request->watermark.noise
+                                                     : tkd_noise_of(row->params, draw),
                     .known_number = UINT32_MAX,
                     .best = TKD_NO_KEY,
                     .to_beat = -INFINITY};
@@ -40,10 +44,42 @@ static double least_logit(const search *current, float most_noise) {
     return least > current->floor ? least : current->floor;
 }
 
+static uint32_t kind_of_tokens(const search *current) {
+    return current->watermark ? current->watermark->kind : TKD_NOISE_OF_TOKENS;
+}
+
+static uint32_t word_of(const search *current, uint32_t id) {
+    if (current->token_words)
+        return current->token_words[id % 4 * TKD_NOISE_CALLS + id / 4 % TKD_NOISE_CALLS];
+    return current->watermark ? tkd_watermark_word(*current->watermark, id)
+                              : tkd_token_word(current->noise, id);
+}
+
+static void keep_if_best(search *current, uint32_t id, float logit, double gumbel) {
+    tkd_scale scale = current->row->scale;
+    tkd_key key = tkd_key_of((int32_t)id, logit, scale.temperature, gumbel);
+    if (!tkd_key_beats(key, current->best))
+        return;
+    current->best = key;
+    current->to_beat = ((double)logit - scale.max) / scale.temperature + gumbel;
+}
+
+static void consider_watermarked(search *current, uint32_t id, float logit) {
+    if (!(logit >= least_logit(current, TKD_MOST_WATERMARK_NOISE)))
+        return;
+    uint32_t word = word_of(current, id);
+    if (logit >= least_logit(current, tkd_bound_of_watermark(word)))
+        keep_if_best(current, id, logit, tkd_watermark_gumbel(word));
+}
+
 /* A token is held to its block's bound, and then to one of its own. The logarithms, which are the
  * costly part, come last. */
 static void consider(search *current, int32_t local_id, float logit) {
     uint32_t id = current->first_id + (uint32_t)local_id, number = id / TKD_NOISE_BLOCK;
+    if (current->watermark) {
+        consider_watermarked(current, id, logit);
+        return;
+    }
     uint32_t leading = current->leading
                            ? current->leading[number - current->first_id / TKD_NOISE_BLOCK]
                            : tkd_leading_word(current->noise, number);
@@ -53,20 +89,10 @@ static void consider(search *current, int32_t local_id, float logit) {
         current->known =
             tkd_block_noise_of(current->noise, current->known_number = number, leading);
     tkd_block_noise block = current->known;
-    uint32_t word = current->token_words
-                        ? current->token_words[id % 4 * TKD_NOISE_CALLS + id / 4 % TKD_NOISE_CALLS]
-                        : tkd_token_word(current->noise, id);
-    double uniform = tkd_token_uniform(block, id, word);
+    double uniform = tkd_token_uniform(block, id, word_of(current, id));
     float least_value = (float)(block.uniform / TKD_NOISE_BLOCK + uniform);
-    if (logit < least_logit(current, tkd_bound_of_minus_log(least_value, 0)))
-        return;
-    tkd_scale scale = current->row->scale;
-    double gumbel = tkd_gumbel(block, uniform);
-    tkd_key key = tkd_key_of((int32_t)id, logit, scale.temperature, gumbel);
-    if (!tkd_key_beats(key, current->best))
-        return;
-    current->best = key;
-    current->to_beat = ((double)logit - scale.max) / scale.temperature + gumbel;
+    if (logit >= least_logit(current, tkd_bound_of_minus_log(least_value, 0)))
+        keep_if_best(current, id, logit, tkd_gumbel(block, uniform));
 }
 
 static void open_listed(search *current, int32_t block) {
@@ -86,7 +112,7 @@ static uint64_t consider_each(search *current, int32_t block, const float *logit
                               uint64_t tokens) {
     uint32_t words[2 * TKD_NOISE_BLOCK];
     if (has_many(tokens) && !straddles(current)) {
-        current->row->passes->noise_words(current->noise, TKD_NOISE_OF_TOKENS,
+        current->row->passes->noise_words(current->noise, kind_of_tokens(current),
                                           current->first_id / TKD_NOISE_BLOCK + (size_t)block, 1,
                                           words);
         current->token_words = words;
@@ -152,12 +178,30 @@ static void make_leading_words(search *current) {
     current->leading = leading + skipped;
 }
 
+/* A watermark's noise is not made from the top down, so a block's bound takes all its words. The
+ * best logit's key spares the blocks that no noise could lift so far. */
+static void make_watermark_bounds(search *current, const float *block_max) {
+    const tkd_row *row = current->row;
+    size_t blocks = row->view->blocks.blocks;
+    uint32_t *leading = row->scratch->leading_words;
+    int32_t *chosen = row->scratch->chosen_blocks;
+    current->leading = memset(leading, 0xff, blocks * sizeof *leading);
+    if (row->passes->choose(block_max, blocks, row->scale.max, chosen))
+        (current->list ? open_listed : open_in_view)(current, *chosen);
+    float floor = (float)fmin(least_logit(current, TKD_MOST_WATERMARK_NOISE), FLT_MAX);
+    size_t count = row->passes->choose(block_max, blocks, floor, chosen);
+    row->passes->lead_watermark(*current->watermark, chosen, count, leading);
+}
+
 /* The best bounds go first, since a good key spares the rest. In a flat row, about e^x blocks have
  * a bound within x of the best, and the winner's key is about ln 64 below the best bound. */
 static void search_blocks(search *current, const float *block_max) {
     static const float depths[] = {2.5f, 4.5f, 6.5f, INFINITY};
     const tkd_row *row = current->row;
-    make_leading_words(current);
+    if (current->watermark)
+        make_watermark_bounds(current, block_max);
+    else
+        make_leading_words(current);
     float best =
         row->passes->bound_keys(block_max, row->view->blocks.blocks, row->scale, current->leading,
                                 straddles(current), row->scratch->key_bounds);
@@ -187,7 +231,7 @@ static int32_t winner_of(const search *current) {
 
 static const float *block_maxima_of_list(const tkd_row *row) {
     float *maxima = row->scratch->listed_block_max;
-    for (size_t block = 0; block < row->view->blocks.blocks; block++)
+    for (size_t block = 0; block < row->view->blocks.blocks || block % TKD_BLOCK; block++)
         maxima[block] = -INFINITY;
     for (size_t i = 0; i < row->list.count; i++) {
         float *best = &maxima[tkd_word(row->list.id[i])];

@@ -1,5 +1,6 @@
-/* The Gumbel draw: finds the token with the largest key. A bound on a block's keys takes one word
- * of noise, and only the few blocks whose bound beats the best key so far are opened. */
+/* The Gumbel draw, and the watermark: finds the token with the largest key. A bound on a block's
+ * keys takes one word of noise, and only the few blocks whose bound beats the best key so far are
+ * opened. */
 #ifndef TKD_WINNER_H
 #define TKD_WINNER_H
 

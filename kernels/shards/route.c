@@ -77,7 +77,9 @@ tkd_status tkd_start_route(tkd_shard_state *state, const tkd_request *whole,
     tkd_plan plan;
     tkd_make_plan(&plan, params);
     state->route = algorithm == &tkd_pipeline ? route_of(state, &plan) : TKD_BY_GATHER;
-    if (state->route == TKD_BY_GATHER)
+    /* In these two routes the slices draw, and they know nothing of a watermark. */
+    bool slices_draw = state->route == TKD_BY_NO_CUT || state->route == TKD_BY_WEIGHT;
+    if (state->route == TKD_BY_GATHER || (slices_draw && whole->is_watermarked))
         return start_gather(state, whole);
     state->is_open = true;
     choose_first_reduction(state, &plan);

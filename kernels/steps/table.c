@@ -4,7 +4,7 @@ extern const tkd_step tkd_bias_step, tkd_penalties_step, tkd_dry_step, tkd_banne
     tkd_ngram_step, tkd_bad_words_step, tkd_top_n_sigma_step, tkd_temperature_step, tkd_top_p_step,
     tkd_top_k_step, tkd_min_p_step, tkd_typical_step, tkd_epsilon_step, tkd_eta_step, tkd_xtc_step,
     tkd_mirostat_step, tkd_top_h_step, tkd_adaptive_p_step, tkd_min_tokens_step, tkd_stops_step,
-    tkd_forced_step, tkd_thinking_step;
+    tkd_forced_step, tkd_thinking_step, tkd_watermark_step;
 
 const tkd_step_slot tkd_step_slots[] = {
     {.step = &tkd_bias_step, .unless = TKD_RULE_BIAS_AFTER_PENALTIES},
@@ -36,6 +36,7 @@ const tkd_step_slot tkd_step_slots[] = {
     {.step = &tkd_stops_step},
     {.step = &tkd_forced_step},
     {.step = &tkd_thinking_step},
+    {.step = &tkd_watermark_step},
 };
 
 const size_t tkd_step_slot_count = sizeof tkd_step_slots / sizeof *tkd_step_slots;

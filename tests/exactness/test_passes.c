@@ -5,7 +5,7 @@
 
 #define ROOM 1200 /* entries of any array, with a block to spare */
 
-_Static_assert(sizeof(tkd_passes) == 30 * sizeof(void (*)(void)), "a new pass needs a check here");
+_Static_assert(sizeof(tkd_passes) == 31 * sizeof(void (*)(void)), "a new pass needs a check here");
 
 /* The passes' results, in order. Each fits one double, except a 64-bit sum, which takes two. */
 typedef struct {
@@ -240,6 +240,21 @@ static void maps(trial *own) {
     note_floats(own, "rescale", list.logit, list.count);
 }
 
+static void watermark_bounds(trial *own) {
+    int32_t blocks[] = {(int32_t)own->count % 7, 7, 9, 12, 40};
+    uint32_t leading[41] = {0};
+    tkd_watermark watermark = tkd_watermark_of(own->random, blocks, 4);
+    size_t count = own->count % (COUNT(blocks) + 1);
+    own->passes->lead_watermark(watermark, blocks, count, leading);
+    note_ids(own, "lead_watermark", (const int32_t *)leading, COUNT(leading));
+    for (size_t i = 0; i < count * TKD_BLOCK; i++) {
+        uint32_t block = (uint32_t)blocks[i / TKD_BLOCK];
+        uint32_t word = tkd_watermark_word(watermark, block * TKD_BLOCK + i % TKD_BLOCK);
+        if (tkd_watermark_gumbel(word) > tkd_bound_of_block(leading[block]))
+            ck_abort_msg("a token's noise passes its block's bound");
+    }
+}
+
 /* ---- Selection ---- */
 
 static void selection(trial *own) {
@@ -279,8 +294,8 @@ static void selection(trial *own) {
 }
 
 static void compare_at(const char *backend_name, size_t count, row_shape shape) {
-    static void (*const checks[])(trial *) = {copy_and_hide, scan_and_gather, sums, maps,
-                                              selection};
+    static void (*const checks[])(trial *) = {copy_and_hide, scan_and_gather,  sums,
+                                              maps,          watermark_bounds, selection};
     static record vector, scalar;
     for (size_t check = 0; check < COUNT(checks); check++) {
         vector.count = scalar.count = 0;
