@@ -909,6 +909,12 @@ TKD_API tkd_status tkd_sampler_save(const tkd_sampler *sampler, void *bytes, siz
  * tkd_sampler_set gives it again, the sampler's draws fail with TKD_ERR_NO_KEY. */
 TKD_API tkd_status tkd_sampler_load(const void *bytes, size_t size, tkd_sampler **sampler);
 
+/* For a row that has failed with TKD_ERR_NO_TOKEN: returns that status again, and gives `fault` the
+ * field that removed the last token, or "logits". `samplers` is NULL for a call without them. A row
+ * that is not so failed gives TKD_OK, or the status of its parameters. */
+TKD_API tkd_status tkd_why_no_token(tkd_context *context, const tkd_batch *batch,
+                                    tkd_sampler *const *samplers, size_t row, tkd_fault *fault);
+
 /* ---- Detecting a watermark. ---- */
 
 typedef struct tkd_detection {
