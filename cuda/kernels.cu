@@ -14,7 +14,7 @@
 static __shared__ Checked checked;
 
 static __device__ bool is_skipped(const tkd_gpu_sub_batch &sub_batch) {
-    return sub_batch.scored && sub_batch.scored[row_of_block(sub_batch)] == TKD_SKIP_ROW;
+    return sub_batch.scored && tkd_skips_row(sub_batch.scored[row_of_block(sub_batch)]);
 }
 
 static __device__ void copy_checked(Checked *to, const Checked *from) {

@@ -171,7 +171,10 @@ enum {
     TKD_ERR_FORCED = 101,
     TKD_ERR_THINKING = 102,
     TKD_ERR_WATERMARK = 103,
-    TKD_ERR_NO_KEY = 104 /* the sampler was loaded, and lacks its watermark key */
+    TKD_ERR_NO_KEY = 104, /* the sampler was loaded, and lacks its watermark key */
+
+    TKD_ERR_LENGTHS = 105, /* the whole call is refused */
+    TKD_ERR_GAP = 106      /* a replayed row depends on a token that is missing */
 };
 
 /* A static sentence that names the cause and the valid range. Never NULL. */
@@ -606,8 +609,9 @@ TKD_API tkd_status tkd_sample(tkd_context *context, const tkd_batch *batch,
 
 /* What tkd_sample would report, had it drawn tokens[row]. It describes the distribution that the
  * parameters define, unless a TKD_RULE_LOGPROBS_ bit is set. `draws` must be 1, `tokens` may be
- * NULL, and neither `mirostat_mu` nor `adaptive_mean` can be asked for. A row with TKD_SKIP_ROW is
- * not read. Its status is TKD_OK and its log-probability 0, and its other entries are blank. */
+ * NULL, and neither `mirostat_mu` nor `adaptive_mean` can be asked for. A row with TKD_SKIP_ROW, or
+ * with the -1 of a failed draw, is not read. Its status is TKD_OK and its log-probability 0, and
+ * its other entries are blank. */
 TKD_API tkd_status tkd_score(tkd_context *context, const tkd_batch *batch, const int32_t *tokens,
                              const tkd_outputs *outputs);
 
@@ -842,6 +846,15 @@ TKD_API tkd_status tkd_draw_next(tkd_context *context, const tkd_batch *batch,
  * apply on top. Like tkd_verify, this call refuses Mirostat and adaptive-p. */
 TKD_API tkd_status tkd_verify_next(tkd_context *context, const tkd_batch *batch,
                                    tkd_sampler *const *samplers, const tkd_drafts *drafts);
+
+/* Scores whole outputs, as tkd_score would with each token's predecessors in the history. Output i
+ * has the next lengths.ids[i] rows of the batch, and starts from samplers[i], which is left as it
+ * was. batch->params is as for tkd_sample_next, with a set for each row. A skipped token is no part
+ * of the history, so where one lies between two others, the later rows that read the history or
+ * the step fail with TKD_ERR_GAP. */
+TKD_API tkd_status tkd_replay(tkd_context *context, const tkd_batch *batch,
+                              tkd_sampler *const *samplers, tkd_ids lengths, const int32_t *tokens,
+                              const tkd_outputs *outputs);
 
 /* As tkd_split_begin, with samplers[i] for row i. The samplers accept their tokens as the call
  * ends, and must last, unchanged, until then. Each rank has its own, made with the same seed. */

@@ -106,6 +106,11 @@ tkd_status tkd_call_sampler(const tkd_call *call, size_t index, uint32_t draws, 
         *params = tkd_default_params();
         return TKD_ERR_SAMPLER;
     }
+    return tkd_call_with_sampler(call, index, sampler, draws, accepts, params);
+}
+
+tkd_status tkd_call_with_sampler(const tkd_call *call, size_t index, tkd_sampler *sampler,
+                                 uint32_t draws, size_t accepts, tkd_params *params) {
     tkd_params step;
     tkd_status status = call->batch.params ? read_step(call, index, draws, &step) : TKD_OK;
     if (status != TKD_OK) {

@@ -38,6 +38,10 @@ tkd_status tkd_expect_samplers(tkd_call *call, tkd_sampler *const *samplers, siz
 tkd_status tkd_call_sampler(const tkd_call *call, size_t index, uint32_t draws, size_t accepts,
                             tkd_params *params);
 
+/* The same, for a sampler that is the call's own, and needs no claim. */
+tkd_status tkd_call_with_sampler(const tkd_call *call, size_t index, tkd_sampler *sampler,
+                                 uint32_t draws, size_t accepts, tkd_params *params);
+
 /* tkd_run, with any samplers claimed while it runs. */
 tkd_status tkd_run_call(tkd_context *context, const tkd_call *call);
 

@@ -82,7 +82,7 @@ static const char *const messages[] = {
     [TKD_ERR_ORDER] = "order must name only steps that can be ordered, each at most once",
     [TKD_ERR_DRAW] = "draw must be cdf or gumbel, and gumbel cannot go with uniforms",
     [TKD_ERR_ROW_POINTER] = "the row's pointer is NULL, or not aligned to its element size",
-    [TKD_ERR_TOKEN] = "a token to score must be in the vocabulary, or -100 to skip its row",
+    [TKD_ERR_TOKEN] = "a token to score must be in the vocabulary, or -100 or -1 to skip its row",
     [TKD_ERR_NOT_ON_GPU] = "the row asks for a step that the GPU lacks: sample it on the host",
     [TKD_ERR_NO_SEED] = "the row needs a seed: ranks would disagree on fresh randomness, a CUDA "
                         "graph would replay it, or the system has none to give",
@@ -101,6 +101,9 @@ static const char *const messages[] = {
                          "tokens: remove its row, or roll it back",
     [TKD_ERR_NO_KEY] =
         "a saved sampler does not hold its watermark_key: set the key again with tkd_sampler_set",
+    [TKD_ERR_LENGTHS] = "the lengths must each be at least 0, and add up to the batch's rows",
+    [TKD_ERR_GAP] = "this row's options read the history, and an earlier token was skipped or has "
+                    "failed: give every token, and mask the loss instead",
     [TKD_ERR_SEED] = "seed and step must be integers of at most 64 bits",
 };
 /* NOLINTEND(bugprone-suspicious-missing-comma) */

@@ -8,11 +8,17 @@
 #include "driver/speculative.h"
 #include "row/layers.h"
 
+/* A given token that could not have been drawn teaches nothing. */
+static bool could_be_drawn(const tkd_row *row) {
+    const int32_t *given = row->view->request->given_token;
+    return !given || tkd_weight(row->scale, tkd_candidate_logit(row, *given)) > 0;
+}
+
 tkd_status tkd_draw_survivors(tkd_row_run *run, const tkd_outputs *outputs) {
     tkd_report_distribution(&run->row, outputs);
     tkd_status status = tkd_draw(&run->row, outputs);
     for (size_t i = 0; status == TKD_OK && i < run->plan.filters.count; i++)
-        if (run->plan.filters.steps[i]->learn)
+        if (run->plan.filters.steps[i]->learn && could_be_drawn(&run->row))
             run->plan.filters.steps[i]->learn(&run->row, outputs);
     return status;
 }

@@ -169,7 +169,8 @@ static tkd_status sample(const tkd_request *request, const tkd_outputs *outputs)
         return status;
     for (uint32_t i = 0; outputs->tokens && i < outputs->draws; i++) {
         outputs->tokens[i] = token_for(&row, total, i);
-        tkd_ref_learn(&row, total, outputs, i);
+        if (row.numbers[outputs->tokens[i]]) /* a given token may be one that cannot be drawn */
+            tkd_ref_learn(&row, total, outputs, i);
     }
     write_kept(&row, total, outputs);
     if (tkd_wants_logprobs(params, outputs))

@@ -185,6 +185,10 @@ TKD_HOST_DEVICE tkd_logprob_kind tkd_logprob_kind_of(const tkd_params *params) {
                : TKD_PROCESSED;
 }
 
+TKD_HOST_DEVICE bool tkd_skips_row(int32_t scored) {
+    return scored == TKD_SKIP_ROW || scored == -1;
+}
+
 /* A caller who scores tokens with options wants them heeded, so scores are processed
  * log-probabilities unless a rule names another kind. */
 TKD_HOST_DEVICE uint32_t tkd_rules_for_scores(uint32_t rules) {
