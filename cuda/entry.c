@@ -192,7 +192,7 @@ static tkd_status start(const tkd_cuda_launch *given, const tkd_batch *batch,
         &sub_batch.outputs, outputs, call.rows, call.batch.vocab);
     if (status != TKD_OK || !call.rows)
         return status;
-    if (sub_batch.wide_tokens && !sub_batch.outputs.tokens)
+    if ((sub_batch.wide_tokens && !sub_batch.outputs.tokens) || sub_batch.outputs.gradient)
         return TKD_ERR_OUTPUTS;
     if (kind == SCORES && !sub_batch.scored)
         return TKD_ERR_NULL;

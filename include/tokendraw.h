@@ -174,7 +174,8 @@ enum {
     TKD_ERR_NO_KEY = 104, /* the sampler was loaded, and lacks its watermark key */
 
     TKD_ERR_LENGTHS = 105, /* the whole call is refused */
-    TKD_ERR_GAP = 106      /* a replayed row depends on a token that is missing */
+    TKD_ERR_GAP = 106,     /* a replayed row depends on a token that is missing */
+    TKD_ERR_GRADIENT = 107
 };
 
 /* A static sentence that names the cause and the valid range. Never NULL. */
@@ -588,6 +589,13 @@ typedef struct tkd_outputs {
     /* [rows, draws]: 0, or why the token ends the request, as a TKD_FINISHED_ value. Needs
      * `tokens`. */
     int32_t *finished;
+
+    /* For tkd_score and tkd_replay on a CPU: the gradient, with respect to each row's logits, of
+     * logprob_weights[row] * its log-probability + entropy_weights[row] * its entropy. Which tokens
+     * are kept counts as constant. Padding, and a row that fails or is skipped, get zeros. */
+    void *gradient;        /* [rows, gradient_width], in the logits' dtype */
+    size_t gradient_width; /* at least vocab */
+    const float *logprob_weights, *entropy_weights; /* each [rows], or NULL for zeros */
 } tkd_outputs;
 
 static inline tkd_outputs tkd_outputs_of(int32_t *tokens, tkd_status *status) {

@@ -32,7 +32,7 @@ static bool has_another_step(const tkd_params *params) {
     for (size_t i = 0; i < plan.filters.count; i++)
         if (!(TKD_GPU_FILTERS >> plan.filters.steps[i]->number & 1))
             return true;
-    return plan.edits.count || params->dynatemp_range > 0;
+    return plan.edits.count || params->dynatemp_range > 0 || tkd_reads_history(&certain);
 }
 
 static void set_option(tkd_params *params, const tkd_option *option, double value) {

@@ -2,6 +2,7 @@
 #include "score.h"
 
 #include "../params/outputs.h"
+#include "gradient.h"
 
 tkd_status tkd_score_token(const tkd_score_call *scoring, size_t row, tkd_params *params,
                            tkd_sampler *sampler, void *scratch) {
@@ -22,6 +23,8 @@ tkd_status tkd_score_token(const tkd_score_call *scoring, size_t row, tkd_params
     if (sampler)
         tkd_ask_for_states(sampler, &outputs);
     status = tkd_sample_position(call->backend->algorithm, &request, &outputs);
+    if (status == TKD_OK && scoring->outputs.gradient)
+        status = tkd_write_gradient(scoring, row, &request);
     if (status == TKD_OK && sampler)
         tkd_note_draw(sampler, &outputs);
     return status;
@@ -31,6 +34,8 @@ void tkd_blank_score(const tkd_score_call *scoring, size_t row, tkd_status statu
     tkd_blank_row(&scoring->outputs, row, scoring->call.batch.vocab, &(tkd_params){0});
     if (status == TKD_OK && scoring->outputs.logprobs)
         scoring->outputs.logprobs[row] = 0;
+    if (scoring->outputs.gradient)
+        tkd_zero_gradient(scoring, row);
 }
 
 static tkd_status score_row(const tkd_work *work, size_t row, size_t next, void *scratch) {
@@ -53,10 +58,12 @@ static tkd_status score_row(const tkd_work *work, size_t row, size_t next, void 
 
 tkd_status tkd_read_scoring(tkd_score_call *scoring, const int32_t *tokens,
                             const tkd_outputs *outputs) {
-    const tkd_call *call = &scoring->call;
+    tkd_call *call = &scoring->call;
     scoring->tokens = tokens;
     tkd_status status =
         tkd_read_score_outputs(&scoring->outputs, outputs, call->rows, call->batch.vocab);
+    if (scoring->outputs.gradient)
+        call->work.more_scratch = tkd_gradient_scratch(call->batch.vocab);
     return status == TKD_OK && !tokens && call->rows ? TKD_ERR_NULL : status;
 }
 

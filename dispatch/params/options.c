@@ -72,6 +72,14 @@ void tkd_set_initial_options(tkd_params *params, size_t given_size) {
     }
 }
 
+void tkd_turn_off_filters(tkd_params *params) {
+    for (size_t i = 0; i < tkd_step_slot_count; i++) {
+        const tkd_step *step = tkd_step_slots[i].step;
+        for (size_t j = 0; step->filter && j < step->options.count; j++)
+            set_initial(params, &step->options.all[j]);
+    }
+}
+
 static bool is_in_range(const tkd_params *params, const tkd_option *option) {
     double value = tkd_option_value(params, option->offset, option->type);
     return value >= option->least && value <= option->most; /* false for NaN */

@@ -25,4 +25,7 @@ const char *tkd_option_message(tkd_status status);
 /* Leaves only the edits in params->order: a call that runs no filter has no late edit. */
 void tkd_drop_filters_from_order(tkd_params *params);
 
+/* Gives each filter its defaults, the temperature included. */
+void tkd_turn_off_filters(tkd_params *params);
+
 #endif

@@ -7,6 +7,13 @@ bool tkd_valid_width(size_t width, size_t rows, bool has_arrays) {
            (width <= TKD_MAX_VOCAB && rows <= PTRDIFF_MAX / 4 / width && (has_arrays || !rows));
 }
 
+static bool valid_gradient(const tkd_outputs *outputs, size_t rows, size_t vocab, bool scores) {
+    if (!outputs->gradient)
+        return !rows || (!outputs->logprob_weights && !outputs->entropy_weights);
+    return scores && outputs->gradient_width >= vocab &&
+           tkd_valid_width(outputs->gradient_width, rows, true);
+}
+
 static bool valid_outputs(const tkd_outputs *outputs, size_t rows, size_t vocab, bool scores) {
     bool has_state = outputs->mirostat_mu || outputs->adaptive_mean;
     if (scores && (has_state || outputs->draws != 1))
@@ -18,7 +25,8 @@ static bool valid_outputs(const tkd_outputs *outputs, size_t rows, size_t vocab,
            tkd_valid_width(outputs->top_n, rows, outputs->top_ids && outputs->top_logprobs) &&
            tkd_valid_width(outputs->query_width, rows, outputs->query_logprobs != NULL) &&
            tkd_valid_width(outputs->kept_width, rows, outputs->kept_ids && outputs->kept_probs) &&
-           tkd_valid_width(outputs->probs ? vocab : 0, rows, true);
+           tkd_valid_width(outputs->probs ? vocab : 0, rows, true) &&
+           valid_gradient(outputs, rows, vocab, scores);
 }
 
 static tkd_status read_outputs(tkd_outputs *outputs, const tkd_outputs *given, size_t rows,

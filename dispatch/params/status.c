@@ -104,6 +104,8 @@ static const char *const messages[] = {
     [TKD_ERR_LENGTHS] = "the lengths must each be at least 0, and add up to the batch's rows",
     [TKD_ERR_GAP] = "this row's options read the history, and an earlier token was skipped or has "
                     "failed: give every token, and mask the loss instead",
+    [TKD_ERR_GRADIENT] = "there is no gradient under dynatemp_range, adaptive_target, or an order "
+                         "that names the penalties or DRY",
     [TKD_ERR_SEED] = "seed and step must be integers of at most 64 bits",
 };
 /* NOLINTEND(bugprone-suspicious-missing-comma) */

@@ -53,6 +53,11 @@ static void edit(const tkd_request *request, float *edited) {
     tkd_view_copy(&run.view, edited);
 }
 
+static void write_gradient(const tkd_request *request, const float *probs, tkd_slope slope,
+                           void *gradient) {
+    request->passes->gradient(probs, request->vocab, slope, request->dtype, gradient);
+}
+
 const tkd_algorithm tkd_pipeline = {.scratch_bytes = tkd_scratch_bytes,
                                     .mask_limit = mask_limit,
                                     .sample = sample,
@@ -61,4 +66,5 @@ const tkd_algorithm tkd_pipeline = {.scratch_bytes = tkd_scratch_bytes,
                                     .edit = edit,
                                     .verify_token = tkd_verify_token,
                                     .draft_mass = tkd_draft_mass,
-                                    .continue_beam = tkd_continue_beam};
+                                    .continue_beam = tkd_continue_beam,
+                                    .write_gradient = write_gradient};

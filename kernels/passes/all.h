@@ -32,6 +32,7 @@ const tkd_passes PASSES = {
     .choose = choose,
     .weigh_with_tail = weigh_with_tail,
     .normalise = normalise,
+    .gradient = gradient,
     .noise_words = noise_words,
     .lead_watermark = lead_watermark,
     .bound_keys = bound_keys,

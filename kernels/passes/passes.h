@@ -3,6 +3,7 @@
 #define TKD_PASSES_H
 
 #include "base/sizes.h"
+#include "math/gradient.h"
 #include "math/numerics.h"
 #include "math/watermark.h"
 #include "passes/error_bound.h"
@@ -134,12 +135,14 @@ typedef struct tkd_passes {
      * fastest where few do. The values are padded with -inf to a multiple of 64. */
     size_t (*choose)(const float *values, size_t count, float floor, int32_t *positions);
 
-    /* ---- For tkd_reported_probability. Neither pass touches anything past `count`. ---- */
+    /* ---- For tkd_reported_probability. No pass here touches anything past `count`. ---- */
 
     /* Writes the fractional weights of at most a segment, and returns the sum of the weights. */
     uint64_t (*weigh_with_tail)(const float *logits, size_t count, tkd_scale scale, float *weights);
     /* Turns fractional weights into probabilities, in place. */
     void (*normalise)(float *weights, size_t count, uint64_t total);
+    /* Writes tkd_gradient_at for each probability, in a dtype. */
+    void (*gradient)(const float *probs, size_t count, tkd_slope slope, uint32_t dtype, void *to);
 
     /* ---- The Gumbel draw ---- */
 

@@ -45,4 +45,33 @@ static void normalise(float *weights, size_t count, uint64_t total) {
         weights[i] = (weights[i] >= lightest ? weights[i] : 0) / divisor;
 }
 
+/* Each loop is plain, with its choices made outside it, and the compiler vectorises it. */
+INLINE void gradient_of_block(const float *probs, size_t count, tkd_slope slope, uint32_t dtype,
+                              void *to) {
+    float values[TKD_BLOCK];
+    if (slope.logarithm != 0)
+        for (size_t i = 0; i < count; i++)
+            values[i] = tkd_gradient_at(slope, true, probs[i]);
+    else
+        for (size_t i = 0; i < count; i++)
+            values[i] = tkd_gradient_at(slope, false, probs[i]);
+    if (dtype == TKD_F32)
+        for (size_t i = 0; i < count; i++)
+            tkd_store_as(TKD_F32, to, i, values[i]);
+    else if (dtype == TKD_F16)
+        for (size_t i = 0; i < count; i++)
+            tkd_store_as(TKD_F16, to, i, values[i]);
+    else
+        for (size_t i = 0; i < count; i++)
+            tkd_store_as(TKD_BF16, to, i, values[i]);
+}
+
+static void gradient(const float *probs, size_t count, tkd_slope slope, uint32_t dtype, void *to) {
+    size_t first = 0, size = tkd_dtype_size(dtype);
+    for (; first + TKD_BLOCK <= count; first += TKD_BLOCK)
+        gradient_of_block(probs + first, TKD_BLOCK, slope, dtype, (char *)to + first * size);
+    for (; first < count; first++)
+        tkd_store_as(dtype, to, first, tkd_gradient_at(slope, slope.logarithm != 0, probs[first]));
+}
+
 #endif

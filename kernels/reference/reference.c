@@ -270,6 +270,13 @@ static tkd_status continue_beam(const tkd_request *request, size_t *count, int32
     return TKD_OK;
 }
 
+static void write_gradient(const tkd_request *request, const float *probs, tkd_slope slope,
+                           void *gradient) {
+    for (size_t id = 0; id < request->vocab; id++)
+        tkd_store_as(request->dtype, gradient, id,
+                     tkd_gradient_at(slope, slope.logarithm != 0, probs[id]));
+}
+
 const tkd_algorithm tkd_reference = {.scratch_bytes = scratch_bytes,
                                      .mask_limit = tkd_find_mask_limit,
                                      .sample = sample,
@@ -278,4 +285,5 @@ const tkd_algorithm tkd_reference = {.scratch_bytes = scratch_bytes,
                                      .edit = edit,
                                      .verify_token = verify_token,
                                      .draft_mass = draft_mass,
-                                     .continue_beam = continue_beam};
+                                     .continue_beam = continue_beam,
+                                     .write_gradient = write_gradient};

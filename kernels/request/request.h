@@ -2,6 +2,7 @@
 #ifndef TKD_REQUEST_H
 #define TKD_REQUEST_H
 
+#include "math/gradient.h"
 #include "math/watermark.h"
 
 struct tkd_grammar_answers;
@@ -83,6 +84,9 @@ typedef struct {
     /* A beam's best continuations, by rank. `count` is the most wanted, then the number found. */
     tkd_status (*continue_beam)(const tkd_request *request, size_t *count, int32_t *ids,
                                 float *logprobs);
+    /* Writes tkd_gradient_at for each of the row's probabilities, in the row's dtype. */
+    void (*write_gradient)(const tkd_request *request, const float *probs, tkd_slope slope,
+                           void *gradient);
 } tkd_algorithm;
 
 extern const tkd_algorithm tkd_reference;

@@ -148,12 +148,11 @@ START_TEST(choosing_a_backend) {
 }
 END_TEST
 
-START_TEST(every_status_has_a_message) {
-    for (tkd_status status = -1; status < 100; status++) {
-        bool exists = (status >= TKD_OK && status <= TKD_ERR_CHANGED) ||
-                      (status >= TKD_ERR_ROW_INDEX && status <= TKD_ERR_NO_ROOM);
-        ck_assert(exists == (strcmp(tkd_status_message(status), "unknown status") != 0));
-    }
+/* test_header_coverage.py checks that each status has its message. */
+START_TEST(a_number_that_is_no_status_has_a_message_too) {
+    static const tkd_status others[] = {INT32_MIN, -1, TKD_ERR_CHANGED + 1, 1000};
+    for (size_t i = 0; i < COUNT(others); i++)
+        ck_assert_str_eq(tkd_status_message(others[i]), "unknown status");
 }
 END_TEST
 
@@ -163,5 +162,5 @@ void add_arguments_tests(TCase *tests) {
     tcase_add_test(tests, bad_sizes_fail_the_row);
     tcase_add_test(tests, the_largest_vocabulary);
     tcase_add_test(tests, choosing_a_backend);
-    tcase_add_test(tests, every_status_has_a_message);
+    tcase_add_test(tests, a_number_that_is_no_status_has_a_message_too);
 }

@@ -72,7 +72,7 @@ END_TEST
 
 /* Padding would be an unknown tail, of any value, to an older library. */
 START_TEST(params_have_no_padding) {
-    size_t end = offsetof(tkd_params, draw) + sizeof(uint64_t); /* `draw` is not an option */
+    size_t end = offsetof(tkd_params, watermark_key) + sizeof(uint64_t); /* which is no option */
     for (size_t i = 0; tkd_option_at(i); i++) {
         const tkd_option *option = tkd_option_at(i);
         size_t own_end = option->offset + (option->type == TKD_OPTION_DOUBLE ? 8 : 4);

@@ -5,7 +5,7 @@
 
 #define ROOM 1200 /* entries of any array, with a block to spare */
 
-_Static_assert(sizeof(tkd_passes) == 31 * sizeof(void (*)(void)), "a new pass needs a check here");
+_Static_assert(sizeof(tkd_passes) == 32 * sizeof(void (*)(void)), "a new pass needs a check here");
 
 /* The passes' results, in order. Each fits one double, except a 64-bit sum, which takes two. */
 typedef struct {
@@ -240,6 +240,18 @@ static void maps(trial *own) {
     note_floats(own, "rescale", list.logit, list.count);
 }
 
+static void gradients(trial *own) {
+    float *probs = floats(0);
+    for (size_t i = 0; i < own->count; i++)
+        probs[i] = i % 9 ? (float)ldexp(random_unit(&own->random), -(int)(i % 40)) : 0;
+    int32_t *words = temporary(ROOM, sizeof *words);
+    for (uint32_t dtype = TKD_F32; dtype <= TKD_BF16; dtype++) {
+        tkd_slope slope = {own->count % 5 ? -1.5f : 1e6f, own->count % 2 ? 0.3f : 0};
+        own->passes->gradient(probs, own->count, slope, dtype, words);
+        note_ids(own, "gradient", words, own->count + 1);
+    }
+}
+
 static void watermark_bounds(trial *own) {
     int32_t blocks[] = {(int32_t)own->count % 7, 7, 9, 12, 40};
     uint32_t leading[41] = {0};
@@ -294,8 +306,8 @@ static void selection(trial *own) {
 }
 
 static void compare_at(const char *backend_name, size_t count, row_shape shape) {
-    static void (*const checks[])(trial *) = {copy_and_hide, scan_and_gather,  sums,
-                                              maps,          watermark_bounds, selection};
+    static void (*const checks[])(trial *) = {copy_and_hide, scan_and_gather,  sums,     maps,
+                                              gradients,     watermark_bounds, selection};
     static record vector, scalar;
     for (size_t check = 0; check < COUNT(checks); check++) {
         vector.count = scalar.count = 0;
