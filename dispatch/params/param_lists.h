@@ -18,7 +18,7 @@ typedef enum {
     TKD_LIST_STOP_IDS, /* from here on, a step cannot give them */
     TKD_LIST_STOP_SEQUENCES,
     TKD_LIST_FORCED_OUTPUT,
-    TKD_LIST_THINKING_START,
+    TKD_LIST_THINKING_START, /* from here on, they are short */
     TKD_LIST_THINKING_END,
     TKD_LIST_THINKING_MESSAGE,
     TKD_LIST_COUNT

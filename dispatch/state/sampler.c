@@ -82,10 +82,11 @@ static tkd_status adopt_options(tkd_sampler *sampler, const tkd_params *params) 
 
 static bool is_same_ids(tkd_ids a, tkd_ids b) { return a.ids == b.ids && a.count == b.count; }
 
-/* `params` without the lists that were checked when the sampler took them. */
+/* `params` without the lists that were checked when the sampler took them. Those of thinking are
+ * short, and stay, since a budget is valid only beside them. */
 static tkd_params changes_in(const tkd_params *params, const tkd_params *old) {
     tkd_params changes = *params;
-    for (tkd_list_kind kind = 0; kind < TKD_LIST_COUNT; kind++)
+    for (tkd_list_kind kind = 0; kind < TKD_LIST_THINKING_START; kind++)
         if (tkd_is_same_list(params, old, kind))
             tkd_put_list(&changes, kind, TKD_NO_LIST);
     if (!(old->rules & ~params->rules & TKD_RULE_HISTORY_HOLDS_ANY_ID))
