@@ -593,8 +593,11 @@ typedef struct tkd_outputs {
     /* For tkd_score and tkd_replay on a CPU: the gradient, with respect to each row's logits, of
      * logprob_weights[row] * its log-probability + entropy_weights[row] * its entropy. Which tokens
      * are kept counts as constant. Padding, and a row that fails or is skipped, get zeros. */
-    void *gradient;        /* [rows, gradient_width], in the logits' dtype */
-    size_t gradient_width; /* at least vocab */
+    /* [batch.rows, gradient_width], in the logits' dtype. It follows the logits and not the call: a
+     * row that row_indices leaves out is not written, and those indices that are valid must rise.
+     */
+    void *gradient;
+    size_t gradient_width;                          /* at least vocab */
     const float *logprob_weights, *entropy_weights; /* each [rows], or NULL for zeros */
 } tkd_outputs;
 

@@ -1,6 +1,7 @@
 #include "gradient.h"
 
 #include "../params/options.h"
+#include "../params/outputs.h"
 
 /* One row's gradient, once its distribution is known. */
 typedef struct {
@@ -11,10 +12,23 @@ typedef struct {
     void *to;
 } derivative;
 
-size_t tkd_gradient_scratch(size_t vocab) { return 2 * vocab * sizeof(float); }
+tkd_status tkd_expect_gradient(tkd_score_call *scoring) {
+    tkd_call *call = &scoring->call;
+    call->work.more_scratch = 2 * call->batch.vocab * sizeof(float);
+    if (!tkd_valid_width(scoring->outputs.gradient_width, call->batch.rows, true))
+        return TKD_ERR_OUTPUTS;
+    for (size_t row = 0, least = 0; call->batch.row_indices && row < call->rows; row++) {
+        size_t source = tkd_source_row(&call->batch, row);
+        if (source < least)
+            return TKD_ERR_OUTPUTS; /* two rows might write to one */
+        least = source < call->batch.rows ? source + 1 : least;
+    }
+    return TKD_OK;
+}
 
 static void *row_of_gradient(const tkd_score_call *scoring, size_t row, size_t first_id) {
     const tkd_outputs *all = &scoring->outputs;
+    row = tkd_source_row(&scoring->call.batch, row);
     return (char *)all->gradient +
            (row * all->gradient_width + first_id) * tkd_dtype_size(scoring->call.batch.dtype);
 }
@@ -25,7 +39,10 @@ static void zero_from(const tkd_score_call *scoring, size_t row, size_t first_id
                tkd_dtype_size(scoring->call.batch.dtype));
 }
 
-void tkd_zero_gradient(const tkd_score_call *scoring, size_t row) { zero_from(scoring, row, 0); }
+void tkd_zero_gradient(const tkd_score_call *scoring, size_t row) {
+    if (tkd_source_row(&scoring->call.batch, row) < scoring->call.batch.rows)
+        zero_from(scoring, row, 0);
+}
 
 /* The parameters whose processed log-probabilities are those that the row reports. */
 static tkd_params what_is_scored(const tkd_params *given) {

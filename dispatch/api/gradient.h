@@ -4,8 +4,8 @@
 
 #include "score.h"
 
-/* The scratch that it needs beyond the algorithm's. */
-size_t tkd_gradient_scratch(size_t vocab);
+/* Checks a call that asks for a gradient, and gives it more scratch. */
+tkd_status tkd_expect_gradient(tkd_score_call *scoring);
 
 /* For a request with a given token, whose score has succeeded. */
 tkd_status tkd_write_gradient(const tkd_score_call *scoring, size_t row,

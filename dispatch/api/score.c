@@ -58,12 +58,12 @@ static tkd_status score_row(const tkd_work *work, size_t row, size_t next, void 
 
 tkd_status tkd_read_scoring(tkd_score_call *scoring, const int32_t *tokens,
                             const tkd_outputs *outputs) {
-    tkd_call *call = &scoring->call;
+    const tkd_call *call = &scoring->call;
     scoring->tokens = tokens;
     tkd_status status =
         tkd_read_score_outputs(&scoring->outputs, outputs, call->rows, call->batch.vocab);
-    if (scoring->outputs.gradient)
-        call->work.more_scratch = tkd_gradient_scratch(call->batch.vocab);
+    if (status == TKD_OK && scoring->outputs.gradient)
+        status = tkd_expect_gradient(scoring);
     return status == TKD_OK && !tokens && call->rows ? TKD_ERR_NULL : status;
 }
 

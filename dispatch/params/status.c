@@ -26,7 +26,8 @@ static const char *const messages[] = {
     [TKD_ERR_OUTPUTS] =
         "draws must be from 1 to 65536 (1 for drafts, scores and samplers), each width at "
         "most 4194304, and each "
-        "output needs the arrays that go with it",
+        "output needs the arrays that go with it; only a score on a CPU has a gradient, and then "
+        "row_indices must rise",
     [TKD_ERR_PRESET] = "preset must be default, transformers, vllm, llama.cpp or sglang",
     [TKD_ERR_BEAMS] = "beams and width must be from 1 to 1024, and beams must divide the rows",
     [TKD_ERR_DRAFT_LAYOUT] =
