@@ -5,7 +5,7 @@ foreach name, runner : cuda_runners
                        c_args: '-DROOT="@0@"'.format(meson.project_source_root()),
                        link_args: ['-Wl,--wrap=tkd_sample,--wrap=tkd_probs,--wrap=tkd_score',
                                    '-Wl,--wrap=tkd_edit_logits,--wrap=tkd_verify,--wrap=tkd_beam_step',
-                                   '-Wl,--wrap=tkd_sample_next,--wrap=tkd_draw_next'],
+                                   '-Wl,--wrap=tkd_sample_next,--wrap=tkd_draw_next,--wrap=tkd_replay'],
                        objects: internals['objects'], link_with: tool_support_library,
                        include_directories: [cuda_include, include_directories('../../tools', '../../tests')],
                        dependencies: [runner, internal_dependencies, dependency('check')])

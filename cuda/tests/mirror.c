@@ -105,6 +105,7 @@ static tkd_outputs move_outputs(tkd_outputs all, size_t rows, size_t vocab) {
     all.mirostat_mu = output(all.mirostat_mu, drawn);
     all.adaptive_mean = output(all.adaptive_mean, drawn);
     all.entropy = output(all.entropy, rows);
+    all.finished = output(all.finished, rows * all.draws);
     all.top_wanted = on_device(all.top_wanted, rows * sizeof *all.top_wanted);
     return all;
 }
@@ -179,6 +180,8 @@ tkd_status __wrap_tkd_probs(tkd_context *context, const tkd_batch *batch, float 
 
 tkd_status __wrap_tkd_score(tkd_context *context, const tkd_batch *batch, const int32_t *tokens,
                             const tkd_outputs *outputs) {
+    if (context == device() && outputs->gradient)
+        context = reference();
     return context == device() ? call_on_device(batch, tokens, *outputs)
                                : __real_tkd_score(context, batch, tokens, outputs);
 }
@@ -221,5 +224,15 @@ tkd_status __wrap_tkd_draw_next(tkd_context *context, const tkd_batch *batch,
                                 tkd_sampler *const *samplers, const tkd_outputs *outputs) {
     return __real_tkd_draw_next(context == device() ? reference() : context, batch, samplers,
                                 outputs);
+}
+
+tkd_status __real_tkd_replay(tkd_context *, const tkd_batch *, tkd_sampler *const *, tkd_ids,
+                             const int32_t *, const tkd_outputs *);
+
+tkd_status __wrap_tkd_replay(tkd_context *context, const tkd_batch *batch,
+                             tkd_sampler *const *samplers, tkd_ids lengths, const int32_t *tokens,
+                             const tkd_outputs *outputs) {
+    return __real_tkd_replay(context == device() ? reference() : context, batch, samplers, lengths,
+                             tokens, outputs);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */

@@ -59,9 +59,18 @@ static void assert_key_matters(const char *text, const char *key) {
 }
 
 START_TEST(each_parameter_and_rule_decides_some_case) {
-    static const char *const others[] = {
-        "seed",    "step",   "stream",  "uniforms", "prompt",    "output",       "counts", "bias",
-        "allowed", "banned", "bitmask", "query",    "bad_words", "dry_breakers", "order",  "draw"};
+    static const char *const others[] = {"seed",          "step",
+                                         "stream",        "uniforms",
+                                         "prompt",        "output",
+                                         "counts",        "bias",
+                                         "allowed",       "banned",
+                                         "bitmask",       "query",
+                                         "bad_words",     "dry_breakers",
+                                         "order",         "draw",
+                                         "stop_ids",      "stop_sequences",
+                                         "forced_output", "thinking_start",
+                                         "thinking_end",  "thinking_message",
+                                         "watermark_key"};
     const char *text = frozen_vectors();
     for (size_t i = 0; i < COUNT(others); i++)
         assert_key_matters(text, others[i]);

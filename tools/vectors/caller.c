@@ -47,8 +47,10 @@ static void *output(vector_case *called, case_output name, size_t rows, size_t w
 
 static tkd_outputs make_outputs(vector_case *called, size_t rows) {
     tkd_outputs outputs = tkd_outputs_of(output(called, OUT_TOKENS, rows, called->draws), NULL);
-    if (called->call != CALL_VERIFY)
+    if (called->call != CALL_VERIFY) {
         outputs.status = output(called, OUT_STATUS, rows, 1);
+        outputs.finished = output(called, OUT_FINISHED, rows, called->draws);
+    }
     outputs.draws = called->draws;
     outputs.logprobs = output(called, OUT_LOGPROBS, rows, called->draws);
     outputs.ranks = output(called, OUT_RANKS, rows, called->draws);
@@ -66,6 +68,10 @@ static tkd_outputs make_outputs(vector_case *called, size_t rows) {
     outputs.adaptive_mean = output(called, OUT_ADAPTIVE_MEAN, rows, called->draws);
     outputs.entropy = output(called, OUT_ENTROPY, rows, 1);
     outputs.top_wanted = (const uint32_t *)called->top_wanted.ids;
+    outputs.gradient_width = called->gradient_width;
+    outputs.gradient = output(called, OUT_GRADIENT, rows, called->gradient_width);
+    outputs.logprob_weights = called->logprob_weights.values;
+    outputs.entropy_weights = called->entropy_weights.values;
     return outputs;
 }
 
@@ -131,11 +137,25 @@ static tkd_status loop(tkd_context *context, vector_case *called, const tkd_batc
         else if (action.kind == ACT_ACCEPT)
             status =
                 tkd_sampler_accept(sampler, token == -1 && draws ? &tokens[draws - 1] : &token, 1);
+        else if (action.kind == ACT_FORCE)
+            status = tkd_sampler_force(sampler, &token, 1);
         else if (action.kind == ACT_ROLLBACK)
             status = tkd_sampler_rollback(sampler, action.number);
         else
             status = replace_sampler(called, action, &sampler);
     }
+    tkd_sampler_destroy(sampler);
+    return status;
+}
+
+static tkd_status replay(tkd_context *context, vector_case *called, tkd_batch batch, size_t rows) {
+    tkd_outputs outputs = make_outputs(called, rows);
+    tkd_sampler *sampler;
+    tkd_status status = tkd_sampler_create(called->params, &sampler);
+    batch.params = NULL;
+    if (status == TKD_OK)
+        status = tkd_replay(context, &batch, &sampler, (tkd_ids){&(int32_t){(int32_t)rows}, 1},
+                            called->given_tokens.ids, &outputs);
     tkd_sampler_destroy(sampler);
     return status;
 }
@@ -153,6 +173,7 @@ static tkd_status verify(tkd_context *context, vector_case *called, const tkd_ba
     drafts.accepted = output(called, OUT_ACCEPTED, requests, 1);
     drafts.next_tokens = output(called, OUT_NEXT_TOKENS, requests, 1);
     drafts.status = output(called, OUT_STATUS, requests, 1);
+    drafts.finished = output(called, OUT_FINISHED, requests, 1);
     drafts.draft_vocab = called->draft_vocab;
     drafts.parents = called->draft_parents.ids;
     drafts.path = output(called, OUT_PATH, called->draft_tokens.count, 1);
@@ -187,6 +208,8 @@ static tkd_status call(tkd_context *context, vector_case *called, size_t rows) {
         return beam_step(context, called, &batch, rows);
     case CALL_LOOP:
         return loop(context, called, &batch, rows);
+    case CALL_REPLAY:
+        return replay(context, called, batch, rows);
     default: {
         tkd_outputs outputs = make_outputs(called, rows);
         return called->call == CALL_SCORE
@@ -202,7 +225,9 @@ static bool inputs_fit(const vector_case *called, size_t rows) {
     for (size_t i = 0; i < called->params_count; i++)
         if (called->params[i].uniforms && called->uniform_counts[i] != uniforms)
             return false;
-    if (called->top_wanted.ids && called->top_wanted.count != rows)
+    if ((called->top_wanted.ids && called->top_wanted.count != rows) ||
+        (called->logprob_weights.values && called->logprob_weights.count != rows) ||
+        (called->entropy_weights.values && called->entropy_weights.count != rows))
         return false;
     size_t drafted = called->draft_tokens.count;
     size_t width = called->draft_vocab ? called->draft_vocab : called->vocab;
@@ -210,7 +235,7 @@ static bool inputs_fit(const vector_case *called, size_t rows) {
         return drafted + called->draft_lengths.count == rows &&
                (!called->draft_parents.ids || called->draft_parents.count == drafted) &&
                (!called->draft_probs.values || called->draft_probs.count == drafted * width);
-    if (called->call == CALL_SCORE)
+    if (called->call == CALL_SCORE || called->call == CALL_REPLAY)
         return called->given_tokens.count == rows;
     if (called->call == CALL_LOOP)
         return called->row_count && called->expected[OUT_TOKENS].wanted;

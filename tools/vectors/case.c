@@ -9,9 +9,9 @@
 /* clang-format off */
 const char *const case_output_names[OUT_COUNT + 1] = {
     "returned", "status", "tokens", "ranks", "top_ids", "kept_counts", "kept_ids",
-    "accepted", "next_beams", "next_tokens", "path",
+    "accepted", "next_beams", "next_tokens", "path", "finished",
     "logprobs", "top_logprobs", "query_logprobs", "kept_probs", "probs",
-    "edited", "mirostat_mu", "adaptive_mean", "entropy", "next_scores"};
+    "edited", "mirostat_mu", "adaptive_mean", "entropy", "next_scores", "gradient"};
 
 /* In the order of their bits. */
 const char *const case_rule_names[] = {
@@ -23,9 +23,9 @@ const char *const case_rule_names[] = {
     "GREEDY_LOGPROBS_UNTRUNCATED", "MASK_LOW_LOGITS", "LOGPROBS_RAW", NULL};
 
 static const char *const call_names[] = {
-    "sample", "probs", "edit_logits", "verify", "beam_step", "score", "loop", NULL};
+    "sample", "probs", "edit_logits", "verify", "beam_step", "score", "loop", "replay", NULL};
 static const char *const action_names[] = {
-    "next", "draw", "clone", "reload", "accept", "rollback", "branch", NULL};
+    "next", "draw", "clone", "reload", "accept", "rollback", "branch", "force", NULL};
 static const char *const draw_names[] = {"cdf", "gumbel", NULL};
 static const char *const dtype_names[] = {"f32", "f16", "bf16", NULL};
 
@@ -45,7 +45,9 @@ typedef struct {
 static const field param_fields[] = {
     PARAM(seed, UINT_64), PARAM(step, UINT_64), PARAM(stream, INT_32), PARAM(prompt, LIST),
     PARAM(output, LIST), PARAM(allowed, LIST), PARAM(banned, LIST), PARAM(query, LIST),
-    PARAM(bad_words, SEQUENCES), PARAM(dry_breakers, SEQUENCES)};
+    PARAM(bad_words, SEQUENCES), PARAM(dry_breakers, SEQUENCES), PARAM(stop_ids, LIST),
+    PARAM(stop_sequences, SEQUENCES), PARAM(forced_output, LIST), PARAM(thinking_start, LIST),
+    PARAM(thinking_end, LIST), PARAM(thinking_message, LIST), PARAM(watermark_key, UINT_64)};
 
 #define INPUT(name, kind) {#name, kind, offsetof(vector_case, name)}
 static const field input_fields[] = {
@@ -53,7 +55,8 @@ static const field input_fields[] = {
     INPUT(draws, SIZE), INPUT(top_n, SIZE), INPUT(query_width, SIZE), INPUT(kept_width, SIZE),
     INPUT(draft_lengths, LIST), INPUT(draft_tokens, LIST), INPUT(draft_bitmasks, LIST),
     INPUT(top_wanted, LIST), INPUT(given_tokens, LIST), INPUT(draft_parents, LIST),
-    INPUT(draft_vocab, SIZE),
+    INPUT(draft_vocab, SIZE), INPUT(gradient_width, SIZE), INPUT(logprob_weights, FLOATS),
+    INPUT(entropy_weights, FLOATS),
     INPUT(draft_probs, FLOATS), INPUT(beams, SIZE), INPUT(width, SIZE), INPUT(scores, FLOATS)};
 /* clang-format on */
 

@@ -14,16 +14,17 @@ typedef enum {
     CALL_VERIFY,
     CALL_BEAM_STEP,
     CALL_SCORE,
-    CALL_LOOP
+    CALL_LOOP,
+    CALL_REPLAY
 } case_call;
 
 /* clang-format off */
 typedef enum {
     OUT_RETURNED, OUT_STATUS, OUT_TOKENS, OUT_RANKS, OUT_TOP_IDS, OUT_KEPT_COUNTS, OUT_KEPT_IDS,
-    OUT_ACCEPTED, OUT_NEXT_BEAMS, OUT_NEXT_TOKENS, OUT_PATH,
+    OUT_ACCEPTED, OUT_NEXT_BEAMS, OUT_NEXT_TOKENS, OUT_PATH, OUT_FINISHED,
     OUT_FIRST_FLOAT,
     OUT_LOGPROBS = OUT_FIRST_FLOAT, OUT_TOP_LOGPROBS, OUT_QUERY_LOGPROBS, OUT_KEPT_PROBS, OUT_PROBS,
-    OUT_EDITED, OUT_MIROSTAT_MU, OUT_ADAPTIVE_MEAN, OUT_ENTROPY, OUT_NEXT_SCORES,
+    OUT_EDITED, OUT_MIROSTAT_MU, OUT_ADAPTIVE_MEAN, OUT_ENTROPY, OUT_NEXT_SCORES, OUT_GRADIENT,
     OUT_COUNT
 } case_output;
 /* clang-format on */
@@ -44,8 +45,17 @@ typedef struct {
 } case_floats;
 
 typedef struct {
-    enum { ACT_NEXT, ACT_DRAW, ACT_CLONE, ACT_RELOAD, ACT_ACCEPT, ACT_ROLLBACK, ACT_BRANCH } kind;
-    uint32_t number; /* the argument of ACT_ACCEPT, ACT_ROLLBACK or ACT_BRANCH */
+    enum {
+        ACT_NEXT,
+        ACT_DRAW,
+        ACT_CLONE,
+        ACT_RELOAD,
+        ACT_ACCEPT,
+        ACT_ROLLBACK,
+        ACT_BRANCH,
+        ACT_FORCE
+    } kind;
+    uint32_t number; /* the argument of ACT_ACCEPT and those after it */
 } loop_action;
 
 typedef struct case_block case_block;
@@ -63,6 +73,8 @@ typedef struct {
 
     uint32_t draws, top_n, query_width, kept_width;
     tkd_ids top_wanted, given_tokens;
+    uint32_t gradient_width;
+    case_floats logprob_weights, entropy_weights;
     tkd_ids draft_lengths, draft_tokens, draft_parents, draft_bitmasks;
     uint32_t draft_vocab;
     case_floats draft_probs;
