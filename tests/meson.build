@@ -1,11 +1,11 @@
 # A suite is FOLDER/test_NAME.c, which defines add_NAME_tests.
 suites = {
-  'steps': ['adaptive_p', 'dry', 'epsilon_and_eta', 'finite_masks', 'gumbel', 'inverse_cdf',
-    'masks', 'min_keep', 'min_p', 'mirostat', 'order', 'penalties', 'temperature', 'top_h', 'top_k',
-    'top_n_sigma', 'top_p', 'typical', 'xtc'],
-  'calls': ['arguments', 'bad_params', 'beams', 'changing_inputs', 'drafts', 'grammars', 'logits',
-    'outputs', 'softmax_tail', 'structs', 'unseeded'],
-  'state': ['history', 'sampler_calls', 'sampler_traffic', 'saved_sampler'],
+  'steps': ['adaptive_p', 'dry', 'epsilon_and_eta', 'finite_masks', 'forced', 'gumbel',
+    'inverse_cdf', 'masks', 'min_keep', 'min_p', 'mirostat', 'order', 'penalties', 'stops',
+    'temperature', 'top_h', 'top_k', 'top_n_sigma', 'top_p', 'typical', 'watermark', 'xtc'],
+  'calls': ['arguments', 'bad_params', 'beams', 'changing_inputs', 'drafts', 'gradient', 'grammars',
+    'logits', 'no_token', 'outputs', 'softmax_tail', 'structs', 'unseeded'],
+  'state': ['history', 'replay', 'sampler_calls', 'sampler_traffic', 'saved_sampler'],
   'shards': ['messages', 'ranks', 'slices'],
   'runtime': ['cpu_quota', 'host_pool', 'host_process', 'memory', 'thread_forecast'],
   'exactness': ['differential', 'error_bounds', 'oracle_probs', 'oracle_steps',

@@ -29,7 +29,12 @@ static void turn_off_other_steps(tkd_params *params) {
     params->no_repeat_ngram_size = 0;
     if (tkd_is_late(params, TKD_STEP_PENALTIES))
         memset(params->order, 0, sizeof params->order);
-    params->bad_words = params->dry_breakers = (tkd_sequences){NULL, NULL, 0};
+    params->bad_words = params->dry_breakers = params->stop_sequences =
+        (tkd_sequences){NULL, NULL, 0};
+    params->stop_ids = params->forced_output = (tkd_ids){NULL, 0};
+    params->max_tokens = 0;
+    params->thinking_budget = -1;
+    params->watermark_key = TKD_NO_WATERMARK;
 }
 
 static void compare(uint64_t seed, size_t rows, size_t vocab) {
@@ -38,6 +43,8 @@ static void compare(uint64_t seed, size_t rows, size_t vocab) {
                   vocab);
     for (size_t set = 0; set < made.batch.params_count; set++)
         turn_off_other_steps(&made.params[set]);
+    made.outputs.gradient = NULL;
+    made.outputs.logprob_weights = made.outputs.entropy_weights = NULL;
     if (seed % 2)
         made.params->rules &= ~(uint32_t)TKD_RULE_LOGPROBS_RAW;
     if (seed % 5 == 1)

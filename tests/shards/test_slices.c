@@ -11,7 +11,7 @@ static void ask_for_less(scenario *made, uint64_t *state) {
         outputs->kept_width = 0;
     }
     if (random_below(state, 16) == 0) {
-        outputs->tokens = outputs->ranks = NULL;
+        outputs->tokens = outputs->ranks = outputs->finished = NULL;
         outputs->logprobs = outputs->mirostat_mu = outputs->adaptive_mean = NULL;
     }
 }

@@ -69,6 +69,24 @@ static void accept_by_hand(by_hand *request, int32_t token) {
     request->at[request->count] = next;
 }
 
+static bool ends_with(const by_hand *request, const int32_t *ids, size_t count) {
+    return count <= request->count &&
+           memcmp(request->output + request->count - count, ids, count * sizeof *ids) == 0;
+}
+
+static bool has_ended_by_hand(const by_hand *request) {
+    const tkd_params *options = &request->options;
+    bool is_stopped = false;
+    for (size_t i = 0; i < options->stop_ids.count; i++)
+        is_stopped |= ends_with(request, options->stop_ids.ids + i, 1);
+    const int32_t *ids = options->stop_sequences.ids;
+    for (size_t i = 0; i < options->stop_sequences.count;
+         ids += options->stop_sequences.lengths[i++])
+        is_stopped |= ends_with(request, ids, (size_t)options->stop_sequences.lengths[i]);
+    return (is_stopped && request->count > (size_t)options->min_tokens) ||
+           (options->max_tokens && request->count >= (size_t)options->max_tokens);
+}
+
 static void *joined(const void *first, size_t first_bytes, const void *second,
                     size_t second_bytes) {
     char *both = temporary(first_bytes + second_bytes, 1);
@@ -301,12 +319,34 @@ static void accept_tokens(server *all, size_t row) {
     by_hand *request = all->requests[row];
     int32_t tokens[3];
     size_t count = below(all, COUNT(tokens) + 1);
+    by_hand *before = memcpy(temporary(1, sizeof *before), request, sizeof *before);
+    bool has_ended = false;
     for (size_t i = 0; i < count; i++) {
         bool is_drawn = request->draws && below(all, 3);
         tokens[i] = is_drawn ? request->drawn : (int32_t)below(all, all->vocab);
+        has_ended |= has_ended_by_hand(request);
         accept_by_hand(request, tokens[i]);
     }
-    ck_assert_int_eq(tkd_sampler_accept(all->samplers[row], tokens, count), TKD_OK);
+    ck_assert_int_eq(tkd_sampler_accept(all->samplers[row], tokens, count),
+                     has_ended ? TKD_ERR_FINISHED : TKD_OK);
+    if (has_ended)
+        *request = *before;
+    ck_assert((tkd_sampler_finished(all->samplers[row]) != 0) == has_ended_by_hand(request));
+}
+
+static void force_tokens(server *all, size_t row) {
+    by_hand *request = all->requests[row];
+    size_t count = below(all, 4);
+    tkd_ids old = request->options.forced_output;
+    int32_t *forced = temporary(request->count + count, sizeof *forced);
+    for (size_t i = 0; i < request->count + count; i++)
+        forced[i] = i >= request->count ? (int32_t)below(all, all->vocab)
+                    : i < old.count     ? old.ids[i]
+                                        : -1;
+    ck_assert_int_eq(tkd_sampler_force(all->samplers[row], forced + request->count, count),
+                     has_ended_by_hand(request) ? TKD_ERR_FINISHED : TKD_OK);
+    if (!has_ended_by_hand(request))
+        request->options.forced_output = (tkd_ids){forced, request->count + count};
 }
 
 static void roll_back(server *all, size_t row) {
@@ -351,20 +391,25 @@ static void save_and_load(server *all, size_t row) {
     const unsigned char *bytes = saved_bytes(all->samplers[row], &size);
     tkd_sampler_destroy(all->samplers[row]);
     ck_assert_int_eq(tkd_sampler_load(bytes, size, &all->samplers[row]), TKD_OK);
+    tkd_params loaded = tkd_sampler_params(all->samplers[row]);
+    if (loaded.watermark_key == TKD_KEY_NOT_SAVED)
+        loaded.watermark_key = all->requests[row]->options.watermark_key;
+    ck_assert_int_eq(tkd_sampler_set(all->samplers[row], &loaded), TKD_OK);
 }
 
 static void act(server *all) {
     static void (*const on_a_row[])(server *, size_t) = {
-        leave, accept_tokens, accept_tokens, roll_back, roll_back, change_options, save_and_load};
-    size_t action = below(all, 16), row = all->rows ? below(all, all->rows) : 0;
+        leave,     accept_tokens,  accept_tokens, roll_back,
+        roll_back, change_options, save_and_load, force_tokens};
+    size_t action = below(all, 18), row = all->rows ? below(all, all->rows) : 0;
     if (!all->rows || (action == 0 && all->rows < MOST_ROWS))
         join(all);
     else if (action == 1 && all->rows < MOST_ROWS)
         clone_or_branch(all, row);
     else if (action == 2)
         verify_for_all(all);
-    else if (action >= 16 - COUNT(on_a_row))
-        on_a_row[15 - action](all, row);
+    else if (action >= 18 - COUNT(on_a_row))
+        on_a_row[17 - action](all, row);
     else
         draw_for_all(all);
 }

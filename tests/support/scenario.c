@@ -85,6 +85,7 @@ static void choose_outputs(scenario *made, chooser *from, size_t rows) {
     outputs->probs = choose(from, 3) ? NULL : result(made, rows * vocab);
     if (!wants_more)
         return;
+    outputs->finished = choose(from, 2) ? result(made, rows * draws) : NULL;
     outputs->entropy = choose(from, 3) ? NULL : result(made, rows);
     outputs->logprobs = choose(from, 2) ? result(made, rows * draws) : NULL;
     outputs->ranks = choose(from, 2) ? result(made, rows * draws) : NULL;
@@ -135,6 +136,7 @@ static size_t choose_drafts(scenario *made, chooser *from, size_t rows) {
     made->drafts.accepted = result(made, requests);
     made->drafts.next_tokens = result(made, requests);
     made->drafts.status = result(made, requests);
+    made->drafts.finished = result(made, requests);
     return requests;
 }
 
@@ -217,6 +219,23 @@ static void choose_scored(scenario *made, chooser *from, size_t rows) {
     }
 }
 
+static const float *choose_weights(scenario *made, chooser *from, size_t rows) {
+    static const float some[] = {1, -0.3f, 0, 1e-6f, 2000, INFINITY};
+    float *weights = scenario_memory(made, rows, sizeof *weights);
+    for (size_t row = 0; row < rows; row++)
+        weights[row] = some[choose(from, sizeof some / sizeof *some)];
+    return choose(from, 3) ? weights : NULL;
+}
+
+static void choose_gradient(scenario *made, chooser *from, size_t rows) {
+    tkd_outputs *outputs = &made->outputs;
+    outputs->gradient_width = made->batch.vocab + choose(from, 3);
+    size_t bytes = rows * outputs->gradient_width * tkd_dtype_size(made->batch.dtype);
+    outputs->gradient = result(made, (bytes + 3) / 4);
+    outputs->logprob_weights = choose_weights(made, from, rows);
+    outputs->entropy_weights = choose_weights(made, from, rows);
+}
+
 /* Gives the batch pointers to the same rows, in reverse order. */
 static void point_at_rows(scenario *made) {
     tkd_batch *batch = &made->batch;
@@ -260,6 +279,8 @@ void make_scenario(scenario *made, chooser *from, scenario_call call, size_t row
             choose_scored(made, from, rows);
         }
         choose_outputs(made, from, rows);
+        if (made->call == CALL_SCORE && !made->batch.row_indices && choose(from, 2))
+            choose_gradient(made, from, rows);
     }
     if (made->call != CALL_SAMPLE && choose(from, 4) == 0)
         point_at_rows(made);

@@ -21,7 +21,9 @@ enum {
     WITH_ORDER = 1 << 7,
     WITH_LATE_EDITS = 1 << 8,
     WITH_GUMBEL = 1 << 9,
-    GROUP_COUNT = 10
+    WITH_STOPS_AND_FORCING = 1 << 10,
+    WITH_WATERMARK = 1 << 11,
+    GROUP_COUNT = 12
 };
 
 typedef enum {
@@ -41,7 +43,7 @@ typedef struct {
 } chooser;
 
 typedef struct {
-    void *owned[256];
+    void *owned[512];
     size_t owned_count;
     scenario_call call;
     uint32_t groups;

@@ -225,6 +225,38 @@ static void choose_draw(chooser *from, tkd_params *params) {
     params->draw = one_in(from, 8) ? TKD_DRAW_CDF : TKD_DRAW_GUMBEL;
 }
 
+/* The limits lie about the output's length, where they decide something. */
+static void choose_stops_and_forcing(scenario *made, chooser *from, tkd_params *params) {
+    int32_t length = (int32_t)params->output.count;
+    if (one_in(from, 3)) {
+        params->stop_ids = choose_ids(made, from, choose(from, 4));
+        params->min_tokens = length + (int32_t)choose(from, 3);
+    }
+    if (one_in(from, 4))
+        params->stop_sequences = choose_sequences(made, from);
+    if (one_in(from, 4))
+        params->max_tokens = length + 2 + (int32_t)choose(from, 20);
+    if (one_in(from, 5)) {
+        params->forced_output = choose_ids(made, from, (size_t)length + choose(from, 4));
+        for (size_t i = 0; i < params->forced_output.count; i += 3)
+            ((int32_t *)params->forced_output.ids)[i] = -1;
+    }
+    if (made->batch.vocab > 8 && one_in(from, 4)) {
+        static const int32_t ids[] = {0, 1, 7, 7, 2, 8};
+        params->thinking_start = (tkd_ids){ids, 1 + choose(from, 2)};
+        params->thinking_message = (tkd_ids){ids + 2, choose(from, 3)};
+        params->thinking_end = (tkd_ids){ids + 4, 1 + choose(from, 2)};
+        params->thinking_budget = (int32_t)choose(from, 6);
+    }
+}
+
+static void choose_watermark(scenario *made, chooser *from, tkd_params *params) {
+    if (!params->output.count)
+        params->output = choose_ids(made, from, 3 + choose(from, 12));
+    params->watermark_key = next_random(&from->state);
+    params->watermark_width = ONE_OF(int32_t, 1, 4, 4, 7);
+}
+
 static uint32_t choose_rules(chooser *from) {
     if (one_in(from, 3))
         return 0;
@@ -266,4 +298,8 @@ void choose_params(scenario *made, chooser *from, tkd_params *params) {
         insert_edit(from, TKD_STEP_PENALTIES, params);
     if (made->groups & WITH_LATE_EDITS && one_in(from, 2))
         insert_edit(from, TKD_STEP_DRY, params);
+    if (made->groups & WITH_WATERMARK && made->outputs.draws <= 1 && one_in(from, 2))
+        choose_watermark(made, from, params);
+    if (made->groups & WITH_STOPS_AND_FORCING)
+        choose_stops_and_forcing(made, from, params);
 }
