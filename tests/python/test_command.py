@@ -357,3 +357,16 @@ def test_a_file_that_ends_in_its_header_length():
 
 def test_check_refuses_a_file_without_rows():
     assert "no rows" in refusal("check", "-", stdin=saved(np.zeros((0, 5))))
+
+
+def test_stops_forcing_and_what_left_no_token():
+    assert run("sample", "-", "--stop-ids=1", stdin=ROW)[1] == "1 finished=1\n"
+    assert (
+        run("sample", "-", "--forced-output=0", "--max-tokens=1", stdin=ROW)[1] == "0 finished=3\n"
+    )
+    assert "banned removed" in run("sample", "-", "--banned=0,1", stdin=ROW)[2]
+
+
+@pytest.mark.parametrize("flag", ["--watermark-key=31337x", "--watermark_key=31337"])
+def test_no_message_shows_a_key(flag):
+    assert "31337" not in refusal("sample", "-", flag, stdin=ROW)

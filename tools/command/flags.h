@@ -10,6 +10,7 @@ typedef enum {
     INT,
     COUNT,
     SEED,
+    SECRET, /* as SEED, but no message shows it */
     TEXT,
     IDS,
     SEQUENCES,

@@ -18,6 +18,7 @@ static const char *syntax_of(const option *of) {
     case COUNT:
         return "a whole number that fits in 32 bits and is not negative";
     case SEED:
+    case SECRET:
         return "a whole number from 0 to 2^64 - 1";
     case IDS:
         return "a list such as 5,17,3";
@@ -31,7 +32,7 @@ static const char *syntax_of(const option *of) {
 }
 
 _Noreturn static void reject(const cursor *value) {
-    const int shown = 60;
+    const int shown = value->option->kind == SECRET ? 0 : 60;
     quit("--%s cannot take '%.*s%s': it needs %s", value->option->name, shown, value->text,
          strlen(value->text) > (size_t)shown ? "..." : "", syntax_of(value->option));
 }
@@ -147,6 +148,7 @@ static void read_value(cursor *value, options *given) {
         *(int32_t *)field = read_int(value, value->option->kind == INT ? INT32_MIN : 0);
         break;
     case SEED:
+    case SECRET:
         *(uint64_t *)field = read_seed(value);
         break;
     case IDS: {
@@ -202,9 +204,10 @@ static const option *find_option(const option *table, size_t count, const char *
             return &table[i];
     }
     const char *nearest = nearest_name(argument, names, count);
+    int shown = (int)strcspn(argument, "="); /* the value may be a key */
     if (nearest)
-        quit("unknown option %s: did you mean --%s?", argument, nearest);
-    quit("unknown option %s: see tokendraw --help", argument);
+        quit("unknown option %.*s: did you mean --%s?", shown, argument, nearest);
+    quit("unknown option %.*s: see tokendraw --help", shown, argument);
 }
 
 options parse_options(int count, char **arguments) {

@@ -14,8 +14,8 @@ static size_t top_n_of(const options *given, size_t vocab) {
 }
 
 static size_t rows_per_chunk(const options *given, size_t vocab) {
-    /* A token, its log-probability, its rank and its uniform. */
-    size_t per_draw = 2 * sizeof(int32_t) + sizeof(float) + sizeof(double);
+    /* A token, its log-probability, its rank, why it finishes, and its uniform. */
+    size_t per_draw = 3 * sizeof(int32_t) + sizeof(float) + sizeof(double);
     size_t per_top_token = sizeof(int32_t) + sizeof(float);
     size_t per_row = sizeof(tkd_status) + (size_t)given->draws * per_draw +
                      top_n_of(given, vocab) * per_top_token;
@@ -27,6 +27,7 @@ static tkd_outputs make_outputs(const options *given, size_t rows, size_t vocab)
     tkd_outputs outputs =
         tkd_outputs_of(allocate(rows, draws * sizeof(int32_t)), allocate(rows, sizeof(tkd_status)));
     outputs.draws = (uint32_t)draws;
+    outputs.finished = allocate(rows, draws * sizeof(int32_t));
     if (given->logprobs >= 0) {
         outputs.logprobs = allocate(rows, draws * sizeof(float));
         outputs.ranks = allocate(rows, draws * sizeof(int32_t));
@@ -70,6 +71,8 @@ static void print_row(const tkd_outputs *outputs, size_t row) {
         printf("%s%d", draw ? " " : "", outputs->tokens[at]);
         if (outputs->logprobs && outputs->status[row] == TKD_OK)
             printf(" logprob=%.6g rank=%d", outputs->logprobs[at], outputs->ranks[at]);
+        if (outputs->finished[at])
+            printf(" finished=%d", outputs->finished[at]);
     }
     for (size_t i = 0, at = row * outputs->top_n; i < outputs->top_n; i++, at++)
         if (outputs->top_ids[at] >= 0)
@@ -80,6 +83,7 @@ static void print_row(const tkd_outputs *outputs, size_t row) {
 /* The rows that failed, by status. A status from TKD_ERR_ROW_INDEX on blames an option. */
 typedef struct {
     size_t count[TKD_ERR_ROW_INDEX], first_row[TKD_ERR_ROW_INDEX];
+    tkd_fault no_token; /* of the first such row */
 } failures;
 
 /* Returns what stops the whole run, or TKD_OK. */
@@ -104,7 +108,8 @@ static int report(const failures *failed) {
         if (failed->count[cause] > 1)
             fprintf(stderr, " and %zu more", failed->count[cause] - 1);
         bool tolerable = cause == TKD_ERR_NAN || cause == TKD_ERR_INFINITY;
-        fprintf(stderr, ": %s%s\n", tkd_status_message(cause),
+        fprintf(stderr, ": %s%s\n",
+                cause == TKD_ERR_NO_TOKEN ? failed->no_token.message : tkd_status_message(cause),
                 tolerable ? "; --tolerate-non-finite accepts it" : "");
         exit_status = EXIT_ROW_FAILED;
     }
@@ -120,7 +125,7 @@ static int sample_rows(const options *given, const npy_logits *logits) {
     if (given->has_uniform)
         params.uniforms = repeated(given->uniform, most * outputs.draws);
 
-    failures failed = {0};
+    failures failed = {.no_token.message = tkd_status_message(TKD_ERR_NO_TOKEN)};
     tkd_context *context = open_context(&given->config);
     for (size_t first = 0; first < rows && !ferror(stdout); first += most) {
         size_t count = least(most, rows - first);
@@ -135,6 +140,8 @@ static int sample_rows(const options *given, const npy_logits *logits) {
         for (size_t i = 0; i < count; i++) {
             print_row(&outputs, i);
             tkd_status cause = outputs.status[i];
+            if (cause == TKD_ERR_NO_TOKEN && !failed.count[cause])
+                tkd_why_no_token(context, &batch, NULL, i, &failed.no_token);
             if (cause != TKD_OK && failed.count[cause]++ == 0)
                 failed.first_row[cause] =
                     given->rows.ids ? (size_t)given->rows.ids[first + i] : first + i;
