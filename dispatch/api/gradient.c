@@ -12,10 +12,9 @@ typedef struct {
     void *to;
 } derivative;
 
-tkd_status tkd_expect_gradient(tkd_score_call *scoring) {
-    tkd_call *call = &scoring->call;
+tkd_status tkd_expect_gradient(tkd_call *call, const tkd_outputs *all) {
     call->work.more_scratch = 2 * call->batch.vocab * sizeof(float);
-    if (!tkd_valid_width(scoring->outputs.gradient_width, call->batch.rows, true))
+    if (!tkd_valid_width(all->gradient_width, call->batch.rows, true))
         return TKD_ERR_OUTPUTS;
     for (size_t row = 0, least = 0; call->batch.row_indices && row < call->rows; row++) {
         size_t source = tkd_source_row(&call->batch, row);
@@ -26,22 +25,21 @@ tkd_status tkd_expect_gradient(tkd_score_call *scoring) {
     return TKD_OK;
 }
 
-static void *row_of_gradient(const tkd_score_call *scoring, size_t row, size_t first_id) {
-    const tkd_outputs *all = &scoring->outputs;
-    row = tkd_source_row(&scoring->call.batch, row);
+static void *row_of_gradient(const tkd_call *call, const tkd_outputs *all, size_t row,
+                             size_t first_id) {
+    row = tkd_source_row(&call->batch, row);
     return (char *)all->gradient +
-           (row * all->gradient_width + first_id) * tkd_dtype_size(scoring->call.batch.dtype);
+           (row * all->gradient_width + first_id) * tkd_dtype_size(call->batch.dtype);
 }
 
-static void zero_from(const tkd_score_call *scoring, size_t row, size_t first_id) {
-    memset(row_of_gradient(scoring, row, first_id), 0,
-           (scoring->outputs.gradient_width - first_id) *
-               tkd_dtype_size(scoring->call.batch.dtype));
+static void zero_from(const tkd_call *call, const tkd_outputs *all, size_t row, size_t first_id) {
+    memset(row_of_gradient(call, all, row, first_id), 0,
+           (all->gradient_width - first_id) * tkd_dtype_size(call->batch.dtype));
 }
 
-void tkd_zero_gradient(const tkd_score_call *scoring, size_t row) {
-    if (tkd_source_row(&scoring->call.batch, row) < scoring->call.batch.rows)
-        zero_from(scoring, row, 0);
+void tkd_zero_gradient(const tkd_call *call, const tkd_outputs *all, size_t row) {
+    if (tkd_source_row(&call->batch, row) < call->batch.rows)
+        zero_from(call, all, row, 0);
 }
 
 /* The parameters whose processed log-probabilities are those that the row reports. */
@@ -101,9 +99,9 @@ static void heed_repetition(const derivative *row, const tkd_algorithm *algorith
         write_repeated(row, biased, tkd_history_back(request, age));
 }
 
-tkd_status tkd_write_gradient(const tkd_score_call *scoring, size_t row, const tkd_request *given) {
-    const tkd_algorithm *algorithm = scoring->call.backend->algorithm;
-    const tkd_outputs *all = &scoring->outputs;
+tkd_status tkd_write_gradient(const tkd_call *call, const tkd_outputs *all, size_t row,
+                              const tkd_request *given) {
+    const tkd_algorithm *algorithm = call->backend->algorithm;
     float of_logprob = all->logprob_weights ? all->logprob_weights[row] : 0;
     float of_entropy = all->entropy_weights ? all->entropy_weights[row] : 0;
     tkd_params params = what_is_scored(given->params);
@@ -113,7 +111,7 @@ tkd_status tkd_write_gradient(const tkd_score_call *scoring, size_t row, const t
                       (given->is_forced && tkd_logprob_kind_of(given->params) != TKD_RAW);
     if (is_certain || (of_logprob == 0 && of_entropy == 0) ||
         tkd_rule(given->params, TKD_RULE_SKIP_LOGPROBS)) {
-        tkd_zero_gradient(scoring, row);
+        tkd_zero_gradient(call, all, row);
         return TKD_OK;
     }
 
@@ -133,7 +131,7 @@ tkd_status tkd_write_gradient(const tkd_score_call *scoring, size_t row, const t
      */
     if (status != TKD_OK ||
         tkd_load_logit(request.logits, request.dtype, (size_t)best) == INFINITY) {
-        tkd_zero_gradient(scoring, row);
+        tkd_zero_gradient(call, all, row);
         return status == TKD_ERR_NO_TOKEN ? TKD_OK : status;
     }
 
@@ -143,11 +141,11 @@ tkd_status tkd_write_gradient(const tkd_score_call *scoring, size_t row, const t
         .probs = found.probs,
         .slope = {(of_logprob + of_entropy * entropy) / temperature, of_entropy / temperature},
         .at_token = logprob > -INFINITY ? of_logprob / temperature : 0,
-        .to = row_of_gradient(scoring, row, 0)};
+        .to = row_of_gradient(call, all, row, 0)};
     algorithm->write_gradient(&request, result.probs, result.slope, result.to);
     write_entry(&result, token, 1);
     if (params.repetition_penalty != 1)
         heed_repetition(&result, algorithm);
-    zero_from(scoring, row, request.vocab);
+    zero_from(call, all, row, request.vocab);
     return TKD_OK;
 }

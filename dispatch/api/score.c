@@ -24,7 +24,7 @@ tkd_status tkd_score_token(const tkd_score_call *scoring, size_t row, tkd_params
         tkd_ask_for_states(sampler, &outputs);
     status = tkd_sample_position(call->backend->algorithm, &request, &outputs);
     if (status == TKD_OK && scoring->outputs.gradient)
-        status = tkd_write_gradient(scoring, row, &request);
+        status = tkd_write_gradient(&scoring->call, &scoring->outputs, row, &request);
     if (status == TKD_OK && sampler)
         tkd_note_draw(sampler, &outputs);
     return status;
@@ -35,7 +35,7 @@ void tkd_blank_score(const tkd_score_call *scoring, size_t row, tkd_status statu
     if (status == TKD_OK && scoring->outputs.logprobs)
         scoring->outputs.logprobs[row] = 0;
     if (scoring->outputs.gradient)
-        tkd_zero_gradient(scoring, row);
+        tkd_zero_gradient(&scoring->call, &scoring->outputs, row);
 }
 
 static tkd_status score_row(const tkd_work *work, size_t row, size_t next, void *scratch) {
@@ -63,7 +63,7 @@ tkd_status tkd_read_scoring(tkd_score_call *scoring, const int32_t *tokens,
     tkd_status status =
         tkd_read_score_outputs(&scoring->outputs, outputs, call->rows, call->batch.vocab);
     if (status == TKD_OK && scoring->outputs.gradient)
-        status = tkd_expect_gradient(scoring);
+        status = tkd_expect_gradient(&scoring->call, &scoring->outputs);
     return status == TKD_OK && !tokens && call->rows ? TKD_ERR_NULL : status;
 }
 
