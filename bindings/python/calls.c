@@ -74,6 +74,30 @@ static tkd_status call_score(const call *current, const void *tokens) {
     return tkd_score(current->context, &current->batch, tokens, &current->outputs);
 }
 
+typedef struct {
+    const int32_t *tokens;
+    tkd_ids lengths;
+    tkd_sampler **samplers;
+} replayed;
+
+static tkd_status call_replay(const call *current, const void *argument) {
+    const replayed *given = argument;
+    return tkd_replay(current->context, &current->batch, given->samplers, given->lengths,
+                      given->tokens, &current->outputs);
+}
+
+typedef struct {
+    size_t row;
+    tkd_fault *fault;
+} failed_row;
+
+static tkd_status call_why_no_token(const call *current, const void *argument) {
+    const failed_row *asked = argument;
+    tkd_why_no_token(current->context, &current->batch, current->loan.samplers, asked->row,
+                     asked->fault);
+    return TKD_OK;
+}
+
 static tkd_status call_verify(const call *current, const void *drafts) {
     if (current->loan.samplers)
         return tkd_verify_next(current->context, &current->batch, current->loan.samplers, drafts);
@@ -113,6 +137,45 @@ static PyObject *score(PyObject *self, PyObject *const *arguments, Py_ssize_t co
     return run(&current, arguments[1], NULL, call_score, tokens.data);
 }
 
+/* The samplers are the call's own, so no other thread can reach them, and they need no loan. */
+static PyObject *replay(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+    call current;
+    array_view tokens, lengths;
+    if (!has_arguments(count, 6) || !read_call(&current, self, arguments) ||
+        !own_array(arguments[3], &tokens) || !own_array(arguments[4], &lengths))
+        return NULL;
+    size_t outputs = size_of(&lengths, lengths.axes), found = 0;
+    replayed given = {(const int32_t *)tokens.data,
+                      {(const int32_t *)lengths.data, outputs},
+                      PyMem_Calloc(outputs, sizeof(void *))};
+    if (!given.samplers)
+        return PyErr_NoMemory();
+    for (; found < outputs; found++) {
+        PyObject *item = PyTuple_GetItem(arguments[5], (Py_ssize_t)found);
+        if (!item || !is_a(item, sampler_type))
+            break;
+        given.samplers[found] = ((sampler_object *)item)->sampler;
+    }
+    PyObject *result =
+        found == outputs ? run(&current, arguments[1], NULL, call_replay, &given) : NULL;
+    PyMem_Free(given.samplers);
+    return result;
+}
+
+static PyObject *why_no_token(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+    call current;
+    tkd_fault fault = {NULL, NULL};
+    if (!has_arguments(count, 4) || !read_call(&current, self, arguments))
+        return NULL;
+    failed_row asked = {PyLong_AsSize_t(arguments[3]), &fault};
+    PyObject *done =
+        PyErr_Occurred() ? NULL : run(&current, arguments[1], NULL, call_why_no_token, &asked);
+    if (!done)
+        return NULL;
+    Py_DECREF(done);
+    return Py_BuildValue("z", fault.message);
+}
+
 static PyObject *verify(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
     call current;
     tkd_drafts drafts = tkd_drafts_of(0, NULL, NULL);
@@ -149,6 +212,8 @@ static PyMethodDef context_methods[] = {FAST_METHOD("sample", sample),
                                         FAST_METHOD("draw", draw),
                                         FAST_METHOD("edit_logits", edit_logits),
                                         FAST_METHOD("score", score),
+                                        FAST_METHOD("replay", replay),
+                                        FAST_METHOD("why_no_token", why_no_token),
                                         FAST_METHOD("verify", verify),
                                         FAST_METHOD("beam_step", beam_step),
                                         {NULL, NULL, 0, NULL}};

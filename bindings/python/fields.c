@@ -12,18 +12,26 @@ static const params_field other_fields[] = {
     {"seed", FIELD_UINT64, AT(seed), 0},
     {"step", FIELD_UINT64, AT(step), 0},
     {"draw", FIELD_UINT64, AT(draw), 0},
+    {"watermark_key", FIELD_UINT64, AT(watermark_key), 0},
     {"order", FIELD_ORDER, AT(order), 0},
     {"prompt", FIELD_IDS, AT(prompt.ids), AT(prompt.count)},
     {"output", FIELD_IDS, AT(output.ids), AT(output.count)},
     {"allowed", FIELD_IDS, AT(allowed.ids), AT(allowed.count)},
     {"banned", FIELD_IDS, AT(banned.ids), AT(banned.count)},
     {"query", FIELD_IDS, AT(query.ids), AT(query.count)},
+    {"stop_ids", FIELD_IDS, AT(stop_ids.ids), AT(stop_ids.count)},
+    {"forced_output", FIELD_IDS, AT(forced_output.ids), AT(forced_output.count)},
+    {"thinking_start", FIELD_IDS, AT(thinking_start.ids), AT(thinking_start.count)},
+    {"thinking_end", FIELD_IDS, AT(thinking_end.ids), AT(thinking_end.count)},
+    {"thinking_message", FIELD_IDS, AT(thinking_message.ids), AT(thinking_message.count)},
     {"bitmask", FIELD_WORDS, AT(bitmask), AT(bitmask_words)},
     {"counts", FIELD_WORDS, AT(counts), AT(counts_count)},
     {"bad_words", FIELD_WORDS, AT(bad_words.ids), 0},
     {"bad_words_lengths", FIELD_WORDS, AT(bad_words.lengths), AT(bad_words.count)},
     {"dry_breakers", FIELD_WORDS, AT(dry_breakers.ids), 0},
     {"dry_breakers_lengths", FIELD_WORDS, AT(dry_breakers.lengths), AT(dry_breakers.count)},
+    {"stop_sequences", FIELD_WORDS, AT(stop_sequences.ids), 0},
+    {"stop_sequences_lengths", FIELD_WORDS, AT(stop_sequences.lengths), AT(stop_sequences.count)},
     {"bias", FIELD_PAIRS, AT(bias), AT(bias_count)},
     {"uniforms", FIELD_PAIRS, AT(uniforms), 0},
 };
@@ -46,12 +54,13 @@ const struct_field outputs_fields[] = {
     OUTPUT(top_ids), OUTPUT(top_logprobs), OUTPUT(top_wanted), OUTPUT(query_width),
     OUTPUT(query_logprobs), OUTPUT(kept_width), OUTPUT(kept_ids), OUTPUT(kept_probs),
     OUTPUT(kept_counts), OUTPUT(probs), OUTPUT(mirostat_mu), OUTPUT(adaptive_mean), OUTPUT(entropy),
-    {NULL, 0, 0}};
+    OUTPUT(finished), OUTPUT(gradient), OUTPUT(gradient_width), OUTPUT(logprob_weights),
+    OUTPUT(entropy_weights), {NULL, 0, 0}};
 
 const struct_field drafts_fields[] = {
     DRAFTS(requests), DRAFTS(lengths), DRAFTS(tokens), DRAFTS(probs), DRAFTS(draft_vocab),
     DRAFTS(bitmasks), DRAFTS(bitmask_words), DRAFTS(parents), DRAFTS(accepted), DRAFTS(next_tokens),
-    DRAFTS(status), DRAFTS(path), {NULL, 0, 0}};
+    DRAFTS(status), DRAFTS(path), DRAFTS(finished), {NULL, 0, 0}};
 
 const struct_field beams_fields[] = {
     BEAMS(beams), BEAMS(width), BEAMS(scores), BEAMS(next_beams), BEAMS(next_tokens),

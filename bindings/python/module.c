@@ -57,6 +57,24 @@ static PyObject *preset_rules(PyObject *module, PyObject *arguments) {
                                                     : Py_NewRef(Py_None);
 }
 
+static PyObject *detect(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *given;
+    unsigned long long key;
+    int width;
+    array_view tokens;
+    if (!PyArg_ParseTuple(arguments, "OKi", &given, &key, &width) || !own_array(given, &tokens))
+        return NULL;
+    tkd_detection found;
+    PyThreadState *thread = PyEval_SaveThread();
+    tkd_status status = tkd_watermark_detect((const int32_t *)tokens.data,
+                                             size_of(&tokens, tokens.axes), key, width, &found);
+    PyEval_RestoreThread(thread);
+    return succeeded(status) ? Py_BuildValue("ddK", found.p_value, found.score,
+                                             (unsigned long long)found.scored_tokens)
+                             : NULL;
+}
+
 /* ---- Constants ---- */
 
 typedef struct {
@@ -86,11 +104,13 @@ static const constant statuses[] = {
     STATUS(DRAFT_PROBS), STATUS(DRAFT_PARAMS), STATUS(BEAM_SCORE), STATUS(TOP_WANTED), STATUS(SEED),
     STATUS(ORDER), STATUS(DRAW), STATUS(ROW_POINTER), STATUS(NOT_ON_GPU), STATUS(CUDA),
     STATUS(SAMPLER), STATUS(SAMPLER_PARAMS), STATUS(STEP_PARAMS), STATUS(SAVE_SIZE), STATUS(NO_ROOM),
-    {NULL, 0}};
+    STATUS(NO_TOKEN), STATUS(STOPS), STATUS(FORCED), STATUS(THINKING), STATUS(WATERMARK),
+    STATUS(NO_KEY), STATUS(GRADIENT), {NULL, 0}};
 
 static const constant limits_and_dtypes[] = {
     OWN(MAX_VOCAB), OWN(MAX_ROWS), OWN(MAX_LIST), OWN(MAX_BREAKERS), OWN(MAX_DRAFT), OWN(MAX_DRAWS),
-    OWN(MAX_BEAMS), OWN(MAX_THREADS), OWN(F32), OWN(F16), OWN(BF16), {NULL, 0}};
+    OWN(MAX_BEAMS), OWN(MAX_THREADS), OWN(F32), OWN(F16), OWN(BF16), OWN(WATERMARK_WIDTH),
+    OWN(MAX_WATERMARK_WIDTH), {NULL, 0}};
 /* clang-format on */
 
 /* Takes over the reference to `value`, which may be NULL. */
@@ -121,6 +141,7 @@ static bool add_constants(PyObject *module) {
             return false;
     return add(module, "STEPS", dict_of(steps)) && add(module, "RULES", dict_of(rules)) &&
            add(module, "STATUSES", dict_of(statuses)) &&
+           add(module, "KEY_NOT_SAVED", PyLong_FromUnsignedLongLong(TKD_KEY_NOT_SAVED)) &&
            add(module, "MATH", PyUnicode_FromString(tkd_math_name())) &&
            add(module, "VERSION", PyUnicode_FromString(tkd_version()));
 }
@@ -147,6 +168,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     static PyMethodDef functions[] = {FAST_METHOD("logits_of_array", logits_of_array),
                                       FAST_METHOD("logits_at", logits_at),
                                       FAST_METHOD("structs_of", structs_of),
+                                      {"detect", detect, METH_VARARGS, NULL},
                                       {"backend_name", backend_name, METH_O, NULL},
                                       {"status_message", status_message, METH_VARARGS, NULL},
                                       {"preset_rules", preset_rules, METH_VARARGS, NULL},

@@ -227,6 +227,16 @@ static void write_list(target to, const params_field *field, const void *entries
         write_field(to, field->count_offset, &count, sizeof count);
 }
 
+/* The length without any last entries of -1, for the lists that a padded output can fill. */
+static size_t unpadded(const params_field *field, const int32_t *ids, size_t count) {
+    bool can_be_padded = field->offset == offsetof(tkd_params, allowed) ||
+                         field->offset == offsetof(tkd_params, banned) ||
+                         field->offset == offsetof(tkd_params, query);
+    while (can_be_padded && count && ids[count - 1] == -1)
+        count--;
+    return count;
+}
+
 static outcome set_list_of_ids(params_object *params, const params_field *field, PyObject *list,
                                Py_ssize_t row) {
     Py_ssize_t count = PyList_Size(list);
@@ -244,7 +254,9 @@ static outcome set_list_of_ids(params_object *params, const params_field *field,
             return NOT_PLAIN;
         ids[i] = saturated(id);
     }
-    write_list(to, field, ids, (size_t)count);
+    size_t used = unpadded(field, ids, (size_t)count);
+    write_list(to, field, ids,
+               used ? used : (size_t)count); /* [-1] may have meant the last token */
     return TAKEN;
 }
 
@@ -298,7 +310,7 @@ static outcome set_list(params_object *params, const params_field *field, PyObje
         else if ((!entries || start != previous) && !(entries = copy_ids(params, &view, start)))
             return FAILED;
         previous = start; /* rows of a broadcast array share a copy */
-        write_list(last ? set_of(all, i) : all, field, entries, count);
+        write_list(last ? set_of(all, i) : all, field, entries, unpadded(field, entries, count));
     }
     return TAKEN;
 }

@@ -129,13 +129,27 @@ static int start_sampler(PyObject *self, PyObject *arguments, PyObject *keywords
     return succeeded(status) ? 0 : -1;
 }
 
-static PyObject *accept_tokens(PyObject *self, PyObject *tokens) {
+static PyObject *give_tokens(PyObject *self, PyObject *tokens,
+                             tkd_status (*function)(tkd_sampler *, const int32_t *, size_t)) {
     array_view ids;
     tkd_sampler *sampler = own_array(tokens, &ids) ? sampler_of(self) : NULL;
     if (!sampler)
         return NULL;
-    return outcome_of(
-        tkd_sampler_accept(sampler, (const int32_t *)ids.data, size_of(&ids, ids.axes)));
+    return outcome_of(function(sampler, (const int32_t *)ids.data, size_of(&ids, ids.axes)));
+}
+
+static PyObject *accept_tokens(PyObject *self, PyObject *tokens) {
+    return give_tokens(self, tokens, tkd_sampler_accept);
+}
+
+static PyObject *force_tokens(PyObject *self, PyObject *tokens) {
+    return give_tokens(self, tokens, tkd_sampler_force);
+}
+
+static PyObject *finished(PyObject *self, PyObject *unused) {
+    (void)unused;
+    const tkd_sampler *sampler = sampler_of(self);
+    return sampler ? PyLong_FromLong(tkd_sampler_finished(sampler)) : NULL;
 }
 
 static PyObject *roll_back(PyObject *self, PyObject *given) {
@@ -234,6 +248,8 @@ static void free_sampler(PyObject *self) {
 
 LOCKED_INIT(start_sampler)
 LOCKED_METHOD(accept_tokens)
+LOCKED_METHOD(force_tokens)
+LOCKED_METHOD(finished)
 LOCKED_METHOD(roll_back)
 LOCKED_METHOD(change)
 LOCKED_METHOD(tokens)
@@ -251,15 +267,19 @@ LOCKED(int, set_integer, (PyObject * self, PyObject *given, void *field), self, 
         }                                                                                          \
     }
 
-static PyGetSetDef sampler_integers[] = {INTEGER("step", step, locked_set_integer),
-                                         INTEGER("stream", stream, locked_set_integer),
-                                         INTEGER("seed", seed, NULL),
-                                         INTEGER("rules", rules, NULL),
-                                         INTEGER("query_count", query.count, NULL),
-                                         INTEGER("output_count", output.count, NULL),
-                                         {NULL, NULL, NULL, NULL, NULL}};
+static PyGetSetDef sampler_integers[] = {
+    INTEGER("step", step, locked_set_integer),
+    INTEGER("stream", stream, locked_set_integer),
+    INTEGER("seed", seed, NULL),
+    INTEGER("watermark_key", watermark_key, locked_set_integer),
+    INTEGER("rules", rules, NULL),
+    INTEGER("query_count", query.count, NULL),
+    INTEGER("output_count", output.count, NULL),
+    {NULL, NULL, NULL, NULL, NULL}};
 
 static PyMethodDef sampler_methods[] = {{"accept", locked_accept_tokens, METH_O, NULL},
+                                        {"force", locked_force_tokens, METH_O, NULL},
+                                        {"finished", locked_finished, METH_NOARGS, NULL},
                                         {"rollback", locked_roll_back, METH_O, NULL},
                                         {"change", locked_change, METH_O, NULL},
                                         {"tokens", locked_tokens, METH_NOARGS, NULL},

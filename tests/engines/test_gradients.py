@@ -1,5 +1,7 @@
 """The gradients of tokendraw.torch.score and probs, against PyTorch's own in doubles."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import tokendraw
@@ -7,6 +9,7 @@ import tokendraw.torch
 import torch
 import transformers
 from tokendraw.torch._gradient import FILTERS
+from torch.distributed._functional_collectives import AsyncCollectiveTensor
 
 RANDOM = torch.Generator().manual_seed(0)
 LOGITS = torch.randn(2, 3, 60, generator=RANDOM) * 2
@@ -100,7 +103,7 @@ def test_probs(options, backend):
 
 def test_every_filter_is_known():
     """An untruncated score ignores the filters, so its gradient must turn off each of them."""
-    edits = ("penalty", "dry_", "no_repeat")
+    edits = ("penalty", "dry_", "no_repeat", "_tokens", "thinking_", "watermark_")
     of_others = ("temperature", "min_keep", "xtc_", "mirostat_", "adaptive_", "dynatemp_")
     for name in tokendraw._native.NUMBERS:
         assert name in FILTERS or any(part in name for part in (*edits, *of_others)), name
@@ -227,3 +230,79 @@ def test_a_policy_gradient_step_on_gpt2(gpt2):
         gradients = torch.autograd.grad(-(ratio * advantages).mean(), list(model.parameters()))
         steps.append(torch.cat([each.flatten() for each in gradients]))
     assert (steps[0] - steps[1]).norm() < 1e-4 * steps[1].norm() > 0
+
+
+REPLAYED = {"repetition_penalty": 1.6, "frequency_penalty": 0.3, "top_k": 20, "prompt": [0, 1]}
+
+
+def loss_of_a_replay(logits, tokens=TOKENS):
+    scores = tokendraw.torch.score(logits, tokens, autoregressive=True, rank=False, **REPLAYED)
+    return loss_of_scores(scores.logprob, scores.entropy)
+
+
+@pytest.mark.parametrize("backend", [None, "aot_eager"])
+def test_a_replay_has_the_gradient_of_its_prefixes(backend):
+    def by_prefixes(logits):
+        prefixes = [[row[:t].tolist() for t in range(3)] for row in TOKENS]
+        scores = tokendraw.torch.score(logits, TOKENS, history=prefixes, **REPLAYED)
+        return loss_of_scores(scores.logprob, scores.entropy)
+
+    assert torch.equal(
+        gradient(eager_or_compiled(loss_of_a_replay, backend)), gradient(by_prefixes)
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_only_the_gradient_is_of_the_logits_size(dtype):
+    logits = torch.randn(4, 9, 30000).to(dtype).requires_grad_()
+    tokens = torch.ones(4, 9, dtype=torch.int64)
+    tracemalloc.start()
+    with torch.profiler.profile(profile_memory=True) as profile:
+        scores = tokendraw.torch.score(logits, tokens, autoregressive=True, repetition_penalty=1.2)
+        (scores.logprob + scores.entropy).sum().backward()
+    by_numpy = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    by_torch = sum(max(event.self_cpu_memory_usage, 0) for event in profile.events())
+    assert logits.nbytes <= by_torch < 1.1 * logits.nbytes and by_numpy < logits.nbytes / 2
+
+
+class Tagged(torch.Tensor):
+    pass
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda x: x.as_subclass(Tagged),
+        torch.nn.Parameter,
+        AsyncCollectiveTensor,
+        torch.Tensor.double,
+    ],
+)
+def test_a_subclass_is_scored_as_its_values(wrap):
+    logits = wrap(LOGITS.clone()).requires_grad_()
+    loss_of_a_replay(logits, TOKENS.as_subclass(Tagged)).backward()
+    assert torch.equal(logits.grad.float(), gradient(loss_of_a_replay))
+
+
+def test_jagged_logits():
+    def jagged(whole):
+        return torch.nested.as_nested_tensor([whole[0], whole[1, :2]], layout=torch.jagged)
+
+    def ours(logits):
+        scores = tokendraw.torch.score(
+            jagged(logits), jagged(TOKENS), autoregressive=True, **REPLAYED
+        )
+        assert [len(each) for each in scores.logprob.unbind()] == [3, 2]
+        return scores.entropy.values().sum()
+
+    def padded(logits):
+        tokens = TOKENS.where(torch.arange(6).view(2, 3) < 5, -100)
+        return tokendraw.torch.score(logits, tokens, autoregressive=True, **REPLAYED).entropy.sum()
+
+    assert torch.equal(gradient(ours), gradient(padded))
+
+
+def test_a_score_that_is_not_linear_is_refused():
+    with pytest.raises(tokendraw.Error, match="no gradient under dynatemp_range"):
+        gradient(lambda x: tokendraw.torch.score(x, TOKENS, dynatemp_range=0.3).logprob.sum())

@@ -37,14 +37,26 @@ def test_the_command_has_every_option():
 
 
 def test_python_lays_out_every_field():
-    assert set(FIELDS["tkd_params"]) - _native.PARAMS_LAYOUT.keys() == COUNTS | {"size", "reserved"}
+    assert set(FIELDS["tkd_params"]) - _native.PARAMS_LAYOUT.keys() == COUNTS | {
+        "size",
+        "reserved",
+        "reserved_too",
+    }
 
 
 def test_the_schema_has_every_option_and_output():
     assert tokendraw.Options.__annotations__.keys() == {*_schema.ROW_OPTIONS, *_schema.CALL_OPTIONS}
     assert list(tokendraw.Result.__annotations__) == list(_schema.OUTPUTS)
     described = {name for own in _schema.OUTPUTS.values() for name in (own.field, own.last_axis)}
-    assert set(FIELDS["tkd_outputs"]) - described == {"size", "probs", "top_wanted"}
+    assert set(FIELDS["tkd_outputs"]) - described == {
+        "size",
+        "probs",
+        "top_wanted",
+        "gradient",
+        "gradient_width",
+        "logprob_weights",
+        "entropy_weights",
+    }
 
 
 def test_every_rule_is_named_documented_and_accepted():
@@ -63,9 +75,11 @@ def test_every_status_has_a_message():
 def test_the_abi_file_pins_every_field_and_value():
     for struct, fields in FIELDS.items():
         for field in fields:
-            assert f"field {struct} {field} " in ABI
+            assert f"field {struct} {field} " in ABI, (
+                "add 'field STRUCT NAME OFFSET SIZE' to abi.txt"
+            )
     for name in re.findall(r"(TKD_\w+) =", HEADER):
-        assert f"value {name} " in ABI
+        assert f"value {name} " in ABI, "add 'value NAME NUMBER' to abi.txt"
 
 
 def test_the_vectors_have_every_step_rule_field_and_output():
@@ -76,7 +90,7 @@ def test_the_vectors_have_every_step_rule_field_and_output():
         return {word for line in lines if line[0] in keys for word in line[1:]}
 
     keys = {line[0] for line in lines}
-    assert set(FIELDS["tkd_params"]) - keys == COUNTS | {"size", "reserved"}
+    assert set(FIELDS["tkd_params"]) - keys == COUNTS | {"size", "reserved", "reserved_too"}
     assert set(FIELDS["tkd_outputs"]) - keys - words_after("expect", "digest") == {"size"}
     assert words_after("rules") == _native.RULES.keys()
     assert words_after("order") == _native.STEPS.keys()

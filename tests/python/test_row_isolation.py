@@ -26,6 +26,9 @@ GOOD = {
     "order": ["min_p", "top_k"], "draw": "gumbel", "mask": np.arange(VOCAB) != 9,
     "top_h": 0.9, "logprobs": 2, "logprob_ids": [1, 2],
     "mirostat_version": 1, "adaptive_target": 0.3, "adaptive_decay": 0.5, "adaptive_mean": 0.2,
+    "stop_ids": [7], "stop_sequences": [[3, 9]], "min_tokens": 4, "max_tokens": 9,
+    "forced_output": [-1, 5], "thinking_start": [1], "thinking_end": [8, 9],
+    "thinking_message": [7], "thinking_budget": -1, "watermark_key": 2**63, "watermark_width": 2,
 }  # fmt: skip
 
 
@@ -71,7 +74,7 @@ def beam_step(options):
 
 UNSUPPORTED = {
     verify: {"uniforms", "mirostat_tau", "adaptive_target"},
-    beam_step: {"logprobs", "logprob_ids"},
+    beam_step: {"logprobs", "logprob_ids", "watermark_key"},
 }
 
 
@@ -100,6 +103,7 @@ def test_one_invalid_row_harms_no_other(call):
         chosen = {"seed", name, *chance.sample(names, 4)}
         chosen.discard("mirostat_tau" if name == "adaptive_target" else "adaptive_target")
         chosen.discard("bitmask" if name == "mask" else "mask")
+        chosen.discard("uniforms" if name == "watermark_key" else "watermark_key")
         options = {key: [GOOD[key]] * ROWS for key in sorted(chosen)} | {"on_error": "status"}
         expected = call(options)
         assert not expected.status.any()

@@ -256,3 +256,14 @@ def test_a_step_can_turn_a_rule_off():
     sampler = tokendraw.Sampler(tolerate_non_finite=True, on_error="status")
     assert sampler.sample([[np.nan, 0]], tolerate_non_finite=False).tokens == -1
     assert sampler.sample([[np.nan, 0]]).tokens == 1
+
+
+def test_a_step_of_0_is_heeded_beside_a_history():
+    sampler = tokendraw.Sampler()
+    sampler.add(history=[1, 1], step=0)
+    assert sampler.steps == 0
+
+
+def test_a_row_that_wants_one_top_token_fewer_gets_padding():
+    top = tokendraw.sample([[0, 1, 2.0]] * 2, logprobs=[2, 1]).top_ids
+    assert top.tolist() == [[2, 1], [2, -1]]

@@ -41,8 +41,8 @@ def test_each_mode(mode):
 
 def test_a_label_of_minus_100_skips_its_row():
     logits, tokens = LOGITS.copy(), TOKENS.copy()
-    logits[0, :2], tokens[0, :2], tokens[1, 0] = np.nan, -100, -1
-    with pytest.raises(tokendraw.RowError, match=r"row 6: .*or -100 to skip"):
+    logits[0, :2], tokens[0, :2], tokens[1, 0] = np.nan, [-100, -1], -2
+    with pytest.raises(tokendraw.RowError, match=r"row 6: .*or -100 or -1 to skip"):
         tokendraw.score(logits, tokens)
     scores = tokendraw.score(logits, tokens, on_error="status")
     assert np.flatnonzero(scores.status).tolist() == [6]

@@ -1,6 +1,7 @@
 """Turns [..., V] logits into tokens, at about the cost of reading them, with the same bits on every
 CPU. `Options` lists the keyword arguments that the functions share."""
 
+from . import watermark
 from ._call import backends
 from ._decoding import Continuations, Verdict, beam_step, verify
 from ._errors import Error, RowError
@@ -11,7 +12,8 @@ from ._native import VERSION as __version__
 from ._options import Options
 from ._requests import from_request
 from ._sampler import Sampler
-from ._sampling import Result, Scores, edit_logits, probs, sample, score
+from ._sampling import Result, edit_logits, probs, sample
+from ._scoring import Scores, score
 
 __all__ = [
     "Continuations",
@@ -34,4 +36,5 @@ __all__ = [
     "status_message",
     "token_bitmask",
     "verify",
+    "watermark",
 ]

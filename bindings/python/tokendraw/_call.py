@@ -18,12 +18,13 @@ from ._convert.logits import as_logits
 from ._convert.shapes import check_length
 from ._errors import Error, integer_in
 from ._grammar import under_grammars
-from ._messages import shown
+from ._messages import in_pythons_words, shown
 from ._params import Params
 from ._preprocess import preprocess
 from ._schema import CALL_OPTIONS, Fields, Shape
 
 _NO_CALL_OPTIONS = frozenset(CALL_OPTIONS).isdisjoint
+_ROW_BY_ROW = (_native.Context.sample, _native.Context.draw, _native.Context.score)
 
 
 def backends() -> list[str]:
@@ -116,9 +117,23 @@ class Call:
         if self.grammar is not None:
             with under_grammars(self.grammar, logits, params.rows):
                 if not function(context, logits, params, outputs, *more):
+                    self._explain(context, logits, params, outputs)
                     self.fail(function, params, outputs)
         elif not function(context, logits, params, outputs, *more):
+            if function in _ROW_BY_ROW:
+                self._explain(context, logits, params, outputs)
             self.fail(function, params, more[0] if more and isinstance(more[0], dict) else outputs)
+
+    def _explain(
+        self, context: _native.Context, logits: _native.Logits, params: Params, outputs: Fields
+    ) -> None:
+        """If the error will be about a row with no token left, finds what removed the last one."""
+        status = np.ravel(outputs["status"])
+        row = int(status.nonzero()[0][0])
+        if self.wants_status or status[row] != _native.STATUSES["NO_TOKEN"]:
+            return
+        if cause := context.why_no_token(logits, params, {}, row):
+            params.reason = in_pythons_words(cause, self.options)
 
     def fail(self, function: Callable[..., bool], params: Params, results: Fields) -> None:
         """Reports the rows that have failed. Subclasses undo or ignore a failure here."""

@@ -45,6 +45,8 @@ class Verdict:
     id_logprobs: NDArray[np.float32] | None = None
     path: NDArray[np.int64] | None = None
     """With `parents`, [..., longest draft]: the indices of the accepted tokens, and then -1."""
+    finished: NDArray[np.int8] | None = None
+    """For each request: 0, or why `tokens` ends it, as in a `Result`."""
 
 
 @dataclass(slots=True)
@@ -96,6 +98,7 @@ def verify_in(
     status, path = np.empty(lengths.shape, np.int32), np.empty_like(tokens)
     drafts: Fields = {"requests": lengths.size, "lengths": lengths, "tokens": tokens}
     drafts |= {"accepted": accepted, "next_tokens": following, "status": status}
+    finished = drafts["finished"] = np.empty_like(status)
     drafts |= convert.read_probs(params, probs, tokens, lengths)
     drafts |= convert.read_bitmasks(params, bitmasks, lengths)
     if parents is not None:
@@ -107,6 +110,7 @@ def verify_in(
     call.run(_native.Context.verify, params, outputs, drafts)
     verdict = Verdict(accepted, following, status, *map(outputs.get, _LOGPROB_FIELDS))  # type: ignore[arg-type]
     verdict.path = None if parents is None else convert.by_request(path, lengths)
+    verdict.finished = finished.astype(np.int8)
     return verdict
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import operator
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from . import _native
 
@@ -35,6 +35,7 @@ _OWN_MESSAGES = {
     "NO_ROOM": "a CUDA graph has used up the row's room for tokens: read the Sampler's `steps` to "
     "renew it, or give prepare_capture more `tokens`",
     **dict.fromkeys(("SAMPLER_PARAMS", "STEP_PARAMS", "SAVE_SIZE"), "a sampler was misused from C"),
+    "NO_KEY": "a pickle does not hold watermark_key: give it to Sampler.restore_watermark_key",
     "BEAM_SCORE": "scores must be finite or -inf, before the step and after it",
 }
 _BY_STATUS = {_native.STATUSES[name]: message for name, message in _OWN_MESSAGES.items()}
@@ -43,6 +44,24 @@ _BY_STATUS = {_native.STATUSES[name]: message for name, message in _OWN_MESSAGES
 def status_message(status: int, /) -> str:
     """What a status means."""
     return _BY_STATUS.get(operator.index(status)) or _native.status_message(status)
+
+
+def in_pythons_words(message: str, options: Mapping[str, object]) -> str:
+    """The library's reason why no token is left, with the option's name for the field's."""
+    mask = (
+        "bitmask"
+        if options.get("bitmask") is not None
+        else "mask"
+        if "mask" in options
+        else "a mask"
+    )
+    for field, name in {
+        "bad_words": "bad_words_ids",
+        "bias": "logit_bias",
+        "bitmask": mask,
+    }.items():
+        message = message.replace(f": {field} ", f": {name} ")
+    return message
 
 
 def shown(value: object) -> str:

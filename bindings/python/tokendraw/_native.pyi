@@ -25,6 +25,9 @@ MAX_DRAFT: int
 MAX_DRAWS: int
 MAX_BEAMS: int
 MAX_THREADS: int
+MAX_WATERMARK_WIDTH: int
+WATERMARK_WIDTH: int
+KEY_NOT_SAVED: int
 F32: int
 F16: int
 BF16: int
@@ -91,11 +94,14 @@ class Sampler:
     step: int
     stream: int
     seed: int
+    watermark_key: int
     rules: int
     query_count: int
     output_count: int
     def __init__(self, source: Params | Sampler | bytes, row: int = 0, /) -> None: ...
     def accept(self, tokens: _Ids, /) -> None: ...
+    def force(self, tokens: _Ids, /) -> None: ...
+    def finished(self) -> int: ...
     def rollback(self, count: int, /) -> None: ...
     def change(self, params: Params, /) -> None:
         """Takes the options of `params` after their `use`, or else adds their constraints."""
@@ -118,6 +124,13 @@ class Context:
     def draw(self, logits: Logits, params: Params, outputs: _Fields, /) -> bool: ...
     def edit_logits(self, logits: Logits, params: Params, outputs: _Fields, /) -> bool: ...
     def score(self, logits: Logits, params: Params, outputs: _Fields, tokens: _Ids, /) -> bool: ...
+    def replay(
+        self, logits: Logits, params: Params, outputs: _Fields, tokens: _Ids, lengths: _Ids,
+        samplers: tuple[Sampler, ...], /,
+    ) -> bool: ...  # fmt: skip
+    def why_no_token(
+        self, logits: Logits, params: Params, no_outputs: _Fields, row: int, /
+    ) -> str | None: ...
     def verify(
         self, logits: Logits, params: Params, outputs: _Fields, drafts: _Fields, /
     ) -> bool: ...
@@ -135,6 +148,7 @@ class Split:
 def structs_of(batch: Mapping[str, int], outputs: Mapping[str, int], /) -> tuple[bytes, bytes]:
     """The bytes of a tkd_batch and of a tkd_outputs."""
 
+def detect(tokens: _Ids, key: int, width: int, /) -> tuple[float, float, int]: ...
 def backend_name(index: int, /) -> str | None: ...
 def status_message(status: int, /) -> str: ...
 def preset_rules(name: str, /) -> int | None: ...

@@ -70,6 +70,18 @@ class Options(TypedDict, total=False):
     adaptive_decay: ArrayLike | None
     adaptive_mean: ArrayLike | None
 
+    stop_ids: Ids
+    stop_sequences: Sequences
+    min_tokens: ArrayLike | None
+    max_tokens: ArrayLike | None
+    forced_output: Ids
+    thinking_start: Ids
+    thinking_end: Ids
+    thinking_message: Ids
+    thinking_budget: ArrayLike | None
+    watermark_key: ArrayLike | Sequence[int | None] | None
+    watermark_width: ArrayLike | None
+
     order: Sequence[str] | Sequence[Sequence[str] | None] | None
     preset: Names
     logprobs_mode: Names

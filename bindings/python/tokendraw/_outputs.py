@@ -12,16 +12,18 @@ from numpy.typing import NDArray
 from . import _native
 from ._convert.arrays import MOST_PADDING
 from ._convert.options import read_rows, set_lists, unboxed
-from ._convert.shapes import has_entries
+from ._convert.shapes import has_entries, shape_of
 from ._errors import integer_in
 from ._params import Params
-from ._schema import OUTPUTS, Fields, Shape
+from ._schema import OUTPUTS, STOPS, Fields, Shape
 
 TopCount = int | Literal["all"] | None
 TopCounts = TopCount | Sequence[TopCount]
 
 
 def is_asked(wanted: Mapping[str, object], name: str | None) -> bool:
+    if name == "stops":
+        return any(wanted.get(stop) is not None for stop in STOPS)
     return name is None or (wanted.get(name) is not None and wanted[name] is not False)
 
 
@@ -64,8 +66,12 @@ def plan_outputs(
     if is_asked(wanted, "kept"):
         widths["kept_width"] = _read_width("kept", wanted["kept"], params.vocab)
     if is_asked(wanted, "logprob_ids"):
-        set_lists(params, "logprob_ids", "query", unboxed(wanted["logprob_ids"]))
-        widths["query_width"] = int(_query_counts(params).max(initial=0))
+        ids = unboxed(wanted["logprob_ids"])
+        set_lists(params, "logprob_ids", "query", ids)
+        padded = (
+            shape_of(ids)[-1:] if isinstance(ids, np.ndarray) and None not in params.faults else ()
+        )
+        widths["query_width"] = max((int(_query_counts(params).max(initial=0)), *padded))
     if is_asked(wanted, "logprobs"):
         counts = top_counts(params, wanted["logprobs"], params.vocab)
         widths["top_n"] = int(counts.max(initial=0))
@@ -83,5 +89,6 @@ def plan_outputs(
             shape = (*rows, widths[axis]) if axis in widths else rows
             is_ragged = axis == "top_n" and "top_wanted" in fields  # rows are written only in part
             blank = -1 if dtype is np.int64 else -np.inf
-            fields[field] = np.full(shape, blank, dtype) if is_ragged else np.empty(shape, dtype)
+            written = np.int32 if dtype is np.int8 else dtype
+            fields[field] = np.full(shape, blank, dtype) if is_ragged else np.empty(shape, written)
     return fields | {str(axis): width for axis, width in widths.items()}

@@ -23,6 +23,7 @@ class Params(_native.Params):
     wants_status = False  # or else a row that fails raises
     first_seed: int | None = None  # for rows that are given none; by default, random
     draws = 1
+    reason: str | None = None  # why the first row has failed, if more is known than its status
     faults: Mapping[int | None, Fault] = {}  # each row's first; the key None means all rows
 
     @property
@@ -56,7 +57,7 @@ class Params(_native.Params):
     def report_failures(self, status: NDArray[np.int32]) -> None:
         """Writes each fault's status into `status`, which has an entry for each row or for each run
         of rows. Then raises, unless the call wants statuses."""
-        entries, reason = status.reshape(-1), None
+        entries, reason = status.reshape(-1), self.reason
         is_withheld, first = (
             entries == _native.STATUSES["UNINITIALIZED"],
             np.flatnonzero(entries)[0],

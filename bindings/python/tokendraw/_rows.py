@@ -151,8 +151,10 @@ class RowsCall(Call):
 
 
 class PreparedCall(RowsCall):
-    """A call to reuse while its rows stay together and want only tokens. After a model's step each
-    line of Python misses the caches, so what the steps share is made once."""
+    """A call to reuse while its rows stay together and want only tokens and `finished`. After a
+    model's step each line of Python misses the caches, so what the steps share is made once."""
+
+    has_stops = False
 
     def __init__(self, logits: object, rows: Sequence[Row], wants_status: bool = True) -> None:
         super().__init__(logits, {})
@@ -177,6 +179,9 @@ class PreparedCall(RowsCall):
         if self.logits.shape != self.shape or self.logits.width != self.vocab:
             return None
         tokens, status = np.empty(self.shape, np.int64), np.empty(self.shape, np.int32)
-        self.run(_native.Context.sample, self._params, {"tokens": tokens, "status": status})
+        outputs: Fields = {"tokens": tokens, "status": status}
+        if self.has_stops:
+            outputs["finished"] = np.empty(self.shape, np.int32)
+        self.run(_native.Context.sample, self._params, outputs)
         del self.logits
-        return Result(tokens, status)
+        return Result(tokens, status, finished=outputs.get("finished"))  # type: ignore[arg-type]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import operator
 import secrets
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import TYPE_CHECKING, TypedDict, TypeVar, cast
@@ -18,9 +18,9 @@ from ._convert.arrays import is_tensor, on_host
 from ._convert.drafts import measure_drafts
 from ._convert.options import check_names
 from ._convert.shapes import check_length, shape_of
-from ._convert.values import one_sequence
+from ._convert.values import one_sequence, read_key
 from ._decoding import Chains, Verdict, verify_in
-from ._errors import Error, check_format, integer_in
+from ._errors import Error, as_integer, check_format, integer_in
 from ._help import shows_options_but
 from ._history import BAD_IDS, TOO_FAR, History, RowHistory, explaining
 from ._options import Ids, Options, Unpack
@@ -28,14 +28,18 @@ from ._outputs import TopCount, TopCounts
 from ._params import Fault, Params
 from ._rows import ROW_OUTPUTS, PreparedCall, Row, RowsCall, faults_of, new_rows
 from ._sampling import Result, sample_in
-from ._schema import CALL_OPTIONS, CONSTRAINTS, OUTPUT_ARGUMENTS, STATES, Shape
+from ._schema import CALL_OPTIONS, CONSTRAINTS, OUTPUT_ARGUMENTS, STATES, STOPS, Shape
 
 if TYPE_CHECKING:
     from .torch._steps import DeviceSteps
 
 _Call = TypeVar("_Call", bound=RowsCall)
 _FORMAT = 1  # of a pickle
-_KEPT_BY_ROWS = ("seed", "step", "prompt", "history", *STATES.values())
+_KEPT_BY_ROWS = (
+    "seed", "step", "prompt", "history", *STATES.values(), *STOPS, "min_tokens", "forced_output",
+    "thinking_start", "thinking_end", "thinking_message", "thinking_budget", "watermark_key",
+    "watermark_width",
+)  # fmt: skip
 _FOR_ONE_STEP = ("uniforms", "grammar")
 _NOT_FOR_A_ROW = (*CALL_OPTIONS, "uniforms", "n", "kept", "entropy")
 _HAS_ONLY_OPTIONS = frozenset((*_KEPT_BY_ROWS, *OUTPUT_ARGUMENTS)).isdisjoint
@@ -76,6 +80,16 @@ def _snapshot(name: str, value: object) -> object:
     with suppress(TypeError):  # what cannot be copied is read as it is
         return copy.deepcopy(on_host(value))
     return value
+
+
+def _joined(name: str, first: object, second: object) -> list[object]:
+    """Two lists as one. A single id counts as a list."""
+    parts = [
+        each if isinstance(each, Collection) and getattr(each, "ndim", 1) else [each]
+        for each in (first, second)
+    ]
+    check_length(name, sum(map(len, parts)), _native.MAX_LIST)
+    return [entry for part in parts for entry in part]
 
 
 def _device_steps(sampler: Sampler) -> DeviceSteps:
@@ -157,6 +171,12 @@ class Sampler:
         with self._holding(self._rows, False):
             return np.array([row.step for row in self._rows], np.uint64)
 
+    @property
+    def finished(self) -> NDArray[np.int8]:
+        """For each row 0, or why it has ended, as in a `Result`."""
+        with self._holding(self._rows, False):
+            return np.array([row.finished() for row in self._rows], np.int8)
+
     # ---- A device, whose rows may have tokens that the host lacks ----
 
     def _holding(self, rows: Sequence[Row], moves: bool) -> AbstractContextManager[None]:
@@ -188,7 +208,7 @@ class Sampler:
         return new_rows(params, options)
 
     def _note_change(self, options: Mapping[str, object]) -> None:
-        self._wanted |= {name: True for name in (*STATES, *ROW_OUTPUTS) if name in options}
+        self._wanted |= {name: True for name in (*STATES, *STOPS, *ROW_OUTPUTS) if name in options}
         self._faults = None
 
     @shows_options_but(*_NOT_FOR_A_ROW)
@@ -196,7 +216,7 @@ class Sampler:
         self, *, logprobs: TopCount = None, logprob_ids: Ids = None, **options: Unpack[Options]
     ) -> int:
         """Adds a last row, and returns its index. Its options override the sampler's, but the
-        constraints of both hold, and biases add up. Without a seed of its own, it has the
+        constraints and stops of both hold, and biases add up. Without a seed of its own, it has the
         sampler's, and a stream that no earlier row has had."""
         _refuse(options, _FOR_ONE_STEP, "is for one step: give it to Sampler.sample")
         _refuse(options, _NOT_FOR_A_ROW, "is not for one row")
@@ -205,6 +225,8 @@ class Sampler:
         if self._device is not None:
             self._device.check_outputs(given)
         constraints = {name: given.pop(name) for name in CONSTRAINTS if name in given}
+        for name in given.keys() & self._for_rows.keys() & {"stop_ids", "stop_sequences"}:
+            given[name] = _joined(name, self._for_rows[name], given[name])
         (row,) = self._new_rows((), self._for_rows | given, False)
         if constraints:
             row.constrain(constraints, self._widths)
@@ -230,6 +252,8 @@ class Sampler:
 
     def _indices(self, name: str, rows: ArrayLike) -> list[int]:
         given = np.atleast_1d(on_host(rows))
+        if given.dtype == np.int8:
+            raise Error(f"{name} looks like `finished`: give `finished == 0`, or wider integers")
         if given.dtype == bool and given.size == len(self):
             return list(map(int, np.flatnonzero(given)))
         is_list_of_ids = given.ndim == 1 and (given.dtype.kind in "iu" or not given.size)
@@ -265,8 +289,11 @@ class Sampler:
         self._note_rows()
 
     def remove(self, rows: ArrayLike) -> None:
-        """Drops these rows. The others move up, and go on as they would have."""
-        leaving = set(self._indices("rows", rows))
+        """Drops these rows. The others move up, and go on as they would have. `rows` may be a
+        result's `finished`."""
+        given = np.asarray(on_host(rows))
+        is_finished = given.dtype == np.int8 and given.size == len(self)
+        leaving = set(self._indices("rows", given != 0 if is_finished else given))
         self._rows = [row for index, row in enumerate(self._rows) if index not in leaving]
         self._note_rows()
 
@@ -299,6 +326,14 @@ class Sampler:
         target = self._row(row)
         with explaining(f"tokens {BAD_IDS}"), self._holding([target], True):
             target.accept(one_sequence("tokens", on_host(tokens)))
+
+    def force(self, row: int, tokens: ArrayLike) -> None:
+        """Makes these the row's next tokens, whatever its logits and constraints. They replace any
+        that were still to be forced."""
+        target = self._row(row)
+        with self._holding([target], False):
+            target.force(one_sequence("tokens", on_host(tokens)))
+        self._note_rows(target)
 
     def rollback(self, row: int, count: int) -> None:
         """Takes back a row's last `count` tokens. Its step and its state go back with them."""
@@ -389,8 +424,10 @@ class Sampler:
                 return result
         call, wanted = self._call(RowsCall, logits, options)  # _step, inlined for speed
         wanted = self._give_rows(call, call.shape, only) | wanted
-        if is_plain and not (wanted or self._faults) and self._for_calls.keys() <= {"on_error"}:
+        can_reuse = is_plain and not self._faults and self._for_calls.keys() <= {"on_error"}
+        if can_reuse and not wanted.keys() - STOPS:
             self._prepared = PreparedCall(logits, self._rows, call.wants_status)
+            self._prepared.has_stops = bool(wanted)
         return sample_in(call, wanted)
 
     @shows_options_but(*_KEPT_BY_ROWS)
@@ -441,7 +478,21 @@ class Sampler:
 
     def __getstate__(self) -> _Pickled:
         with self._holding(self._rows, False):
-            return self._state([row.save() for row in self._rows])
+            state = self._state([row.save() for row in self._rows])
+        if "watermark_key" in state["options"]:
+            state["options"]["watermark_key"] = _native.KEY_NOT_SAVED
+        return state
+
+    def restore_watermark_key(self, key: int) -> None:
+        """Gives the key back to a sampler that was pickled, and to each row that had one. Where
+        rows had different keys, `set` each instead."""
+        key = read_key("key", key)
+        if as_integer(self._for_rows.get("watermark_key")) == _native.KEY_NOT_SAVED:
+            self._for_rows["watermark_key"] = key
+        for row in self._rows:
+            if row.watermark_key == _native.KEY_NOT_SAVED:
+                row.watermark_key = key
+                self._note_rows(row)
 
     def copy(self) -> Sampler:
         """An independent sampler, which will draw the same tokens."""

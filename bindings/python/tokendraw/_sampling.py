@@ -2,31 +2,30 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._call import Call
-from ._convert.arrays import as_ints, measured
 from ._convert.options import read_options, read_others
-from ._errors import Error
 from ._help import shows_options
 from ._native import Context
 from ._options import Ids, Options, Unpack
 from ._outputs import TopCounts, plan_outputs
 from ._params import Params
-from ._schema import OUTPUT_ARGUMENTS, OUTPUTS, PLAIN, STATES, Fields, Shape
+from ._schema import OUTPUT_ARGUMENTS, OUTPUTS, PLAIN, STATES, STOPS, Fields
 
 _RESULT_FIELDS = tuple(output.field for output in OUTPUTS.values())
-_HAS_NO_STATE = frozenset(STATES).isdisjoint
+_ASKS_FOR_NO_OUTPUT = frozenset((*STATES, *STOPS)).isdisjoint
 _TOKENS, _STATUS = (np.dtype(OUTPUTS[name].dtype) for name in ("tokens", "status"))
 
 
 @dataclass(slots=True)
 class Result:
     """Arrays shaped like the batch, with a last axis for `n` or for a list where there is one.
-    What was not asked for is None. A failed row has token -1."""
+    What was not asked for is None. A failed row has token -1. `finished` is 0, or why the token
+    ends its request: 1 for a stop id, 2 for a stop sequence and 3 for max_tokens."""
 
     tokens: NDArray[np.int64]
     status: NDArray[np.int32]
@@ -41,19 +40,21 @@ class Result:
     mirostat_mu: NDArray[np.float32] | None = None
     adaptive_mean: NDArray[np.float32] | None = None
     entropy: NDArray[np.float32] | None = None
+    finished: NDArray[np.int8] = None  # type: ignore[assignment]  # None stands for zeros
 
+    def __post_init__(self) -> None:
+        if self.finished is None:
+            del self.finished  # so that a call without stops makes no array
+        else:
+            self.finished = self.finished.astype(np.int8)
 
-@dataclass(slots=True)
-class Scores:
-    """Arrays shaped like the tokens. A row that was skipped has 0 in each."""
+    if not TYPE_CHECKING:
 
-    logprob: NDArray[np.float32]
-    rank: NDArray[np.int64]
-    entropy: NDArray[np.float32]
-    status: NDArray[np.int32]
-
-
-SCORE_OUTPUTS = {name: OUTPUTS[name] for name in Scores.__annotations__}
+        def __getattr__(self, name: str) -> NDArray[np.int8]:
+            if name != "finished":
+                raise AttributeError(f"a Result has no {name!r}")
+            self.finished = np.zeros(self.tokens.shape, np.int8)
+            return self.finished
 
 
 @shows_options
@@ -84,7 +85,7 @@ def plan_sample(call: Call, wanted: Mapping[str, object]) -> tuple[Params, Field
     """A call's parameters and unfilled outputs. `wanted` has the arguments that ask for outputs."""
     shape, options = call.shape, call.options
     params = call.params(shape)
-    if wanted or not _HAS_NO_STATE(options):
+    if wanted or not _ASKS_FOR_NO_OUTPUT(options):
         outputs = plan_outputs(params, {**options, **wanted}, shape)
     else:
         outputs = {"tokens": np.empty(shape, _TOKENS), "status": np.empty(shape, _STATUS)}
@@ -131,32 +132,3 @@ def edit_logits(logits: ArrayLike, **options: Unpack[Options]) -> NDArray[np.flo
     With on_error="status", a failed row is all -inf.
     """
     return whole_rows(Context.edit_logits, Call(logits, options))
-
-
-@shows_options
-def score(logits: ArrayLike, tokens: ArrayLike, **options: Unpack[Options]) -> Scores:
-    """The log-probability and rank of given tokens, and each row's entropy in nats.
-
-    `logits` is [..., V] and `tokens` [...]. A token of -100 skips its row, which is not read. The
-    scores are of the distribution that `sample` draws from under these options, unless
-    `logprobs_mode` or a preset names another.
-    """
-    return score_in(Call(logits, options), tokens)
-
-
-def plan_score(call: Call, shape: Shape) -> tuple[Params, Fields]:
-    """A call's parameters and unfilled outputs, for scoring tokens of this `shape`."""
-    if shape != call.shape:
-        raise Error(f"tokens needs shape {call.shape}, with one for each row: got {shape}")
-    params = call.params(shape)
-    read_options(params, call.options)
-    return params, {
-        output.field: np.empty(shape, output.dtype) for output in SCORE_OUTPUTS.values()
-    }
-
-
-def score_in(call: Call, tokens: object) -> Scores:
-    tokens, shape = measured("tokens", tokens)
-    params, outputs = plan_score(call, shape)
-    call.run(Context.score, params, outputs, as_ints("tokens", tokens))
-    return Scores(*outputs.values())  # type: ignore[arg-type]

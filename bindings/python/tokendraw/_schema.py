@@ -50,6 +50,23 @@ ROW_OPTIONS = NUMBERS | {
     "dry_breakers": _option(
         "sequences", "dry_breakers", "DRY", "lists of ids that end a repeat for DRY"
     ),
+    "stop_ids": _option("ids", "stop_ids", "STOPS", "ids that end a request"),
+    "stop_sequences": _option(
+        "sequences", "stop_sequences", "STOPS", "lists of ids that end a request"
+    ),
+    "forced_output": _option(
+        "ids", "forced_output", "FORCED", "the output's tokens by position; -1 is free"
+    ),
+    "thinking_start": _option(
+        "ids", "thinking_start", "THINKING", "the ids after which thinking_budget counts"
+    ),
+    "thinking_end": _option("ids", "thinking_end", "THINKING", "the ids that end thinking"),
+    "thinking_message": _option(
+        "ids", "thinking_message", "THINKING", "ids to force before thinking_end"
+    ),
+    "watermark_key": _option(
+        "key", "watermark_key", "WATERMARK", "a secret of 64 bits, to watermark the draw"
+    ),
     "order": _option(
         "order", "order", "ORDER", 'steps to run first, such as ["min_p", "temperature"]'
     ),
@@ -83,6 +100,7 @@ EDIT_STEPS = ("penalties", "dry")
 FILTER_STEPS = tuple(step for step in _native.STEPS if step not in EDIT_STEPS)
 # The options that a Sampler's step adds to the row's own, and does not replace.
 CONSTRAINTS = ("logit_bias", "bitmask", "mask", "allowed", "banned", "bad_words_ids")
+STOPS = ("stop_ids", "stop_sequences", "max_tokens")  # each asks for the output `finished`
 # The options whose usual values the extension takes unconverted, with their fields.
 PLAIN = {
     name: option.field
@@ -102,7 +120,7 @@ STATUSES = {name: option.status for name, option in ROW_OPTIONS.items()} | {
 class Output(NamedTuple):
     field: str  # of tkd_outputs
     dtype: type[np.generic]
-    asked_by: str | None  # an argument or an option; None for always
+    asked_by: str | None  # an argument, an option, or "stops" for any of STOPS; None for always
     last_axis: str | None  # the field of tkd_outputs with that axis's length, if any
 
 
@@ -121,6 +139,8 @@ OUTPUTS = {
     "mirostat_mu": Output("mirostat_mu", np.float32, "mirostat_tau", "draws"),
     "adaptive_mean": Output("adaptive_mean", np.float32, "adaptive_target", "draws"),
     "entropy": Output("entropy", np.float32, "entropy", None),
+    # In a dtype that nobody uses for indices, so that Sampler.remove can take it as a mask.
+    "finished": Output("finished", np.int8, "stops", "draws"),
 }
 OUTPUT_ARGUMENTS = ("n", "logprobs", "logprob_ids", "kept", "entropy")
 # For each step with state: the option that turns it on, and the state.

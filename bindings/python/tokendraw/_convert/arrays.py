@@ -65,12 +65,24 @@ def measured(name: str, value: object) -> tuple[object, Shape]:
     return value, shape_of(value)
 
 
+def plain_tensor(name: str, tensor: Tensor) -> Tensor:
+    """The tensor itself or, for a subclass that has no memory of its own, a copy of its values."""
+    torch = sys.modules["torch"]
+    if type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__:
+        return tensor
+    if tensor.is_nested or hasattr(tensor, "device_mesh"):
+        raise Error(f"{name} is a {type(tensor).__name__}, which only tokendraw.torch.score takes")
+    plain: Tensor = torch.empty(tensor.shape, dtype=tensor.dtype, device=tensor.device)
+    return plain.copy_(tensor.detach())
+
+
 def _cpu_tensor(name: str, tensor: Tensor) -> Tensor:
     if not tensor.is_cpu:
         raise Error(
             f"{name} is on {tensor.device}: call .cpu() first. Only tokendraw.torch, and a "
             "Sampler's sample and draw, take logits on a GPU"
         )
+    tensor = plain_tensor(name, tensor)
     tensor = tensor.detach() if tensor.requires_grad else tensor
     return tensor.float() if tensor.dtype is sys.modules["torch"].bfloat16 else tensor
 

@@ -305,6 +305,10 @@ def _set_draw(params: Params, name: str, field: str, value: object) -> None:
     _put_rows(params, field, values.read_draw, name, value, has_entries(value))
 
 
+def _set_key(params: Params, name: str, field: str, value: object) -> None:
+    _put_rows(params, field, values.read_key, name, value, has_entries(value))
+
+
 def _set_rules(params: Params, name: str, field: str, value: object) -> None:
     for (cleared, added), row in read_rows(
         params, values.read_rules, name, value, has_entries(value)
@@ -323,5 +327,6 @@ _SETTERS: dict[str, Callable[[Params, str, str, object], None]] = {
     "sequences": _set_sequences,
     "order": _set_order,
     "draw": _set_draw,
+    "key": _set_key,
     "rules": _set_rules,
 }

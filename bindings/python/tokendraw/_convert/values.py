@@ -45,6 +45,14 @@ def read_counter(name: str, value: object) -> int:
     return integer_in(name, value, -(2**63), 2**64 - 1) % 2**64
 
 
+def read_key(name: str, value: object) -> int:
+    """A watermark's key, which no message may show."""
+    key = None if isinstance(value, bool) else as_integer(value)
+    if key is None or not 0 <= key < 2**64:
+        raise Error(f"{name} must be an integer from 0 to 2**64 - 1")
+    return key
+
+
 # ---- Lists ----
 
 

@@ -4,22 +4,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from .._help import shows_options
 from .._options import Ids, Options, Unpack
 from .._outputs import TopCounts
-from ._operator import call
+from ._operator import call, first_seed
+from ._scores import Scores, score_jagged, score_tensor
 
 __all__ = ["Result", "Scores", "probs", "sample", "score"]
 
 
 class Result(NamedTuple):
-    """As `tokendraw.Result`."""
+    """As `tokendraw.Result`, but `finished` may be None where there are no stops."""
 
     tokens: Tensor
     status: Tensor
@@ -34,28 +35,7 @@ class Result(NamedTuple):
     mirostat_mu: Tensor | None = None
     adaptive_mean: Tensor | None = None
     entropy: Tensor | None = None
-
-
-class Scores(NamedTuple):
-    """As `tokendraw.Scores`."""
-
-    logprob: Tensor
-    rank: Tensor
-    entropy: Tensor
-    status: Tensor
-
-
-def _first_seed(
-    options: Mapping[str, object], draws: bool, generator: torch.Generator | None
-) -> Tensor | None:
-    """A seed for rows that have none. None, leaving the generator alone, if no row may use it."""
-    seed = options.get("seed")
-    lacks_one = seed is None or (isinstance(seed, list | tuple) and any(s is None for s in seed))
-    if not lacks_one or not (draws or options.get("xtc_probability") is not None):
-        return None
-    if generator is None:
-        return torch.randint(2**62, (), device="cpu")
-    return torch.randint(2**62, (), generator=generator, device=generator.device).cpu()
+    finished: Tensor | None = None
 
 
 @shows_options
@@ -73,17 +53,38 @@ def sample(
     """`tokendraw.sample`. Rows without a seed take one from `generator`, or from PyTorch's own."""
     outputs = {"n": n, "logprobs": logprobs, "logprob_ids": logprob_ids, "kept": kept}
     given = {**options, **outputs, "entropy": bool(entropy)}
-    return Result(**call("sample", logits, given, _first_seed(options, True, generator)))
+    return Result(**call("sample", logits, given, first_seed(options, True, generator)))
 
 
 @shows_options
 def probs(logits: Tensor, **options: Unpack[Options]) -> Tensor:
     """`tokendraw.probs`."""
-    return call("probs", logits, {**options}, _first_seed(options, False, None))["probs"]
+    return call("probs", logits, {**options}, first_seed(options, False, None))["probs"]
 
 
 @shows_options
-def score(logits: Tensor, tokens: Tensor, **options: Unpack[Options]) -> Scores:
-    """`tokendraw.score`: the log-probability and rank of `tokens`, and each row's entropy."""
-    given = {**options, "tokens": tokens}
-    return Scores(**call("score", logits, given, _first_seed(options, False, None)))
+def score(
+    logits: Tensor,
+    tokens: Tensor,
+    *,
+    autoregressive: bool = False,
+    lengths: ArrayLike | None = None,
+    rank: bool = True,
+    **options: Unpack[Options],
+) -> Scores:
+    """`tokendraw.score`: the log-probability and rank of `tokens`, and each row's entropy. The
+    logits may also be a jagged nested tensor, or a DTensor with any placements."""
+    given = {
+        **options,
+        "tokens": tokens,
+        "autoregressive": bool(autoregressive),
+        "lengths": lengths,
+        "rank": bool(rank),
+    }
+    if hasattr(logits, "device_mesh"):
+        from ..distributed._scores import (
+            score_dtensor,
+        )  # only now, since it needs torch.distributed
+
+        return score_dtensor(logits, given)
+    return (score_jagged if getattr(logits, "is_nested", False) else score_tensor)(logits, given)

@@ -13,12 +13,13 @@ from torch import Tensor
 
 from .. import _native
 from .._call import Call
-from .._convert.arrays import measured, on_host
+from .._convert.arrays import on_host
 from .._convert.logits import check_logits_shape, tensor_dtypes
 from .._errors import Error
 from .._params import Params
-from .._sampling import plan_sample, plan_score, plan_whole_rows
+from .._sampling import plan_sample, plan_whole_rows
 from .._schema import FILTER_STEPS, Fields, Shape
+from .._scoring import measured_tokens, plan_score, score_outputs
 from ._host import sent
 from ._launch import Launch, stream_of
 from ._library import NEEDS_COPY, NEEDS_HOST, Library, cuda_library
@@ -54,6 +55,8 @@ def why_not_on_device(logits: Tensor, options: Mapping[str, object]) -> str | No
         options.get(name) is not None for name in ("grammar", "backend")
     ):
         return "`preprocessors`, `grammar` and `backend` are for the CPU"
+    if options.get("autoregressive"):
+        return "`autoregressive` is for the CPU"
     if not logits.is_floating_point() or logits.layout is not torch.strided:
         return "its kernels read only dense tensors of floats"
     return None
@@ -208,9 +211,8 @@ def run_on_device(
 ) -> list[Tensor]:
     scored = None
     if kind == "score":
-        tokens, shape = measured("tokens", arguments["tokens"])
-        params, outputs = plan_score(call, shape)
-        scored = ints_on(call.device, "tokens", tokens)
+        scored = ints_on(call.device, "tokens", measured_tokens(call, arguments))
+        params, outputs = plan_score(call), score_outputs(call.shape, arguments)
     elif kind == "sample":
         params, outputs = plan_sample(call, on_host(dict(arguments)))
     else:

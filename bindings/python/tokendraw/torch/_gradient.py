@@ -2,7 +2,8 @@
 
 Both describe q = softmax(z / T) over the kept tokens, where each edited logit z is linear in its
 input. As with PyTorch's masks, which tokens are kept counts as constant. The backward pass asks the
-kernel for q again, so the forward pass keeps nothing of the logits' size."""
+kernel for q again, so the forward pass keeps nothing of the logits' size. On the host, the library
+writes a score's gradient itself. That of `probs`, and any on a GPU, is worked out here."""
 
 from __future__ import annotations
 
@@ -15,11 +16,13 @@ from torch import Tensor
 
 from .. import _native
 from .._call import Call
-from .._convert.arrays import as_ints, on_host
-from .._errors import Error
+from .._convert.arrays import as_floats, as_ints, on_host, plain_tensor
+from .._convert.logits import tensor_dtypes
+from .._errors import Error, StatusError
 from .._params import Params
 from .._sampling import plan_whole_rows
 from .._schema import DEFAULTS, EDIT_STEPS, Fields
+from .._scoring import SCORE_ARGUMENTS, run_score
 from ._device import DeviceCall, why_not_on_device
 
 _RULES = _native.RULES
@@ -112,7 +115,7 @@ def _of_scores(
     q: Tensor, tokens: Tensor, results: Sequence[Tensor], weights: Sequence[Tensor | None]
 ) -> Tensor:
     """The gradient of `score` with respect to z / T. It overwrites q."""
-    (logprob, _, entropy, status), (of_logprob, _, of_entropy, _) = results, weights
+    (logprob, *_, entropy, status), (of_logprob, *_, of_entropy, _) = results, weights
     is_scored = (tokens >= 0) & (status == 0)
     weight = torch.zeros_like(logprob) if of_logprob is None else of_logprob.where(is_scored, 0)
     factor = weight[..., None]
@@ -147,6 +150,44 @@ def _as_the_logits(gradient: Tensor, logits: Tensor, rows: object) -> Tensor:
     return gradient.to(logits.dtype)
 
 
+def _from_the_library(
+    logits: Tensor, options: dict[str, object], arguments: Mapping[str, object], seed: int | None,
+    weights: Sequence[Tensor | None],
+) -> Tensor:  # fmt: skip
+    """A score's gradient on the host. It makes no other tensor of the logits' size."""
+    table, rows = plain_tensor("logits", logits.detach()).cpu(), options.get("rows")
+    table = table if table.dtype in tensor_dtypes() else table.float()
+    if rows is not None:
+        sources, count = _indices("rows", rows, table.device), table[..., 0].numel()
+        is_inside = (sources >= 0) & (sources < count)
+        if (sources[is_inside].diff() <= 0).any():  # the library wants a row of logits for each
+            chosen = table.reshape(count, -1)[sources.where(is_inside, 0)]
+            own = torch.arange(sources.numel()).view(sources.shape).where(is_inside, -1)
+            gradient = _from_the_library(
+                chosen.float(), options | {"rows": own}, arguments, seed, weights
+            )
+            return _as_the_logits(gradient.to(logits.device), logits, rows)
+    gradient = (torch.empty if rows is None else torch.zeros)(
+        table.shape, dtype=table.dtype, device="cpu"
+    )
+    call = Call(table, options)
+    call.first_seed = seed
+    status = np.empty(call.shape, np.int32)
+    outputs: Fields = {
+        "status": status,
+        "gradient": gradient.data_ptr(),
+        "gradient_width": table.shape[-1],
+    }
+    for name, weight in ("logprob_weights", weights[0]), ("entropy_weights", weights[-2]):
+        if weight is not None:
+            outputs[name] = as_floats(name, on_host(weight), np.float32)
+    if gradient.numel():
+        run_score(call, arguments, outputs)
+        if (status == _native.STATUSES["GRADIENT"]).any():
+            raise StatusError(_native.STATUSES["GRADIENT"])
+    return gradient.to(logits.device, logits.dtype)
+
+
 def gradient_of_logits(
     kind: str, logits: Tensor, options: Mapping[str, object], seed: Tensor | None,
     results: Sequence[Tensor], weights: Sequence[Tensor | None],
@@ -155,9 +196,13 @@ def gradient_of_logits(
     for name in ("preprocessors", "grammar"):
         if options.get(name):
             raise _refusal(name)
-    given = on_host({name: value for name, value in options.items() if name != "tokens"})
+    given = on_host({name: value for name, value in options.items() if name not in SCORE_ARGUMENTS})
     given["on_error"] = "status"  # a row that was skipped may hold anything
-    q, sets = _distribution(kind, logits, given, None if seed is None else int(seed))
+    first_seed = None if seed is None else int(seed)
+    if kind == "score" and (logits.is_cpu or why_not_on_device(logits, options)):
+        arguments = on_host({name: options[name] for name in SCORE_ARGUMENTS})
+        return _from_the_library(logits, given, arguments, first_seed, weights)
+    q, sets = _distribution(kind, plain_tensor("logits", logits), given, first_seed)
     if kind == "score":
         tokens = _indices("tokens", options["tokens"], q.device).reshape(q.shape[:-1])
         gradient = _of_scores(q, tokens, results, weights)

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from .._call import Call
 from .._native import Context
-from .._sampling import sample_in, score_in, whole_rows
+from .._sampling import sample_in, whole_rows
 from .._schema import Array
+from .._scoring import score_in
 
 
 @functools.cache
@@ -26,7 +27,7 @@ def run_on_host(
 ) -> list[Tensor]:
     if kind == "probs":
         return [torch.from_numpy(whole_rows(Context.sample, call))]
-    result = sample_in(call, arguments) if kind == "sample" else score_in(call, arguments["tokens"])
+    result = sample_in(call, arguments) if kind == "sample" else score_in(call, arguments)
     return [torch.from_numpy(getattr(result, field)) for field in fields]
 
 

@@ -11,12 +11,12 @@ from torch import Tensor
 from torch.autograd.function import FunctionCtx
 
 from .._call import Call
-from .._convert.arrays import MOST_PADDING, on_host
+from .._convert.arrays import MOST_PADDING, on_host, plain_tensor
 from .._convert.shapes import has_entries, shape_of
 from .._errors import Error
 from .._outputs import is_asked
-from .._sampling import SCORE_OUTPUTS
 from .._schema import OUTPUT_ARGUMENTS, OUTPUTS
+from .._scoring import SCORE_ARGUMENTS, score_names
 from ._device import DeviceCall, run_on_device, why_not_on_device
 from ._gradient import gradient_of_logits
 from ._host import run_on_host, warn_of_copies
@@ -31,8 +31,8 @@ _AnyCall = TypeVar("_AnyCall", bound=Call)
 
 def _fields(kind: str, options: Mapping[str, object]) -> list[str]:
     if kind != "sample":
-        return ["probs"] if kind == "probs" else list(SCORE_OUTPUTS)
-    asked = [name for name in _ASKING if name in options and is_asked(options, name)]
+        return ["probs"] if kind == "probs" else score_names(options)
+    asked = [name for name in _ASKING if is_asked(options, name)]
     if not asked:
         return ["tokens", "status"]
     return [name for name, output in OUTPUTS.items() if output.asked_by in (None, *asked)]
@@ -41,7 +41,7 @@ def _fields(kind: str, options: Mapping[str, object]) -> list[str]:
 def _run(
     kind: str, logits: object, options: Mapping[str, object], seed: Tensor | None
 ) -> list[Tensor]:
-    argument_names = {"sample": OUTPUT_ARGUMENTS, "probs": (), "score": ("tokens",)}[kind]
+    argument_names = {"sample": OUTPUT_ARGUMENTS, "probs": (), "score": SCORE_ARGUMENTS}[kind]
     arguments = {
         name: options[name] for name in argument_names if is_asked(options, name) or kind == "score"
     }
@@ -54,7 +54,8 @@ def _run(
 
     if not isinstance(logits, Tensor) or logits.is_cpu:
         return run_on_host(kind, seeded(Call(logits, others)), arguments, fields)
-    reason = why_not_on_device(logits, others)
+    logits = plain_tensor("logits", logits)
+    reason = why_not_on_device(logits, options)
     if reason is None:
         return run_on_device(kind, seeded(DeviceCall(logits, others)), arguments, fields)
     call = seeded(Call(on_host(logits), on_host(others)))
@@ -153,6 +154,12 @@ def _backward(ctx: FunctionCtx, weights: list[Tensor | None]) -> tuple[object, .
 _operator.register_autograd(_backward, setup_context=_save)
 
 
+def _snapshot(name: str, value: object) -> object:
+    if name in ("preprocessors", "grammar"):  # the backward pass only refuses these
+        return bool(value) or None
+    return value.clone() if isinstance(value, Tensor) else copy.deepcopy(value)
+
+
 class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
     """Autograd outside a compiled graph, where the options can be any objects."""
 
@@ -166,12 +173,7 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
     ) -> tuple[Tensor, ...]:
         results = _run(kind, logits.detach(), options, seed)
         # A loop may append to its history, or fill its mask anew, before the backward pass.
-        ctx.options = copy.deepcopy(
-            {
-                **options,
-                **{name: bool(options.get(name)) or None for name in ("preprocessors", "grammar")},
-            }
-        )
+        ctx.options = {name: _snapshot(name, value) for name, value in options.items()}
         ctx.kind, ctx.seed = kind, seed
         ctx.save_for_backward(logits, *(results if kind == "score" else ()))
         ctx.set_materialize_grads(False)
@@ -195,6 +197,19 @@ def _wants_gradient(value: object) -> bool:
 
 
 # ---- The way in ----
+
+
+def first_seed(
+    options: Mapping[str, object], draws: bool, generator: torch.Generator | None
+) -> Tensor | None:
+    """A seed for rows that have none. None, leaving the generator alone, if no row may use it."""
+    seed = options.get("seed")
+    lacks_one = seed is None or (isinstance(seed, list | tuple) and any(s is None for s in seed))
+    if not lacks_one or not (draws or options.get("xtc_probability") is not None):
+        return None
+    if generator is None:
+        return torch.randint(2**62, (), device="cpu")
+    return torch.randint(2**62, (), generator=generator, device=generator.device).cpu()
 
 
 def _run_eagerly(
