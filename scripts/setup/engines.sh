@@ -47,7 +47,8 @@ enter_transformers() {
     activate engines
     [ -z "$1" ] || use_release engines "transformers==$1"
     export ENGINE_TESTS="test_torch.py test_transformers.py test_transformers_generate.py "
-    ENGINE_TESTS+="test_tokendraw_torch.py test_gradients.py test_transformers_requests.py test_distributed.py test_fork_with_torch.py"
+    ENGINE_TESTS+="test_tokendraw_torch.py test_gradients.py test_transformers_requests.py test_distributed.py "
+    ENGINE_TESTS+="test_distributed_scores.py test_fork_with_torch.py"
 }
 
 # build_llama_adapter FOLDER PREFIX

@@ -1,10 +1,11 @@
-"""Sampling where each rank of a torch.distributed group holds a slice of the vocabulary."""
+"""Sampling and scoring where each rank of torch.distributed holds a slice of the vocabulary."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
 
 from numpy.typing import ArrayLike
+from torch import Tensor
 from torch.distributed import ProcessGroup
 
 from .._help import shows_options
@@ -12,10 +13,12 @@ from .._options import Ids, Options, Unpack
 from .._outputs import TopCounts
 from .._sampling import Result, sample_in
 from .._schema import OUTPUT_ARGUMENTS
+from ..torch import Scores
 from ._link import call_on
+from ._scores import row_ids_of, score_shard
 from ._shard import ShardCall
 
-__all__ = ["ShardResult", "sample"]
+__all__ = ["ShardResult", "sample", "score"]
 _FIELDS = [field.name for field in fields(Result)]
 
 
@@ -63,3 +66,26 @@ def sample(  # type: ignore[misc]  # vocab_size is one of the Options, and is re
         link.bytes_sent,
     )
     return outcome
+
+
+@shows_options
+def score(  # type: ignore[misc]  # as for sample
+    shard: Tensor,
+    tokens: Tensor,
+    *,
+    vocab_start: int,
+    vocab_size: int,
+    group: ProcessGroup | None = None,
+    autoregressive: bool = False,
+    lengths: ArrayLike | None = None,
+    rank: bool = True,
+    **options: Unpack[Options],
+) -> Scores:
+    """What `tokendraw.torch.score` gives for whole rows, bit for bit, on every rank.
+
+    The shards are as for `sample`, on a device that `group` carries. Every rank must give the same
+    tokens and options, and go backward from the same loss. Each gets its own shard's gradient.
+    """
+    given = {**options, "vocab_size": vocab_size, "tokens": tokens, "lengths": lengths}
+    given |= {"autoregressive": bool(autoregressive), "rank": bool(rank)}
+    return score_shard(shard, vocab_start, [group], row_ids_of(shard, tokens), [], given)
