@@ -57,7 +57,7 @@ def test_it_gives_transformers_distribution(do_sample):
 
 def test_each_field_that_adds_a_processor_is_served_or_refused():
     """So that a field of a new release cannot be dropped in silence."""
-    lengths = {"min_length", "min_new_tokens"}  # left to the caller
+    lengths = {"min_length"}  # left to the caller, who knows the prompt
     adding = set()
     for name in GenerationConfig().to_dict().keys() - lengths:
         for value in (0.5, 2, True, [3], [2, 1.5]):

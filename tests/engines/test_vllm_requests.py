@@ -14,7 +14,8 @@ MODEL = SimpleNamespace(max_logprobs=-1, get_vocab_size=lambda: VOCAB)
 DEFAULTS = {
     "temperature": 1, "top_p": 1, "min_p": 0, "repetition_penalty": 1, "frequency_penalty": 0,
     "presence_penalty": 0, "top_k": 0, "seed": None, "logit_bias": None, "allowed": None,
-    "bad_words_ids": None, "logprobs": None, "logprob_ids": None,
+    "bad_words_ids": None, "logprobs": None, "logprob_ids": None, "min_tokens": 0,
+    "thinking_budget": None,
 }  # fmt: skip
 IDS = [[], [3], [3, 3, 7], ["3", 4.0], [True], [-1], [VOCAB], [1.5], [None], list(range(257))]
 FIELDS = {
@@ -25,6 +26,8 @@ FIELDS = {
         {}, {"5": 2}, {" 5": "1.5", "+7": -1e9}, {"5": 1, "05": 2}, {"1_0": True}, {"x": 1},
         {"-1": 1}, {str(VOCAB): 1}, {"5": None}, {"5.0": 1}, {"5": float("-inf")}, [[5, 1]],
     ],
+    "min_tokens": [0, 1, 16, 2.0, -1],
+    "thinking_token_budget": INTEGERS,
     "bad_words": [[], ["tide"], [" went out", "caf\u00e9", "a", "a"], [""], [" "], "tide", [5]],
 }  # fmt: skip
 ROUTES = {
@@ -39,7 +42,7 @@ ROUTES = {
 def by_vllm(route, body):
     tokenizer = SimpleNamespace(encode=smollm2()[1].encode, max_token_id=VOCAB - 1)
     try:
-        params = route.model_validate(json.loads(json.dumps(body))).to_sampling_params(16, {})
+        params = route.model_validate(json.loads(json.dumps(body))).to_sampling_params(10**500, {})
         params.verify(MODEL, None, None, tokenizer)
         params.update_from_tokenizer(tokenizer)
     except Exception:
@@ -54,6 +57,8 @@ def by_vllm(route, body):
         "bad_words_ids": params.bad_words_token_ids,
         "logprobs": "all" if top == -1 else top,
         "logprob_ids": params.logprob_token_ids,
+        "min_tokens": params.min_tokens,
+        "thinking_budget": params.thinking_token_budget,
     }
 
 

@@ -173,7 +173,7 @@ def test_vllm_and_sglang():
         ("llama.cpp", {"temperature": 10**400}, "temperature"),
         ("llama.cpp", {"top_k": 10**400}, "top_k"),
         ("llama.cpp", {"logit_bias": [[1, 10**400]]}, "logit_bias"),
-        ("llama.cpp", {"reasoning_budget_tokens": 0}, "reasoning_budget_tokens"),
+        ("llama.cpp", {"reasoning_budget_tokens": -2}, "reasoning_budget_tokens"),
         ("transformers", {"sequence_bias": [[[1, 2], 1]]}, "sequence_bias"),
         ("transformers", {"guidance_scale": 1.5}, "guidance_scale"),
         ("transformers", {"watermarking_config": {}}, "watermarking_config"),
@@ -182,7 +182,10 @@ def test_vllm_and_sglang():
         ("vllm", {"frequency_penalty": 9}, r"frequency_penalty must be a number in \[-2, 2\]"),
         ("vllm", {"top_p": 0}, "top_p"),
         ("vllm", {"top_k": -5}, "top_k"),
-        ("vllm", {"thinking_token_budget": 9}, "thinking_token_budget"),
+        ("vllm", {"thinking_token_budget": 9.0}, "thinking_token_budget"),
+        ("vllm", {"min_tokens": 3, "max_tokens": 2}, "min_tokens"),
+        ("openai", {"max_tokens": 0}, "max_tokens"),
+        ("default", {"watermark_key": 1}, "cannot set watermark_key"),
         ("vllm", {"watermarking": True}, "watermarking"),
         ("sglang", {"sampling_params": {"temprature": 1}}, "Did you mean 'temperature'"),
         ("sglang", {"text": "a", "custom_logit_processor": "x"}, "custom_logit_processor"),
@@ -197,3 +200,66 @@ def test_vllm_and_sglang():
 def test_errors_name_the_field(engine, body, cause):
     with pytest.raises(tokendraw.Error, match=cause):
         from_request(body, engine)
+
+
+@pytest.mark.parametrize(
+    ("engine", "body", "expected"),
+    [
+        (
+            "openai",
+            {"max_tokens": 9, "max_completion_tokens": 5},
+            {"max_tokens": 5, "stop_ids": [2]},
+        ),
+        ("vllm", {"stop_token_ids": [3], "min_tokens": "2"}, {"stop_ids": [2, 3], "min_tokens": 2}),
+        ("vllm", {"stop_token_ids": [3], "ignore_eos": True}, {"stop_ids": [3]}),
+        ("vllm", {"thinking_token_budget": 0}, {"thinking_budget": 0}),
+        (
+            "sglang",
+            {"sampling_params": {"stop_token_ids": [3], "ignore_eos": True}},
+            {"stop_ids": None},
+        ),
+        (
+            "sglang",
+            {
+                "sampling_params": {"min_new_tokens": 1, "max_new_tokens": 4},
+                "max_thinking_tokens": 7,
+            },
+            {"min_tokens": 1, "max_tokens": 4, "thinking_budget": 7},
+        ),
+        (
+            "llama.cpp",
+            {"n_predict": -1, "max_tokens": 3, "ignore_eos": True},
+            {"max_tokens": None, "banned": [2], "stop_ids": None},
+        ),
+        (
+            "llama.cpp",
+            {
+                "reasoning_budget_tokens": 4,
+                "reasoning_budget_end_tags": ["ab"],
+                "reasoning_budget_start_tag": ":",
+            },
+            {"thinking_budget": 4, "thinking_start": [3], "thinking_end": [5]},
+        ),
+        (
+            "transformers",
+            {"eos_token_id": 7, "min_new_tokens": 9, "max_new_tokens": 4},
+            {"stop_ids": [7], "min_tokens": 4},
+        ),
+        ("default", {"stop_ids": [3]}, {"stop_ids": [2, 3]}),
+    ],
+)
+def test_stops_and_budgets(engine, body, expected):
+    options = from_request(body, engine, eos_ids=2, tokenizer=Tokenizer())
+    assert {name: options.get(name) for name in expected} == expected
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_servers_key_applies_and_is_not_shown(engine):
+    options = from_request({"seed": 1}, engine, watermark_key=31337)
+    assert "31337" not in f"{options} {options['watermark_key']}"
+    ours, due = (
+        tokendraw.sample(FLAT, history=[1, 2, 3, 4], **each)
+        for each in (options, options | {"watermark_key": 31337, "seed": 2})
+    )
+    assert ours.tokens == due.tokens
+    assert "watermark_key" not in from_request({"watermarking": False}, "vllm", watermark_key=1)

@@ -51,6 +51,8 @@ class Fields:
     body: Mapping[str, object]
     tokenizer: Tokenizer | None
     vocab_size: int | None
+    eos_ids: tuple[int, ...] = ()
+    watermark_key: int | None = None
 
     def as_number(self, value: object) -> float:
         if not is_number(value):
@@ -156,6 +158,28 @@ class Fields:
                     f"{name} changes the distribution, and tokendraw does not serve it. "
                     "If you do, take it out of the request"
                 )
+
+    def lengths(self, least: str | None, *most: str) -> dict[str, int | None]:
+        """min_tokens, and max_tokens from the first of the fields `most` that is given."""
+        limits = [self.integer(name, None) for name in most]
+        name, limit = next(
+            (each for each in zip(most, limits, strict=True) if each[1] is not None), ("", None)
+        )
+        if limit is not None and limit < 1:
+            self.refuse(name, "at least 1 for there to be anything to sample")
+        shortest = least and self.integer(least, None, Range(0, limit or math.inf))
+        return {"min_tokens": shortest or None, "max_tokens": limit}
+
+    def stop_ids(self, given: Iterable[int] | None, with_eos: bool = True) -> list[int] | None:
+        """An id outside the vocabulary is never drawn, and is dropped."""
+        ids = dict.fromkeys((*(self.eos_ids if with_eos else ()), *(given or ())))
+        return list(filter(self.is_token, ids)) or None
+
+    def any_ids(self, name: str) -> list[int]:
+        return (
+            self.get(name, lambda value: self.as_list(value, self.as_integer), "a list of ids")
+            or []
+        )
 
     # ---- Text ----
 

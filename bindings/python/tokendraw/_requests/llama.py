@@ -12,6 +12,7 @@ from typing import cast
 from .._errors import Error
 from .fields import Fields, Range, is_number
 from .llama_breakers import dry_breakers
+from .llama_stops import stops, thinking
 
 _RANDOM_SEED = 2**32 - 1
 _LARGEST_FLOAT = 3.4028234663852886e38
@@ -248,7 +249,6 @@ def _check_types(fields: Fields) -> None:
 
 def read(given: Fields) -> dict[str, object]:
     fields = _Casts(**vars(given))
-    fields.refuse_unserved({"reasoning_budget_tokens": [-1], "thinking_budget_tokens": [-1]})
     _check_types(fields)
     version, top = fields.integer("mirostat", 0, Range(0, 2)), _top_count(fields)
     seed = fields.integer("seed", -1) % 2**32
@@ -256,6 +256,8 @@ def read(given: Fields) -> dict[str, object]:
         "preset": "llama.cpp",
         **(_mirostat(fields, version) if version else _chain(fields)),
         "logit_bias": fields.get("logit_bias", lambda _: _bias(fields), "of finite numbers"),
+        **stops(fields),
+        **thinking(fields),
         "seed": None if seed == _RANDOM_SEED else seed,
         "logprobs": top if top and top > 0 else None,
         "logprobs_mode": "processed" if fields.flag("post_sampling_probs") else None,

@@ -27,4 +27,6 @@ def read(fields: Fields) -> dict[str, object]:
         "seed": fields.integer("seed", None, SEEDS),
         "logit_bias": fields.bias("logit_bias", Range(-100, 100)),
         "logprobs": _logprobs(fields),
+        **fields.lengths(None, "max_completion_tokens", "max_tokens"),
+        "stop_ids": fields.stop_ids(None),
     }

@@ -20,7 +20,7 @@ _SAMPLING_PARAMS = (
     "choice", "skip_special_tokens", "spaces_between_special_tokens", "no_stop_trim",
     "stream_interval", "custom_params",
 )  # fmt: skip
-_UNSERVED = {"custom_logit_processor": [""], "max_thinking_tokens": (), "watermark": ()}
+_UNSERVED = {"custom_logit_processor": [""], "watermark": ()}
 
 
 class _Contract(Fields):
@@ -37,6 +37,17 @@ class _Contract(Fields):
         return value
 
 
+def _stops(fields: Fields) -> dict[str, object]:
+    limits = ["max_new_tokens", *["max_completion_tokens"] * fields.is_chat(), "max_tokens"]
+    stop_ids = fields.stop_ids(fields.any_ids("stop_token_ids"))
+    return {
+        "stop_ids": None if fields.flag("ignore_eos") else stop_ids,
+        **fields.lengths(
+            "min_new_tokens" if "min_new_tokens" in fields.body else "min_tokens", *limits
+        ),
+    }
+
+
 def _sampling(fields: Fields, seed_name: str) -> dict[str, object]:
     fields.refuse_unserved(_UNSERVED)
     temperature, top_k = fields.number("temperature", None, Range(0)), fields.integer("top_k", None)
@@ -51,6 +62,8 @@ def _sampling(fields: Fields, seed_name: str) -> dict[str, object]:
         **fields.numbers(**_NUMBERS, **PENALTIES),
         "seed": fields.integer(seed_name, None, SEEDS),
         "logit_bias": fields.bias("logit_bias", Range(-1e30, 1e30)),
+        **_stops(fields),
+        "thinking_budget": fields.integer("max_thinking_tokens", None, Range(0)),
     }
 
 
@@ -76,8 +89,10 @@ def _generate(given: Fields) -> dict[str, object]:
             hint = did_you_mean(name, _SAMPLING_PARAMS)
             raise Error(f"sampling_params has the unknown field {shown(name)}{hint}")
     given.refuse_unserved(_UNSERVED)
-    options = _sampling(_Contract(nested, given.tokenizer, given.vocab_size), "sampling_seed")
-    return options | _generate_logprobs(_Contract(**vars(given)))
+    options = _sampling(_Contract(**vars(given) | {"body": nested}), "sampling_seed")
+    outer = _Contract(**vars(given))
+    options["thinking_budget"] = outer.integer("max_thinking_tokens", None, Range(0))
+    return options | _generate_logprobs(outer)
 
 
 def _refuse_nulls(fields: Fields) -> None:

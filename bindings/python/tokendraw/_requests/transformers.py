@@ -36,12 +36,6 @@ def _sequence_bias(fields: Fields) -> dict[int, float] | None:
     return fields.get("sequence_bias", as_bias, expected)
 
 
-def _any_ids(fields: Fields, name: str) -> list[int]:
-    return (
-        fields.get(name, partial(fields.as_list, convert=fields.as_integer), "a list of ids") or []
-    )
-
-
 def _bad_words(fields: Fields) -> list[list[int]] | None:
     """The bad words, without any that is just an end-of-text token, as in transformers."""
 
@@ -52,6 +46,22 @@ def _bad_words(fields: Fields) -> list[list[int]] | None:
     end = fields.body.get("eos_token_id")
     ends = [[id] for id in (end if isinstance(end, list | tuple) else [end])]
     return [word for word in words if word and word not in ends] or None
+
+
+def _stops(fields: Fields) -> dict[str, object]:
+    def as_ids(value: object) -> list[int]:
+        return fields.as_list(
+            value if isinstance(value, list | tuple) else [value], fields.as_integer
+        )
+
+    ends = fields.get("eos_token_id", as_ids, "an id, or a list of ids")
+    most = fields.lengths(None, "max_new_tokens")["max_tokens"]
+    least = max(fields.integer("min_new_tokens", 0), 0)
+    return {
+        "stop_ids": fields.stop_ids(ends, with_eos=ends is None),
+        "min_tokens": min(least, most or least) or None,  # transformers only warns of a larger one
+        "max_tokens": most,
+    }
 
 
 def _filters(fields: Fields) -> dict[str, object]:
@@ -74,6 +84,7 @@ def read(fields: Fields) -> dict[str, object]:
         "no_repeat_ngram_size": max(fields.integer("no_repeat_ngram_size", 0), 0),
         "logit_bias": _sequence_bias(fields),
         "bad_words_ids": _bad_words(fields),
-        "banned": list(filter(fields.is_token, _any_ids(fields, "suppress_tokens"))) or None,
+        "banned": list(filter(fields.is_token, fields.any_ids("suppress_tokens"))) or None,
+        **_stops(fields),
         "tolerate_non_finite": fields.flag("remove_invalid_values") or None,
     }

@@ -45,11 +45,33 @@ def _logprobs(fields: Fields, strict: Fields) -> dict[str, object]:
     return {"logprobs": "all" if top == -1 else top}
 
 
+def _stops(fields: Fields) -> dict[str, object]:
+    limits = ["max_completion_tokens"] * fields.is_chat() + ["max_tokens"]
+    only_echoes = (
+        fields.flag("echo") and not fields.is_chat() and fields.integer("max_tokens", None) == 0
+    )
+    stop_ids = fields.stop_ids(fields.any_ids("stop_token_ids"), not fields.flag("ignore_eos"))
+    lengths = {"max_tokens": 1} if only_echoes else fields.lengths("min_tokens", *limits)
+    return {"stop_ids": stop_ids, **lengths}
+
+
+def _thinking_budget(strict: Fields) -> int | None:
+    if isinstance(strict.body.get("thinking_token_budget"), float):
+        strict.refuse("thinking_token_budget", "an integer")
+    budget = strict.integer("thinking_token_budget", -1, Range(-1))
+    return None if budget < 0 else budget
+
+
+def _watermark_key(fields: Fields) -> int | None:
+    """The server's key, unless the request opts out."""
+    is_wanted = fields.get("watermarking", fields.as_flag, "true or false")
+    if is_wanted and fields.watermark_key is None:
+        raise Error("the request asks for watermarking, so from_request needs watermark_key=")
+    return None if is_wanted is False else fields.watermark_key
+
+
 def read(strict: Fields) -> dict[str, object]:
     fields = LaxFields(**vars(strict))
-    fields.refuse_unserved({"thinking_token_budget": [-1]})
-    if fields.flag("watermarking"):
-        fields.refuse_unserved({"watermarking": ()})
     temperature = fields.number("temperature", None, Range(0, 2))
     seed, allowed = fields.integer("seed", None, SEEDS), fields.tokens("allowed_token_ids")
     if allowed == []:
@@ -66,4 +88,7 @@ def read(strict: Fields) -> dict[str, object]:
         "allowed": allowed,
         "bad_words_ids": _bad_words(fields),
         **_logprobs(fields, strict),
+        **_stops(fields),
+        "thinking_budget": _thinking_budget(strict),
+        "watermark_key": _watermark_key(fields),
     }
