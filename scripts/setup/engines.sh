@@ -149,7 +149,7 @@ enter_vllm() {
     if [[ $release != 0.2* ]]; then
         # x86's runner needs triton-cpu, which PyPI lacks, so its kernels are interpreted.
         export TRITON_INTERPRET=1 CUDA_VISIBLE_DEVICES=''
-        export ENGINE_TESTS="test_vllm.py test_vllm_server.py test_vllm_start_up.py"
+        export ENGINE_TESTS="test_vllm.py test_vllm_features.py test_vllm_server.py test_vllm_start_up.py"
         [ "$release" != $NEWEST_VLLM ] || ENGINE_TESTS+=" test_vllm_requests.py"
     else
         # These releases choose the CPU platform by their version alone.

@@ -16,11 +16,11 @@ from vllm.v1.worker.cpu.states import CPURequestState
 CPU, VOCAB = torch.device("cpu"), 50257
 
 
-def set_up(kind, histories, settings, **keywords):
+def set_up(kind, histories, settings, reasoning=None, **keywords):
     """A sampler and a batch of one decode step. The first half of each history is the prompt."""
     count = len(histories)
     states = CPURequestState(count, 128, count, VOCAB, CPU)
-    config = SimpleNamespace(reasoning_config=None)
+    config = SimpleNamespace(reasoning_config=reasoning)
     sampler = kind(config, count, VOCAB, CPU, states, **keywords)
     batch = InputBatch.make_dummy(count, count, InputBuffers(count, count, CPU))
     for row, (history, own) in enumerate(zip(histories, settings, strict=True)):

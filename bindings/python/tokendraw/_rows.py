@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,7 @@ from ._errors import Error, RowError, StatusError
 from ._messages import status_message
 from ._outputs import top_counts
 from ._params import Fault, Params
-from ._sampling import Result
+from ._sampling import Result, plan_whole_rows
 from ._schema import STATUSES, Fields, Shape
 
 ROW_OUTPUTS = ("logprobs", "logprob_ids")
@@ -107,6 +108,18 @@ def row_for_an_engine(options: Mapping[str, object]) -> Row:
     params = Params((), 0, 0)
     params.wants_status = True
     return new_rows(params, options)[0]
+
+
+def whole_rows_of(
+    function: Callable[..., bool], logits: object, rows: Sequence[Row]
+) -> NDArray[np.float32]:
+    """`probs` or `edit_logits`, as the rows' next draws would see them. No row takes a step."""
+    call = Call(logits, {"on_error": "status"})
+    params, outputs = plan_whole_rows(call)
+    params.split()
+    params.memory[:] = b"".join(row.params() for row in rows)
+    call.run(function, params, outputs)
+    return cast(NDArray[np.float32], outputs["probs"])
 
 
 def faults_of(rows: Sequence[Row], vocab: int, padded_vocab: int) -> dict[Row, Fault]:

@@ -29,7 +29,7 @@ _READ_FIELDS = (
     "temperature", "top_k", "top_p", "min_p", "repetition_penalty", "frequency_penalty",
     "presence_penalty", "logit_bias", "allowed_token_ids",
     "bad_words_token_ids", "all_stop_token_ids", "min_tokens", "logprobs", "logprob_token_ids",
-    "watermarking",
+    "watermarking", "thinking_token_budget",
 )  # fmt: skip
 # vLLM serves these outside of the method that is replaced.
 _OTHER_FIELDS = (
@@ -38,8 +38,7 @@ _OTHER_FIELDS = (
     "skip_special_tokens", "spaces_between_special_tokens", "include_stop_str_in_output",
     "output_kind", "stream_interval", "skip_clone", "output_text_buffer_length",
     "structured_outputs", "extra_args", "bad_words", "skip_reading_prefix_cache",
-    "thinking_token_budget", "repetition_detection", "routed_experts_prompt_start",
-    "trace_decode_token_ids",
+    "repetition_detection", "routed_experts_prompt_start", "trace_decode_token_ids",
 )  # fmt: skip
 
 

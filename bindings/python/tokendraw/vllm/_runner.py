@@ -20,6 +20,7 @@ from .._convert.arrays import as_ints
 from .._native import Context
 from .._rows import PreparedCall, Row, row_for_an_engine
 from .._sampling import sample
+from ._features import processed_logits, thinking_options, watermark_options
 from ._interface import BUILT_IN_PROCESSORS, sets_new_fields
 
 _STOCK_SAMPLERS = {"Sampler", "GPUWatermarkSampler", "CPUSampler", "CPUWatermarkSampler"}
@@ -35,9 +36,9 @@ class _Request:
     reads_history: bool = False
     stop_ids: list[int] = field(default_factory=list)
     min_tokens: int = 0
-    wants_logprobs: bool = False
-    is_watermarked: bool = False
-    has_new_fields: bool = False
+    wants_processed: bool = False  # logits, for its log-probabilities or its sampling mask
+    needs_stock_filters: bool = False
+    needs_stock_draw: bool = False  # for a watermark
 
     # Made at the request's first step, since only then does vLLM have the prompt and the seed.
     row: Row | None = None
@@ -57,10 +58,15 @@ class _Batch:
     requests: list[_Request]
     call: PreparedCall
     has_fast_path: bool
+    processed: list[int]  # the rows whose processed logits tokendraw gives
     steps_left: float  # until a request must catch up
 
 
-def _read_request(params: SamplingParams, has_watermarker: bool) -> _Request:
+def _read_request(sampler: Any, params: SamplingParams) -> _Request:
+    thinking, watermark = thinking_options(sampler, params), watermark_options(sampler, params)
+    has_processors = len(sampler.logits_processors) > len(BUILT_IN_PROCESSORS)
+    needs_stock_filters = thinking is None or has_processors or sets_new_fields(params)
+    wants_logprobs = params.logprobs is not None or bool(params.logprob_token_ids)
     penalties = {
         name: getattr(params, name)
         for name, off in _PENALTIES.items()
@@ -77,13 +83,16 @@ def _read_request(params: SamplingParams, has_watermarker: bool) -> _Request:
             **{name: getattr(params, name) for name in ("temperature", "top_k", "top_p", "min_p")},
             **penalties,
             **{name: entries for name, entries in lists.items() if entries},
+            **(thinking or {}),
+            **(watermark or {}),
         },
-        reads_history=bool(penalties or params.bad_words_token_ids),
+        reads_history=bool(penalties or params.bad_words_token_ids or thinking or watermark),
         stop_ids=list(params.all_stop_token_ids),
         min_tokens=params.min_tokens,
-        wants_logprobs=params.logprobs is not None or bool(params.logprob_token_ids),
-        is_watermarked=has_watermarker and bool(params.watermarking) and params.temperature != 0,
-        has_new_fields=sets_new_fields(params),
+        wants_processed=sampler.return_sampling_mask
+        or (wants_logprobs and sampler.logprobs_mode.startswith("processed")),
+        needs_stock_filters=needs_stock_filters,
+        needs_stock_draw=watermark is None or (needs_stock_filters and bool(watermark)),
     )
 
 
@@ -94,6 +103,16 @@ def _host(table: Tensor) -> NDArray[np.int64]:
 
 def _only(rows: list[int], arguments: tuple[Tensor | None, ...]) -> list[Tensor | None]:
     return [None if argument is None else argument[rows] for argument in arguments]
+
+
+def _with_processed_rows(logits: Tensor, batch: _Batch) -> Tensor:
+    rows = [batch.call.rows[row] for row in batch.processed]
+    params = [batch.requests[row].params for row in batch.processed]
+    if len(rows) == len(logits):
+        return processed_logits(logits, rows, params)
+    processed = logits.to(torch.float32, copy=True)
+    processed[batch.processed] = processed_logits(logits[batch.processed], rows, params)
+    return processed
 
 
 class _Overrides:
@@ -121,7 +140,7 @@ class _Overrides:
         self._stock.add_request(self, req_idx, sampling_params)
         request = self._preempted.pop(self.req_states.index_to_req_id.get(req_idx), None)
         if request is None or request.params != sampling_params:
-            request = _read_request(sampling_params, hasattr(self, "watermarker"))
+            request = _read_request(self, sampling_params)
         self._requests[int(req_idx)] = request
         if self._batch:
             self._batch.steps_left = 0  # the new request may have taken one of the batch's slots
@@ -136,16 +155,6 @@ class _Overrides:
         seeds = _host(self.sampling_states.seeds)[slots]
         return {"seed": seeds, "draw": chosen_draw(), "tolerate_non_finite": True}
 
-    def _needs_stock_filters(self: Any, slot: int) -> bool:
-        budget, request = self.thinking_budget_state, self._requests[slot]
-        return bool(
-            self.return_sampling_mask
-            or len(self.logits_processors) > len(BUILT_IN_PROCESSORS)
-            or request.has_new_fields
-            or (self.logprobs_mode.startswith("processed") and request.wants_logprobs)
-            or (budget.enabled and budget.use_thinking_budget[slot])
-        )
-
     def _catch_up(self, slot: int, position: int) -> _Request:
         """Brings a request's row in line with vLLM: at its first step, and whenever vLLM has not
         simply taken the row's last token, as after part of a prompt, a draft, or its own token."""
@@ -156,7 +165,7 @@ class _Overrides:
             overrides = {"preset": "vllm", "prompt": prompt if request.reads_history else None}
             request.row = row_for_an_engine(request.options | overrides | self._randomness(slot))
             request.has_fast_path = not (
-                request.row.fault or request.is_watermarked or self._needs_stock_filters(slot)
+                request.row.fault or request.needs_stock_draw or request.needs_stock_filters
             )
         row = request.row
         if request.reads_history and not row.fault:
@@ -190,7 +199,10 @@ class _Overrides:
             steps_left = min(steps_left, request.due - position)
         call = PreparedCall(logits, rows)
         has_fast_path = all(member.has_fast_path for member in requests)
-        return _Batch(slots, positions, tokens, requests, call, has_fast_path, steps_left)
+        processed = [row for row, member in enumerate(requests) if member.wants_processed]
+        return _Batch(
+            slots, positions, tokens, requests, call, has_fast_path, processed, steps_left
+        )
 
     def sample(
         self: Any, *arguments: Tensor, return_logprobs: bool = False
@@ -208,34 +220,42 @@ class _Overrides:
             or given != (batch.slots, batch.positions, batch.tokens)
         ):
             batch = self._batch = self._new_batch(logits, *given)
+        processed = _with_processed_rows(logits, batch) if batch.processed else logits
         drawn = batch.call.tokens(Context.sample, logits)
         batch.positions, batch.tokens = [position + 1 for position in given[1]], drawn.tolist()
         batch.steps_left -= 1
         tokens, requests = torch.from_numpy(drawn), batch.requests
         if batch.has_fast_path and -1 not in batch.tokens:
-            return tokens, logits
+            return tokens, processed
         hand_back_failures("vLLM", batch.call.status.tolist())
-        processed = self._filter_by_stock(tokens, requests, arguments)
-        if any(request.is_watermarked for request in requests):
-            hand_back("vLLM", "watermarked requests")
+        processed = processed.to(torch.float32, copy=True)
+        self._filter_by_stock(tokens, processed, requests, arguments)
+        if any(request.needs_stock_draw for request in requests):
+            hand_back("vLLM", "requests with this kind of watermark")
         if left := [
-            row for row, request in enumerate(requests) if request.is_watermarked or tokens[row] < 0
+            row
+            for row, request in enumerate(requests)
+            if request.needs_stock_draw or tokens[row] < 0
         ]:
-            tokens[left], _ = self._stock.sample(
+            tokens[left], theirs = self._stock.sample(
                 self, *_only(left, arguments), return_logprobs=return_logprobs
             )
+            processed[left] = theirs.float()
         return tokens, processed
 
     def _filter_by_stock(
-        self: Any, tokens: Tensor, requests: list[_Request], arguments: tuple[Tensor, ...]
-    ) -> Tensor:
-        """Draws again for the rows whose edits and filters vLLM must make. Returns the logits."""
-        logits, _, _, slots, pos, *_ = arguments
-        rows = [row for row, slot in enumerate(slots.tolist()) if self._needs_stock_filters(slot)]
+        self: Any,
+        tokens: Tensor,
+        processed: Tensor,
+        requests: list[_Request],
+        arguments: tuple[Tensor, ...],
+    ) -> None:
+        """Draws again for the rows whose edits and filters vLLM must make."""
+        _, _, _, slots, pos, *_ = arguments
+        rows = [row for row, request in enumerate(requests) if request.needs_stock_filters]
         if not rows:
-            return logits
-        hand_back("vLLM", "the filters of a request whose processed logits it needs")
-        processed = logits.to(torch.float32, copy=True)
+            return
+        hand_back("vLLM", "the filters of a request with a step that only vLLM has")
         filtered = self.apply_sampling_params(*_only(rows, arguments))
         processed[rows] = filtered.float()
         is_random = [requests[row].options["temperature"] != 0 for row in rows]
@@ -245,7 +265,6 @@ class _Overrides:
         )
         hand_back_failures("vLLM", result.status.tolist())
         tokens[rows] = torch.from_numpy(result.tokens)
-        return processed
 
 
 @functools.cache
