@@ -10,7 +10,7 @@ import tokendraw
 import torch
 from servers import predict, prompt_ids, serve, smollm2, smollm2_folder, with_package
 from sglang.version import __version__
-from sglang_extras import Spoil
+from sglang_extras import Corrupt
 
 STORY = "The tide came in and the tide went out, and the tide"
 SMALL = [
@@ -147,7 +147,7 @@ def test_an_unknown_draw_stops_start_up():
         pass
 
 
-def test_a_sampling_mask_goes_to_stock(servers):
+def test_a_sampling_mask_is_stocks_and_the_draw_is_ours(servers):
     params = [{"top_k": 3, "temperature": 2, "max_new_tokens": 3}] * 2
     asked = {"return_sampling_mask": [True, False], "return_logprob": True, "top_logprobs_num": 3}
     stock, ours = (generate(server, params, **asked) for server in servers)
@@ -157,7 +157,12 @@ def test_a_sampling_mask_goes_to_stock(servers):
     for info in (reply["meta_info"] for reply in ours):
         steps = zip(info["output_token_logprobs"], info["output_top_logprobs"], strict=True)
         assert all(drawn in top for drawn, top in steps)
-    assert servers[1].log().count("leaves requests with return_sampling_mask") == 1
+    assert "return_sampling_mask to" not in servers[1].log()
+    seeded = params[0] | {"sampling_seed": 4}
+    with_mask, without = (
+        generate(servers[1], seeded, return_sampling_mask=each) for each in (True, False)
+    )
+    assert with_mask["output_ids"] == without["output_ids"]
 
 
 def test_rows_that_are_not_finite_stop_nothing(servers):
@@ -167,7 +172,7 @@ def test_rows_that_are_not_finite_stop_nothing(servers):
     ]
     replies = generate(
         servers[1], [*params, {"temperature": 0}], return_logprob=True,
-        custom_logit_processor=[Spoil.to_str(), Spoil.to_str(), None],
+        custom_logit_processor=[Corrupt.to_str(), Corrupt.to_str(), None],
     )  # fmt: skip
     assert replies[0]["output_ids"] == [77, 77]
     assert replies[2]["output_ids"] == generate(servers[0], {"temperature": 0})["output_ids"]

@@ -18,7 +18,7 @@ from . import _native
 from ._adapters import announce, chosen_draw, hand_back, hand_back_failures, say_untested
 from ._errors import Error
 from ._interfaces import changed_methods, installed_release, missing_from
-from ._rows import PreparedCall, Row, RowsCall, row_for_an_engine
+from ._rows import PreparedCall, Row, RowsCall, row_for_an_engine, whole_rows_of
 from ._sampling import Result, sample_in
 
 if TYPE_CHECKING:
@@ -56,17 +56,18 @@ _FORWARD = """self logits_output sampling_info return_logprob top_logprobs_nums 
     positions logprob_logits"""
 _NAMES = (
     "get_exec", "register_sampler_backend", "SGLANG_RETURN_ORIGINAL_LOGPROB",
-    "Sampler._sync_token_ids_across_tp",
+    "Sampler._sync_token_ids_across_tp", "Sampler._build_sampling_mask_output",
+    "_SamplingMaskCapture",
 )  # fmt: skip
 _READ_FIELDS = (
     "temperatures", "top_ks", "top_ps", "min_ps", "sampling_seeds", "sampling_mask_batch_indices",
+    "sampling_support_logprobs_capture_indices",
 )  # fmt: skip
 # SGLang serves these before its sampler, or they do not bear on a draw.
 _OTHER_FIELDS = (
     "vocab_size", "device", "penalties", "watermark", "request_filtered_rows", "logit_bias",
     "grammars", "custom_params", "custom_logit_processors", "watermark_prefill", "facts",
-    "sampling_support_logprobs_capture_indices", "sampling_mask_top_ks", "rids_int",
-    "bootstrap_room_ids_int", "tokendraw_requests",
+    "sampling_mask_top_ks", "rids_int", "bootstrap_room_ids_int", "tokendraw_requests",
 )  # fmt: skip
 
 
@@ -224,14 +225,30 @@ class TokendrawSampler(engine.Sampler):  # type: ignore[misc]
         """Lets SGLang draw for `rows`. It sees zeros in the others, where a NaN would stop it."""
         theirs, info = copy.copy(output), copy.copy(info)
         theirs.next_token_logits = torch.where(rows[:, None], logits, 0)
+        info.sampling_mask_batch_indices = None
         if _IS_BEFORE_1:
             info.has_custom_logit_processor = False  # the processors have run
         tokens[rows] = self._stock_forward(theirs, info, *rest).long()[rows]
-        output.sampling_mask_output = theirs.sampling_mask_output
         for name in ("logprobs", "top_logprobs_val", "top_logprobs_idx", "token_ids_logprobs_val"):
             ours, stock = (getattr(each, f"next_token_{name}") for each in (output, theirs))
             for row in rows.nonzero().view(-1).tolist() if ours is not None else ():
                 ours[row] = stock[row]
+
+    def _sampling_masks(self, logits: Tensor, tokens: Tensor, info: SamplingBatchInfo) -> object:
+        """The distributions that were drawn from, which SGLang packs."""
+        assert self._batch is not None
+        indices = info.sampling_mask_batch_indices
+        rows = [self._batch.call.rows[row] for row in indices.tolist()]
+        probs = whole_rows_of(_native.Context.sample, logits[indices], rows)
+        capture = engine._SamplingMaskCapture(
+            weights=torch.from_numpy(probs),
+            token_ids=None,
+            selected_weight=None,
+            batch_rows=indices,
+        )
+        return self._build_sampling_mask_output(
+            tokens, capture, info.sampling_support_logprobs_capture_indices
+        )
 
     def forward(
         self,
@@ -265,19 +282,18 @@ class TokendrawSampler(engine.Sampler):  # type: ignore[misc]
         if return_logprob:
             _write_logprobs(result, top_logprobs_nums, ids, logits_output)
 
-        if any(result.status.tolist()) or info.sampling_mask_batch_indices is not None:
+        if any(result.status.tolist()):
             hand_back_failures("SGLang", result.status.tolist())
             assert self._batch is not None
             self._batch.steps = []  # a failed row has not taken its step
             left = tokens < 0
-            if info.sampling_mask_batch_indices is not None:
-                hand_back("SGLang", "requests with return_sampling_mask")
-                left[info.sampling_mask_batch_indices] = True
             # On a row with no finite logit SGLang's draw raises, and its greedy choice does not.
-            is_empty = ~logits.isfinite().any(-1) & (tokens < 0)
+            is_empty = ~logits.isfinite().any(-1) & left
             tokens[is_empty] = logits[is_empty].argmax(-1)
             self._merge_with_stock(left & ~is_empty, tokens, logits, logits_output, info, *rest)
         self._sync_token_ids_across_tp(tokens, info)
+        if info.sampling_mask_batch_indices is not None:
+            logits_output.sampling_mask_output = self._sampling_masks(logits, tokens, info)
         return tokens
 
 

@@ -3,7 +3,7 @@
 from sglang.srt.sampling.custom_logit_processor import CustomLogitProcessor
 
 
-class Spoil(CustomLogitProcessor):
+class Corrupt(CustomLogitProcessor):
     def __call__(self, logits, custom_param_list=None):
         for row, own in enumerate(custom_param_list):
             logits[row] = float(own["fill"])
