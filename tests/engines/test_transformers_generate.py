@@ -423,3 +423,20 @@ def test_it_says_so_once_or_names_its_versions(tmp_path):
     assert stderr().count("is sampling for transformers") == 1
     older = with_package(tmp_path, "transformers", "4.57.0")
     assert "supports transformers 5.x, not 4.57.0" in stderr(PYTHONPATH=older)
+
+
+@pytest.mark.parametrize("way", [{}, {"prompt_lookup_num_tokens": 3}, {"repetition_penalty": 1.2}])
+def test_a_watermark(way):
+    model, prompt = smollm2()[0], torch.tensor([prompt_ids()])
+    settings = {"do_sample": True, "temperature": 1.3, "max_new_tokens": 40, "min_new_tokens": 40}
+    output = generate(model, prompt, **settings, **way, tokendraw={"watermark_key": 7, "seed": 1})
+    text = smollm2()[1].decode(output[0, prompt.shape[1] :])
+    assert tokendraw.watermark.detect(smollm2()[1].encode(text), 7).p_value < 1e-5
+
+
+def test_a_thinking_budget_and_no_second_way_to_stop():
+    model, prompt = tiny_model(vocab=50), torch.tensor([[7]])
+    own = {"thinking_start": [7], "thinking_end": [8, 9], "thinking_budget": 2, "allowed": [3]}
+    assert generate(model, prompt, max_new_tokens=5, tokendraw=own).tolist() == [[7, 3, 3, 8, 9, 3]]
+    with pytest.raises(tokendraw.Error, match="own argument for stop_ids"):
+        generate(model, prompt, max_new_tokens=5, tokendraw={"stop_ids": [3]})

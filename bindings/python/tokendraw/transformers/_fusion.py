@@ -17,7 +17,7 @@ from .._errors import Error
 from .._options import Options
 from .._sampler import Sampler
 from .._sampling import Result, edit_logits, probs, sample
-from .._schema import FILTER_STEPS
+from .._schema import FILTER_STEPS, STOPS
 from ..torch._host import warn_of_copies
 
 # The processors that the kernel can take over, each with its stage, its option and the attribute
@@ -52,6 +52,9 @@ _HISTORY_READERS = {
     "bad_words_ids",
     "dry_multiplier",
     "preprocessors",
+    "forced_output",
+    "thinking_budget",
+    "watermark_key",
 }
 _CUTTING = _STEP_OF.keys() - {"temperature"} | {"mirostat_tau"}
 
@@ -93,6 +96,8 @@ class Fusion:
     def __init__(
         self, processors: Sequence[LogitsProcessor], samples: bool, start: int, given: Options
     ) -> None:
+        for name in given.keys() & {*STOPS, "min_tokens"}:
+            raise Error(f"transformers ends the text, so give generate its own argument for {name}")
         self.start = start
         # The seed comes from PyTorch's generator, so that set_seed() makes a run repeatable.
         self.options: dict[str, Any] = {
