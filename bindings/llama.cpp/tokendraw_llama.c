@@ -131,6 +131,7 @@ void tkd_llama_configure(struct llama_sampler *sampler, void *lists, bool random
     state->family->lists = lists;
     state->random_seed = random_seed;
     state->open_vocab = open_vocab;
+    state->accepts_prompt = true;
     if (random_seed)
         state->params.seed = random_seed_now();
 }

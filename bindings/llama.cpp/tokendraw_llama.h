@@ -77,7 +77,7 @@ typedef struct {
 
 /* Gives `lists`, which is from malloc, to the sampler and its clones to free. With `random_seed`,
  * the sampler takes a new seed now and at each reset. With `open_vocab`, its vocabulary grows to
- * hold the candidates. */
+ * hold the candidates. Tokens that it accepts before its first draw are a watermark's prompt. */
 void tkd_llama_configure(struct llama_sampler *sampler, void *lists, bool random_seed,
                          bool open_vocab);
 

@@ -81,7 +81,7 @@ def as_the_server_read_it(server, body):
     """The server's reply repeats the settings, each in its one plain spelling."""
     for prompt in "abcd":  # a draw of half a character fails the reply, whatever the request
         with contextlib.suppress(AssertionError):
-            reply = server.post("/completion", {"prompt": prompt, "n_predict": 1, **body})
+            reply = server.post("/completion", {"prompt": prompt, **body})
             break
     else:
         assert server.is_ready()
@@ -99,6 +99,7 @@ def test_it_reads_as_the_server_does(server):
     def case(number, body):
         """Every other case turns DRY on. b9222 has another default for DRY's window."""
         body = {
+            "n_predict": 1,
             "dry_multiplier": number % 2,
             **({} if NEWEST else {"dry_penalty_last_n": 64}),
         } | body

@@ -27,9 +27,11 @@ WAYS = {
 IS_NEWEST = bool(WAYS["built in"])
 
 
-def llama_server(way, *flags, spy=""):
+def llama_server(way, *flags, spy="", **environment):
     preloads = f"{spy} {PRELOAD['LD_PRELOAD'] if way == 'preloaded' else ''}".strip()
-    return serve([WAYS.get(way, "llama-server"), *FLAGS, *flags], LD_PRELOAD=preloads)
+    return serve(
+        [WAYS.get(way, "llama-server"), *FLAGS, *flags], LD_PRELOAD=preloads, **environment
+    )
 
 
 def complete(server, **body):
@@ -158,6 +160,41 @@ def test_the_budget_and_a_lazy_grammar_take_effect(servers):
     assert "zebra crossing" in complete(servers[1], temperature=0, **BUDGET)["content"]
     text = complete(servers[1], seed=1, logit_bias=[[" went", 9]], **LAZY_GRAMMAR)["content"]
     assert re.fullmatch(" went[0-9]+", text)
+
+
+@pytest.mark.parametrize(("budget", "message"), [(0, ""), (1, " so then"), (3, ""), (5, " and")])
+def test_tokendraws_own_budget_gives_llama_cpps_tokens(stock, budget, message):
+    body = BUDGET | {
+        "temperature": 0,
+        "reasoning_budget_tokens": budget,
+        "reasoning_budget_message": message,
+    }
+    body["prompt"] = "The tide came in and the tide"  # llama.cpp does not look for a start in it
+    options = tokendraw.from_request(body, "llama.cpp", tokenizer=smollm2()[1])
+    reply = complete(stock, logit_bias=[[" went", 4]], **body)
+    options["logit_bias"] = {prompt_ids(" went")[0]: 4}
+    assert "zebra" in reply["content"]
+    assert reply["tokens"] == predict(prompt_ids(body["prompt"]), 12, 0, options)
+
+
+def test_a_watermark(way):
+    body = {"temperature": 1.3, "repeat_penalty": 1.1, "n_predict": 40, "ignore_eos": True}
+    with llama_server(way, TOKENDRAW_WATERMARK_KEY="31337313373") as server:
+        first, second = (complete(server, seed=seed, **body)["tokens"] for seed in (1, 2))
+        assert "with a watermark" in server.log() and "31337313373" not in server.log()
+    assert first != second
+    assert all(
+        tokendraw.watermark.detect(each, 31337313373).p_value < 1e-5 for each in (first, second)
+    )
+
+
+def test_a_bad_key_stops_the_server(way):
+    with (
+        pytest.raises(AssertionError, match="KEY must be a whole number") as caught,
+        llama_server(way, TOKENDRAW_WATERMARK_KEY="hunter2") as server,
+    ):
+        complete(server)
+    assert "hunter2" not in str(caught.value)
 
 
 def test_slots_keep_their_own_tokens(servers):

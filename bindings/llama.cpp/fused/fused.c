@@ -1,5 +1,6 @@
 #include "fused.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -76,12 +77,27 @@ static void free_pair(struct llama_sampler *sampler) {
     free(pair);
 }
 
+/* A bad key stops the program, since its text would otherwise go out unmarked. */
+static uint64_t watermark_key(void) {
+    const char *text = getenv("TOKENDRAW_WATERMARK_KEY");
+    if (!text)
+        return TKD_NO_WATERMARK;
+    char *end;
+    errno = 0;
+    uint64_t key = strtoull(text, &end, 10);
+    if (end != text && !*end && !errno && !strchr(text, '-'))
+        return key;
+    fputs("tokendraw: TOKENDRAW_WATERMARK_KEY must be a whole number from 0 to 2^64 - 1\n", stderr);
+    _Exit(EXIT_FAILURE);
+}
+
 static void announce(void) {
     static atomic_flag done = ATOMIC_FLAG_INIT;
     const char *forced = getenv("TOKENDRAW_BACKEND");
     if (!atomic_flag_test_and_set(&done))
-        fprintf(stderr, "tokendraw %s (%s) is sampling for llama.cpp\n", tkd_version(),
-                forced && *forced ? forced : tkd_backend_name(0));
+        fprintf(stderr, "tokendraw %s (%s) is sampling for llama.cpp%s\n", tkd_version(),
+                forced && *forced ? forced : tkd_backend_name(0),
+                watermark_key() == TKD_NO_WATERMARK ? "" : ", with a watermark");
 }
 
 struct llama_sampler *tkd_fuse(struct llama_sampler *own, struct llama_sampler *replaced) {
@@ -95,6 +111,7 @@ struct llama_sampler *tkd_fuse(struct llama_sampler *own, struct llama_sampler *
     if (!pair)
         return NULL;
     *pair = (sampler_pair){.own = own, .replaced = replaced};
+    tkd_llama_params(own)->watermark_key = watermark_key();
     announce();
     return llama_sampler_init(&interface.hooks, pair);
 }

@@ -31,6 +31,7 @@ typedef struct {
     float first_mu, first_mean;
     size_t vocab;
     bool is_unseeded, random_seed, open_vocab;
+    bool accepts_prompt; /* as llama.cpp's programs do, before the first draw */
     tkd_status status;
     tkd_status history_status; /* once a token is lost, later draws would be wrong */
     sampler_family *family;
@@ -124,9 +125,19 @@ static void take_new_prompt(sampler_state *state) {
     show_history(state);
 }
 
+/* A watermark leaves the output's first tokens to the seed. With the prompt counted as output, a
+ * prompt would always get the same text. */
+static void set_prompt_apart(sampler_state *state) {
+    bool is_due = state->accepts_prompt && state->params.step == state->first_step &&
+                  state->params.watermark_key != TKD_NO_WATERMARK && !state->params.prompt.count;
+    if (is_due && state->history_status == TKD_OK)
+        state->history_status = start_history(state, state->params.output, (tkd_ids){NULL, 0});
+}
+
 /* Gives the tkd_sampler whatever the program has changed, and puts the borrowed lists in `step`. */
 static tkd_status prepare_draw(sampler_state *state, tkd_params *step) {
     take_new_prompt(state);
+    set_prompt_apart(state);
     tkd_params options = state->params, own = tkd_sampler_params(state->sampler);
     *step = state->family->defaults;
     copy_lists(&options, step);
