@@ -46,6 +46,8 @@ def _logprobs(fields: Fields, strict: Fields) -> dict[str, object]:
 
 
 def _stops(fields: Fields) -> dict[str, object]:
+    if fields.body.get("min_tokens", 0) is None:
+        fields.refuse("min_tokens", "an integer")
     limits = ["max_completion_tokens"] * fields.is_chat() + ["max_tokens"]
     only_echoes = (
         fields.flag("echo") and not fields.is_chat() and fields.integer("max_tokens", None) == 0
