@@ -28,6 +28,9 @@ def assert_same(result, expected):
     assert result._fields == tuple(field.name for field in dataclasses.fields(expected))
     for name, own in result._asdict().items():
         theirs = getattr(expected, name)
+        if name == "finished" and own is None:  # without stops, only the arrays have it
+            assert not theirs.any()
+            continue
         assert (own is None) == (theirs is None), name
         if own is not None:
             torch.testing.assert_close(own, torch.from_numpy(theirs), rtol=0, atol=0)
