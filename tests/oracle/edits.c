@@ -199,7 +199,7 @@ static void run_edit(const editing *row, uint8_t step) {
 bool oracle_is_late(const tkd_params *params, uint8_t edit) {
     const uint8_t *field = memchr(params->order, edit, TKD_MAX_ORDER);
     for (const uint8_t *step = params->order; field && step < field; step++)
-        if (*step < TKD_STEP_PENALTIES)
+        if (!oracle_is_edit(*step))
             return true;
     return false;
 }
@@ -208,7 +208,7 @@ static void run_edits(const editing *row, bool filters_follow) {
     bool has_run[TKD_MAX_ORDER + 1] = {false};
     for (size_t i = 0; i < TKD_MAX_ORDER + 2; i++) { /* the caller's order, then both edits */
         size_t step = i < TKD_MAX_ORDER ? row->params->order[i] : TKD_STEP_PENALTIES + i % 2;
-        if (step >= TKD_STEP_PENALTIES && !has_run[step] &&
+        if (oracle_is_edit(step) && !has_run[step] &&
             !(filters_follow && oracle_is_late(row->params, (uint8_t)step)))
             run_edit(row, (uint8_t)step);
         has_run[step] = true;

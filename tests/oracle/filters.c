@@ -233,6 +233,19 @@ static step *const usual_order[] = {top_n_sigma,    temperature, top_h,   top_k,
                                     min_p,          typical,     epsilon, eta,   xtc,
                                     late_penalties, late_dry,    mirostat};
 
+static step *const by_number[TKD_MAX_ORDER + 1] = {[TKD_STEP_TOP_N_SIGMA] = top_n_sigma,
+                                                   [TKD_STEP_TEMPERATURE] = temperature,
+                                                   [TKD_STEP_TOP_H] = top_h,
+                                                   [TKD_STEP_TOP_K] = top_k,
+                                                   [TKD_STEP_TOP_P] = top_p,
+                                                   [TKD_STEP_MIN_P] = min_p,
+                                                   [TKD_STEP_TYPICAL] = typical,
+                                                   [TKD_STEP_EPSILON] = epsilon,
+                                                   [TKD_STEP_ETA] = eta,
+                                                   [TKD_STEP_XTC] = xtc,
+                                                   [TKD_STEP_PENALTIES] = late_penalties,
+                                                   [TKD_STEP_DRY] = late_dry};
+
 /* The rules' moves, made in this order. Each puts `moved` straight after `after`. */
 static const struct {
     uint32_t rule;
@@ -267,10 +280,10 @@ static order order_of(const tkd_params *params) {
     for (size_t i = 0; i < COUNT(moves); i++)
         if (oracle_rule(params, moves[i].rule))
             chosen = with_move(chosen, moves[i].moved, moves[i].after);
-    /* The caller's steps go to the front, the last first. Their numbers follow usual_order. */
+    /* The caller's steps go to the front, the last first. */
     for (size_t i = TKD_MAX_ORDER; i-- > 0;)
         if (params->order[i])
-            chosen = with_move(chosen, usual_order[params->order[i] - 1], NULL);
+            chosen = with_move(chosen, by_number[params->order[i]], NULL);
     return chosen;
 }
 

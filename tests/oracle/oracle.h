@@ -46,6 +46,9 @@ double *oracle_input(const tkd_params *params, const float *logits, size_t vocab
 /* With `filters_follow`, leaves out the late edits: those that are ordered after a filter. */
 double *oracle_edit(const tkd_params *params, const double *logits, size_t vocab,
                     bool filters_follow);
+static inline bool oracle_is_edit(size_t step) {
+    return step == TKD_STEP_PENALTIES || step == TKD_STEP_DRY;
+}
 bool oracle_is_late(const tkd_params *params, uint8_t edit);
 
 /* ---- The filters ---- */

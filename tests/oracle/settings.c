@@ -161,15 +161,18 @@ static void choose_filters(uint64_t *random, tkd_params *params) {
 }
 
 static void choose_order(uint64_t *random, tkd_params *params) {
+    uint32_t steps = 1;
+    while (tkd_step_name(steps + 1))
+        steps++;
     for (size_t count = 0, tries = random_below(random, 20); tries; tries--) {
-        uint8_t step = (uint8_t)(1 + random_below(random, TKD_STEP_DRY));
+        uint8_t step = (uint8_t)(1 + random_below(random, steps));
         if (!memchr(params->order, step, count))
             params->order[count++] = step;
     }
     /* A dynamic temperature is only near the oracle's, so a penalty that it scales is not exact. */
     const uint8_t *heat = memchr(params->order, TKD_STEP_TEMPERATURE, TKD_MAX_ORDER);
     for (; heat && *heat; heat++)
-        if (*heat >= TKD_STEP_PENALTIES)
+        if (oracle_is_edit(*heat))
             params->dynatemp_range = 0;
 }
 
