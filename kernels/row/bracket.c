@@ -2,8 +2,9 @@
 
 /* The floor for the best tokens is where this many would weigh as much as the whole row. */
 #define MOST_OF_THE_BEST 2048
-/* A limit on the row's weight over the best token's. Past it, the error is half of that token. */
-#define MOST_EVEN 64
+/* Once a row outweighs its best token so many times, the rough total's error is as large as the
+ * best tokens themselves, and settles nothing. */
+#define MOST_TOTAL_OVER_BEST 64
 
 void tkd_estimate_finely(const tkd_view *view, tkd_scale scale, float ceiling) {
     const tkd_request *request = view->request;
@@ -71,5 +72,5 @@ bool tkd_floor_for_rough(const tkd_view *view, tkd_scale scale, float *floor) {
         total += view->rough.sums[segment];
     total *= tkd_rough_factor(view->rough.line, view->max);
     *floor = tkd_floor_of_weight(scale, total / MOST_OF_THE_BEST);
-    return total < MOST_EVEN * TKD_BEST_WEIGHT;
+    return total < MOST_TOTAL_OVER_BEST * TKD_BEST_WEIGHT;
 }

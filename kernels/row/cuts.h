@@ -4,6 +4,7 @@
 
 #include "row/row.h"
 
+/* Keeps the tokens whose logit is at least `floor`. It does not heed min_keep. */
 void tkd_keep_from(tkd_row *row, float floor);
 void tkd_keep_best(tkd_row *row, size_t count, bool with_ties);
 

@@ -1,7 +1,7 @@
 /* The prefix ends in a range of keys. Each round tallies the order against a pivot, which shrinks
  * the range, and copies the range out once it fits. A poor round, which gains little, is followed
- * by one that halves the range as a span of floats, so no input can cause more than 32 poor
- * rounds. */
+ * by one that halves the range as a span of floats, and a float has 32 bits. So no input can
+ * cause more than 32 poor rounds. */
 #include "row/select.h"
 
 #define SAMPLE 32
