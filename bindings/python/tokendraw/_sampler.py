@@ -85,7 +85,7 @@ def _snapshot(name: str, value: object) -> object:
 def _joined(name: str, first: object, second: object) -> list[object]:
     """Two lists as one. A single id counts as a list."""
     parts = [
-        each if isinstance(each, Collection) and getattr(each, "ndim", 1) else [each]
+        each if isinstance(each, Collection) and getattr(each, "ndim", 1) != 0 else [each]
         for each in (first, second)
     ]
     check_length(name, sum(map(len, parts)), _native.MAX_LIST)

@@ -27,15 +27,14 @@ def thinking(fields: Fields) -> dict[str, object]:
     budget = fields.integer("reasoning_budget_tokens", budget, Range(-1))
     if budget < 0:
         return {}
-    ends = fields.strings("reasoning_budget_end_tags") or [
-        fields.body.get("reasoning_budget_end_tag")
-    ]
+    ends = fields.strings("reasoning_budget_end_tags") or []
+    end = ends[0] if ends else fields.body.get("reasoning_budget_end_tag")
     if len(ends) > 1:
         fields.refuse("reasoning_budget_end_tags", "one tag, for tokendraw to serve it")
     start, message = "reasoning_budget_start_tag", "reasoning_budget_message"
     return {
         "thinking_budget": budget,
         "thinking_start": _ids_of(fields, start, fields.body.get(start)),
-        "thinking_end": _ids_of(fields, "reasoning_budget_end_tag", ends[0]),
+        "thinking_end": _ids_of(fields, "reasoning_budget_end_tag", end),
         "thinking_message": _ids_of(fields, message, fields.body.get(message)),
     }

@@ -4,6 +4,7 @@ routes."""
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from .._errors import Error
 from .._messages import did_you_mean, shown
@@ -89,8 +90,8 @@ def _generate(given: Fields) -> dict[str, object]:
             hint = did_you_mean(name, _SAMPLING_PARAMS)
             raise Error(f"sampling_params has the unknown field {shown(name)}{hint}")
     given.refuse_unserved(_UNSERVED)
-    options = _sampling(_Contract(**vars(given) | {"body": nested}), "sampling_seed")
     outer = _Contract(**vars(given))
+    options = _sampling(replace(outer, body=nested), "sampling_seed")
     options["thinking_budget"] = outer.integer("max_thinking_tokens", None, Range(0))
     return options | _generate_logprobs(outer)
 

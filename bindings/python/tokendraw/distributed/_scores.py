@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import torch
 import torch.distributed as dist
@@ -19,7 +20,7 @@ from .._errors import Error, RowError
 from .._scoring import read_lengths
 from ..torch._scores import Scores, score_tensor
 
-Group = dist.ProcessGroup | None
+Group: TypeAlias = dist.ProcessGroup | None
 
 
 def _traded(flat: Tensor, sent: list[int], received: list[int], group: Group) -> Tensor:

@@ -54,13 +54,13 @@ def _run(
 
     if not isinstance(logits, Tensor) or logits.is_cpu:
         return run_on_host(kind, seeded(Call(logits, others)), arguments, fields)
-    logits = plain_tensor("logits", logits)
+    device, logits = logits.device, plain_tensor("logits", logits)
     reason = why_not_on_device(logits, options)
     if reason is None:
         return run_on_device(kind, seeded(DeviceCall(logits, others)), arguments, fields)
     call = seeded(Call(on_host(logits), on_host(others)))
     warn_of_copies(reason)
-    return [each.to(logits.device) for each in run_on_host(kind, call, on_host(arguments), fields)]
+    return [each.to(device) for each in run_on_host(kind, call, on_host(arguments), fields)]
 
 
 @torch.library.custom_op("tokendraw::call", mutates_args=(), **_TAGS)  # type: ignore[untyped-decorator]
