@@ -37,6 +37,7 @@ typedef struct {
     __typeof__(tkd_probs) *probs;
     __typeof__(tkd_verify) *verify;
     __typeof__(tkd_beam_step) *beam_step;
+    size_t params_size; /* as much of tkd_params as the build takes */
 } library;
 
 /* library.c. other_library is the build that TOKENDRAW_AGAINST names, or NULL. */

@@ -14,6 +14,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define HISTORY 512
 #define LONG_HISTORY 32000
@@ -33,6 +34,7 @@ struct workload {
     int32_t *ints; /* room for any call's outputs */
     float *floats;
     int32_t *ones;
+    tkd_params *for_other_build;
 };
 
 static void *zeroed(size_t count, size_t size) {
@@ -83,8 +85,6 @@ static void make_request(const job *work, request *own, tkd_params *params, size
     uint64_t random = row;
     *params = work->options.params;
     params->seed = row;
-    if (params->adaptive_target == 0)
-        params->adaptive_decay = 0; /* an older build refuses any field that it does not know */
     for (size_t i = 0; i < (has_extra(work, "counts") ? LONG_HISTORY : HISTORY); i++)
         own->tokens[i] = random_token(&random, vocab);
     if (has_extra(work, "history"))
@@ -108,6 +108,16 @@ static void make_request(const job *work, request *own, tkd_params *params, size
         params->mirostat_tau = 5;
 }
 
+/* Zeroes the fields that a build does not know, unless the job has set one. */
+static tkd_params known_to(const library *calls, tkd_params params) {
+    tkd_params defaults = tkd_default_params();
+    char *rest = (char *)&params + calls->params_size;
+    size_t bytes = sizeof params - calls->params_size;
+    if (memcmp(rest, (char *)&defaults + calls->params_size, bytes) == 0)
+        memset(rest, 0, bytes);
+    return params;
+}
+
 workload *make_workload(const job *work, const pool *from) {
     size_t rows = work->rows, width = 8 + (size_t)(work->options.logprobs + 1);
     workload *load = zeroed(1, sizeof *load);
@@ -117,9 +127,12 @@ workload *make_workload(const job *work, const pool *from) {
                        zeroed(rows, sizeof(request)),
                        zeroed(rows * width, sizeof(int32_t)),
                        zeroed(rows * (from->vocab + width), sizeof(float)),
-                       zeroed(rows, sizeof(int32_t))};
+                       zeroed(rows, sizeof(int32_t)),
+                       zeroed(rows, sizeof(tkd_params))};
     for (size_t row = 0; row < rows; row++) {
         make_request(work, &load->requests[row], &load->params[row], row, from->vocab);
+        if (other_library())
+            load->for_other_build[row] = known_to(other_library(), load->params[row]);
         load->ones[row] = 1;
     }
     for (size_t i = 0; has_extra(work, "verify") && i < rows / 2 * from->vocab; i++)
@@ -166,9 +179,10 @@ static tkd_status call(workload *load, const library *calls, tkd_context *contex
 void run_workload(workload *load, const library *calls, tkd_context *context, const void *logits,
                   uint64_t step) {
     size_t rows = load->work->rows;
+    tkd_params *params = calls == this_library() ? load->params : load->for_other_build;
     for (size_t row = 0; row < rows; row++)
-        load->params[row].step = step;
-    tkd_batch batch = tkd_batch_of(logits, rows, load->vocab, load->params);
+        params[row].step = step;
+    tkd_batch batch = tkd_batch_of(logits, rows, load->vocab, params);
     batch.dtype = load->work->dtype;
     batch.params_count = rows;
     tkd_status status = call(load, calls, context, &batch);
@@ -182,6 +196,7 @@ void free_workload(workload *load) {
         free(load->requests[row].mask);
     }
     free(load->params);
+    free(load->for_other_build);
     free(load->requests);
     free(load->ints);
     free(load->floats);
