@@ -49,6 +49,11 @@ GUMBEL = [
     replace(case, options={**case.options, "draw": "gumbel"})
     for case in (TEMPERATURE, TEMPERATURE_FLAT, TOP_P, TOP_P_FLAT, TOP_K_TOP_P)
 ]
+WATERMARK = [
+    Case(case.title + mark, case.options | key, extra="history")
+    for case in (TOP_K_TOP_P, TEMPERATURE)
+    for mark, key in (("", {}), (", marked", {"watermark_key": 42}))
+]
 SAMPLERS = [
     Case("typical 0.9", {"typical_p": 0.9}),
     Case("epsilon 3e-4", {"epsilon_cutoff": 3e-4}, llama=False),
@@ -137,4 +142,5 @@ def plan(full: bool, files: list[str]) -> list[Setup]:
         ]
     for dtype in ("f16", "bf16"):
         setups += [replace(s, dtype=dtype) for s in _setups("dtype", swept)]
-    return setups + _awkward_rows(full)
+    setups += _awkward_rows(full) + _setups("watermark", WATERMARK)
+    return setups + [Setup("watermark", case, path, 0) for path in files for case in WATERMARK]

@@ -170,7 +170,7 @@ def cpu_name() -> str:
 def print_table(report: Result) -> None:
     print(f"{report['cpu']}, {report['cpus']} CPUs. Times are microseconds per row.")
     print("Peers:", ", ".join(f"{k} {v}" for k, v in report["peers"].items()))
-    layout = "{:<28}{:<11}{:>8}{:>6}{:>6}{:>4} {:<10}{:>9}{:>9}{:>7}{:>7}{:>8}  {}"
+    layout = "{:<29}{:<11}{:>8}{:>6}{:>6}{:>4} {:<10}{:>9}{:>9}{:>7}{:>7}{:>8}  {}"
     headings = [
         "rows",
         "V",
