@@ -7,10 +7,14 @@ typedef struct {
 } list_fields;
 
 #define FIELD_AT(field) offsetof(tkd_params, field)
+#define PART_AT(field, type, part) (FIELD_AT(field) + offsetof(type, part))
 #define IDS_AT(field)                                                                              \
-    { #field, FIELD_AT(field.ids), 0, FIELD_AT(field.count), 1 }
+    { #field, PART_AT(field, tkd_ids, ids), 0, PART_AT(field, tkd_ids, count), 1 }
 #define SEQUENCES_AT(field)                                                                        \
-    { #field, FIELD_AT(field.ids), FIELD_AT(field.lengths), FIELD_AT(field.count), 1 }
+    {                                                                                              \
+#field, PART_AT(field, tkd_sequences, ids), PART_AT(field, tkd_sequences, lengths),        \
+            PART_AT(field, tkd_sequences, count), 1                                                \
+    }
 
 static const list_fields lists[TKD_LIST_COUNT] = {
     [TKD_LIST_BIAS] = {"bias", FIELD_AT(bias), 0, FIELD_AT(bias_count), 2},

@@ -66,7 +66,8 @@ INLINE void make_watermark_words(tkd_watermark watermark, const uint32_t blocks[
         uint32_t calls[WATERMARK_COUNTERS];
         vu words[WATERMARK_COUNTERS][4];
         for (size_t v = 0, call = first; v < WATERMARK_COUNTERS; v++, call += LANES)
-            calls[v] = blocks[call / TKD_NOISE_CALLS] * TKD_NOISE_CALLS + call % TKD_NOISE_CALLS;
+            calls[v] = blocks[call / TKD_NOISE_CALLS] * TKD_NOISE_CALLS +
+                       (uint32_t)(call % TKD_NOISE_CALLS);
         philox_calls(watermark.noise, watermark.kind, calls, WATERMARK_COUNTERS, words);
         for (size_t v = 0; v < WATERMARK_COUNTERS; v++)
             store_words(words[v], first + v * LANES, made);

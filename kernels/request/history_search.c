@@ -9,14 +9,6 @@ bool tkd_precede(const tkd_request *request, tkd_ids wanted, size_t end) {
     return true;
 }
 
-/* The RUN tokens before `end`, or NULL unless they lie together in the prompt or the output. */
-static const int32_t *run_before(const tkd_params *params, size_t end) {
-    if (end <= params->prompt.count)
-        return end >= RUN ? params->prompt.ids + end - RUN : NULL;
-    end -= params->prompt.count;
-    return end >= RUN && end <= params->output.count ? params->output.ids + end - RUN : NULL;
-}
-
 /* It has no branch, so that it vectorises. */
 static bool run_lacks(const int32_t *run, int32_t id) {
     int32_t found = 0;
@@ -25,12 +17,20 @@ static bool run_lacks(const int32_t *run, int32_t id) {
     return !found;
 }
 
+/* Whether the RUN tokens before `end` lie together in the prompt or the output, and lack `id`. */
+static bool lacks_before(const tkd_params *params, size_t end, int32_t id) {
+    if (end <= params->prompt.count)
+        return end >= RUN && run_lacks(params->prompt.ids + end - RUN, id);
+    end -= params->prompt.count;
+    return end >= RUN && end <= params->output.count &&
+           run_lacks(params->output.ids + end - RUN, id);
+}
+
 size_t tkd_find_last(const tkd_request *request, tkd_ids wanted, size_t first, size_t end) {
     size_t least = first + wanted.count;
     while (end >= least) {
-        const int32_t *run = run_before(request->params, end);
         size_t next = end > RUN ? end - RUN : 0;
-        if (run && run_lacks(run, wanted.ids[wanted.count - 1]))
+        if (lacks_before(request->params, end, wanted.ids[wanted.count - 1]))
             end = next;
         for (; end > next && end >= least; end--)
             if (tkd_precede(request, wanted, end))

@@ -261,7 +261,8 @@ static void watermark_bounds(trial *own) {
     note_ids(own, "lead_watermark", (const int32_t *)leading, COUNT(leading));
     for (size_t i = 0; i < count * TKD_BLOCK; i++) {
         uint32_t block = (uint32_t)blocks[i / TKD_BLOCK];
-        uint32_t word = tkd_watermark_word(watermark, block * TKD_BLOCK + i % TKD_BLOCK);
+        uint32_t word =
+            tkd_watermark_word(watermark, block * TKD_BLOCK + (uint32_t)(i % TKD_BLOCK));
         if (tkd_watermark_gumbel(word) > tkd_bound_of_block(leading[block]))
             ck_abort_msg("a token's noise passes its block's bound");
     }
