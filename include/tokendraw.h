@@ -848,7 +848,8 @@ TKD_API tkd_status tkd_sample_next(tkd_context *context, const tkd_batch *batch,
                                    tkd_sampler *const *samplers, const tkd_outputs *outputs);
 
 /* As tkd_sample_next, but the token is not accepted, so that a grammar can check it first. Each
- * draw takes a step, so a second draw has fresh randomness. */
+ * draw takes a step, so a second draw has fresh randomness, which is the seed's under a watermark
+ * too. */
 TKD_API tkd_status tkd_draw_next(tkd_context *context, const tkd_batch *batch,
                                  tkd_sampler *const *samplers, const tkd_outputs *outputs);
 
@@ -920,7 +921,8 @@ TKD_API tkd_status tkd_sampler_constrain(tkd_sampler *sampler, const tkd_params 
 TKD_API tkd_status tkd_sampler_clone(const tkd_sampler *sampler, tkd_sampler **clone);
 
 /* A clone with random numbers of its own, as for n > 1. They follow from the sampler's seed, stream
- * and step, and from `number`. */
+ * and step, and from `number`. Under a watermark, a sampler with watermark_width tokens of output
+ * gives TKD_ERR_WATERMARK, since its branches would all have one text. */
 TKD_API tkd_status tkd_sampler_branch(const tkd_sampler *sampler, uint32_t number,
                                       tkd_sampler **branch);
 

@@ -99,7 +99,7 @@ static const char *const messages[] = {
                             "grammar: give this call a bitmask",
     [TKD_ERR_NO_ROOM] = "the sampler's output on the GPU is full: give it room for more tokens",
     [TKD_ERR_FINISHED] = "the request has ended, by a stop or max_tokens, and takes no more "
-                         "tokens: remove its row, or roll it back",
+                         "tokens: remove its row, or roll it back. In a replay, pad it with -100",
     [TKD_ERR_NO_KEY] =
         "a saved sampler does not hold its watermark_key: set the key again with tkd_sampler_set",
     [TKD_ERR_LENGTHS] = "the lengths must each be at least 0, and add up to the batch's rows",

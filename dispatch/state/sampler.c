@@ -217,11 +217,17 @@ tkd_status tkd_sampler_clone(const tkd_sampler *sampler, tkd_sampler **clone) {
 /* A new seed keeps a branch's branches apart from its siblings, and from any other stream. */
 tkd_status tkd_sampler_branch(const tkd_sampler *sampler, uint32_t number, tkd_sampler **branch) {
     tkd_status status = tkd_sampler_clone(sampler, branch);
-    if (status == TKD_OK) {
-        tkd_params parent;
-        tkd_next_params(sampler, &parent);
-        (*branch)->options.seed = tkd_random_bits(&parent, TKD_RANDOM_BRANCH);
-        (*branch)->options.stream = number;
+    if (status != TKD_OK)
+        return status;
+    tkd_params parent;
+    tkd_next_params(sampler, &parent);
+    /* Once the watermark draws, a seed of its own would not set the branch apart. */
+    if (tkd_has_watermark(&parent) && parent.output.count >= (size_t)parent.watermark_width) {
+        tkd_sampler_destroy(*branch);
+        *branch = NULL;
+        return TKD_ERR_WATERMARK;
     }
-    return status;
+    (*branch)->options.seed = tkd_random_bits(&parent, TKD_RANDOM_BRANCH);
+    (*branch)->options.stream = number;
+    return TKD_OK;
 }

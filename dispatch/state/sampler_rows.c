@@ -50,6 +50,9 @@ tkd_status tkd_sampler_row(tkd_sampler *sampler, const tkd_params *step, size_t 
         status = tkd_add_constraints(params, step, sampler->joined);
     if (status != TKD_OK)
         return status;
+    /* The watermark would give the same token again, so a second draw is the seed's. */
+    if (sampler->timeline.draws && params->watermark_key != TKD_KEY_NOT_SAVED)
+        params->watermark_key = TKD_NO_WATERMARK;
     if (tkd_has_penalties(params))
         tkd_attach_counts(sampler->history, params);
     else

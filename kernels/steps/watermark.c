@@ -12,7 +12,8 @@ const tkd_step tkd_watermark_step = {
     .status = TKD_ERR_WATERMARK,
     .message =
         "watermark_key must be an integer from 0 to 2^64 - 1 and watermark_width from 1 to 64, "
-        "and a watermark cannot go with uniforms, several draws from one row, or beams",
+        "and a watermark cannot go with uniforms, several draws from one row, beams, or a "
+        "branch after watermark_width tokens",
     .is_on = tkd_has_watermark,
     .reads_history = true,
 };

@@ -55,6 +55,8 @@ static tkd_params params_of(const by_hand *request) {
     tkd_params params = request->options;
     params.output = (tkd_ids){request->output, request->count};
     params.step = request->at[request->count].step + request->draws;
+    if (request->draws)
+        params.watermark_key = TKD_NO_WATERMARK;
     params.mirostat_mu = request->at[request->count].mirostat_mu;
     params.adaptive_mean = request->at[request->count].adaptive_mean;
     return params;
@@ -297,7 +299,11 @@ static void clone_or_branch(server *all, size_t row) {
     by_hand *request = all->requests[all->rows] = temporary(1, sizeof *request);
     tkd_sampler **made = &all->samplers[all->rows++];
     *request = *all->requests[row];
-    if (below(all, 2)) {
+    bool is_marked = request->options.watermark_key != TKD_NO_WATERMARK &&
+                     request->count >= (size_t)request->options.watermark_width;
+    if (is_marked)
+        ck_assert_int_eq(tkd_sampler_branch(all->samplers[row], 1, made), TKD_ERR_WATERMARK);
+    if (below(all, 2) || is_marked) {
         ck_assert_int_eq(tkd_sampler_clone(all->samplers[row], made), TKD_OK);
         return;
     }
