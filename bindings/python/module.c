@@ -141,6 +141,7 @@ static bool add_constants(PyObject *module) {
             return false;
     return add(module, "STEPS", dict_of(steps)) && add(module, "RULES", dict_of(rules)) &&
            add(module, "STATUSES", dict_of(statuses)) &&
+           add(module, "NO_WATERMARK", PyLong_FromUnsignedLongLong(TKD_NO_WATERMARK)) &&
            add(module, "KEY_NOT_SAVED", PyLong_FromUnsignedLongLong(TKD_KEY_NOT_SAVED)) &&
            add(module, "MATH", PyUnicode_FromString(tkd_math_name())) &&
            add(module, "VERSION", PyUnicode_FromString(tkd_version()));

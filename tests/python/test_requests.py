@@ -1,6 +1,7 @@
 """from_request, by known answers. The engines' suites compare it with their own parsers."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -256,10 +257,17 @@ def test_stops_and_budgets(engine, body, expected):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_the_servers_key_applies_and_is_not_shown(engine):
     options = from_request({"seed": 1}, engine, watermark_key=31337)
-    assert "31337" not in f"{options} {options['watermark_key']}"
+    assert "31337" not in f"{options} {options['watermark_key']} {json.dumps(options, default=str)}"
+    assert b"31337" not in pickle.dumps(options, 0)
     ours, due = (
         tokendraw.sample(FLAT, history=[1, 2, 3, 4], **each)
         for each in (options, options | {"watermark_key": 31337, "seed": 2})
     )
     assert ours.tokens == due.tokens
-    assert "watermark_key" not in from_request({"watermarking": False}, "vllm", watermark_key=1)
+    opted_out = from_request({"watermarking": False}, "vllm", watermark_key=0)
+    assert opted_out["watermark_key"] == tokendraw.watermark.OFF
+
+
+def test_the_servers_own_ids_are_not_dropped():
+    with pytest.raises(tokendraw.Error, match="eos_ids"):
+        from_request({}, "vllm", vocab_size=16, eos_ids=[99])

@@ -104,6 +104,7 @@ def test_one_invalid_row_harms_no_other(call):
         chosen.discard("mirostat_tau" if name == "adaptive_target" else "adaptive_target")
         chosen.discard("bitmask" if name == "mask" else "mask")
         chosen.discard("uniforms" if name == "watermark_key" else "watermark_key")
+        chosen |= {"history"} if "watermark_key" in chosen else set()
         options = {key: [GOOD[key]] * ROWS for key in sorted(chosen)} | {"on_error": "status"}
         expected = call(options)
         assert not expected.status.any()
@@ -133,7 +134,7 @@ def test_a_rows_status_names_its_option(name):
 def test_a_batch_of_one_never_raises(name):
     for odd_value in ODD_VALUES:
         assert tokendraw.sample(
-            LOGITS[0, :1], on_error="status", **{name: [odd_value]}
+            LOGITS[0, :1], on_error="status", **{"history": [], name: [odd_value]}
         ).status.shape == (1,)
 
 

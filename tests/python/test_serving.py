@@ -119,6 +119,56 @@ def test_a_pickle_lacks_the_key_until_it_is_restored():
     assert not loaded.sample(REAL[:2]).status.any()
 
 
+def test_a_restored_key_goes_only_where_one_was():
+    sampler = tokendraw.Sampler(watermark_key=[KEY, None], seed=0)
+    assert str(KEY) not in str(vars(sampler))
+    loaded = pickle.loads(pickle.dumps(sampler))
+    with pytest.raises(tokendraw.Error, match="the one that the sampler had"):
+        loaded.restore_watermark_key(tokendraw.watermark.OFF)
+    loaded.restore_watermark_key(KEY)
+    for _ in range(9):
+        assert (loaded.sample(REAL[5:7]).tokens == sampler.sample(REAL[5:7]).tokens).all()
+    with pytest.raises(tokendraw.Error, match="another key"):
+        loaded.restore_watermark_key(KEY + 1)
+
+
+def test_a_watermark_does_not_make_draws_or_branches_repeat():
+    sampler = tokendraw.Sampler(watermark_key=KEY, seed=0)
+    sampler.add()
+    sampler.keep([0, 0])
+    sampler.accept(0, [1, 2, 3, 4])
+    assert len({int(sampler.draw(REAL[5:7]).tokens[0]) for _ in range(20)}) > 5
+    with pytest.raises(tokendraw.Error, match="branch at its start"):
+        sampler.keep([0, 0])
+    sampler.set(0, watermark_key=tokendraw.watermark.OFF)
+    sampler.keep([0, 0, 0])
+    assert len(sampler) == 3
+
+
+def test_a_watermark_needs_the_history():
+    with pytest.raises(tokendraw.Error, match="needs history"):
+        tokendraw.sample(REAL, watermark_key=KEY, step=9)
+
+
+def test_set_keeps_the_samplers_stops():
+    sampler = tokendraw.Sampler(stop_ids=[3])
+    sampler.add()
+    sampler.set(0, stop_ids=[5])
+    assert sampler.sample(np.zeros((1, 16)), allowed=[3]).finished == 1
+
+
+def test_finished_removes_no_live_row():
+    sampler = tokendraw.Sampler()
+    for limit in (5, 1, 5):
+        sampler.add(max_tokens=limit)
+    finished = sampler.sample(REAL[:3], only=[1, 0, 2]).finished
+    for misread in (finished, finished[:2], [0, 0, 0]):
+        with pytest.raises(tokendraw.Error, match="finished"):
+            sampler.remove(misread)
+    sampler.remove(sampler.finished)
+    assert sampler.finished.tolist() == [0, 0]
+
+
 @pytest.mark.parametrize("key", ["31337", -31337, 31337 << 64, 31337.0, b"31337", [31337, 31337]])
 def test_no_message_shows_a_bad_key(key):
     for call in (

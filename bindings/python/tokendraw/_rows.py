@@ -19,7 +19,7 @@ from ._messages import status_message
 from ._outputs import top_counts
 from ._params import Fault, Params
 from ._sampling import Result, plan_whole_rows
-from ._schema import STATUSES, Fields, Shape
+from ._schema import PARAMS_DTYPE, STATUSES, Fields, Shape
 
 ROW_OUTPUTS = ("logprobs", "logprob_ids")
 _ALL = _native.MAX_VOCAB  # as a number of top tokens
@@ -38,6 +38,13 @@ class Row(_native.Sampler):
         read_options(params, options)
         self.change(params)
         self.masks += _mask_sizes(params, options)[0]
+
+    def to_branch(self) -> Row:
+        """A copy, unless a watermark would give both the same text whatever their streams."""
+        width = np.frombuffer(self.params(), PARAMS_DTYPE)["watermark_width"]
+        if self.watermark_key != _native.NO_WATERMARK and self.output_count >= width:
+            raise Error("a row cannot branch once the watermark draws: branch at its start")
+        return Row(self)
 
     def set(self, given: Mapping[str, object], widths: tuple[int, int] = (0, 0)) -> None:
         params = Params((), *widths)

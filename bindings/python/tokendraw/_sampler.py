@@ -20,9 +20,10 @@ from ._convert.options import check_names
 from ._convert.shapes import check_length, shape_of
 from ._convert.values import one_sequence, read_key
 from ._decoding import Chains, Verdict, verify_in
-from ._errors import Error, as_integer, check_format, integer_in
+from ._errors import Error, check_format, integer_in
 from ._help import shows_options_but
 from ._history import BAD_IDS, TOO_FAR, History, RowHistory, explaining
+from ._keys import Secret, map_keys
 from ._options import Ids, Options, Unpack
 from ._outputs import TopCount, TopCounts
 from ._params import Fault, Params
@@ -92,6 +93,11 @@ def _joined(name: str, first: object, second: object) -> list[object]:
     return [entry for part in parts for entry in part]
 
 
+def _change_keys(options: dict[str, object], function: Callable[[int], object]) -> None:
+    if "watermark_key" in options:
+        options["watermark_key"] = map_keys(options["watermark_key"], function)
+
+
 def _device_steps(sampler: Sampler) -> DeviceSteps:
     if sampler._device is None:
         from .torch._steps import DeviceSteps  # only now, since it imports PyTorch
@@ -129,6 +135,7 @@ class Sampler:
             name: each if name == "preprocessors" else _snapshot(name, each)
             for name, each in given.items()
         }
+        _change_keys(copies, Secret)
         wanted = _given({"kept": kept, "entropy": bool(entropy) or None})
         self.__setstate__(
             _Pickled(
@@ -211,6 +218,11 @@ class Sampler:
         self._wanted |= {name: True for name in (*STATES, *STOPS, *ROW_OUTPUTS) if name in options}
         self._faults = None
 
+    def _with_stops(self, own: Mapping[str, object]) -> dict[str, object]:
+        """A row's options, with the sampler's stops beside its own."""
+        both = own.keys() & self._for_rows.keys() & {"stop_ids", "stop_sequences"}
+        return {**own, **{name: _joined(name, self._for_rows[name], own[name]) for name in both}}
+
     @shows_options_but(*_NOT_FOR_A_ROW)
     def add(
         self, *, logprobs: TopCount = None, logprob_ids: Ids = None, **options: Unpack[Options]
@@ -225,9 +237,7 @@ class Sampler:
         if self._device is not None:
             self._device.check_outputs(given)
         constraints = {name: given.pop(name) for name in CONSTRAINTS if name in given}
-        for name in given.keys() & self._for_rows.keys() & {"stop_ids", "stop_sequences"}:
-            given[name] = _joined(name, self._for_rows[name], given[name])
-        (row,) = self._new_rows((), self._for_rows | given, False)
+        (row,) = self._new_rows((), self._for_rows | self._with_stops(given), False)
         if constraints:
             row.constrain(constraints, self._widths)
         row.stream = 0 if "seed" in given else self._next_stream[0]
@@ -279,7 +289,7 @@ class Sampler:
             row = self._rows[index]
             if row in kept:
                 with self._holding([row], False):
-                    row = Row(row)
+                    row = row.to_branch()
                 vars(row).update(vars(self._rows[index]))
                 row.stream = row.next_stream[0]
                 row.next_stream[0] += row.next_stream is not self._next_stream
@@ -290,10 +300,18 @@ class Sampler:
 
     def remove(self, rows: ArrayLike) -> None:
         """Drops these rows. The others move up, and go on as they would have. `rows` may be a
-        result's `finished`."""
+        result's `finished`, if that is for all the rows in their order."""
         given = np.asarray(on_host(rows))
-        is_finished = given.dtype == np.int8 and given.size == len(self)
-        leaving = set(self._indices("rows", given != 0 if is_finished else given))
+        if given.dtype == np.int8:
+            if given.size != len(self) or (
+                given.any() and not self.finished[given.ravel() != 0].all()
+            ):
+                raise Error("this `finished` is not for the rows as they are: give the Sampler's")
+            given = given != 0
+        indices = self._indices("rows", given)
+        leaving = set(indices)
+        if len(leaving) < len(indices) == len(self):
+            raise Error("rows looks like `finished` in another type: give a bool for each row")
         self._rows = [row for index, row in enumerate(self._rows) if index not in leaving]
         self._note_rows()
 
@@ -315,7 +333,7 @@ class Sampler:
             self._device.check_outputs(options)
         moves = not options.keys().isdisjoint(("step", *STATES.values()))
         with self._holding([target], True) if moves else nullcontext():
-            target.set(on_host(options), self._widths)
+            target.set(self._with_stops(on_host(options)), self._widths)
         if "seed" in options:
             target.stream, target.next_stream = 0, [1]
         self._note_change(_given(options))
@@ -479,16 +497,21 @@ class Sampler:
     def __getstate__(self) -> _Pickled:
         with self._holding(self._rows, False):
             state = self._state([row.save() for row in self._rows])
-        if "watermark_key" in state["options"]:
-            state["options"]["watermark_key"] = _native.KEY_NOT_SAVED
+        _change_keys(state["options"], lambda key: _native.KEY_NOT_SAVED)
         return state
 
     def restore_watermark_key(self, key: int) -> None:
         """Gives the key back to a sampler that was pickled, and to each row that had one. Where
         rows had different keys, `set` each instead."""
         key = read_key("key", key)
-        if as_integer(self._for_rows.get("watermark_key")) == _native.KEY_NOT_SAVED:
-            self._for_rows["watermark_key"] = key
+        if key in (_native.NO_WATERMARK, _native.KEY_NOT_SAVED):
+            raise Error("key must be the one that the sampler had")
+        held = {row.watermark_key for row in self._rows} - {_native.NO_WATERMARK}
+        if held and held.isdisjoint((key, _native.KEY_NOT_SAVED)):
+            raise Error("the rows already have another key: to change a row's, use set")
+        _change_keys(
+            self._for_rows, lambda own: Secret(key if own == _native.KEY_NOT_SAVED else own)
+        )
         for row in self._rows:
             if row.watermark_key == _native.KEY_NOT_SAVED:
                 row.watermark_key = key

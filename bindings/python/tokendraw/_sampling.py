@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from ._call import Call
 from ._convert.options import read_options, read_others
+from ._errors import Error
 from ._help import shows_options
-from ._native import Context
+from ._native import NO_WATERMARK, Context
 from ._options import Ids, Options, Unpack
 from ._outputs import TopCounts, plan_outputs
 from ._params import Params
@@ -91,6 +92,9 @@ def plan_sample(call: Call, wanted: Mapping[str, object]) -> tuple[Params, Field
         outputs = {"tokens": np.empty(shape, _TOKENS), "status": np.empty(shape, _STATUS)}
     if others := params.update(options, PLAIN):
         read_others(params, options, others, OUTPUT_ARGUMENTS)
+        lacks_history = "watermark_key" in others and options.get("history") is None
+        if lacks_history and (params.sets["watermark_key"] != NO_WATERMARK).any():
+            raise Error("watermark_key needs history, the output so far: give [] at its start")
     return params, outputs
 
 

@@ -13,7 +13,10 @@ from ._convert.values import one_sequence, read_key
 from ._errors import integer_in
 from ._history import explaining
 
-__all__ = ["Detection", "detect"]
+__all__ = ["OFF", "Detection", "detect"]
+
+OFF = _native.NO_WATERMARK
+"""As a row's `watermark_key`, it takes away the sampler's."""
 
 
 class Detection(NamedTuple):

@@ -9,19 +9,14 @@ from typing import Any
 from .._convert.options import check_names
 from .._convert.values import one_sequence, read_key
 from .._errors import Error
+from .._keys import Secret
 from .._masks import Tokenizer
+from .._native import MAX_VOCAB
 from .._params import Params
 from .._rows import new_rows
 from .._schema import CALL_OPTIONS, NUMBERS, OUTPUT_ARGUMENTS
 from . import llama, openai, sglang, transformers, vllm
 from .fields import Fields
-
-
-class _Secret(int):
-    """A key that stays hidden when the options are logged."""
-
-    def __repr__(self) -> str:
-        return "<secret>"
 
 
 def _own_names(fields: Fields) -> dict[str, object]:
@@ -70,7 +65,9 @@ def from_request(
     if not isinstance(body, Mapping):
         raise Error(f"the request must be a JSON object, not {type(body).__name__}")
     ends = tuple(one_sequence("eos_ids", eos_ids).reshape(-1).tolist())
-    key = None if watermark_key is None else _Secret(read_key("watermark_key", watermark_key))
+    if not all(0 <= id < (vocab_size or MAX_VOCAB) for id in ends):
+        raise Error("eos_ids must be in the vocabulary")
+    key = None if watermark_key is None else Secret(read_key("watermark_key", watermark_key))
     options = _READERS[engine](Fields(body, tokenizer, vocab_size, ends, key))
     if engine != "vllm":  # whose requests can opt out
         options["watermark_key"] = key

@@ -9,6 +9,7 @@ from numbers import Integral, Real
 from typing import NamedTuple, NoReturn, TypeGuard, TypeVar
 
 from .._errors import Error
+from .._keys import Secret
 from .._masks import Tokenizer
 from .._messages import shown
 
@@ -52,7 +53,7 @@ class Fields:
     tokenizer: Tokenizer | None
     vocab_size: int | None
     eos_ids: tuple[int, ...] = ()
-    watermark_key: int | None = None
+    watermark_key: Secret | None = None
 
     def as_number(self, value: object) -> float:
         if not is_number(value):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from .._errors import Error
+from .._keys import Secret
+from .._native import NO_WATERMARK
 from .fields import FRACTION, INT64, POSITIVE, POSITIVE_FRACTION, Fields, Range
 from .lax import LaxFields
 from .openai import PENALTIES, SEEDS
@@ -64,12 +66,12 @@ def _thinking_budget(strict: Fields) -> int | None:
     return None if budget < 0 else budget
 
 
-def _watermark_key(fields: Fields) -> int | None:
+def _watermark_key(fields: Fields) -> Secret | int | None:
     """The server's key, unless the request opts out."""
     is_wanted = fields.get("watermarking", fields.as_flag, "true or false")
     if is_wanted and fields.watermark_key is None:
         raise Error("the request asks for watermarking, so from_request needs watermark_key=")
-    return None if is_wanted is False else fields.watermark_key
+    return NO_WATERMARK if is_wanted is False and fields.watermark_key else fields.watermark_key
 
 
 def read(strict: Fields) -> dict[str, object]:
