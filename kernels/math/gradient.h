@@ -13,7 +13,7 @@ typedef struct {
 } tkd_slope;
 
 /* ln x to 2e-7 of the larger of it and 1, for a normal x. It is finite at 0 too. */
-static inline float tkd_quick_log(float x) {
+TKD_HOST_DEVICE float tkd_quick_log(float x) {
     uint32_t half_root_2 = 0x3f3504f3, raised = tkd_bits_of_float(x) + (0x3f800000 - half_root_2);
     float near_1 = tkd_float_of_bits((raised & 0x7fffff) + half_root_2);
     float s = (near_1 - 1) / (near_1 + 1), square = s * s;
@@ -21,24 +21,24 @@ static inline float tkd_quick_log(float x) {
     return s * series + (float)((int32_t)(raised >> 23) - 127) * (float)TKD_LN2;
 }
 
-static inline float tkd_gradient_at(tkd_slope slope, bool has_entropy, float q) {
+TKD_HOST_DEVICE float tkd_gradient_at(tkd_slope slope, bool has_entropy, float q) {
     return 0 -
            q * (has_entropy ? slope.constant + slope.logarithm * tkd_quick_log(q) : slope.constant);
 }
 
 /* ---- Rounding to a dtype, to nearest and even. Every NaN becomes the same one. ---- */
 
-static inline uint32_t tkd_narrow_f32(float value) {
+TKD_HOST_DEVICE uint32_t tkd_narrow_f32(float value) {
     uint32_t bits = tkd_bits_of_float(value);
     return (int32_t)(bits & 0x7fffffff) > 0x7f800000 ? TKD_NAN_BITS : bits;
 }
 
-static inline uint16_t tkd_narrow_bf16(float value) {
+TKD_HOST_DEVICE uint16_t tkd_narrow_bf16(float value) {
     uint32_t bits = tkd_narrow_f32(value);
     return (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
-static inline uint16_t tkd_narrow_f16(float value) {
+TKD_HOST_DEVICE uint16_t tkd_narrow_f16(float value) {
     uint32_t bits = tkd_narrow_f32(value), size = bits & 0x7fffffff;
     uint32_t normal = (size - ((127u - 15) << 23) + 0xfff + (size >> 13 & 1)) >> 13;
     /* Beside 0.5, a float's last place is that of a subnormal half. */
@@ -50,7 +50,7 @@ static inline uint16_t tkd_narrow_f16(float value) {
     return (uint16_t)((size == TKD_NAN_BITS ? 0x7e00 : half) | (bits >> 16 & 0x8000));
 }
 
-static inline void tkd_store_as(uint32_t dtype, void *row, size_t id, float value) {
+TKD_HOST_DEVICE void tkd_store_as(uint32_t dtype, void *row, size_t id, float value) {
     uint32_t word = tkd_narrow_f32(value);
     uint16_t half = dtype == TKD_F16 ? tkd_narrow_f16(value) : tkd_narrow_bf16(value);
     if (dtype == TKD_F32)
