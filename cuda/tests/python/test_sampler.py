@@ -15,9 +15,12 @@ ROWS = LOGITS.flatten(0, 1)
 OPTIONS = {"seed": 3, "top_k": 20, **PENALTIES}
 
 
-def as_tensors(result):
+def as_tensors(result, has_stops=False):
+    """Tensors have `finished` only where there are stops."""
     arrays = (getattr(result, name) for name in Result._fields)
-    return Result(*(None if own is None else torch.from_numpy(own) for own in arrays))
+    tensors = Result(*(None if own is None else torch.from_numpy(own) for own in arrays))
+    assert has_stops or not result.finished.any()
+    return tensors if has_stops else tensors._replace(finished=None)
 
 
 def texts(sampler):
@@ -35,7 +38,7 @@ class Pair:
             found = getattr(self.ours, name)(*on_gpu(arguments), **on_gpu(options))
             expected = getattr(self.theirs, name)(*arguments, **options)
             if name in ("sample", "draw"):
-                assert_same(found, as_tensors(expected))
+                assert_same(found, as_tensors(expected, found.finished is not None))
             return expected
 
         return both
@@ -141,6 +144,20 @@ def test_only_a_row_with_a_step_of_the_hosts_goes_there(calls):
     pair.set(1, mirostat_tau=0)
     pair.set(2, dry_multiplier=1.0)
     pair.sample(ROWS)
+    pair.assert_same_texts()
+
+
+def test_rows_with_stops_forcing_or_a_watermark_are_served_beside_the_others():
+    pair = Pair(**OPTIONS)
+    for options in ({}, {"max_tokens": 7}, {"watermark_key": 5}, {"forced_output": [-1, 3]}):
+        pair.add(**options)
+    for _ in range(6):
+        pair.sample(ROWS[:4])
+    finished = pair.ours.sample(on_gpu(ROWS[:4])).finished
+    assert finished.tolist() == pair.theirs.sample(ROWS[:4]).finished.tolist() == [0, 3, 0, 0]
+    pair.ours.remove(finished)
+    pair.theirs.remove([1])
+    pair.sample(ROWS[:3])
     pair.assert_same_texts()
 
 

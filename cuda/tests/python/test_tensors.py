@@ -264,7 +264,13 @@ def test_the_gradient_is_the_cpus(options, calls):
             scores = score(logits, tokens, **options)
             return torch.autograd.grad([scores.logprob, scores.entropy], logits, [weights] * 2)[0]
         # Autograd's engine would look for a real device.
-        results, options = score(logits, tokens, **options), options | {"tokens": tokens}
+        results = score(logits, tokens, **options)
+        options = options | {
+            "tokens": tokens,
+            "autoregressive": False,
+            "lengths": None,
+            "rank": True,
+        }
         return gradient_of_logits("score", logits, options, None, results, [weights, None] * 2)
 
     given = LOGITS, LOGITS.argmax(-1), BY_ROW, options | {"temperature": BY_ROW + 0.5}

@@ -13,7 +13,8 @@ from torch.autograd.function import FunctionCtx
 from .._call import Call
 from .._convert.arrays import MOST_PADDING, on_host, plain_tensor
 from .._convert.shapes import has_entries, shape_of
-from .._errors import Error
+from .._errors import Error, RowError
+from .._native import STATUSES
 from .._outputs import is_asked
 from .._schema import OUTPUT_ARGUMENTS, OUTPUTS
 from .._scoring import SCORE_ARGUMENTS, score_names
@@ -56,10 +57,15 @@ def _run(
         return run_on_host(kind, seeded(Call(logits, others)), arguments, fields)
     device, logits = logits.device, plain_tensor("logits", logits)
     reason = why_not_on_device(logits, options)
-    if reason is None:
-        return run_on_device(kind, seeded(DeviceCall(logits, others)), arguments, fields)
+    if reason is not None:
+        warn_of_copies(reason)
+    else:
+        try:
+            return run_on_device(kind, seeded(DeviceCall(logits, others)), arguments, fields)
+        except RowError as error:  # the host raises it again, and names what removed the last token
+            if error.status[error.status != 0].flat[0] != STATUSES["NO_TOKEN"]:
+                raise
     call = seeded(Call(on_host(logits), on_host(others)))
-    warn_of_copies(reason)
     return [each.to(device) for each in run_on_host(kind, call, on_host(arguments), fields)]
 
 

@@ -19,7 +19,7 @@ from .._native import Context
 from .._params import Params
 from .._rows import Row, RowsCall
 from .._sampling import plan_sample, sample_in
-from .._schema import CALL_OPTIONS, Fields
+from .._schema import CALL_OPTIONS, STOPS, Fields
 from . import Result
 from ._device import OnDevice, may_need_host, rows_for_the_host, why_not_on_device
 from ._device_rows import DeviceRow, DeviceRows
@@ -161,12 +161,15 @@ class DeviceSteps:
         warn_of_copies(reason)
         with self.holding(call.rows, True):
             found = sample_in(call, wanted, function)
-        arrays = [getattr(found, field.name) for field in fields(found)]
+        arrays = {field.name: getattr(found, field.name) for field in fields(found)}
+        if wanted.keys().isdisjoint(STOPS):  # as on the device
+            del arrays["finished"]
         return Result(
-            *(
-                array if array is None else torch.from_numpy(array).to(logits.device)
-                for array in arrays
-            )
+            **{
+                name: torch.from_numpy(array).to(logits.device)
+                for name, array in arrays.items()
+                if array is not None
+            }
         )
 
     def _device_rows_for(self, call: _StepCall) -> DeviceRows:
