@@ -13,8 +13,8 @@ void tkd_estimate_finely(const tkd_view *view, tkd_scale scale, float ceiling) {
 }
 
 /* Only logits that changed after the scan can pass the upper limit. A NaN gives 0. */
-static int64_t weight_of_segment(double estimate) {
-    const double most = 1.1 * TKD_BEST_WEIGHT * TKD_SEGMENT;
+static int64_t weight_of_segments(double estimate, size_t segments) {
+    double most = 1.1 * TKD_BEST_WEIGHT * TKD_SEGMENT * (double)segments;
     estimate = estimate > 0 ? estimate : 0;
     return (int64_t)(estimate < most ? estimate : most);
 }
@@ -27,7 +27,7 @@ void tkd_estimate_roughly(const tkd_view *view, const tkd_list *best) {
      * one. */
     for (size_t segment = 0; segment < segments; segment++) {
         ends[segment] = 0;
-        rough_ends[segment] = (uint64_t)weight_of_segment(view->rough.sums[segment] * factor);
+        rough_ends[segment] = (uint64_t)weight_of_segments(view->rough.sums[segment] * factor, 1);
     }
     for (size_t first = 0; first < best->count; first += TKD_CHUNK) {
         _Alignas(64) float values[TKD_CHUNK];
@@ -35,7 +35,7 @@ void tkd_estimate_roughly(const tkd_view *view, const tkd_list *best) {
         view->request->passes->rough_each(best->logit + first, count, view->rough.line, values);
         for (size_t i = 0; i < count; i++) {
             size_t segment = (uint32_t)best->id[first + i] / TKD_SEGMENT;
-            uint64_t counted = (uint64_t)weight_of_segment(values[i] * factor);
+            uint64_t counted = (uint64_t)weight_of_segments(values[i] * factor, 1);
             rough_ends[segment] -= counted < rough_ends[segment] ? counted : rough_ends[segment];
             ends[segment] += (uint64_t)(int64_t)best->weight[first + i];
         }
@@ -51,26 +51,60 @@ static uint64_t between(const uint64_t *running, size_t first, size_t end) {
     return (end ? running[end - 1] : 0) - (first ? running[first - 1] : 0);
 }
 
-tkd_bracket tkd_bracket_of(const tkd_view *view, tkd_accuracy accuracy, size_t first, size_t end) {
-    uint64_t estimate = between(view->scratch->segment_ends, first, end);
-    double tokens = (double)(end - first) * TKD_SEGMENT, bound;
-    if (accuracy == TKD_ROUGH)
-        bound = tkd_error_bound(accuracy, (double)between(view->scratch->rough_ends, first, end),
-                                tokens) +
-                (double)estimate * TKD_ROUGH_SUM_ERROR;
-    else
-        bound = tkd_error_bound(accuracy, (double)estimate, tokens);
+static tkd_bracket around(uint64_t estimate, double bound) {
     uint64_t error = (uint64_t)bound;
     return (tkd_bracket){estimate > error ? estimate - error : 0, estimate + error};
+}
+
+/* `rough` is the part of the estimate that is not exact. */
+static tkd_bracket around_rough(uint64_t estimate, uint64_t rough, size_t segments) {
+    return around(estimate,
+                  tkd_error_bound(TKD_ROUGH, (double)rough, (double)segments * TKD_SEGMENT) +
+                      (double)estimate * TKD_ROUGH_SUM_ERROR);
+}
+
+tkd_bracket tkd_bracket_of(const tkd_view *view, tkd_accuracy accuracy, size_t first, size_t end) {
+    uint64_t estimate = between(view->scratch->segment_ends, first, end);
+    if (accuracy == TKD_ROUGH)
+        return around_rough(estimate, between(view->scratch->rough_ends, first, end), end - first);
+    return around(estimate,
+                  tkd_error_bound(accuracy, (double)estimate, (double)(end - first) * TKD_SEGMENT));
+}
+
+static double rough_sum_of_view(const tkd_view *view) {
+    double sum = 0;
+    for (size_t segment = 0; segment < tkd_segments(view); segment++)
+        sum += view->rough.sums[segment];
+    return sum;
+}
+
+static double rough_sum_of_list(const tkd_view *view, const tkd_list *list) {
+    double sums[4] = {0}; /* several, so that the additions overlap */
+    for (size_t first = 0; first < list->count; first += TKD_CHUNK) {
+        _Alignas(64) float values[TKD_CHUNK];
+        size_t count = tkd_min_size(TKD_CHUNK, list->count - first), i = 0;
+        view->request->passes->rough_each(list->logit + first, count, view->rough.line, values);
+        for (; i + 4 <= count; i += 4)
+            for (size_t lane = 0; lane < 4; lane++)
+                sums[lane] += values[i + lane];
+        for (; i < count; i++)
+            sums[0] += values[i];
+    }
+    return sums[0] + sums[1] + sums[2] + sums[3];
+}
+
+tkd_bracket tkd_rough_total(const tkd_view *view, const tkd_list *best, uint64_t weight) {
+    size_t segments = tkd_segments(view);
+    double rest = (rough_sum_of_view(view) - rough_sum_of_list(view, best)) *
+                  tkd_rough_factor(view->rough.line, view->max);
+    uint64_t rough = (uint64_t)weight_of_segments(rest, segments);
+    return around_rough(weight + rough, rough, segments);
 }
 
 bool tkd_floor_for_rough(const tkd_view *view, tkd_scale scale, float *floor) {
     if (view->rough_temperature != scale.temperature)
         return false;
-    double total = 0;
-    for (size_t segment = 0; segment < tkd_segments(view); segment++)
-        total += view->rough.sums[segment];
-    total *= tkd_rough_factor(view->rough.line, view->max);
+    double total = rough_sum_of_view(view) * tkd_rough_factor(view->rough.line, view->max);
     *floor = tkd_floor_of_weight(scale, total / MOST_OF_THE_BEST);
     return total < MOST_TOTAL_OVER_BEST * TKD_BEST_WEIGHT;
 }

@@ -24,6 +24,10 @@ void tkd_estimate_roughly(const tkd_view *view, const tkd_list *best);
  * pass that wrote it. */
 tkd_bracket tkd_bracket_of(const tkd_view *view, tkd_accuracy accuracy, size_t first, size_t end);
 
+/* The whole view's bracket, as from tkd_estimate_roughly, at less cost. `weight` is that of `best`.
+ * It leaves scratch->segment_ends as it was. */
+tkd_bracket tkd_rough_total(const tkd_view *view, const tkd_list *best, uint64_t weight);
+
 /* A floor for tkd_estimate_roughly's `best`: few tokens reach it, and in a peaked row the rest
  * weigh little. False if the view has no rough sums at this scale, or is so even that the sums
  * could decide nothing. */
