@@ -26,12 +26,12 @@ tkd_status tkd_draw_survivors(tkd_row_run *run, const tkd_outputs *outputs) {
 static tkd_status sample(const tkd_request *request, const tkd_outputs *outputs) {
     tkd_row_run run;
     const tkd_params *params = request->params;
-    tkd_output_needs needs = {.only_winner = tkd_draws_a_winner(request) && outputs->draws == 1 &&
-                                             !tkd_report_needs_survivors(params, outputs),
-                              .estimates = tkd_draw_estimates(request, outputs) &&
-                                           !tkd_report_weighs(params, outputs),
-                              .reads_view = tkd_wants_logprobs(params, outputs) &&
-                                            tkd_logprob_kind_of(params) == TKD_UNTRUNCATED};
+    tkd_output_needs needs = {
+        .only_token = outputs->tokens && !request->given_token && outputs->draws == 1 &&
+                      !tkd_report_needs_survivors(params, outputs),
+        .estimates = tkd_draw_estimates(request, outputs) && !tkd_report_weighs(params, outputs),
+        .reads_view =
+            tkd_wants_logprobs(params, outputs) && tkd_logprob_kind_of(params) == TKD_UNTRUNCATED};
     tkd_status status = tkd_run_filters(&run, request, needs);
     if (status == TKD_OK)
         status = tkd_draw_survivors(&run, outputs);

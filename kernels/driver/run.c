@@ -38,7 +38,9 @@ tkd_status tkd_run_view(tkd_row_run *run, const tkd_request *request, tkd_output
     if (!needs.reads_view && !has_short_allow_list(request) &&
         tkd_view_contenders(&run->view, plan, request, &run->scratch))
         return TKD_OK;
-    bool rough = plan->first_cut ? plan->first_cut->wants_rough_sums : needs.estimates;
+    const tkd_step *cut = plan->first_cut;
+    bool rough =
+        cut ? cut->wants_rough_sums && cut->wants_rough_sums(request->params) : needs.estimates;
     return edit_and_scan(run, request, rough ? plan->first_temperature : 0);
 }
 
@@ -55,7 +57,7 @@ tkd_status tkd_resume_filters(tkd_row_run *run, size_t first, tkd_output_needs n
         if (tkd_is_listed(&run->row) && run->row.list.count == 1 && filters->steps[i]->keeps_prefix)
             continue;
         run->row.next_floor = i + 1 < filters->count ? filters->steps[i + 1]->floor : NULL;
-        run->row.only_winner_matters = needs.only_winner && i + 1 == filters->count;
+        run->row.only_token_matters = needs.only_token && i + 1 == filters->count;
         if (filters->steps[i]->filter)
             filters->steps[i]->filter(&run->row);
         else

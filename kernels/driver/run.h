@@ -14,9 +14,9 @@ typedef struct {
 
 /* What the outputs will need after the filters. */
 typedef struct {
-    bool estimates;   /* a draw that, from a whole view, starts with an estimate */
-    bool reads_view;  /* an output that needs the edited logits of tokens that were cut */
-    bool only_winner; /* one Gumbel draw, and no output that needs the other survivors */
+    bool estimates;  /* a draw or a verdict that, from a whole view, starts with an estimate */
+    bool reads_view; /* an output that needs the edited logits of tokens that were cut */
+    bool only_token; /* one draw, and no output that needs the other survivors */
 } tkd_output_needs;
 
 /* Makes the plan, and a view with its masks and edits that is not yet scanned. */

@@ -22,9 +22,8 @@ struct tkd_row {
     /* The plan's look-ahead: a logit below which no token survives the next step. The function may
      * be NULL, and its floor holds only while the candidates are the whole view. */
     float (*next_floor)(const tkd_row *row);
-    /* Nothing follows but one Gumbel draw, so a step may keep the survivor that wins it, and no
-     * other. */
-    bool only_winner_matters;
+    /* Nothing follows but one draw, so a step may keep the survivor that it takes, and no other. */
+    bool only_token_matters;
 
     /* Steps read the fields below, and change them only through the functions here. */
     tkd_scale scale; /* max is the best candidate's logit */
@@ -60,7 +59,7 @@ void tkd_list_all(tkd_row *row);
 /* Lists at least the best `count` candidates, unless the row is listed already. */
 void tkd_list_best(tkd_row *row, size_t count, bool with_ties);
 
-/* Makes this token the only candidate, for only_winner_matters. */
+/* Makes this token the only candidate, for only_token_matters. */
 void tkd_list_one(tkd_row *row, int32_t id, float logit);
 
 /* A copy of the row with a list that holds at least the candidates that reach `floor`, to look at

@@ -3,6 +3,7 @@
 #include "steps/nucleus.h"
 
 #include "row/bracket.h"
+#include "steps/nucleus_draw.h"
 #include "steps/nucleus_winner.h"
 
 #define TOKENS_PER_SAMPLE 256
@@ -53,8 +54,7 @@ static bool guess_floor(const tkd_row *row, float lowest, float *floor) {
 }
 
 static tkd_bracket rough_total(const tkd_row *row) {
-    tkd_estimate_roughly(row->view, &row->list);
-    return tkd_bracket_of(row->view, TKD_ROUGH, 0, tkd_segments(row->view));
+    return tkd_rough_total(row->view, &row->list, row->total);
 }
 
 static tkd_bracket fine_total(const tkd_row *row, const shortlist *best) {
@@ -78,27 +78,44 @@ static bool cut_shortlist(const tkd_row *row, const shortlist *best, tkd_bracket
     return nucleus->amount.weight >= high;
 }
 
+static bool only_token_matters(const tkd_row *row) {
+    return row->only_token_matters && tkd_min_keep(row->params) == 1;
+}
+
+static bool walks_for_one_token(const tkd_row *row) {
+    return only_token_matters(row) && !tkd_draws_a_winner(row->view->request);
+}
+
+/* The drawn token is often settled where the nucleus's edge is not. */
+static bool keep_token(tkd_row *row, const shortlist *best, tkd_bracket total,
+                       tkd_prefix *nucleus) {
+    if (!(walks_for_one_token(row) ? tkd_keep_nucleus_draw
+                                   : tkd_keep_nucleus_winner)(row, best->floor, total))
+        return false;
+    *nucleus = (tkd_prefix){{row->scale.max, 1}, {1, (uint64_t)TKD_BEST_WEIGHT}, 1};
+    return true;
+}
+
 static bool is_enough(const tkd_row *row, const shortlist *best, tkd_bracket total) {
     return best->weight >= tkd_nucleus_target(row, total.high) || holds_all_that_matter(best);
 }
 
 /* Tries a short shortlist with the rough sums. Then it takes a longer one if that fell short, and
- * tries the fine estimate, and at last the exact weight. */
+ * tries the fine estimate, and at last the exact weight. Where only the token matters, the rough
+ * sums may settle that with either shortlist. */
 static bool find_in_view(tkd_row *row, tkd_prefix *nucleus) {
     shortlist best = {.lowest = row->next_floor ? row->next_floor(row) : -FLT_MAX,
                       .highest = tkd_floor_of_best(row->view, tkd_min_keep(row->params))};
     bool has_enough = false;
     float floor;
-    if (tkd_floor_for_rough(row->view, row->scale, &floor)) {
+    bool has_rough = tkd_floor_for_rough(row->view, row->scale, &floor);
+    if (has_rough) {
         take_shortlist(row, &best, floor);
         tkd_bracket total = rough_total(row);
         if (cut_shortlist(row, &best, total, nucleus))
             return true;
-        if (row->only_winner_matters && tkd_min_keep(row->params) == 1 &&
-            tkd_keep_nucleus_winner(row, best.floor, total)) {
-            *nucleus = (tkd_prefix){{row->scale.max, 1}, {1, (uint64_t)TKD_BEST_WEIGHT}, 1};
+        if (only_token_matters(row) && keep_token(row, &best, total, nucleus))
             return true;
-        }
         has_enough = is_enough(row, &best, total);
     }
     if (has_enough && row->list.count < row->view->blocks.blocks / 16) {
@@ -112,6 +129,9 @@ static bool find_in_view(tkd_row *row, tkd_prefix *nucleus) {
         if (tkd_view_is_sparse(row->view) || !guess_floor(row, best.lowest, &floor))
             return false;
         take_shortlist(row, &best, floor);
+        if (has_rough && walks_for_one_token(row) &&
+            keep_token(row, &best, rough_total(row), nucleus))
+            return true;
     }
     tkd_bracket total = fine_total(row, &best);
     if (!is_enough(row, &best, total)) {

@@ -5,7 +5,7 @@
 #include "row/row.h"
 
 /* Leaves the row listed, with at least the nucleus and min_keep tokens, as far as the next step can
- * keep them. Under only_winner_matters, it may list and return the winner alone. */
+ * keep them. Under only_token_matters, it may list and return the drawn token alone. */
 tkd_prefix tkd_find_nucleus(tkd_row *row);
 
 #endif

@@ -45,9 +45,10 @@ typedef struct {
     /* ---- Hints for the plan. They only enable shortcuts, and may be left unset. `reads_history`
      * is the exception: a step that reads ids must set it. ---- */
 
-    bool reads_history;    /* it needs the history's ids, even where there are counts */
-    bool keeps_prefix;     /* it keeps the best tokens, at least one, and changes no logit */
-    bool wants_rough_sums; /* where it is the first cut, the scan should take rough sums */
+    bool reads_history; /* it needs the history's ids, even where there are counts */
+    bool keeps_prefix;  /* it keeps the best tokens, at least one, and changes no logit */
+    /* Whether the scan should take rough sums, where this step is the first cut. */
+    bool (*wants_rough_sums)(const tkd_params *params);
     /* Whether, under these parameters, an edit raises no logit and makes no NaN of a finite one.
      * Such an edit may run more than once, so one that searches the whole history leaves this
      * unset. */

@@ -27,5 +27,5 @@ const tkd_step tkd_top_p_step = {
     .is_on = is_on,
     .filter = filter,
     .keeps_prefix = true,
-    .wants_rough_sums = true,
+    .wants_rough_sums = tkd_always,
 };

@@ -198,6 +198,45 @@ START_TEST(contenders_that_only_just_fall_short) {
 }
 END_TEST
 
+/* A few heavy tokens over a long tail, so that the rough sums never place the nucleus's edge. They
+ * must settle a point well inside a heavy token, and none at either end of one. */
+START_TEST(a_token_is_settled_where_the_edge_is_not) {
+    enum { VOCAB = 9000 };
+    size_t heavy = 0;
+    for (uint64_t seed = 0; seed < by_effort(4, 12, 60); seed++) {
+        uint64_t random = seed;
+        float *logits = make_rows(1, VOCAB, SHAPE_FLAT, seed);
+        for (size_t id = 0; id < VOCAB; id++)
+            logits[id] = logits[id] > 18 ? logits[id] + 3
+                         : seed % 2      ? logits[id]
+                                         : roundf(logits[id] * 8) / 8;
+        tkd_params params = seeded_params();
+        params.top_p = 0.9 + 0.09 * random_unit(&random);
+        float *probs = temporary(VOCAB, sizeof *probs);
+        tkd_batch batch = tkd_batch_of(logits, 1, VOCAB, &params);
+        ck_assert_int_eq(tkd_probs(reference(), &batch, probs, NULL), TKD_OK);
+        double start = 0;
+        for (size_t id = 0; id < VOCAB; start += probs[id++]) {
+            if (probs[id] < 0.15)
+                continue;
+            double ends[] = {start, start + probs[id]};
+            for (size_t i = 0; i < 4; i++) {
+                params.uniforms =
+                    &(double){fmin(fmax(ends[i / 2] + (i % 2 ? 1e-6 : -1e-6), 0), ALMOST_ONE)};
+                compare((size_t)_i, &params, logits, VOCAB, false);
+                ck_assert_uint_gt(seen.estimates, 0);
+            }
+            params.uniforms = &(double){start + probs[id] / 2};
+            compare((size_t)_i, &params, logits, VOCAB, false);
+            ck_assert_uint_eq(seen.estimates, 0);
+            heavy++;
+        }
+        free_temporaries();
+    }
+    ck_assert_uint_ge(heavy, 4);
+}
+END_TEST
+
 /* XTC finds nothing to cut, and leaves the view weighed at a temperature that then changes. */
 START_TEST(a_total_does_not_outlive_its_temperature) {
     enum { VOCAB = 3000 };
@@ -254,6 +293,7 @@ void add_shortcuts_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_top_k_lists_few_of_its_ties, 0, fast_backends);
     tcase_add_loop_test(tests, rough_sums_from_any_anchor, 0, fast_backends);
     tcase_add_loop_test(tests, contenders_that_only_just_fall_short, 0, fast_backends);
+    tcase_add_loop_test(tests, a_token_is_settled_where_the_edge_is_not, 0, fast_backends);
     tcase_add_loop_test(tests, a_total_does_not_outlive_its_temperature, 0, fast_backends);
     tcase_add_loop_test(tests, an_even_row_is_drawn_from_without_a_list, 0, fast_backends);
     tcase_add_loop_test(tests, the_maximum_of_every_half, 0, fast_backends);
