@@ -1,5 +1,7 @@
 #include "row/cuts.h"
 
+#include "row/bracket.h"
+
 void tkd_keep_from(tkd_row *row, float floor) {
     if (!tkd_is_listed(row)) {
         tkd_list_from_view(row, floor);
@@ -49,4 +51,38 @@ void tkd_keep_reaching(tkd_row *row, double weight, size_t at_least, bool with_t
     }
     tkd_order order = by_weight(row);
     tkd_keep(row, &order, (tkd_cut){round_up(weight), TKD_ALL_TIES}, false);
+}
+
+/* The threshold only rises with the total. So if no token lies between those of the bracket's ends,
+ * the lower serves for the exact one. A threshold below 1 has a meaning of its own to some steps.
+ */
+static bool is_settled(tkd_row *row, double probability, tkd_bracket total, double *weight) {
+    *weight = probability * (double)total.low;
+    if (*weight < 1)
+        return false;
+    tkd_row best = tkd_preview(row, tkd_floor_of_weight(row->scale, *weight));
+    return tkd_count_reaching(&best, *weight) ==
+           tkd_count_reaching(&best, probability * (double)total.high);
+}
+
+double tkd_weight_of_probability(tkd_row *row, double probability) {
+    /* Below this, so many tokens may pass that listing them twice costs more than the exact pass.
+     */
+    const double least_probability = 1e-5;
+    double weight;
+    float floor;
+    if (!tkd_is_listed(row) && !row->view_is_weighed && probability >= least_probability &&
+        tkd_can_estimate(row->scale.temperature)) {
+        if (tkd_floor_for_rough(row->view, row->scale, &floor)) {
+            tkd_row best = tkd_preview(row, floor);
+            tkd_bracket total = tkd_rough_total(row->view, &best.list, tkd_weigh(&best));
+            if (is_settled(row, probability, total, &weight))
+                return weight;
+        }
+        tkd_estimate_finely(row->view, row->scale, INFINITY);
+        tkd_bracket total = tkd_bracket_of(row->view, TKD_FINE, 0, tkd_segments(row->view));
+        if (is_settled(row, probability, total, &weight))
+            return weight;
+    }
+    return probability * (double)tkd_total_weight(row);
 }

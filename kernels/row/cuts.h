@@ -12,4 +12,8 @@ void tkd_keep_best(tkd_row *row, size_t count, bool with_ties);
 void tkd_keep_reaching(tkd_row *row, double weight, size_t at_least, bool with_ties);
 size_t tkd_count_reaching(tkd_row *row, double weight);
 
+/* A weight that the same candidates reach as reach `probability` times their total. A step that
+ * calls this should set wants_rough_sums. */
+double tkd_weight_of_probability(tkd_row *row, double probability);
+
 #endif

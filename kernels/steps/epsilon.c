@@ -10,7 +10,7 @@ static const tkd_option options[] = {
 static bool is_on(const tkd_params *params) { return params->epsilon_cutoff > 0; }
 
 static void filter(tkd_row *row) {
-    double weight = row->params->epsilon_cutoff * (double)tkd_total_weight(row);
+    double weight = tkd_weight_of_probability(row, row->params->epsilon_cutoff);
     tkd_keep_reaching(row, weight, tkd_min_keep(row->params), true);
 }
 
@@ -21,4 +21,5 @@ const tkd_step tkd_epsilon_step = {
     .is_on = is_on,
     .filter = filter,
     .keeps_prefix = true,
+    .wants_rough_sums = tkd_always,
 };

@@ -39,15 +39,17 @@ static void keep_by_zipfs_law(tkd_row *row) {
 /* Version 2 keeps the tokens of at most mu bits of surprisal. */
 static void keep_by_surprisal(tkd_row *row) {
     /* Above 0 even where the threshold underflows, so that a weight of 0 never passes. */
-    double weight = fmax(tkd_mirostat_threshold(row->params) * (double)tkd_total_weight(row), 1);
+    double weight = fmax(tkd_weight_of_probability(row, tkd_mirostat_threshold(row->params)), 1);
     tkd_keep_reaching(row, weight, 1, false);
 }
 
+static bool is_version_2(const tkd_params *params) { return params->mirostat_version != 1; }
+
 static void filter(tkd_row *row) {
-    if (row->params->mirostat_version == 1)
-        keep_by_zipfs_law(row);
-    else
+    if (is_version_2(row->params))
         keep_by_surprisal(row);
+    else
+        keep_by_zipfs_law(row);
 }
 
 static void learn(tkd_row *row, const tkd_outputs *outputs) {
@@ -66,6 +68,7 @@ const tkd_step tkd_mirostat_step = {
     .is_on = is_on,
     .filter = filter,
     .keeps_prefix = true,
+    .wants_rough_sums = is_version_2,
     .state = TKD_STATE(mirostat_mu),
     .learn = learn,
 };

@@ -16,7 +16,7 @@ static bool is_on(const tkd_params *params) {
 }
 
 static void filter(tkd_row *row) {
-    double weight = row->params->xtc_threshold * (double)tkd_total_weight(row);
+    double weight = tkd_weight_of_probability(row, row->params->xtc_threshold);
     if (weight < 1) /* the last of the likely tokens would have weight 0 */
         tkd_keep_reaching(row, 1, 1, false);
     tkd_row best = tkd_preview(row, tkd_floor_of_weight(row->scale, weight));
@@ -40,4 +40,5 @@ const tkd_step tkd_xtc_step = {
     .message = "xtc_probability and xtc_threshold must be in [0, 1]",
     .is_on = is_on,
     .filter = filter,
+    .wants_rough_sums = tkd_always,
 };
