@@ -5,6 +5,7 @@
 #include "driver/draw.h"
 #include "driver/run.h"
 #include "math/random.h"
+#include "row/bracket.h"
 
 /* Makes the candidates' weights those of max(p - q, 0). False if a q is outside [0, 1]. */
 static bool subtract_draft(const tkd_row *row, const tkd_proposal *proposal) {
@@ -21,17 +22,34 @@ static bool subtract_draft(const tkd_row *row, const tkd_proposal *proposal) {
     return true;
 }
 
+/* A token's chance only falls as the total grows. So if it is accepted at the most that the rough
+ * sums allow, the row need not be weighed. */
+static bool is_surely_accepted(const tkd_row *row, const tkd_proposal *proposal, double uniform,
+                               tkd_verdict *verdict) {
+    const tkd_view *view = row->view;
+    if (tkd_is_listed(row) || view->rough_temperature != row->scale.temperature ||
+        proposal->chance == 0 || !tkd_is_token(proposal->token, view->request->vocab))
+        return false;
+    float logit = tkd_view_logit(view, proposal->token);
+    if (!(logit <= row->scale.max))
+        return false; /* the logit has changed since the scan */
+    uint64_t most = tkd_rough_total(view, &(tkd_list){0}, 0).high;
+    *verdict = tkd_verdict_of(proposal, uniform, tkd_weight(row->scale, logit), most);
+    return verdict->accepted;
+}
+
 tkd_status tkd_verify_token(const tkd_request *request, const tkd_proposal *proposal,
                             tkd_verdict *verdict) {
     tkd_row_run run;
     tkd_row *row = &run.row;
-    tkd_status status = tkd_run_filters(&run, request, (tkd_output_needs){0});
-    if (status != TKD_OK)
+    tkd_status status = tkd_run_filters(&run, request, (tkd_output_needs){.estimates = true});
+    double uniform = tkd_random(request->params, TKD_RANDOM_ACCEPT);
+    if (status != TKD_OK || is_surely_accepted(row, proposal, uniform, verdict))
         return status;
     uint64_t total = tkd_weigh(row);
     size_t drafted = tkd_position_of(&row->list, proposal->token);
     uint64_t weight = drafted < row->list.count ? (uint64_t)row->list.weight[drafted] : 0;
-    *verdict = tkd_verdict_of(proposal, tkd_random(row->params, TKD_RANDOM_ACCEPT), weight, total);
+    *verdict = tkd_verdict_of(proposal, uniform, weight, total);
     if (verdict->accepted)
         return tkd_row_status(row);
 
