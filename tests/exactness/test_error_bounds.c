@@ -1,4 +1,5 @@
 /* The shortcuts that rest on an error bound: the bounds themselves, and the exact fallbacks. */
+#include "math/random.h"
 #include "row/view.h"
 #include "runtime/backends.h"
 #include "support/support.h"
@@ -116,22 +117,28 @@ static void count_whole_list(const float *logits, size_t count, tkd_scale scale,
     watched->weigh(logits, count, scale, weights);
 }
 
-/* Samples a row, and leaves in `exact_passes` how often the estimates left it undecided. */
-static int32_t watched_token(size_t index, const tkd_params *params, const float *logits,
-                             size_t vocab) {
+/* A request that counts in `exact_passes` how often the estimates leave it undecided. */
+static tkd_request watched_request(size_t index, const tkd_params *params, const float *logits,
+                                   size_t vocab, tkd_passes *passes) {
     watched = passes_of(index);
     exact_passes = 0;
-    tkd_passes passes = *watched;
-    passes.weigh_view = count_exact_pass;
-    passes.weigh = count_whole_list;
+    *passes = *watched;
+    passes->weigh_view = count_exact_pass;
+    passes->weigh = count_whole_list;
     char *memory = temporary(tkd_scratch_bytes(vocab) + 64, 1);
-    tkd_request request = {.logits = logits,
-                           .mask_limit = TKD_LOW_LOGIT,
-                           .vocab = vocab,
-                           .params = params,
-                           .next_logits = logits,
-                           .passes = &passes,
-                           .scratch = memory + 64 - (uintptr_t)memory % 64};
+    return (tkd_request){.logits = logits,
+                         .mask_limit = TKD_LOW_LOGIT,
+                         .vocab = vocab,
+                         .params = params,
+                         .next_logits = logits,
+                         .passes = passes,
+                         .scratch = memory + 64 - (uintptr_t)memory % 64};
+}
+
+static int32_t watched_token(size_t index, const tkd_params *params, const float *logits,
+                             size_t vocab) {
+    tkd_passes passes;
+    tkd_request request = watched_request(index, params, logits, vocab, &passes);
     int32_t token = -1;
     tkd_outputs outputs = tkd_outputs_of(&token, NULL);
     ck_assert_int_eq(tkd_pipeline.sample(&request, &outputs), TKD_OK);
@@ -189,6 +196,49 @@ START_TEST(an_undecided_nucleus_takes_the_exact_pass) {
 }
 END_TEST
 
+/* The threshold lies just beside the second token's weight, or well clear of it. */
+START_TEST(an_undecided_threshold_takes_the_exact_pass) {
+    for (int depth = 8; depth < 28; depth++) {
+        float *logits = spike(VOCAB, -0.99f * (float)depth);
+        logits[TKD_BLOCK] = -2;
+        double total = 0, second = (double)tkd_weight((tkd_scale){0, 1}, -2);
+        for (size_t id = 0; id < VOCAB; id++)
+            total += (double)tkd_weight((tkd_scale){0, 1}, logits[id]);
+        tkd_params params = seeded_params();
+        params.uniforms = &(double){ALMOST_ONE}; /* the last token kept */
+        static const double offsets[] = {-0.5, 0.5, -1e9, 1e9};
+        for (size_t i = 0; i < COUNT(offsets); i++) {
+            params.epsilon_cutoff = (second + offsets[i]) / total;
+            ck_assert_int_eq(watched_token((size_t)_i, &params, logits, VOCAB),
+                             i % 2 ? 0 : TKD_BLOCK);
+            ck_assert_int_eq(exact_passes, i < 2);
+        }
+    }
+}
+END_TEST
+
+/* The draft's chance puts the verdict just either side of its edge, or well inside it. */
+START_TEST(an_undecided_draft_takes_the_exact_pass) {
+    for (int depth = 8; depth < 16; depth++) {
+        const float *logits = spike(VOCAB, -0.99f * (float)depth);
+        uint64_t total =
+            (uint64_t)TKD_BEST_WEIGHT + (VOCAB - 1) * tkd_weight((tkd_scale){0, 1}, logits[1]);
+        tkd_params params = seeded_params();
+        double edge =
+            tkd_probability(TKD_BEST_WEIGHT, total) / tkd_random(&params, TKD_RANDOM_ACCEPT);
+        static const double factors[] = {0.9, 0.9999, 1.0001};
+        for (size_t i = 0; i < COUNT(factors); i++) {
+            tkd_passes passes;
+            tkd_request request = watched_request((size_t)_i, &params, logits, VOCAB, &passes);
+            tkd_proposal proposal = {.token = 0, .chance = (float)(edge * factors[i])};
+            tkd_verdict verdict;
+            ck_assert_int_eq(tkd_pipeline.verify_token(&request, &proposal, &verdict), TKD_OK);
+            ck_assert(verdict.accepted == (factors[i] < 1) && exact_passes == (i > 0));
+        }
+    }
+}
+END_TEST
+
 void add_error_bounds_tests(TCase *tests) {
     int fast_backends = (int)backend_count() - 1;
     tcase_add_test(tests, every_exponent_is_within_the_bound);
@@ -196,4 +246,6 @@ void add_error_bounds_tests(TCase *tests) {
     tcase_add_loop_test(tests, no_token_below_a_floor_reaches_its_weight, 0, 4);
     tcase_add_loop_test(tests, an_undecided_draw_takes_the_exact_pass, 0, fast_backends);
     tcase_add_loop_test(tests, an_undecided_nucleus_takes_the_exact_pass, 0, fast_backends);
+    tcase_add_loop_test(tests, an_undecided_threshold_takes_the_exact_pass, 0, fast_backends);
+    tcase_add_loop_test(tests, an_undecided_draft_takes_the_exact_pass, 0, fast_backends);
 }
