@@ -32,7 +32,7 @@ END_TEST
 START_TEST(real_lengths) {
     for (size_t size = 0; size < COUNT(real_sizes); size++)
         for (uint64_t round = 0; round < by_effort(10, 16, 300); round++)
-            compare(size * 1000 + round, by_effort(1, 1, 2), real_sizes[size]);
+            compare(size * 1000 + round, (size_t)by_effort(1, 1, 2), real_sizes[size]);
 }
 END_TEST
 

@@ -59,7 +59,7 @@ START_TEST(without_the_key_the_p_value_is_uniform) {
     size_t seen[10] = {0};
     const int32_t *tokens = text_of(backend(0), seeded_params());
     for (uint64_t key = 0; key < 4000; key++)
-        seen[(size_t)(detected(tokens, 1 + key % LENGTH, key).p_value * 9.999999)]++;
+        seen[(size_t)(detected(tokens, (size_t)(1 + key % LENGTH), key).p_value * 9.999999)]++;
     assert_follows(seen, FLOATS(0.1f, 0.1f, 0.1f, 0.1f, 0.1f, 0.1f, 0.1f, 0.1f, 0.1f, 0.1f));
     tkd_detection loop = detected(temporary(5000, sizeof(int32_t)), 5000, KEY);
     ck_assert_uint_eq(loop.scored_tokens, 5);
