@@ -129,7 +129,9 @@ static bool find_in_view(tkd_row *row, tkd_prefix *nucleus) {
         if (tkd_view_is_sparse(row->view) || !guess_floor(row, best.lowest, &floor))
             return false;
         take_shortlist(row, &best, floor);
-        if (has_rough && walks_for_one_token(row) &&
+        /* Where so much of the row is listed, each token is lighter than the doubt. */
+        bool is_flat = row->list.count >= row->view->request->vocab / 8;
+        if (has_rough && !is_flat && walks_for_one_token(row) &&
             keep_token(row, &best, rough_total(row), nucleus))
             return true;
     }
