@@ -17,7 +17,8 @@ COLOURS = {
 def main() -> None:
     report = json.loads(Path(sys.argv[1]).read_text())
     core = [result for result in report["results"] if result["section"] == "core"]
-    results = [result for result in core if result["backend"] == core[0]["backend"]]
+    swept = report["results"][-1]["backend"]  # the main cases have every backend
+    results = [result for result in core if result["backend"] == swept]
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9})
     figure, axes = plt.subplots(figsize=(8, 5.2), layout="constrained")
     for offset, (name, colour) in enumerate(COLOURS.items()):
