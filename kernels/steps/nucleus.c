@@ -89,8 +89,9 @@ static bool walks_for_one_token(const tkd_row *row) {
 /* The drawn token is often settled where the nucleus's edge is not. */
 static bool keep_token(tkd_row *row, const shortlist *best, tkd_bracket total,
                        tkd_prefix *nucleus) {
-    if (!(walks_for_one_token(row) ? tkd_keep_nucleus_draw
-                                   : tkd_keep_nucleus_winner)(row, best->floor, total))
+    bool is_kept = walks_for_one_token(row) ? tkd_keep_nucleus_draw(row, best->floor, total)
+                                            : tkd_keep_nucleus_winner(row, best->floor, total);
+    if (!is_kept)
         return false;
     *nucleus = (tkd_prefix){{row->scale.max, 1}, {1, (uint64_t)TKD_BEST_WEIGHT}, 1};
     return true;
