@@ -41,9 +41,10 @@ class Row(_native.Sampler):
 
     def to_branch(self) -> Row:
         """A copy, unless a watermark would give both the same text whatever their streams."""
-        width = np.frombuffer(self.params(), PARAMS_DTYPE)["watermark_width"]
-        if self.watermark_key != _native.NO_WATERMARK and self.output_count >= width:
-            raise Error("a row cannot branch once the watermark draws: branch at its start")
+        if self.watermark_key != _native.NO_WATERMARK:
+            width = np.frombuffer(self.params(), PARAMS_DTYPE)["watermark_width"]
+            if self.output_count >= width:
+                raise Error("a row cannot branch once the watermark draws: branch at its start")
         return Row(self)
 
     def set(self, given: Mapping[str, object], widths: tuple[int, int] = (0, 0)) -> None:
