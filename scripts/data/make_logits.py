@@ -7,18 +7,43 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 DATA = Path(__file__).resolve().parents[2] / "data"
 
 
-def masked_logits(model: Any, tokenizer: Any, prompt: str) -> Any:
-    """What a masked language model predicts for each token of the prompt, hidden in turn."""
-    ids = tokenizer(prompt, return_tensors="pt").input_ids
-    places = torch.arange(1, ids.shape[1] - 1)
-    copies = ids.repeat(len(places), 1)
-    copies[places - 1, places] = tokenizer.mask_token_id
-    return model(copies).logits[places - 1, places]
+def save_next_logits(model: Any, tokenizer: Any, prompts: list[str], output: Path) -> None:
+    """A row for each prompt, and the text of each row's best 40 tokens for `./dev run` to show."""
+    rows = torch.stack([model(**tokenizer(p, return_tensors="pt")).logits[0, -1] for p in prompts])
+    best = sorted(set(rows.topk(40).indices.flatten().tolist()))
+    lines = [f"{token}\t{json.dumps(tokenizer.decode([token]))}\n" for token in best]
+    output.with_suffix(".tsv").write_text("".join(lines))
+    np.save(output, rows.numpy())
+
+
+def save_own_text(model: Any, tokenizer: Any, prompts: list[str], steps: int, output: Path) -> None:
+    """A row for each step of each text that the model samples, and the token that it took."""
+    tokenizer.pad_token = tokenizer.eos_token
+    if tokenizer.chat_template:
+        chats = [[{"role": "user", "content": prompt}] for prompt in prompts]
+        prompts = tokenizer.apply_chat_template(chats, add_generation_prompt=True, tokenize=False)
+    torch.manual_seed(0)
+    made = model.generate(
+        **tokenizer(prompts, padding=True, padding_side="left", return_tensors="pt"),
+        do_sample=True,
+        temperature=1.0,
+        top_k=0,
+        top_p=0.95,
+        max_new_tokens=steps,
+        pad_token_id=tokenizer.eos_token_id,
+        output_logits=True,
+        return_dict_in_generate=True,
+    )
+    tokens = made.sequences[:, -len(made.logits) :]
+    ends = tokens == tokenizer.eos_token_id
+    is_text = ends.cumsum(1) - ends.long() == 0  # up to the first end token
+    np.savetxt(output.with_suffix(".tokens"), tokens[is_text].numpy(), "%d")
+    np.save(output, torch.stack(made.logits, 1)[is_text].numpy())
 
 
 def main() -> None:
@@ -27,29 +52,20 @@ def main() -> None:
     parser.add_argument("--prompts", type=Path, default=DATA / "prompts.txt", help="one a line")
     parser.add_argument("--output", type=Path, default=DATA / "gpt2.npy")
     parser.add_argument(
-        "--every-position", action="store_true", help="a row per token, not only per prompt"
+        "--steps",
+        type=int,
+        help="sample up to so many tokens after each prompt, and save each step",
     )
-    parser.add_argument("--masked", action="store_true", help="the model is a masked one")
     args = parser.parse_args()
 
     tokenizer = AutoTokenizer.from_pretrained(args.model)
-    kind = AutoModelForMaskedLM if args.masked else AutoModelForCausalLM
-    model = kind.from_pretrained(args.model, dtype=torch.float32)
-    rows = []
+    model = AutoModelForCausalLM.from_pretrained(args.model, dtype=torch.float32)
+    prompts = args.prompts.read_text().splitlines()
     with torch.no_grad():
-        for prompt in args.prompts.read_text().splitlines():
-            if args.masked:
-                logits = masked_logits(model, tokenizer, prompt)
-            else:
-                logits = model(**tokenizer(prompt, return_tensors="pt")).logits[0]
-            rows.append(logits if args.every_position else logits[-1:])
-    stacked = torch.cat(rows)
-    np.save(args.output, stacked.numpy())
-
-    # The text of each row's best 40 tokens, so that `./dev run` can show words without a tokenizer.
-    best = sorted(set(stacked.topk(40).indices.flatten().tolist()))
-    lines = [f"{token}\t{json.dumps(tokenizer.decode([token]))}\n" for token in best]
-    args.output.with_suffix(".tsv").write_text("".join(lines))
+        if args.steps:
+            save_own_text(model, tokenizer, prompts, args.steps, args.output)
+        else:
+            save_next_logits(model, tokenizer, prompts, args.output)
 
 
 if __name__ == "__main__":
