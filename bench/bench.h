@@ -5,6 +5,9 @@
 #include "command/context.h"
 #include "command/parse.h"
 #include "npy/npy.h"
+#include "shim.h"
+
+#include <stdlib.h>
 
 typedef uint64_t reader(const char *bytes, size_t count);
 
@@ -23,10 +26,21 @@ static inline bool has_extra(const job *work, const char *extra) {
     return strstr(work->extra, extra) != NULL;
 }
 
-/* More rows than one batch, so that each iteration can take different ones. */
+static inline void *zeroed(size_t count, size_t size) {
+    void *memory = calloc(count, size);
+    if (!memory)
+        quit("out of memory");
+    return memory;
+}
+
+#define HISTORY 512 /* tokens */
+
+/* More rows than one batch, so that each call can take different ones. */
 typedef struct {
     char *logits;
     size_t rows, vocab, row_bytes;
+    bool is_file;       /* its rows differ in cost, and do not fit the caches */
+    int32_t *histories; /* HISTORY tokens for each row, or NULL if its text is unknown */
 } pool;
 
 /* The calls that are timed, of this build of the library or of another. */
@@ -47,6 +61,12 @@ const library *other_library(void);
 /* pool.c */
 const pool *pool_for(const job *work);
 
+/* timing.c: Google Benchmark calls these several times for a job, with more iterations each time.
+ */
+void measure(shim_state *state, void *work);
+void compare(shim_state *state, void *work);
+bool has_rival(const job *work);
+
 /* read.c: the fastest way found to read every byte of a batch from this pool. */
 reader *fastest_reader(const pool *from, size_t rows);
 
@@ -54,8 +74,9 @@ reader *fastest_reader(const pool *from, size_t rows);
 typedef struct workload workload;
 workload *make_workload(const job *work, const pool *from);
 const tkd_params *workload_params(const workload *load, size_t row);
-void run_workload(workload *load, const library *calls, tkd_context *context, const void *logits,
-                  uint64_t step);
+/* Points the rows' parameters at the batch that starts at the pool's row `first`. */
+void aim_workload(workload *load, size_t first, uint64_t step);
+void run_workload(workload *load, const library *calls, tkd_context *context, const void *logits);
 void free_workload(workload *load);
 
 /* llama_peer.c, if llama.cpp was found. run_llama_peer returns the seconds of llama.cpp's chain,

@@ -62,9 +62,14 @@ static struct llama_sampler *make_chain(const tkd_params *params, size_t vocab) 
                                                                       seed, params->mirostat_tau, 0)
                                                                 : llama_sampler_init_dist(seed));
     }
-    for (size_t i = 0; i < params->output.count; i++)
-        llama_sampler_accept(chain, params->output.ids[i]);
     return chain;
+}
+
+static void give_history(struct llama_sampler *chain, tkd_ids history) {
+    if (history.count)
+        llama_sampler_reset(chain);
+    for (size_t i = 0; i < history.count; i++)
+        llama_sampler_accept(chain, history.ids[i]);
 }
 
 llama_peer *make_llama_peer(const job *work, const workload *load, size_t vocab) {
@@ -81,6 +86,7 @@ llama_peer *make_llama_peer(const job *work, const workload *load, size_t vocab)
 double run_llama_peer(llama_peer *peer, const float *logits) {
     double seconds = 0;
     for (size_t row = 0; row < peer->rows; row++, logits += peer->vocab) {
+        give_history(peer->chains[row], workload_params(peer->load, row)->output);
         double start = seconds_now();
         for (size_t id = 0; id < peer->vocab; id++)
             peer->candidates[id] = (llama_token_data){(llama_token)id, logits[id], 0};

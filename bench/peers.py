@@ -1,6 +1,7 @@
-"""Times the Python peers that this interpreter has, on one thread. run.py starts it.
+"""Times the Python peers that this interpreter has, on one thread. timing.py starts it.
 
-Reads a JSON list of setups, and writes for each a map from peer to microseconds per row.
+Reads a JSON request. Writes a line of JSON with the peers' versions, and then one for each setup,
+with each peer's microseconds per row.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,7 @@ def transformers_chain(options: Options, extra: str, batch: int, vocab: int) -> 
 
     keep = {"min_tokens_to_keep": options.get("min_keep", 1)}
     makers: dict[str, Callable[[Any], Any]] = {
+        "repetition_penalty": transformers.RepetitionPenaltyLogitsProcessor,
         "no_repeat_ngram_size": transformers.NoRepeatNGramLogitsProcessor,
         "temperature": lambda value: transformers.TemperatureLogitsWarper(float(value)),
         "top_h": transformers.TopHLogitsWarper,
@@ -78,7 +80,8 @@ def transformers_chain(options: Options, extra: str, batch: int, vocab: int) -> 
     }
     if extra == "beam":
         return lambda array: torch.from_numpy(array).log_softmax(-1).view(-1, 4 * vocab).topk(8)
-    if set(options) - set(makers) - {"min_keep"} or extra not in ("-", "history", "history+words"):
+    unknown = set(options) - set(makers) - {"min_keep", "preset"}
+    if unknown or extra not in ("-", "history", "history+words"):
         return None
     steps = [make(options[name]) for name, make in makers.items() if options.get(name)]
     history = torch.randint(vocab, (batch, 512))
@@ -140,36 +143,45 @@ PEERS = {
 }
 
 
-def microseconds_per_row(sample: Sampler, pool: Any, batch: int, seconds: float) -> float:
+def microseconds_per_row(
+    sample: Sampler, pool: Any, batch: int, is_file: bool, seconds: float
+) -> float:
+    """As in timing.c, a file's batches come in turn, are read into the cache, and have a mean."""
     sample(pool[:batch])
     times: list[float] = []
-    while sum(times) < seconds:
-        first = (len(times) + 1) * 5 % (len(pool) - batch + 1)
+    began = time.perf_counter()
+    while not times or time.perf_counter() < began + seconds:
+        first = (len(times) + 1) * (batch if is_file else 5) % (len(pool) - batch + 1)
+        rows = pool[first : first + batch]
+        if is_file:
+            rows.max()
         start = time.perf_counter()
-        sample(pool[first : first + batch])
+        sample(rows)
         times.append(time.perf_counter() - start)
-    return statistics.median(times) / batch * 1e6
+    return (statistics.fmean(times) if is_file else statistics.median(times)) / batch * 1e6
 
 
-def measure(request: dict[str, Any]) -> dict[str, Any]:
+def measure(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
     names = [name for name in PEERS if name not in request["skip"] and is_present(name)]
-    results = []
-    for setup in request["setups"]:
-        dump = [request["binary"], "--dump"]
-        raw = subprocess.run(dump, input=setup["job"].encode(), capture_output=True, check=True)
-        pool = np.frombuffer(raw.stdout, np.float32).reshape(-1, setup["vocab"]).copy()
+    yield {name: importlib.metadata.version(name) for name in names}
+    pools: dict[str, Any] = {}  # only the last
+    for setup in request["setups"] if names else ():
+        source, batch, vocab = setup["source"], setup["batch"], setup["vocab"]
+        if source not in pools:
+            dump = [request["binary"], "--dump"]
+            raw = subprocess.check_output(dump, input=setup["job"].encode())
+            pools = {source: np.frombuffer(raw, np.float32).reshape(-1, vocab).copy()}
         times = {}
         for name in names:
-            sample = PEERS[name](setup["options"], setup["extra"], setup["batch"], setup["vocab"])
+            sample = PEERS[name](setup["options"], setup["extra"], batch, vocab)
             if sample is not None:
-                rounds = range(request["rounds"])
-                timing = sample, pool, setup["batch"], request["seconds"]
-                times[name] = min(microseconds_per_row(*timing) for _ in rounds)
-        results.append(times)
-    return {"versions": {n: importlib.metadata.version(n) for n in names}, "times": results}
+                timing = sample, pools[source], batch, setup["is_file"], request["seconds"]
+                times[name] = min(microseconds_per_row(*timing) for _ in range(request["rounds"]))
+        yield times
 
 
 if __name__ == "__main__":
+    answers = sys.stdout
     with contextlib.redirect_stdout(sys.stderr):  # the peers log there
-        answer = measure(json.load(sys.stdin))
-    json.dump(answer, sys.stdout)
+        for answer in measure(json.load(sys.stdin)):
+            print(json.dumps(answer), file=answers, flush=True)

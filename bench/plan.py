@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 VOCAB = 128_256
+ROOT = Path(__file__).resolve().parents[1]
+REAL_LOGITS = [str(ROOT / "build" / "logits" / name) for name in ("smollm2.npy", "gpt2.npy")]
 
 
 @dataclass(frozen=True)
@@ -27,14 +30,37 @@ TEMPERATURE = Case("temperature alone", {"temperature": 0.8})
 TEMPERATURE_FLAT = Case("temperature alone, flat", {"temperature": 1}, "flat")
 SOFTMAX = Case("softmax", {"temperature": 0.8}, extra="probs", llama=False)
 LOGPROB = Case("the token's logprob", extra="logprob", llama=False)
+MIN_P = Case("min-p 0.05", {"min_p": 0.05})
+TOP_LOGPROBS = Case("top-k 40, top-5 logprobs", {"top_k": 40, "logprobs": 5}, llama=False)
+# On real logits. The summary has MAIN.
+MAIN = [
+    GREEDY,
+    MIN_P,
+    Case("llama.cpp's defaults", {"preset": "llama.cpp", **TOP_K, "min_p": 0.05}),
+    Case(
+        "top-k 20, top-p 0.8, penalty",
+        {"temperature": 0.7, "top_k": 20, "top_p": 0.8, "repetition_penalty": 1.05},
+        extra="history",
+    ),
+    Case("T = 1 alone"),
+    Case("top-p 0.95", {"top_p": 0.95}),
+]
+REAL = [
+    *MAIN,
+    Case("T = 1 alone, Gumbel", {"draw": "gumbel"}),
+    Case("top-p 0.95, Gumbel", {"top_p": 0.95, "draw": "gumbel"}),
+    TOP_LOGPROBS,
+    SOFTMAX,
+    LOGPROB,
+]
 CORE = [
     GREEDY,
     TOP_K_TOP_P,
-    Case("min-p 0.05", {"min_p": 0.05}),
+    MIN_P,
     TOP_P,
     TEMPERATURE,
     Case("top-k 40, history, mask", {"top_k": 40, **PENALTIES}, extra="history+mask"),
-    Case("top-k 40, top-5 logprobs", {"top_k": 40, "logprobs": 5}, llama=False),
+    TOP_LOGPROBS,
     TOP_P_FLAT,
     SOFTMAX,
     LOGPROB,
@@ -121,18 +147,25 @@ def _awkward_rows(full: bool) -> list[Setup]:
     ]
 
 
-def plan(full: bool, files: list[str]) -> list[Setup]:
+def _on_files(section: str, files: list[str], cpus: int) -> list[Setup]:
+    """A file's setups lie together, since it takes a second to load."""
+    setups = []
+    for path in files:
+        is_first = path == files[0]
+        setups += [Setup(section, c, path, 0, every_backend=is_first, peers=True) for c in REAL]
+        if is_first and cpus > 1:
+            setups += [Setup(section, c, path, 0, 16 * cpus, threads=cpus) for c in MAIN]
+        setups += [Setup("watermark", case, path, 0) for case in WATERMARK]
+    return setups
+
+
+def plan(full: bool, files: list[str], cpus: int) -> list[Setup]:
     swept = CORE if full else [TOP_K_TOP_P, TOP_P]
     vocabs = [32_000, 50_257, 151_936, 262_144] if full else [32_000, 262_144]
-    setups = [replace(s, every_backend=True) for s in _setups("core", CORE, peers=True)]
+    setups = _on_files("files" if files else "real", files or REAL_LOGITS, cpus)
+    setups += [replace(s, every_backend=full) for s in _setups("core", CORE, peers=full)]
     setups += _setups("serving", SERVING, peers=full) + _setups("samplers", SAMPLERS, peers=full)
-    setups += _setups("gumbel", GUMBEL, peers=True)
-    for path in files:
-        setups += [Setup("gumbel", case, path, vocab=0) for case in GUMBEL if case.shape != "flat"]
-        cases = [
-            replace(c, title=c.title.removesuffix(", peaked")) for c in CORE if c.shape != "flat"
-        ]
-        setups += [Setup("files", case, path, vocab=0, peers=True) for case in cases]
+    setups += _setups("gumbel", GUMBEL, peers=full)
     for vocab in vocabs + [2_621_440] * full:
         setups += [replace(s, vocab=vocab) for s in _setups("vocabulary", swept)]
     for batch in [1, 4, 64, 256] if full else [1, 256]:
@@ -142,5 +175,4 @@ def plan(full: bool, files: list[str]) -> list[Setup]:
         ]
     for dtype in ("f16", "bf16"):
         setups += [replace(s, dtype=dtype) for s in _setups("dtype", swept)]
-    setups += _awkward_rows(full) + _setups("watermark", WATERMARK)
-    return setups + [Setup("watermark", case, path, 0) for path in files for case in WATERMARK]
+    return setups + _awkward_rows(full) + _setups("watermark", WATERMARK)

@@ -1,246 +1,126 @@
-"""Benchmarks tokendraw on this CPU, beside one read of the logits and beside its peers."""
+"""Benchmarks tokendraw on this CPU, beside one read of the logits and beside its peers.
+
+The main input is every step of text that SmolLM2 and GPT-2 sample for themselves. The first run
+makes it, which installs PyTorch and transformers, and downloads the two models.
+"""
 
 from __future__ import annotations
 
 import argparse
 import json
 import os
-import platform
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
 
-from plan import Setup, plan
-
-HERE = Path(__file__).resolve().parent
-Result = dict[str, Any]
+import report
+from plan import REAL_LOGITS, ROOT, Setup, plan
+from timing import Effort, best_backend, job_line, measure_c, measure_python, run, samplers_of
 
 
-def job_line(name: str, seconds: float, sampler: str, setup: Setup) -> str:
-    options = [f"--{key.replace('_', '-')}={value}" for key, value in setup.case.options.items()]
-    sizes = [setup.vocab, setup.batch, setup.dtype, setup.threads]
-    fields = [name, seconds, sampler, setup.source, *sizes, setup.case.extra, *options]
-    return "\t".join(map(str, fields)) + "\n"
+def read_arguments() -> tuple[argparse.Namespace, list[Setup]]:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("files", nargs="*", metavar="FILE.npy", help="your own logits, in place of the models'")
+    add("--peers", action="store_true", help="first install every peer")
+    add("--full", action="store_true", help="every sweep and peer, in several minutes")
+    add("--only", metavar="SECTION,...", help="only these sections, such as real,samplers")
+    add("--seconds", type=float, default=0.1, help="the least time for a measurement")
+    add("--rounds", type=int, default=3, help="how often to time each case; the quietest counts")
+    add("--python", action="append", default=[], help="an interpreter that has peers; may repeat")
+    add("--against", metavar="RIVAL", help="take turns with another libtokendraw.so, or a backend")
+    add("--json", type=Path, default=ROOT / "build" / "bench.json", help="the tables go beside it")
+    add("--binary", help=argparse.SUPPRESS)  # without it, only the arguments are checked
+    args = parser.parse_args()
+    if args.rounds < 1 or not 0 < args.seconds < float("inf"):
+        parser.error("--rounds and --seconds must be above 0")
+    for path in [*args.files, args.json.parent] if args.binary else args.files:
+        if not Path(path).exists():
+            parser.error(f"there is no {path}")
+
+    setups = plan(args.full, args.files, report.cpu_count())
+    sections = dict.fromkeys(setup.section for setup in setups)
+    wanted = args.only.split(",") if args.only else sections
+    if set(wanted) - set(sections):
+        parser.error(f"--only takes {', '.join(sections)}")
+    return args, [setup for setup in setups if setup.section in wanted]
 
 
-def run(command: list[str], text: str = "", env: dict[str, str] | None = None) -> str:
-    done = subprocess.run(command, input=text, text=True, capture_output=True, env=env, check=False)
-    if done.returncode:
-        sys.exit(done.stderr.strip() or f"{command[0]} ended with status {done.returncode}")
-    return done.stdout
+def make_real_logits(setups: list[Setup]) -> None:
+    wanted = {setup.source for setup in setups}.intersection(REAL_LOGITS)
+    if all(map(os.path.exists, wanted)):
+        return
+    if subprocess.run([ROOT / "dev", "logits"], stdout=sys.stderr, check=False).returncode:
+        sys.exit("The logits could not be made. `./dev bench data/gpt2.npy` needs no model.")
 
 
-def best_backend(binary: str) -> str:
-    return os.environ.get("TOKENDRAW_BACKEND") or run([binary, "--samplers"]).split()[0]
-
-
-def cpu_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def measure_c(
-    binary: str, setups: list[Setup], seconds: float, rounds: int
-) -> list[dict[str, Result]]:
-    """For each setup, the counters of each backend and of llama.cpp."""
-    samplers = run([binary, "--samplers"]).split()
-    backends = [name for name in samplers if not name.startswith("llama")]
-    best = best_backend(binary)
-    jobs = []
-    for index, setup in enumerate(setups):
-        names = list(backends) if setup.every_backend else [best]
-        if setup.peers and setup.case.llama:
-            names += samplers[len(backends) :]
-        jobs += [job_line(f"{index}/{name}", seconds, name, setup) for name in names]
-    measured: list[dict[str, Result]] = [{} for _ in setups]
-    for _ in range(rounds):
-        report = json.loads(run([binary, "--benchmark_format=json"], "".join(jobs)))
-        for entry in report["benchmarks"]:
-            number, name = entry["name"].split("/")[:2]
-            # Other tenants of a machine only ever slow things down, so the quietest round counts.
-            best_so_far = measured[int(number)].setdefault(name, entry)
-            read = min(best_so_far["read_us"], entry["read_us"])
-            quieter = min(best_so_far, entry, key=lambda counters: counters["median_us"])
-            measured[int(number)][name] = {**quieter, "read_us": read}
-    return measured
-
-
-def compare_with(library: Path, args: argparse.Namespace, setups: list[Setup]) -> None:
-    """Times this build and another in one process."""
-    backend = best_backend(args.binary)
-    environment = {**os.environ, "TOKENDRAW_AGAINST": str(library.resolve())}
-    print(
-        f"{'':<42}{'rows':<12}{'V':>8}{'batch':>6}{'dtype':>6}{'other':>9}{'this':>9}{'ratio':>7}"
-    )
-    for setup in setups:
-        command, job = (
-            [args.binary, "--benchmark_format=json"],
-            job_line("job", args.seconds, backend, setup),
+def compare_with(rival: str, effort: Effort, setups: list[Setup]) -> None:
+    backend = best_backend(effort.binary)
+    if rival in run([effort.binary, "--samplers"]).split():
+        variables = {"TOKENDRAW_AGAINST_BACKEND": rival}
+    else:
+        variables = {"TOKENDRAW_AGAINST": str(Path(rival).resolve())}
+    measured = measure_c(effort, setups, [[backend]] * len(setups), **variables)
+    rows = []
+    for setup, rounds in zip(setups, measured, strict=True):
+        by_ratio = sorted(rounds[backend], key=lambda times: times["row_us"] / times["other_us"])
+        other, this, read = (
+            by_ratio[effort.rounds // 2][f"{k}_us"] for k in ("other", "row", "read")
         )
-        rounds = [
-            json.loads(run(command, job, environment))["benchmarks"][0] for _ in range(args.rounds)
-        ]
-        rounds.sort(key=lambda times: times["median_us"] / times["other_us"])
-        other, this = (rounds[len(rounds) // 2][key] for key in ("other_us", "median_us"))
-        sizes = f"{Path(setup.source).name:<12}{setup.vocab:>8}{setup.batch:>6}{setup.dtype:>6}"
-        times = f"{other:>9.2f}{this:>9.2f}{this / other:>7.2f}"
-        print(f"{setup.section + ': ' + setup.case.title:<42}{sizes}{times}", flush=True)
+        sizes = [Path(setup.source).name, setup.vocab or "", setup.batch, setup.dtype]
+        times = [f"{time:.2f}" for time in (read, other, this, this / other)]
+        rows.append([f"{setup.section}: {setup.case.title}", *sizes, *times])
+    headings = ["Case", "Rows", "V", "Batch", "Dtype", "Read", "Rival, µs", f"{backend}, µs"]
+    print(report.table([*headings, "Ratio"], rows))
 
 
-def measure_python(
-    args: argparse.Namespace, setups: list[Setup], measured: list[dict[str, Result]]
-) -> dict[str, str]:
-    """Adds the Python peers to `measured`, and returns their versions."""
-    chosen = [(s, m) for s, m in zip(setups, measured, strict=True) if s.peers and s.batch == 16]
-    requests = [
-        {
-            "job": job_line("dump", 0, "scalar", setup),
-            "options": setup.case.options,
-            "extra": setup.case.extra,
-            "batch": setup.batch,
-            "vocab": int(next(iter(entries.values()))["vocab"]),
-        }
-        for setup, entries in chosen
-    ]
-    # The OPENBLAS variables can hold NumPy to an older instruction set.
-    env = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS")}
-    env["OMP_NUM_THREADS"] = "1"
-    if os.environ.get("TOKENDRAW_BACKEND") == "avx2":
-        env["ATEN_CPU_CAPABILITY"] = "avx2"
-    versions: dict[str, str] = {}
-    for python in args.python or [sys.executable]:
-        if subprocess.run(
-            [python, "-c", "import numpy"], capture_output=True, check=False
-        ).returncode:
-            continue
-        request = {
-            "binary": args.binary,
-            "seconds": args.seconds,
-            "rounds": args.rounds,
-            "setups": requests,
-            "skip": versions,
-        }
-        answer = json.loads(run([python, str(HERE / "peers.py")], json.dumps(request), env))
-        versions |= answer["versions"]
-        for (_, entries), times in zip(chosen, answer["times"], strict=True):
-            entries |= {name: {"median_us": value} for name, value in times.items()}
-    return versions
+def measure(args: argparse.Namespace, effort: Effort, setups: list[Setup]) -> report.Result:
+    measured = measure_c(effort, setups, samplers_of(effort.binary, setups))
+    installed = (ROOT / "build" / name / "bin" / "python" for name in ("engines", "vllm"))
+    pythons = [*args.python, *(str(path) for path in installed if path.exists()), sys.executable]
+    versions = measure_python(effort, pythons, setups, measured)
+    if any("llama.cpp" in rounds for rounds in measured):
+        versions["llama.cpp"] = os.environ.get("LLAMA_VERSION", "(version unknown)")
+    return {
+        "version": run([effort.binary, "--version"]).strip(),
+        "backend": best_backend(effort.binary),
+        "cpu": report.cpu_name(),
+        "cpus": report.cpu_count(),
+        "rounds": effort.rounds,
+        "peers": versions,
+        "results": [
+            result
+            for setup, rounds in zip(setups, measured, strict=True)
+            for result in report.results_of(setup, rounds)
+        ],
+    }
 
 
-def results_of(setup: Setup, entries: dict[str, Result]) -> list[Result]:
-    peers = {name: e["median_us"] for name, e in entries.items() if not e.get("scratch_bytes")}
-    return [
-        {
-            "section": setup.section,
-            "case": setup.case.title,
-            "source": Path(setup.source).name,
-            "vocab": int(entry["vocab"]),
-            "batch": setup.batch,
-            "dtype": setup.dtype,
-            "threads": setup.threads,
-            "backend": name,
-            "median_us": round(entry["median_us"], 2),
-            "p99_us": round(entry["p99_us"], 2),
-            "read_us": round(entry["read_us"], 2),
-            "gb_per_s": round(
-                entry["vocab"] * (4 if setup.dtype == "f32" else 2) / entry["median_us"] / 1e3, 1
-            ),
-            "reads": round(entry["median_us"] / entry["read_us"], 2),
-            "scratch_bytes": int(entry["scratch_bytes"]),
-            "peer_us": {peer: round(time, 1) for peer, time in peers.items()},
-            "speedup": {peer: round(time / entry["median_us"], 2) for peer, time in peers.items()},
-        }
-        for name, entry in entries.items()
-        if name not in peers
-    ]
-
-
-def cpu_name() -> str:
-    info = Path("/proc/cpuinfo")
-    pairs = (
-        line.partition(":") for line in (info.read_text() if info.exists() else "").splitlines()
-    )
-    facts = {key.strip(): value.strip() for key, _, value in pairs}
-    name = facts.get("model name") or platform.processor() or platform.machine()
-    if "cpu family" in facts:
-        name += f" (family {facts['cpu family']}, model {facts['model']})"
-    return name
-
-
-def print_table(report: Result) -> None:
-    print(f"{report['cpu']}, {report['cpus']} CPUs. Times are microseconds per row.")
-    print("Peers:", ", ".join(f"{k} {v}" for k, v in report["peers"].items()))
-    layout = "{:<29}{:<11}{:>8}{:>6}{:>6}{:>4} {:<10}{:>9}{:>9}{:>7}{:>7}{:>8}  {}"
-    headings = [
-        "rows",
-        "V",
-        "batch",
-        "dtype",
-        "thr",
-        "backend",
-        "median",
-        "p99",
-        "GB/s",
-        "read",
-        "reads",
-    ]
-    keys = "case source vocab batch dtype threads backend median_us p99_us gb_per_s read_us reads"
-    section = None
-    for result in report["results"]:
-        if result["section"] != section:
-            section = result["section"]
-            print("\n" + layout.format(f"[{section}]", *headings, "times as fast as"))
-        speedups = ", ".join(f"{peer} {ratio:g}" for peer, ratio in result["speedup"].items())
-        print(layout.format(*(result[key] for key in keys.split()), speedups).rstrip())
+def save(found: report.Result, path: Path) -> None:
+    lines = ",\n".join(json.dumps(result) for result in found["results"])
+    path.write_text(json.dumps({**found, "results": []})[:-2] + f"\n{lines}\n]}}\n")
+    tables = path.with_suffix(".md")
+    tables.write_text(f"{report.summary(found)}\n\n{report.full_tables(found)}\n", "utf-8")
+    print(f"The full tables are in {tables}, and the figures in {path}.\n", file=sys.stderr)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("files", nargs="*", metavar="FILE.npy", help="your own logits")
-    parser.add_argument("--full", action="store_true", help="every sweep, in several minutes")
-    parser.add_argument("--only", help="only these sections, such as core,files")
-    parser.add_argument("--seconds", type=float, default=0.1, help="the least time per measurement")
-    parser.add_argument(
-        "--python", action="append", help="an interpreter that has peers; may repeat"
-    )
-    parser.add_argument("--rounds", type=int, help="repeat all, and keep the quietest of each")
-    parser.add_argument(
-        "--against", type=Path, metavar="LIBRARY", help="compare with another libtokendraw.so"
-    )
-    parser.add_argument("--json", type=Path, default=HERE.parent / "build" / "bench.json")
-    parser.add_argument("--binary", required=True, help=argparse.SUPPRESS)
-    args = parser.parse_args()
-    args.rounds = args.rounds or (3 if args.full else 1)
-
-    setups = plan(args.full, args.files or [str(HERE.parent / "data" / "gpt2.npy")])
-    if args.only:
-        sections = dict.fromkeys(setup.section for setup in setups)
-        if set(args.only.split(",")) - set(sections):
-            parser.error(f"--only takes {', '.join(sections)}")
-        setups = [setup for setup in setups if setup.section in args.only.split(",")]
+    args, setups = read_arguments()
+    if not args.binary:
+        return
+    effort = Effort(args.binary, args.seconds, args.rounds)
     for path in args.files:  # a bad file should not cost a minute
         run([args.binary], job_line("try", 1e-6, "scalar", Setup("", setups[0].case, path, 0, 1)))
-    print(f"Timing {len(setups)} setups. Leave the machine idle.", file=sys.stderr)
+    make_real_logits(setups)
+    print("Leave the machine idle.", file=sys.stderr)
     if args.against:
-        compare_with(args.against, args, setups)
+        compare_with(args.against, effort, setups)
         return
-    measured = measure_c(args.binary, setups, args.seconds, args.rounds)
-    versions = measure_python(args, setups, measured)
-    if any("llama.cpp" in entries for entries in measured):
-        versions["llama.cpp"] = os.environ.get("LLAMA_VERSION", "(version unknown)")
-    names = ("llama.cpp", "numpy", "torch", "transformers", "vllm")
-    report: Result = {
-        "cpu": cpu_name(),
-        "cpus": cpu_count(),
-        "peers": {name: versions.get(name, "skipped") for name in names},
-        "results": [
-            r for s, entries in zip(setups, measured, strict=True) for r in results_of(s, entries)
-        ],
-    }
-    print_table(report)
-    lines = ",\n".join(json.dumps(result) for result in report["results"])
-    args.json.write_text(json.dumps({**report, "results": []})[:-2] + f"\n{lines}\n]}}\n")
-    print(f"\nWrote {args.json}")
+    found = measure(args, effort, setups)
+    save(found, args.json)
+    if not report.main_results(found):
+        print(report.full_tables(found) + "\n")
+    print(report.summary(found))
 
 
 if __name__ == "__main__":

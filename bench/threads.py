@@ -7,7 +7,8 @@ import json
 from dataclasses import replace
 
 from plan import LOGPROB, TOP_K_TOP_P, TOP_P, TOP_P_FLAT, VOCAB, Case, Setup
-from run import best_backend, cpu_count, cpu_name, job_line, run
+from report import cpu_count, cpu_name
+from timing import best_backend, job_line, run
 
 BATCHES = [2, 4, 8, 16, 64]
 # For each state: the job's `extra`, its seconds, and its rounds, of which the median counts.
@@ -20,8 +21,8 @@ def speed_up(args: argparse.Namespace, setup: Setup, state: str) -> tuple[float,
     timed = replace(setup, case=replace(setup.case, extra=f"{setup.case.extra}+{extra}"))
     job = job_line("job", seconds, args.backend, timed)
     report = json.loads(run([args.binary, "--benchmark_format=json"], job * rounds))["benchmarks"]
-    times = sorted(report, key=lambda each: each["other_us"] / each["median_us"])[rounds // 2]
-    return times["other_us"] * setup.batch, times["other_us"] / times["median_us"]
+    times = sorted(report, key=lambda each: each["other_us"] / each["row_us"])[rounds // 2]
+    return times["other_us"] * setup.batch, times["other_us"] / times["row_us"]
 
 
 def print_batches(args: argparse.Namespace) -> None:
@@ -49,10 +50,12 @@ def print_split_row(args: argparse.Namespace, cases: list[Case]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench threads", description=__doc__)
     parser.add_argument("--threads", type=int, default=cpu_count())
-    parser.add_argument("--binary", required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--binary", help=argparse.SUPPRESS)  # as in run.py
     args = parser.parse_args()
     if args.threads < 2:
         parser.error("it takes at least two threads")
+    if not args.binary:
+        return
     args.backend = best_backend(args.binary)
     print(f"{cpu_name()}, {args.backend}: {args.threads} threads beside one, in turns.")
     print_batches(args)

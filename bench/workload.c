@@ -1,12 +1,12 @@
 /* A job's parameters and outputs. Its `extra` is any of these, joined by '+':
- *   history   512 tokens per row       counts   32,000 tokens per row, in a tkd_history
+ *   history   512 tokens of its text   counts   32,000 tokens per row, in a tkd_history
  *   mask      half the tokens allowed  allow    an allow list of 11
  *   mix       the serving mix          words    100 bad words of 1 to 3 tokens
  *   probs     tkd_probs                mirostat Mirostat 2, tau 5
  *   logprob   the token's log-probability, without its rank
  *   verify    tkd_verify, one position with draft probabilities and a bonus per request
  *   beam      tkd_beam_step, 4 beams and 8 continuations
- * main.c reads three more:
+ * timing.c reads three more:
  *   turns     beside one thread        cold     each call as after a model's step
  *   forced    always the whole team */
 #include "bench.h"
@@ -16,7 +16,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define HISTORY 512
 #define LONG_HISTORY 32000
 
 typedef struct {
@@ -28,7 +27,7 @@ typedef struct {
 
 struct workload {
     const job *work;
-    size_t vocab;
+    const pool *from;
     tkd_params *params;
     request *requests;
     int32_t *ints; /* room for any call's outputs */
@@ -36,13 +35,6 @@ struct workload {
     int32_t *ones;
     tkd_params *for_other_build;
 };
-
-static void *zeroed(size_t count, size_t size) {
-    void *memory = calloc(count, size);
-    if (!memory)
-        quit("out of memory");
-    return memory;
-}
 
 /* As in text, a token's frequency is about 1 / rank. The ranks are scattered over the ids. */
 static int32_t random_token(uint64_t *random, size_t vocab) {
@@ -122,7 +114,7 @@ workload *make_workload(const job *work, const pool *from) {
     size_t rows = work->rows, width = 8 + (size_t)(work->options.logprobs + 1);
     workload *load = zeroed(1, sizeof *load);
     *load = (workload){work,
-                       from->vocab,
+                       from,
                        zeroed(rows, sizeof(tkd_params)),
                        zeroed(rows, sizeof(request)),
                        zeroed(rows * width, sizeof(int32_t)),
@@ -176,13 +168,20 @@ static tkd_status call(workload *load, const library *calls, tkd_context *contex
     return calls->sample(context, batch, &outputs);
 }
 
-void run_workload(workload *load, const library *calls, tkd_context *context, const void *logits,
-                  uint64_t step) {
+void aim_workload(workload *load, size_t first, uint64_t step) {
+    const int32_t *histories = load->from->histories;
+    for (size_t row = 0; row < load->work->rows; row++) {
+        tkd_params *own = &load->params[row], *other = &load->for_other_build[row];
+        own->step = other->step = step;
+        if (histories && own->output.count == HISTORY)
+            own->output.ids = other->output.ids = histories + (first + row) * HISTORY;
+    }
+}
+
+void run_workload(workload *load, const library *calls, tkd_context *context, const void *logits) {
     size_t rows = load->work->rows;
     tkd_params *params = calls == this_library() ? load->params : load->for_other_build;
-    for (size_t row = 0; row < rows; row++)
-        params[row].step = step;
-    tkd_batch batch = tkd_batch_of(logits, rows, load->vocab, params);
+    tkd_batch batch = tkd_batch_of(logits, rows, load->from->vocab, params);
     batch.dtype = load->work->dtype;
     batch.params_count = rows;
     tkd_status status = call(load, calls, context, &batch);
