@@ -4,8 +4,6 @@
 
 #include "passes/common.h"
 
-#define PREFETCH_AHEAD 4096 /* bytes */
-
 /* Each combination compiles to a loop of its own. */
 typedef struct {
     uint32_t dtype;
@@ -80,8 +78,9 @@ INLINE vf reduce_whole_block(const tkd_blocks *view, size_t block, scan_kind kin
                              scan_state *state, vf *sum) {
     size_t bytes = TKD_BLOCK * tkd_dtype_size(kind.dtype);
     const char *from = (const char *)view->logits + block * bytes;
+    size_t ahead = LANES > 8 ? 48 * bytes : 4096; /* wider loads use up a lead sooner */
     for (size_t line = 0; CURSORS == 1 && line < bytes; line += 64)
-        TKD_PREFETCH(tkd_past(from, PREFETCH_AHEAD + line));
+        TKD_PREFETCH(tkd_past(from, ahead + line));
     return reduce_block(view, from, block, kind, state, sum);
 }
 
