@@ -3,10 +3,10 @@
 #include "row/layers.h"
 #include "row/scan.h"
 
-/* In real text the best tokens are often in the history, so contenders often need a second try.
- * With fewer edits than this, two tries cost more than making every edit. */
-#define LEAST_BREADTH 2048
-#define SPARE_CONTENDERS 32
+/* With fewer edits than this, in all or for each token that the cut keeps, it is cheaper to make
+ * every edit than to find the contenders. */
+#define LEAST_BREADTH 128
+#define LEAST_BREADTH_FOR_EACH 4
 #define EDITS_PER_CONTENDER 64 /* skipping this many edits costs about as much as one contender */
 #define TRIES 2
 
@@ -72,8 +72,11 @@ static size_t breadth_of_lowering(const tkd_steps *edits, const tkd_request *req
     return breadth;
 }
 
-static bool has_floor(const tkd_step *cut, const tkd_params *params) {
-    return cut && (cut->floor || (cut->is_greedy && cut->is_greedy(params)));
+static bool contenders_pay(const tkd_step *cut, const tkd_params *params, size_t breadth) {
+    if (!cut || breadth < LEAST_BREADTH ||
+        (cut->reads_best && cut->reads_best(params).count > breadth / LEAST_BREADTH_FOR_EACH))
+        return false;
+    return cut->floor || (cut->is_greedy && cut->is_greedy(params));
 }
 
 /* No token below this survives the first cut. More tokens in the view can only raise it. */
@@ -103,7 +106,7 @@ static bool edit_those_reaching(tkd_view *view, const tkd_plan *plan, const tkd_
 bool tkd_view_contenders(tkd_view *view, const tkd_plan *plan, const tkd_request *request,
                          const tkd_scratch *scratch) {
     size_t breadth = breadth_of_lowering(&plan->edits, request);
-    if (breadth < LEAST_BREADTH || !has_floor(plan->first_cut, request->params))
+    if (!contenders_pay(plan->first_cut, request->params, breadth))
         return false;
     tkd_view unedited;
     tkd_start_view(&unedited, request, scratch, &scratch->unedited_view);
@@ -112,19 +115,20 @@ bool tkd_view_contenders(tkd_view *view, const tkd_plan *plan, const tkd_request
     if (tkd_scan(&unedited, false, 0) != TKD_OK)
         return false; /* an edit may yet ban the token at fault */
 
-    /* Twice as many as the cut would take of the unedited row, and more for a longer history. */
+    /* As many as the cut would take of the unedited row, and more for a longer history. */
     tkd_order maxima = {.values = unedited.blocks.block_max, .count = unedited.blocks.blocks};
     size_t taken =
         request->passes->tally(&maxima, floor_of_first_cut(plan, &unedited)).at_least.count;
-    size_t count = tkd_min_size(2 * taken + SPARE_CONTENDERS + breadth / EDITS_PER_CONTENDER,
-                                maxima.count / 2);
+    size_t count = tkd_min_size(taken + breadth / EDITS_PER_CONTENDER, maxima.count / 2);
     if (taken >= count)
         return false;
     float floor = tkd_floor_of_best(&unedited, count);
     for (int try = 0; try < TRIES && edit_those_reaching(view, plan, &unedited, floor); try++) {
         float needed = floor_of_first_cut(plan, view);
-        if (needed >= floor)
+        if (needed >= floor) {
+            tkd_view_gather(view, needed, SIZE_MAX, &view->few); /* so the cut has less to do */
             return true;
+        }
         if (needed == -FLT_MAX)
             break;
         floor = needed; /* sure to be low enough, though too many tokens may reach it */

@@ -36,12 +36,13 @@ void tkd_view_copy(const tkd_view *view, float *logits) {
 }
 
 static void gather_few(const tkd_list *few, float floor, tkd_list *list) {
-    list->count = 0;
+    size_t count = 0;
     for (size_t i = 0; i < few->count; i++) {
-        list->logit[list->count] = few->logit[i];
-        list->id[list->count] = few->id[i];
-        list->count += few->logit[i] >= floor;
+        float logit = list->logit[count] = few->logit[i];
+        list->id[count] = few->id[i];
+        count += logit >= floor;
     }
+    list->count = count;
 }
 
 bool tkd_view_gather(const tkd_view *view, float floor, size_t enough, tkd_list *list) {
@@ -70,7 +71,12 @@ float tkd_floor_of_best(const tkd_view *view, size_t count) {
     size_t blocks = view->blocks.blocks;
     if (count == 1)
         return view->max;
-    if (view->is_short && count <= view->few.count)
+    if (view->is_short && count == view->few.count) {
+        float least, most;
+        passes->extremes(view->few.logit, count, &least, &most);
+        return least;
+    }
+    if (view->is_short && count < view->few.count)
         return tkd_select(passes, view->scratch, tkd_by_rank(&view->few), count).cut.key;
     if (view->is_short || count > blocks)
         return -FLT_MAX;

@@ -41,7 +41,7 @@ void tkd_view_copy(const tkd_view *view, float *logits);
 
 /* Lists the tokens that reach `floor`. Of those that tie with it, it may leave out any that are not
  * among the best `enough`. False if the best of them is not the view's maximum, because another
- * thread has written to the logits. */
+ * thread has written to the logits. A short view can be gathered into its own list. */
 bool tkd_view_gather(const tkd_view *view, float floor, size_t enough, tkd_list *list);
 
 /* A guess that few logits are finite, so that a list of them is cheaper to weigh than the view. */

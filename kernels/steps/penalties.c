@@ -66,10 +66,17 @@ static inline void count_tokens(tkd_counting *counting, const uint64_t *wanted, 
     size_t first_id = request->first_id, vocab = request->vocab;
     size_t first = tokens.count - tkd_min_size(tokens.count, *window);
     *window -= tokens.count - first;
-    for (size_t i = first; wanted && i < tokens.count; i++) {
-        int32_t id = tkd_local_id(first_id, tokens.ids[i]);
-        if (tkd_is_token(id, vocab) && tkd_has(wanted, id))
-            count_token(counting, id, each);
+    /* In real text many of the tokens are wanted, so a branch for each would be mispredicted. */
+    for (size_t i = first; wanted && i < tokens.count;) {
+        int32_t found[TKD_CHUNK];
+        size_t count = 0;
+        for (size_t end = tkd_min_size(i + TKD_CHUNK, tokens.count); i < end; i++) {
+            int32_t id = found[count] = tkd_local_id(first_id, tokens.ids[i]);
+            if (tkd_is_token(id, vocab))
+                count += tkd_has(wanted, id);
+        }
+        for (size_t j = 0; j < count; j++)
+            count_token(counting, found[j], each);
     }
     for (size_t i = first; !wanted && i < tokens.count; i++) {
         int32_t id = tkd_local_id(first_id, tokens.ids[i]);
