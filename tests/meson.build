@@ -9,7 +9,7 @@ suites = {
   'shards': ['messages', 'ranks', 'slices'],
   'runtime': ['cpu_quota', 'host_pool', 'host_process', 'memory', 'thread_forecast'],
   'exactness': ['differential', 'error_bounds', 'oracle_probs', 'oracle_steps',
-    'own_math', 'passes', 'pinned_bits', 'shortcuts', 'vectors'],
+    'own_math', 'passes', 'pinned_bits', 'shortcuts', 'unlisted_rows', 'vectors'],
 }
 
 scenario_sources = files('support/scenario.c', 'support/scenario_masks.c', 'support/scenario_params.c',
@@ -38,7 +38,7 @@ if get_option('tests')
                                include_directories: internals['include_directories'],
                                dependencies: dependency('check'))
   runner = executable('run_tests', support_sources, scenario_sources, suite_sources, oracle_sources,
-                      vector_writer,
+                      vector_writer, 'support/watch.c',
                       link_whole: runner_main,
                       override_options: ['optimization=1'], # which compiles in a third of the time
                       c_args: '-DROOT="@0@"'.format(meson.project_source_root()),

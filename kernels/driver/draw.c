@@ -50,11 +50,9 @@ static bool draw_from_view(const tkd_row *row, tkd_accuracy accuracy, double uni
 
     _Alignas(64) float weights[TKD_SEGMENT];
     uint64_t chunk_ends[TKD_SEGMENT / TKD_CHUNK];
-    size_t first_block = segment * (TKD_SEGMENT / TKD_BLOCK);
-    size_t blocks = tkd_min_size(TKD_SEGMENT / TKD_BLOCK, row->view->blocks.blocks - first_block);
-    row->passes->widen(&row->view->blocks, first_block, blocks, weights);
-    row->passes->weigh(weights, blocks * TKD_BLOCK, row->scale, weights);
-    uint64_t inside = row->passes->sum(weights, blocks * TKD_BLOCK, chunk_ends);
+    size_t count = tkd_widen_segment(row->view, segment, weights);
+    row->passes->weigh(weights, count, row->scale, weights);
+    uint64_t inside = row->passes->sum(weights, count, chunk_ends);
 
     /* Measured from the segment's start, the point moves back as the weight before it grows, since
      * uniform < 1, and on as the weight after it grows. */
@@ -65,8 +63,7 @@ static bool draw_from_view(const tkd_row *row, tkd_accuracy accuracy, double uni
     if (earliest < 0 || latest >= (int64_t)inside)
         return false;
     uint64_t point = (uint64_t)earliest;
-    *token =
-        (int32_t)(segment * TKD_SEGMENT + locate(weights, blocks * TKD_BLOCK, chunk_ends, &point));
+    *token = (int32_t)(segment * TKD_SEGMENT + locate(weights, count, chunk_ends, &point));
     return (uint64_t)latest < point && tkd_is_token(*token, row->view->request->vocab);
 }
 

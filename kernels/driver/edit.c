@@ -45,7 +45,7 @@ void tkd_edit_late(tkd_row *row, const tkd_step *step) {
                        .params = row->params,
                        .scratch = row->scratch,
                        .temperature = row->scale.temperature,
-                       .edited = row->scratch->unedited_view.visible,
+                       .edited = row->scratch->second_view.visible,
                        .logits = list.weight,
                        .ids = list.id,
                        .count = list.count};
@@ -109,7 +109,7 @@ bool tkd_view_contenders(tkd_view *view, const tkd_plan *plan, const tkd_request
     if (!contenders_pay(plan->first_cut, request->params, breadth))
         return false;
     tkd_view unedited;
-    tkd_start_view(&unedited, request, scratch, &scratch->unedited_view);
+    tkd_start_view(&unedited, request, scratch, &scratch->second_view);
     if (has_masks(request->params))
         tkd_apply_masks(&unedited);
     if (tkd_scan(&unedited, false, 0) != TKD_OK)

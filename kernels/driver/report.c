@@ -116,7 +116,7 @@ static tkd_status write_raw_logprobs(const tkd_view *view, const tkd_outputs *ou
  * only where no step that they leave out has changed anything. */
 static bool logprobs_are_of(const tkd_row *row) {
     tkd_logprob_kind kind = tkd_logprob_kind_of(row->params);
-    if (kind == TKD_PROCESSED || tkd_is_listed(row))
+    if (kind == TKD_PROCESSED || tkd_is_listed(row) || row->view != row->first_view)
         return kind == TKD_PROCESSED;
     return kind == TKD_UNTRUNCATED ? row->scale.temperature == row->params->temperature
                                    : row->scale.temperature == 1 && !row->view->blocks.visible;
@@ -152,6 +152,6 @@ tkd_status tkd_report_logprobs(tkd_row *row, const tkd_outputs *outputs) {
     if (logprobs_are_of(row))
         return write_logprobs(row, outputs);
     return tkd_logprob_kind_of(row->params) == TKD_UNTRUNCATED
-               ? write_untruncated_logprobs(row->view, outputs)
-               : write_raw_logprobs(row->view, outputs);
+               ? write_untruncated_logprobs(row->first_view, outputs)
+               : write_raw_logprobs(row->first_view, outputs);
 }

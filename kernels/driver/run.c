@@ -71,11 +71,12 @@ tkd_status tkd_run_filters(tkd_row_run *run, const tkd_request *request, tkd_out
     if (status != TKD_OK)
         return status;
     tkd_start_row(&run->row, &run->view);
+    run->row.spare_view = &run->spare_view;
     return tkd_resume_filters(run, 0, needs);
 }
 
 tkd_status tkd_scan_raw(tkd_view *view, const tkd_request *request, const tkd_scratch *scratch,
                         bool tolerant) {
-    tkd_start_view(view, request, scratch, &scratch->unedited_view);
+    tkd_start_view(view, request, scratch, &scratch->second_view);
     return tkd_scan(view, tolerant, 0);
 }

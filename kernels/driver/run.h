@@ -8,7 +8,7 @@
 typedef struct {
     tkd_plan plan;
     tkd_scratch scratch;
-    tkd_view view;
+    tkd_view view, spare_view;
     tkd_row row;
 } tkd_row_run;
 

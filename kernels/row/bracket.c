@@ -93,6 +93,13 @@ static double rough_sum_of_list(const tkd_view *view, const tkd_list *list) {
     return sums[0] + sums[1] + sums[2] + sums[3];
 }
 
+void tkd_renew_rough_sum(const tkd_view *view, size_t segment) {
+    _Alignas(64) float logits[TKD_SEGMENT];
+    size_t count = tkd_widen_segment(view, segment, logits);
+    view->rough.sums[segment] =
+        rough_sum_of_list(view, &(tkd_list){.logit = logits, .count = count});
+}
+
 tkd_bracket tkd_rough_total(const tkd_view *view, const tkd_list *best, uint64_t weight) {
     size_t segments = tkd_segments(view);
     double rest = (rough_sum_of_view(view) - rough_sum_of_list(view, best)) *

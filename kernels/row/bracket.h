@@ -28,6 +28,10 @@ tkd_bracket tkd_bracket_of(const tkd_view *view, tkd_accuracy accuracy, size_t f
  * It leaves scratch->segment_ends as it was. */
 tkd_bracket tkd_rough_total(const tkd_view *view, const tkd_list *best, uint64_t weight);
 
+/* Takes a segment's rough sum again, for a view that has lost a token. Subtracting would leave an
+ * error in proportion to that token. */
+void tkd_renew_rough_sum(const tkd_view *view, size_t segment);
+
 /* A floor for tkd_estimate_roughly's `best`: few tokens reach it, and in a peaked row the rest
  * weigh little. False if the view has no rough sums at this scale, or is so even that the sums
  * could decide nothing. */

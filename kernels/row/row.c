@@ -1,11 +1,14 @@
 #include "row/row.h"
 
+#include "row/reduced.h"
+
 static void fall_back_to(tkd_row *row, tkd_stage stage) {
     row->stage = stage < row->stage ? stage : row->stage;
 }
 
 void tkd_start_row(tkd_row *row, const tkd_view *view) {
     *row = (tkd_row){.view = view,
+                     .first_view = view,
                      .params = view->request->params,
                      .passes = view->request->passes,
                      .scratch = view->scratch,
@@ -76,6 +79,14 @@ void tkd_keep(tkd_row *row, const tkd_order *order, tkd_cut cut, bool outside) {
     fall_back_to(row, TKD_WEIGHED);
     if (!list.count)
         list_a_stand_in(row);
+}
+
+void tkd_remove_from_view(tkd_row *row, tkd_ids removed, float max) {
+    tkd_reduce_view(row->spare_view, row->view, removed, max);
+    row->view = row->spare_view;
+    row->spare_view = NULL;
+    row->view_is_weighed = false;
+    row->scale.max = max;
 }
 
 void tkd_set_max(tkd_row *row, float max) {

@@ -16,6 +16,8 @@ typedef struct tkd_row tkd_row;
 
 struct tkd_row {
     const tkd_view *view;
+    const tkd_view *first_view; /* `view`, before tkd_remove_from_view took tokens out of it */
+    tkd_view *spare_view;       /* room for that function, or NULL */
     const tkd_params *params;
     const tkd_passes *passes;
     const tkd_scratch *scratch;
@@ -68,6 +70,10 @@ tkd_row tkd_preview(tkd_row *row, float floor);
 
 /* Keeps the listed candidates inside a cut of `order`, or those outside it. */
 void tkd_keep(tkd_row *row, const tkd_order *order, tkd_cut cut, bool outside);
+
+/* Takes a few tokens out of a row that is still a view, and so lists none of the rest. `max` is the
+ * best logit that is left. It uses up spare_view. */
+void tkd_remove_from_view(tkd_row *row, tkd_ids removed, float max);
 
 /* For a step that may have removed the best token: weights are relative to the best candidate. */
 void tkd_find_max(tkd_row *row);

@@ -31,7 +31,7 @@ static tkd_list take_list(arena *from, size_t count, bool has_weights) {
 static void lay_out(tkd_scratch *scratch, arena *from, size_t vocab) {
     size_t blocks = (vocab + TKD_BLOCK - 1) / TKD_BLOCK, tokens = blocks * TKD_BLOCK;
     scratch->edited_view = take_view(from, blocks);
-    scratch->unedited_view = take_view(from, blocks);
+    scratch->second_view = take_view(from, blocks);
     scratch->few = take_list(from, tkd_short_view_limit(vocab), false);
     scratch->segment_ends = take(from, tokens / TKD_SEGMENT + 1, sizeof(uint64_t));
     scratch->rough_sums = take(from, tokens / TKD_SEGMENT + 1, sizeof(double));
@@ -44,7 +44,7 @@ static void lay_out(tkd_scratch *scratch, arena *from, size_t vocab) {
     scratch->edited_logits = take(from, tokens, sizeof(float));
     scratch->counters = take(from, tokens, sizeof(uint32_t));
     scratch->match_lengths = take(from, TKD_MAX_MATCH, sizeof(int32_t));
-    scratch->breaker_starts = take(from, blocks, sizeof(uint64_t));
+    scratch->spare_bitmap = take(from, blocks, sizeof(uint64_t));
     scratch->suffixes = take(from, sizeof(tkd_suffixes), 1);
     scratch->suffix_run_ends = take(from, TKD_MAX_MATCH, sizeof(uint16_t));
 

@@ -13,8 +13,8 @@ typedef struct {
 typedef struct {
     /* ---- Views ---- */
     tkd_view_buffers edited_view;
-    /* For contenders, late edits, raw log-probabilities and beams. */
-    tkd_view_buffers unedited_view;
+    /* For contenders, a reduced view, late edits, raw log-probabilities and beams. */
+    tkd_view_buffers second_view;
     tkd_list few;           /* the tokens of a short view; it has no weights */
     uint64_t *segment_ends; /* a view's running weight */
     double *rough_sums;     /* the scan's sum for each segment */
@@ -29,7 +29,7 @@ typedef struct {
     float *edited_logits; /* by id */
     uint32_t *counters;   /* for the length of one step */
     int32_t *match_lengths;
-    uint64_t *breaker_starts; /* a word per block */
+    uint64_t *spare_bitmap; /* DRY's breakers, or a reduced view's copy of `edited` */
     tkd_suffixes *suffixes;
     uint16_t *suffix_run_ends;
 

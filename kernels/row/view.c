@@ -35,6 +35,13 @@ void tkd_view_copy(const tkd_view *view, float *logits) {
     memcpy(logits + blocks->whole_blocks * TKD_BLOCK, tail, vocab % TKD_BLOCK * sizeof *tail);
 }
 
+size_t tkd_widen_segment(const tkd_view *view, size_t segment, float logits[TKD_SEGMENT]) {
+    size_t first = segment * (TKD_SEGMENT / TKD_BLOCK);
+    size_t blocks = tkd_min_size(TKD_SEGMENT / TKD_BLOCK, view->blocks.blocks - first);
+    view->request->passes->widen(&view->blocks, first, blocks, logits);
+    return blocks * TKD_BLOCK;
+}
+
 static void gather_few(const tkd_list *few, float floor, tkd_list *list) {
     size_t count = 0;
     for (size_t i = 0; i < few->count; i++) {

@@ -1,5 +1,5 @@
 /* A view: the caller's logits under masks and edits, and a maximum per block. layers.h builds one
- * and scan.h finishes it. From then on it never changes. */
+ * and scan.h finishes it. From then on it never changes: reduced.h makes a new one. */
 #ifndef TKD_VIEW_H
 #define TKD_VIEW_H
 
@@ -38,6 +38,9 @@ static inline float tkd_logit_among_infinities(float logit) {
 
 float tkd_view_logit(const tkd_view *view, int32_t id);
 void tkd_view_copy(const tkd_view *view, float *logits);
+
+/* Copies a segment's blocks out, and returns how many tokens they have, padding included. */
+size_t tkd_widen_segment(const tkd_view *view, size_t segment, float logits[TKD_SEGMENT]);
 
 /* Lists the tokens that reach `floor`. Of those that tie with it, it may leave out any that are not
  * among the best `enough`. False if the best of them is not the view's maximum, because another

@@ -46,7 +46,7 @@ size_t tkd_tokens_since_breaker(const tkd_edits *edits, size_t reach) {
     tkd_sequences breakers = edits->params->dry_breakers;
     if (!breakers.count)
         return reach;
-    uint64_t *starts = edits->scratch->breaker_starts;
+    uint64_t *starts = edits->scratch->spare_bitmap;
     size_t vocab = tkd_whole_vocab(edits->request);
     memset(starts, 0, (vocab + TKD_BLOCK - 1) / TKD_BLOCK * sizeof *starts);
     const int32_t *ids = breakers.ids;

@@ -15,6 +15,12 @@ static bool is_on(const tkd_params *params) {
            tkd_random(params, TKD_RANDOM_XTC) < params->xtc_probability;
 }
 
+/* With min_keep, the candidates must be counted. */
+static bool can_stay_a_view(const tkd_row *row, size_t likely) {
+    return !tkd_is_listed(row) && row->spare_view && tkd_min_keep(row->params) == 1 &&
+           likely <= row->view->blocks.blocks / 8 + 2;
+}
+
 static void filter(tkd_row *row) {
     double weight = tkd_weight_of_probability(row, row->params->xtc_threshold);
     if (weight < 1) /* the last of the likely tokens would have weight 0 */
@@ -24,6 +30,13 @@ static void filter(tkd_row *row) {
     if (likely < 2)
         return;
     tkd_cut cut = tkd_select_in(&best, tkd_by_rank(&best.list), likely - 1).cut;
+    if (can_stay_a_view(row, likely)) {
+        tkd_order order = tkd_by_rank(&best.list);
+        float last = tkd_select_in(&best, order, likely).cut.key;
+        tkd_keep(&best, &order, cut, false);
+        tkd_remove_from_view(row, (tkd_ids){best.list.id, best.list.count}, last);
+        return;
+    }
     tkd_list_all(row);
     if (row->list.count < likely - 1 + tkd_min_keep(row->params))
         return;

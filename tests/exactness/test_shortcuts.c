@@ -1,77 +1,7 @@
 /* Rows made for the pipeline's shortcuts, against the reference. Each test also counts calls of the
  * passes, to show that the shortcut and its fallback were both taken. */
-#include "passes/passes.h"
 #include "runtime/context.h"
-#include "support/support.h"
-
-#define TOP 3
-
-static struct {
-    const tkd_passes *passes;
-    size_t scans, masked_scans, rough_scans, gathers, longest_list, estimates;
-} seen;
-
-static float scan(const tkd_blocks *view, const tkd_rough *rough) {
-    seen.scans++;
-    seen.masked_scans += view->visible != NULL;
-    seen.rough_scans += rough != NULL;
-    return seen.passes->scan(view, rough);
-}
-
-static void gather(const tkd_blocks *view, float floor, size_t enough, int32_t *blocks,
-                   tkd_list *list) {
-    seen.passes->gather(view, floor, enough, blocks, list);
-    seen.gathers++;
-    seen.longest_list = tkd_max_size(seen.longest_list, list->count);
-}
-
-static void estimate(const tkd_blocks *view, tkd_scale scale, float ceiling, const void *next,
-                     uint64_t *running) {
-    seen.estimates++;
-    seen.passes->estimate(view, scale, ceiling, next, running);
-}
-
-typedef struct {
-    tkd_status status;
-    int32_t token, rank, top_ids[TOP];
-    float logprob, top_logprobs[TOP];
-} result;
-
-static result sample(tkd_context *context, const tkd_batch *batch, bool with_logprobs) {
-    result got = {0};
-    tkd_outputs outputs = tkd_outputs_of(&got.token, &got.status);
-    if (with_logprobs) {
-        outputs.logprobs = &got.logprob;
-        outputs.ranks = &got.rank;
-        outputs.top_n = TOP;
-        outputs.top_ids = got.top_ids;
-        outputs.top_logprobs = got.top_logprobs;
-    }
-    tkd_sample(context, batch, &outputs);
-    return got;
-}
-
-/* Leaves in `seen` what the backend's passes did. */
-static void compare(size_t index, const tkd_params *params, const float *logits, size_t vocab,
-                    bool with_logprobs) {
-    tkd_context *context = backend(index);
-    const tkd_backend *real = context->backend;
-    tkd_passes passes = *real->passes;
-    passes.scan = scan;
-    passes.gather = gather;
-    passes.estimate = estimate;
-    tkd_backend watched = *real;
-    watched.passes = &passes;
-    memset(&seen, 0, sizeof seen);
-    seen.passes = real->passes;
-
-    tkd_batch batch = tkd_batch_of(logits, 1, vocab, params);
-    context->backend = &watched;
-    result got = sample(context, &batch, with_logprobs);
-    context->backend = real;
-    result expected = sample(reference(), &batch, with_logprobs);
-    ck_assert_mem_eq(&got, &expected, sizeof got);
-}
+#include "support/watch.h"
 
 static tkd_params any_first_cut(uint64_t *random) {
     static const uint32_t rules[] = {0, TKD_RULE_LOGPROBS_PROCESSED, TKD_RULE_LOGPROBS_UNTRUNCATED,
@@ -115,8 +45,8 @@ START_TEST(edits_of_the_contenders_alone) {
                       !tkd_history_attach(kept, &params));
         params.frequency_penalty = 0.1f;
 
-        compare((size_t)_i, &params, logits, VOCAB, true);
-        compare((size_t)_i, &params, logits, VOCAB, false);
+        compare_watched((size_t)_i, &params, logits, VOCAB, true);
+        compare_watched((size_t)_i, &params, logits, VOCAB, false);
         at_once += !seen.masked_scans && seen.gathers == 1;
         on_a_later_try += !seen.masked_scans && seen.gathers > 1;
         gave_up += seen.scans == 2;
@@ -137,10 +67,10 @@ START_TEST(a_top_k_lists_few_of_its_ties) {
         tkd_params params = seeded_params();
         params.top_k = K;
         params.seed = seed;
-        compare((size_t)_i, &params, logits, VOCAB, false);
+        compare_watched((size_t)_i, &params, logits, VOCAB, false);
         ck_assert_uint_le(seen.longest_list, K + TKD_BLOCK + seed);
         params.rules = TKD_RULE_TOP_K_KEEPS_TIES;
-        compare((size_t)_i, &params, logits, VOCAB, false);
+        compare_watched((size_t)_i, &params, logits, VOCAB, false);
         ck_assert_uint_gt(seen.longest_list, VOCAB / 10);
     }
 }
@@ -167,7 +97,7 @@ START_TEST(rough_sums_from_any_anchor) {
             const tkd_bias bias = {(int32_t)(START + seed * 400), (float)seed};
             params.bias = &bias;
             params.bias_count = seed % 3 == 0;
-            compare((size_t)_i, &params, logits, VOCAB, false);
+            compare_watched((size_t)_i, &params, logits, VOCAB, false);
             ck_assert(seen.scans == cases[i].scans && seen.rough_scans == cases[i].rough_scans);
             estimates += seen.estimates;
         }
@@ -192,7 +122,7 @@ START_TEST(contenders_that_only_just_fall_short) {
     params.output = (tkd_ids){history, HISTORY};
     params.presence_penalty = 0.002f;
     logits[0] = 10.0001f;
-    compare((size_t)_i, &params, logits, VOCAB, false);
+    compare_watched((size_t)_i, &params, logits, VOCAB, false);
     ck_assert(seen.scans == 1 && seen.gathers == 2);
     ck_assert_int_eq(token_of(BACKEND, params, logits, VOCAB), UNTOUCHED);
 }
@@ -224,11 +154,11 @@ START_TEST(a_token_is_settled_where_the_edge_is_not) {
             for (size_t i = 0; i < 4; i++) {
                 params.uniforms =
                     &(double){fmin(fmax(ends[i / 2] + (i % 2 ? 1e-6 : -1e-6), 0), ALMOST_ONE)};
-                compare((size_t)_i, &params, logits, VOCAB, false);
+                compare_watched((size_t)_i, &params, logits, VOCAB, false);
                 unsettled += seen.estimates > 0;
             }
             params.uniforms = &(double){start + probs[id] / 2};
-            compare((size_t)_i, &params, logits, VOCAB, false);
+            compare_watched((size_t)_i, &params, logits, VOCAB, false);
             settled += seen.estimates == 0;
             heavy++;
         }
@@ -248,14 +178,14 @@ START_TEST(a_total_does_not_outlive_its_temperature) {
     params.temperature = 0.7f;
     params.xtc_probability = 1;
     params.xtc_threshold = 0.4;
-    compare((size_t)_i, &params, logits, VOCAB, true);
+    compare_watched((size_t)_i, &params, logits, VOCAB, true);
 }
 END_TEST
 
 START_TEST(an_even_row_is_drawn_from_without_a_list) {
     enum { VOCAB = 20000 };
     tkd_params params = seeded_params();
-    compare((size_t)_i, &params, make_rows(1, VOCAB, SHAPE_CONSTANT, 1), VOCAB, false);
+    compare_watched((size_t)_i, &params, make_rows(1, VOCAB, SHAPE_CONSTANT, 1), VOCAB, false);
     ck_assert_uint_eq(seen.gathers, 0);
 }
 END_TEST

@@ -1,0 +1,55 @@
+/* Steps and calls that look at every token, and yet list few of them. Each test compares with the
+ * reference, and shows that the short way and the long one were both taken. */
+#include "support/watch.h"
+
+#define VOCAB 6011
+
+/* The best few tokens are near each other, so XTC has some to remove. */
+static float *row_with_rivals(uint64_t seed, int32_t rivals[4]) {
+    uint64_t random = seed;
+    float *logits = make_rows(1, VOCAB, SHAPE_PEAKED, seed);
+    for (size_t i = 0; i < 4; i++) {
+        /* The first block gives the rough sums their anchor, and the last is partial. */
+        size_t span = seed % 3 ? VOCAB : TKD_BLOCK, offset = random_below(&random, span);
+        rivals[i] = (int32_t)(i % 2 ? offset : VOCAB - 1 - offset);
+        logits[rivals[i]] = 20 + (float)random_below(&random, 4) / 4;
+    }
+    return logits;
+}
+
+START_TEST(xtc_takes_tokens_out_of_the_view) {
+    static const uint32_t rules[] = {0, TKD_RULE_LOGPROBS_PROCESSED, TKD_RULE_LOGPROBS_UNTRUNCATED,
+                                     TKD_RULE_TEMPERATURE_LAST};
+    size_t tries = 0, unlisted = 0, rough_enough = 0;
+    for (uint64_t seed = 0; seed < by_effort(48, 96, 960); seed++) {
+        uint64_t random = seed;
+        int32_t rivals[4];
+        const float *logits = row_with_rivals(seed, rivals);
+        tkd_params params = seeded_params();
+        params.seed = seed;
+        params.xtc_probability = 1;
+        params.xtc_threshold = 0.05;
+        params.rules = rules[seed % COUNT(rules)];
+        params.temperature = random_below(&random, 2) ? 1 : 0.8f;
+        params.draw = random_below(&random, 4) ? TKD_DRAW_CDF : TKD_DRAW_GUMBEL;
+        params.output = (tkd_ids){rivals, random_below(&random, 5)};
+        params.presence_penalty = 0.1f;
+        params.min_keep = seed % 16 == 5 ? 2 : 0;
+        compare_watched((size_t)_i, &params, logits, VOCAB, true);
+        compare_watched((size_t)_i, &params, logits, VOCAB, false);
+        tries += !params.min_keep;
+        unlisted += seen.longest_list < VOCAB / 4;
+        rough_enough += !seen.estimates;
+        ck_assert_mem_eq(probs_of(BACKEND, params, logits, VOCAB),
+                         probs_of(reference(), params, logits, VOCAB), VOCAB * sizeof(float));
+        free_temporaries();
+    }
+    ck_assert_msg(unlisted == tries && rough_enough >= tries / 3, "%zu and %zu, of %zu", unlisted,
+                  rough_enough, tries);
+}
+END_TEST
+
+void add_unlisted_rows_tests(TCase *tests) {
+    int fast_backends = (int)backend_count() - 1;
+    tcase_add_loop_test(tests, xtc_takes_tokens_out_of_the_view, 0, fast_backends);
+}
