@@ -1,6 +1,7 @@
 /* Every pass, and their table. A backend includes this after its header of kernels/vector. */
 #include "passes/array_passes.h"
 #include "passes/estimate.h"
+#include "passes/moments_pass.h"
 #include "passes/noise_pass.h"
 #include "passes/probability_passes.h"
 #include "passes/scan_pass.h"
@@ -17,6 +18,7 @@ const tkd_passes PASSES = {
     .open_block = open_block,
     .weigh_view = weigh_view,
     .estimate = estimate,
+    .moments = moments,
     .any_reaches = any_reaches,
     .fold = fold,
     .extremes = extremes,

@@ -31,6 +31,11 @@ _Static_assert(FLT_RADIX == 2 && FLT_MANT_DIG == 24, "r is 2^-24");
 _Static_assert(TKD_WEIGHT_BITS == 40 && TKD_EXPONENT_LIMIT == 30,
                "the polynomial, W and the clamp");
 
+/* The moments' error, as a fraction of the sum of their terms' sizes. An offset is rounded once,
+ * which counts twice in its square, the square once, and a term goes through at most 128 + 2 + 4
+ * additions: 137 r. */
+#define TKD_MOMENTS_ERROR 8.3e-6
+
 typedef enum { TKD_ROUGH, TKD_FINE, TKD_EXACT } tkd_accuracy;
 
 /* The proof needs log2(e) / T and 30 T to be normal floats. */

@@ -38,6 +38,13 @@ typedef struct {
     double *sums; /* blocks / 8 + 1 of them */
 } tkd_rough;
 
+/* Of the tokens that are not masked, and their offsets from some centre. */
+typedef struct {
+    size_t count;
+    double sum, squares;
+    float lowest; /* at most 0 */
+} tkd_moments;
+
 /* Tokens in vocabulary order. These arrays, and all others that a pass reads or writes, have room
  * for a vector past their count. */
 typedef struct {
@@ -102,6 +109,8 @@ typedef struct tkd_passes {
      * the row at `next`. The temperature must be in [2^-20, 2^20]. */
     void (*estimate)(const tkd_blocks *view, tkd_scale scale, float ceiling, const void *next,
                      uint64_t *running);
+    /* Sums in floats, within TKD_MOMENTS_ERROR. */
+    tkd_moments (*moments)(const tkd_blocks *view, float centre);
 
     /* ---- Over arrays ---- */
 

@@ -28,6 +28,8 @@ FAULTS = [
     ("kernels/row/scan.c", "id != previous && ", ""),
     ("kernels/row/repeats.h", "repeats->known_end - age)", "repeats->known_end - age + 1)"),
     ("kernels/row/cuts.c", "probability * (double)total.high", "*weight"),
+    ('kernels/steps/top_n_sigma.c', 'floor_at(row, fmax(least, 0))', 'floor_at(row, most)'),
+    ('kernels/passes/moments_pass.h', 'vf_ge(logits, limit)', 'vf_gt(logits, vf_sub(limit, vf_set(INFINITY)))'),
     ("kernels/row/reduced.c", "        tkd_clear(edited, removed.ids[i]);\n", ""),
     ("kernels/row/reduced.c", "reduced->rough_temperature != 0 &&", "false &&"),
     ("kernels/driver/report.c", " || row->view != row->first_view", ""),

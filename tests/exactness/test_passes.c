@@ -5,7 +5,7 @@
 
 #define ROOM 1200 /* entries of any array, with a block to spare */
 
-_Static_assert(sizeof(tkd_passes) == 32 * sizeof(void (*)(void)), "a new pass needs a check here");
+_Static_assert(sizeof(tkd_passes) == 33 * sizeof(void (*)(void)), "a new pass needs a check here");
 
 /* The passes' results, in order. Each fits one double, except a 64-bit sum, which takes two. */
 typedef struct {
@@ -129,6 +129,25 @@ static void estimate(trial *own, const tkd_blocks *view, tkd_scale scale, const 
     }
 }
 
+static void moments(trial *own, const tkd_blocks *view, float centre) {
+    float *logits = floats(0), lowest = 0;
+    double sum = 0, sizes = 0, squares = 0;
+    own->passes->widen(view, 0, view->blocks, logits);
+    size_t count = 0;
+    for (size_t i = 0; i < own->count; i++) {
+        double offset = logits[i] > NONE ? (double)logits[i] - centre : 0;
+        count += logits[i] > NONE;
+        sum += offset;
+        sizes += fabs(offset);
+        squares += offset * offset;
+        lowest = fminf(lowest, (float)offset);
+    }
+    tkd_moments found = own->passes->moments(view, centre);
+    ck_assert(found.count == count && found.lowest == lowest);
+    ck_assert_double_le(fabs(found.sum - sum), TKD_MOMENTS_ERROR * sizes);
+    ck_assert_double_le(fabs(found.squares - squares), TKD_MOMENTS_ERROR * squares);
+}
+
 static void bound_and_open(trial *own, const tkd_blocks *view, tkd_scale scale, float floor) {
     tkd_noise noise = {next_random(&own->random), {1, 2}};
     size_t first_group = random_below(&own->random, 1000), groups = 1 + own->count % 3, wrong = 0;
@@ -176,6 +195,7 @@ static void scan_and_gather(trial *own) {
     }
     note_sums(own, "weigh_view", &surprisal, 1);
     estimate(own, &view, scale, running);
+    moments(own, &view, floor);
 }
 
 /* ---- Over arrays ---- */

@@ -49,7 +49,43 @@ START_TEST(xtc_takes_tokens_out_of_the_view) {
 }
 END_TEST
 
+/* Bisects for the two neighbouring settings between which the cut takes in one more token.
+ * Both lie inside any bracket on the deviation. */
+START_TEST(top_n_sigma_is_settled_unless_a_token_is_at_its_floor) {
+    for (uint64_t seed = 0; seed < by_effort(4, 12, 120); seed++) {
+        uint64_t random = seed;
+        float *logits = make_rows(1, VOCAB, (row_shape)(seed % 2), seed);
+        float shift = seed % 4 < 2 ? -20 : 300;
+        for (size_t id = 0; id < VOCAB; id++)
+            logits[id] = seed % 3 || id % 5 ? logits[id] + shift : id % 2 ? NONE : -1e9f;
+        tkd_params params = seeded_params();
+        params.rules = TKD_RULE_LOGPROBS_PROCESSED;
+        params.top_n_sigma = 1.5f + (float)random_unit(&random);
+        compare_watched((size_t)_i, &params, logits, VOCAB, true);
+        ck_assert_uint_lt(seen.longest_list, VOCAB / 4);
+
+        size_t kept = count_kept(reference(), params, logits, VOCAB);
+        float ends[] = {params.top_n_sigma, 6};
+        while (nextafterf(ends[0], INFINITY) < ends[1]) {
+            params.top_n_sigma = (ends[0] + ends[1]) / 2;
+            ends[count_kept(backend(0), params, logits, VOCAB) > kept] = params.top_n_sigma;
+        }
+        size_t listed = 0;
+        for (size_t side = 0; side < 2; side++) {
+            params.top_n_sigma = ends[side];
+            compare_watched((size_t)_i, &params, logits, VOCAB, true);
+            ck_assert((count_kept(reference(), params, logits, VOCAB) > kept) == (side == 1));
+            listed += seen.longest_list > VOCAB / 2;
+        }
+        ck_assert_uint_ge(listed, 1); /* on the other side, the floor's rounding may settle it */
+        free_temporaries();
+    }
+}
+END_TEST
+
 void add_unlisted_rows_tests(TCase *tests) {
     int fast_backends = (int)backend_count() - 1;
     tcase_add_loop_test(tests, xtc_takes_tokens_out_of_the_view, 0, fast_backends);
+    tcase_add_loop_test(tests, top_n_sigma_is_settled_unless_a_token_is_at_its_floor, 0,
+                        fast_backends);
 }
