@@ -7,8 +7,7 @@
 #define MOST_ESTIMATED_DRAWS 8 /* with more, one is likely to need the exact pass anyway */
 #define MOST_VIEW_DRAWS 64     /* each weighs a segment again; with more, a list is cheaper */
 
-/* The first entry that exceeds `point`, or the last. */
-static size_t find_running(const uint64_t *running, size_t count, uint64_t point) {
+size_t tkd_find_running(const uint64_t *running, size_t count, uint64_t point) {
     size_t first = 0;
     while (count > 1) {
         size_t half = count / 2;
@@ -21,7 +20,7 @@ static size_t find_running(const uint64_t *running, size_t count, uint64_t point
 /* The first position whose running weight exceeds *point, or the last. Sets *point to that sum. */
 static size_t locate(const float *weights, size_t count, const uint64_t *chunk_ends,
                      uint64_t *point) {
-    size_t chunk = find_running(chunk_ends, (count + TKD_CHUNK - 1) / TKD_CHUNK, *point);
+    size_t chunk = tkd_find_running(chunk_ends, (count + TKD_CHUNK - 1) / TKD_CHUNK, *point);
     size_t position = chunk * TKD_CHUNK;
     uint64_t reached = chunk ? chunk_ends[chunk - 1] : 0;
     while ((reached += (uint64_t)(int64_t)weights[position]) <= *point && position + 1 < count)
@@ -44,7 +43,7 @@ static bool draw_from_view(const tkd_row *row, tkd_accuracy accuracy, double uni
     const uint64_t *running = row->scratch->segment_ends;
     size_t segments = tkd_segments(row->view);
     uint64_t total = running[segments - 1];
-    size_t segment = find_running(running, segments, tkd_draw_point(uniform, total));
+    size_t segment = tkd_find_running(running, segments, tkd_draw_point(uniform, total));
     tkd_bracket before = tkd_bracket_of(row->view, accuracy, 0, segment);
     tkd_bracket after = tkd_bracket_of(row->view, accuracy, segment + 1, segments);
 

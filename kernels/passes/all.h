@@ -18,6 +18,7 @@ const tkd_passes PASSES = {
     .open_block = open_block,
     .weigh_view = weigh_view,
     .estimate = estimate,
+    .estimate_excess = estimate_excess,
     .moments = moments,
     .any_reaches = any_reaches,
     .fold = fold,

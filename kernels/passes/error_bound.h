@@ -31,6 +31,14 @@ _Static_assert(FLT_RADIX == 2 && FLT_MANT_DIG == 24, "r is 2^-24");
 _Static_assert(TKD_WEIGHT_BITS == 40 && TKD_EXPONENT_LIMIT == 30,
                "the polynomial, W and the clamp");
 
+/* How far a sum of a draft's residual weights, trunc(2^40 max(w / Z - q, 0)), can be from that of
+ * estimate_excess over the estimated Z. Only a token whose q is below about its p has either, so
+ * each error is a fraction of p, and the p sum to 1. The estimates of w and of Z each cost
+ * TKD_FINE_ERROR and the slack, eight roundings 8 r, and the truncation 1 for each token. */
+static inline double tkd_residual_bound(double tokens) {
+    return (2 * TKD_FINE_ERROR + 1e-6) * TKD_BEST_WEIGHT + (2 * TKD_SLACK_PER_TOKEN + 1.1) * tokens;
+}
+
 /* The moments' error, as a fraction of the sum of their terms' sizes. An offset is rounded once,
  * which counts twice in its square, the square once, and a term goes through at most 128 + 2 + 4
  * additions: 137 r. */

@@ -59,6 +59,12 @@ INLINE vf estimate_block(const float *logits, estimator by, bool has_ceiling, fl
     return groups[0];
 }
 
+INLINE uint64_t total_of_segment(vf sum) {
+    /* Only inputs that changed after they were checked can leave this range. */
+    sum = vf_min(vf_max(sum, vf_set(0)), vf_set(1.01f * TKD_BEST_WEIGHT * TKD_SEGMENT / LANES));
+    return (uint64_t)(int64_t)vf_total(sum);
+}
+
 INLINE void estimate_as(const tkd_blocks *view, tkd_scale scale, bool has_ceiling, float ceiling,
                         const void *next, uint64_t *running) {
     size_t bytes = TKD_BLOCK * tkd_dtype_size(view->dtype);
@@ -75,9 +81,7 @@ INLINE void estimate_as(const tkd_blocks *view, tkd_scale scale, bool has_ceilin
                 TKD_PREFETCH_FOR_LATER(tkd_past(next, (first + i) * bytes + line * bytes / 4));
             sum = vf_add(sum, estimate_block(logits + i * TKD_BLOCK, by, has_ceiling, ceiling));
         }
-        /* Only logits that changed after the scan can leave this range. */
-        sum = vf_min(vf_max(sum, vf_set(0)), vf_set(1.01f * TKD_BEST_WEIGHT * TKD_SEGMENT / LANES));
-        *running++ = total += (uint64_t)(int64_t)vf_total(sum);
+        *running++ = total += total_of_segment(sum);
     }
 }
 
@@ -87,6 +91,41 @@ static void estimate(const tkd_blocks *view, tkd_scale scale, float ceiling, con
         estimate_as(view, scale, true, ceiling, next, running);
     else
         estimate_as(view, scale, false, ceiling, next, running);
+}
+
+INLINE vf excess_of_block(const float *logits, const float *probs, estimator by, vf minus_factor) {
+    vf groups[TKD_BLOCK / ESTIMATED];
+    TKD_UNROLL(1)
+    for (size_t at = 0; at < TKD_BLOCK; at += ESTIMATED) {
+        vf values[CHAINS];
+        estimate_group(logits + at, by, values);
+        for (size_t v = 0; v < CHAINS; v++)
+            values[v] = vf_max(vf_muladd(vf_load(probs + at + v * LANES), minus_factor, values[v]),
+                               vf_set(0));
+        add_up(values, CHAINS);
+        groups[at / ESTIMATED] = values[0];
+    }
+    add_up(groups, TKD_BLOCK / ESTIMATED);
+    return groups[0];
+}
+
+static void estimate_excess(const tkd_blocks *view, tkd_scale scale, const float *probs,
+                            size_t count, float factor, uint64_t *running) {
+    estimator by = estimator_of(scale);
+    uint64_t total = 0;
+    for (size_t first = 0; first < view->blocks; first += SEGMENT_BLOCKS) {
+        _Alignas(64) float spare[TKD_SEGMENT], padded[TKD_SEGMENT];
+        size_t blocks = tkd_min_size(SEGMENT_BLOCKS, view->blocks - first);
+        size_t start = tkd_min_size(first * TKD_BLOCK, count);
+        const float *logits = floats_of_run(view, first, blocks, spare), *given = probs + start;
+        if (count - start < TKD_SEGMENT)
+            given =
+                memcpy(memset(padded, 0, sizeof padded), given, (count - start) * sizeof *given);
+        vf sum = vf_set(0);
+        for (size_t at = 0; at < blocks * TKD_BLOCK; at += TKD_BLOCK)
+            sum = vf_add(sum, excess_of_block(logits + at, given + at, by, vf_set(-factor)));
+        *running++ = total += total_of_segment(sum);
+    }
 }
 
 static void estimate_each(const float *logits, size_t count, tkd_scale scale, float *estimates) {

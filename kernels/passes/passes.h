@@ -109,6 +109,10 @@ typedef struct tkd_passes {
      * the row at `next`. The temperature must be in [2^-20, 2^20]. */
     void (*estimate)(const tkd_blocks *view, tkd_scale scale, float ceiling, const void *next,
                      uint64_t *running);
+    /* As `estimate`, but of what each weight has above factor * probs[id]. A token past `count` has
+     * probability 0. */
+    void (*estimate_excess)(const tkd_blocks *view, tkd_scale scale, const float *probs,
+                            size_t count, float factor, uint64_t *running);
     /* Sums in floats, within TKD_MOMENTS_ERROR. */
     tkd_moments (*moments)(const tkd_blocks *view, float centre);
 

@@ -51,15 +51,15 @@ static uint64_t between(const uint64_t *running, size_t first, size_t end) {
     return (end ? running[end - 1] : 0) - (first ? running[first - 1] : 0);
 }
 
-static tkd_bracket around(uint64_t estimate, double bound) {
+tkd_bracket tkd_bracket_around(uint64_t estimate, double bound) {
     uint64_t error = (uint64_t)bound;
     return (tkd_bracket){estimate > error ? estimate - error : 0, estimate + error};
 }
 
 /* `rough` is the part of the estimate that is not exact. */
 static tkd_bracket around_rough(uint64_t estimate, uint64_t rough, size_t segments) {
-    return around(estimate,
-                  tkd_error_bound(TKD_ROUGH, (double)rough, (double)segments * TKD_SEGMENT) +
+    return tkd_bracket_around(
+        estimate, tkd_error_bound(TKD_ROUGH, (double)rough, (double)segments * TKD_SEGMENT) +
                       (double)estimate * TKD_ROUGH_SUM_ERROR);
 }
 
@@ -67,8 +67,8 @@ tkd_bracket tkd_bracket_of(const tkd_view *view, tkd_accuracy accuracy, size_t f
     uint64_t estimate = between(view->scratch->segment_ends, first, end);
     if (accuracy == TKD_ROUGH)
         return around_rough(estimate, between(view->scratch->rough_ends, first, end), end - first);
-    return around(estimate,
-                  tkd_error_bound(accuracy, (double)estimate, (double)(end - first) * TKD_SEGMENT));
+    return tkd_bracket_around(
+        estimate, tkd_error_bound(accuracy, (double)estimate, (double)(end - first) * TKD_SEGMENT));
 }
 
 static double rough_sum_of_view(const tkd_view *view) {

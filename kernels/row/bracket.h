@@ -11,6 +11,17 @@ typedef struct {
     uint64_t low, high;
 } tkd_bracket;
 
+tkd_bracket tkd_bracket_around(uint64_t estimate, double bound);
+
+/* Whether a token is drawn whatever its own weight, and the weights before and after it, are within
+ * their brackets. Measured from the token's start, the point moves back as `before` grows, since
+ * uniform < 1, and on as the other two grow, but less than the token's end does with `own`. */
+static inline bool tkd_is_surely_drawn(double uniform, tkd_bracket before, uint64_t least_own,
+                                       tkd_bracket after) {
+    return tkd_draw_point(uniform, before.high + least_own + after.low) >= before.high &&
+           tkd_draw_point(uniform, before.low + least_own + after.high) < before.low + least_own;
+}
+
 /* ---- An estimate, like tkd_view_weight, leaves a running sum in scratch->segment_ends. ---- */
 
 /* For the tokens below `ceiling`, where tkd_can_estimate allows it. */

@@ -1,7 +1,5 @@
-/* A token is drawn if the point u * (before + own + after) lies in its own weight, where `before`
- * and `after` are the nucleus's weights at lower and higher ids. Measured from the token's start,
- * the point moves back as `before` grows, since u < 1, and on as `after` grows. So if a token that
- * is surely in the nucleus holds the point at both extremes, every nucleus between draws it. */
+/* The nucleus's weights before and after a token lie between those of the least nucleus and the
+ * greatest. If a token that is surely inside is drawn at both extremes, every nucleus draws it. */
 #include "steps/nucleus_draw.h"
 
 #include "math/random.h"
@@ -61,8 +59,7 @@ bool tkd_keep_nucleus_draw(tkd_row *row, float floor, tkd_bracket total) {
     uint64_t own = (uint64_t)(int64_t)list->weight[count - 1];
     tkd_bracket before = {through.low - own, through.high - own + doubt.unlisted};
     tkd_bracket after = {all.low - through.low, all.high - through.high + doubt.unlisted};
-    if (tkd_draw_point(uniform, before.high + own + after.low) < before.high ||
-        tkd_draw_point(uniform, before.low + own + after.high) >= before.low + own)
+    if (!tkd_is_surely_drawn(uniform, before, own, after))
         return false;
     tkd_list_one(row, list->id[count - 1], list->logit[count - 1]);
     return true;

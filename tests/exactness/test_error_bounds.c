@@ -226,15 +226,66 @@ START_TEST(an_undecided_draft_takes_the_exact_pass) {
         tkd_params params = seeded_params();
         double edge =
             tkd_probability(TKD_BEST_WEIGHT, total) / tkd_random(&params, TKD_RANDOM_ACCEPT);
-        static const double factors[] = {0.9, 0.9999, 1.0001};
+        static const double factors[] = {0.9, 0.9999, 0.9999995, 1.0000005};
         for (size_t i = 0; i < COUNT(factors); i++) {
             tkd_passes passes;
             tkd_request request = watched_request((size_t)_i, &params, logits, VOCAB, &passes);
             tkd_proposal proposal = {.token = 0, .chance = (float)(edge * factors[i])};
             tkd_verdict verdict;
             ck_assert_int_eq(tkd_pipeline.verify_token(&request, &proposal, &verdict), TKD_OK);
-            ck_assert(verdict.accepted == (factors[i] < 1) && exact_passes == (i > 0));
+            ck_assert(verdict.accepted == (factors[i] < 1) && exact_passes == (i > 1));
         }
+    }
+}
+END_TEST
+
+static int32_t replacement_of(const tkd_algorithm *algorithm, tkd_request request,
+                              const tkd_proposal *proposal) {
+    tkd_verdict verdict;
+    exact_passes = 0;
+    request.scratch = temporary(algorithm->scratch_bytes(VOCAB) + 64, 1);
+    request.scratch = (char *)request.scratch + 64 - (uintptr_t)request.scratch % 64;
+    ck_assert_int_eq(algorithm->verify_token(&request, proposal, &verdict), TKD_OK);
+    ck_assert(!verdict.accepted);
+    return verdict.replacement;
+}
+
+/* Two heavy tokens lie at the ends of an even tail. The first one's logit is bisected until the
+ * point just leaves it, which no estimate can tell. Well before that, the estimates settle it. */
+START_TEST(an_undecided_replacement_takes_the_exact_pass) {
+    enum { DRAFTED = 700, WIDTH = VOCAB - 600 };
+    for (uint64_t seed = 0; seed < by_effort(3, 6, 36); seed++) {
+        float *logits = spike(VOCAB, -12.3f - (float)seed / 8),
+              *probs = temporary(WIDTH, sizeof *probs);
+        logits[VOCAB - 1] = 0;
+        logits[DRAFTED] = -7;
+        for (size_t id = 0; id < WIDTH; id++)
+            probs[id] = id == DRAFTED ? 0.99f : id % 2 ? 1e-7f : 0;
+        const tkd_proposal proposals[] = {{DRAFTED, 0.995f, probs, WIDTH, 0.995f},
+                                          {.token = DRAFTED, .chance = 1},
+                                          {.token = DRAFTED, .chance = 0}};
+        const tkd_proposal *proposal = &proposals[seed % COUNT(proposals)];
+        tkd_params params = seeded_params();
+        params.seed = seed;
+        while (fabs(tkd_random(&params, TKD_RANDOM_REPLACE) - 0.25) > 0.15)
+            params.seed += 100;
+        tkd_passes passes;
+        tkd_request request = watched_request((size_t)_i, &params, logits, VOCAB, &passes);
+        logits[0] = 0;
+        ck_assert(replacement_of(&tkd_pipeline, request, proposal) == 0 && exact_passes == 0);
+
+        float ends[] = {-6, 0};
+        while (nextafterf(ends[0], 0) < ends[1]) {
+            logits[0] = (ends[0] + ends[1]) / 2;
+            ends[replacement_of(&tkd_pipeline, request, proposal) == 0] = logits[0];
+        }
+        for (size_t side = 0; side < 2; side++) {
+            logits[0] = ends[side];
+            int32_t token = replacement_of(&tkd_pipeline, request, proposal);
+            ck_assert_int_eq(exact_passes, 1);
+            ck_assert_int_eq(token, replacement_of(&tkd_reference, request, proposal));
+        }
+        free_temporaries();
     }
 }
 END_TEST
@@ -248,4 +299,5 @@ void add_error_bounds_tests(TCase *tests) {
     tcase_add_loop_test(tests, an_undecided_nucleus_takes_the_exact_pass, 0, fast_backends);
     tcase_add_loop_test(tests, an_undecided_threshold_takes_the_exact_pass, 0, fast_backends);
     tcase_add_loop_test(tests, an_undecided_draft_takes_the_exact_pass, 0, fast_backends);
+    tcase_add_loop_test(tests, an_undecided_replacement_takes_the_exact_pass, 0, fast_backends);
 }

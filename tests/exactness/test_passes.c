@@ -5,7 +5,7 @@
 
 #define ROOM 1200 /* entries of any array, with a block to spare */
 
-_Static_assert(sizeof(tkd_passes) == 33 * sizeof(void (*)(void)), "a new pass needs a check here");
+_Static_assert(sizeof(tkd_passes) == 34 * sizeof(void (*)(void)), "a new pass needs a check here");
 
 /* The passes' results, in order. Each fits one double, except a 64-bit sum, which takes two. */
 typedef struct {
@@ -129,6 +129,24 @@ static void estimate(trial *own, const tkd_blocks *view, tkd_scale scale, const 
     }
 }
 
+static void estimate_excess(trial *own, const tkd_blocks *view, tkd_scale scale, uint64_t total) {
+    size_t given = 1 + random_below(&own->random, own->count), count = view->blocks * TKD_BLOCK;
+    float *weights = floats(0), *probs = floats(given), *residual = temporary(ROOM, sizeof(float));
+    own->passes->widen(view, 0, view->blocks, weights);
+    own->passes->weigh(weights, count, scale, weights);
+    for (size_t i = 0; i < given; i++)
+        residual[i] = probs[i] =
+            fminf(2 * (float)random_unit(&own->random) * weights[i] / (float)total, 1);
+    ck_assert(own->passes->residual(weights, count, total, residual));
+    uint64_t running[ROOM / TKD_SEGMENT + 1];
+    own->passes->estimate_excess(view, scale, probs, given, (float)total, running);
+    double exact = 0;
+    for (size_t i = 0; i < count; i++)
+        exact += residual[i];
+    double estimated = (double)running[(count - 1) / TKD_SEGMENT] * TKD_BEST_WEIGHT / (double)total;
+    ck_assert_double_le(fabs(estimated - exact), tkd_residual_bound((double)count) / 2);
+}
+
 static void moments(trial *own, const tkd_blocks *view, float centre) {
     float *logits = floats(0), lowest = 0;
     double sum = 0, sizes = 0, squares = 0;
@@ -195,6 +213,7 @@ static void scan_and_gather(trial *own) {
     }
     note_sums(own, "weigh_view", &surprisal, 1);
     estimate(own, &view, scale, running);
+    estimate_excess(own, &view, scale, running[(own->count - 1) / TKD_SEGMENT]);
     moments(own, &view, floor);
 }
 
