@@ -10,10 +10,6 @@
 #define EDITS_PER_CONTENDER 64 /* skipping this many edits costs about as much as one contender */
 #define TRIES 2
 
-static bool has_masks(const tkd_params *params) {
-    return params->bitmask || params->allowed.count != TKD_ALL;
-}
-
 static void apply_edits(tkd_view *view, const tkd_steps *steps, bool is_sparse) {
     tkd_edits edits = tkd_start_edits(view, is_sparse);
     for (size_t i = 0; i < steps->count; i++)
@@ -24,7 +20,7 @@ static void apply_edits(tkd_view *view, const tkd_steps *steps, bool is_sparse) 
 void tkd_apply_all(tkd_view *view, const tkd_plan *plan, const tkd_request *request,
                    const tkd_scratch *scratch, bool only_allowed) {
     tkd_start_view(view, request, scratch, &scratch->edited_view);
-    if (plan->edits.count || (has_masks(request->params) && !only_allowed))
+    if (plan->edits.count || (tkd_has_masks(request->params) && !only_allowed))
         tkd_apply_masks(view);
     if (plan->edits.count)
         apply_edits(view, &plan->edits, false);
@@ -110,7 +106,7 @@ bool tkd_view_contenders(tkd_view *view, const tkd_plan *plan, const tkd_request
         return false;
     tkd_view unedited;
     tkd_start_view(&unedited, request, scratch, &scratch->second_view);
-    if (has_masks(request->params))
+    if (tkd_has_masks(request->params))
         tkd_apply_masks(&unedited);
     if (tkd_scan(&unedited, false, 0) != TKD_OK)
         return false; /* an edit may yet ban the token at fault */

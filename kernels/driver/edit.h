@@ -4,6 +4,10 @@
 
 #include "driver/plan.h"
 
+static inline bool tkd_has_masks(const tkd_params *params) {
+    return params->bitmask || params->allowed.count != TKD_ALL;
+}
+
 /* Starts a view of the input, and applies the masks and edits. With `only_allowed`, it leaves out
  * the masks that tkd_scan_allowed applies to its few tokens. */
 void tkd_apply_all(tkd_view *view, const tkd_plan *plan, const tkd_request *request,

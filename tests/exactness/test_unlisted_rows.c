@@ -83,9 +83,47 @@ START_TEST(top_n_sigma_is_settled_unless_a_token_is_at_its_floor) {
 }
 END_TEST
 
+typedef struct {
+    int32_t beams[4], tokens[4];
+    float scores[4];
+} continuations;
+
+static continuations best_four(tkd_context *context, const float *logits) {
+    continuations best;
+    tkd_params params = seeded_params();
+    tkd_batch batch = tkd_batch_of(logits, 1, VOCAB, &params);
+    const float score = 0;
+    tkd_beams step = tkd_beams_of(1, 4, &score);
+    step.next_beams = best.beams;
+    step.next_tokens = best.tokens;
+    step.next_scores = best.scores;
+    ck_assert_int_eq(tkd_beam_step(context, &batch, &step), TKD_OK);
+    return best;
+}
+
+/* The runners-up rise with their ids by steps that their log-probabilities lose, so the lowest ids
+ * win. In the last row, those log-probabilities are near an overflow. */
+START_TEST(a_beam_keeps_the_ties_that_rounding_makes) {
+    static const float bests[] = {0.3f, 40, 3e4f, FLT_MAX};
+    for (size_t i = 0; i < COUNT(bests); i++) {
+        float *logits = temporary(VOCAB, sizeof *logits);
+        for (size_t id = 0; id < VOCAB; id++)
+            logits[id] = id % TKD_BLOCK ? -30 : (float)id * 1e-11f;
+        logits[VOCAB - 1] = bests[i];
+        tkd_context *context = start_watching((size_t)_i);
+        continuations got = best_four(context, logits), expected = best_four(reference(), logits);
+        stop_watching(context);
+        ck_assert_mem_eq(&got, &expected, sizeof got);
+        ck_assert_int_eq(got.tokens[1], 0);
+        ck_assert_uint_eq(seen.scans, bests[i] < FLT_MAX ? 1 : 2);
+    }
+}
+END_TEST
+
 void add_unlisted_rows_tests(TCase *tests) {
     int fast_backends = (int)backend_count() - 1;
     tcase_add_loop_test(tests, xtc_takes_tokens_out_of_the_view, 0, fast_backends);
     tcase_add_loop_test(tests, top_n_sigma_is_settled_unless_a_token_is_at_its_floor, 0,
                         fast_backends);
+    tcase_add_loop_test(tests, a_beam_keeps_the_ties_that_rounding_makes, 0, fast_backends);
 }
