@@ -5,30 +5,44 @@
 #include "math/random.h"
 #include "steps/nucleus_winner.h"
 
+#define GENEROSITY 1.2 /* weight is not spread evenly over the logits, so aim a little low */
+
 /* The tokens that reach `sure` are in the nucleus. Those below `possible` are not, but for at most
- * the weight `unlisted`, whose ids are unknown. */
+ * the weight `unplaced`, whose ids are unknown. `weight` is that of the tokens that reach each. */
 typedef struct {
     float sure, possible;
-    uint64_t unlisted;
+    tkd_bracket weight;
+    uint64_t unplaced;
 } edge;
 
-static tkd_prefix prefix_for(const tkd_row *row, uint64_t target) {
-    return tkd_select_in(row, tkd_weighted_by_rank(&row->list), target);
+/* A selection would place `possible` exactly, at several times the cost of a tally. Any logit
+ * serves, so it is guessed from how much weight lies between `sure` and the floor. */
+static void place_possible(const tkd_row *row, float floor, uint64_t high, edge *found) {
+    tkd_order order = tkd_weighted_by_rank(&row->list);
+    double share =
+        GENEROSITY * (double)(high - found->weight.low) / (double)(row->total - found->weight.low);
+    found->possible = fmaxf((float)(found->sure - share * ((double)found->sure - floor)), floor);
+    found->weight.high = row->passes->tally(&order, found->possible).at_least.weight;
 }
 
 /* A nucleus passes its target by less than its last token's weight. */
 static edge edge_of(const tkd_row *row, float floor, tkd_bracket total) {
     uint64_t low = tkd_nucleus_target(row, total.low), high = tkd_nucleus_target(row, total.high);
-    edge found = {floor, floor, 0};
+    edge found = {floor, floor, {row->total, row->total}, 0};
     if (row->total >= low) {
-        tkd_prefix least = prefix_for(row, low);
-        bool has_all_ties = least.amount.count == least.count_with_ties;
-        found.sure = has_all_ties ? least.cut.key : nextafterf(least.cut.key, INFINITY);
+        tkd_order order = tkd_weighted_by_rank(&row->list);
+        tkd_prefix least = tkd_select_in(row, order, low);
+        found.sure = least.cut.key;
+        found.weight.low = least.amount.weight;
+        if (least.amount.count < least.count_with_ties) {
+            found.sure = nextafterf(least.cut.key, INFINITY);
+            found.weight.low -= least.cut.ties * tkd_weight(row->scale, least.cut.key);
+        }
     }
-    if (row->total >= high)
-        found.possible = prefix_for(row, high).cut.key;
-    else
-        found.unlisted = high - row->total + tkd_weight(row->scale, floor);
+    if (row->total > high && high > found.weight.low)
+        place_possible(row, floor, high, &found);
+    if (found.weight.high < high)
+        found.unplaced = high - found.weight.high + tkd_weight(row->scale, found.possible);
     return found;
 }
 
@@ -42,9 +56,7 @@ static void add_token(tkd_bracket *sum, const tkd_list *list, size_t i, edge dou
 bool tkd_keep_nucleus_draw(tkd_row *row, float floor, tkd_bracket total) {
     const tkd_list *list = &row->list;
     edge doubt = edge_of(row, floor, total);
-    tkd_order order = tkd_weighted_by_rank(list);
-    tkd_bracket all = {row->passes->tally(&order, doubt.sure).at_least.weight,
-                       row->passes->tally(&order, doubt.possible).at_least.weight};
+    tkd_bracket all = doubt.weight;
 
     /* Only the token that the least nucleus draws can be the one. */
     double uniform = tkd_uniform(row->params, 0);
@@ -57,8 +69,8 @@ bool tkd_keep_nucleus_draw(tkd_row *row, float floor, tkd_bracket total) {
         return false;
 
     uint64_t own = (uint64_t)(int64_t)list->weight[count - 1];
-    tkd_bracket before = {through.low - own, through.high - own + doubt.unlisted};
-    tkd_bracket after = {all.low - through.low, all.high - through.high + doubt.unlisted};
+    tkd_bracket before = {through.low - own, through.high - own + doubt.unplaced};
+    tkd_bracket after = {all.low - through.low, all.high - through.high + doubt.unplaced};
     if (!tkd_is_surely_drawn(uniform, before, own, after))
         return false;
     tkd_list_one(row, list->id[count - 1], list->logit[count - 1]);
