@@ -91,7 +91,7 @@ INLINE void scan_step(const tkd_blocks *view, size_t first, size_t spacing, scan
                       scan_state *state) {
     size_t per_sum = tkd_min_size(LANES, SEGMENT_BLOCKS);
     /* Where registers allow, blocks are paired as they come, so that fewer wait in memory. */
-    size_t together = CURSORS > 1 && !kind.rough && !kind.masked ? 2 : 1;
+    size_t together = (CURSORS > 1 || LANES > 8) && !kind.rough && !kind.masked ? 2 : 1;
     vf maxima[CURSORS][LANES];
     for (size_t part = 0; part < LANES; part += per_sum) {
         vf sums[CURSORS];

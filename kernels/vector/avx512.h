@@ -79,6 +79,32 @@ static inline vf vf_max_noting_nan(vf a, vf b, vnan *seen) {
 }
 static inline bool vnan_any(vnan seen) { return seen != 0; }
 
+/* On 16-bit integers, as avx2.h explains. */
+typedef struct {
+    vi positive, negative;
+} vhalf_nan;
+
+static inline vhalf_nan vhalf_nan_none(void) {
+    return (vhalf_nan){_mm512_setzero_si512(), _mm512_setzero_si512()};
+}
+static inline vf vf_max_of_halves(const uint16_t *block, bool is_f16, vhalf_nan *seen) {
+    vi a = _mm512_loadu_si512(block), b = _mm512_loadu_si512(block + 32);
+    vi most = _mm512_max_epi16(a, b);
+    seen->positive = _mm512_max_epi16(seen->positive, most);
+    seen->negative = _mm512_max_epu16(seen->negative, _mm512_max_epu16(a, b));
+    vi best = _mm512_mask_min_epu16(most, _mm512_movepi16_mask(most), a, b);
+    if (is_f16)
+        return vf_max(_mm512_cvtph_ps(_mm512_castsi512_si256(best)),
+                      _mm512_cvtph_ps(_mm512_extracti64x4_epi64(best, 1)));
+    vi odd = _mm512_and_si512(best, _mm512_set1_epi32(~0xffff));
+    return vf_max(_mm512_castsi512_ps(odd), _mm512_castsi512_ps(_mm512_slli_epi32(best, 16)));
+}
+static inline bool vhalf_nan_any(vhalf_nan seen, bool is_f16) {
+    int least_nan = is_f16 ? 0x7c01 : 0x7f81;
+    return _mm512_cmpge_epu16_mask(seen.positive, _mm512_set1_epi16((short)least_nan)) ||
+           _mm512_cmpge_epu16_mask(seen.negative, _mm512_set1_epi16((short)(least_nan - 0x8000)));
+}
+
 static inline vi vi_load(const int32_t *from) { return _mm512_loadu_si512(from); }
 static inline void vi_store(int32_t *to, vi a) { _mm512_storeu_si512(to, a); }
 static inline vi vi_count_from(int32_t first) {
@@ -117,5 +143,3 @@ static inline vsum vsum_add(vsum sum, vf a) {
     return _mm512_add_epi64(sum, _mm512_add_epi64(low, high));
 }
 static inline uint64_t vsum_total(vsum sum) { return (uint64_t)_mm512_reduce_add_epi64(sum); }
-
-#include "vector/widened_halves.h"

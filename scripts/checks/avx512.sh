@@ -16,6 +16,6 @@ link=$(ninja -t commands tests/run_tests | tail -n 1)
 link=${link/-o tests\/run_tests /-o run_emulated }
 generic=$(grep -o '[^ ]*backends_generic\.c\.o' <<<"$link") || die "the tests do not link the generic passes"
 sh -c "${link/$generic/emulated_avx512.o}"
-for suite in passes shortcuts error_bounds vectors pinned_bits; do
+for suite in passes shortcuts unlisted_rows error_bounds vectors pinned_bits; do
     TOKENDRAW_TEST_LIGHT=1 CK_RUN_SUITE=$suite ./run_emulated | tail -n +2
 done
