@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+from report import main_results
 
 COLOURS = {
     "one read": "#bbbbbb",
@@ -16,14 +17,12 @@ COLOURS = {
 
 def main() -> None:
     report = json.loads(Path(sys.argv[1]).read_text())
-    core = [result for result in report["results"] if result["section"] == "core"]
-    swept = report["results"][-1]["backend"]  # the main cases have every backend
-    results = [result for result in core if result["backend"] == swept]
+    results = [result for result in main_results(report) if result["threads"] == 1]
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9})
-    figure, axes = plt.subplots(figsize=(8, 5.2), layout="constrained")
+    figure, axes = plt.subplots(figsize=(8, 3.9), layout="constrained")
     for offset, (name, colour) in enumerate(COLOURS.items()):
         times = [
-            {"one read": r["read_us"], "tokendraw": r["median_us"], **r["peer_us"]}.get(name)
+            {"one read": r["read_us"], "tokendraw": r["row_us"], **r["peer_us"]}.get(name)
             for r in results
         ]
         bars = {row + 0.21 * (offset - 1.5): time for row, time in enumerate(times) if time}
@@ -34,10 +33,10 @@ def main() -> None:
     axes.set_yticks(range(len(results)), [result["case"] for result in results])
     axes.invert_yaxis()
     axes.set(
-        xscale="log", xlim=(1, 60_000), xlabel="microseconds per row (log scale; lower is better)"
+        xscale="log", xlim=(1, 20_000), xlabel="microseconds per row (log scale; lower is better)"
     )
     first = results[0]
-    title = f"V = {first['vocab']:,}, batch {first['batch']}, one thread, {first['backend']}"
+    title = f"SmolLM2's own text, batch {first['batch']}, one thread, {first['backend']}"
     axes.set_title(f"{title}, {report['cpu']}")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside lower center", ncols=len(COLOURS), frameon=False)

@@ -17,6 +17,8 @@ import report
 from plan import REAL_LOGITS, ROOT, Setup, plan
 from timing import Effort, best_backend, job_line, measure_c, measure_python, run, samplers_of
 
+BACKENDS = ("avx512", "avx2", "neon", "generic", "scalar", "reference")
+
 
 def read_arguments() -> tuple[argparse.Namespace, list[Setup]]:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__, allow_abbrev=False)
@@ -38,6 +40,9 @@ def read_arguments() -> tuple[argparse.Namespace, list[Setup]]:
         if not Path(path).exists():
             parser.error(f"there is no {path}")
 
+    if args.against and args.against not in BACKENDS and not Path(args.against).is_file():
+        parser.error(f"{args.against} is neither a file nor one of {', '.join(BACKENDS)}")
+
     setups = plan(args.full, args.files, report.cpu_count())
     sections = dict.fromkeys(setup.section for setup in setups)
     wanted = args.only.split(",") if args.only else sections
@@ -56,7 +61,7 @@ def make_real_logits(setups: list[Setup]) -> None:
 
 def compare_with(rival: str, effort: Effort, setups: list[Setup]) -> None:
     backend = best_backend(effort.binary)
-    if rival in run([effort.binary, "--samplers"]).split():
+    if rival in BACKENDS:
         variables = {"TOKENDRAW_AGAINST_BACKEND": rival}
     else:
         variables = {"TOKENDRAW_AGAINST": str(Path(rival).resolve())}

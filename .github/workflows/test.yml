@@ -21,7 +21,7 @@ jobs:
       # The C suites watch malloc through GNU ld's --wrap, which Apple's linker lacks.
       - if: runner.os == 'macOS'
         run: ./dev run && ./dev test python
-      - run: ./dev bench >>"$GITHUB_STEP_SUMMARY"
+      - run: ./dev bench && cat build/bench.md >>"$GITHUB_STEP_SUMMARY"
       - run: pipx run cibuildwheel --output-dir wheels
         env:
           CIBW_BUILD: cp310-*
