@@ -220,9 +220,10 @@ END_TEST
 /* The draft's chance puts the verdict just either side of its edge, or well inside it. */
 START_TEST(an_undecided_draft_takes_the_exact_pass) {
     for (int depth = 8; depth < 16; depth++) {
-        const float *logits = spike(VOCAB, -0.99f * (float)depth);
+        float *logits = spike(VOCAB, -0.99f * (float)depth);
+        logits[VOCAB - 1] = 0; /* so that a replacement is easily settled */
         uint64_t total =
-            (uint64_t)TKD_BEST_WEIGHT + (VOCAB - 1) * tkd_weight((tkd_scale){0, 1}, logits[1]);
+            2 * (uint64_t)TKD_BEST_WEIGHT + (VOCAB - 2) * tkd_weight((tkd_scale){0, 1}, logits[1]);
         tkd_params params = seeded_params();
         double edge =
             tkd_probability(TKD_BEST_WEIGHT, total) / tkd_random(&params, TKD_RANDOM_ACCEPT);
@@ -255,7 +256,7 @@ static int32_t replacement_of(const tkd_algorithm *algorithm, tkd_request reques
 START_TEST(an_undecided_replacement_takes_the_exact_pass) {
     enum { DRAFTED = 700, WIDTH = VOCAB - 600 };
     for (uint64_t seed = 0; seed < by_effort(3, 6, 36); seed++) {
-        float *logits = spike(VOCAB, -12.3f - (float)seed / 8),
+        float *logits = spike(VOCAB, -12.3f - (float)(seed % 8) / 8),
               *probs = temporary(WIDTH, sizeof *probs);
         logits[VOCAB - 1] = 0;
         logits[DRAFTED] = -7;
@@ -285,6 +286,13 @@ START_TEST(an_undecided_replacement_takes_the_exact_pass) {
             ck_assert_int_eq(exact_passes, 1);
             ck_assert_int_eq(token, replacement_of(&tkd_reference, request, proposal));
         }
+
+        /* Nor can they tell one token of the tail from the next. */
+        logits[0] = -40;
+        while (tkd_random(&params, TKD_RANDOM_REPLACE) > 0.001)
+            params.seed += 100;
+        ck_assert(replacement_of(&tkd_pipeline, request, proposal) < VOCAB - 1 &&
+                  exact_passes == 1);
         free_temporaries();
     }
 }

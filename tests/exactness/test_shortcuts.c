@@ -169,6 +169,21 @@ START_TEST(a_token_is_settled_where_the_edge_is_not) {
 }
 END_TEST
 
+/* Three tokens tie, and the rough sums cannot tell whether one or two of them are inside. */
+START_TEST(an_edge_among_ties_settles_none_of_them) {
+    enum { VOCAB = 9000, DRAWS = 60 };
+    float *logits = temporary(VOCAB, sizeof *logits);
+    for (size_t id = 0; id < VOCAB - 1; id++)
+        logits[id] = id % 3000 ? -9 : logf(0.2f);
+    tkd_params params = seeded_params();
+    params.top_p = 1.199 / (1.6 + (VOCAB - 4) * exp(-9));
+    for (size_t draw = 0; draw < DRAWS; draw++) {
+        params.uniforms = &(double){(double)draw / DRAWS};
+        compare_watched((size_t)_i, &params, logits, VOCAB, false);
+    }
+}
+END_TEST
+
 /* XTC finds nothing to cut, and leaves the view weighed at a temperature that then changes. */
 START_TEST(a_total_does_not_outlive_its_temperature) {
     enum { VOCAB = 3000 };
@@ -226,6 +241,7 @@ void add_shortcuts_tests(TCase *tests) {
     tcase_add_loop_test(tests, rough_sums_from_any_anchor, 0, fast_backends);
     tcase_add_loop_test(tests, contenders_that_only_just_fall_short, 0, fast_backends);
     tcase_add_loop_test(tests, a_token_is_settled_where_the_edge_is_not, 0, fast_backends);
+    tcase_add_loop_test(tests, an_edge_among_ties_settles_none_of_them, 0, fast_backends);
     tcase_add_loop_test(tests, a_total_does_not_outlive_its_temperature, 0, fast_backends);
     tcase_add_loop_test(tests, an_even_row_is_drawn_from_without_a_list, 0, fast_backends);
     tcase_add_loop_test(tests, the_maximum_of_every_half, 0, fast_backends);
