@@ -69,13 +69,11 @@ def compare_with(rival: str, effort: Effort, setups: list[Setup]) -> None:
     rows = []
     for setup, rounds in zip(setups, measured, strict=True):
         by_ratio = sorted(rounds[backend], key=lambda times: times["row_us"] / times["other_us"])
-        other, this, read = (
-            by_ratio[effort.rounds // 2][f"{k}_us"] for k in ("other", "row", "read")
-        )
+        other, this = (by_ratio[effort.rounds // 2][f"{k}_us"] for k in ("other", "row"))
         sizes = [Path(setup.source).name, setup.vocab or "", setup.batch, setup.dtype]
-        times = [f"{time:.2f}" for time in (read, other, this, this / other)]
+        times = [f"{time:.2f}" for time in (other, this, this / other)]
         rows.append([f"{setup.section}: {setup.case.title}", *sizes, *times])
-    headings = ["Case", "Rows", "V", "Batch", "Dtype", "Read", "Rival, µs", f"{backend}, µs"]
+    headings = ["Case", "Rows", "V", "Batch", "Dtype", "Rival, µs", f"{backend}, µs"]
     print(report.table([*headings, "Ratio"], rows))
 
 

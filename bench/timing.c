@@ -147,7 +147,6 @@ void measure(shim_state *state, void *argument) {
     shim_set_counter(state, "p99_us", quantile(calls, count, 99) * per_row);
     shim_set_counter(state, "read_us", work->read_seconds * per_row);
     shim_set_counter(state, "vocab", (double)from->vocab);
-    shim_set_counter(state, "rows", (double)from->rows);
     shim_set_counter(state, "scratch_bytes", (double)tkd_context_scratch_bytes(timed.context));
     free_sampler(&timed);
 }
@@ -211,5 +210,4 @@ void compare(shim_state *state, void *argument) {
         shim_set_counter(state, rival ? "other_us" : "row_us", usual * per_row);
         free_sampler(&rivals[rival]);
     }
-    shim_set_counter(state, "read_us", work->read_seconds * per_row);
 }
