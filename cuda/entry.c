@@ -37,9 +37,11 @@ uint32_t tkd_cuda_needs(const tkd_params *params) {
     tkd_params known;
     if (!params)
         return 0;
-    bool needs_host =
-        tkd_read_params(&known, params) == TKD_OK && tkd_asks_for_another_step(&known);
-    return needs_host * TKD_CUDA_NEEDS_HOST | tkd_needs_copy(params) * TKD_CUDA_NEEDS_COPY;
+    uint32_t needs = tkd_needs_copy(params) * TKD_CUDA_NEEDS_COPY;
+    if (tkd_read_params(&known, params) != TKD_OK)
+        return needs;
+    return needs | tkd_asks_for_another_step(&known) * TKD_CUDA_NEEDS_HOST |
+           tkd_needs_list(&known) * TKD_CUDA_NEEDS_LIST;
 }
 
 static size_t most_sub_batch_rows(size_t rows, size_t edited_rows) {
@@ -47,25 +49,26 @@ static size_t most_sub_batch_rows(size_t rows, size_t edited_rows) {
     return tkd_min_size(rows, has_fewer ? MOST_ROWS_WITH_FEWER_COPIES : MOST_SUB_BATCH_ROWS);
 }
 
-static size_t sub_batch_bytes(size_t rows, size_t edited_rows, size_t vocab) {
-    return tkd_gpu_workspace_bytes(rows, tkd_min_size(rows, edited_rows), vocab);
+static size_t sub_batch_bytes(size_t rows, size_t edited_rows, bool with_lists, size_t vocab) {
+    return tkd_gpu_workspace_bytes(rows, tkd_min_size(rows, edited_rows), with_lists, vocab);
 }
 
-size_t tkd_cuda_workspace_bytes_for(size_t rows, size_t edited_rows, size_t vocab) {
+size_t tkd_cuda_workspace_bytes_for(size_t rows, size_t edited_rows, uint32_t with_lists,
+                                    size_t vocab) {
     if (rows > TKD_MAX_ROWS || vocab < 1 || vocab > TKD_MAX_VOCAB)
         return 0;
-    return sub_batch_bytes(most_sub_batch_rows(rows, edited_rows), edited_rows, vocab);
+    return sub_batch_bytes(most_sub_batch_rows(rows, edited_rows), edited_rows, with_lists, vocab);
 }
 
 size_t tkd_cuda_workspace_bytes(size_t rows, size_t vocab) {
-    return tkd_cuda_workspace_bytes_for(rows, TKD_ALL, vocab);
+    return tkd_cuda_workspace_bytes_for(rows, TKD_ALL, true, vocab);
 }
 
 static size_t rows_that_fit(const tkd_cuda_launch *launch, size_t rows, size_t vocab) {
     size_t least = 0, most = most_sub_batch_rows(rows, launch->edited_rows);
     while (least < most) {
         size_t middle = (least + most + 1) / 2;
-        if (sub_batch_bytes(middle, launch->edited_rows, vocab) <= launch->workspace_bytes)
+        if (sub_batch_bytes(middle, launch->edited_rows, false, vocab) <= launch->workspace_bytes)
             least = middle;
         else
             most = middle - 1;
@@ -150,6 +153,8 @@ static tkd_status run_sub_batches(const tkd_cuda_launch *launch, tkd_gpu_sub_bat
     for (; status == TKD_OK && sub_batch.first_row < rows; sub_batch.first_row += room) {
         sub_batch.rows = (uint32_t)tkd_min_size(rows - sub_batch.first_row, room);
         sub_batch.copies = (uint32_t)tkd_min_size(sub_batch.rows, launch->edited_rows);
+        sub_batch.has_lists = sub_batch_bytes(sub_batch.rows, sub_batch.copies, true,
+                                              sub_batch.batch.vocab) <= launch->workspace_bytes;
         status = outcome_of(tkd_gpu_enqueue(launch, &tables, sub_batch));
     }
     return status;

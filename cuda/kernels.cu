@@ -181,8 +181,9 @@ __launch_bounds__(TKD_CUDA_MAX_THREADS,
     /* scan_parts assumes that no row is shifted (request/finite_masks.h). If this row is, one block
      * scans it again. */
     bool may_be_shifted = extents.unedited.max < TKD_UNSHIFTED_LOGIT && tkd_may_be_shifted(&params);
-    bool is_multi_block =
-        is_served && !may_be_shifted && gridDim.x > 1 && (plan.weighs || plan.reports_apart);
+    bool is_multi_block = is_served && !may_be_shifted && gridDim.x > 1 &&
+                          (plan.weighs || plan.reports_apart) &&
+                          (sub_batch.has_lists || !plan.starts_with_top_p);
     if (blockIdx.x > 0 && !is_multi_block)
         return;
     Groups part = is_multi_block ? part_of(vocab, blockIdx.x, gridDim.x) : part_of(vocab, 0, 1);
@@ -220,8 +221,8 @@ constexpr uint32_t PROCESSORS = 128;     /* of a large GPU, roughly */
 static_assert(PROCESSORS >= MOST_MULTI_BLOCK_ROWS, "each row of such a sub-batch gets a block");
 constexpr uint32_t MOST_STATIC_SHARED = 22 << 10; /* bytes, beside block_memory */
 
-size_t tkd_gpu_workspace_bytes(size_t rows, size_t copies, size_t vocab) {
-    return workspace_bytes(rows, copies, vocab);
+size_t tkd_gpu_workspace_bytes(size_t rows, size_t copies, bool with_lists, size_t vocab) {
+    return workspace_bytes(rows, copies, with_lists, vocab);
 }
 
 bool tkd_gpu_runs_once(void *stream) {

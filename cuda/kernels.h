@@ -20,6 +20,7 @@ typedef struct {
     uint64_t fresh_seed;   /* for rows that have none; TKD_NO_SEED in a graph */
     size_t first_row;
     uint32_t rows, copies; /* the workspace has room for `copies` edited rows */
+    bool has_lists;        /* and for top-p's lists */
     void *workspace;
     /* tkd_gpu_enqueue chooses how many blocks scan a row, and how many tokens a list holds. */
     uint32_t scanned_parts, most_listed;
@@ -50,7 +51,7 @@ typedef struct {
     (1u << TKD_STEP_TEMPERATURE | 1u << TKD_STEP_TOP_K | 1u << TKD_STEP_TOP_P |                    \
      1u << TKD_STEP_MIN_P)
 
-size_t tkd_gpu_workspace_bytes(size_t rows, size_t copies, size_t vocab);
+size_t tkd_gpu_workspace_bytes(size_t rows, size_t copies, bool with_lists, size_t vocab);
 
 /* False while a graph captures the stream's work. */
 bool tkd_gpu_runs_once(void *stream);

@@ -25,4 +25,11 @@ TKD_HOST_DEVICE bool tkd_needs_copy(const tkd_params *params) {
            params->bitmask || tkd_has_penalties(params);
 }
 
+/* A top-k past V is off, and V is unknown here, so only a short one counts. */
+TKD_HOST_DEVICE bool tkd_needs_list(const tkd_params *params) {
+    bool follows_top_k = params->top_k > 0 && tkd_top_k_count(params) <= 4096 &&
+                         !tkd_rule(params, TKD_RULE_TOP_P_OF_WHOLE_ROW) && !params->order[0];
+    return params->top_p < 1 && !tkd_is_greedy(params) && !follows_top_k;
+}
+
 #endif

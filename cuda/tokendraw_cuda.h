@@ -62,14 +62,17 @@ TKD_API tkd_status tkd_cuda_prepare(void);
 
 #define TKD_CUDA_NEEDS_HOST 1u /* the row asks for a step that the GPU lacks */
 #define TKD_CUDA_NEEDS_COPY 2u /* the row has penalties, bias, a bitmask, `allowed` or `banned` */
+#define TKD_CUDA_NEEDS_LIST 4u /* top-p may meet the whole row */
 
 /* The TKD_CUDA_NEEDS_ bits of a row. `params` is on the host, and none of its lists is read. */
 TKD_API uint32_t tkd_cuda_needs(const tkd_params *params);
 
-/* The workspace for `rows` rows at once, of which at most `edited_rows` need a copy. 0 if `rows` or
- * `vocab` is past the limits. */
-TKD_API size_t tkd_cuda_workspace_bytes_for(size_t rows, size_t edited_rows, size_t vocab);
-/* The workspace for `rows` rows at once, any of which may need a copy. 0 past the limits. */
+/* The workspace for `rows` rows at once, of which at most `edited_rows` need a copy. `with_lists`
+ * is not 0 if any needs a list: without one, its result is the same and takes longer. 0 if `rows`
+ * or `vocab` is past the limits. */
+TKD_API size_t tkd_cuda_workspace_bytes_for(size_t rows, size_t edited_rows, uint32_t with_lists,
+                                            size_t vocab);
+/* The workspace for `rows` rows at once, whatever they need. 0 past the limits. */
 TKD_API size_t tkd_cuda_workspace_bytes(size_t rows, size_t vocab);
 
 /* As tkd_sample, but TKD_OK means only that the work is on the stream: read each row's status. A

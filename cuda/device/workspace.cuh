@@ -45,7 +45,7 @@ struct Workspace {
     float *edited_max, *unedited_max; /* by group */
 };
 
-/* ---- The layout: each row's record and groups, then lists of the best, then copies ---- */
+/* ---- The layout: each row's record and groups, then copies, then lists of the best ---- */
 
 static __host__ __device__ size_t row_bytes(size_t vocab) {
     return sizeof(Record) + groups_in(vocab) * (sizeof(uint64_t) + 2 * sizeof(float));
@@ -56,10 +56,13 @@ static __host__ __device__ size_t list_bytes(size_t vocab) {
     return (tokens < MOST_LISTED ? tokens : MOST_LISTED) * sizeof(SortKey);
 }
 
-static __host__ __device__ size_t workspace_bytes(size_t rows, size_t copies, size_t vocab) {
+static __host__ __device__ size_t bytes_before_copy(size_t rows, size_t number, size_t vocab) {
+    return rows * row_bytes(vocab) + number * groups_in(vocab) * GROUP * sizeof(float);
+}
+
+static size_t workspace_bytes(size_t rows, size_t copies, bool with_lists, size_t vocab) {
     size_t lists = rows < MOST_MULTI_BLOCK_ROWS ? rows : MOST_MULTI_BLOCK_ROWS;
-    return rows * row_bytes(vocab) + lists * list_bytes(vocab) +
-           copies * groups_in(vocab) * GROUP * sizeof(float);
+    return bytes_before_copy(rows, copies, vocab) + with_lists * lists * list_bytes(vocab);
 }
 
 static __device__ Workspace workspace_of(const tkd_gpu_sub_batch &sub_batch) {
@@ -75,13 +78,14 @@ static __device__ Workspace workspace_of(const tkd_gpu_sub_batch &sub_batch) {
 
 static __device__ SortKey *list_of_row(const tkd_gpu_sub_batch &sub_batch) {
     size_t vocab = sub_batch.batch.vocab;
-    return (SortKey *)((char *)sub_batch.workspace + sub_batch.rows * row_bytes(vocab) +
+    return (SortKey *)((char *)sub_batch.workspace +
+                       bytes_before_copy(sub_batch.rows, sub_batch.copies, vocab) +
                        blockIdx.y * list_bytes(vocab));
 }
 
 static __device__ float *copy_numbered(const tkd_gpu_sub_batch &sub_batch, uint32_t number) {
     return (float *)((char *)sub_batch.workspace +
-                     workspace_bytes(sub_batch.rows, number, sub_batch.batch.vocab));
+                     bytes_before_copy(sub_batch.rows, number, sub_batch.batch.vocab));
 }
 
 /* ---- A row's views, and its parts: the ranges of groups that one block each reads ---- */

@@ -123,7 +123,7 @@ static tkd_status run(const tkd_batch *batch, const int32_t *scored, tkd_outputs
                       size_t rows) {
     size_t edited = mirror.counts_edited_rows ? count_edited_rows(batch, rows) : TKD_ALL;
     size_t bytes = tkd_cuda_workspace_bytes_for(mirror.rows_at_once ? mirror.rows_at_once : rows,
-                                                edited, batch->vocab);
+                                                edited, !mirror.lacks_lists, batch->vocab);
     tkd_cuda_launch launch = tkd_cuda_launch_of(NULL, new_on_device(bytes), bytes);
     launch.blocks_per_row = mirror.blocks_per_row;
     launch.threads = mirror.threads;

@@ -28,7 +28,7 @@ typedef struct {
     uint16_t blocks_per_row, threads;
     size_t rows_at_once; /* or 0 for all */
     /* Whether the workspace has copies only for the rows that need them, less `missing_copies`. */
-    bool counts_edited_rows;
+    bool counts_edited_rows, lacks_lists;
     size_t missing_copies;
     /* Whether a call with a TKD_ERR_NOT_ON_GPU is made again on the host. */
     bool falls_back;

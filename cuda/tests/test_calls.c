@@ -200,12 +200,19 @@ START_TEST(only_the_rows_with_edits_take_a_copy) {
 }
 END_TEST
 
-START_TEST(the_workspace_follows_the_edits) {
+START_TEST(the_workspace_follows_the_rows) {
     const size_t rows = 256, vocab = 128256, row_bytes = vocab * sizeof(float);
-    size_t least = tkd_cuda_workspace_bytes_for(rows, 0, vocab);
-    ck_assert_uint_lt(least, rows * row_bytes / 7);
-    ck_assert_uint_eq(tkd_cuda_workspace_bytes_for(rows, 3, vocab), least + 3 * row_bytes);
-    ck_assert_uint_eq(tkd_cuda_workspace_bytes(rows, vocab), least + rows * row_bytes);
+    size_t least = tkd_cuda_workspace_bytes_for(rows, 0, false, vocab);
+    size_t lists = tkd_cuda_workspace_bytes_for(rows, 0, true, vocab) - least;
+    ck_assert(least < rows * row_bytes / 14 && lists > 0 && lists < least);
+    ck_assert_uint_eq(tkd_cuda_workspace_bytes_for(rows, 3, false, vocab), least + 3 * row_bytes);
+    ck_assert_uint_eq(tkd_cuda_workspace_bytes(rows, vocab), least + lists + rows * row_bytes);
+    tkd_params params = seeded_params();
+    ck_assert_uint_eq(tkd_cuda_needs(&params), 0);
+    params.top_p = 0.9;
+    ck_assert_uint_eq(tkd_cuda_needs(&params), TKD_CUDA_NEEDS_LIST);
+    params.top_k = 40;
+    ck_assert_uint_eq(tkd_cuda_needs(&params), 0);
 }
 END_TEST
 
@@ -363,7 +370,9 @@ END_TEST
 
 START_TEST(the_host_refuses_what_it_can_see) {
     server good = new_server();
-    ASSERT_REFUSED(own.launch.workspace_bytes--, TKD_ERR_WORKSPACE);
+    ASSERT_REFUSED(own.launch.workspace_bytes =
+                       tkd_cuda_workspace_bytes_for(1, 1, false, VOCAB) - 1,
+                   TKD_ERR_WORKSPACE);
     ASSERT_REFUSED(own.launch.workspace = NULL, TKD_ERR_WORKSPACE);
     ASSERT_REFUSED(own.launch.workspace = (char *)own.launch.workspace + 8, TKD_ERR_WORKSPACE);
     ASSERT_REFUSED(own.launch.threads = 48, TKD_ERR_LAUNCH_SHAPE);
@@ -399,7 +408,7 @@ void add_call_tests(TCase *tests) {
     tcase_add_test(tests, counts_saturate);
     tcase_add_test(tests, structs_of_other_releases_and_rows_that_are_not_there);
     tcase_add_loop_test(tests, only_the_rows_with_edits_take_a_copy, 0, 2);
-    tcase_add_test(tests, the_workspace_follows_the_edits);
+    tcase_add_test(tests, the_workspace_follows_the_rows);
     tcase_add_test(tests, one_set_can_go_with_the_launch_and_tokens_can_be_wide);
     tcase_add_test(tests, a_launch_of_the_first_release_is_served);
     tcase_add_test(tests, a_graph_replays_the_call_with_new_parameters);

@@ -18,6 +18,7 @@ static void choose_launch(uint64_t seed) {
         random_below(&seed, 100) ? blocks[random_below(&seed, COUNT(blocks))] : 64;
     mirror.rows_at_once = random_below(&seed, 3);
     mirror.counts_edited_rows = random_below(&seed, 2);
+    mirror.lacks_lists = random_below(&seed, 4) == 0;
     pretend_shared_memory(random_below(&seed, 4) ? 99 << 10 : 64 << 10); /* a T4 has 64 KB */
 }
 

@@ -220,21 +220,28 @@ def test_a_gpu_that_the_build_lacks_code_for_is_served_by_the_host(monkeypatch, 
 
 
 @pytest.mark.parametrize(
-    ("options", "copies"),
-    [({}, 0), ({"banned": [None, [1]] * 3}, 3), ({"repetition_penalty": BY_ROW + 1}, 6)],
+    ("options", "copies", "lists"),
+    [
+        ({}, 0, 0),
+        ({"banned": [None, [1]] * 3}, 3, 0),
+        ({"repetition_penalty": BY_ROW + 1}, 6, 0),
+        ({"top_p": 0.9, "top_k": 5}, 0, 0),
+        ({"top_p": [1, 0.9] * 3}, 0, 6),
+        ({"top_p": BY_ROW * 0 + 0.9}, 0, 6),
+    ],
 )
-def test_only_rows_with_edits_take_a_copy(options, copies, monkeypatch):
+def test_the_workspace_follows_the_rows(options, copies, lists, monkeypatch):
     sizes, enqueue = [], Library.enqueue
 
     def noting(library, launch, *others):
-        sizes.append(launch.workspace_bytes - library.workspace_bytes(6, 0, 200))
+        sizes.append(launch.workspace_bytes - library.workspace_bytes(6, (0, False), 200))
         enqueue(library, launch, *others)
 
     monkeypatch.setattr(Library, "enqueue", noting)
     assert_same(
         sample(on_gpu(LOGITS), seed=1, **on_gpu(options)), sample(LOGITS, seed=1, **options)
     )
-    assert sizes == [copies * 256 * 4]
+    assert sizes == [256 * (4 * copies + 8 * lists)]
 
 
 @pytest.mark.skipif(not HAS_GPU, reason="it needs a GPU")

@@ -22,7 +22,7 @@ from .._schema import FILTER_STEPS, Fields, Shape
 from .._scoring import measured_tokens, plan_score, score_outputs
 from ._host import sent
 from ._launch import Launch, stream_of
-from ._library import NEEDS_COPY, NEEDS_HOST, Library, cuda_library
+from ._library import NEEDS_HOST, Library, Room, cuda_library, room_for
 from ._resident import Resident, ints_on, resident_options
 from ._upload import is_self_contained, upload
 
@@ -107,7 +107,7 @@ class OnDevice(Call):
             pointers = np.add.outer(pointers, np.arange(size) * (stride * logits.element_size()))
         return pointers.reshape(-1)
 
-    def new_launch(self, outputs: Fields, edited_rows: int) -> Launch:
+    def new_launch(self, outputs: Fields, room: Room) -> Launch:
         """A launch for these logits and outputs, as yet without parameters."""
         stride, rows = self._row_stride(), math.prod(self.tensor.shape[:-1])
         batch = {"dtype": tensor_dtypes()[self.tensor.dtype], "rows": rows, "vocab": self.vocab}
@@ -118,19 +118,19 @@ class OnDevice(Call):
         if self.sources is not None:
             batch["row_indices"] = self.sources.data_ptr()
             batch["row_index_count"] = self.sources.numel()
-        launch = Launch(self.library, self.device, batch, outputs, edited_rows)
+        launch = Launch(self.library, self.device, batch, outputs, room)
         launch.kept += [pointers, self.sources]
         return launch
 
     def launch_with(
-        self, params: Params, resident: Resident, outputs: Fields, edits_all: bool = False
+        self, params: Params, resident: Resident, outputs: Fields, more_needs: int = 0
     ) -> tuple[Launch, bool]:
         """Returns a launch with these parameters, and whether any row needs the host."""
         if not params.rows:
-            return self.new_launch(outputs, 0), False
+            return self.new_launch(outputs, room_for(())), False
         needs = self.library.needs(params.memory)
-        edited = sum(bool(bits & NEEDS_COPY) for bits in needs) * (params.rows // len(needs))
-        launch = self.new_launch(outputs, params.rows if edits_all or resident.may_edit else edited)
+        room = room_for(needs * (params.rows // len(needs)), more_needs | resident.needs)
+        launch = self.new_launch(outputs, room)
         if self.can_pass_params and is_self_contained(params, resident):
             launch.struct.params = bytes(params.memory)
         else:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from .._schema import OUTPUTS, Fields
 from ._host import sent
-from ._library import LaunchStruct, Library, StepStruct
+from ._library import LaunchStruct, Library, Room, StepStruct
 
 _MOST_WORKSPACE = 1 << 29  # bytes; a larger batch goes in sub-batches
 _DTYPES = {name: getattr(torch, output.dtype.__name__) for name, output in OUTPUTS.items()}
@@ -30,10 +30,10 @@ def stream_of(device: int) -> int:
 class Launch:
     def __init__(
         self, library: Library, device: torch.device, batch: dict[str, int], outputs: Fields,
-        edited_rows: int,
+        room: Room,
     ) -> None:  # fmt: skip
         """`batch` has the fields of a tkd_batch, except the logits' address."""
-        self.library, self.device, self.batch = library, device, batch
+        self.library, self.device, self.batch, self.room = library, device, batch, room
         self.kept: list[object] = []  # what the batch points at
         self.rows = batch.get("row_index_count", batch["rows"])
         self.outputs: dict[str, int] = {}
@@ -48,13 +48,13 @@ class Launch:
             else:
                 dtype = torch.float32 if value.dtype.kind == "f" else torch.int32
                 self.arrays[name] = value.shape, torch.int64 if name == "tokens" else dtype
-        size = min(library.workspace_bytes(self.rows, edited_rows, batch["vocab"]), _MOST_WORKSPACE)
+        size = min(library.workspace_bytes(self.rows, room, batch["vocab"]), _MOST_WORKSPACE)
         # The kernels also write int32 tokens, which nobody reads. They go after the workspace.
         tokens = math.prod(self.arrays["tokens"][0]) if "tokens" in self.arrays else 0
         self.workspace = torch.empty(size + 4 * tokens, dtype=torch.uint8, device=device)
         start = self.workspace.data_ptr()
         self.outputs["tokens"] = start + size if tokens else 0
-        self.struct = LaunchStruct(ctypes.sizeof(LaunchStruct), 0, None, start, size, edited_rows)
+        self.struct = LaunchStruct(ctypes.sizeof(LaunchStruct), 0, None, start, size, room.copies)
 
     def run(
         self, logits: Tensor, stream: int, more: StepStruct | int | None = None

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import operator
 import os
+from collections.abc import Sequence
 from ctypes import c_char_p, c_int32, c_size_t, c_uint32, c_void_p
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -14,16 +17,32 @@ from .. import _native
 from .._errors import Error, error_for
 from .._schema import PARAMS_DTYPE
 
-NEEDS_HOST, NEEDS_COPY = 1, 2
+NEEDS_HOST, NEEDS_COPY, NEEDS_LIST = 1, 2, 4
 _SIGNATURES = {
     "prepare": (c_int32, []),
     "needs": (c_uint32, [c_void_p]),
-    "workspace_bytes_for": (c_size_t, [c_size_t] * 3),
+    "workspace_bytes_for": (c_size_t, [c_size_t, c_size_t, c_uint32, c_size_t]),
     "sample": (c_int32, [c_void_p] * 3),
     "score": (c_int32, [c_void_p] * 4),
     "sample_next": (c_int32, [c_void_p] * 4),
     "last_error": (c_char_p, []),
 }
+
+
+class Room(NamedTuple):
+    """What a workspace holds, beside what every row takes."""
+
+    copies: int
+    has_lists: bool
+
+    def holds(self, other: Room) -> bool:
+        return self.copies >= other.copies and self.has_lists >= other.has_lists
+
+
+def room_for(needs: Sequence[int], more: int = 0) -> Room:
+    """For rows with these NEEDS_ bits. All of them also have the bits of `more`."""
+    copies = len(needs) if more & NEEDS_COPY else sum(bits & NEEDS_COPY > 0 for bits in needs)
+    return Room(copies, functools.reduce(operator.or_, needs, more) & NEEDS_LIST > 0)
 
 
 class LaunchStruct(ctypes.Structure):
@@ -63,8 +82,8 @@ class Library:
         start, needs = ctypes.addressof(ctypes.c_char.from_buffer(sets)), self._own.tkd_cuda_needs
         return [needs(start + at) for at in range(0, len(sets), PARAMS_DTYPE.itemsize)]
 
-    def workspace_bytes(self, rows: int, edited_rows: int, vocab: int) -> int:
-        return int(self._own.tkd_cuda_workspace_bytes_for(rows, edited_rows, vocab))
+    def workspace_bytes(self, rows: int, room: Room, vocab: int) -> int:
+        return int(self._own.tkd_cuda_workspace_bytes_for(rows, *room, vocab))
 
     def enqueue(
         self,

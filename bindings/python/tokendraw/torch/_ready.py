@@ -43,7 +43,7 @@ class ReadyStep:
         self.table = launch.workspace.new_empty(8 * len(device_rows))  # of the rows' addresses
         self.follow(device_rows)
         self.struct = StepStruct(ctypes.sizeof(StepStruct), 0, self.table.data_ptr())
-        self.takes_bitmask = launch.struct.edited_rows == len(device_rows)
+        self.takes_bitmask = launch.room.copies == len(device_rows)
         self.options = text_of({})  # the step's options, except a mask on the device
         self.due = math.inf  # the DeviceRows.clock at which a row's output may be full
 

@@ -20,6 +20,7 @@ from .._errors import Error
 from .._params import Params
 from .._schema import ROW_OPTIONS, Shape
 from ._host import sent
+from ._library import NEEDS_COPY, NEEDS_LIST
 
 _INTEGERS = (torch.int32, torch.int64)
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
@@ -107,9 +108,11 @@ class Resident:
                 self._add_number(params, name, value)
 
     @property
-    def may_edit(self) -> bool:
+    def needs(self) -> int:
+        """The NEEDS_ bits that the rows may have through these options."""
         has_penalty = any(name.endswith("_penalty") for name in self.numbers)
-        return has_penalty or not self.pointers.keys() <= {"prompt", "output"}
+        edits = has_penalty or not self.pointers.keys() <= {"prompt", "output"}
+        return NEEDS_COPY * edits | NEEDS_LIST * bool(self.numbers.keys() & {"top_p", "top_k"})
 
     def _add_number(self, params: Params, name: str, value: Tensor) -> None:
         shape = tuple(value.shape)

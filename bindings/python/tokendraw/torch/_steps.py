@@ -25,7 +25,7 @@ from ._device import OnDevice, may_need_host, rows_for_the_host, why_not_on_devi
 from ._device_rows import DeviceRow, DeviceRows
 from ._host import pinned, warn_of_copies
 from ._launch import stream_of
-from ._library import NEEDS_COPY, NEEDS_HOST
+from ._library import NEEDS_COPY, NEEDS_HOST, Room, room_for
 from ._ready import MASKS, ReadyStep, layout_of, text_of
 from ._resident import Resident, resident_options, step_bitmask
 
@@ -211,15 +211,13 @@ class DeviceSteps:
         call.bring_options_but([*masks, *staying])
         params, outputs = plan_sample(call, on_host(wanted))
 
+        more_needs = NEEDS_COPY * (bitmask is not None)
         if device_rows and (params.faults or others.keys() - CALL_OPTIONS):
             merged, resident = _for_one_step(params, call.rows, device_rows, staying)
-            launch, needs_host = call.launch_with(merged, resident, outputs, bitmask is not None)
+            launch, needs_host = call.launch_with(merged, resident, outputs, more_needs)
         else:
-            edited = sum(
-                bitmask is not None or bool(device_row.needs & NEEDS_COPY)
-                for device_row in device_rows
-            )
-            launch = call.new_launch(outputs, edited)
+            needs = [device_row.needs for device_row in device_rows]
+            launch = call.new_launch(outputs, room_for(needs, more_needs))
         ready = ReadyStep(call, launch, device_rows)
         ready.struct.only_draws = only_draws = function is Context.draw
         must_raise = call.options.get("on_error") == "raise"
@@ -264,7 +262,7 @@ class DeviceSteps:
         all_device_rows = self._device_rows_for(call)
         call.bring_options_but(())
         params, outputs = plan_sample(call, wanted)
-        launch = call.new_launch(outputs, params.rows)
+        launch = call.new_launch(outputs, Room(params.rows, True))  # for any later rows
         problems = {
             'give it on_error="status", since a replay cannot raise': not call.wants_status,
             "a row has failed for good": params.faults,
