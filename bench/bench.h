@@ -38,7 +38,7 @@ static inline void *zeroed(size_t count, size_t size) {
 /* More rows than one batch, so that each call can take different ones. */
 typedef struct {
     char *logits;
-    size_t rows, vocab, row_bytes;
+    size_t rows, distinct_rows, vocab, row_bytes;
     bool is_file;       /* its rows differ in cost, and do not fit the caches */
     int32_t *histories; /* HISTORY tokens for each row, or NULL if its text is unknown */
 } pool;

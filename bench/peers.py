@@ -40,7 +40,7 @@ def torch_topk(options: Options, extra: str, batch: int, vocab: int) -> Sampler 
 
     def sample(array: Any) -> object:
         logits = torch.from_numpy(array)
-        values, ids = logits.topk(options["top_k"])
+        values, ids = logits.topk(min(options["top_k"], vocab))
         probs = (values / options.get("temperature", 1)).softmax(-1)
         probs = probs * (probs.cumsum(-1) - probs < options.get("top_p", 2))
         if "logprobs" in options:
@@ -109,7 +109,7 @@ def vllm_compiled(options: Options, extra: str, batch: int, vocab: int) -> Sampl
     ops, temperature = torch.ops._C, options.get("temperature", 1)
     if temperature == 0:
         return lambda array: ops.greedy_argmax(torch.from_numpy(array))
-    k = torch.full((batch,), options.get("top_k", vocab), dtype=torch.int32)
+    k = torch.full((batch,), min(options.get("top_k", vocab), vocab), dtype=torch.int32)
     p = torch.full((batch,), float(options.get("top_p", 1)))
     seeds = torch.arange(batch)
 

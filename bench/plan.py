@@ -147,14 +147,14 @@ def _awkward_rows(full: bool) -> list[Setup]:
     ]
 
 
-def _on_files(section: str, files: list[str], cpus: int) -> list[Setup]:
+def _on_files(files: list[str], cpus: int) -> list[Setup]:
     """A file's setups lie together, since it takes a second to load."""
     setups = []
     for path in files:
         is_first = path == files[0]
-        setups += [Setup(section, c, path, 0, every_backend=is_first, peers=True) for c in REAL]
+        setups += [Setup("real", c, path, 0, every_backend=is_first, peers=True) for c in REAL]
         if is_first and cpus > 1:
-            setups += [Setup(section, c, path, 0, 16 * cpus, threads=cpus) for c in MAIN]
+            setups += [Setup("real", c, path, 0, 16 * cpus, threads=cpus) for c in MAIN]
         setups += [Setup("watermark", case, path, 0) for case in WATERMARK]
     return setups
 
@@ -162,7 +162,7 @@ def _on_files(section: str, files: list[str], cpus: int) -> list[Setup]:
 def plan(full: bool, files: list[str], cpus: int) -> list[Setup]:
     swept = CORE if full else [TOP_K_TOP_P, TOP_P]
     vocabs = [32_000, 50_257, 151_936, 262_144] if full else [32_000, 262_144]
-    setups = _on_files("files" if files else "real", files or REAL_LOGITS, cpus)
+    setups = _on_files(files or REAL_LOGITS, cpus)
     setups += [replace(s, every_backend=full) for s in _setups("core", CORE, peers=full)]
     setups += _setups("serving", SERVING, peers=full) + _setups("samplers", SAMPLERS, peers=full)
     setups += _setups("gumbel", GUMBEL, peers=full)

@@ -2,7 +2,7 @@
 #include "bench.h"
 #include "synthetic/shapes.h"
 
-#include <inttypes.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 
@@ -21,21 +21,53 @@ static void fill_synthetic(pool *made, row_shape shape, uint32_t dtype) {
     free(row);
 }
 
+/* The token ids in a list, as `print` or NumPy's `savetxt` writes one. */
+static int32_t *parse_text(char *list, const char *path, const npy_logits *file) {
+    static const char separators[] = " \t\r\n,[]\xEF\xBB\xBF";
+    int32_t *text = zeroed(file->rows, sizeof *text);
+    size_t count = 0;
+    for (char *word = strtok(list, separators); word; word = strtok(NULL, separators), count++) {
+        char *end;
+        double id = strtod(word, &end);
+        if (*end || !(id >= 0 && id < (double)file->vocab) || id != (int32_t)id)
+            quit("%s: row %zu has %.40s, which is no token id below %zu", path, count, word,
+                 file->vocab);
+        if (count < file->rows)
+            text[count] = (int32_t)id;
+    }
+    if (count != file->rows)
+        quit("%s has %zu token ids, for %zu rows of logits", path, count, file->rows);
+    return text;
+}
+
 /* The token that was sampled from each row, from the .tokens file beside the logits. NULL if there
  * is none. */
 static int32_t *read_text(const char *source, const npy_logits *file) {
-    char *path = zeroed(strlen(source) + sizeof ".tokens", 1);
+    char path[PATH_MAX], *list = NULL;
     const char *suffix = strrchr(source, '.');
-    sprintf(path, "%.*s.tokens", suffix ? (int)(suffix - source) : INT_MAX, source);
-    FILE *lines = fopen(path, "r");
-    int32_t *text = lines ? zeroed(file->rows + 1, sizeof *text) : NULL;
-    size_t count = 0;
-    while (lines && count <= file->rows && fscanf(lines, "%9" SCNd32, &text[count]) == 1)
-        count++;
-    if (lines && (fclose(lines) || count != file->rows))
-        quit("%s: it must have one token for each of the %zu rows", path, file->rows);
-    free(path);
+    snprintf(path, sizeof path, "%.*s.tokens", suffix ? (int)(suffix - source) : INT_MAX, source);
+    FILE *stream = fopen(path, "r");
+    if (!stream && errno == ENOENT)
+        return NULL;
+    size_t size = 0;
+    if (!stream || getdelim(&list, &size, '\0', stream) < 0)
+        quit("%s: %s", path, stream && feof(stream) ? "it is empty" : strerror(errno));
+    fclose(stream);
+    int32_t *text = parse_text(list, path, file);
+    free(list);
     return text;
+}
+
+static void check_rows(tkd_context *context, const tkd_batch *batch, const char *source) {
+    int32_t *tokens = zeroed(batch->rows, sizeof *tokens);
+    tkd_status *statuses = zeroed(batch->rows, sizeof *statuses);
+    tkd_outputs outputs = tkd_outputs_of(tokens, statuses);
+    tkd_sample(context, batch, &outputs);
+    for (size_t row = 0; row < batch->rows; row++)
+        if (statuses[row] != TKD_OK)
+            quit("%s: row %zu: %s", source, row, tkd_status_message(statuses[row]));
+    free(tokens);
+    free(statuses);
 }
 
 /* In a random order, so that a batch has rows of several texts, as in a server. A row's history is
@@ -57,9 +89,10 @@ static void fill_from_file(pool *made, const npy_logits *file, const char *sourc
     tkd_params params = tkd_default_params();
     tkd_batch batch = tkd_batch_of(file->data, file->rows, file->vocab, &params);
     batch.dtype = file->dtype;
+    tkd_context *context = open_context(NULL);
+    check_rows(context, &batch, source);
     batch.row_indices = order;
     batch.row_index_count = made->rows;
-    tkd_context *context = open_context(NULL);
     tkd_edit_logits(context, &batch, (float *)made->logits, NULL);
     tkd_context_destroy(context);
     free(order);
@@ -81,14 +114,17 @@ const pool *pool_for(const job *work) {
     npy_logits file = {.vocab = work->vocab};
     if (shape == SHAPE_COUNT && !npy_load(work->source, &file))
         quit("%s: %s", work->source, file.error);
-    if (shape == SHAPE_COUNT && (!file.rows || work->dtype != TKD_F32))
-        quit("%s: a file needs at least one row, and is timed as f32", work->source);
+    if (shape == SHAPE_COUNT && !file.rows)
+        quit("%s has no rows", work->source);
+    if (shape == SHAPE_COUNT && work->dtype != TKD_F32)
+        quit("%s: a file is timed as f32", work->source);
 
     free(kept.logits);
     free(kept.histories);
     kept_for = *work;
     rows = file.rows > rows ? file.rows : rows;
     kept = (pool){.rows = rows,
+                  .distinct_rows = file.rows ? file.rows : rows,
                   .vocab = file.vocab,
                   .row_bytes = file.vocab * (work->dtype == TKD_F32 ? 4 : 2),
                   .is_file = shape == SHAPE_COUNT};

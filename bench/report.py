@@ -14,6 +14,7 @@ from timing import Rounds
 
 Result = dict[str, Any]
 PEERS = ("llama.cpp", "numpy", "torch", "transformers", "vllm")
+IN_READS = "\N{MULTIPLICATION SIGN} one read"
 NOISY = 0.1  # how much slower a usual case's slowest round may be than its quietest
 
 
@@ -44,6 +45,8 @@ def results_of(setup: Setup, measured: Rounds) -> list[Result]:
             "section": setup.section,
             "case": setup.case.title,
             "source": Path(setup.source).name,
+            "rows": int(entry["rows"]),
+            "has_text": bool(entry["has_text"]),
             "vocab": int(entry["vocab"]),
             "batch": setup.batch,
             "dtype": setup.dtype,
@@ -56,10 +59,17 @@ def results_of(setup: Setup, measured: Rounds) -> list[Result]:
             "spread": round(max(r["row_us"] for r in measured[name]) / entry["row_us"] - 1, 3),
             "scratch_bytes": int(entry["scratch_bytes"]),
             "peer_us": {peer: round(time, 2) for peer, time in peers.items()},
-            "speedup": {peer: round(time / entry["row_us"], 2) for peer, time in peers.items()},
+            "speedup": {
+                peer: float(f"{time / entry['row_us']:.4g}") for peer, time in peers.items()
+            },
         }
         for name, entry in ours.items()
     ]
+
+
+def figure(value: float) -> str:
+    """Three digits, or as many as come before the point."""
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 
 def table(headings: list[str], rows: list[list[Any]]) -> str:
@@ -74,7 +84,7 @@ def table(headings: list[str], rows: list[list[Any]]) -> str:
 def full_tables(report: Result) -> str:
     columns = {"Case": "case", "Rows": "source", "V": "vocab", "Batch": "batch", "Dtype": "dtype"}
     columns |= {"Threads": "threads", "Backend": "backend", "µs": "row_us", "p99": "p99_us"}
-    columns |= {"Read": "read_us", "Reads": "reads"}
+    columns |= {"One read": "read_us", IN_READS: "reads"}
     parts = []
     sections = list(dict.fromkeys(result["section"] for result in report["results"]))
     ordered = sorted(report["results"], key=lambda result: sections.index(result["section"]))
@@ -82,7 +92,7 @@ def full_tables(report: Result) -> str:
         rows = [
             [
                 *map(r.get, columns.values()),
-                ", ".join(f"{p} {x:g}" for p, x in r["speedup"].items()),
+                ", ".join(f"{p} {figure(x)}" for p, x in r["speedup"].items()),
             ]
             for r in results
         ]
@@ -94,14 +104,14 @@ def fastest_peer(result: Result) -> str:
     if not result["speedup"]:
         return "none found"
     name, ratio = min(result["speedup"].items(), key=lambda pair: pair[1])
-    return f"{ratio:.3g} ({name.removesuffix('-nofill')})"
+    return f"{figure(ratio)} ({name.removesuffix('-nofill')})"
 
 
 def main_results(report: Result) -> list[Result]:
     """The main cases on the first file, for each number of threads."""
     first, titles = report["results"][0], [case.title for case in MAIN]
     wanted = {"section": first["section"], "source": first["source"], "backend": report["backend"]}
-    if first["section"] not in ("real", "files"):
+    if first["section"] != "real":
         return []
     return [r for r in report["results"] if r["case"] in titles and wanted.items() <= r.items()]
 
@@ -121,6 +131,17 @@ def peers(report: Result) -> str:
     return f"Peers: {found or 'none'}." + (f" Skipped: {skipped} ({hint})." if skipped else "")
 
 
+def method(report: Result, first: Result) -> str:
+    files = dict.fromkeys(r["source"] for r in report["results"] if r["section"] == "real")
+    others = ", ".join(name for name in files if name != first["source"])
+    return (
+        f"{first['source']}: {first['rows']:,} rows as f32, V = {first['vocab']:,}, "
+        f"{'their own text as' if first['has_text'] else 'random'} histories, "
+        f"batch {first['batch']}, one thread. One read of a row takes {first['read_us']} µs."
+        + (f" The full tables also have {others}." if others else "")
+    )
+
+
 def summary(report: Result) -> str:
     machine = f"tokendraw {report['version']}, {report['backend']}, on {report['cpu']}."
     results = main_results(report)
@@ -134,9 +155,6 @@ def summary(report: Result) -> str:
         if r["threads"] == 1
     ]
     cores = f"Rows/s on {report['cpus']} CPU" + "s" * (report["cpus"] > 1)
-    return (
-        f"{machine} {noise(report)}\n"
-        f"{first['source']}: V = {first['vocab']:,}, batch {first['batch']}, one thread. "
-        f"One read of a row takes {first['read_us']} µs.\n{peers(report)}\n\n"
-        + table(["Case", "µs per row", "Reads", "Times as fast as the fastest peer", cores], rows)
+    return f"{machine} {noise(report)}\n{method(report, first)}\n{peers(report)}\n\n" + table(
+        ["Case", "µs per row", IN_READS, "Times as fast as the fastest peer", cores], rows
     )

@@ -1,8 +1,4 @@
-"""Benchmarks tokendraw on this CPU, beside one read of the logits and beside its peers.
-
-The main input is every step of text that SmolLM2 and GPT-2 sample for themselves. The first run
-makes it, which installs PyTorch and transformers, and downloads the two models.
-"""
+"""`./dev bench`: times what arguments.py asks for, and reports it."""
 
 from __future__ import annotations
 
@@ -14,41 +10,9 @@ import sys
 from pathlib import Path
 
 import report
-from plan import REAL_LOGITS, ROOT, Setup, plan
+from arguments import BACKENDS, has_numpy, read_arguments
+from plan import GREEDY, REAL_LOGITS, ROOT, Setup
 from timing import Effort, best_backend, job_line, measure_c, measure_python, run, samplers_of
-
-BACKENDS = ("avx512", "avx2", "neon", "generic", "scalar", "reference")
-
-
-def read_arguments() -> tuple[argparse.Namespace, list[Setup]]:
-    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__, allow_abbrev=False)
-    add = parser.add_argument
-    add("files", nargs="*", metavar="FILE.npy", help="your own logits, in place of the models'")
-    add("--peers", action="store_true", help="first install every peer")
-    add("--full", action="store_true", help="every sweep and peer, in several minutes")
-    add("--only", metavar="SECTION,...", help="only these sections, such as real,samplers")
-    add("--seconds", type=float, default=0.1, help="the least time for a measurement")
-    add("--rounds", type=int, default=3, help="how often to time each case; the quietest counts")
-    add("--python", action="append", default=[], help="an interpreter that has peers; may repeat")
-    add("--against", metavar="RIVAL", help="take turns with another libtokendraw.so, or a backend")
-    add("--json", type=Path, default=ROOT / "build" / "bench.json", help="the tables go beside it")
-    add("--binary", help=argparse.SUPPRESS)  # without it, only the arguments are checked
-    args = parser.parse_args()
-    if args.rounds < 1 or not 0 < args.seconds < float("inf"):
-        parser.error("--rounds and --seconds must be above 0")
-    for path in [*args.files, args.json.parent] if args.binary else args.files:
-        if not Path(path).exists():
-            parser.error(f"there is no {path}")
-
-    if args.against and args.against not in BACKENDS and not Path(args.against).is_file():
-        parser.error(f"{args.against} is neither a file nor one of {', '.join(BACKENDS)}")
-
-    setups = plan(args.full, args.files, report.cpu_count())
-    sections = dict.fromkeys(setup.section for setup in setups)
-    wanted = args.only.split(",") if args.only else sections
-    if set(wanted) - set(sections):
-        parser.error(f"--only takes {', '.join(sections)}")
-    return args, [setup for setup in setups if setup.section in wanted]
 
 
 def make_real_logits(setups: list[Setup]) -> None:
@@ -62,6 +26,8 @@ def make_real_logits(setups: list[Setup]) -> None:
 def compare_with(rival: str, effort: Effort, setups: list[Setup]) -> None:
     backend = best_backend(effort.binary)
     if rival in BACKENDS:
+        if rival not in run([effort.binary, "--samplers"]).split():
+            sys.exit(f"This CPU has no backend {rival}.")
         variables = {"TOKENDRAW_AGAINST_BACKEND": rival}
     else:
         variables = {"TOKENDRAW_AGAINST": str(Path(rival).resolve())}
@@ -70,17 +36,21 @@ def compare_with(rival: str, effort: Effort, setups: list[Setup]) -> None:
     for setup, rounds in zip(setups, measured, strict=True):
         by_ratio = sorted(rounds[backend], key=lambda times: times["row_us"] / times["other_us"])
         other, this = (by_ratio[effort.rounds // 2][f"{k}_us"] for k in ("other", "row"))
-        sizes = [Path(setup.source).name, setup.vocab or "", setup.batch, setup.dtype]
+        vocab = int(by_ratio[0]["vocab"])
+        sizes = [Path(setup.source).name, vocab, setup.batch, setup.dtype, setup.threads]
         times = [f"{time:.2f}" for time in (other, this, this / other)]
         rows.append([f"{setup.section}: {setup.case.title}", *sizes, *times])
-    headings = ["Case", "Rows", "V", "Batch", "Dtype", "Rival, µs", f"{backend}, µs"]
-    print(report.table([*headings, "Ratio"], rows))
+    version = run([effort.binary, "--version"]).strip()
+    print(f"tokendraw {version}, {backend}, against {rival}, on {report.cpu_name()}.\n")
+    headings = ["Case", "Rows", "V", "Batch", "Dtype", "Threads", "Rival, µs", f"{backend}, µs"]
+    print(report.table([*headings, "Our time over the rival's"], rows))
 
 
 def measure(args: argparse.Namespace, effort: Effort, setups: list[Setup]) -> report.Result:
     measured = measure_c(effort, setups, samplers_of(effort.binary, setups))
     installed = (ROOT / "build" / name / "bin" / "python" for name in ("engines", "vllm"))
-    pythons = [*args.python, *(str(path) for path in installed if path.exists()), sys.executable]
+    found = [*(str(path) for path in installed if path.exists()), sys.executable]
+    pythons = [*args.python, *filter(has_numpy, found)]
     versions = measure_python(effort, pythons, setups, measured)
     if any("llama.cpp" in rounds for rounds in measured):
         versions["llama.cpp"] = os.environ.get("LLAMA_VERSION", "(version unknown)")
@@ -113,7 +83,7 @@ def main() -> None:
         return
     effort = Effort(args.binary, args.seconds, args.rounds)
     for path in args.files:  # a bad file should not cost a minute
-        run([args.binary], job_line("try", 1e-6, "scalar", Setup("", setups[0].case, path, 0, 1)))
+        run([args.binary], job_line("try", 1e-6, "scalar", Setup("", GREEDY, path, 0, 1)))
     make_real_logits(setups)
     print("Leave the machine idle.", file=sys.stderr)
     if args.against:

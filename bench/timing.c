@@ -147,6 +147,8 @@ void measure(shim_state *state, void *argument) {
     shim_set_counter(state, "p99_us", quantile(calls, count, 99) * per_row);
     shim_set_counter(state, "read_us", work->read_seconds * per_row);
     shim_set_counter(state, "vocab", (double)from->vocab);
+    shim_set_counter(state, "rows", (double)from->distinct_rows);
+    shim_set_counter(state, "has_text", from->histories != NULL);
     shim_set_counter(state, "scratch_bytes", (double)tkd_context_scratch_bytes(timed.context));
     free_sampler(&timed);
 }
@@ -210,4 +212,5 @@ void compare(shim_state *state, void *argument) {
         shim_set_counter(state, rival ? "other_us" : "row_us", usual * per_row);
         free_sampler(&rivals[rival]);
     }
+    shim_set_counter(state, "vocab", (double)from->vocab);
 }

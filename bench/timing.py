@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from plan import Setup
 
@@ -47,10 +47,16 @@ def job_line(name: str, seconds: float, sampler: str, setup: Setup) -> str:
     return "\t".join(map(str, fields)) + "\n"
 
 
+def _give_up(program: str, status: int, errors: str) -> NoReturn:
+    cause = errors.strip().splitlines()[-1:]  # Google Benchmark's greeting comes before it
+    is_explained = cause and cause[0].startswith("tokendraw: ")
+    sys.exit(" ".join(cause if is_explained else [f"{program} ended with {status}.", *cause]))
+
+
 def run(command: list[str], text: str = "") -> str:
     done = subprocess.run(command, input=text, text=True, capture_output=True, check=False)
     if done.returncode:
-        sys.exit(done.stderr.strip() or f"{command[0]} ended with status {done.returncode}")
+        _give_up(command[0], done.returncode, done.stderr)
     return done.stdout
 
 
@@ -65,8 +71,7 @@ def lines_of(command: list[str], text: str, env: dict[str, str]) -> Iterator[str
             yield from child.stdout or ()
         errors.seek(0)
         if child.returncode:
-            cause = errors.read().splitlines()[-1:]  # Google Benchmark's greeting comes before it
-            sys.exit(" ".join([f"{command[0]} ended with status {child.returncode}.", *cause]))
+            _give_up(command[0], child.returncode, errors.read())
 
 
 def best_backend(binary: str) -> str:
@@ -132,10 +137,6 @@ def measure_python(
         env["ATEN_CPU_CAPABILITY"] = "avx2"
     versions: dict[str, str] = {}
     for python in pythons if chosen else ():
-        if subprocess.run(
-            [python, "-c", "import numpy"], capture_output=True, check=False
-        ).returncode:
-            continue
         request = json.dumps({**vars(effort), "setups": requests, "skip": versions})
         answers = lines_of([python, str(Path(__file__).with_name("peers.py"))], request, env)
         found = json.loads(next(answers))
