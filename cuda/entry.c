@@ -127,12 +127,15 @@ static bool is_aligned(const tkd_gpu_sub_batch *sub_batch) {
                            sub_batch->scored,
                            sub_batch->batch.row_indices,
                            sub_batch->step.bitmasks,
-                           sub_batch->step.has_failed};
+                           sub_batch->step.has_failed,
+                           sub_batch->step.temperature,
+                           sub_batch->step.top_k};
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
         if ((uintptr_t)words[i] % sizeof(int32_t))
             return false;
     uintptr_t wide = (uintptr_t)sub_batch->batch.params | (uintptr_t)sub_batch->batch.row_pointers |
-                     (uintptr_t)sub_batch->wide_tokens | (uintptr_t)sub_batch->step.samplers;
+                     (uintptr_t)sub_batch->wide_tokens | (uintptr_t)sub_batch->step.samplers |
+                     (uintptr_t)sub_batch->step.top_p | (uintptr_t)sub_batch->step.min_p;
     return wide % sizeof(void *) == 0;
 }
 

@@ -113,10 +113,17 @@ typedef struct tkd_cuda_step {
     /* If not NULL, a row that fails writes 1 here, and its status to its sampler. In pinned memory
      * of the host, this shows a failure without a wait. */
     uint32_t *has_failed;
+    /* Each that is not NULL is [rows], and replaces the rows' own value for this step. */
+    const float *temperature;
+    const int32_t *top_k;
+    const double *top_p, *min_p;
+    /* The step leaves so much of each output's room unused, for steps that are taken beside a
+     * graph's replays. */
+    size_t spare_room;
 } tkd_cuda_step;
 
 static inline tkd_cuda_step tkd_cuda_step_of(tkd_cuda_sampler *const *samplers) {
-    tkd_cuda_step step = {sizeof step, 0, samplers, NULL, 0, 0, NULL};
+    tkd_cuda_step step = {sizeof step, 0, samplers, NULL, 0, 0, NULL, NULL, NULL, NULL, NULL, 0};
     return step;
 }
 

@@ -90,8 +90,10 @@ static __device__ tkd_status check_sampler(const tkd_gpu_sub_batch &sub_batch,
                                            const tkd_params &params) {
     if (params.counts)
         return TKD_ERR_SAMPLER_PARAMS;
-    bool has_room = params.output.count < tkd_min_size(sampler.output_room, TKD_MAX_LIST) &&
-                    can_read(params.output.ids, 1);
+    size_t room =
+        sampler.output_room - tkd_min_size(sampler.output_room, sub_batch.step.spare_room);
+    bool has_room =
+        params.output.count < tkd_min_size(room, TKD_MAX_LIST) && can_read(params.output.ids, 1);
     return has_room || sub_batch.step.only_draws ? TKD_OK : TKD_ERR_NO_ROOM;
 }
 

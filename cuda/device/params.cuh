@@ -34,12 +34,20 @@ static __device__ bool is_started(const tkd_gpu_sub_batch &sub_batch, const tkd_
     return given && size % sizeof(void *) == 0 && given->size == size;
 }
 
+static __device__ void take_numbers(tkd_params *params, const tkd_cuda_step &step, size_t row) {
+    params->temperature = step.temperature ? step.temperature[row] : params->temperature;
+    params->top_k = step.top_k ? step.top_k[row] : params->top_k;
+    params->top_p = step.top_p ? step.top_p[row] : params->top_p;
+    params->min_p = step.min_p ? step.min_p[row] : params->min_p;
+}
+
 static __device__ void adapt_to_row(tkd_params *params, const tkd_gpu_sub_batch &sub_batch,
                                     size_t row) {
     const tkd_cuda_sampler *sampler = sampler_of(sub_batch, row);
     if (sampler) {
         params->step = sampler->step;
         params->output = {sampler->output, sampler->output_count};
+        take_numbers(params, sub_batch.step, row);
     }
     if (params->seed == TKD_NO_SEED && sub_batch.fresh_seed != TKD_NO_SEED)
         params->seed = sub_batch.fresh_seed + row;

@@ -110,6 +110,36 @@ START_TEST(a_step_has_a_bitmask_and_may_only_draw) {
 }
 END_TEST
 
+START_TEST(a_step_has_numbers_of_its_own_and_may_spare_room) {
+    requests own = new_requests();
+    const float temperature[ROWS] = {3, 0, 2};
+    const int32_t top_k[ROWS] = {0, 5, 90};
+    const double top_p[ROWS] = {0.99, 1, 1}, min_p[ROWS] = {0, 0, 0.2};
+    own.step.temperature = on_device(temperature, sizeof temperature);
+    own.step.top_k = on_device(top_k, sizeof top_k);
+    own.step.top_p = on_device(top_p, sizeof top_p);
+    own.step.min_p = on_device(min_p, sizeof min_p);
+    own.step.spare_room = 2;
+    for (size_t row = 0; row < ROWS; row++) {
+        tkd_params params = state_of(&own, row).params;
+        params.temperature = temperature[row];
+        params.top_k = top_k[row];
+        params.top_p = top_p[row];
+        params.min_p = min_p[row];
+        tkd_sampler_destroy(own.on_host[row]);
+        ck_assert_int_eq(tkd_sampler_create(&params, &own.on_host[row]), TKD_OK);
+    }
+    for (size_t taken = 0; taken < ROOM - 2; taken++) {
+        ck_assert_int_eq(call(own), TKD_OK);
+        assert_same_step(&own, NULL);
+    }
+    ck_assert_int_eq(call(own), TKD_OK);
+    ck_assert_int_eq(from_device(own.outputs.status)[0], TKD_ERR_NO_ROOM);
+    ck_assert_int_eq(state_of(&own, 0).params.top_k, 3);
+    free_requests(&own);
+}
+END_TEST
+
 START_TEST(a_row_that_fails_stays_where_it_was_and_says_so) {
     requests own = new_requests();
     tkd_cuda_sampler spoilt = state_of(&own, 2);
@@ -155,6 +185,7 @@ _Static_assert(offsetof(tkd_cuda_sampler, output) == 24 &&
 void add_sampler_tests(TCase *tests) {
     tcase_add_test(tests, each_replay_of_a_graph_takes_a_step_until_the_room_is_used);
     tcase_add_test(tests, a_step_has_a_bitmask_and_may_only_draw);
+    tcase_add_test(tests, a_step_has_numbers_of_its_own_and_may_spare_room);
     tcase_add_test(tests, a_row_that_fails_stays_where_it_was_and_says_so);
     tcase_add_test(tests, the_host_refuses_a_bad_step);
 }
