@@ -202,7 +202,7 @@ class Sampler:
         if not is_tensor(logits):
             raise Error("prepare_capture needs logits in a CUDA tensor")
         tokens = integer_in("tokens", tokens, 1, _native.MAX_LIST)
-        _device_steps(self).prepare_capture(self._plan, logits, tokens)
+        _device_steps(self).prepare_capture(self, logits, tokens)
 
     # ---- Rows ----
 
@@ -412,7 +412,7 @@ class Sampler:
     ) -> Result:  # fmt: skip
         if getattr(logits, "is_cpu", True) is False and is_tensor(logits):
             device = _device_steps(self)
-            return cast(Result, device.step(self._plan, logits, only, options, function))
+            return cast(Result, device.step(self, logits, only, options, function))
         if self._device is not None:
             self._device.raise_late(options)
         call, wanted = self._plan(RowsCall, logits, only, options)

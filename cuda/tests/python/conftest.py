@@ -60,6 +60,7 @@ def assert_all_on_device(gpu, launch, batch, outputs, more):
             more.samplers, batch.get("row_index_count", batch["rows"]), np.uintp
         ).tolist()
         addresses += [more.samplers, more.bitmasks, *samplers]
+        addresses += [more.temperature, more.top_k, more.top_p, more.min_p]
         for sampler in filter(None, samplers):
             (own,) = read(sampler + 40, 1, PARAMS_DTYPE)
             addresses += [int(own[field]) for field in FOLLOWED if field != "output"]

@@ -10,6 +10,7 @@ import torch
 from test_tensors import BY_ROW, IDS, LOGITS, PENALTIES, WORDS, assert_same, on_gpu
 from tokendraw import Sampler
 from tokendraw.torch import Result
+from tokendraw.torch._ready import ReadyStep
 
 ROWS = LOGITS.flatten(0, 1)
 OPTIONS = {"seed": 3, "top_k": 20, **PENALTIES}
@@ -80,6 +81,81 @@ def test_a_steps_own_options_are_sent_only_when_they_change(bytes_sent):
         sends.append(bool(bytes_sent))
         assert_same(found, as_tensors(pair.theirs.sample(ROWS, banned=banned, temperature=0.1)))
     assert sends == [True, False, False] * 2
+
+
+@pytest.fixture
+def launches_made(monkeypatch):
+    made, make = [], ReadyStep.__init__
+    monkeypatch.setattr(ReadyStep, "__init__", lambda *given: made.append(1) or make(*given))
+    return made
+
+
+def test_a_steps_numbers_and_rows_change_without_a_new_launch(
+    never_waiting, bytes_sent, launches_made
+):
+    def serve(sampler, move):
+        tokens = [sampler.sample(logits[:3], only=[0, 1, 2], top_p=0.9).tokens]
+        bytes_sent.clear()
+        for step in range(3):
+            numbers = {"temperature": np.full(3, 1.0 + step), "top_k": 9 + step, "top_p": move}
+            tokens.append(sampler.sample(logits[:3], only=[step, 5, 4], **numbers).tokens)
+        sampler.keep([5, 1, 2])
+        sampler.set(1, temperature=4)
+        tokens.append(sampler.sample(logits[:3]).tokens)
+        return torch.cat([torch.as_tensor(own) for own in tokens])
+
+    pair, top_p = Pair(**OPTIONS, banned=range(0, 100, 2)), torch.tensor([0.5, 0.7, 0.9])
+    for _ in range(6):
+        pair.add()
+    logits, moved = on_gpu((ROWS, top_p))
+    with never_waiting():
+        tokens = serve(pair.ours, moved)
+    assert len(launches_made) == 1 and sum(bytes_sent) < 3000
+    logits = ROWS
+    assert torch.equal(tokens.cpu(), serve(pair.theirs, top_p))
+    pair.assert_same_texts()
+
+
+@pytest.mark.parametrize(
+    "more",
+    [{"banned": range(150)}, {"top_k": 0, "top_p": 0.9}, {"typical_p": 0.5}, {"logprobs": 2}],
+)
+def test_a_new_row_gets_what_the_last_launch_lacked(more):
+    pair = Pair(seed=3, top_k=20)
+    pair.sample(ROWS)
+    pair.remove([0])
+    pair.add(**more)
+    pair.sample(ROWS)
+    pair.sample(ROWS, bitmask=WORDS)
+    pair.sample(ROWS, top_k=0, top_p=0.8)
+    pair.assert_same_texts()
+
+
+@pytest.mark.parametrize("preset", [None, "vllm", "llama.cpp", "transformers"])
+def test_a_steps_odd_numbers_mean_what_they_do_on_a_cpu(preset):
+    pair = Pair(**OPTIONS, preset=preset, on_error="status")
+    odd = {
+        "temperature": [0, 1e-50, 1e-40, 1e-6, 1e30, 1e300, np.inf, np.nan, -1, 2, True],
+        "top_k": [0, -1, -2, 1, 2**30, 2**40, 3.0, 2.5, np.int8(3)],
+        "top_p": [0, 1e-320, 1, 1.5, np.nan, np.float16(0.3)],
+        "min_p": [0, 1, -0.1, np.nan],
+    }
+    for name, values in odd.items():
+        for value in values:
+            for given in (value, np.full(6, value)):
+                pair.sample(ROWS)
+                pair.sample(ROWS, **{name: given})
+    pair.assert_same_texts()
+
+
+def test_a_rows_own_lists_are_not_sent_with_a_steps_options(bytes_sent):
+    pair = Pair(**OPTIONS, banned=np.arange(5000) % 50)
+    pair.sample(ROWS)
+    logits = on_gpu(ROWS)
+    bytes_sent.clear()
+    found = pair.ours.sample(logits, presence_penalty=1.5)
+    assert sum(bytes_sent) < 5000
+    assert_same(found, as_tensors(pair.theirs.sample(ROWS, presence_penalty=1.5)))
 
 
 def test_rows_join_leave_and_change_without_a_wait_or_their_histories(never_waiting, bytes_sent):
@@ -307,17 +383,46 @@ def test_each_replay_takes_a_step_with_the_rows_as_they_are(capture):
     pair.assert_same_texts()
 
 
-@pytest.mark.parametrize("takes_a_step", [False, True])
-def test_a_replay_past_the_room_fails_until_the_host_has_the_sampler(takes_a_step, capture):
+def test_a_replay_past_the_room_fails_until_the_host_has_the_sampler(capture):
     sampler, logits = Sampler(seed=1, on_error="status"), on_gpu(ROWS[:1, :9].contiguous())
     sampler.prepare_capture(logits, tokens=2)
     result, replay = capture(lambda: sampler.sample(logits))
     for _ in range(260):
         replay()
     assert "room" in tokendraw.status_message(result.status.item())
-    assert not sampler.sample(logits).status.any() if takes_a_step else 2 <= sampler.steps[0] < 260
+    assert 2 <= sampler.steps[0] < 260
     replay()
     assert not result.status.any()
+
+
+def test_steps_beside_a_graph_never_wait_or_lack_room(capture, never_waiting):
+    row = ROWS[:1, :9].contiguous()
+    pair, logits, tokens = Pair(seed=1, on_error="status"), on_gpu(row), []
+    pair.ours.prepare_capture(logits, tokens=2)
+    result, replay = capture(lambda: pair.ours.sample(logits))
+    for _ in range(2):
+        replay()
+        while not result.status.any():
+            tokens.append(result.tokens.clone())
+            replay()
+        with never_waiting():
+            tokens += [pair.ours.sample(logits).tokens for _ in range(300)]
+    assert torch.cat(tokens).tolist() == [pair.theirs.sample(row).tokens[0] for _ in tokens]
+    pair.assert_same_texts()
+
+
+def test_each_replay_reads_its_numbers_anew(capture):
+    pair, logits = Pair(**OPTIONS, on_error="status"), on_gpu(ROWS)
+    numbers = {"temperature": torch.ones(6), "top_k": torch.zeros(6, dtype=torch.int32)}
+    numbers |= {"top_p": torch.ones(6).double(), "min_p": torch.zeros(6).double()}
+    given = on_gpu(numbers)
+    pair.ours.prepare_capture(logits, tokens=20)
+    result, replay = capture(lambda: pair.ours.sample(logits, **given))
+    for name, value in {"temperature": 9, "top_p": 0.6, "min_p": 0.9, "top_k": 1}.items():
+        numbers[name].fill_(value)
+        given[name].fill_(value)
+        replay()
+        assert result.tokens.tolist() == pair.theirs.sample(ROWS, **numbers).tokens.tolist()
 
 
 @pytest.mark.parametrize(

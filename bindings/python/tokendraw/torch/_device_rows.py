@@ -26,7 +26,8 @@ _PROGRESS, _OUTPUT = struct.Struct("QNIi"), struct.Struct("PN")
 # Only in inference mode can a tensor be written whichever mode it was made in.
 writing = torch.inference_mode
 _LEAST_GROWTH = 256  # tokens
-_OWN_LISTS = {name: size for name, size in LISTS.items() if name not in ("output", "uniforms")}
+SPARE_ROOM = 256  # tokens that a replay leaves, so that a step beside it needs no count
+OWN_LISTS = {name: size for name, size in LISTS.items() if name not in ("output", "uniforms")}
 
 
 def _bytes_at(address: int, size: int) -> NDArray[np.uint8]:
@@ -44,21 +45,24 @@ class DeviceRow:
         self.lists: dict[str, tuple[bytes, Tensor]] = {}
         self.count = 0  # of the output's tokens that both sides have
         self.seen = 0  # DeviceRows.clock when the host last had the whole output
+        self.spare_until = 0  # the clock up to which the room that replays leave will do
         # What the host has yet to send: new tokens or a new step (moved), new options (changed).
         self.has_moved = self.has_changed = True
 
     def most_tokens(self, clock: int) -> int:
         return self.count + clock - self.seen
 
-    def make_room(self, tokens: int, used: int) -> None:
-        if self.room < min(tokens, _native.MAX_LIST):
-            self.room = min(tokens + max(used, _LEAST_GROWTH), _native.MAX_LIST)
-            old, self.output = self.output, self.output.new_empty(self.room)
+    def make_room(self, tokens: int) -> None:
+        """The memory grows by half at least, so that copying it costs little for each token."""
+        self.room = max(self.room, min(tokens, _native.MAX_LIST))
+        if len(self.output) < self.room:
+            old = self.output
+            self.output = old.new_empty(max(self.room, len(old) * 3 // 2))
             self.output[: len(old)] = old
 
     def send_lists(self, params: np.void) -> None:
         """Sends the row's new or changed lists, and points `params` at the device's copies."""
-        for name, size in _OWN_LISTS.items():
+        for name, size in OWN_LISTS.items():
             if not params[name]:
                 continue
             if name != "prompt" or name not in self.lists:  # a prompt never changes
@@ -92,7 +96,12 @@ class DeviceRows:
         params = np.frombuffer(memory, PARAMS_DTYPE)[0]
         device_row.needs = self.library.needs(memory)[0]
         used = row.output_count if device_row.has_moved else device_row.most_tokens(self.clock)
-        device_row.make_room(used + self.reserve, used)
+        room = device_row.room
+        if room < used + self.reserve:
+            device_row.make_room(used + self.reserve + max(used, _LEAST_GROWTH))
+        if self.is_replayed and self.clock >= device_row.spare_until:
+            device_row.make_room(room + SPARE_ROOM)  # replays may have used all the rest
+            device_row.spare_until = self.clock + SPARE_ROOM
         device_row.send_lists(params)
         if row.logprobs is None and not row.query_count and not self.has_entropy:
             params["rules"] |= _native.RULES["SKIP_LOGPROBS"]
@@ -113,18 +122,20 @@ class DeviceRows:
         device_rows = []
         for row in rows:
             device_row = self.by_row.get(row) or self.by_row.setdefault(row, DeviceRow(self.device))
-            is_full = device_row.most_tokens(self.clock) + self.reserve > device_row.room
+            is_full = self.clock >= self._due(device_row)
             if device_row.has_moved or device_row.has_changed or is_full:
                 with writing():
                     self._send(row, device_row)
             device_rows.append(device_row)
         return device_rows
 
-    def steps_until_full(self, device_rows: Iterable[DeviceRow]) -> int:
-        return min(
-            (device_row.room - device_row.most_tokens(self.clock) for device_row in device_rows),
-            default=0,
-        )
+    def _due(self, device_row: DeviceRow) -> int:
+        due = device_row.room - self.reserve + 1 - device_row.count + device_row.seen
+        return min(due, device_row.spare_until) if self.is_replayed else due
+
+    def due(self, device_rows: Iterable[DeviceRow]) -> int:
+        """The clock at which one of these rows may need more room."""
+        return min(map(self._due, device_rows), default=0)
 
     def catch_up(self, rows: Iterable[Row]) -> None:
         """Gives the host's rows the tokens that the device has drawn. It waits if any may have."""

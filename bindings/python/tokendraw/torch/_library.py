@@ -57,7 +57,8 @@ class StepStruct(ctypes.Structure):
     _fields_ = (
         ("size", c_uint32), ("only_draws", c_uint32), ("samplers", c_void_p),
         ("bitmasks", c_void_p), ("bitmask_words", c_size_t), ("bitmask_stride", c_size_t),
-        ("has_failed", c_void_p),
+        ("has_failed", c_void_p), ("temperature", c_void_p), ("top_k", c_void_p),
+        ("top_p", c_void_p), ("min_p", c_void_p), ("spare_room", c_size_t),
     )  # fmt: skip
 
 

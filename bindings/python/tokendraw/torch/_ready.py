@@ -1,4 +1,4 @@
-"""A Sampler's step on a device that can be taken again, for as long as no row changes."""
+"""A Sampler's step on a device that can be taken again, on these rows or on others like them."""
 
 from __future__ import annotations
 
@@ -14,10 +14,9 @@ from ._device import OnDevice
 from ._device_rows import DeviceRow, writing
 from ._host import pinned
 from ._launch import Launch
-from ._library import StepStruct
-from ._resident import step_bitmask
+from ._library import NEEDS_HOST, StepStruct, room_for
+from ._step_inputs import MASKS, NUMBERS, InputReader, Inputs, needs_of
 
-MASKS = ("bitmask", "mask")
 _SCALARS = {int, float, bool, str, type(None)}
 
 
@@ -37,45 +36,64 @@ def text_of(options: Mapping[str, object]) -> str | None:
 
 
 class ReadyStep:
-    def __init__(self, call: OnDevice, launch: Launch, device_rows: Sequence[DeviceRow]) -> None:
-        self.launch, self.layout = launch, layout_of(call.tensor)
-        self.shape, self.widths = call.shape, (call.vocab, call.padded_vocab)
+    def __init__(
+        self, call: OnDevice, launch: Launch, device_rows: Sequence[DeviceRow], reader: InputReader
+    ) -> None:
+        self.launch, self.reader, self.layout = launch, reader, layout_of(call.tensor)
         self.table = launch.workspace.new_empty(8 * len(device_rows))  # of the rows' addresses
+        self.addresses: list[int] = []
         self.follow(device_rows)
         self.struct = StepStruct(ctypes.sizeof(StepStruct), 0, self.table.data_ptr())
-        self.takes_bitmask = launch.room.copies == len(device_rows)
-        self.options = text_of({})  # the step's options, except a mask on the device
-        self.due = math.inf  # the DeviceRows.clock at which a row's output may be full
+        self.inputs: set[str] = set()  # the last step's
+        self.options = text_of({})  # the step's options, except its inputs
+        self.due = math.inf  # the DeviceRows.clock at which the rows must be looked at again
 
     def follow(self, device_rows: Sequence[DeviceRow]) -> None:
         """Points the step at these rows. Extra rows sit out, and missing ones have no sampler."""
-        addresses = np.zeros(self.launch.rows, np.uintp)
-        addresses[: len(device_rows)] = [
-            device_row.address for device_row in device_rows[: len(addresses)]
-        ]
-        with writing():
-            self.table.copy_(pinned(addresses.view(np.uint8)), non_blocking=True)
+        addresses = [device_row.address for device_row in device_rows[: self.launch.rows]]
+        addresses += [0] * (self.launch.rows - len(addresses))
+        if addresses != self.addresses:
+            self.addresses = addresses
+            with writing():
+                table = pinned(np.array(addresses, np.uintp).view(np.uint8))
+                self.table.copy_(table, non_blocking=True)
 
-    def run(self, logits: Tensor, stream: int, bitmask: Tensor | None) -> dict[str, Tensor]:
+    def can_serve(self, device_rows: Sequence[DeviceRow]) -> bool:
+        """Whether the launch would do for these rows. One with parameters is for its own alone."""
+        needs = [device_row.needs for device_row in device_rows]
+        return (
+            "params" not in self.launch.batch
+            and len(needs) == self.launch.rows
+            and not any(bits & NEEDS_HOST for bits in needs)
+            and self.launch.room.holds(room_for(needs))
+        )
+
+    def run(self, logits: Tensor, stream: int, inputs: Inputs) -> dict[str, Tensor]:
         struct = self.struct
-        if bitmask is None:
-            struct.bitmasks, struct.bitmask_words = None, 0
-        else:
-            words = struct.bitmask_words = bitmask.shape[-1]
-            struct.bitmasks = bitmask.data_ptr()
-            struct.bitmask_stride = words if bitmask.numel() > words else 0
+        for name in self.inputs:
+            if name in MASKS:
+                struct.bitmasks, struct.bitmask_words = None, 0
+            else:
+                setattr(struct, name, None)
+        for name, tensor in inputs.items():
+            if name in NUMBERS:
+                setattr(struct, name, tensor.data_ptr())
+            else:
+                words = struct.bitmask_words = tensor.shape[-1]
+                struct.bitmasks = tensor.data_ptr()
+                struct.bitmask_stride = words if tensor.numel() > words else 0
+        self.inputs = set(inputs)
         return self.launch.run(logits, stream, struct)
 
-    def again(self, logits: Tensor, stream: int, options: Mapping[str, object]) -> Result | None:
-        """Takes the step again. None, and no step, if the options or the logits' layout differ."""
-        bitmask, others = None, {}
-        for name, value in options.items():
-            if name in MASKS and bitmask is None and self.takes_bitmask:
-                bitmask = step_bitmask(name, value, self.launch.device, self.shape, self.widths)
-                if bitmask is not None:
-                    continue
-            if value is not None or name not in MASKS:
-                others[name] = value
-        if text_of(others) != self.options or self.layout != layout_of(logits):
+    def again(
+        self, logits: Tensor, stream: int, options: Mapping[str, object], may_send: bool = True
+    ) -> Result | None:
+        """Takes the step again, on logits of its layout. None, and no step, for other options."""
+        inputs, others = self.reader.split(options, may_send)
+        if text_of(others) != self.options:
             return None
-        return Result(**self.launch.results(self.run(logits, stream, bitmask)))
+        if inputs and inputs.keys() != self.inputs:
+            wanted = room_for([0] * self.launch.rows, needs_of(inputs))
+            if not self.launch.room.holds(wanted):
+                return None
+        return Result(**self.launch.results(self.run(logits, stream, inputs)))

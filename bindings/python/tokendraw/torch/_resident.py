@@ -39,6 +39,10 @@ def _is_on(device: torch.device, value: object, dtypes: tuple[torch.dtype, ...])
     return isinstance(value, Tensor) and value.device == device and value.dtype in dtypes
 
 
+def stays_as_number(name: str, value: Tensor, device: torch.device) -> bool:
+    return name in ROW_OPTIONS and _is_on(device, value, _NUMBERS.get(ROW_OPTIONS[name].kind, ()))
+
+
 def ints_on(device: torch.device, name: str, value: object) -> Tensor:
     """As `as_ints`, for a device."""
     if isinstance(value, Tensor) and _is_on(device, value, _INTEGERS):
@@ -62,7 +66,7 @@ def resident_options(
     def can_stay(name: str, value: Tensor) -> bool:
         kind = ROW_OPTIONS[name].kind if name in ROW_OPTIONS else ""
         if kind not in _LISTS:
-            return _is_on(device, value, _NUMBERS.get(kind, ()))
+            return stays_as_number(name, value, device)
         if not (_is_on(device, value, _LISTS[kind]) and value.ndim and value.numel()):
             return False
         if name == "prompt":  # a History may hold a prompt of its own

@@ -19,30 +19,30 @@ from .._native import Context
 from .._params import Params
 from .._rows import Row, RowsCall
 from .._sampling import plan_sample, sample_in
-from .._schema import CALL_OPTIONS, STOPS, Fields
+from .._schema import CALL_OPTIONS, STOPS, Fields, Shape
 from . import Result
 from ._device import OnDevice, may_need_host, rows_for_the_host, why_not_on_device
-from ._device_rows import DeviceRow, DeviceRows
+from ._device_rows import OWN_LISTS, SPARE_ROOM, DeviceRow, DeviceRows
 from ._host import pinned, warn_of_copies
 from ._launch import stream_of
-from ._library import NEEDS_COPY, NEEDS_HOST, Room, room_for
-from ._ready import MASKS, ReadyStep, layout_of, text_of
-from ._resident import Resident, resident_options, step_bitmask
+from ._library import NEEDS_HOST, Room, room_for
+from ._ready import ReadyStep, layout_of, text_of
+from ._resident import Resident, resident_options
+from ._step_inputs import MASKS, InputReader, Inputs, needs_of
 
 _Call = TypeVar("_Call", bound=RowsCall)
 
 
 class Planner(Protocol):
-    """Makes a call on the rows of a step, and finds the outputs that they want."""
+    """The Sampler's part in a step."""
 
-    def __call__(
-        self,
-        kind: type[_Call],
-        logits: object,
-        only: ArrayLike | None,
-        options: dict[str, object],
-        /,
+    def _plan(
+        self, kind: type[_Call], logits: object, only: ArrayLike | None, options: dict[str, object]
     ) -> tuple[_Call, dict[str, object]]: ...
+
+    def _give_rows(
+        self, call: RowsCall, shape: Shape, only: ArrayLike | None
+    ) -> dict[str, object]: ...
 
 
 class _StepCall(OnDevice, RowsCall):
@@ -55,7 +55,7 @@ def _for_one_step(
     device_rows: Sequence[DeviceRow],
     staying: dict[str, Tensor],
 ) -> tuple[Params, Resident]:
-    """Each row's options with the step's applied, but not its history, which the device has."""
+    """Each row's options with the step's applied, but not what the device has of it."""
     clones, memory = [Row(row) for row in rows], bytearray()
     for index, clone in enumerate(clones):
         try:
@@ -70,15 +70,17 @@ def _for_one_step(
     sets, uniforms = merged.sets, params.sets["uniforms"]
     is_shared = len(uniforms) == 1 and uniforms[0]  # one array, with a value for each row
     sets["uniforms"] = int(uniforms[0]) + 8 * np.arange(len(rows)) if is_shared else uniforms
-    sets["prompt"] = sets["output"] = 0
+    sets["output"] = 0
     for failed in params.faults:
         merged.withhold(failed)
     resident = Resident(merged, staying)
-    prompts = [
-        device_row.lists["prompt"][1].data_ptr() if "prompt" in device_row.lists else 0
-        for device_row in device_rows
-    ]
-    resident.pointers["prompt"] = np.array(prompts, np.intp)
+    for name in OWN_LISTS:  # the device has those that the step leaves alone
+        if not params.sets[name].any() and name not in resident.pointers:
+            lists = [device_row.lists.get(name) for device_row in device_rows]
+            addresses = np.array([own[1].data_ptr() if own else 0 for own in lists], np.intp)
+            if addresses.any():
+                resident.pointers[name] = addresses * (sets[name] != 0)
+                sets[name] = 0
     return merged, resident
 
 
@@ -88,6 +90,8 @@ class DeviceSteps:
         self.device_rows: DeviceRows | None = None
         self.stream = 0
         self.ready: ReadyStep | None = None
+        # The ready step's call, without its logits, and the outputs that its rows asked for.
+        self.planned: tuple[_StepCall, dict[str, object]] | None = None
         # The kernels set this flag when a row fails in a step that should raise, but does not wait.
         self.has_failed = np.zeros(1, np.int32)
         self.graphs: list[ReadyStep] = []
@@ -97,7 +101,11 @@ class DeviceSteps:
 
     def note_rows(self, rows: Sequence[Row], changed: Row | None = None) -> None:
         """Notes a change to the rows. A graph may replay at any time, so it is updated at once."""
-        self.rows, self.ready = rows, None
+        self.rows = rows
+        if self.ready:
+            self.ready.due = 0
+        if self.planned:
+            self.planned[0].rows = rows  # so that a row that has left is freed
         if self.device_rows is None:
             return
         if changed is not None:
@@ -138,7 +146,7 @@ class DeviceSteps:
     # ---- Steps ----
 
     def step(
-        self, plan: Planner, logits: Tensor, only: ArrayLike | None, options: dict[str, object],
+        self, sampler: Planner, logits: Tensor, only: ArrayLike | None, options: dict[str, object],
         function: Callable[..., bool],
     ) -> Result:  # fmt: skip
         """Takes one step. `function` is Context.sample or Context.draw."""
@@ -148,16 +156,19 @@ class DeviceSteps:
         if self.has_failed[0]:
             self.raise_late(options)
         ready, device_rows = self.ready, self.device_rows
-        if ready and device_rows and is_whole and device_rows.clock < ready.due:
+        if ready and device_rows and function is Context.sample:
             stream = stream_of(device_rows.device.index)
-            if stream == self.stream and (result := ready.again(logits, stream, options)):
+            is_alike = stream == self.stream and ready.layout == layout_of(logits)
+            if is_alike and (only is not None or device_rows.clock >= ready.due):
+                is_alike = self._renew_rows(sampler, ready, device_rows, only)
+            if is_alike and (result := ready.again(logits, stream, options)):
                 device_rows.clock += 1
                 return result
         self.ready = None
         reason = why_not_on_device(logits, {**self.for_calls, **options})
         if reason is None:
-            return self._step_anew(plan, logits, only, options, function)
-        call, wanted = plan(RowsCall, on_host(logits), only, on_host(options))
+            return self._step_anew(sampler, logits, only, options, function)
+        call, wanted = sampler._plan(RowsCall, on_host(logits), only, on_host(options))
         warn_of_copies(reason)
         with self.holding(call.rows, True):
             found = sample_in(call, wanted, function)
@@ -171,6 +182,26 @@ class DeviceSteps:
                 if array is not None
             }
         )
+
+    def _renew_rows(
+        self,
+        sampler: Planner,
+        ready: ReadyStep,
+        all_device_rows: DeviceRows,
+        only: ArrayLike | None,
+    ) -> bool:
+        """Points the ready step at this step's rows, unless they need another launch."""
+        if self.planned is None:
+            return False
+        call, wanted = self.planned
+        if sampler._give_rows(call, call.shape, only) != wanted or call.faults:
+            return False
+        device_rows = all_device_rows.send(call.rows)
+        if not ready.can_serve(device_rows):
+            return False
+        ready.follow(device_rows)
+        ready.due = all_device_rows.due(device_rows) if only is None else 0
+        return True
 
     def _device_rows_for(self, call: _StepCall) -> DeviceRows:
         """The device rows, made afresh on another stream, since PyTorch orders memory by stream."""
@@ -194,44 +225,44 @@ class DeviceSteps:
         return self.device_rows
 
     def _step_anew(
-        self, plan: Planner, logits: Tensor, only: ArrayLike | None, options: dict[str, object],
+        self, sampler: Planner, logits: Tensor, only: ArrayLike | None, options: dict[str, object],
         function: Callable[..., bool],
     ) -> Result:  # fmt: skip
-        call, wanted = plan(_StepCall, logits, only, dict(options))
+        call, wanted = sampler._plan(_StepCall, logits, only, dict(options))
         all_device_rows = self._device_rows_for(call)
-        if self.graphs:  # replays may have used up the room
-            all_device_rows.catch_up(call.rows)
         device_rows = all_device_rows.send(call.rows)
         needs_host = any(device_row.needs & NEEDS_HOST for device_row in device_rows)
-        bitmask, staying = None, dict[str, Tensor]()
+        reader = InputReader(call)
+        inputs, others, staying = Inputs(), dict(options), dict[str, Tensor]()
         if not needs_host and not may_need_host(call.options):
-            bitmask, staying = _what_can_stay(call, device_rows)
-        masks = [name for name in MASKS if bitmask is not None or options.get(name) is None]
-        others = {name: value for name, value in options.items() if name not in masks}
-        call.bring_options_but([*masks, *staying])
+            inputs, others = reader.split(options)
+            staying = _what_can_stay(call, others, device_rows)
+        call.bring_options_but([*inputs, *staying])
         params, outputs = plan_sample(call, on_host(wanted))
 
-        more_needs = NEEDS_COPY * (bitmask is not None)
+        more_needs = needs_of(inputs)
         if device_rows and (params.faults or others.keys() - CALL_OPTIONS):
             merged, resident = _for_one_step(params, call.rows, device_rows, staying)
             launch, needs_host = call.launch_with(merged, resident, outputs, more_needs)
         else:
             needs = [device_row.needs for device_row in device_rows]
             launch = call.new_launch(outputs, room_for(needs, more_needs))
-        ready = ReadyStep(call, launch, device_rows)
+        ready = ReadyStep(call, launch, device_rows, reader)
         ready.struct.only_draws = only_draws = function is Context.draw
         must_raise = call.options.get("on_error") == "raise"
         waits = needs_host or only_draws or must_raise or bool(params.faults)
         if not waits and not call.wants_status:
             ready.struct.has_failed = self.has_failed.ctypes.data
-        ready.due = all_device_rows.clock + all_device_rows.steps_until_full(device_rows)
-        arrays = ready.run(call.tensor, self.stream, bitmask)
+        ready.due = all_device_rows.due(device_rows) if only is None else 0
+        arrays = ready.run(call.tensor, self.stream, inputs)
         all_device_rows.clock += 1
         if waits:
             self._settle(call, function, params, outputs, arrays)
-        elif only is None and call.tensor is logits and "row_pointers" not in launch.batch:
+        elif call.tensor is logits and "row_pointers" not in launch.batch:
             ready.options = text_of(others)
-            self.ready = None if ready.options is None or self.graphs else ready
+            self.ready = None if ready.options is None else ready
+            self.planned = call, dict(sampler._give_rows(call, call.shape, only))
+            del call.tensor, call.options  # so that the caller can free them
         return Result(**launch.results(arrays))
 
     def _settle(
@@ -254,11 +285,11 @@ class DeviceSteps:
 
     # ---- Graphs ----
 
-    def prepare_capture(self, plan: Planner, logits: Tensor, tokens: int) -> None:
+    def prepare_capture(self, sampler: Planner, logits: Tensor, tokens: int) -> None:
         reason = why_not_on_device(logits, self.for_calls)
         if reason is not None:
             raise Error(f"a CUDA graph cannot capture this Sampler, since {reason}")
-        call, wanted = plan(_StepCall, logits, None, {})
+        call, wanted = sampler._plan(_StepCall, logits, None, {})
         all_device_rows = self._device_rows_for(call)
         call.bring_options_but(())
         params, outputs = plan_sample(call, wanted)
@@ -278,14 +309,11 @@ class DeviceSteps:
             if holds:
                 raise Error(f"a CUDA graph cannot capture this Sampler: {problem}")
         all_device_rows.catch_up(call.rows)
-        all_device_rows.reserve, all_device_rows.is_replayed = (
-            max(all_device_rows.reserve, tokens),
-            True,
-        )
-        ready = ReadyStep(call, launch, all_device_rows.send(call.rows))
-        if all(
-            (graph.layout, graph.widths) != (ready.layout, ready.widths) for graph in self.graphs
-        ):
+        all_device_rows.reserve = max(all_device_rows.reserve, tokens + SPARE_ROOM)
+        all_device_rows.is_replayed = True
+        ready = ReadyStep(call, launch, all_device_rows.send(call.rows), InputReader(call))
+        ready.struct.spare_room = SPARE_ROOM
+        if all(graph.layout != ready.layout for graph in self.graphs):
             self.graphs.append(ready)
         self.note_rows(call.rows)
 
@@ -298,11 +326,12 @@ class DeviceSteps:
             )
         if not is_whole:
             raise Error("a CUDA graph can capture only `sample`, and only of all the rows")
-        if result := graph.again(logits, stream_of(logits.device.index), options):
+        if result := graph.again(logits, stream_of(logits.device.index), options, False):
             return result
         raise Error(
             f"a CUDA graph cannot capture this step's {', '.join(options)}: it takes no option but "
-            "an int32 `bitmask` or a bool `mask`, in one tensor on the device"
+            "an int32 `bitmask` or a bool `mask`, and temperature, top_k, top_p or min_p for each "
+            "row, each in one tensor on the device"
         )
 
     def check_outputs(self, options: Mapping[str, object]) -> None:
@@ -315,16 +344,11 @@ class DeviceSteps:
 
 
 def _what_can_stay(
-    call: _StepCall, device_rows: Sequence[DeviceRow]
-) -> tuple[Tensor | None, dict[str, Tensor]]:
-    """The step's bitmask and other tensors that can stay on the device. A list that the row also
-    has cannot, since only the host can join the two."""
-    options, widths = call.options, (call.vocab, call.padded_vocab)
-    masks = [name for name in MASKS if options.get(name) is not None]
-    bitmask = None
-    if len(masks) == 1:
-        bitmask = step_bitmask(masks[0], options[masks[0]], call.device, call.shape, widths)
-    return bitmask, {
+    call: _StepCall, options: Mapping[str, object], device_rows: Sequence[DeviceRow]
+) -> dict[str, Tensor]:
+    """The step's tensors that can stay on the device. A list that the row also has cannot, since
+    only the host can join the two."""
+    return {
         name: value
         for name, value in resident_options(options, call.device, call.vocab).items()
         if name not in MASKS and not any(name in device_row.lists for device_row in device_rows)
