@@ -49,10 +49,10 @@ static void try_readers(reader *const *readers, const pool *from, size_t rows, r
     for (; *readers; readers++) {
         for (size_t round = 0; round < 8; round++) {
             const char *batch = from->logits + round * rows % (from->rows - rows) * from->row_bytes;
-            volatile uint64_t result =
-                from->is_file ? (*readers)(batch, rows * from->row_bytes) : 0;
+            if (from->is_file)
+                (*readers)(batch, rows * from->row_bytes);
             double start = seconds_now();
-            result = (*readers)(batch, rows * from->row_bytes);
+            volatile uint64_t result = (*readers)(batch, rows * from->row_bytes);
             double seconds = seconds_now() - start;
             (void)result;
             *best = seconds < *best_seconds ? *readers : *best;

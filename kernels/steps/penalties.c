@@ -76,6 +76,7 @@ static inline void count_tokens(tkd_counting *counting, const uint64_t *wanted, 
                 count += tkd_has(wanted, id);
         }
         for (size_t j = 0; j < count; j++)
+            /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): count grows by 1 at most. */
             count_token(counting, found[j], each);
     }
     for (size_t i = first; !wanted && i < tokens.count; i++) {

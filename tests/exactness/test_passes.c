@@ -143,7 +143,8 @@ static void estimate_excess(trial *own, const tkd_blocks *view, tkd_scale scale,
     double exact = 0;
     for (size_t i = 0; i < count; i++)
         exact += residual[i];
-    double estimated = (double)running[(count - 1) / TKD_SEGMENT] * TKD_BEST_WEIGHT / (double)total;
+    uint64_t last = running[(count - 1) / TKD_SEGMENT];
+    double estimated = (double)last * TKD_BEST_WEIGHT / (double)total;
     ck_assert_double_le(fabs(estimated - exact), tkd_residual_bound((double)count) / 2);
 }
 
