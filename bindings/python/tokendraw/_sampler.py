@@ -5,8 +5,8 @@ from __future__ import annotations
 import copy
 import operator
 import secrets
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, TypedDict, TypeVar, cast
 
@@ -17,17 +17,30 @@ from . import _native
 from ._convert.arrays import is_tensor, on_host
 from ._convert.drafts import measure_drafts
 from ._convert.options import check_names
-from ._convert.shapes import check_length, shape_of
+from ._convert.shapes import shape_of
 from ._convert.values import one_sequence, read_key
 from ._decoding import Chains, Verdict, verify_in
 from ._errors import Error, check_format, integer_in
 from ._help import shows_options_but
 from ._history import BAD_IDS, TOO_FAR, History, RowHistory, explaining
-from ._keys import Secret, map_keys
+from ._keys import Secret
 from ._options import Ids, Options, Unpack
 from ._outputs import TopCount, TopCounts
 from ._params import Fault, Params
 from ._rows import ROW_OUTPUTS, PreparedCall, Row, RowsCall, faults_of, new_rows
+from ._sampler_options import (
+    FOR_ONE_STEP,
+    HAS_ONLY_OPTIONS,
+    KEPT_BY_ROWS,
+    NOT_FOR_A_ROW,
+    RowOptions,
+    StepOptions,
+    change_keys,
+    joined,
+    refuse,
+    snapshot,
+    without_none,
+)
 from ._sampling import Result, sample_in
 from ._schema import CALL_OPTIONS, CONSTRAINTS, OUTPUT_ARGUMENTS, STATES, STOPS, Shape
 
@@ -36,24 +49,6 @@ if TYPE_CHECKING:
 
 _Call = TypeVar("_Call", bound=RowsCall)
 _FORMAT = 1  # of a pickle
-_KEPT_BY_ROWS = (
-    "seed", "step", "prompt", "history", *STATES.values(), *STOPS, "min_tokens", "forced_output",
-    "thinking_start", "thinking_end", "thinking_message", "thinking_budget", "watermark_key",
-    "watermark_width",
-)  # fmt: skip
-_FOR_ONE_STEP = ("uniforms", "grammar")
-_NOT_FOR_A_ROW = (*CALL_OPTIONS, "uniforms", "n", "kept", "entropy")
-_HAS_ONLY_OPTIONS = frozenset((*_KEPT_BY_ROWS, *OUTPUT_ARGUMENTS)).isdisjoint
-
-
-class RowOptions(Options, total=False):
-    logprobs: TopCounts
-    logprob_ids: Ids
-
-
-class StepOptions(RowOptions, total=False):
-    kept: int | None
-    entropy: bool
 
 
 class _Pickled(TypedDict):
@@ -63,39 +58,6 @@ class _Pickled(TypedDict):
     first_seed: int
     next_stream: list[int]
     rows: list[tuple[bytes | Row, dict[str, object]]]  # a saved sampler, and a Row's attributes
-
-
-def _refuse(options: Mapping[str, object], names: Iterable[str], reason: str) -> None:
-    for name in names:
-        if options.get(name) is not None:
-            raise Error(f"{name} {reason}")
-
-
-def _given(options: Mapping[str, object]) -> dict[str, object]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def _snapshot(name: str, value: object) -> object:
-    """A copy of an option, since the rows may be made after the caller has changed it."""
-    check_length(name, (0, *shape_of(value))[-1], _native.MAX_LIST)
-    with suppress(TypeError):  # what cannot be copied is read as it is
-        return copy.deepcopy(on_host(value))
-    return value
-
-
-def _joined(name: str, first: object, second: object) -> list[object]:
-    """Two lists as one. A single id counts as a list."""
-    parts = [
-        each if isinstance(each, Collection) and getattr(each, "ndim", 1) != 0 else [each]
-        for each in (first, second)
-    ]
-    check_length(name, sum(map(len, parts)), _native.MAX_LIST)
-    return [entry for part in parts for entry in part]
-
-
-def _change_keys(options: dict[str, object], function: Callable[[int], object]) -> None:
-    if "watermark_key" in options:
-        options["watermark_key"] = map_keys(options["watermark_key"], function)
 
 
 def _device_steps(sampler: Sampler) -> DeviceSteps:
@@ -117,7 +79,7 @@ class Sampler:
 
     __module__ = "tokendraw"  # the name that a pickle holds
 
-    @shows_options_but(*_FOR_ONE_STEP)
+    @shows_options_but(*FOR_ONE_STEP)
     def __init__(
         self,
         *,
@@ -128,15 +90,15 @@ class Sampler:
         **options: Unpack[Options],
     ) -> None:
         """The outputs are as for `sample`. Every list, array and `History` is copied."""
-        _refuse(options, _FOR_ONE_STEP, "is for one step: give it to Sampler.sample")
+        refuse(options, FOR_ONE_STEP, "is for one step: give it to Sampler.sample")
         check_names(options, OUTPUT_ARGUMENTS[1:])
-        given = _given({**options, "logprobs": logprobs, "logprob_ids": logprob_ids})
+        given = without_none({**options, "logprobs": logprobs, "logprob_ids": logprob_ids})
         copies = {
-            name: each if name == "preprocessors" else _snapshot(name, each)
+            name: each if name == "preprocessors" else snapshot(name, each)
             for name, each in given.items()
         }
-        _change_keys(copies, Secret)
-        wanted = _given({"kept": kept, "entropy": bool(entropy) or None})
+        change_keys(copies, Secret)
+        wanted = without_none({"kept": kept, "entropy": bool(entropy) or None})
         self.__setstate__(
             _Pickled(
                 version=_FORMAT,
@@ -221,19 +183,19 @@ class Sampler:
     def _with_stops(self, own: Mapping[str, object]) -> dict[str, object]:
         """A row's options, with the sampler's stops beside its own."""
         both = own.keys() & self._for_rows.keys() & {"stop_ids", "stop_sequences"}
-        return {**own, **{name: _joined(name, self._for_rows[name], own[name]) for name in both}}
+        return {**own, **{name: joined(name, self._for_rows[name], own[name]) for name in both}}
 
-    @shows_options_but(*_NOT_FOR_A_ROW)
+    @shows_options_but(*NOT_FOR_A_ROW)
     def add(
         self, *, logprobs: TopCount = None, logprob_ids: Ids = None, **options: Unpack[Options]
     ) -> int:
         """Adds a last row, and returns its index. Its options override the sampler's, but the
         constraints and stops of both hold, and biases add up. Without a seed of its own, it has the
         sampler's, and a stream that no earlier row has had."""
-        _refuse(options, _FOR_ONE_STEP, "is for one step: give it to Sampler.sample")
-        _refuse(options, _NOT_FOR_A_ROW, "is not for one row")
+        refuse(options, FOR_ONE_STEP, "is for one step: give it to Sampler.sample")
+        refuse(options, NOT_FOR_A_ROW, "is not for one row")
         check_names(options, ROW_OUTPUTS)
-        given = on_host(_given({**options, "logprobs": logprobs, "logprob_ids": logprob_ids}))
+        given = on_host(without_none({**options, "logprobs": logprobs, "logprob_ids": logprob_ids}))
         if self._device is not None:
             self._device.check_outputs(given)
         constraints = {name: given.pop(name) for name in CONSTRAINTS if name in given}
@@ -315,14 +277,14 @@ class Sampler:
         self._rows = [row for index, row in enumerate(self._rows) if index not in leaving]
         self._note_rows()
 
-    @shows_options_but(*_NOT_FOR_A_ROW, "prompt", "history", *CONSTRAINTS)
+    @shows_options_but(*NOT_FOR_A_ROW, "prompt", "history", *CONSTRAINTS)
     def set(self, row: int, **options: Unpack[RowOptions]) -> None:
         """Changes a row's options, `logprobs` or `logprob_ids` from now on."""
         check_names(options.keys() - ROW_OUTPUTS, ROW_OUTPUTS)
         for name, value in options.items():
             if name in CONSTRAINTS:
                 raise Error(f"{name} cannot be set: give a constraint that changes to each step")
-            if name in (*_NOT_FOR_A_ROW, "prompt", "history"):
+            if name in (*NOT_FOR_A_ROW, "prompt", "history"):
                 raise Error(f"{name} cannot be set for a row")
             if value is None and name != "logprobs":
                 raise Error(f"{name} cannot be set to None: give its new value")
@@ -336,7 +298,7 @@ class Sampler:
             target.set(self._with_stops(on_host(options)), self._widths)
         if "seed" in options:
             target.stream, target.next_stream = 0, [1]
-        self._note_change(_given(options))
+        self._note_change(without_none(options))
         self._note_rows(target)
 
     def accept(self, row: int, tokens: ArrayLike) -> None:
@@ -366,14 +328,14 @@ class Sampler:
     ) -> tuple[_Call, dict[str, object]]:
         """Returns a call, and the outputs that this step asks for, which leave `options`."""
         wanted = {}
-        if not _HAS_ONLY_OPTIONS(options):
-            _refuse(options, _KEPT_BY_ROWS, "is kept by the Sampler, and cannot change for a step")
-            _refuse(
+        if not HAS_ONLY_OPTIONS(options):
+            refuse(options, KEPT_BY_ROWS, "is kept by the Sampler, and cannot change for a step")
+            refuse(
                 options,
                 ["n"],
                 "cannot be given: a Sampler draws one token for each row, or branches with keep",
             )
-            wanted = _given({name: options.pop(name, None) for name in OUTPUT_ARGUMENTS})
+            wanted = without_none({name: options.pop(name, None) for name in OUTPUT_ARGUMENTS})
         return kind(logits, self._for_calls | options if self._for_calls else options), wanted
 
     def _give_rows(self, call: RowsCall, shape: Shape, only: ArrayLike | None) -> dict[str, object]:
@@ -419,7 +381,7 @@ class Sampler:
         with self._holding(call.rows, True):
             return sample_in(call, wanted, function)
 
-    @shows_options_but(*_KEPT_BY_ROWS)
+    @shows_options_but(*KEPT_BY_ROWS)
     def sample(
         self,
         logits: ArrayLike,
@@ -448,7 +410,7 @@ class Sampler:
             self._prepared.has_stops = bool(wanted)
         return sample_in(call, wanted)
 
-    @shows_options_but(*_KEPT_BY_ROWS)
+    @shows_options_but(*KEPT_BY_ROWS)
     def draw(
         self,
         logits: ArrayLike,
@@ -459,7 +421,7 @@ class Sampler:
         """As `sample`, but the tokens wait for `accept`. To draw again takes fresh randomness."""
         return self._step(logits, only, dict(for_this_step), _native.Context.draw)
 
-    @shows_options_but(*_KEPT_BY_ROWS)
+    @shows_options_but(*KEPT_BY_ROWS)
     def verify(
         self,
         logits: ArrayLike,
@@ -476,7 +438,7 @@ class Sampler:
         call, wanted = self._call(RowsCall, logits, dict(for_this_step))
         tokens, lengths = measure_drafts(call.shape, drafts)
         wanted = self._give_rows(call, lengths.shape, only) | wanted
-        _refuse(
+        refuse(
             wanted,
             ["kept"] + ["entropy"] * bool(wanted.get("entropy")),
             "is not among the outputs of verify",
@@ -497,7 +459,7 @@ class Sampler:
     def __getstate__(self) -> _Pickled:
         with self._holding(self._rows, False):
             state = self._state([row.save() for row in self._rows])
-        _change_keys(state["options"], lambda key: _native.KEY_NOT_SAVED)
+        change_keys(state["options"], lambda key: _native.KEY_NOT_SAVED)
         return state
 
     def restore_watermark_key(self, key: int) -> None:
@@ -509,7 +471,7 @@ class Sampler:
         held = {row.watermark_key for row in self._rows} - {_native.NO_WATERMARK}
         if held and held.isdisjoint((key, _native.KEY_NOT_SAVED)):
             raise Error("the rows already have another key: to change a row's, use set")
-        _change_keys(
+        change_keys(
             self._for_rows, lambda own: Secret(key if own == _native.KEY_NOT_SAVED else own)
         )
         for row in self._rows:
