@@ -260,9 +260,11 @@ class Sampler:
         self._rows, self._faults = list(kept), None
         self._note_rows()
 
-    def remove(self, rows: ArrayLike) -> None:
+    def remove(self, rows: ArrayLike | None) -> None:
         """Drops these rows. The others move up, and go on as they would have. `rows` may be a
         result's `finished`, if that is for all the rows in their order."""
+        if rows is None and self._device is not None:  # a device's `finished`, without stops
+            return
         given = np.asarray(on_host(rows))
         if given.dtype == np.int8:
             if given.size != len(self) or (

@@ -237,6 +237,24 @@ def test_rows_with_stops_forcing_or_a_watermark_are_served_beside_the_others():
     pair.assert_same_texts()
 
 
+def test_a_row_leaves_the_host_once_its_forced_tokens_are_out(calls):
+    pair = Pair(**OPTIONS)
+    pair.sample(ROWS)
+    pair.force(1, [5, 6])
+    for options in ({}, {}, {}, {"presence_penalty": 1}):
+        pair.sample(ROWS, **options)
+    assert calls["host"] == 5 * 6 + 2
+    pair.rollback(1, 3)
+    assert pair.sample(ROWS).tokens[1] == 6
+    pair.assert_same_texts()
+
+
+def test_finished_can_go_to_remove_before_any_row_has_a_stop():
+    sampler = Sampler(seed=1)
+    sampler.remove(sampler.sample(on_gpu(ROWS)).finished)
+    assert len(sampler) == 6
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_any_series_of_calls_gives_the_cpus_texts(seed):
     chance, pair = random.Random(seed), Pair(**OPTIONS, on_error="status")

@@ -34,6 +34,12 @@ def _bytes_at(address: int, size: int) -> NDArray[np.uint8]:
     return np.frombuffer(bytearray(ctypes.string_at(address, size)), np.uint8)
 
 
+def drop_spent_forcing(sets: NDArray[np.void]) -> None:
+    """A row keeps its forced tokens for a rollback, but once past them it needs no host."""
+    is_spent = sets["output_count"] >= sets["forced_output_count"]
+    sets["forced_output"][is_spent] = sets["forced_output_count"][is_spent] = 0
+
+
 class DeviceRow:
     """A tkd_cuda_sampler, and all that it points at."""
 
@@ -93,7 +99,10 @@ class DeviceRows:
 
     def _send(self, row: Row, device_row: DeviceRow) -> None:
         memory = row.params()
-        params = np.frombuffer(memory, PARAMS_DTYPE)[0]
+        sets = np.frombuffer(memory, PARAMS_DTYPE)
+        params = sets[0]
+        if params["forced_output_count"]:
+            drop_spent_forcing(sets)
         device_row.needs = self.library.needs(memory)[0]
         used = row.output_count if device_row.has_moved else device_row.most_tokens(self.clock)
         room = device_row.room

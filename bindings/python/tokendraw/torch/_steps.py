@@ -22,7 +22,7 @@ from .._sampling import plan_sample, sample_in
 from .._schema import CALL_OPTIONS, STOPS, Fields, Shape
 from . import Result
 from ._device import OnDevice, may_need_host, rows_for_the_host, why_not_on_device
-from ._device_rows import OWN_LISTS, SPARE_ROOM, DeviceRow, DeviceRows
+from ._device_rows import OWN_LISTS, SPARE_ROOM, DeviceRow, DeviceRows, drop_spent_forcing
 from ._host import pinned, warn_of_copies
 from ._launch import stream_of
 from ._library import NEEDS_HOST, Room, room_for
@@ -71,6 +71,7 @@ def _for_one_step(
     is_shared = len(uniforms) == 1 and uniforms[0]  # one array, with a value for each row
     sets["uniforms"] = int(uniforms[0]) + 8 * np.arange(len(rows)) if is_shared else uniforms
     sets["output"] = 0
+    drop_spent_forcing(sets)
     for failed in params.faults:
         merged.withhold(failed)
     resident = Resident(merged, staying)
