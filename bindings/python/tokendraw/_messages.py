@@ -30,8 +30,8 @@ _OWN_MESSAGES = {
     "end the draft, and each of parents -1 or the index of an earlier token",
     "DRAFT_PROBS": "draft_probs must have a row of numbers in [0, 1] for each draft token",
     "DRAFT_PARAMS": "verify cannot take uniforms, mirostat_tau or adaptive_target",
-    "SAMPLER": "the row is in a call on another thread: a Sampler serves one at a time. Or a CUDA "
-    "graph has more rows than the Sampler",
+    "SAMPLER": "a CUDA graph has more rows than the Sampler, or the row is in a call on another "
+    "thread: a Sampler serves one at a time",
     "NO_ROOM": "a CUDA graph has used up the row's room for tokens: read the Sampler's `steps` to "
     "renew it, or give prepare_capture more `tokens`",
     **dict.fromkeys(("SAMPLER_PARAMS", "STEP_PARAMS", "SAVE_SIZE"), "a sampler was misused from C"),

@@ -40,6 +40,7 @@ class PretendGpu(TorchFunctionMode):
         self.stream = 0x57
         self.graph = None  # the library's calls, during a capture
         self.storages = weakref.WeakSet()
+        self.pool = []  # what a capture has used, which a replay uses again
 
     def holds(self, address):
         return any(0 <= address - own.data_ptr() <= own.nbytes() for own in self.storages)
@@ -48,6 +49,8 @@ class PretendGpu(TorchFunctionMode):
         if isinstance(value, Tensor):
             value.untyped_storage().is_on_gpu = True
             self.storages.add(value.untyped_storage())
+            if self.graph is not None:
+                self.pool.append(value.untyped_storage())
         return value
 
     def moved(self, name, tensor, *arguments, copy=False, non_blocking=False, **keywords):

@@ -97,7 +97,11 @@ def test_a_steps_numbers_and_rows_change_without_a_new_launch(
         tokens = [sampler.sample(logits[:3], only=[0, 1, 2], top_p=0.9).tokens]
         bytes_sent.clear()
         for step in range(3):
-            numbers = {"temperature": np.full(3, 1.0 + step), "top_k": 9 + step, "top_p": move}
+            numbers = {
+                "temperature": np.full(3, 1.0 + step),
+                "top_k": np.int64(9 + step),
+                "top_p": move,
+            }
             tokens.append(sampler.sample(logits[:3], only=[step, 5, 4], **numbers).tokens)
         sampler.keep([5, 1, 2])
         sampler.set(1, temperature=4)
@@ -193,6 +197,7 @@ def test_an_output_outgrows_its_room_without_a_wait(never_waiting):
     [
         {"temperature": BY_ROW, "top_k": 4, "logprobs": [None, 1, 2] * 2, "kept": 3},
         {"banned": IDS, "allowed": IDS[0].flatten(), "logit_bias": {3: 2.0}},
+        {"temperature": torch.tensor(3.0), "top_k": torch.tensor(2)},
         {"mask": LOGITS > 0, "entropy": True},
         {"bitmask": WORDS[0], "logprob_ids": [4, 5]},
         {"bitmask": WORDS.numpy(), "uniforms": np.linspace(0, 0.9, 6)},

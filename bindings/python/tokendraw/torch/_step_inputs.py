@@ -62,6 +62,8 @@ class InputReader:
         return inputs, others
 
     def _from_device(self, name: str, value: Tensor) -> Tensor | None:
+        if not value.ndim:
+            value = value.expand(self.shape)
         if value.shape != self.shape:
             return None
         if name == "top_k":
@@ -71,7 +73,7 @@ class InputReader:
     def _from_host(self, name: str, value: object) -> Tensor | None:
         """A number, or an array with one for each row. It is sent only if it has changed."""
         dtype, _, least, most = NUMBERS[name]
-        if type(value) not in (int, float, np.ndarray):
+        if type(value) not in (int, float, np.ndarray) and not isinstance(value, np.number):
             return None
         array = np.asarray(value)
         key = array.dtype, array.shape, array.tobytes()

@@ -329,10 +329,11 @@ class DeviceSteps:
             raise Error("a CUDA graph can capture only `sample`, and only of all the rows")
         if result := graph.again(logits, stream_of(logits.device.index), options, False):
             return result
+        refused = graph.reader.split(options, False)[1]
         raise Error(
-            f"a CUDA graph cannot capture this step's {', '.join(options)}: it takes no option but "
-            "an int32 `bitmask` or a bool `mask`, and temperature, top_k, top_p or min_p for each "
-            "row, each in one tensor on the device"
+            f"a CUDA graph cannot capture this step's {', '.join(refused)}. It takes only CUDA "
+            "tensors: an int32 `bitmask` or a bool `mask`; and in the batch's shape, an int32 or "
+            "int64 `top_k`, and a float `temperature`, `top_p` or `min_p`"
         )
 
     def check_outputs(self, options: Mapping[str, object]) -> None:
