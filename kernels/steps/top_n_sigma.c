@@ -39,7 +39,7 @@ static bool cut_view(tkd_row *row) {
     tkd_moments sums = row->passes->moments(&row->view->blocks, centre);
     double range = (double)row->scale.max - centre - sums.lowest;
     double mean = sums.sum / (double)sums.count, mean_square = sums.squares / (double)sums.count;
-    if (!(range > 1 / WIDEST_RANGE && range < WIDEST_RANGE && isfinite(mean_square)))
+    if (!(range > 1 / WIDEST_RANGE && range < WIDEST_RANGE && mean_square < INFINITY))
         return false;
     double variance = mean_square - mean * mean, doubt = 3.1 * TKD_MOMENTS_ERROR * mean_square;
     double least = sqrt(fmax(variance - doubt, 0)) - GAPS_ERROR * range;
