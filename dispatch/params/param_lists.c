@@ -59,10 +59,15 @@ void tkd_put_list(tkd_params *params, tkd_list_kind kind, tkd_param_list list) {
         memcpy(base + lists[kind].lengths, &list.lengths, sizeof list.lengths);
 }
 
-bool tkd_is_same_list(const tkd_params *a, const tkd_params *b, tkd_list_kind kind) {
-    tkd_param_list first = list_as_given(a, kind), second = list_as_given(b, kind);
-    return first.entries == second.entries && first.lengths == second.lengths &&
-           first.count == second.count;
+uint32_t tkd_different_lists(const tkd_params *a, const tkd_params *b) {
+    uint32_t kinds = 0;
+    for (tkd_list_kind kind = 0; kind < TKD_LIST_COUNT; kind++) {
+        tkd_param_list first = list_as_given(a, kind), second = list_as_given(b, kind);
+        if (first.entries != second.entries || first.lengths != second.lengths ||
+            first.count != second.count)
+            kinds |= 1u << kind;
+    }
+    return kinds;
 }
 
 size_t tkd_length_words(tkd_list_kind kind, size_t count) {

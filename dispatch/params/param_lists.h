@@ -39,8 +39,8 @@ const char *tkd_list_name(tkd_list_kind kind);
 tkd_param_list tkd_get_list(const tkd_params *params, tkd_list_kind kind);
 void tkd_put_list(tkd_params *params, tkd_list_kind kind, tkd_param_list list);
 
-/* Whether `a` and `b` have the same pointers and count for this list. */
-bool tkd_is_same_list(const tkd_params *a, const tkd_params *b, tkd_list_kind kind);
+/* A bit for each kind of list whose pointers or count differ between `a` and `b`. */
+uint32_t tkd_different_lists(const tkd_params *a, const tkd_params *b);
 
 /* ---- A valid list, packed as 32-bit words: its lengths, if it has any, and then its entries. */
 

@@ -40,33 +40,37 @@ static bool copy_list(tkd_shared_array *copy, tkd_list_kind kind, tkd_param_list
                            tkd_append_bytes(copy, list.entries, entries));
 }
 
-/* Takes valid options, and copies the lists that are not the sampler's already. */
-static tkd_status adopt_options(tkd_sampler *sampler, const tkd_params *params) {
-    tkd_params options = *params;
-    bool is_unseeded = params->seed == TKD_NO_SEED;
-    if (is_unseeded && !tkd_system_seed(&options.seed))
-        return TKD_ERR_NO_SEED;
-
+/* Copies these kinds of list, and points `options` at the copies. False, and no change to the
+ * sampler, without memory. */
+static bool adopt_lists(tkd_sampler *sampler, tkd_params *options, uint32_t kinds) {
     tkd_shared_array copies[TKD_LIST_COUNT] = {{NULL, 0, false}};
-    bool is_new[TKD_LIST_COUNT], has_memory = true;
+    bool has_memory = true;
+    for (tkd_list_kind kind = 0; kind < TKD_LIST_COUNT; kind++)
+        if (kinds >> kind & 1)
+            has_memory &= copy_list(&copies[kind], kind, tkd_get_list(options, kind));
     for (tkd_list_kind kind = 0; kind < TKD_LIST_COUNT; kind++) {
-        is_new[kind] = !tkd_is_same_list(params, &sampler->options, kind);
-        if (is_new[kind])
-            has_memory &= copy_list(&copies[kind], kind, tkd_get_list(params, kind));
-    }
-    for (tkd_list_kind kind = 0; kind < TKD_LIST_COUNT; kind++) {
-        if (!is_new[kind])
+        if (!(kinds >> kind & 1))
             continue;
         tkd_release(has_memory ? &sampler->lists[kind] : &copies[kind]);
         if (!has_memory)
             continue;
         const void *words = tkd_shared_data(&copies[kind]);
-        size_t count = tkd_get_list(params, kind).count;
-        tkd_put_list(&options, kind, count ? tkd_packed_list(kind, words, count) : TKD_NO_LIST);
+        size_t count = tkd_get_list(options, kind).count;
+        tkd_put_list(options, kind, count ? tkd_packed_list(kind, words, count) : TKD_NO_LIST);
         sampler->lists[kind] = copies[kind];
         sampler->checked_vocab = 0;
     }
-    if (!has_memory)
+    return has_memory;
+}
+
+/* Takes valid options. `new_lists` are the kinds of list that are not the sampler's already. */
+static tkd_status adopt_options(tkd_sampler *sampler, const tkd_params *params,
+                                uint32_t new_lists) {
+    tkd_params options = *params;
+    bool is_unseeded = params->seed == TKD_NO_SEED;
+    if (is_unseeded && !tkd_system_seed(&options.seed))
+        return TKD_ERR_NO_SEED;
+    if (new_lists && !adopt_lists(sampler, &options, new_lists))
         return TKD_ERR_MEMORY;
 
     if (options.seed != sampler->options.seed)
@@ -84,10 +88,10 @@ static bool is_same_ids(tkd_ids a, tkd_ids b) { return a.ids == b.ids && a.count
 
 /* `params` without the lists that were checked when the sampler took them. Those of thinking are
  * short, and stay, since a budget is valid only beside them. */
-static tkd_params changes_in(const tkd_params *params, const tkd_params *old) {
+static tkd_params changes_in(const tkd_params *params, const tkd_params *old, uint32_t new_lists) {
     tkd_params changes = *params;
     for (tkd_list_kind kind = 0; kind < TKD_LIST_THINKING_START; kind++)
-        if (tkd_is_same_list(params, old, kind))
+        if (!(new_lists >> kind & 1))
             tkd_put_list(&changes, kind, TKD_NO_LIST);
     if (!(old->rules & ~params->rules & TKD_RULE_HISTORY_HOLDS_ANY_ID))
         changes.prompt = changes.output = (tkd_ids){NULL, 0};
@@ -109,10 +113,11 @@ static tkd_status set_options(tkd_sampler *sampler, const tkd_params *params, bo
     if ((moves && !takes_progress) || !is_same_ids(wanted.prompt, old.prompt) ||
         !is_same_ids(wanted.output, old.output))
         return TKD_ERR_SAMPLER_PARAMS;
-    tkd_params changes = changes_in(&wanted, &old);
+    uint32_t new_lists = tkd_different_lists(&wanted, &old);
+    tkd_params changes = changes_in(&wanted, &old, new_lists);
     status = check_options(&changes);
     if (status == TKD_OK)
-        status = adopt_options(sampler, &wanted);
+        status = adopt_options(sampler, &wanted, new_lists);
     if (status == TKD_OK && moves) {
         sampler->timeline.now = progress;
         sampler->timeline.draws = 0;
@@ -137,7 +142,9 @@ tkd_status tkd_sampler_constrain(tkd_sampler *sampler, const tkd_params *params)
         status = tkd_is_for_a_step(&step, &defaults) ? check_options(&step) : TKD_ERR_STEP_PARAMS;
     if (status == TKD_OK)
         status = tkd_add_constraints(&options, &step, sampler->joined);
-    return status == TKD_OK ? adopt_options(sampler, &options) : status;
+    if (status != TKD_OK)
+        return status;
+    return adopt_options(sampler, &options, tkd_different_lists(&options, &sampler->options));
 }
 
 /* ---- Creating and destroying ---- */
@@ -168,7 +175,7 @@ static tkd_status start_sampler(tkd_sampler *made, const tkd_params *params) {
     if (!tkd_start_timeline(&made->timeline, progress, params->output.count))
         return TKD_ERR_MEMORY;
     made->options.allowed.count = TKD_ALL;
-    return adopt_options(made, params);
+    return adopt_options(made, params, tkd_different_lists(params, &made->options));
 }
 
 tkd_status tkd_sampler_create(const tkd_params *params, tkd_sampler **sampler) {
