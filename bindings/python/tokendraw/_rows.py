@@ -63,7 +63,9 @@ def _read_row_options(params: Params, given: Mapping[str, object]) -> list[int |
     if given.get("logprob_ids") is not None:
         set_lists(params, "logprob_ids", "query", unboxed(given["logprob_ids"]))
     logprobs = given.get("logprobs")
-    tops = top_counts(params, None if logprobs is False else logprobs, _ALL)
+    if logprobs is None or logprobs is False:
+        return [None] * params.rows
+    tops = top_counts(params, logprobs, _ALL)
     return [
         {-1: None, _ALL: "all"}.get(top, top) for top in np.broadcast_to(tops, params.rows).tolist()
     ]

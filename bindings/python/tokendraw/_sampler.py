@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import operator
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -233,7 +232,7 @@ class Sampler:
         if indices and not 0 <= min(indices) <= max(indices) < len(self):
             self._check_has_rows()
             raise Error(f"{name} must be indices below {len(self)}, or a bool for each row")
-        return list(map(operator.index, indices))
+        return cast("list[int]", indices)
 
     def _check_has_rows(self) -> None:
         if not self._rows:

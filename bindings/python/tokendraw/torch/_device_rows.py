@@ -52,8 +52,8 @@ class DeviceRow:
         self.count = 0  # of the output's tokens that both sides have
         self.seen = 0  # DeviceRows.clock when the host last had the whole output
         self.spare_until = 0  # the clock up to which the room that replays leave will do
-        # What the host has yet to send: new tokens or a new step (moved), new options (changed).
-        self.has_moved = self.has_changed = True
+        self.has_moved = True  # the host has new tokens or a new step to send
+        self.due = 0  # the clock at which the row is sent again: 0 if it has moved or changed
 
     def most_tokens(self, clock: int) -> int:
         return self.count + clock - self.seen
@@ -124,27 +124,28 @@ class DeviceRows:
         device_row.memory[-len(memory) :].copy_(
             pinned(np.frombuffer(memory, np.uint8)), non_blocking=True
         )
-        device_row.has_moved = device_row.has_changed = False
+        device_row.has_moved, device_row.due = False, self._when_full(device_row)
 
     def send(self, rows: Iterable[Row]) -> list[DeviceRow]:
         """Sends what the device lacks of these rows, and never waits. Returns their device rows."""
-        device_rows = []
+        device_rows, find, clock = [], self.by_row.get, self.clock
         for row in rows:
-            device_row = self.by_row.get(row) or self.by_row.setdefault(row, DeviceRow(self.device))
-            is_full = self.clock >= self._due(device_row)
-            if device_row.has_moved or device_row.has_changed or is_full:
+            device_row = find(row) or self.by_row.setdefault(row, DeviceRow(self.device))
+            if clock >= device_row.due:
                 with writing():
                     self._send(row, device_row)
             device_rows.append(device_row)
         return device_rows
 
-    def _due(self, device_row: DeviceRow) -> int:
-        due = device_row.room - self.reserve + 1 - device_row.count + device_row.seen
-        return min(due, device_row.spare_until) if self.is_replayed else due
+    def _when_full(self, device_row: DeviceRow) -> int:
+        clock = device_row.room - self.reserve + 1 - device_row.count + device_row.seen
+        return min(clock, device_row.spare_until) if self.is_replayed else clock
 
-    def due(self, device_rows: Iterable[DeviceRow]) -> int:
-        """The clock at which one of these rows may need more room."""
-        return min(map(self._due, device_rows), default=0)
+    def expect_replays(self, tokens: int) -> None:
+        """From now on, each row that is sent has room for so many replays."""
+        self.reserve, self.is_replayed = max(self.reserve, tokens + SPARE_ROOM), True
+        for device_row in self.by_row.values():
+            device_row.due = 0
 
     def catch_up(self, rows: Iterable[Row]) -> None:
         """Gives the host's rows the tokens that the device has drawn. It waits if any may have."""
@@ -175,6 +176,7 @@ class DeviceRows:
                 row.count_draw()
                 row.accept(drawn)
             device_row.count, device_row.seen = count, self.clock
+            device_row.due = min(device_row.due, self._when_full(device_row))
             if failure:
                 self.failures[row] = failure
                 with writing():
@@ -184,11 +186,9 @@ class DeviceRows:
         """Notes that the host has added or taken back tokens. The rows had caught up before."""
         for row in rows:
             if device_row := self.by_row.get(row):
-                device_row.count, device_row.has_moved = (
-                    min(device_row.count, row.output_count),
-                    True,
-                )
+                device_row.count = min(device_row.count, row.output_count)
+                device_row.has_moved, device_row.due = True, 0
 
     def note_changed(self, row: Row) -> None:
         if device_row := self.by_row.get(row):
-            device_row.has_changed = True
+            device_row.due = 0

@@ -62,7 +62,7 @@ class Launch:
         """Enqueues the kernels, and does not wait. Returns new arrays, by field of tkd_outputs."""
         device, struct, arrays = self.device, self.struct, {}
         for name, (shape, dtype) in self.arrays.items():
-            array = arrays[name] = torch.empty(shape, dtype=dtype, device=device)
+            array = arrays[name] = torch.empty(size=shape, dtype=dtype, device=device)
             if name == "tokens":
                 struct.wide_tokens = array.data_ptr()
             else:

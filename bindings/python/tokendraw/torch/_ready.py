@@ -64,7 +64,7 @@ class ReadyStep:
         return (
             "params" not in self.launch.batch
             and len(needs) == self.launch.rows
-            and not any(bits & NEEDS_HOST for bits in needs)
+            and not any(bits & NEEDS_HOST for bits in set(needs))
             and self.launch.room.holds(room_for(needs))
         )
 

@@ -85,6 +85,11 @@ def _for_one_step(
     return merged, resident
 
 
+def _due(device_rows: Sequence[DeviceRow], only: ArrayLike | None) -> int:
+    """The clock from which a step of all the rows must look at them again."""
+    return min([device_row.due for device_row in device_rows], default=0) if only is None else 0
+
+
 class DeviceSteps:
     def __init__(self, for_calls: Mapping[str, object], has_entropy: bool) -> None:
         self.for_calls, self.has_entropy = for_calls, has_entropy
@@ -201,7 +206,7 @@ class DeviceSteps:
         if not ready.can_serve(device_rows):
             return False
         ready.follow(device_rows)
-        ready.due = all_device_rows.due(device_rows) if only is None else 0
+        ready.due = _due(device_rows, only)
         return True
 
     def _device_rows_for(self, call: _StepCall) -> DeviceRows:
@@ -254,7 +259,7 @@ class DeviceSteps:
         waits = needs_host or only_draws or must_raise or bool(params.faults)
         if not waits and not call.wants_status:
             ready.struct.has_failed = self.has_failed.ctypes.data
-        ready.due = all_device_rows.due(device_rows) if only is None else 0
+        ready.due = _due(device_rows, only)
         arrays = ready.run(call.tensor, self.stream, inputs)
         all_device_rows.clock += 1
         if waits:
@@ -310,8 +315,7 @@ class DeviceSteps:
             if holds:
                 raise Error(f"a CUDA graph cannot capture this Sampler: {problem}")
         all_device_rows.catch_up(call.rows)
-        all_device_rows.reserve = max(all_device_rows.reserve, tokens + SPARE_ROOM)
-        all_device_rows.is_replayed = True
+        all_device_rows.expect_replays(tokens)
         ready = ReadyStep(call, launch, all_device_rows.send(call.rows), InputReader(call))
         ready.struct.spare_room = SPARE_ROOM
         if all(graph.layout != ready.layout for graph in self.graphs):
