@@ -76,7 +76,8 @@ workload *make_workload(const job *work, const pool *from);
 const tkd_params *workload_params(const workload *load, size_t row);
 /* Points the rows' parameters at the batch that starts at the pool's row `first`. */
 void aim_workload(workload *load, size_t first, uint64_t step);
-void run_workload(workload *load, const library *calls, tkd_context *context, const void *logits);
+tkd_status run_workload(workload *load, const library *calls, tkd_context *context,
+                        const void *logits);
 void free_workload(workload *load);
 
 /* llama_peer.c, if llama.cpp was found. run_llama_peer returns the seconds of llama.cpp's chain,

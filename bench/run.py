@@ -39,6 +39,8 @@ def compare_with(rival: str, effort: Effort, setups: list[Setup]) -> None:
         vocab = int(by_ratio[0]["vocab"])
         sizes = [Path(setup.source).name, vocab, setup.batch, setup.dtype, setup.threads]
         times = [f"{time:.2f}" for time in (other, this, this / other)]
+        if by_ratio[0]["is_refused"]:
+            times = ["refuses it", "", ""]
         rows.append([f"{setup.section}: {setup.case.title}", *sizes, *times])
     version = run([effort.binary, "--version"]).strip()
     print(f"tokendraw {version}, {backend}, against {rival}, on {report.cpu_name()}.\n")

@@ -45,8 +45,11 @@ static double time_sampler(const sampler *timed, const pool *from, size_t first,
         return run_llama_peer(timed->peer, (const float *)logits);
 #endif
     double start = seconds_now();
-    run_workload(timed->load, timed->calls, timed->context, logits);
-    return seconds_now() - start;
+    tkd_status status = run_workload(timed->load, timed->calls, timed->context, logits);
+    double seconds = seconds_now() - start;
+    if (status != TKD_OK)
+        quit("%s: %s", timed->work->source, tkd_status_message(status));
+    return seconds;
 }
 
 static void free_sampler(const sampler *done) {
@@ -176,6 +179,11 @@ static sampler make_rival(const job *work, const pool *from) {
                         has_extra(work, "turns") ? 1 : work->threads);
 }
 
+/* An older build may lack an option or a rule of the job's. */
+static bool refuses(const sampler *rival, const pool *from) {
+    return run_workload(rival->load, rival->calls, rival->context, from->logits) != TKD_OK;
+}
+
 /* The rival is another build, another backend or one thread. The two take turns, so that whatever
  * disturbs the machine affects both, and on a file they get the same rows and seeds. A team's turn
  * lasts many calls, as in a loop that runs nothing else. */
@@ -185,6 +193,12 @@ void compare(shim_state *state, void *argument) {
     const pool *from = start_job(work);
     sampler rivals[] = {make_sampler(work, from, this_library(), work->sampler, work->threads),
                         make_rival(work, from)};
+    bool is_refused = refuses(&rivals[1], from);
+    if (is_refused) { /* this build takes its turns, and no figure is shown */
+        free_sampler(&rivals[1]);
+        rivals[1] = make_sampler(work, from, this_library(), work->sampler, work->threads);
+    }
+    shim_set_counter(state, "is_refused", is_refused);
     bool cold = has_extra(work, "cold");
     size_t turn = 1;
     if (!cold && has_extra(work, "turns")) {

@@ -178,15 +178,14 @@ void aim_workload(workload *load, size_t first, uint64_t step) {
     }
 }
 
-void run_workload(workload *load, const library *calls, tkd_context *context, const void *logits) {
+tkd_status run_workload(workload *load, const library *calls, tkd_context *context,
+                        const void *logits) {
     size_t rows = load->work->rows;
     tkd_params *params = calls == this_library() ? load->params : load->for_other_build;
     tkd_batch batch = tkd_batch_of(logits, rows, load->from->vocab, params);
     batch.dtype = load->work->dtype;
     batch.params_count = rows;
-    tkd_status status = call(load, calls, context, &batch);
-    if (status != TKD_OK)
-        quit("%s: %s", load->work->source, tkd_status_message(status));
+    return call(load, calls, context, &batch);
 }
 
 void free_workload(workload *load) {
