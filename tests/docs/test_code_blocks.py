@@ -59,6 +59,8 @@ def run_server(line, tree):
 def run_shell(code, tree):
     for line in code.splitlines():
         command = " ".join(shlex.split(line, comments=True))
+        if command == "./dev bench":  # its models and timings would take several minutes
+            line = f"{command} data/gpt2.npy --seconds 0.001 --rounds 1"
         if "llama-server -m" in line:
             run_server(line, tree)
         elif f"    {command}\n" not in CI:  # which has run it already
