@@ -125,7 +125,9 @@ END_TEST
 
 void add_vectors_tests(TCase *tests) {
     add_backend_test(tests, every_case_is_reproduced);
-    tcase_add_test(tests, the_library_writes_the_file_from_its_inputs);
-    tcase_add_test(tests, each_parameter_and_rule_decides_some_case);
+    if (!is_light()) { /* these are about the file, and so alike in every build */
+        tcase_add_test(tests, the_library_writes_the_file_from_its_inputs);
+        tcase_add_test(tests, each_parameter_and_rule_decides_some_case);
+    }
     tcase_add_loop_test(tests, a_failure_says_where, 0, (int)COUNT(corrupted));
 }
