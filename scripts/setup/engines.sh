@@ -131,11 +131,11 @@ fetch_vllm_sdist() {
 install_vllm() {
     say "Installing into build/vllm: vLLM $NEWEST_VLLM, with PyTorch from conda-forge"
     rm -rf build/vllm
-    micromamba create -q -y -p "$PWD/build/vllm" -c conda-forge python=3.13 pip pytorch-cpu=2.14 \
+    micromamba create -q -y --no-pyc -p "$PWD/build/vllm" -c conda-forge python=3.13 pip pytorch-cpu=2.14 \
         libnuma gxx_linux-64 sleef
     build/vllm/bin/pip install -q 'setuptools<81' setuptools-scm setuptools-rust jinja2 wheel
     fetch_vllm_sdist $NEWEST_VLLM
-    vllm_pip install build/vllm/vllm-$NEWEST_VLLM.tar.gz triton==3.9.0 orjson uvloop pytest
+    vllm_pip install --no-compile build/vllm/vllm-$NEWEST_VLLM.tar.gz triton==3.9.0 orjson uvloop pytest
     touch build/vllm/complete-$NEWEST_VLLM
 }
 
@@ -143,6 +143,7 @@ install_vllm() {
 enter_vllm() {
     local release=${1:-$NEWEST_VLLM}
     export PIP_ROOT_USER_ACTION=ignore
+    unset PYTHONDONTWRITEBYTECODE # as in python_env
     [ -f build/vllm/complete-$NEWEST_VLLM ] || install_vllm
     activate vllm
     [ "$release" = $NEWEST_VLLM ] || use_release vllm "vllm==$release"
